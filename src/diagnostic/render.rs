@@ -1,0 +1,70 @@
+//! A diagnostic as text for people.
+
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
+
+use super::{Diagnostic, Severity, Span};
+
+/// Lines longer than this are located but not shown.
+const LONGEST_SHOWN_LINE: usize = 2_000;
+const STACKS_NAMED: usize = 3;
+
+impl Diagnostic {
+    /// The message with its snippets, notes and hint. `styled` adds terminal colours.
+    pub fn render(&self, styled: bool) -> String {
+        let level = match self.severity {
+            Severity::Error => Level::ERROR,
+            Severity::Warning => Level::WARNING,
+        };
+        let mut group = Group::with_title(level.primary_title(&self.message));
+        let primary = self.span.iter().map(|span| (span, AnnotationKind::Primary, ""));
+        let related = self.related.iter().map(|(span, role)| (span, AnnotationKind::Context, role.as_str()));
+        for (span, kind, role) in primary.chain(related) {
+            group = match snippet(span, kind, role) {
+                Some(snippet) => group.element(snippet),
+                None => group.element(Level::NOTE.message(format!("at {span} {role}").trim_end().to_owned())),
+            };
+        }
+        let notes = self.notes.iter().cloned().chain(self.affected_stacks());
+        group = group.elements(notes.map(|note| Level::NOTE.message(note)));
+        group = group.elements(self.hint.iter().map(|hint| Level::HELP.with_name("hint").message(hint)));
+        let renderer = if styled { Renderer::styled() } else { Renderer::plain() };
+        renderer.render(&[group])
+    }
+
+    fn affected_stacks(&self) -> Option<String> {
+        let named: Vec<&str> = self.stacks.iter().take(STACKS_NAMED).map(|stack| stack.as_str()).collect();
+        let named = named.join(", ");
+        match self.stacks.len() {
+            0 => None,
+            1 => Some(format!("in stack {named}")),
+            count if count <= STACKS_NAMED => Some(format!("in {count} stacks: {named}")),
+            count => Some(format!("in {count} stacks: {named} and {} more", count - STACKS_NAMED)),
+        }
+    }
+}
+
+/// The first line of `span`, underlined.
+fn snippet<'a>(span: &'a Span, kind: AnnotationKind, role: &'a str) -> Option<Snippet<'a, Annotation<'a>>> {
+    let (text, range) = (&span.source().text, span.range());
+    let after_bom = text.len() - text.trim_start_matches('\u{feff}').len();
+    let start = text[..range.start].rfind('\n').map_or(after_bom.min(range.start), |newline| newline + 1);
+    let line = text[start..].lines().next().unwrap_or("");
+    if line.len() > LONGEST_SHOWN_LINE {
+        return None;
+    }
+    let underlined = (range.start - start).min(line.len())..(range.end - start).min(line.len());
+    let annotation = kind.span(underlined).label((!role.is_empty()).then_some(role));
+    Some(Snippet::source(line).line_start(span.line()).path(&span.source().name).annotation(annotation))
+}
+
+/// One line: `file:line:column: message`.
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.span {
+            Some(span) => write!(f, "{span}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Diagnostic {}

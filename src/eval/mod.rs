@@ -1,0 +1,2 @@
+//! The `eval` module.
+pub(crate) mod functions;

@@ -1,0 +1,27 @@
+//! terrace generates code, detects changes and runs commands in Terraform and OpenTofu monorepos.
+//!
+//! The command line is the interface; `docs/architecture.md` describes the modules behind it.
+#![allow(dead_code, unused_imports)]
+
+mod changes;
+mod check;
+mod cli;
+mod diagnostic;
+mod edit;
+mod eval;
+mod generate;
+mod git;
+mod globals;
+mod hierarchy;
+mod layers;
+mod path;
+mod project;
+#[cfg(feature = "kubernetes")]
+mod remote;
+mod run;
+mod store;
+mod syntax;
+mod terraform;
+mod value;
+
+pub use cli::main;
