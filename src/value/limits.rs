@@ -1,0 +1,39 @@
+//! Bounds on values, far above real use, so that a runaway expression ends in an error.
+
+use super::Error;
+
+/// The most that one value may weigh, in bytes. See [`Value::weight`](super::Value::weight).
+pub(crate) const MAX_WEIGHT: usize = 64 << 20;
+
+/// What every value weighs, apart from its text.
+pub(crate) const ELEMENT_WEIGHT: usize = 16;
+
+/// How deeply collections may nest.
+pub(crate) const MAX_DEPTH: usize = 500;
+
+/// A nonzero number lies between two to the power of plus and minus this: about `1e±30000`.
+pub(crate) const MAX_BINARY_EXPONENT: i64 = 100_000;
+
+/// Refuses a value of `weight` bytes if that is too much. Call it before allocating.
+pub(crate) fn check_weight(weight: usize) -> Result<(), Error> {
+    if weight > MAX_WEIGHT {
+        return Err(Error::limit(format!("the value is too large: the limit is {} MiB", MAX_WEIGHT >> 20)));
+    }
+    Ok(())
+}
+
+/// Refuses a collection of `count` elements if even the smallest would weigh too much.
+pub(crate) fn check_count(count: usize) -> Result<(), Error> {
+    check_weight(count.saturating_mul(ELEMENT_WEIGHT))
+}
+
+pub(crate) fn check_depth(depth: usize) -> Result<(), Error> {
+    if depth > MAX_DEPTH {
+        return Err(Error::limit(format!("the value is nested too deeply: the limit is {MAX_DEPTH} levels")));
+    }
+    Ok(())
+}
+
+pub(super) fn number_out_of_range() -> Error {
+    Error::limit("the number is out of range: the limit is about 1e30000, and 1e-30000 for fractions")
+}

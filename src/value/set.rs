@@ -1,0 +1,96 @@
+//! The order of a set's elements, which shows in generated code and so must be cty's.
+
+use std::cmp::Ordering;
+use std::fmt::Write;
+
+use super::{Notation, Type, Value};
+
+/// Sorts `items` and drops duplicates. Primitives ascend, the rest go by fingerprint, null is last.
+pub(super) fn arrange(element: &Type, mut items: Vec<Value>) -> Vec<Value> {
+    if matches!(element, Type::String | Type::Bool) {
+        items.sort_by(compare_primitives);
+        items.dedup();
+        return items;
+    }
+    let mut marked: Vec<(String, Value)> = items.into_iter().map(|item| (item.fingerprint(), item)).collect();
+    match element {
+        Type::Number => marked.sort_by(|a, b| compare_primitives(&a.1, &b.1)),
+        _ => marked.sort_by(|a, b| (a.1.is_null(), &a.0).cmp(&(b.1.is_null(), &b.0))),
+    }
+    let mut distinct: Vec<Value> = Vec::with_capacity(marked.len());
+    for alike in marked.chunk_by(|a, b| a.0 == b.0) {
+        let start = distinct.len();
+        for (_, item) in alike {
+            // Equal numbers are neighbours; other values with one fingerprint are in no order.
+            let rivals =
+                if *element == Type::Number { start.max(distinct.len().saturating_sub(1)) } else { start };
+            if !distinct[rivals..].contains(item) {
+                distinct.push(item.clone());
+            }
+        }
+    }
+    distinct
+}
+
+fn compare_primitives(a: &Value, b: &Value) -> Ordering {
+    match (a, b) {
+        (Value::String(a), Value::String(b)) => a.cmp(b),
+        (Value::Number(a), Value::Number(b)) => a.compare(b),
+        (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
+        _ => a.is_null().cmp(&b.is_null()),
+    }
+}
+
+impl Value {
+    /// The text that cty hashes. Values of one type with different fingerprints are different members of a set.
+    pub(crate) fn fingerprint(&self) -> String {
+        let mut text = String::new();
+        write_fingerprint(self, &mut text);
+        text
+    }
+}
+
+fn write_fingerprint(value: &Value, out: &mut String) {
+    let brackets = match value {
+        Value::Null(_) => return out.push('~'),
+        Value::Bool(value) => return out.push(if *value { 'T' } else { 'F' }),
+        Value::Number(number) => return out.push_str(&number.format(Notation::General, Some(10))),
+        Value::String(text) => return write_go_quoted(text, out),
+        Value::Expression(_) => return out.push_str("«?»"),
+        Value::List(_) | Value::Set(_) => ['[', ']'],
+        Value::Map(_) => ['{', '}'],
+        Value::Tuple(_) | Value::Object(_) => ['<', '>'],
+    };
+    out.push(brackets[0]);
+    for (key, element) in value.iter().into_iter().flatten() {
+        if matches!(value, Value::Map(_)) {
+            write_fingerprint(&key, out);
+            out.push(':');
+        }
+        write_fingerprint(element, out);
+        out.push(';');
+    }
+    out.push(brackets[1]);
+}
+
+/// Go's `%q`.
+fn write_go_quoted(text: &str, out: &mut String) {
+    out.push('"');
+    for c in text.chars() {
+        let code = u32::from(c);
+        let _ = match c {
+            '"' | '\\' => write!(out, "\\{c}"),
+            '\x07'..='\r' => write!(out, "\\{}", char::from(b"abtnvfr"[code as usize - 7])),
+            _ if is_printable(c) => out.write_char(c),
+            '\0'..='\x7f' => write!(out, "\\x{code:02x}"),
+            '\u{80}'..='\u{ffff}' => write!(out, "\\u{code:04x}"),
+            _ => write!(out, "\\U{code:08x}"),
+        };
+    }
+    out.push('"');
+}
+
+/// Rust escapes the same categories as Go, and also a combining mark if it comes first.
+fn is_printable(c: char) -> bool {
+    if c.is_ascii() { !c.is_ascii_control() } else { format!("a{c}").escape_debug().count() == 2 }
+}
