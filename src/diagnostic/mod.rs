@@ -30,6 +30,8 @@ pub(crate) struct Details {
     pub hint: Option<String>,
     /// The stacks that were being evaluated.
     pub stacks: Vec<ProjectPath>,
+    /// Terramate would have gone on here, so `tm_try` must not fall back to another value.
+    pub fatal: bool,
 }
 
 impl std::ops::Deref for Diagnostic {
@@ -50,6 +52,7 @@ impl Diagnostic {
             notes: Vec::new(),
             hint: None,
             stacks: Vec::new(),
+            fatal: false,
         }))
     }
 
@@ -64,6 +67,11 @@ impl Diagnostic {
 
     pub fn into_warning(mut self) -> Self {
         self.0.severity = Severity::Warning;
+        self
+    }
+
+    pub fn fatal_if(mut self, fatal: bool) -> Self {
+        self.0.fatal |= fatal;
         self
     }
 

@@ -1,1 +1,28 @@
-//! The `syntax` module.
+//! HCL as text: scanning, parsing, printing and layout.
+//!
+//! Parsing goes `scan` → `mask` → hcl-edit → `lower`. Printing goes `print` → `scan` → `lists` → `layout`.
+
+mod decode;
+mod layout;
+mod lists;
+mod lower;
+mod mask;
+mod parse;
+mod print;
+mod print_template;
+mod scan;
+mod template;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tree;
+
+pub(crate) use decode::{MAX_FILE_BYTES, decode, encode_like};
+pub(crate) use layout::{format, format_generated};
+pub(crate) use parse::{parse_body, parse_expression, parse_file, parse_template};
+pub(crate) use print::{Printer, Unprintable, print_expression, print_value};
+pub(crate) use scan::{Comment, comments};
+pub(crate) use text::{is_identifier, quote, write_quoted};
+pub(crate) use tree::{
+    Attribute, BinaryOp, Block, Body, Call, Expr, ExprKind, For, Label, Name, Step, UnaryOp,
+};

@@ -1,0 +1,103 @@
+//! Names, and text with its escapes.
+
+use std::fmt::Write;
+
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
+
+pub(super) fn starts_identifier(c: char) -> bool {
+    c == '_' || unicode_ident::is_xid_start(c)
+}
+
+pub(super) fn continues_identifier(c: char) -> bool {
+    c == '-' || unicode_ident::is_xid_continue(c)
+}
+
+pub(crate) fn is_identifier(text: &str) -> bool {
+    let mut chars = text.chars();
+    chars.next().is_some_and(starts_identifier) && chars.all(continues_identifier)
+}
+
+/// An HCL string that means exactly `text`.
+pub(crate) fn quote(text: &str) -> String {
+    let mut quoted = String::with_capacity(text.len() + 2);
+    write_quoted(&mut quoted, text);
+    quoted
+}
+
+pub(crate) fn write_quoted(out: &mut String, text: &str) {
+    out.push('"');
+    write_escaped(out, text, Escapes::Quoted);
+    out.push('"');
+}
+
+/// What must be escaped, besides `${` and `%{`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Escapes {
+    Quoted,
+    QuotedKeepingTabs,
+    Heredoc,
+}
+
+pub(super) fn write_escaped(out: &mut String, text: &str, escapes: Escapes) {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'{')) {
+        return out.push_str(text);
+    }
+    for (index, c) in text.char_indices() {
+        match c {
+            '$' | '%' if text[index + 1..].starts_with('{') => out.extend([c, c]),
+            _ if escapes == Escapes::Heredoc => out.push(c),
+            '\t' if escapes == Escapes::QuotedKeepingTabs => out.push(c),
+            '\t' => out.push_str("\\t"),
+            '\n' => out.push_str("\\n"),
+            '\r' => out.push_str("\\r"),
+            '"' | '\\' => out.extend(['\\', c]),
+            _ if is_printable(c) => out.push(c),
+            '\0'..='\u{ffff}' => _ = write!(out, "\\u{:04x}", u32::from(c)),
+            _ => _ = write!(out, "\\U{:08x}", u32::from(c)),
+        }
+    }
+}
+
+/// Go's `unicode.IsPrint`, which decides what Terramate escapes.
+pub(super) fn is_printable(c: char) -> bool {
+    if c.is_ascii() {
+        return !c.is_ascii_control();
+    }
+    !matches!(c.general_category_group(), GeneralCategoryGroup::Separator | GeneralCategoryGroup::Other)
+}
+
+/// The text that a run of template source stands for. An error gives the offset of the bad escape.
+pub(super) fn unescape(source: &str, quoted: bool) -> Result<String, usize> {
+    let mut text = String::with_capacity(source.len());
+    let mut rest = source;
+    while let Some(special) = memchr::memchr3(b'\\', b'$', b'%', rest.as_bytes()) {
+        text.push_str(&rest[..special]);
+        rest = &rest[special..];
+        let (c, length) = match rest.as_bytes() {
+            [b'\\', ..] if quoted => backslash_escape(rest).ok_or(source.len() - rest.len())?,
+            [sigil @ (b'$' | b'%'), again, b'{', ..] if sigil == again => (char::from(*sigil), 2),
+            bytes => (char::from(bytes[0]), 1),
+        };
+        text.push(c);
+        rest = &rest[length..];
+    }
+    text.push_str(rest);
+    Ok(text)
+}
+
+fn backslash_escape(source: &str) -> Option<(char, usize)> {
+    let code_point = |digits: usize| {
+        let hex = source.get(2..2 + digits).filter(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+        Some((char::from_u32(u32::from_str_radix(hex, 16).ok()?)?, 2 + digits))
+    };
+    match source.as_bytes().get(1)? {
+        b'n' => Some(('\n', 2)),
+        b'r' => Some(('\r', 2)),
+        b't' => Some(('\t', 2)),
+        b'"' => Some(('"', 2)),
+        b'\\' => Some(('\\', 2)),
+        b'u' => code_point(4),
+        b'U' => code_point(8),
+        _ => None,
+    }
+}
