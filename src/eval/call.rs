@@ -1,0 +1,120 @@
+//! Function calls, and the three functions that choose which arguments to evaluate.
+
+use super::functions::{self, Builtin, CallError, Effect, Implementation, LazyKind};
+use super::{At, Evaluator};
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::syntax::{Call, Expr, ExprKind, Printer};
+use crate::value::Value;
+
+/// A result can be large and yet cost nothing, as when a function passes an argument on.
+const MOST_STEPS_FOR_A_CALL: usize = 500;
+
+impl Evaluator<'_> {
+    pub(super) fn call(&mut self, call: &Call, span: &Span) -> Result<Value> {
+        let builtin = self.function(call)?;
+        let blame = |error: CallError| {
+            let argument =
+                error.argument.and_then(|index| call.arguments.get(index).or(call.arguments.last()));
+            let diagnostic =
+                Diagnostic::error(format!("`{}`: {}", call.name, error.message)).fatal_if(error.fatal);
+            diagnostic.at(argument.map_or(span, |argument| &argument.span))
+        };
+        if let Implementation::Lazy(kind) = builtin.implementation {
+            let expanded = if call.expands_last { Some(self.expanded_expressions(call)?) } else { None };
+            let arguments = expanded.as_ref().unwrap_or(&call.arguments);
+            builtin.check_arity(arguments.len()).map_err(blame)?;
+            return self.call_lazily(kind, arguments, span);
+        }
+        let mut arguments = self.evaluate_all(&call.arguments, span)?;
+        if let Some(last) = arguments.pop_if(|_| call.expands_last) {
+            arguments.extend_from_slice(expansion(&last, span)?);
+        }
+        let value = builtin.invoke(arguments, self).map_err(blame)?;
+        self.spend(4 + (value.weight() / 16).min(MOST_STEPS_FOR_A_CALL) as u64, span)?;
+        match &value {
+            Value::Expression(text) if builtin.name == "tm_hcl_expression" => self.reprinted(text).at(span),
+            _ => Ok(value),
+        }
+    }
+
+    fn function(&self, call: &Call) -> Result<&'static Builtin> {
+        let refusal = |message: String| Diagnostic::error(message).at(&call.name_span);
+        let name = &*call.name;
+        let Some(surroundings) = self.surroundings else {
+            return Err(refusal("functions cannot be called here".to_owned()));
+        };
+        let found = if surroundings.in_template {
+            functions::lookup_in_template(name)
+        } else {
+            functions::lookup(name)
+        };
+        match found {
+            Some(builtin) if builtin.effect == Effect::Vendors && self.vendor.is_none() => {
+                Err(refusal(format!("`{name}` works only in the `generate` blocks of a stack")))
+            }
+            Some(builtin) if builtin.name == "tm_hcl_expression" && !self.allows_hcl_expression => {
+                Err(refusal(format!("`{name}` works only in the `content` of `generate_hcl`")))
+            }
+            Some(builtin) => Ok(builtin),
+            None => {
+                let bare = name.strip_prefix("tm_").unwrap_or(name);
+                let names = functions::all().map(|builtin| builtin.name);
+                let error = refusal(format!("there is no function `{name}`"));
+                if surroundings.in_template {
+                    return Err(error.suggest(bare, names.filter_map(|name| name.strip_prefix("tm_"))));
+                }
+                Err(error.suggest(&format!("tm_{bare}"), names))
+            }
+        }
+    }
+
+    fn expanded_expressions(&mut self, call: &Call) -> Result<Vec<Expr>> {
+        let mut arguments = call.arguments.clone();
+        if let Some(last) = arguments.pop() {
+            let literal =
+                |value: &Value| Expr { kind: ExprKind::Literal(value.clone()), span: last.span.clone() };
+            arguments.extend(expansion(&self.evaluate(&last)?, &last.span)?.iter().map(literal));
+        }
+        Ok(arguments)
+    }
+
+    fn call_lazily(&mut self, kind: LazyKind, arguments: &[Expr], span: &Span) -> Result<Value> {
+        match (kind, arguments) {
+            (LazyKind::Can, [attempt]) => Ok(self.speculate(attempt)?.is_some().into()),
+            (LazyKind::Try, [attempts @ .., last]) => {
+                for attempt in attempts {
+                    if let Some(value) = self.speculate(attempt)? {
+                        return Ok(value);
+                    }
+                }
+                self.evaluate(last)
+            }
+            (LazyKind::Ternary, [condition, then, otherwise]) => {
+                let holds = self.evaluate(condition)?.to_bool().at(&condition.span)?;
+                self.ternary_branch(if holds { then } else { otherwise })
+            }
+            _ => Err(Diagnostic::error("this call needs at least one argument").at(span)),
+        }
+    }
+
+    /// A branch that mentions Terraform's variables stays code.
+    fn ternary_branch(&mut self, branch: &Expr) -> Result<Value> {
+        let residual = self.evaluate_partially(branch)?;
+        let mut has_references = false;
+        residual.for_each_reference(&mut |_, _, _| has_references = true);
+        if !has_references {
+            return self.evaluate(&residual);
+        }
+        let mut text = String::new();
+        Printer::new(&mut text)
+            .expression(&residual)
+            .map_err(|cause| Diagnostic::from(cause).at(&branch.span))?;
+        Ok(Value::Expression(text.into()))
+    }
+}
+
+fn expansion<'v>(last: &'v Value, span: &Span) -> Result<&'v [Value]> {
+    let items = last.as_items().map(|items| &items[..]);
+    items
+        .ok_or_else(|| Diagnostic::error(format!("`...` needs a list, but follows {}", last.kind())).at(span))
+}

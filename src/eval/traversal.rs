@@ -1,0 +1,145 @@
+//! Variables, attributes, indexes and splats.
+
+use super::{At, Binding, Evaluator, Weight};
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::syntax::{Expr, ExprKind, Name, Step};
+use crate::value::{Type, Value};
+
+impl Evaluator<'_> {
+    pub(super) fn traverse(&mut self, base: &Expr, mut steps: &[Step]) -> Result<Value> {
+        let ExprKind::Variable(name) = &base.kind else {
+            let value = self.evaluate(base)?;
+            return self.follow(value, steps, &base.span);
+        };
+        let slot = self.binding(name).ok_or_else(|| self.unknown_variable(name, &base.span))?;
+        let read;
+        let mut value = match &mut self.bindings[slot].1 {
+            Binding::Growing(tree) => {
+                (read, steps) = tree.read(steps);
+                &read
+            }
+            _ => self.variable(name).unwrap_or(&Value::NULL),
+        };
+        // Most references are plain `a.b.c`, which need no copy on the way.
+        while let [Step::Attribute(name, span), rest @ ..] = steps {
+            value = self.attribute(value, name, span, &base.span)?;
+            steps = rest;
+        }
+        self.follow(value.clone(), steps, &base.span)
+    }
+
+    fn follow(&mut self, mut value: Value, steps: &[Step], start: &Span) -> Result<Value> {
+        for step in steps {
+            value = match step {
+                Step::Attribute(name, span) => self.attribute(&value, name, span, start)?.clone(),
+                Step::Index(key) => {
+                    let key_value = self.evaluate(key)?;
+                    self.index(&value, &key_value, &key.span)?.clone()
+                }
+                Step::Splat(steps) => self.splat(&value, steps, start)?,
+            };
+        }
+        Ok(value)
+    }
+
+    fn attribute<'v>(&self, value: &'v Value, name: &Name, span: &Span, start: &Span) -> Result<&'v Value> {
+        value.get(name).ok_or_else(|| {
+            if self.speculation > 0 {
+                return Diagnostic::error(String::new());
+            }
+            let Some(fields) = value.as_fields() else {
+                return Diagnostic::error(format!("{} has no attribute `{name}`", value.kind())).at(span);
+            };
+            let whole = start.to(span);
+            let shown =
+                if whole.text().len() <= 80 && !whole.text().contains('\n') { whole.text() } else { name };
+            Diagnostic::error(format!("`{shown}` is not defined"))
+                .at(span)
+                .suggest(name, fields.keys().map(|key| &**key))
+        })
+    }
+
+    fn index<'v>(&self, collection: &'v Value, key: &Value, span: &Span) -> Result<&'v Value> {
+        match collection {
+            Value::Tuple(items) | Value::List(items) => {
+                let position = key.to_number().at(span)?;
+                position.to_usize().and_then(|position| items.get(position)).ok_or_else(|| {
+                    Diagnostic::error(format!("there is no element {position} in a list of {}", items.len()))
+                        .at(span)
+                })
+            }
+            Value::Object(fields) | Value::Map(fields) => {
+                let key = key.to_text().at(span)?;
+                fields.get(&key).ok_or_else(|| {
+                    let error = Diagnostic::error(format!("there is no key {key:?}")).at(span);
+                    if self.speculation > 0 {
+                        error
+                    } else {
+                        error.suggest(&key, fields.keys().map(|key| &**key))
+                    }
+                })
+            }
+            Value::Set(_) => {
+                Err(Diagnostic::error("a set cannot be indexed").at(span).hint("convert it with `tm_tolist`"))
+            }
+            other => Err(Diagnostic::error(format!("{} cannot be indexed", other.kind())).at(span)),
+        }
+    }
+
+    fn splat(&mut self, source: &Value, steps: &[Step], start: &Span) -> Result<Value> {
+        let elements = match source {
+            Value::Null(Type::List(_) | Type::Set(_) | Type::Tuple(_)) => {
+                return Err(Diagnostic::error("a splat cannot be applied to a null list").at(start));
+            }
+            Value::Null(_) => &[],
+            Value::Tuple(items) | Value::List(items) | Value::Set(items) => &items[..],
+            single => std::slice::from_ref(single),
+        };
+        self.spend(elements.len() as u64, start)?;
+        let mut weight = Weight::default();
+        let each =
+            elements.iter().map(|element| weight.add(self.follow(element.clone(), steps, start)?, start));
+        let results = each.collect::<Result<_>>()?;
+        match source {
+            Value::List(items) | Value::Set(items) => {
+                Value::list_of_alike(results, &type_after(items.element_type(), steps)).at(start)
+            }
+            _ => Ok(Value::tuple(results)),
+        }
+    }
+
+    pub(super) fn unknown_variable(&self, name: &str, span: &Span) -> Diagnostic {
+        if self.speculation > 0 {
+            return Diagnostic::error(String::new());
+        }
+        let error = Diagnostic::error(format!("there is no variable `{name}` here")).at(span);
+        if self.bindings.iter().any(|(bound, _)| &**bound == name) {
+            return error
+                .hint("this loop is left for Terraform, so `tm_` functions cannot use its variables");
+        }
+        let mut known: Vec<&str> = self.bindings.iter().map(|(bound, _)| &**bound).collect();
+        known.sort_unstable();
+        known.dedup();
+        let hint = match known[..] {
+            [] => "only constant values are allowed here".to_owned(),
+            _ => format!("the variables here are `{}`", known.join("`, `")),
+        };
+        error.hint(hint).suggest(name, known)
+    }
+}
+
+/// The element type that a splat gives an empty list.
+fn type_after(ty: &Type, steps: &[Step]) -> Type {
+    let [step, rest @ ..] = steps else { return ty.clone() };
+    match (ty, step) {
+        (Type::List(element) | Type::Set(element), Step::Splat(inner)) => {
+            Type::list(type_after(element, inner))
+        }
+        (Type::List(element) | Type::Map(element), _) => type_after(element, rest),
+        (Type::Object(fields), _) => {
+            let field = fields.iter().find(|(name, _)| Some(name) == step.name());
+            field.map_or(Type::Dynamic, |(_, field)| type_after(field, rest))
+        }
+        _ => Type::Dynamic,
+    }
+}
