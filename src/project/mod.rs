@@ -1,1 +1,149 @@
-//! The `project` module.
+//! A project as read from its files: directories, stacks, templates and scripts, checked against the schema.
+
+mod config;
+mod config_file;
+mod definitions;
+mod directory;
+mod files;
+mod imports;
+mod load;
+mod overlay;
+mod root;
+mod schema;
+mod script;
+mod settings;
+mod sharing;
+mod stack;
+mod stack_filter;
+mod template;
+#[cfg(test)]
+mod tests;
+mod vendor;
+mod world;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use config::{Config, TERRAMATE_VERSION};
+pub(crate) use config_file::{ConfigFile, is_config_file};
+pub(crate) use directory::{Directory, Included};
+pub(crate) use files::{Disk, Entry, EntryKind, Files};
+pub(crate) use overlay::{Overlay, UnixLineEnds};
+pub(crate) use root::{Root, find_root};
+pub(crate) use script::{Commands, Job, Script};
+pub(crate) use settings::{SETTINGS_FILE, Settings};
+pub(crate) use sharing::{Input, Output, SharingBackend};
+pub(crate) use stack::{Reference, Stack, check_id, check_tag};
+pub(crate) use template::{Assert, Content, Template};
+pub(crate) use vendor::{VendorConfig, parse_vendor_manifest};
+
+use self::world::FileWorld;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::eval::World;
+use crate::path::ProjectPath;
+
+/// A directory that holds this file is never entered.
+pub(crate) const SKIP_FILE: &str = ".tmskip";
+
+pub(crate) struct Project {
+    world: FileWorld,
+    /// Sorted by path, so the root is first and a parent comes before its children.
+    directories: Vec<Directory>,
+    by_path: FxHashMap<ProjectPath, usize>,
+    stacks: Vec<Stack>,
+    pub config: Config,
+    pub vendor: VendorConfig,
+    pub settings: Settings,
+    pub warnings: Diagnostics,
+}
+
+impl Project {
+    pub fn files(&self) -> &Arc<dyn Files> {
+        &self.world.files
+    }
+
+    /// The absolute host path of the project.
+    pub fn root(&self) -> &Path {
+        self.world.files.root()
+    }
+
+    pub fn world(&self) -> &dyn World {
+        &self.world
+    }
+
+    /// Every directory but hidden and skipped ones, sorted by path.
+    pub fn directories(&self) -> &[Directory] {
+        &self.directories
+    }
+
+    pub fn directory(&self, path: &str) -> Option<&Directory> {
+        self.by_path.get(path).map(|&index| &self.directories[index])
+    }
+
+    pub fn directory_of(&self, stack: &Stack) -> &Directory {
+        &self.directories[stack.directory]
+    }
+
+    /// `directory`, then each one above it up to the root.
+    pub fn lineage<'a>(&'a self, directory: &'a Directory) -> impl Iterator<Item = &'a Directory> {
+        std::iter::successors(Some(directory), |child| child.parent.map(|parent| &self.directories[parent]))
+    }
+
+    /// Sorted by path. A stack's `index` is its place here.
+    pub fn stacks(&self) -> &[Stack] {
+        &self.stacks
+    }
+
+    pub fn stack_at(&self, path: &str) -> Option<&Stack> {
+        self.owner_of(self.directory(path)?).filter(|stack| stack.dir.as_str() == path)
+    }
+
+    /// The nearest stack at or above `directory`.
+    pub fn owner_of(&self, directory: &Directory) -> Option<&Stack> {
+        directory.owner.map(|index| &self.stacks[index])
+    }
+
+    /// The nearest stack at or above any path, even one that does not exist.
+    pub fn stack_containing(&self, path: &ProjectPath) -> Option<&Stack> {
+        self.owner_of(path.ancestors().find_map(|ancestor| self.directory(ancestor))?)
+    }
+
+    pub fn parent_stack(&self, stack: &Stack) -> Option<&Stack> {
+        self.owner_of(self.lineage(self.directory_of(stack)).nth(1)?)
+    }
+
+    /// The stacks at and below `dir`, sorted by path.
+    pub fn stacks_within(&self, dir: &ProjectPath) -> impl Iterator<Item = &Stack> + use<'_> {
+        // `/a-b` sorts between `/a` and `/a/b`, so the stacks below are a run apart from `dir` itself.
+        let prefix = if dir.is_root() { "/".to_owned() } else { format!("{dir}/") };
+        let below = &self.stacks[self.stacks.partition_point(|stack| stack.dir.as_str() < prefix.as_str())..];
+        let count = below.partition_point(|stack| stack.dir.as_str().starts_with(&prefix));
+        self.stack_at(dir.as_str()).filter(|_| !dir.is_root()).into_iter().chain(&below[..count])
+    }
+
+    /// The nearest `sharing_backend` of this name at or above the stack.
+    pub fn sharing_backend(&self, stack: &Stack, name: &str) -> Option<&SharingBackend> {
+        self.lineage(self.directory_of(stack))
+            .flat_map(Directory::sharing_backends)
+            .find(|backend| &*backend.name == name)
+    }
+
+    /// An error for each stack that has the id of an earlier one. Case does not tell ids apart.
+    pub fn duplicate_ids(&self) -> Diagnostics {
+        let mut first_with_id = FxHashMap::default();
+        let duplicates = self.stacks.iter().filter_map(|stack| {
+            let id = stack.id.as_ref()?;
+            let first: &Stack = first_with_id.entry(id.text.to_ascii_lowercase()).or_insert(stack);
+            let first_id = first.id.as_ref().filter(|_| first.index != stack.index)?;
+            let error = Diagnostic::error(format!(
+                "the stacks {} and {} have the same id, {:?}",
+                first.dir, stack.dir, id.text
+            ));
+            let error = error.at(&id.span).related(&first_id.span, "first used here");
+            Some(error.hint("remove the copy's id and run `terrace create --ensure-stack-ids`"))
+        });
+        duplicates.collect()
+    }
+}

@@ -1,0 +1,217 @@
+//! The `terramate` block.
+
+use super::ConfigFile;
+use super::schema::{in_same_directory, repeated};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::eval::{Evaluator, functions};
+use crate::syntax::{Attribute, Block, Name};
+use crate::value::Value;
+
+/// The release that terrace stands in for, in `required_version` and `terramate.version`.
+pub(crate) const TERRAMATE_VERSION: &str = "0.17.2";
+
+enum Kind {
+    Bool,
+    /// A bool, `"on"` or `"off"`.
+    Switch,
+    String,
+    OneOf(&'static [&'static str]),
+    /// Strings, drawn from these if there are any.
+    Strings(&'static [&'static str]),
+}
+
+const SAFEGUARDS: &[&str] =
+    &["all", "none", "git", "git-untracked", "git-uncommitted", "git-out-of-sync", "outdated-code"];
+
+const SETTINGS: &[(&str, Kind)] = &[
+    ("terramate.required_version", Kind::String),
+    ("terramate.required_version_allow_prereleases", Kind::Bool),
+    ("terramate.config.experiments", Kind::Strings(&[])),
+    ("terramate.config.disable_safeguards", Kind::Strings(SAFEGUARDS)),
+    ("terramate.config.git.default_branch", Kind::String),
+    ("terramate.config.git.default_remote", Kind::String),
+    ("terramate.config.git.check_untracked", Kind::Bool),
+    ("terramate.config.git.check_uncommitted", Kind::Bool),
+    ("terramate.config.git.check_remote", Kind::Bool),
+    ("terramate.config.run.check_gen_code", Kind::Bool),
+    ("terramate.config.generate.hcl_magic_header_comment_style", Kind::OneOf(&["//", "#"])),
+    ("terramate.config.change_detection.git.untracked", Kind::Switch),
+    ("terramate.config.change_detection.git.uncommitted", Kind::Switch),
+    ("terramate.config.change_detection.terragrunt.enabled", Kind::OneOf(&["auto", "off", "force"])),
+    ("terramate.config.cloud.organization", Kind::String),
+    ("terramate.config.cloud.location", Kind::OneOf(&["eu", "us"])),
+    ("terramate.config.cloud.targets.enabled", Kind::Bool),
+    ("terramate.config.targets.enabled", Kind::Bool),
+    ("terramate.config.telemetry.enabled", Kind::Switch),
+];
+
+const RUN_ENV: &str = "terramate.config.run.env";
+
+/// Terramate lets any attribute pass in these blocks, so a mistake there is only a warning.
+const LENIENT_BLOCKS: &[&str] = &[
+    "terramate.config.change_detection",
+    "terramate.config.change_detection.terragrunt",
+    "terramate.config.targets",
+    "terramate.config.telemetry",
+];
+
+/// The older switches for safeguards, each with the keyword that replaces it.
+const SAFEGUARD_SWITCHES: [(&str, &str); 4] = [
+    ("git.check_untracked", "git-untracked"),
+    ("git.check_uncommitted", "git-uncommitted"),
+    ("git.check_remote", "git-out-of-sync"),
+    ("run.check_gen_code", "outdated-code"),
+];
+
+pub(super) struct Setting {
+    pub name: &'static str,
+    pub span: Span,
+    value: Value,
+}
+
+/// The project-wide settings, from the root directory.
+#[derive(Default)]
+pub(crate) struct Config {
+    pub experiments: Vec<Name>,
+    pub default_branch: Option<Name>,
+    pub default_remote: Option<Name>,
+    /// The keywords of `disable_safeguards`, or those that the older `check_*` switches amount to.
+    pub disabled_safeguards: Vec<Name>,
+    /// `git.check_remote`, if it is set.
+    pub check_remote: Option<bool>,
+    /// Generated files start with `#` rather than `//`.
+    pub hash_header: bool,
+    pub detect_untracked: Option<bool>,
+    pub detect_uncommitted: Option<bool>,
+    /// `change_detection.terragrunt.enabled = "off"`
+    pub ignores_terragrunt: bool,
+}
+
+impl Config {
+    pub fn has_experiment(&self, name: &str) -> bool {
+        self.experiments.iter().any(|experiment| &**experiment == name)
+    }
+
+    pub(super) fn new<'a>(all: impl Iterator<Item = &'a Setting>) -> Result<Self, Diagnostics> {
+        let mut errors = Diagnostics::default();
+        let mut settings: Vec<&Setting> = Vec::new();
+        for setting in all {
+            let earlier = settings.iter().rfind(|earlier| earlier.name == setting.name);
+            if let Some(earlier) = earlier.filter(|earlier| in_same_directory(&earlier.span, &setting.span)) {
+                errors.push(repeated(&format!("`{}`", setting.name), &setting.span, &earlier.span));
+            }
+            settings.push(setting);
+        }
+        let find = |name: &str| {
+            settings.iter().copied().rfind(|setting| {
+                setting.name.trim_start_matches("terramate.").trim_start_matches("config.") == name
+            })
+        };
+        let flag = |name: &str| find(name)?.value.as_bool();
+        let text = |name: &str| find(name)?.value.as_str().filter(|text| !text.is_empty());
+        let list = |name: &str| -> Vec<Name> {
+            let items = find(name).and_then(|setting| setting.value.as_items());
+            items
+                .into_iter()
+                .flat_map(|items| items.iter())
+                .filter_map(Value::as_str)
+                .map(Name::from)
+                .collect()
+        };
+        let mut disabled_safeguards = list("disable_safeguards");
+        if !disabled_safeguards.is_empty() {
+            let conflict = |switch: &Setting| {
+                Diagnostic::error("this cannot be set together with `disable_safeguards`").at(&switch.span)
+            };
+            errors.extend(SAFEGUARD_SWITCHES.iter().filter_map(|(name, _)| find(name)).map(conflict));
+        }
+        let switched_off = SAFEGUARD_SWITCHES.iter().filter(|(name, _)| flag(name) == Some(false));
+        disabled_safeguards.extend(switched_off.map(|(_, keyword)| Name::from(*keyword)));
+        errors.or_ok(Self {
+            experiments: list("experiments"),
+            default_branch: text("git.default_branch").map(Name::from),
+            default_remote: text("git.default_remote").map(Name::from),
+            disabled_safeguards,
+            check_remote: flag("git.check_remote"),
+            hash_header: text("generate.hcl_magic_header_comment_style") == Some("#"),
+            detect_untracked: flag("change_detection.git.untracked"),
+            detect_uncommitted: flag("change_detection.git.uncommitted"),
+            ignores_terragrunt: text("change_detection.terragrunt.enabled") == Some("off"),
+        })
+    }
+}
+
+pub(super) fn read(block: Block, file: &mut ConfigFile) -> Result<(), Diagnostics> {
+    let mut errors = Diagnostics::default();
+    read_block("terramate", block, file, &mut errors);
+    errors.or_ok(())
+}
+
+fn read_block(path: &str, block: Block, file: &mut ConfigFile, errors: &mut Diagnostics) {
+    errors.extend(
+        block
+            .labels
+            .first()
+            .map(|label| Diagnostic::error(format!("`{path}` takes no label")).at(&label.span)),
+    );
+    if path == RUN_ENV {
+        file.run_env.extend(block.body.attributes);
+    } else {
+        for attribute in &block.body.attributes {
+            match read_setting(path, attribute) {
+                Ok(setting) => file.settings.push(setting),
+                Err(error) if LENIENT_BLOCKS.contains(&path) => file.warnings.push(error.into_warning()),
+                Err(error) => errors.push(error),
+            }
+        }
+    }
+    for inner in block.body.blocks {
+        let inner_path = format!("{path}.{}", inner.kind);
+        if inner_path == RUN_ENV || names_in(&inner_path).next().is_some() {
+            read_block(&inner_path, inner, file, errors);
+        } else {
+            let error =
+                Diagnostic::error(format!("`{path}` has no block `{}`", inner.kind)).at(&inner.kind_span);
+            errors.push(error.suggest(&inner.kind, names_in(path)));
+        }
+    }
+}
+
+/// The attributes and blocks that the block at `path` may hold.
+fn names_in(path: &str) -> impl Iterator<Item = &'static str> {
+    SETTINGS.iter().filter_map(move |(name, _)| name.strip_prefix(path)?.strip_prefix('.')?.split('.').next())
+}
+
+fn read_setting(path: &str, attribute: &Attribute) -> Result<Setting> {
+    let full_name = format!("{path}.{}", attribute.name);
+    let Some((name, kind)) = SETTINGS.iter().find(|(name, _)| *name == full_name) else {
+        let error = Diagnostic::error(format!("`{path}` has no attribute `{}`", attribute.name))
+            .at(&attribute.name_span);
+        return Err(error.suggest(&attribute.name, names_in(path)));
+    };
+    let (expr, mut evaluator) = (&attribute.value, Evaluator::without_functions());
+    let among = |text: Name, allowed: &[&str]| {
+        if allowed.is_empty() || allowed.contains(&&*text) {
+            return Ok(Value::String(text));
+        }
+        Err(Diagnostic::error(format!("`{name}` cannot be {text:?}"))
+            .at(&expr.span)
+            .hint(format!("use one of {allowed:?}")))
+    };
+    let value = match kind {
+        Kind::Switch if matches!(expr.as_str(), Some("on" | "off")) => {
+            Value::Bool(expr.as_str() == Some("on"))
+        }
+        Kind::Bool | Kind::Switch => Value::Bool(evaluator.evaluate_bool(expr, name)?),
+        Kind::String => Value::String(evaluator.evaluate_string(expr, name)?),
+        Kind::OneOf(allowed) => among(evaluator.evaluate_string(expr, name)?, allowed)?,
+        Kind::Strings(allowed) => Value::tuple(
+            evaluator
+                .evaluate_strings(expr, name)?
+                .into_iter()
+                .map(|text| among(text, allowed))
+                .collect::<Result<_>>()?,
+        ),
+    };
+    Ok(Setting { name, span: attribute.name_span.to(&expr.span), value })
+}

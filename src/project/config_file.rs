@@ -1,0 +1,145 @@
+//! One `.tm` or `.tm.hcl` file. It is read once, however many directories import it.
+
+use std::sync::Arc;
+
+use super::config::{self, Setting};
+use super::schema::Reader;
+use super::{Assert, Input, Output, Script, SharingBackend, Stack, Template, VendorConfig, definitions};
+use super::{Reference, world::FileWorld};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::eval::{Definition, Evaluator};
+use crate::path::ProjectPath;
+use crate::syntax::{Attribute, Block};
+
+const BLOCKS: &[&str] = &[
+    "assert",
+    "generate_file",
+    "generate_hcl",
+    "globals",
+    "import",
+    "input",
+    "output",
+    "script",
+    "sharing_backend",
+    "stack",
+    "terramate",
+    "vendor",
+];
+const BUNDLE_BLOCKS: &[&str] = &["bundle", "component", "define", "environment", "scaffold"];
+
+pub(crate) fn is_config_file(name: &str) -> bool {
+    !name.starts_with('.') && (name.ends_with(".tm.hcl") || name.ends_with(".tm"))
+}
+
+pub(crate) struct ConfigFile {
+    pub path: ProjectPath,
+    /// The `source` of each `import` block.
+    pub imports: Vec<Reference>,
+    pub globals: Vec<Arc<Definition>>,
+    pub templates: Vec<Template>,
+    pub asserts: Vec<Assert>,
+    pub scripts: Vec<Script>,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    pub sharing_backends: Vec<SharingBackend>,
+    pub(super) settings: Vec<Setting>,
+    pub(super) run_env: Vec<Attribute>,
+    pub(super) vendor: Vec<(Span, VendorConfig)>,
+    /// Blocks that need an experiment, with its name.
+    pub(super) experimental: Vec<(Span, &'static str)>,
+    /// Where its `stack` block is, if it has one.
+    pub(super) stack_span: Option<Span>,
+    pub(super) warnings: Diagnostics,
+}
+
+impl ConfigFile {
+    pub(super) fn empty(path: ProjectPath) -> Self {
+        Self {
+            path,
+            imports: Vec::new(),
+            globals: Vec::new(),
+            templates: Vec::new(),
+            asserts: Vec::new(),
+            scripts: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            sharing_backends: Vec::new(),
+            settings: Vec::new(),
+            run_env: Vec::new(),
+            vendor: Vec::new(),
+            experimental: Vec::new(),
+            stack_span: None,
+            warnings: Diagnostics::default(),
+        }
+    }
+
+    /// The file at `path` in `dir`, and its `stack` blocks.
+    pub(super) fn read(
+        world: &FileWorld,
+        dir: &ProjectPath,
+        path: ProjectPath,
+    ) -> Result<(Self, Vec<Stack>), Diagnostics> {
+        let body = world.files.parse(&path)?;
+        let host_dir = dir.to_host(world.files.root());
+        let mut evaluator = Evaluator::new(world, &host_dir);
+        let (mut file, mut stacks) = (Self::empty(path), Vec::new());
+        let outside_blocks = body.attributes.iter().map(|attribute| {
+            let error = Diagnostic::error(format!("the attribute `{}` is outside any block", attribute.name));
+            error.at(&attribute.name_span).hint("to define a global, put it in `globals { }`")
+        });
+        let mut errors: Diagnostics = outside_blocks.collect();
+        for block in body.blocks {
+            if &*block.kind == "stack" {
+                file.stack_span = Some(block.kind_span.clone());
+                stacks.extend(errors.keep(Stack::read(block, dir, world.files.root(), &mut evaluator)));
+            } else {
+                errors.keep(file.add(block, &mut evaluator));
+            }
+        }
+        errors.or_ok((file, stacks))
+    }
+
+    fn add(&mut self, block: Block, evaluator: &mut Evaluator) -> Result<(), Diagnostics> {
+        let (kind, span) = (block.kind.clone(), block.kind_span.clone());
+        match &*kind {
+            "import" => self.imports.push(import_source(block)?),
+            "globals" => self.globals.extend(definitions::globals(block)?),
+            "generate_hcl" | "generate_file" => self.templates.push(Template::read(block)?),
+            "assert" => self.asserts.push(Assert::read(block)?),
+            "terramate" => config::read(block, self)?,
+            "vendor" => self.vendor.push((span.clone(), VendorConfig::read(block)?)),
+            "script" => self.scripts.push(Script::read(block)?),
+            "input" => self.inputs.push(Input::read(block)?),
+            "output" => self.outputs.push(Output::read(block)?),
+            "sharing_backend" => self.sharing_backends.push(SharingBackend::read(block, evaluator)?),
+            kind if BUNDLE_BLOCKS.contains(&kind) => {
+                return Err(bundles_unsupported(&format!("the `{kind}` block")).at(&span).into());
+            }
+            kind => {
+                let error = Diagnostic::error(format!("there is no block `{kind}`")).at(&span);
+                return Err(error.suggest(kind, BLOCKS.iter().copied()).into());
+            }
+        }
+        match &*kind {
+            "script" => self.experimental.push((span, "scripts")),
+            "input" | "output" | "sharing_backend" => self.experimental.push((span, "outputs-sharing")),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn import_source(block: Block) -> Result<Reference, Diagnostics> {
+    let mut reader = Reader::new(block);
+    let source = reader.required("source").and_then(|source| {
+        let text = reader.errors.keep(Evaluator::without_functions().evaluate_string(&source, "source"))?;
+        Some(Reference { text, span: source.span })
+    });
+    reader.finish(source)
+}
+
+/// Skipping a bundle would make its generated files look orphaned, so it stops everything.
+pub(super) fn bundles_unsupported(what: &str) -> Diagnostic {
+    Diagnostic::error(format!("{what} belongs to bundles and components, which are not supported yet"))
+        .hint("no file was touched; keep using Terramate for this project")
+}

@@ -1,0 +1,119 @@
+//! The one door to a project's files, so that it can be read from the disk, a commit or the index.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::diagnostic::{Diagnostic, Result, Source};
+use crate::path::ProjectPath;
+use crate::syntax::{self, Body};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EntryKind {
+    File,
+    Directory,
+    Link,
+    /// A device, socket or pipe, or anything whose name is not UTF-8.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub name: Box<str>,
+    pub kind: EntryKind,
+}
+
+/// A tree of files. As on a disk, links are followed unless a method says otherwise.
+pub(crate) trait Files: Send + Sync {
+    /// The absolute host path that the tree has, or would have if it were checked out.
+    fn root(&self) -> &Path;
+
+    /// The entries of a directory, sorted by name. A link is listed as a link.
+    fn list(&self, dir: &ProjectPath) -> io::Result<Vec<Entry>>;
+
+    /// The first `limit` bytes of a file, or all of a shorter one.
+    fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>>;
+
+    /// What `path` leads to: never a link.
+    fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind>;
+
+    /// The text of the link at `path`, or `None` if it is something else.
+    fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>>;
+
+    /// Reads and parses an HCL file.
+    fn parse(&self, path: &ProjectPath) -> Result<Body> {
+        syntax::parse_body(&self.source(path)?)
+    }
+
+    /// Reads and decodes an HCL file.
+    fn source(&self, path: &ProjectPath) -> Result<Arc<Source>> {
+        let mut bytes = self
+            .read(path, syntax::MAX_FILE_BYTES + 1)
+            .map_err(|cause| Diagnostic::io("read", path.relative(), &cause))?;
+        bytes.shrink_to_fit();
+        syntax::decode(path.relative(), bytes)
+    }
+}
+
+/// The working tree.
+pub(crate) struct Disk {
+    root: PathBuf,
+}
+
+impl Disk {
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+}
+
+impl Files for Disk {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn list(&self, dir: &ProjectPath) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(dir.to_host(&self.root))? {
+            let entry = entry?;
+            entries.push(match entry.file_name().into_string() {
+                Ok(name) => Entry { name: name.into(), kind: entry.file_type()?.into() },
+                Err(name) => Entry { name: name.to_string_lossy().into(), kind: EntryKind::Other },
+            });
+        }
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>> {
+        read_host_file(&path.to_host(&self.root), limit)
+    }
+
+    fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind> {
+        Ok(fs::metadata(path.to_host(&self.root))?.file_type().into())
+    }
+
+    fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
+        let host = path.to_host(&self.root);
+        host.symlink_metadata()?.is_symlink().then(|| fs::read_link(&host)).transpose()
+    }
+}
+
+pub(super) fn read_host_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    // Most files fit in one read of this size, which is cheaper than asking for their length.
+    const USUAL_SIZE: usize = 4096;
+    let mut bytes = Vec::with_capacity(limit.min(USUAL_SIZE));
+    File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+impl From<fs::FileType> for EntryKind {
+    fn from(kind: fs::FileType) -> Self {
+        match kind {
+            _ if kind.is_file() => Self::File,
+            _ if kind.is_dir() => Self::Directory,
+            _ if kind.is_symlink() => Self::Link,
+            _ => Self::Other,
+        }
+    }
+}

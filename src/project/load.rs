@@ -1,0 +1,241 @@
+//! Reads a project: walks and parses in parallel, then follows imports and merges each directory.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::config_file::bundles_unsupported;
+use super::imports::Importer;
+use super::schema::repeated;
+use super::world::FileWorld;
+use super::{
+    Config, ConfigFile, Directory, Entry, EntryKind, Files, Included, Project, SKIP_FILE, Settings, Stack,
+};
+use super::{Template, VendorConfig, is_config_file};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::ProjectPath;
+use crate::syntax;
+
+/// A directory as the walk found it.
+struct Found {
+    directory: Directory,
+    stacks: Vec<Stack>,
+    /// Files whose errors are in `errors`.
+    broken: Vec<ProjectPath>,
+    errors: Diagnostics,
+}
+
+impl Project {
+    /// Reports all the errors that it can find, sorted by directory.
+    pub fn load(files: Arc<dyn Files>) -> Result<Self, Diagnostics> {
+        let mut world = FileWorld { files, experiments: Vec::new() };
+        let found = Mutex::new(Vec::new());
+        rayon::scope(|scope| walk(&world, ProjectPath::root(), scope, &found));
+        let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
+        found.par_sort_unstable_by(|a, b| a.directory.path.cmp(&b.directory.path));
+
+        let mut errors: Diagnostics =
+            found.iter_mut().flat_map(|found| std::mem::take(&mut found.errors)).collect();
+        let (extra_files, mut warnings) = follow_imports(&world, &mut found, &mut errors);
+        errors
+            .extend(found.par_iter_mut().flat_map_iter(|found| found.directory.merge()).collect::<Vec<_>>());
+        let root = &found[0].directory;
+        let config = errors.keep(Config::new(root.config_files().flat_map(|file| &file.settings)));
+        let settings = errors.keep(Settings::read(&*world.files, &root.entries)).unwrap_or_default();
+        let vendor = errors.keep(vendor_config(&world, root)).unwrap_or_default();
+        // With a broken root, the experiments are not known.
+        let Some(config) = config.filter(|_| found[0].broken.is_empty()) else { return Err(errors.merged()) };
+
+        let own_files = found
+            .iter()
+            .flat_map(|found| &found.directory.files)
+            .filter(|included| included.through.is_empty());
+        for file in own_files.map(|included| &included.file).chain(&extra_files) {
+            errors.extend(missing_experiments(file, &config));
+            warnings.extend(file.warnings.iter().cloned());
+        }
+        for Found { directory, .. } in &mut found {
+            warnings.extend(misplaced_settings(directory));
+            errors.keep(add_tmgen_files(&*world.files, directory, &config, &mut warnings));
+        }
+        errors.merged().or_ok(())?;
+        world.experiments = config.experiments.clone();
+        let (directories, by_path, stacks) = link(found);
+        Ok(Self { world, directories, by_path, stacks, config, vendor, settings, warnings })
+    }
+}
+
+fn walk<'s>(world: &'s FileWorld, path: ProjectPath, scope: &rayon::Scope<'s>, all: &'s Mutex<Vec<Found>>) {
+    let mut errors = Diagnostics::default();
+    let mut entries = match world.files.list(&path) {
+        // Another program has just removed it.
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_root() => return,
+        listed => {
+            errors.keep(listed.map_err(|cause| Diagnostic::io("list", &path, &cause))).unwrap_or_default()
+        }
+    };
+    if entries.iter().any(|entry| &*entry.name == SKIP_FILE) {
+        if !path.is_root() {
+            return;
+        }
+        entries.clear();
+    }
+    for entry in
+        entries.iter().filter(|entry| entry.kind == EntryKind::Directory && !entry.name.starts_with('.'))
+    {
+        let child = path.child(&entry.name);
+        scope.spawn(move |scope| walk(world, child, scope, all));
+    }
+    let found = read_directory(world, path, entries, errors);
+    all.lock().unwrap_or_else(PoisonError::into_inner).push(found);
+}
+
+fn read_directory(
+    world: &FileWorld,
+    path: ProjectPath,
+    entries: Vec<Entry>,
+    mut errors: Diagnostics,
+) -> Found {
+    let (mut files, mut stacks, mut broken) = (Vec::new(), Vec::new(), Vec::new());
+    for entry in entries.iter().filter(|entry| entry.kind != EntryKind::Directory) {
+        if entry.name.ends_with(".tm.yml") || entry.name.ends_with(".tm.yaml") {
+            errors.push(bundles_unsupported(path.child(&entry.name).relative()));
+        } else if is_config_file(&entry.name) {
+            let file_path = path.child(&entry.name);
+            let read = check_regular(&*world.files, &file_path, entry).map_err(Diagnostics::from);
+            match errors.keep(read.and_then(|()| ConfigFile::read(world, &path, file_path.clone()))) {
+                Some((file, own_stacks)) => {
+                    files.reserve_exact(1);
+                    files.push(Included { file: Arc::new(file), through: Vec::new() });
+                    stacks.reserve_exact(own_stacks.len());
+                    stacks.extend(own_stacks);
+                }
+                None => broken.push(file_path),
+            }
+        }
+    }
+    if let [first, again, ..] = &stacks[..] {
+        errors.push(repeated("this directory's `stack` block", &again.span, &first.span));
+    }
+    let directory =
+        Directory { index: 0, path, entries, files, globals: Vec::new(), parent: None, owner: None };
+    Found { directory, stacks, broken, errors }
+}
+
+/// Opening a pipe would wait for ever.
+fn check_regular(files: &dyn Files, path: &ProjectPath, entry: &Entry) -> Result<()> {
+    let cannot_read = |cause| Diagnostic::io("read", path.relative(), &cause);
+    if entry.kind == EntryKind::File || files.kind(path).map_err(cannot_read)? == EntryKind::File {
+        return Ok(());
+    }
+    Err(cannot_read(io::Error::other("it is not a regular file")))
+}
+
+/// Puts each directory's imports before its own files. Returns the files that only imports reach, and warnings.
+fn follow_imports(
+    world: &FileWorld,
+    found: &mut [Found],
+    errors: &mut Diagnostics,
+) -> (Vec<Arc<ConfigFile>>, Diagnostics) {
+    let readable = found
+        .iter()
+        .flat_map(|found| &found.directory.files)
+        .map(|own| (own.file.path.clone(), Some(own.file.clone())));
+    let broken = found.iter().flat_map(|found| &found.broken).map(|path| (path.clone(), None));
+    let mut importer = Importer::new(world, readable.chain(broken).collect());
+    for Found { directory, .. } in found {
+        if directory.config_files().any(|file| !file.imports.is_empty()) {
+            let imported = importer.imports_of(&directory.path, directory.config_files());
+            directory.files.splice(..0, imported);
+        }
+    }
+    errors.extend(importer.errors);
+    (importer.extra_files, importer.warnings)
+}
+
+fn missing_experiments<'a>(
+    file: &'a ConfigFile,
+    config: &'a Config,
+) -> impl Iterator<Item = Diagnostic> + 'a {
+    file.experimental.iter().filter(|(_, experiment)| !config.has_experiment(experiment)).map(
+        |(span, experiment)| {
+            let error =
+                Diagnostic::error(format!("`{}` is experimental, and not enabled", span.text())).at(span);
+            error.hint(format!("add {experiment:?} to `terramate.config.experiments` at the project's root"))
+        },
+    )
+}
+
+fn misplaced_settings(directory: &Directory) -> impl Iterator<Item = Diagnostic> {
+    let settings =
+        directory.config_files().flat_map(|file| &file.settings).filter(|_| !directory.path.is_root());
+    settings.map(|setting| {
+        Diagnostic::warning(format!("`{}` has effect only at the project's root", setting.name))
+            .at(&setting.span)
+    })
+}
+
+fn add_tmgen_files(
+    files: &dyn Files,
+    directory: &mut Directory,
+    config: &Config,
+    warnings: &mut Diagnostics,
+) -> Result<()> {
+    for entry in directory
+        .entries
+        .iter()
+        .filter(|entry| entry.kind != EntryKind::Directory && !entry.name.starts_with('.'))
+    {
+        let Some(label) = entry.name.strip_suffix(".tmgen") else { continue };
+        let path = directory.path.child(&entry.name);
+        if !config.has_experiment("tmgen") {
+            let warning = Diagnostic::warning(format!("{} is ignored", path.relative()));
+            warnings
+                .push(warning.hint("add \"tmgen\" to `terramate.config.experiments` at the project's root"));
+            continue;
+        }
+        check_regular(files, &path, entry)?;
+        let source = files.source(&path)?;
+        let templates = vec![Template::from_tmgen(label, &source, syntax::parse_body(&source)?)];
+        directory.files.push(Included {
+            file: Arc::new(ConfigFile { templates, ..ConfigFile::empty(path) }),
+            through: Vec::new(),
+        });
+    }
+    Ok(())
+}
+
+/// A `vendor.dir` in the hidden directory `.terramate` wins over the root's.
+fn vendor_config(world: &FileWorld, root: &Directory) -> Result<VendorConfig, Diagnostics> {
+    let vendor_of = |directory: &Directory| {
+        directory.config_files().flat_map(|file| &file.vendor).next().map(|(_, vendor)| vendor.clone())
+    };
+    let mut vendor = vendor_of(root).unwrap_or_default();
+    let hidden = root.path.child(".terramate");
+    if let Some(entries) = root.entry(hidden.name()).and_then(|_| world.files.list(&hidden).ok()) {
+        let found = read_directory(world, hidden, entries, Diagnostics::default());
+        let preferred = vendor_of(&found.errors.or_ok(found.directory)?);
+        vendor.dir = preferred.and_then(|preferred| preferred.dir).or(vendor.dir);
+    }
+    Ok(vendor)
+}
+
+/// Ties directories to their parents and stacks.
+fn link(found: Vec<Found>) -> (Vec<Directory>, FxHashMap<ProjectPath, usize>, Vec<Stack>) {
+    let mut directories: Vec<Directory> = Vec::with_capacity(found.len());
+    let mut by_path = FxHashMap::with_capacity_and_hasher(found.len(), Default::default());
+    let mut stacks = Vec::with_capacity(found.iter().map(|found| found.stacks.len()).sum());
+    for (index, mut found) in found.into_iter().enumerate() {
+        let parent = found.directory.path.ancestors().nth(1).and_then(|parent| by_path.get(parent).copied());
+        let mut owner = parent.and_then(|parent: usize| directories[parent].owner);
+        if let Some(stack) = found.stacks.pop() {
+            owner = Some(stacks.len());
+            stacks.push(Stack { index: stacks.len(), directory: index, ..stack });
+        }
+        by_path.insert(found.directory.path.clone(), index);
+        directories.push(Directory { index, parent, owner, ..found.directory });
+    }
+    (directories, by_path, stacks)
+}
