@@ -34,6 +34,6 @@ pub(crate) fn check_depth(depth: usize) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn number_out_of_range() -> Error {
+pub(crate) fn number_out_of_range() -> Error {
     Error::limit("the number is out of range: the limit is about 1e30000, and 1e-30000 for fractions")
 }

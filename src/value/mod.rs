@@ -13,6 +13,7 @@ mod set;
 mod tests;
 mod types;
 mod unify;
+pub(crate) mod yaml;
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::Host;
-use crate::value::{Error, Fields, Items, Number, Value};
+use crate::value::{Error, Fields, Items, Number, Type, Value};
 
 pub(super) type CallResult<T = Value> = Result<T, CallError>;
 
@@ -65,6 +65,32 @@ impl Args<'_> {
 
     pub(super) fn items(&self, index: usize) -> CallResult<&Items> {
         self[index].as_items().ok_or_else(|| self.is_not(index, "a list, set or tuple"))
+    }
+
+    /// A whole number that is not negative.
+    pub(super) fn count(&self, index: usize) -> CallResult<usize> {
+        self.integer(index)?.try_into().map_err(|_| CallError::at(index, "the number must not be negative"))
+    }
+
+    /// The elements of a list or tuple, where a set will not do.
+    pub(super) fn sequence(&self, index: usize) -> CallResult<&Items> {
+        match &self[index] {
+            Value::List(items) | Value::Tuple(items) => Ok(items),
+            _ => Err(self.is_not(index, "a list or tuple")),
+        }
+    }
+
+    /// The elements after conversion to `want`, a list or set type.
+    pub(super) fn converted_items(&self, index: usize, want: &Type) -> CallResult<Items> {
+        let converted = self[index].convert(want).map_err(|error| CallError::at(index, error))?;
+        converted.as_items().cloned().ok_or_else(|| self.is_not(index, "a list or set"))
+    }
+
+    /// The argument of a parameter that is declared as a list of strings, which must hold no null.
+    pub(super) fn strings(&self, index: usize) -> CallResult<Vec<&str>> {
+        let null_at = |position| CallError::at(index, format!("element {position} is null"));
+        let items = self.items(index)?.iter().enumerate();
+        items.map(|(position, item)| item.as_str().ok_or_else(|| null_at(position))).collect()
     }
 
     pub(super) fn fields(&self, index: usize) -> CallResult<&Fields> {

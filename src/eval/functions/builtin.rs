@@ -48,6 +48,15 @@ impl Builtin {
         Self { name, doc, params, effect: Effect::Pure, implementation: Implementation::Eager(call) }
     }
 
+    pub(super) const fn reading_files(
+        name: &'static str,
+        params: &'static [Param],
+        doc: &'static str,
+        call: fn(&Args) -> CallResult,
+    ) -> Self {
+        Self::pure(name, params, doc, call).with_effect(Effect::ReadsFiles)
+    }
+
     pub(super) const fn lazy(
         name: &'static str,
         params: &'static [Param],
@@ -129,6 +138,10 @@ impl Param {
 
     pub(super) const fn list(name: &'static str) -> Self {
         Self::of(name, || Type::list(Type::Dynamic))
+    }
+
+    pub(super) const fn set(name: &'static str) -> Self {
+        Self::of(name, || Type::set(Type::Dynamic))
     }
 
     pub(super) const fn strings(name: &'static str) -> Self {

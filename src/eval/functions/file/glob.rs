@@ -1,0 +1,118 @@
+//! Finding files by a pattern with `*`, `?`, `[a-z]`, `{a,b}` and `**`.
+
+use std::path::Path;
+
+use super::super::{FileKind, Host, pattern};
+use crate::value::Error;
+
+/// Links are followed, so a few that form loops would otherwise keep the search going for ever.
+const MAX_DEPTH: usize = 100;
+const MAX_STEPS: usize = 1_000_000;
+const MAX_ALTERNATIVES: usize = 10_000;
+
+/// The regular files that match an absolute `pattern`, possibly with repeats.
+pub(super) fn files(host: &dyn Host, pattern: &str) -> Result<Vec<String>, Error> {
+    let mut search = Search { host, found: Vec::new(), steps: 0 };
+    for alternative in expand_braces(pattern)? {
+        let segments: Vec<&str> = alternative.split('/').filter(|segment| !segment.is_empty()).collect();
+        search.visit("", &segments, 0)?;
+    }
+    Ok(search.found)
+}
+
+struct Search<'a> {
+    host: &'a dyn Host,
+    found: Vec<String>,
+    steps: usize,
+}
+
+impl Search<'_> {
+    fn visit(&mut self, path: &str, segments: &[&str], depth: usize) -> Result<(), Error> {
+        self.steps += 1;
+        if self.steps > MAX_STEPS || depth > MAX_DEPTH {
+            return Err(Error::limit(format!("the search does not end; do links form a loop at {path}?")));
+        }
+        let Some((&segment, rest)) = segments.split_first() else {
+            if self.host.file_kind(Path::new(path)).is_ok_and(|kind| kind == FileKind::File) {
+                self.found.push(path.to_owned());
+            }
+            return Ok(());
+        };
+        if !segment.contains(['*', '?', '[', '\\']) {
+            return self.visit(&format!("{path}/{segment}"), rest, depth + 1);
+        }
+        // As in Terramate, what cannot be listed has no matches.
+        let Ok(names) = self.host.list_dir(Path::new(if path.is_empty() { "/" } else { path })) else {
+            return Ok(());
+        };
+        if segment == "**" {
+            self.visit(path, if rest.is_empty() { &["*"] } else { rest }, depth + 1)?;
+            return names
+                .iter()
+                .try_for_each(|name| self.visit(&format!("{path}/{name}"), segments, depth + 1));
+        }
+        let matcher = pattern::compile(&segment_as_regex(segment)?)?;
+        let mut matching = names.iter().filter(|name| matcher.is_match(name));
+        matching.try_for_each(|name| self.visit(&format!("{path}/{name}"), rest, depth + 1))
+    }
+}
+
+fn segment_as_regex(segment: &str) -> Result<String, Error> {
+    let literal = |c: char| format!(r"\x{{{:x}}}", u32::from(c));
+    let mut regex = String::from("(?s)^");
+    let (mut characters, mut in_class) = (segment.chars().peekable(), false);
+    while let Some(c) = characters.next() {
+        match (c, in_class) {
+            ('\\', _) => {
+                regex.push_str(&literal(characters.next().ok_or("the pattern ends with a backslash")?))
+            }
+            ('*', false) => regex.push_str(".*"),
+            ('?', false) => regex.push('.'),
+            ('[', false) => regex.push_str(if characters.next_if(|c| matches!(c, '!' | '^')).is_some() {
+                "[^"
+            } else {
+                "["
+            }),
+            (']' | '-', true) => regex.push(c),
+            _ => regex.push_str(&literal(c)),
+        }
+        in_class = if in_class { c != ']' } else { c == '[' };
+    }
+    if in_class { Err("a `[` in the pattern is never closed".into()) } else { Ok(regex + "$") }
+}
+
+fn expand_braces(pattern: &str) -> Result<Vec<String>, Error> {
+    let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
+    while let Some(pattern) = pending.pop() {
+        let marks = first_braces(&pattern)?;
+        let (Some(&open), Some(&close)) = (marks.first(), marks.last()) else {
+            done.push(pattern);
+            continue;
+        };
+        let choices = marks.windows(2).map(|pair| &pattern[pair[0] + 1..pair[1]]);
+        pending.extend(choices.map(|choice| [&pattern[..open], choice, &pattern[close + 1..]].concat()));
+        if pending.len() + done.len() > MAX_ALTERNATIVES {
+            return Err(Error::limit(format!("the pattern has more than {MAX_ALTERNATIVES} alternatives")));
+        }
+    }
+    Ok(done)
+}
+
+/// The offsets of the first `{`, of its own commas and of its `}`.
+fn first_braces(pattern: &str) -> Result<Vec<usize>, Error> {
+    let (mut marks, mut depth) = (Vec::new(), 0);
+    let mut characters = pattern.char_indices();
+    while let Some((offset, c)) = characters.next() {
+        if matches!((c, depth), ('{', 0) | (',' | '}', 1)) {
+            marks.push(offset);
+        }
+        match c {
+            '\\' => _ = characters.next(),
+            '{' => depth += 1,
+            '}' if depth == 1 => return Ok(marks),
+            '}' if depth > 1 => depth -= 1,
+            _ => {}
+        }
+    }
+    if depth == 0 { Ok(marks) } else { Err("a `{` in the pattern is never closed".into()) }
+}

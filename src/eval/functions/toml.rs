@@ -1,0 +1,165 @@
+//! `tm_tomlencode` and `tm_tomldecode`. Terramate sends both through JSON, so every number is written as a float.
+
+use std::fmt::Write;
+
+use toml::value::{Datetime, Offset};
+
+use super::{CallError, encoding};
+use crate::value::{Error, Fields, Number, Value, limits};
+
+pub(super) fn encode(value: &Value) -> Result<String, Error> {
+    let mut out = String::new();
+    if is_section(value) {
+        section(value, &mut Vec::new(), &mut out)?
+    } else {
+        inline(value, &mut out)?
+    }
+    Ok(out)
+}
+
+/// Whether the value goes under headers: a table, or a list of nothing but tables.
+fn is_section(value: &Value) -> bool {
+    let is_table = |value: &Value| value.as_fields().is_some();
+    is_table(value) || value.as_items().is_some_and(|items| !items.is_empty() && items.iter().all(is_table))
+}
+
+fn section(value: &Value, path: &mut Vec<String>, out: &mut String) -> Result<(), Error> {
+    if let Some(fields) = value.as_fields() {
+        if !path.is_empty() {
+            let _ = writeln!(out, "[{}]", path.join("."));
+        }
+        return table(fields, path, out);
+    }
+    let tables = value.as_items().into_iter().flat_map(|items| items.iter()).filter_map(Value::as_fields);
+    for (index, fields) in tables.enumerate() {
+        let _ = writeln!(out, "{}[[{}]]", if index > 0 { "\n" } else { "" }, path.join("."));
+        table(fields, path, out)?;
+    }
+    Ok(())
+}
+
+fn table(fields: &Fields, path: &mut Vec<String>, out: &mut String) -> Result<(), Error> {
+    limits::check_weight(out.len())?;
+    let start = out.len();
+    for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && !is_section(value)) {
+        assignment(name, value, out)?;
+        out.push('\n');
+    }
+    for (name, value) in fields.iter().filter(|(_, value)| is_section(value)) {
+        if out.len() > start {
+            out.push('\n');
+        }
+        path.push(key(name));
+        section(value, path, out)?;
+        path.pop();
+    }
+    Ok(())
+}
+
+fn assignment(name: &str, value: &Value, out: &mut String) -> Result<(), Error> {
+    let _ = write!(out, "{} = ", key(name));
+    inline(value, out)
+}
+
+fn inline(value: &Value, out: &mut String) -> Result<(), Error> {
+    let separator = |index: usize| if index > 0 { ", " } else { "" };
+    match value {
+        Value::Null(_) | Value::Expression(_) => {
+            return Err(format!("{} cannot be written as TOML", value.kind()).into());
+        }
+        Value::Bool(_) => out.push_str(&value.to_text()?),
+        Value::Number(number) => {
+            let float = number.to_string().parse::<f64>().ok().filter(|float| float.is_finite());
+            let float = float.ok_or("the number is too large for TOML")?;
+            let _ = if float.fract() == 0.0 { write!(out, "{float:.1}") } else { write!(out, "{float}") };
+        }
+        Value::String(text) => out.push_str(&string(text)),
+        Value::Tuple(items) | Value::List(items) | Value::Set(items) => {
+            out.push('[');
+            for (index, item) in items.iter().enumerate() {
+                out.push_str(separator(index));
+                inline(item, out)?;
+            }
+            out.push(']');
+        }
+        Value::Object(fields) | Value::Map(fields) => {
+            out.push('{');
+            for (index, (name, value)) in fields.iter().filter(|(_, value)| !value.is_null()).enumerate() {
+                out.push_str(separator(index));
+                assignment(name, value, out)?;
+            }
+            out.push('}');
+        }
+    }
+    Ok(())
+}
+
+fn key(name: &str) -> String {
+    let bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+    if bare { name.to_owned() } else { string(name) }
+}
+
+fn string(text: &str) -> String {
+    if !text.contains(|c: char| c == '\'' || (c.is_ascii_control() && c != '\t')) {
+        return format!("'{text}'");
+    }
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        let _ = match "\"\\\x08\x0c\n\r\t".find(c) {
+            Some(index) => write!(quoted, "\\{}", &"\"\\bfnrt"[index..=index]),
+            None if c.is_ascii_control() => write!(quoted, "\\u{:04X}", u32::from(c)),
+            None => quoted.write_char(c),
+        };
+    }
+    quoted + "\""
+}
+
+pub(super) fn decode(text: &str) -> Result<Value, CallError> {
+    let table = text.parse::<toml::Table>().map_err(|error| {
+        encoding::invalid("TOML", text, error.span().map_or(0, |span| span.start), error.message().into())
+    })?;
+    value(toml::Value::Table(table)).map_err(|error| CallError::at(0, error))
+}
+
+fn value(source: toml::Value) -> Result<Value, Error> {
+    Ok(match source {
+        toml::Value::String(text) => text.into(),
+        toml::Value::Boolean(flag) => flag.into(),
+        toml::Value::Integer(number) => Number::parse(&number.to_string())?.into(),
+        toml::Value::Float(number) if number.is_finite() => Number::parse(&number.to_string())?.into(),
+        toml::Value::Float(_) => return Err("infinity and NaN are not supported".into()),
+        toml::Value::Datetime(mut time) => {
+            if let Datetime { offset: Some(offset @ Offset::Custom { minutes: 0 }), .. } = &mut time {
+                *offset = Offset::Z;
+            }
+            time.to_string().into()
+        }
+        toml::Value::Array(items) => Value::tuple(items.into_iter().map(value).collect::<Result<_, _>>()?),
+        toml::Value::Table(table) => Value::object(
+            table
+                .into_iter()
+                .map(|(key, item)| Ok((key, value(item)?)))
+                .collect::<Result<Vec<_>, Error>>()?,
+        ),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::json;
+    use super::{decode, encode};
+
+    #[test]
+    fn plain_values_come_before_tables_and_read_back() {
+        let value = json(r#"{"a": [{"x": 1}, {"t": {}}], "b c": ["it's", {"k": 0.5}], "z": true}"#);
+        let text = encode(&value).unwrap();
+        assert_eq!(text, "'b c' = [\"it's\", {k = 0.5}]\nz = true\n\n[[a]]\nx = 1.0\n\n[[a]]\n[a.t]\n");
+        assert_eq!(decode(&text).unwrap(), value);
+    }
+
+    #[test]
+    fn mistakes_are_placed() {
+        assert!(decode("a = 1\na = 2").unwrap_err().message.contains("line 2"));
+        assert!(encode(&json(r#"{"a": [null]}"#)).is_err());
+    }
+}
