@@ -1,15 +1,18 @@
 //! Errors and warnings as data: what went wrong, where, and what to do about it.
 
+mod machine;
 mod render;
 mod source;
 
+pub(crate) use machine::github_annotation;
 pub(crate) use source::{Source, Span};
 
 use crate::path::ProjectPath;
 
 pub(crate) type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
     Error,
     Warning,

@@ -31,7 +31,7 @@ impl Diagnostic {
         renderer.render(&[group])
     }
 
-    fn affected_stacks(&self) -> Option<String> {
+    pub(super) fn affected_stacks(&self) -> Option<String> {
         let named: Vec<&str> = self.stacks.iter().take(STACKS_NAMED).map(|stack| stack.as_str()).collect();
         let named = named.join(", ");
         match self.stacks.len() {

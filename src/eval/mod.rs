@@ -93,10 +93,19 @@ impl<'a> Evaluator<'a> {
 
     /// Runs `work`, then forgets the variables that it bound.
     pub fn scoped<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.bindings.len();
+        let outer = self.mark();
         let result = work(self);
-        self.bindings.truncate(outer);
+        self.unbind_since(outer);
         result
+    }
+
+    /// The present variables, to return to with [`Self::unbind_since`].
+    pub fn mark(&self) -> usize {
+        self.bindings.len()
+    }
+
+    pub fn unbind_since(&mut self, mark: usize) {
+        self.bindings.truncate(mark);
     }
 
     pub fn variable(&self, name: &str) -> Option<&Value> {

@@ -1,1 +1,21 @@
-//! The `generate` module.
+//! Code generation: templates are rendered into a [`Plan`] of file changes, which is then shown or applied.
+
+mod apply;
+mod body;
+mod compare;
+mod destination;
+mod dynamic;
+mod header;
+mod plan;
+mod preserve;
+mod render;
+mod sharing;
+#[cfg(test)]
+mod tests;
+pub(crate) mod vendor;
+mod write;
+
+pub(crate) use header::is_generated;
+pub(crate) use plan::{Change, ChangeKind, DirectoryPlan, Plan};
+pub(crate) use render::{Rendered, Rendering, render_root, render_stack};
+pub(crate) use write::{ProjectLock, write_file};

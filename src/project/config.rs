@@ -118,6 +118,9 @@ impl Config {
                 .map(Name::from)
                 .collect()
         };
+        if let Some(required) = find("required_version") {
+            errors.keep(check_version(required, flag("required_version_allow_prereleases") == Some(true)));
+        }
         let mut disabled_safeguards = list("disable_safeguards");
         if !disabled_safeguards.is_empty() {
             let conflict = |switch: &Setting| {
@@ -139,6 +142,22 @@ impl Config {
             ignores_terragrunt: text("change_detection.terragrunt.enabled") == Some("off"),
         })
     }
+}
+
+fn check_version(required: &Setting, allow_prereleases: bool) -> Result<()> {
+    let constraint = required.value.as_str().unwrap_or("");
+    if constraint.is_empty() {
+        return Ok(());
+    }
+    let error = match functions::version_matches(TERRAMATE_VERSION, constraint, allow_prereleases) {
+        Ok(true) => return Ok(()),
+        Ok(false) => Diagnostic::error(format!(
+            "the project requires Terramate {constraint:?}, and terrace stands in for {TERRAMATE_VERSION}"
+        ))
+        .hint("widen the constraint once you have checked that `generate` changes nothing"),
+        Err(cause) => Diagnostic::error(cause.message),
+    };
+    Err(error.at(&required.span))
 }
 
 pub(super) fn read(block: Block, file: &mut ConfigFile) -> Result<(), Diagnostics> {

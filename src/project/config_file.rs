@@ -6,10 +6,10 @@ use super::config::{self, Setting};
 use super::schema::Reader;
 use super::{Assert, Input, Output, Script, SharingBackend, Stack, Template, VendorConfig, definitions};
 use super::{Reference, world::FileWorld};
-use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::eval::{Definition, Evaluator};
 use crate::path::ProjectPath;
-use crate::syntax::{Attribute, Block};
+use crate::syntax::{self, Attribute, Block};
 
 const BLOCKS: &[&str] = &[
     "assert",
@@ -33,6 +33,7 @@ pub(crate) fn is_config_file(name: &str) -> bool {
 
 pub(crate) struct ConfigFile {
     pub path: ProjectPath,
+    pub source: Arc<Source>,
     /// The `source` of each `import` block.
     pub imports: Vec<Reference>,
     pub globals: Vec<Arc<Definition>>,
@@ -53,9 +54,10 @@ pub(crate) struct ConfigFile {
 }
 
 impl ConfigFile {
-    pub(super) fn empty(path: ProjectPath) -> Self {
+    pub(super) fn empty(path: ProjectPath, source: Arc<Source>) -> Self {
         Self {
             path,
+            source,
             imports: Vec::new(),
             globals: Vec::new(),
             templates: Vec::new(),
@@ -79,10 +81,11 @@ impl ConfigFile {
         dir: &ProjectPath,
         path: ProjectPath,
     ) -> Result<(Self, Vec<Stack>), Diagnostics> {
-        let body = world.files.parse(&path)?;
+        let source = world.files.source(&path)?;
+        let body = syntax::parse_body(&source)?;
         let host_dir = dir.to_host(world.files.root());
         let mut evaluator = Evaluator::new(world, &host_dir);
-        let (mut file, mut stacks) = (Self::empty(path), Vec::new());
+        let (mut file, mut stacks) = (Self::empty(path, source), Vec::new());
         let outside_blocks = body.attributes.iter().map(|attribute| {
             let error = Diagnostic::error(format!("the attribute `{}` is outside any block", attribute.name));
             error.at(&attribute.name_span).hint("to define a global, put it in `globals { }`")

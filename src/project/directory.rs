@@ -42,6 +42,12 @@ impl Directory {
         self.files.iter().map(|included| &*included.file)
     }
 
+    /// The configuration file at `path`, if it is one of this directory's own.
+    pub fn own_file(&self, path: &ProjectPath) -> Option<&ConfigFile> {
+        let own = self.files.iter().rev().take_while(|included| included.through.is_empty());
+        own.map(|included| &*included.file).find(|file| file.path == *path)
+    }
+
     pub fn templates(&self) -> impl Iterator<Item = &Template> {
         self.config_files().flat_map(|file| &file.templates)
     }

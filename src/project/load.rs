@@ -200,7 +200,7 @@ fn add_tmgen_files(
         let source = files.source(&path)?;
         let templates = vec![Template::from_tmgen(label, &source, syntax::parse_body(&source)?)];
         directory.files.push(Included {
-            file: Arc::new(ConfigFile { templates, ..ConfigFile::empty(path) }),
+            file: Arc::new(ConfigFile { templates, ..ConfigFile::empty(path, source) }),
             through: Vec::new(),
         });
     }

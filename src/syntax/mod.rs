@@ -22,7 +22,7 @@ pub(crate) use layout::{format, format_generated};
 pub(crate) use parse::{parse_body, parse_expression, parse_file, parse_template};
 pub(crate) use print::{Printer, Unprintable, print_expression, print_value};
 pub(crate) use scan::{Comment, comments};
-pub(crate) use text::{is_identifier, quote, write_quoted};
+pub(crate) use text::{go_quote, is_identifier, quote, write_quoted};
 pub(crate) use tree::{
     Attribute, BinaryOp, Block, Body, Call, Expr, ExprKind, For, Label, Name, Step, UnaryOp,
 };

@@ -101,3 +101,19 @@ fn backslash_escape(source: &str) -> Option<(char, usize)> {
         _ => None,
     }
 }
+
+/// `text` as Go's `%q` writes it, which some of Terramate's listings use.
+pub(crate) fn go_quote(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => quoted.extend(['\\', c]),
+            '\x07'..='\r' => quoted.extend(['\\', char::from(b"abtnvfr"[c as usize - 7])]),
+            _ if is_printable(c) => quoted.push(c),
+            '\0'..='\x7f' => _ = write!(quoted, "\\x{:02x}", u32::from(c)),
+            '\u{80}'..='\u{ffff}' => _ = write!(quoted, "\\u{:04x}", u32::from(c)),
+            _ => _ = write!(quoted, "\\U{:08x}", u32::from(c)),
+        }
+    }
+    quoted + "\""
+}

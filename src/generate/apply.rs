@@ -1,0 +1,53 @@
+//! Carries out a plan.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use rayon::prelude::*;
+
+use super::write::{ProjectLock, Staged};
+use super::{Change, ChangeKind, DirectoryPlan, Plan};
+use crate::diagnostic::{Diagnostic, Result};
+
+impl Plan {
+    /// Afterwards the plan holds the changes that were made, and an error for each directory where one failed.
+    pub fn apply(&mut self, lock: &ProjectLock) {
+        let root = lock.root();
+        if lock.is_held() {
+            self.litter.drain(..).for_each(|path| _ = fs::remove_file(path.to_host(root)));
+        }
+        self.directories.par_iter_mut().for_each(|directory| {
+            let mut done = 0;
+            if let Err(error) = apply_directory(directory, root, &mut done) {
+                directory.changes.truncate(done);
+                directory.errors.push(error);
+            }
+        });
+    }
+}
+
+/// Writes everything aside first, so that a full disk leaves the directory as it was.
+fn apply_directory(directory: &DirectoryPlan, root: &Path, done: &mut usize) -> Result<()> {
+    let failure = |action: &str, change: &Change, cause| Diagnostic::io(action, &change.path, &cause);
+    let stage = |change: &Change| match change.kind {
+        ChangeKind::Delete => Ok(None),
+        _ => Staged::new(change.path.to_host(root), change.content.as_bytes())
+            .map(Some)
+            .map_err(|cause| failure("write", change, cause)),
+    };
+    let staged = directory.changes.iter().map(stage).collect::<Result<Vec<_>>>()?;
+    for (change, staged) in directory.changes.iter().zip(staged) {
+        match staged {
+            Some(staged) => staged.commit().map_err(|cause| failure("write", change, cause))?,
+            None => match fs::remove_file(change.path.to_host(root)) {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(failure("delete", change, cause));
+                }
+                _ => {}
+            },
+        }
+        *done += 1;
+    }
+    Ok(())
+}

@@ -1,0 +1,172 @@
+//! Evaluates the templates that apply to a stack. Nothing here looks at the files that are already there.
+
+use std::cell::RefCell;
+
+use super::body::BodyWriter;
+use super::header::header;
+use super::{sharing, vendor};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::eval::{Evaluator, Vendor};
+use crate::globals::{Globals, Scope};
+use crate::project::{Assert, Content, Project, Stack, Template};
+use crate::syntax::Label;
+
+/// What one template makes of one stack.
+pub(crate) struct Rendered<'p> {
+    pub label: &'p Label,
+    /// The block that it comes from.
+    pub origin: &'p Span,
+    /// `None` for the file of a `sharing_backend`.
+    pub template: Option<&'p Template>,
+    /// `None` if a condition or filter says that the file should not exist.
+    pub content: Option<String>,
+}
+
+impl Rendered<'_> {
+    pub fn has_header(&self) -> bool {
+        self.template.is_none_or(|template| matches!(template.content, Content::Hcl(..)))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Rendering<'p> {
+    /// Sorted by label.
+    pub files: Vec<Rendered<'p>>,
+    /// The sources given to `tm_vendor`.
+    pub vendor_requests: Vec<String>,
+    pub warnings: Diagnostics,
+    /// If there are any, `files` is incomplete.
+    pub errors: Diagnostics,
+}
+
+pub(crate) fn render_stack<'p>(project: &'p Project, stack: &Stack, scope: &Scope) -> Rendering<'p> {
+    let mut renderer = Renderer { project, evaluator: scope.evaluator(), rendering: Rendering::default() };
+    let own = project.directory_of(stack);
+    for directory in project.lineage(own) {
+        if let Err(errors) = renderer.check(directory.asserts()) {
+            renderer.rendering.errors.extend(errors);
+        }
+        for template in directory.templates().filter(|template| !template.is_root) {
+            if template.admits(&stack.dir) {
+                renderer.evaluator.vendor = Some(vendor_for(project, stack, template));
+                renderer.add(template, directory.index == own.index);
+                renderer.rendering.vendor_requests.extend(
+                    renderer.evaluator.vendor.take().into_iter().flat_map(|vendor| vendor.requests.take()),
+                );
+            } else {
+                renderer.rendering.files.push(rendered(template, None));
+            }
+        }
+    }
+    let Renderer { mut evaluator, mut rendering, .. } = renderer;
+    rendering
+        .files
+        .extend(rendering.errors.keep(sharing::render(project, stack, &mut evaluator)).into_iter().flatten());
+    rendering.files.sort_by(|a, b| a.label.text.cmp(&b.label.text));
+    Rendering {
+        errors: rendering.errors.in_stack(&stack.dir),
+        warnings: rendering.warnings.in_stack(&stack.dir),
+        ..rendering
+    }
+}
+
+/// Renders a template with `context = root`.
+pub(crate) fn render_root<'p>(globals: &Globals<'p>, template: &'p Template) -> Rendering<'p> {
+    let mut renderer = Renderer {
+        project: globals.project(),
+        evaluator: globals.root_evaluator(),
+        rendering: Rendering::default(),
+    };
+    renderer.add(template, true);
+    renderer.rendering
+}
+
+/// What a `generate_file` would hold if its condition were true, if that can be told.
+pub(super) fn render_regardless(template: &Template, mut evaluator: Evaluator) -> Option<String> {
+    let Content::Text(content) = &template.content else { return None };
+    evaluator.define_lets(&template.lets).ok()?;
+    Some(evaluator.evaluate_string(content, "content").ok()?.to_string())
+}
+
+fn vendor_for(project: &Project, stack: &Stack, template: &Template) -> Vendor {
+    let from = match template.label.text.rsplit_once('/') {
+        Some((dir, _)) => stack.dir.resolve_clamped(dir),
+        None => stack.dir.clone(),
+    };
+    Vendor { from, dir: project.vendor.dir(), locate: vendor::locate, requests: RefCell::default() }
+}
+
+fn rendered(template: &Template, content: Option<String>) -> Rendered<'_> {
+    Rendered { label: &template.label, origin: &template.span, template: Some(template), content }
+}
+
+struct Renderer<'p, 'e> {
+    project: &'p Project,
+    evaluator: Evaluator<'e>,
+    rendering: Rendering<'p>,
+}
+
+impl<'p> Renderer<'p, '_> {
+    fn add(&mut self, template: &'p Template, is_own: bool) {
+        // One limit that was passed would fail every later template too.
+        if self.rendering.errors.iter().any(|error| error.fatal) {
+            return;
+        }
+        let outer = self.evaluator.mark();
+        let file = self.render(template, is_own);
+        self.evaluator.unbind_since(outer);
+        self.rendering.files.extend(self.rendering.errors.keep(file).flatten());
+    }
+
+    /// `None` if the template is not inherited, and so has no say about its file.
+    fn render(&mut self, template: &'p Template, is_own: bool) -> Result<Option<Rendered<'p>>, Diagnostics> {
+        self.evaluator.define_lets(&template.lets)?;
+        let mut holds = |setting: &Option<_>, name| {
+            setting.as_ref().map_or(Ok(true), |expr| self.evaluator.evaluate_bool(expr, name))
+        };
+        if !holds(&template.condition, "condition")? {
+            return Ok(Some(rendered(template, None)));
+        }
+        if !holds(&template.inherit, "inherit")? && !is_own {
+            return Ok(None);
+        }
+        self.check(&template.asserts)?;
+        let content = match &template.content {
+            Content::Text(expr) => self.evaluator.evaluate_string(expr, "content")?.to_string(),
+            Content::Hcl(body, span) => {
+                self.evaluator.allows_hcl_expression = true;
+                let writer = BodyWriter::new(
+                    &mut self.evaluator,
+                    self.project.settings.preserve_layout.then_some(span),
+                );
+                let content = writer.file(header(&self.project.config), body, span);
+                self.evaluator.allows_hcl_expression = false;
+                content?
+            }
+        };
+        Ok(Some(rendered(template, Some(content))))
+    }
+
+    fn check<'a>(&mut self, asserts: impl IntoIterator<Item = &'a Assert>) -> Result<(), Diagnostics> {
+        let mut errors = Diagnostics::default();
+        for assert in asserts {
+            match errors.keep(failure_of(assert, &mut self.evaluator)).flatten() {
+                Some((failure, true)) => self.rendering.warnings.push(failure.into_warning()),
+                Some((failure, false)) => errors.push(failure),
+                None => {}
+            }
+        }
+        errors.or_ok(())
+    }
+}
+
+/// The failure of an assertion, and whether it is only a warning. As in Terramate, all three parts must evaluate.
+fn failure_of(assert: &Assert, evaluator: &mut Evaluator) -> Result<Option<(Diagnostic, bool)>> {
+    let holds = evaluator.evaluate_bool(&assert.assertion, "assertion")?;
+    let message = evaluator.evaluate_string(&assert.message, "message")?;
+    let is_warning =
+        assert.warning.as_ref().map_or(Ok(false), |warning| evaluator.evaluate_bool(warning, "warning"))?;
+    Ok((!holds).then(|| {
+        (Diagnostic::error(format!("assertion failed: {message}")).at(&assert.assertion.span), is_warning)
+    }))
+}
