@@ -1,9 +1,15 @@
 //! What every command shares: the global flags, the working directory and the two output streams.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::STACK_BYTES;
+use super::progress::Progress;
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::generate::ProjectLock;
+use crate::path::ProjectPath;
+use crate::project::{Directory, Disk, Files, Project, Root, find_root};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -11,6 +17,18 @@ pub(super) struct GlobalArgs {
     /// Work as if started in this directory
     #[arg(short = 'C', long, global = true, env = "TM_ARG_CHDIR", value_name = "DIR")]
     pub chdir: Option<PathBuf>,
+    /// Select only stacks that changed in git
+    #[arg(short = 'c', long, global = true)]
+    pub changed: bool,
+    /// Compare with this git revision, not with the default branch
+    #[arg(short = 'B', long, global = true, value_name = "REV")]
+    pub git_change_base: Option<String>,
+    /// Select stacks by tag: `a:b` needs both, `a,b` either
+    #[arg(long, global = true, value_name = "FILTER")]
+    pub tags: Vec<String>,
+    /// Leave out stacks that have any of these tags
+    #[arg(long, global = true, value_name = "TAGS", value_delimiter = ',')]
+    pub no_tags: Vec<String>,
     /// Print only errors and the output of commands
     #[arg(long, global = true)]
     pub quiet: bool,
@@ -31,6 +49,49 @@ impl Context {
         let working_dir =
             dir.canonicalize().map_err(|cause| Diagnostic::io("enter", dir.display(), &cause))?;
         Ok(Self { args, working_dir })
+    }
+
+    pub fn root(&self) -> Result<Root, Diagnostic> {
+        find_root(&self.working_dir)
+    }
+
+    /// The working directory as a path in the project at `root`.
+    pub fn current_dir(&self, root: &Path) -> Result<ProjectPath, Diagnostic> {
+        let not_utf8 =
+            || Diagnostic::error(format!("the name of {} is not UTF-8", self.working_dir.display()));
+        ProjectPath::from_host(root, &self.working_dir).ok_or_else(not_utf8)
+    }
+
+    /// The working directory in `project`, which must not be a hidden or skipped one.
+    pub fn current_directory<'p>(&self, project: &'p Project) -> Result<&'p Directory, Diagnostic> {
+        let path = self.current_dir(project.root())?;
+        let unread = || {
+            Diagnostic::error(format!(
+                "{path} is not part of the project: it is hidden, or below a `.tmskip` file"
+            ))
+        };
+        project.directory(path.as_str()).ok_or_else(unread)
+    }
+
+    /// The project in the working tree.
+    pub fn project(&self) -> Result<&'static Project, Diagnostics> {
+        self.load(Arc::new(Disk::new(self.root()?.dir)))
+    }
+
+    /// The project in the working tree, which no other run of terrace changes while the lock lives.
+    pub fn locked_project(&self) -> Result<(&'static Project, ProjectLock), Diagnostics> {
+        let root = self.root()?.dir;
+        let lock =
+            ProjectLock::acquire(&root, || self.say("Waiting for another run of terrace in this project"));
+        Ok((self.load(Arc::new(Disk::new(root)))?, lock))
+    }
+
+    /// Loads a project and shows its warnings. It is never freed, which would take longer than some commands do.
+    pub fn load(&self, files: Arc<dyn Files>) -> Result<&'static Project, Diagnostics> {
+        start_threads(None);
+        let project = Progress::during(self, "Reading the project", None, |_| Project::load(files))?;
+        self.report(project.warnings.clone());
+        Ok(Box::leak(Box::new(project)))
     }
 
     /// Writes a result to standard output as it is. A reader that has gone away is no error.
@@ -63,8 +124,23 @@ impl Context {
     }
 }
 
+/// Starts the threads for parallel work, one for each core by default. Only the first call counts.
+pub(super) fn start_threads(count: Option<usize>) {
+    const MOST_THREADS: usize = 128;
+    let count = count.unwrap_or(0).min(MOST_THREADS);
+    _ = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES).build_global();
+}
+
+/// Writes a workflow command, if GitHub Actions is there to read it.
+pub(super) fn annotate(command: impl FnOnce() -> String) {
+    if std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
+        _ = std::io::stderr().write_all((command() + "\n").as_bytes());
+    }
+}
+
 pub(super) fn show(diagnostics: Diagnostics) {
     for diagnostic in diagnostics.merged() {
         _ = anstream::stderr().write_all((diagnostic.render(true) + "\n").as_bytes());
+        annotate(|| diagnostic.github_annotation());
     }
 }

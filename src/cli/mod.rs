@@ -1,14 +1,32 @@
 //! The command line: a file per command, arguments in, text or JSON out. Only this module prints.
 
+mod check;
+mod clone;
 mod config;
 mod context;
+mod create;
+mod debug;
+mod eval;
+mod experimental;
+mod explain;
+mod fmt;
+mod generate;
+mod graph;
 mod layer;
+mod list;
+mod r#move;
+mod progress;
+#[cfg(test)]
+mod reference;
 #[cfg(feature = "kubernetes")]
 mod remote;
+mod selection;
+mod vendor;
+mod version;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::{Context, GlobalArgs};
 use crate::diagnostic::Diagnostics;
@@ -16,25 +34,51 @@ use crate::diagnostic::Diagnostics;
 /// The exit status of a command, or the errors that make it 1.
 type Outcome = Result<ExitCode, Diagnostics>;
 
+/// The exit status that says "it worked, and there are changes".
+const HAS_CHANGES: u8 = 2;
+
+/// Room for the deepest nesting that the limits allow, in any thread that evaluates.
+const STACK_BYTES: usize = 16 << 20;
+
 #[derive(Parser)]
-#[command(name = "terrace", about)]
+#[command(name = "terrace", about, after_help = "Example:\n  terrace generate && terrace list --changed")]
 struct Cli {
+    /// Print the version
+    #[arg(short = 'V', long)]
+    version: bool,
     #[command(flatten)]
     global: GlobalArgs,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Generate(generate::Args),
+    List(list::Args),
+    Create(create::Args),
+    Check(check::Args),
+    Fmt(fmt::Args),
+    Explain(explain::Args),
+    Graph(graph::Args),
+    Move(r#move::Args),
+    Clone(clone::Args),
     Config(config::Args),
     Layer(layer::Args),
     #[cfg(feature = "kubernetes")]
     Remote(remote::Args),
+    Debug(debug::Args),
+    Experimental(experimental::Args),
+    Version(version::Args),
 }
 
 /// Runs terrace with the arguments of this process.
 pub fn main() -> ExitCode {
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(parse_and_run);
+    worker.map_or_else(|_| parse_and_run(), |worker| worker.join().unwrap_or(ExitCode::FAILURE))
+}
+
+fn parse_and_run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
@@ -43,14 +87,34 @@ pub fn main() -> ExitCode {
             return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         }
     };
-    let outcome = Context::new(cli.global).and_then(|cx| match cli.command {
-        Command::Config(args) => config::run(args, &cx),
-        Command::Layer(args) => layer::run(args, &cx),
-        #[cfg(feature = "kubernetes")]
-        Command::Remote(args) => remote::run(args, &cx),
-    });
-    outcome.unwrap_or_else(|errors| {
+    let command = cli.command.or(cli.version.then(|| Command::Version(version::Args::default())));
+    let Some(command) = command else {
+        _ = Cli::command().print_help();
+        return ExitCode::SUCCESS;
+    };
+    Context::new(cli.global).and_then(|cx| run(command, &cx)).unwrap_or_else(|errors| {
         context::show(errors);
         ExitCode::FAILURE
     })
+}
+
+fn run(command: Command, cx: &Context) -> Outcome {
+    match command {
+        Command::Generate(args) => generate::run(args, cx),
+        Command::List(args) => list::run(args, cx),
+        Command::Create(args) => create::run(args, cx),
+        Command::Check(args) => check::run(args, cx),
+        Command::Fmt(args) => fmt::run(args, cx),
+        Command::Explain(args) => explain::run(args, cx),
+        Command::Graph(args) => graph::run(args, cx),
+        Command::Move(args) => r#move::run(args, cx),
+        Command::Clone(args) => clone::run(args, cx),
+        Command::Config(args) => config::run(args, cx),
+        Command::Layer(args) => layer::run(args, cx),
+        #[cfg(feature = "kubernetes")]
+        Command::Remote(args) => remote::run(args, cx),
+        Command::Debug(args) => debug::run(args, cx),
+        Command::Experimental(args) => experimental::run(args, cx),
+        Command::Version(args) => version::run(args, cx),
+    }
 }

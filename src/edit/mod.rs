@@ -1,1 +1,5 @@
-//! The `edit` module.
+//! Changes to the project's own files: creating, cloning, moving and triggering stacks.
+
+pub(crate) mod create;
+pub(crate) mod ids;
+pub(crate) mod trigger;

@@ -1,0 +1,11 @@
+//! `terrace clone`
+
+use super::{Context, Outcome};
+use crate::diagnostic::Diagnostic;
+
+#[derive(clap::Args)]
+pub(super) struct Args {}
+
+pub(super) fn run(_args: Args, _cx: &Context) -> Outcome {
+    Err(Diagnostic::error("`clone` is not supported yet").into())
+}

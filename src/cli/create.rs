@@ -1,0 +1,162 @@
+//! `terrace create`
+
+use std::process::ExitCode;
+
+use super::{Context, Outcome, generate};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::edit::create::{self, Attributes, Created, NewStack};
+use crate::edit::ids::assign_id;
+use crate::generate::{Plan, ProjectLock};
+use crate::path::ProjectPath;
+use crate::project::Project;
+
+/// Create a stack, and generate its files
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  terrace create stacks/aws/acme-development/eu-west-1/queue --tags sqs",
+    group = clap::ArgGroup::new("what").required(true)
+)]
+pub(super) struct Args {
+    /// The new stack's directory
+    #[arg(group = "what")]
+    path: Option<String>,
+    /// Make a stack of each directory that configures a Terraform backend or provider
+    #[arg(long, group = "what", conflicts_with = "Single")]
+    all_terraform: bool,
+    #[arg(long, group = "what", hide = true)]
+    all_terragrunt: bool,
+    /// Give an id to each stack that has none
+    #[arg(long, group = "what", conflicts_with = "Single")]
+    ensure_stack_ids: bool,
+    #[command(flatten)]
+    single: Single,
+    /// Write only `stack.tm.hcl`
+    #[arg(long)]
+    no_generate: bool,
+}
+
+#[derive(clap::Args)]
+struct Single {
+    /// The stack's id [default: a random UUID]
+    #[arg(long)]
+    id: Option<String>,
+    /// The stack's name [default: that of its directory]
+    #[arg(long)]
+    name: Option<String>,
+    /// The stack's description [default: its name]
+    #[arg(long)]
+    description: Option<String>,
+    /// Add an `import` block for each of these files
+    #[arg(long, value_delimiter = ',', value_name = "FILES")]
+    import: Vec<String>,
+    /// Stacks that run before this one
+    #[arg(long, value_delimiter = ',', value_name = "STACKS")]
+    after: Vec<String>,
+    /// Stacks that run after this one
+    #[arg(long, value_delimiter = ',', value_name = "STACKS")]
+    before: Vec<String>,
+    /// Stacks that are selected whenever this one is
+    #[arg(long, value_delimiter = ',', value_name = "STACKS")]
+    wants: Vec<String>,
+    /// Stacks that bring this one along when they are selected
+    #[arg(long, value_delimiter = ',', value_name = "STACKS")]
+    wanted_by: Vec<String>,
+    /// Files whose changes mark this stack as changed
+    #[arg(long, value_delimiter = ',', value_name = "FILES")]
+    watch: Vec<String>,
+    /// Do nothing if the stack exists
+    #[arg(long)]
+    ignore_existing: bool,
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    if args.all_terragrunt {
+        return Err(Diagnostic::error("`--all-terragrunt` is not supported")
+            .hint("create each stack by its path")
+            .into());
+    }
+    let (project, lock) = cx.locked_project()?;
+    if args.ensure_stack_ids {
+        return ensure_ids(project, cx);
+    }
+    let here = cx.current_dir(project.root())?;
+    let dirs = match &args.path {
+        Some(path) => {
+            // As in Terramate, even a path with a leading `/` starts at the working directory.
+            let dir = here
+                .resolve(path.trim_start_matches('/'))
+                .ok_or_else(|| Diagnostic::error(format!("{path} is outside the project")))?;
+            match create::already_there(project, &dir) {
+                Some(_) if args.single.ignore_existing => return Ok(ExitCode::SUCCESS),
+                Some(error) => return Err(error.into()),
+                None => create::check_location(project, &dir).map(|()| vec![dir])?,
+            }
+        }
+        None => create::root_modules(project, &here)?,
+    };
+    dirs.iter().filter_map(|dir| create::already_there(project, dir)).collect::<Diagnostics>().or_ok(())?;
+    let Single { id, name, description, import: imports, after, before, wants, wanted_by, watch, .. } =
+        args.single;
+    let tags = cx.args.tags.iter().flat_map(|tags| tags.split(',')).map(str::to_owned).collect();
+    let attributes =
+        Attributes { id, name, description, tags, after, before, wants, wanted_by, watch, imports };
+    let stacks = dirs
+        .into_iter()
+        .map(|dir| NewStack::new(project.root(), dir, &attributes))
+        .collect::<Result<Vec<_>, _>>()?;
+
+    let plan = if args.no_generate {
+        Created::write(project.root(), &stacks)?.keep();
+        None
+    } else {
+        Some(create_and_generate(project, &stacks, here, &lock, cx).map_err(with_way_out)?)
+    };
+    cx.print(stacks.iter().map(|stack| format!("Created stack {}\n", stack.dir)).collect::<String>())?;
+    if let Some(plan) = plan {
+        if cx.args.verbose > 0 && args.path.is_some() {
+            cx.print(generate::report::brief(&plan))?;
+        }
+        super::vendor::satisfy(cx, project, &plan.vendor_requests)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Like Terramate, this generates everything below the working directory, and not only the new stacks.
+fn create_and_generate(
+    project: &Project,
+    stacks: &[NewStack],
+    here: ProjectPath,
+    lock: &ProjectLock,
+    cx: &Context,
+) -> Result<Plan, Diagnostics> {
+    let preview = create::preview(project, stacks)?;
+    let mut targets: Vec<ProjectPath> =
+        stacks.iter().map(|stack| stack.dir.clone()).filter(|dir| !dir.is_within(&here)).collect();
+    targets.push(here);
+    let mut plan = generate::plan(&preview, &targets, cx);
+    plan.errors().or_ok(())?;
+    let mut created = Created::write(project.root(), stacks)?;
+    created.expect_generated(project.root(), stacks, &plan);
+    plan.apply(lock);
+    plan.errors().or_ok(())?;
+    created.keep();
+    generate::note_new_configuration(&plan, cx);
+    Ok(plan)
+}
+
+fn with_way_out(mut errors: Diagnostics) -> Diagnostics {
+    let summary = Diagnostic::error("no stack was created, because generating code failed");
+    errors
+        .push(summary.hint(
+            "mend that, or pass `--no-generate` to create the stack first and configure it afterwards",
+        ));
+    errors
+}
+
+fn ensure_ids(project: &Project, cx: &Context) -> Outcome {
+    project.duplicate_ids().or_ok(())?;
+    for stack in project.stacks().iter().filter(|stack| stack.id.is_none()) {
+        cx.print(format!("Generated ID {} for stack {}\n", assign_id(project, stack)?, stack.dir))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

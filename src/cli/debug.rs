@@ -1,0 +1,144 @@
+//! `terrace debug show`, in Terramate's formats.
+
+use std::fmt::Write;
+use std::process::ExitCode;
+
+use rayon::prelude::*;
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::{Context, Outcome, selection};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::generate::render_stack;
+use crate::globals::Globals;
+use crate::path::ProjectPath;
+use crate::project::Stack;
+use crate::syntax::{self, Printer, go_quote};
+use crate::value::Value;
+
+/// Show what stacks see
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  terrace debug show globals")]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show details of the selected stacks
+    #[command(subcommand, after_help = "Example:\n  terrace debug show metadata")]
+    Show(Topic),
+}
+
+#[derive(clap::Subcommand)]
+enum Topic {
+    /// Show each stack's globals
+    #[command(after_help = "Example:\n  terrace -C stacks/aws debug show globals")]
+    Globals,
+    /// Show each stack's `terramate.stack` values
+    #[command(after_help = "Example:\n  terrace debug show metadata --tags dns")]
+    Metadata,
+    /// Show the block that each generated file comes from
+    #[command(after_help = "Example:\n  terrace debug show generate-origins --changed")]
+    GenerateOrigins,
+}
+
+pub(super) fn run(Args { command: Command::Show(topic) }: Args, cx: &Context) -> Outcome {
+    let project = cx.project()?;
+    let stacks = selection::select(cx, project)?;
+    let globals = Globals::new(project);
+    let describe = |stack: &&Stack| match topic {
+        Topic::Globals => globals_of(stack, &globals),
+        Topic::Metadata => Ok(metadata_of(stack)),
+        Topic::GenerateOrigins => origins_of(stack, &globals),
+    };
+    let descriptions: Vec<_> = stacks.par_iter().map(describe).collect();
+    if matches!(topic, Topic::Metadata) && !stacks.is_empty() {
+        cx.print("Available metadata:\n")?;
+    }
+    let mut errors = Diagnostics::default();
+    cx.print(
+        descriptions.into_iter().filter_map(|description| errors.keep(description)).collect::<String>(),
+    )?;
+    if matches!(topic, Topic::GenerateOrigins) {
+        // As in Terramate, a stack that cannot be generated does not fail this listing.
+        cx.report(std::mem::take(&mut errors));
+    }
+    errors.or_ok(ExitCode::SUCCESS)
+}
+
+fn globals_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
+    let scope = globals.for_stack(stack)?;
+    let mut text = String::new();
+    for (name, value) in scope.global.as_fields().into_iter().flat_map(|fields| fields.iter()) {
+        text.extend([name, " = "]);
+        Printer::new(&mut text).value(value).map_err(|cause| Diagnostic::from(cause).in_stack(&stack.dir))?;
+        text.push('\n');
+    }
+    let heading = (!text.is_empty()).then(|| heading(stack));
+    Ok(heading.into_iter().chain(syntax::format(&text).lines().map(|line| format!("\t{line}\n"))).collect())
+}
+
+fn heading(stack: &Stack) -> String {
+    format!("\nstack {}:\n", go_quote(stack.dir.as_str()))
+}
+
+fn metadata_of(stack: &Stack) -> String {
+    let dir = &stack.dir;
+    let mut text = heading(stack);
+    let mut line = |name: &str, value: String| _ = writeln!(text, "\tterramate.stack.{name}={value}");
+    stack.id().into_iter().for_each(|id| line("id", go_quote(id)));
+    line("name", go_quote(&stack.name));
+    line("description", go_quote(&stack.description));
+    line("tags", Value::string_list(&stack.tags).to_json().unwrap_or_default());
+    for (name, references) in [
+        ("before", &stack.before),
+        ("after", &stack.after),
+        ("wants", &stack.wants),
+        ("wanted_by", &stack.wanted_by),
+    ] {
+        line(
+            name,
+            Value::string_list(references.iter().map(|reference| &reference.text))
+                .to_json()
+                .unwrap_or_default(),
+        );
+    }
+    line("path.absolute", go_quote(dir.as_str()));
+    line("path.basename", go_quote(if dir.is_root() { "/" } else { dir.name() }));
+    line("path.relative", go_quote(dir.relative()));
+    line("path.to_root", go_quote(&ProjectPath::root().relative_to(dir)));
+    text
+}
+
+fn origins_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
+    let rendering = render_stack(globals.project(), stack, &globals.for_stack(stack)?);
+    let written = rendering.files.iter().filter(|file| file.content.is_some());
+    // Terramate lists the files of sharing backends last, and knows their origin only if they have an input.
+    let (templates, shared): (Vec<_>, Vec<_>) = written.partition(|file| file.template.is_some());
+    let lines = templates.into_iter().chain(shared).map(|file| {
+        let is_tmgen = file.origin.source().name.ends_with(".tmgen");
+        let origin = if file.template.is_none() && file.origin.text().starts_with("output") {
+            ":0,0-0".to_owned()
+        } else {
+            terramate_range(file.origin, is_tmgen)
+        };
+        format!("{} origin: {origin}\n", stack.dir.resolve_clamped(&file.label.text))
+    });
+    rendering.errors.clone().or_ok(lines.collect())
+}
+
+/// `/file:line,column-line,column`. For a whole file, Terramate counts the last column from zero.
+pub(super) fn terramate_range(span: &Span, is_whole_file: bool) -> String {
+    let source = span.source();
+    let position = |offset: usize| {
+        let before = source.text[..offset].trim_start_matches('\u{feff}');
+        (
+            before.matches('\n').count() + 1,
+            before.rsplit('\n').next().unwrap_or("").graphemes(true).count() + 1,
+        )
+    };
+    let ((line, column), (end_line, end_column)) = (position(span.range().start), position(span.range().end));
+    let end_line = if end_line == line { String::new() } else { format!("{end_line},") };
+    format!("/{}:{line},{column}-{end_line}{}", source.name, end_column - usize::from(is_whole_file))
+}

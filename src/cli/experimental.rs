@@ -1,0 +1,28 @@
+//! `terrace experimental`: the commands that Terramate keeps under this name.
+
+use super::{Context, Outcome, clone, eval};
+
+/// Evaluate expressions, and other commands that Terramate calls experimental
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  terrace experimental eval 'tm_upper(terramate.stack.name)'")]
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Eval(eval::EvalArgs),
+    PartialEval(eval::PartialArgs),
+    GetConfigValue(eval::ValueArgs),
+    Clone(clone::Args),
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    match args.command {
+        Command::Eval(args) => eval::eval(args, cx),
+        Command::PartialEval(args) => eval::partial_eval(args, cx),
+        Command::GetConfigValue(args) => eval::get_config_value(args, cx),
+        Command::Clone(args) => clone::run(args, cx),
+    }
+}

@@ -1,0 +1,172 @@
+//! `terrace generate`
+
+pub(super) mod diff;
+pub(super) mod report;
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::context::{annotate, start_threads};
+use super::progress::Progress;
+use super::{Context, HAS_CHANGES, Outcome, vendor};
+use crate::diagnostic::{Diagnostic, Diagnostics, Severity, github_annotation};
+use crate::generate::{Change, ChangeKind, Plan};
+use crate::path::ProjectPath;
+use crate::project::{Project, is_config_file};
+
+/// Render templates into the stacks at and below the working directory
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  terrace generate\n  terrace generate --check --diff")]
+pub(super) struct Args {
+    /// Exit with 0 if nothing changed, 2 if a file did, and 1 on any failure
+    #[arg(long)]
+    detailed_exit_code: bool,
+    /// Write nothing, and exit with 2 if a file is stale
+    #[arg(long)]
+    check: bool,
+    /// Show the changes as a unified diff; implies --check
+    #[arg(long)]
+    diff: bool,
+    /// Judge the git index instead of the working tree; implies --check
+    #[arg(long)]
+    staged: bool,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The number of threads [default: one for each core]
+    #[arg(short = 'j', long, env = "TM_ARG_GENERATE_PARALLEL", value_name = "N")]
+    parallel: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Args {
+    fn writes(&self) -> bool {
+        !(self.check || self.diff || self.staged)
+    }
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    start_threads(args.parallel);
+    let (project, mut plan) = prepare(&args, cx).or_else(|errors| {
+        if args.format == Format::Json {
+            cx.print_json(&json!({ "written": false, "changes": [], "errors": &*errors.clone().merged(), "warnings": [] }))?;
+        }
+        Err(errors)
+    })?;
+    let errors = plan.errors();
+    match args.format {
+        Format::Json => print_json(&args, project, &mut plan, &errors, cx)?,
+        Format::Text if args.diff => diff::print(project.files().as_ref(), plan.changes(), cx)?,
+        Format::Text => cx.print(report::full(&plan, args.writes()))?,
+    }
+    let signals_changes = args.detailed_exit_code || !args.writes();
+    if signals_changes {
+        plan.changes().for_each(|change| annotate(|| stale_annotation(change)));
+    }
+    let vendoring = if args.writes() {
+        vendor::satisfy(cx, project, &plan.vendor_requests)
+    } else {
+        Ok(lacks_modules(project, &plan, cx))
+    };
+    let mut errors = errors;
+    let has_changes = errors.keep(vendoring).unwrap_or(false) || plan.changes().next().is_some();
+    errors.or_ok(if signals_changes && has_changes { HAS_CHANGES.into() } else { ExitCode::SUCCESS })
+}
+
+/// Loads the project, plans, and applies the plan unless this is a check.
+fn prepare(args: &Args, cx: &Context) -> Result<(&'static Project, Plan), Diagnostics> {
+    let (project, lock) = if args.writes() {
+        cx.locked_project().map(|(project, lock)| (project, Some(lock)))?
+    } else {
+        (cx.project()?, None)
+    };
+    let mut plan = plan(project, &[cx.current_directory(project)?.path.clone()], cx);
+    if let Some(lock) = lock {
+        Progress::during(cx, "Writing files", None, |_| plan.apply(&lock));
+        note_new_configuration(&plan, cx);
+    }
+    Ok((project, plan))
+}
+
+/// Plans with progress on a terminal, and shows the warnings.
+pub(super) fn plan(project: &Project, targets: &[ProjectPath], cx: &Context) -> Plan {
+    let total = targets.iter().map(|target| project.stacks_within(target).count()).sum();
+    let mut plan = Progress::during(cx, "Generating", Some(total), |progress| {
+        Plan::with_progress(project, targets, &|| progress.advance())
+    });
+    plan.warnings.extend(project.duplicate_ids().into_iter().map(Diagnostic::into_warning));
+    cx.report(plan.warnings.clone());
+    plan
+}
+
+/// The project was read before these files were written, so they have had no effect yet.
+pub(super) fn note_new_configuration(plan: &Plan, cx: &Context) {
+    let mut configuration = plan
+        .changes()
+        .filter(|change| is_config_file(change.path.name()) || change.path.name().ends_with(".tmgen"));
+    if let Some(first) = configuration.next() {
+        let others = match configuration.count() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let warning = Diagnostic::warning(format!(
+            "generated configuration changed ({}{others}), and takes effect on the next run",
+            first.path
+        ));
+        cx.report(warning.hint("run `terrace generate` again"));
+    }
+}
+
+fn lacks_modules(project: &Project, plan: &Plan, cx: &Context) -> bool {
+    let missing = vendor::missing(project, &plan.vendor_requests);
+    cx.report(
+        missing
+            .iter()
+            .map(|source| Diagnostic::warning(format!("{source} is not vendored yet")))
+            .collect::<Diagnostics>(),
+    );
+    !missing.is_empty()
+}
+
+fn stale_annotation(change: &Change) -> String {
+    let state = match change.kind {
+        ChangeKind::Create => "is missing",
+        ChangeKind::Update => "is out of date",
+        ChangeKind::Delete => "is no longer generated",
+    };
+    let text = format!("{} {state}: run `terrace generate` and commit the result", change.path.relative());
+    github_annotation(Severity::Error, Some((change.path.relative(), 1, 1)), &text)
+}
+
+fn print_json(
+    args: &Args,
+    project: &Project,
+    plan: &mut Plan,
+    errors: &Diagnostics,
+    cx: &Context,
+) -> Result<(), Diagnostic> {
+    let mut changes = Vec::new();
+    for directory in &plan.directories {
+        for change in &directory.changes {
+            let diff = args.diff.then(|| diff::unified(project.files().as_ref(), change)).transpose()?;
+            changes.push(json!({ "action": change.kind, "path": change.path.relative(), "directory": directory.dir, "diff": diff }));
+        }
+    }
+    let warnings = project
+        .warnings
+        .iter()
+        .cloned()
+        .chain(std::mem::take(&mut plan.warnings))
+        .collect::<Diagnostics>()
+        .merged();
+    cx.print_json(
+        &json!({ "written": args.writes(), "changes": changes, "errors": &**errors, "warnings": &*warnings }),
+    )
+}

@@ -1,0 +1,1 @@
+//! Keeps `docs/cli.md` current.

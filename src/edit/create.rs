@@ -1,0 +1,203 @@
+//! New stacks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::ids::new_id;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::generate::{ChangeKind, Plan, write_file};
+use crate::path::ProjectPath;
+use crate::project::{Directory, EntryKind, Overlay, Project, check_id, check_tag};
+use crate::syntax::{self, Body, quote};
+
+pub(crate) const STACK_FILE: &str = "stack.tm.hcl";
+
+/// What goes into a new `stack` block. Whatever is left out gets its default.
+#[derive(Clone, Default)]
+pub(crate) struct Attributes {
+    pub id: Option<String>,
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    pub after: Vec<String>,
+    pub before: Vec<String>,
+    pub wants: Vec<String>,
+    pub wanted_by: Vec<String>,
+    pub watch: Vec<String>,
+    pub imports: Vec<String>,
+}
+
+pub(crate) struct NewStack {
+    pub dir: ProjectPath,
+    /// The text of its `stack.tm.hcl`.
+    pub text: String,
+}
+
+impl NewStack {
+    pub fn new(root: &Path, dir: ProjectPath, attributes: &Attributes) -> Result<Self> {
+        let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let id = given(&attributes.id).unwrap_or_else(new_id);
+        check_id(&id)?;
+        attributes.tags.iter().try_for_each(|tag| check_tag(tag))?;
+        let name = given(&attributes.name)
+            .unwrap_or_else(|| dir.to_host(root).file_name().unwrap_or_default().to_string_lossy().into());
+        let description = given(&attributes.description).unwrap_or_else(|| name.clone());
+        let from_root = |path: &String| {
+            let resolved = dir.resolve(path).ok_or_else(|| {
+                Diagnostic::error(format!("the watched path {path:?} leads out of the project"))
+            });
+            resolved.map(|path| path.to_string())
+        };
+        let watch = attributes.watch.iter().map(from_root).collect::<Result<Vec<_>>>()?;
+
+        let mut text = format!("stack {{\nname = {}\ndescription = {}\n", quote(&name), quote(&description));
+        let Attributes { tags, after, before, wants, wanted_by, .. } = attributes;
+        for (attribute, items) in [
+            ("tags", tags),
+            ("after", after),
+            ("before", before),
+            ("wants", wants),
+            ("wanted_by", wanted_by),
+            ("watch", &watch),
+        ] {
+            text.push_str(&set_attribute(attribute, items)?);
+        }
+        text.push_str(&format!("id = {}\n}}\n", quote(&id)));
+        if !attributes.imports.is_empty() {
+            text.push('\n');
+        }
+        text.extend(
+            attributes.imports.iter().map(|source| format!("import {{\nsource = {}\n}}\n\n", quote(source))),
+        );
+        Ok(Self { dir, text: syntax::format(&text) })
+    }
+
+    fn file(&self) -> ProjectPath {
+        self.dir.child(STACK_FILE)
+    }
+}
+
+fn set_attribute(name: &str, items: &[String]) -> Result<String> {
+    let mut sorted: Vec<&String> = items.iter().collect();
+    sorted.sort();
+    if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+        return Err(Diagnostic::error(format!("{:?} is in `{name}` twice", pair[0])));
+    }
+    let quoted: Vec<String> = sorted.into_iter().map(|item| quote(item)).collect();
+    Ok(if quoted.is_empty() { String::new() } else { format!("{name} = [{}]\n", quoted.join(", ")) })
+}
+
+/// Why `dir` cannot become a stack, if it is one already or has a `stack.tm.hcl`.
+pub(crate) fn already_there(project: &Project, dir: &ProjectPath) -> Option<Diagnostic> {
+    if let Some(stack) = project.stack_at(dir.as_str()) {
+        return Some(Diagnostic::error(format!("{dir} is already a stack")).at(&stack.span));
+    }
+    let file = dir.child(STACK_FILE);
+    project.files().link_target(&file).is_ok().then(|| Diagnostic::error(format!("{file} already exists")))
+}
+
+/// Refuses a place for new stacks that terrace would never find again.
+pub(crate) fn check_location(project: &Project, dir: &ProjectPath) -> Result<()> {
+    let Some(nearest) = dir.ancestors().find_map(|ancestor| project.directory(ancestor)) else {
+        return Ok(());
+    };
+    let new_names: Vec<&str> = dir.below(&nearest.path).unwrap_or("").split('/').collect();
+    let reason = match nearest.entry(new_names[0]).map(|entry| entry.kind) {
+        _ if new_names.iter().any(|name| name.starts_with('.')) => {
+            "hidden directories are never searched for stacks"
+        }
+        None => return Ok(()),
+        Some(EntryKind::Directory) => "a `.tmskip` file hides that directory",
+        Some(EntryKind::Link) => "a symbolic link is in the way",
+        Some(_) => "a file is in the way",
+    };
+    Err(Diagnostic::error(format!("{dir} cannot hold a stack: {reason}")))
+}
+
+/// The directories at or below `within` that configure a backend or a provider and are not stacks yet.
+pub(crate) fn root_modules(project: &Project, within: &ProjectPath) -> Result<Vec<ProjectPath>, Diagnostics> {
+    let candidates = project.directories().iter().filter(|directory| {
+        directory.path.is_within(within) && project.stack_at(directory.path.as_str()).is_none()
+    });
+    let mut errors = Diagnostics::default();
+    let mut evidence: Vec<ProjectPath> =
+        candidates.filter_map(|directory| errors.keep(root_module_file(project, directory))?).collect();
+    // The order in which a walk meets the files, which is the order of Terramate's messages.
+    evidence.sort_by(|a, b| a.names().cmp(b.names()));
+    errors.or_ok(evidence.iter().filter_map(ProjectPath::parent).collect())
+}
+
+fn root_module_file(project: &Project, directory: &Directory) -> Result<Option<ProjectPath>> {
+    let is_root_module = |body: Body| {
+        body.blocks_of("provider").next().is_some()
+            || body.blocks_of("terraform").any(|block| block.body.blocks_of("backend").next().is_some())
+    };
+    for entry in
+        directory.entries.iter().filter(|entry| matches!(entry.kind, EntryKind::File | EntryKind::Link))
+    {
+        let is_terraform =
+            !entry.name.starts_with('.') && (entry.name.ends_with(".tf") || entry.name.ends_with(".tofu"));
+        let path = directory.path.child(&entry.name);
+        if is_terraform && is_root_module(project.files().parse(&path)?) {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
+}
+
+/// The project as it will be with these stacks. Nothing is written.
+pub(crate) fn preview(project: &Project, stacks: &[NewStack]) -> Result<Project, Diagnostics> {
+    let mut overlay = Overlay::new(project.files().clone());
+    stacks.iter().for_each(|stack| overlay.write(&stack.file(), stack.text.as_str()));
+    Project::load(Arc::new(overlay))
+}
+
+/// Stacks that have been written, and are removed again unless they are kept.
+#[derive(Default)]
+pub(crate) struct Created {
+    files: Vec<PathBuf>,
+    directories: Vec<PathBuf>,
+}
+
+impl Created {
+    pub fn write(root: &Path, stacks: &[NewStack]) -> Result<Self> {
+        let mut created = Self::default();
+        for stack in stacks {
+            let file = stack.file().to_host(root);
+            created.expect(&file);
+            write_file(&file, stack.text.as_bytes())
+                .map_err(|cause| Diagnostic::io("write", stack.file(), &cause))?;
+        }
+        Ok(created)
+    }
+
+    /// Counts what `plan` is about to create in `stacks` as part of them.
+    pub fn expect_generated(&mut self, root: &Path, stacks: &[NewStack], plan: &Plan) {
+        let own =
+            plan.directories.iter().filter(|directory| stacks.iter().any(|stack| stack.dir == directory.dir));
+        for change in
+            own.flat_map(|directory| &directory.changes).filter(|change| change.kind == ChangeKind::Create)
+        {
+            self.expect(&change.path.to_host(root));
+        }
+    }
+
+    fn expect(&mut self, file: &Path) {
+        self.directories.extend(file.ancestors().skip(1).take_while(|dir| !dir.exists()).map(Path::to_owned));
+        self.files.push(file.to_owned());
+    }
+
+    pub fn keep(mut self) {
+        self.files.clear();
+        self.directories.clear();
+    }
+}
+
+impl Drop for Created {
+    fn drop(&mut self) {
+        self.files.iter().for_each(|file| _ = fs::remove_file(file));
+        self.directories.sort();
+        self.directories.iter().rev().for_each(|dir| _ = fs::remove_dir(dir));
+    }
+}
