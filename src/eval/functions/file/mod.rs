@@ -112,6 +112,9 @@ fn file_set(args: &Args) -> CallResult {
 
 fn render(args: &Args, name: &str, template: &str) -> CallResult {
     let variables = args.fields(1)?;
+    if let Some(invalid) = variables.keys().find(|key| !crate::syntax::is_identifier(key)) {
+        return Err(CallError::at(1, format!("{invalid:?} cannot be the name of a variable")));
+    }
     Ok(args.host.render_template(name, template, variables)?)
 }
 
