@@ -7,6 +7,7 @@ use std::path::Path;
 use super::functions::{FileKind, Host};
 use super::{Evaluator, Surroundings};
 use crate::diagnostic::{Diagnostic, Source};
+use crate::hierarchy;
 use crate::path::ProjectPath;
 use crate::syntax::{self, Printer};
 use crate::value::{Error, Fields, Value};
@@ -21,6 +22,11 @@ pub(crate) trait World: Sync {
     fn list_dir(&self, path: &Path) -> io::Result<Vec<String>>;
 
     fn experiment_enabled(&self, name: &str) -> bool;
+
+    /// What `tm_merge_config` has read so far, for all stacks to share.
+    fn config_cache(&self) -> Option<&hierarchy::Cache> {
+        None
+    }
 }
 
 /// What `tm_vendor` needs, and what it was asked for.
@@ -127,6 +133,10 @@ impl Host for Evaluator<'_> {
 
     fn experiment_enabled(&self, name: &str) -> bool {
         self.world().is_ok_and(|world| world.experiment_enabled(name))
+    }
+
+    fn config_cache(&self) -> Option<&hierarchy::Cache> {
+        self.world().ok()?.config_cache()
     }
 }
 

@@ -30,7 +30,7 @@ struct Found {
 impl Project {
     /// Reports all the errors that it can find, sorted by directory.
     pub fn load(files: Arc<dyn Files>) -> Result<Self, Diagnostics> {
-        let mut world = FileWorld { files, experiments: Vec::new() };
+        let mut world = FileWorld::new(files, Vec::new());
         let found = Mutex::new(Vec::new());
         rayon::scope(|scope| walk(&world, ProjectPath::root(), scope, &found));
         let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);

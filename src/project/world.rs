@@ -8,6 +8,7 @@ use super::files::read_host_file;
 use super::{EntryKind, Files};
 use crate::eval::World;
 use crate::eval::functions::FileKind;
+use crate::hierarchy;
 use crate::path::ProjectPath;
 use crate::syntax::Name;
 use crate::value::limits::MAX_WEIGHT;
@@ -15,9 +16,14 @@ use crate::value::limits::MAX_WEIGHT;
 pub(super) struct FileWorld {
     pub files: Arc<dyn Files>,
     pub experiments: Vec<Name>,
+    config_cache: hierarchy::Cache,
 }
 
 impl FileWorld {
+    pub fn new(files: Arc<dyn Files>, experiments: Vec<Name>) -> Self {
+        Self { config_cache: hierarchy::Cache::new(files.root().to_owned()), files, experiments }
+    }
+
     fn inside(&self, path: &Path) -> Option<ProjectPath> {
         ProjectPath::from_host(self.files.root(), path)
     }
@@ -65,5 +71,9 @@ impl World for FileWorld {
 
     fn experiment_enabled(&self, name: &str) -> bool {
         self.experiments.iter().any(|experiment| &**experiment == name)
+    }
+
+    fn config_cache(&self) -> Option<&hierarchy::Cache> {
+        Some(&self.config_cache)
     }
 }

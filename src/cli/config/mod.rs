@@ -1,11 +1,30 @@
-//! `terrace config`
+//! `terrace config`: layered YAML from the command line.
+
+mod explain;
+mod external;
+mod input;
+mod merge;
 
 use super::{Context, Outcome};
-use crate::diagnostic::Diagnostic;
 
+/// Merge layered YAML configuration
 #[derive(clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub(super) fn run(_args: Args, _cx: &Context) -> Outcome {
-    Err(Diagnostic::error("`config` is not supported yet").into())
+#[derive(clap::Subcommand)]
+enum Command {
+    Merge(merge::Args),
+    Explain(explain::Args),
+    External(external::Args),
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    match args.command {
+        Command::Merge(args) => merge::run(args, cx),
+        Command::Explain(args) => explain::run(args, cx),
+        Command::External(args) => external::run(args, cx),
+    }
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use crate::hierarchy;
 use crate::value::{Error, Fields, Value};
 
 /// What a path names, after following links.
@@ -40,4 +41,9 @@ pub(crate) trait Host {
     fn vendor(&self, source: &str) -> Result<String, Error>;
 
     fn experiment_enabled(&self, name: &str) -> bool;
+
+    /// The project's YAML files that `tm_merge_config` has read so far.
+    fn config_cache(&self) -> Option<&hierarchy::Cache> {
+        None
+    }
 }

@@ -3,6 +3,7 @@
 mod args;
 mod builtin;
 mod charset;
+mod config;
 mod conversion;
 mod crypto;
 mod csv;
@@ -59,6 +60,7 @@ const FAMILIES: &[(&str, &[Builtin])] = &[
     ("Encodings", encoding::FUNCTIONS),
     ("HCL and modules", hcl::FUNCTIONS),
     ("Files and templates", file::FUNCTIONS),
+    ("Layered configuration", config::FUNCTIONS),
     ("Networks", network::FUNCTIONS),
     ("Dates and times", time::FUNCTIONS),
     ("Hashes", crypto::FUNCTIONS),

@@ -6,7 +6,8 @@ use crate::value::yaml::{self, Content, Node, Output, ParseError, Style};
 use crate::value::{Error, Number, Value};
 
 pub(super) fn encode(value: &Value) -> Result<String, Error> {
-    yaml::emit(&output(value)?)
+    let emitted = yaml::emit(&output(value)?)?;
+    Ok(emitted.text + if emitted.open_ended { "...\n" } else { "" })
 }
 
 fn output(value: &Value) -> Result<Output<'_>, Error> {

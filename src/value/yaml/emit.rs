@@ -14,18 +14,23 @@ pub(crate) enum Output<'a> {
     Verbatim(Cow<'a, str>),
     /// A string: a `|` block if it has several lines and that can hold it, else in double quotes.
     Text(&'a str),
+    /// A string that looks like no other type: without quotes if possible, else in single quotes, else as `Text`.
+    Bare(&'a str),
     Sequence(Vec<Output<'a>>),
     Mapping(Vec<(Output<'a>, Output<'a>)>),
 }
 
-pub(crate) fn emit(root: &Output) -> Result<String, Error> {
+pub(crate) struct Emitted {
+    pub(crate) text: String,
+    /// Whether the last scalar could seem to go on, so that libyaml would end the document with `...`.
+    pub(crate) open_ended: bool,
+}
+
+pub(crate) fn emit(root: &Output) -> Result<Emitted, Error> {
     let mut emitter = Emitter::default();
     emitter.node(root, 0, Place::Root)?;
     emitter.new_line(0);
-    if emitter.open_ended {
-        emitter.out.push_str("...\n");
-    }
-    Ok(emitter.out)
+    Ok(Emitted { text: emitter.out, open_ended: emitter.open_ended })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +47,6 @@ struct Emitter {
     out: String,
     /// In characters.
     column: usize,
-    /// Whether the last scalar could seem to go on, so that the document needs an end marker.
     open_ended: bool,
 }
 
@@ -58,6 +62,17 @@ fn is_printable(c: char) -> bool {
 fn fits_a_block(text: &str) -> bool {
     let space_before_break = || text.split(is_break).any(|line| line.ends_with(' '));
     text.contains('\n') && text.chars().all(is_printable) && !space_before_break()
+}
+
+/// For printable text of one line.
+fn needs_quotes(text: &str) -> bool {
+    let starts_a_token = ["? ", "- ", "---", "..."].iter().any(|start| text.starts_with(start))
+        || matches!(text, "" | "?" | "-");
+    starts_a_token
+        || text.starts_with(|c| " #,[]{}&*!|>'\"%@`".contains(c))
+        || text.ends_with([' ', ':'])
+        || text.contains(": ")
+        || text.contains(" #")
 }
 
 impl Emitter {
@@ -98,8 +113,13 @@ impl Emitter {
                 self.scalar(text, place);
                 self.open_ended = place == Place::Root;
             }
-            Output::Text(text) if fits_a_block(text) => self.block(text, indent.max(INDENT), place)?,
-            Output::Text(text) => self.quoted(text, indent.max(INDENT), place)?,
+            Output::Bare(text) if text.chars().all(|c| is_printable(c) && !is_break(c)) => {
+                self.bare(text, indent.max(INDENT), place)?;
+            }
+            Output::Text(text) | Output::Bare(text) if fits_a_block(text) => {
+                self.block(text, indent.max(INDENT), place)?
+            }
+            Output::Text(text) | Output::Bare(text) => self.quoted(text, indent.max(INDENT), place)?,
         }
         Ok(())
     }
@@ -115,7 +135,9 @@ impl Emitter {
 
     fn entry(&mut self, key: &Output, value: &Output, indent: usize) -> Result<(), Error> {
         let inline = match key {
-            Output::Text(text) => text.len() <= MAX_INLINE_KEY && !text.contains(is_break),
+            Output::Text(text) | Output::Bare(text) => {
+                text.len() <= MAX_INLINE_KEY && !text.contains(is_break)
+            }
             Output::Verbatim(text) => text.len() <= MAX_INLINE_KEY,
             _ => false,
         };
@@ -155,6 +177,25 @@ impl Emitter {
             limits::check_weight(self.out.len())?;
         }
         self.open_ended = chomping == "+";
+        Ok(())
+    }
+
+    fn bare(&mut self, text: &str, indent: usize, place: Place) -> Result<(), Error> {
+        let quote = if needs_quotes(text) { "'" } else { "" };
+        self.scalar(quote, place);
+        let mut previous: Option<&str> = None;
+        for word in text.split(' ') {
+            // Only a single space between two words can become a line break.
+            let may_fold = place != Place::InlineKey && !word.is_empty() && previous != Some("");
+            match previous.replace(word) {
+                Some(_) if may_fold && self.column > FOLD_AFTER_COLUMN => self.new_line(indent),
+                Some(_) => self.write(" "),
+                None => {}
+            }
+            self.write(&if quote.is_empty() { word.to_owned() } else { word.replace('\'', "''") });
+            limits::check_weight(self.out.len())?;
+        }
+        self.write(quote);
         Ok(())
     }
 

@@ -1,0 +1,9 @@
+output "config" {
+  description = "The merged configuration."
+  value       = jsondecode(data.external.config.result.json)
+}
+
+output "result" {
+  description = "The merged configuration as YAML text, as the config-merger provider gives it."
+  value       = data.external.config.result.result
+}

@@ -1,0 +1,50 @@
+//! `terrace config external`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::input::{Input, SecretArgs, unwritable};
+use crate::cli::{Context, Outcome};
+use crate::diagnostic::Diagnostic;
+use crate::hierarchy::{Filter, read_within_limit, split_globs};
+
+/// Answer a query from Terraform's `external` data source
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    secrets: SecretArgs,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Query {
+    project_config: String,
+    config_path: PathBuf,
+    config_globs: Option<String>,
+}
+
+#[derive(serde::Serialize)]
+struct Answer {
+    /// YAML, as the config-merger provider gives it.
+    result: String,
+    json: String,
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    let bytes = read_within_limit(std::io::stdin())
+        .map_err(|cause| Diagnostic::io("read", "standard input", &cause))?;
+    let query: Query = serde_json::from_slice(&bytes).map_err(|cause| {
+        Diagnostic::error(format!("the query on standard input is not valid: {cause}")).hint(
+            "it is a JSON object of strings: `project_config`, `config_path` and perhaps `config_globs`",
+        )
+    })?;
+    let globs = query.config_globs.as_deref().map(split_globs).unwrap_or_default();
+    let input = Input::from_layout(cx, &query.project_config, &query.config_path, &globs)?;
+    let result = input
+        .with_setting(cx, &args.secrets, |merged, setting| merged.evaluate(setting, &Filter::default()))?;
+    cx.print_json(&Answer {
+        result: result.to_yaml().map_err(unwritable)?,
+        json: result.to_json().map_err(unwritable)?,
+    })?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,56 @@
+//! `terrace config merge`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::input::{Input, SecretArgs, unwritable};
+use crate::cli::{Context, Outcome};
+use crate::hierarchy::Filter;
+
+/// Print the configuration of a directory, or of files merged in order
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The most specific directory
+    #[arg(required_unless_present = "files", requires = "layout")]
+    path: Option<PathBuf>,
+    /// The levels of the tree, such as 'config/{{facts.environment}}/{{facts.region}}'
+    #[arg(long)]
+    layout: Option<String>,
+    /// The files to merge at each level [default: config.yaml, *.config.yaml]
+    #[arg(long)]
+    glob: Vec<String>,
+    /// Merge these files instead; `-` is standard input
+    #[arg(long, num_args = 1.., value_name = "FILE", conflicts_with_all = ["path", "layout", "glob"])]
+    files: Vec<PathBuf>,
+    /// Leave a key out of the result
+    #[arg(long, value_name = "KEY")]
+    prune: Vec<String>,
+    /// Keep only this key, and run only the operators that it needs
+    #[arg(long, value_name = "KEY")]
+    cherry_pick: Vec<String>,
+    #[arg(long, value_enum, default_value_t = Format::Yaml)]
+    format: Format,
+    #[command(flatten)]
+    secrets: SecretArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    let input = match args.path.zip(args.layout) {
+        Some((path, layout)) => Input::from_layout(cx, &layout, &path, &args.glob)?,
+        None => Input::from_files(cx, &args.files)?,
+    };
+    let filter = Filter { prune: &args.prune, pick: &args.cherry_pick };
+    let result =
+        input.with_setting(cx, &args.secrets, |merged, setting| merged.evaluate(setting, &filter))?;
+    match args.format {
+        Format::Yaml => cx.print(result.to_yaml().map_err(unwritable)?)?,
+        Format::Json => cx.print_json(&result)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,116 @@
+//! Merging a hierarchy, with each file parsed and each directory merged once for all who ask.
+
+use std::hash::Hash;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use globset::{GlobBuilder, GlobMatcher};
+use rustc_hash::FxHashMap;
+
+use super::load::Document;
+use super::{Files, Merged, Purpose, Selection, Setting};
+use crate::diagnostic::{Diagnostic, Result};
+
+/// Results that are computed once, even if several threads ask at the same time.
+struct Memo<K, V>(Mutex<FxHashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
+        let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        slot.get_or_init(compute).clone()
+    }
+}
+
+/// What has been read from one set of files, which must not change meanwhile.
+pub(crate) struct Cache {
+    root: PathBuf,
+    globs: Memo<String, Result<Arc<GlobMatcher>>>,
+    /// `None` for a directory that has the name of a file.
+    documents: Memo<PathBuf, Result<Option<Document>>>,
+    /// By a directory, its depth in the layout, and the globs.
+    levels: Memo<(PathBuf, usize, Vec<String>), Result<Merged>>,
+}
+
+impl Cache {
+    /// Files below `root` are named from there.
+    pub(crate) fn new(root: PathBuf) -> Self {
+        Self { root, globs: Memo::new(), documents: Memo::new(), levels: Memo::new() }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The selected files from the top down, and then the facts.
+    pub(crate) fn merge(&self, selection: &Selection, files: &dyn Files) -> Result<Merged> {
+        let mut merged = self.down_to(selection.directories().len() - 1, selection, files)?;
+        merged.add(&Document { root: selection.facts(), warning: None })?;
+        Ok(merged)
+    }
+
+    /// The files that `file` and `load` name when `selection` is evaluated in `base_dir`.
+    pub(crate) fn included_files(
+        &self,
+        selection: &Selection,
+        base_dir: &Path,
+        files: &dyn Files,
+    ) -> Vec<PathBuf> {
+        let boundaries = &[self.root(), selection.root()];
+        let setting = Setting { files, base_dir, boundaries, purpose: Purpose::Command { secrets: None } };
+        self.merge(selection, files).map(|merged| merged.included_files(&setting)).unwrap_or_default()
+    }
+
+    fn down_to(&self, depth: usize, selection: &Selection, files: &dyn Files) -> Result<Merged> {
+        let dir = &selection.directories()[depth];
+        let mut merged = match depth.checked_sub(1) {
+            Some(above) => {
+                let key = (selection.directories()[above].clone(), above, selection.globs().to_vec());
+                self.levels.get(key, || self.down_to(above, selection, files))?
+            }
+            None => Merged::default(),
+        };
+        for path in self.matching_files(dir, selection.globs(), files)? {
+            if let Some(document) = self.documents.get(path.clone(), || self.read(&path, files))? {
+                merged.add(&document)?;
+            }
+        }
+        Ok(merged)
+    }
+
+    /// Glob by glob, and by name within each. A file that two globs match is there twice.
+    fn matching_files(&self, dir: &Path, globs: &[String], files: &dyn Files) -> Result<Vec<PathBuf>> {
+        let mut names = match files.list(dir) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
+            names => names.map_err(|cause| Diagnostic::io("list", self.name(dir), &cause))?,
+        };
+        names.sort_unstable();
+        let mut paths = Vec::new();
+        for glob in globs {
+            let matcher = self.globs.get(glob.clone(), || compile(glob))?;
+            paths.extend(names.iter().filter(|name| matcher.is_match(name)).map(|name| dir.join(name)));
+        }
+        Ok(paths)
+    }
+
+    fn read(&self, path: &Path, files: &dyn Files) -> Result<Option<Document>> {
+        match files.read(path) {
+            Ok(bytes) => Document::parse(&self.name(path), bytes).map(Some),
+            Err(cause) if cause.kind() == ErrorKind::IsADirectory => Ok(None),
+            Err(cause) => Err(Diagnostic::io("read", self.name(path), &cause)),
+        }
+    }
+
+    fn name(&self, path: &Path) -> String {
+        path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
+    }
+}
+
+fn compile(glob: &str) -> Result<Arc<GlobMatcher>> {
+    let built = GlobBuilder::new(glob).backslash_escape(true).build();
+    built.map(|glob| Arc::new(glob.compile_matcher())).map_err(|error| Diagnostic::error(error.to_string()))
+}

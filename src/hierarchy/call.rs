@@ -1,0 +1,184 @@
+//! The syntax of `(( operator arguments ))`.
+
+use std::fmt;
+
+use super::node::{Kind, Node};
+use super::{operators, scalar};
+
+/// The words that steer the merging of a list without needing an argument.
+const BARE_MARKERS: [&str; 5] = ["append", "prepend", "replace", "inline", "merge"];
+
+pub(super) struct Call {
+    pub(super) source: String,
+    pub(super) name: String,
+    /// All after the name, for the markers of lists, which have a syntax of their own.
+    pub(super) rest: String,
+    pub(super) arguments: Result<Vec<Argument>, String>,
+}
+
+/// Alternatives between `||`, of which the first that resolves is taken.
+pub(super) struct Argument(pub(super) Vec<Term>);
+
+pub(super) enum Term {
+    Literal(Node),
+    Environment(String),
+    Reference(Vec<Step>),
+}
+
+pub(super) struct Step {
+    pub(super) text: String,
+    /// In brackets, a path stands for its value: `sizes[facts.environment]`.
+    pub(super) computed: bool,
+}
+
+impl Call {
+    /// `None` for plain text, which includes an unknown name with no arguments: `((a_bosh_variable))`.
+    pub(super) fn parse(source: &str) -> Option<Call> {
+        let inside = source.strip_prefix("((")?.strip_suffix("))")?.trim_ascii();
+        let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        let (name, after) = inside.split_at(inside.find(|c| !is_name(c)).unwrap_or(inside.len()));
+        let rest = match after.trim_ascii().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
+            Some(rest) => rest,
+            None if after.is_empty() || after.starts_with(|c: char| c.is_ascii_whitespace()) => {
+                after.trim_ascii()
+            }
+            None => return None,
+        };
+        let is_known = || operators::is_known(name) || BARE_MARKERS.contains(&name);
+        if !name.starts_with(|c: char| c.is_ascii_alphabetic())
+            || rest.contains('\n')
+            || (rest.is_empty() && !is_known())
+        {
+            return None;
+        }
+        Some(Call {
+            source: source.to_owned(),
+            name: name.to_owned(),
+            rest: rest.to_owned(),
+            arguments: arguments(rest),
+        })
+    }
+
+    pub(super) fn is_bare_marker(&self) -> bool {
+        self.rest.is_empty() && BARE_MARKERS.contains(&self.name.as_str())
+    }
+}
+
+fn arguments(text: &str) -> Result<Vec<Argument>, String> {
+    let misplaced = || "`||` needs a value on each side".to_owned();
+    let mut arguments: Vec<Argument> = Vec::new();
+    let mut words = words(text).into_iter().peekable();
+    while let Some(word) = words.next() {
+        match word.as_str() {
+            "," => continue,
+            "||" => return Err(misplaced()),
+            _ => {}
+        }
+        let mut terms = vec![term(&word)?];
+        while words.next_if_eq("||").is_some() {
+            terms.push(term(&words.next_if(|word| word != "," && word != "||").ok_or_else(misplaced)?)?);
+        }
+        arguments.push(Argument(terms));
+    }
+    Ok(arguments)
+}
+
+/// Splits at blanks and commas outside quotes. The quotes stay, and each comma is a word.
+fn words(text: &str) -> Vec<String> {
+    let (mut words, mut word, mut quoted) = (Vec::new(), String::new(), false);
+    let mut characters = text.chars();
+    while let Some(c) = characters.next() {
+        match c {
+            '\\' => word.extend(characters.next().map(|c| match c {
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                _ => c,
+            })),
+            ' ' | '\t' | ',' if !quoted => {
+                words.extend([std::mem::take(&mut word), c.to_string().trim().to_owned()])
+            }
+            _ => {
+                quoted ^= c == '"';
+                word.push(c);
+            }
+        }
+    }
+    words.push(word);
+    words.retain(|word| !word.is_empty());
+    words
+}
+
+fn term(word: &str) -> Result<Term, String> {
+    let literal = |kind| Ok(Term::Literal(Node::new(kind, None)));
+    if let Some(text) = word.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        return literal(Kind::text(text));
+    }
+    if let Some(name) = word.strip_prefix('$')
+        && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.')
+    {
+        return Ok(Term::Environment(name.to_owned()));
+    }
+    match (word, scalar::decimal(word).filter(|_| !word.contains(['e', 'E']))) {
+        (_, Some(number)) => literal(number),
+        ("nil" | "Nil" | "NIL" | "null" | "Null" | "NULL" | "~", _) => literal(Kind::Null),
+        ("true" | "True" | "TRUE", _) => literal(Kind::Bool(true)),
+        ("false" | "False" | "FALSE", _) => literal(Kind::Bool(false)),
+        _ => path(word).map(Term::Reference),
+    }
+}
+
+/// Reads a path such as `$.jobs.web.disks[0]`.
+pub(super) fn path(text: &str) -> Result<Vec<Step>, String> {
+    let (mut steps, mut rest) = (Vec::new(), text);
+    while !rest.is_empty() {
+        let (step, computed);
+        (step, rest, computed) = match rest.strip_prefix('[') {
+            Some(inside) => {
+                inside.split_once(']').map(|(step, rest)| (step, rest, true)).unwrap_or((rest, "", true))
+            }
+            None => {
+                let (step, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
+                (step, rest.strip_prefix('.').unwrap_or(rest), false)
+            }
+        };
+        if step.contains(['[', ']']) {
+            return Err(format!("the brackets in `{text}` do not pair up"));
+        }
+        if !step.is_empty() && !(steps.is_empty() && step == "$") {
+            steps.push(Step { text: step.to_owned(), computed: computed && step.parse::<i64>().is_err() });
+        }
+    }
+    Ok(steps)
+}
+
+/// A path whose brackets only protect dots, as on the command line: `labels[example.com/team]`.
+pub(super) fn literal_path(text: &str) -> Result<Vec<String>, String> {
+    Ok(path(text)?.into_iter().map(|step| step.text).collect())
+}
+
+impl fmt::Display for Argument {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Term::to_string).collect::<Vec<_>>().join(" || "))
+    }
+}
+
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Term::Literal(Node { kind: Kind::Null, .. }) => f.write_str("nil"),
+            Term::Literal(Node { kind: Kind::Text(text), .. }) => {
+                write!(f, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+            }
+            Term::Literal(node) => f.write_str(node.scalar().unwrap_or_default()),
+            Term::Environment(name) => write!(f, "${name}"),
+            Term::Reference(steps) => {
+                steps.iter().enumerate().try_for_each(|(index, step)| match step.computed {
+                    true => write!(f, "[{}]", step.text),
+                    false => write!(f, "{}{}", if index > 0 { "." } else { "" }, step.text),
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,380 @@
+use std::cell::Cell;
+use std::io;
+use std::path::Path;
+
+use super::*;
+
+/// Files in memory, which counts how often they are read.
+#[derive(Default)]
+struct Memory {
+    files: Vec<(&'static str, &'static str)>,
+    reads: Cell<usize>,
+}
+
+impl Files for Memory {
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        self.reads.set(self.reads.get() + 1);
+        let file = self.files.iter().find(|(name, _)| Path::new(name) == path);
+        file.map(|(_, text)| text.as_bytes().to_vec()).ok_or(io::ErrorKind::NotFound.into())
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        let inside =
+            self.files.iter().map(|(name, _)| Path::new(name)).filter(|path| path.parent() == Some(dir));
+        Ok(inside.map(|path| path.file_name().unwrap().to_string_lossy().into_owned()).collect())
+    }
+}
+
+fn setting(files: &Memory) -> Setting<'_> {
+    static BOUNDARIES: std::sync::LazyLock<[&Path; 1]> = std::sync::LazyLock::new(|| [Path::new("/p")]);
+    Setting {
+        files,
+        base_dir: Path::new("/p"),
+        boundaries: &*BOUNDARIES,
+        purpose: Purpose::Command { secrets: None },
+    }
+}
+
+fn evaluated(documents: &[&str], filter: &Filter) -> Result<Node, String> {
+    let files = Memory {
+        files: vec![("/p/note.txt", "hi\n"), ("/p/more.yml", "- (( grab a ))")],
+        ..Memory::default()
+    };
+    let mut merged = Merged::default();
+    for (index, text) in documents.iter().enumerate() {
+        merged
+            .add_file(&format!("{index}.yml"), text.as_bytes().to_vec())
+            .map_err(|error| error.to_string())?;
+    }
+    let lines = |errors: &[Diagnostic]| errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
+    merged.evaluate(&setting(&files), filter).map_err(|errors| lines(&errors))
+}
+
+/// The result as JSON with single quotes, or the errors.
+fn merge(documents: &[&str]) -> String {
+    evaluated(documents, &Filter::default())
+        .map_or_else(|errors| errors, |node| node.to_json().unwrap().replace('"', "'"))
+}
+
+/// What `call` gives beside `context`.
+fn call(context: &str, call: &str) -> String {
+    let filter = Filter { prune: &[], pick: &["x".to_owned()] };
+    let result = evaluated(&[&format!("x: '(( {call} ))'\n{context}")], &filter);
+    result.map_or_else(|errors| errors, |node| node.get("x").unwrap().to_json().unwrap().replace('"', "'"))
+}
+
+#[track_caller]
+fn assert_mentions(text: String, part: &str) {
+    assert!(text.contains(part), "{text}");
+}
+
+#[test]
+fn maps_merge_deeply_and_anything_else_replaces() {
+    assert_eq!(
+        merge(&["a: {x: 1, z: 1}\nb: {x: 1}\nc: 1", "a: {z: 2}\nb: ~\nc: [1]"]),
+        "{'a':{'x':1,'z':2},'b':null,'c':[1]}"
+    );
+}
+
+#[test]
+fn lists_merge_by_name_or_else_by_position() {
+    assert_eq!(merge(&["l: [a, b, c]", "l: [x]"]), "{'l':['x','b','c']}");
+    assert_eq!(
+        merge(&["l: [{name: a, v: 1}, {name: b}]", "l: [{name: c}, {name: a, v: 2}]"]),
+        "{'l':[{'name':'a','v':2},{'name':'b'},{'name':'c'}]}"
+    );
+}
+
+#[test]
+fn markers_apply_in_sequence() {
+    let over = |base: &str, items: &str| merge(&[&format!("l: {base}"), &format!("l: [{items}]")]);
+    assert_eq!(
+        over("[a, b]", "(( append )), z, (( prepend )), w, (( delete a )), (( insert after 0 )), x"),
+        "{'l':['w','x','b','z']}"
+    );
+    assert_eq!(over("[a, b]", "(( replace )), z"), "{'l':['z']}");
+    assert_eq!(over("[{name: a}]", "(( inline )), {name: b}"), "{'l':[{'name':'b'}]}");
+    assert_eq!(
+        over("[{id: 1}, {id: 2}]", "(( merge on id )), {id: 2, v: 1}"),
+        "{'l':[{'id':1},{'id':2,'v':1}]}"
+    );
+    assert_eq!(
+        over("[{name: a}, {name: b}]", r#"(( insert before "b" )), {name: c}, (( delete name "a" ))"#),
+        "{'l':[{'name':'c'},{'name':'b'}]}"
+    );
+    assert_mentions(over("[a]", "(( delete 1 ))"), "1.yml:1:5: l: there is no item 1");
+    assert_mentions(over("[a]", "(( merge )), {name: a}"), "0.yml:1:5: l: items are matched by `name`");
+    assert_mentions(merge(&["a: (( merge ))"]), "a: `(( merge ))` only works as an item of a list");
+}
+
+#[test]
+fn scalars_are_yaml_1_1_and_numbers_keep_their_digits() {
+    assert_eq!(
+        merge(&[
+            "l: [yes, Off, 'no', 1.10, 123456789012345678901234567890, 0x1F, 010, 1_000, +.5, 1.2.3, 2001-02-03]"
+        ]),
+        "{'l':[true,false,'no',1.10,123456789012345678901234567890,31,8,1000,0.5,'1.2.3','2001-02-03']}"
+    );
+}
+
+#[test]
+fn own_keys_win_over_merge_keys_in_any_order() {
+    assert_eq!(
+        merge(&["a: &a {x: 1, z: 1}\nb: {x: 2, <<: [*a, {z: 3}]}"]),
+        "{'a':{'x':1,'z':1},'b':{'x':2,'z':1}}"
+    );
+}
+
+#[test]
+fn references_follow_names_indexes_and_fallbacks() {
+    let context =
+        "l: [{name: web, v: (( grab k ))}, {name: (( concat \"d\" \"b\" )), v: 2}]\nk: web\nm: {web: 5}";
+    assert_eq!(call(context, "grab l.web.v l.db.v l[1].v m[k]"), "['web',2,2,5]");
+    assert_eq!(call(context, "grab gone || k.deeper || $TERRACE_NEVER_SET || nil"), "null");
+    assert_mentions(call(context, "grab m.wbe"), "0.yml:1:4: x: `m.wbe` is not set; did you mean `web`?");
+}
+
+#[test]
+fn each_operator_gives_its_value() {
+    let context = "l: [a, 1.50]\nm: {b: true, a10: x y, a9: '1'}\nnum: {a-b: 7}";
+    let cases = [
+        (r#"concat "a, " 1 m.b"#, "'a, 1true'"),
+        (r#"join "-" l "z""#, "'a-1.50-z'"),
+        (r#"cartesian-product l ":" l"#, "['a:a','a:1.50','1.50:a','1.50:1.50']"),
+        ("keys m", "['a10','a9','b']"),
+        (r#"base64 "hi""#, "'aGk='"),
+        (r#"base64-decode "aGk=""#, "'hi'"),
+        ("negate m.b", "false"),
+        ("stringify m", r"'a9: \'1\'\na10: x y\nb: true\n'"),
+        ("empty list", "[]"),
+        (r#"defer grab a || "b""#, r"'(( grab a || \'b\' ))'"),
+        (r#"calc "floor(num.a-b / 2) * -2 ** 2 + max(1, 0.5)""#, "13"),
+        (r#"calc "1 < 2 && 7 % 4 == 3 ? 0.1 * 3 : 0""#, "0.3"),
+        (r#"ips "10.0.0.9/24" -2 2"#, "['10.0.0.254','10.0.0.255']"),
+        (r#"ips "10.0.0.255" 1"#, "'10.0.1.0'"),
+        (r#"file "note.txt""#, r"'hi\n'"),
+        (r#"load "more.yml""#, "['(( grab a ))']"),
+        (r#"raw_env $TERRACE_NEVER_SET || "x""#, "'x'"),
+        (r#"shuffle "only""#, "['only']"),
+    ];
+    for (operator, expected) in cases {
+        assert_eq!(call(context, operator), expected, "{operator}");
+    }
+}
+
+#[test]
+fn what_cannot_be_done_is_refused_by_name() {
+    let cases = [
+        ("grap a", "did you mean `grab`?"),
+        ("concat 1", "takes 2 or more arguments, not 1"),
+        ("grab a ||", "`||` needs a value on each side"),
+        (r#"calc "1 +""#, "expected a number or a path at the end"),
+        (r#"file "../etc/passwd""#, "/etc/passwd is outside"),
+        (r#"load "https://example.com/a.yml""#, "not a URL"),
+        (r#"awsparam "/a""#, "`awsparam` is not supported"),
+        (r#"vault "a:b""#, "--allow-secrets"),
+    ];
+    for (operator, expected) in cases {
+        assert_mentions(call("", operator), expected);
+    }
+    assert_eq!(merge(&["a: ((bosh-variable))"]), "{'a':'((bosh-variable))'}");
+}
+
+#[test]
+fn static_ips_are_given_out_once() {
+    let networks = "networks: [{name: net, subnets: [{az: z1, static: [10.0.0.2 - 10.0.0.3]}, {az: z2, static: [10.0.1.2]}]}]";
+    let job = |name: &str, offsets: &str| {
+        format!(
+            "jobs: [{{name: {name}, instances: 2, networks: [{{name: net, ips: (( static_ips {offsets} ))}}]}}]"
+        )
+    };
+    assert_mentions(merge(&[networks, &job("a", r#"1 "z2:0""#)]), "['10.0.0.3','10.0.1.2']");
+    assert_mentions(
+        merge(&[networks, &job("a", "0 1"), &job("b", "2 1")]),
+        "10.0.0.3 is already given to a/1",
+    );
+}
+
+#[test]
+fn injected_keys_lose_to_local_ones() {
+    let text = "a: {x: 1, l: [1]}\nb: {z: 2, _: (( inject a ))}\nc: {x: 3, l: [2], _: (( inject b )), r: (( grab c.z ))}";
+    assert_mentions(merge(&[text]), "'c':{'l':[1,2],'r':2,'x':3,'z':2}");
+    assert_mentions(merge(&["a: {b: {_: (( inject a ))}}"]), "a.b._: `inject` needs its own result");
+}
+
+#[test]
+fn prune_and_sort_outlast_overrides() {
+    assert_eq!(
+        merge(&["m: (( prune ))\nl: (( sort ))", "m: {a: 1}\nl: [10, 9]\nx: (( grab m.a ))"]),
+        "{'l':[9,10],'x':1}"
+    );
+    assert_eq!(merge(&["l: [{k: b}, {k: a}]", "l: (( sort by k ))"]), "{'l':[{'k':'a'},{'k':'b'}]}");
+    assert_eq!(merge(&["l: [(( prune )), a, (( prune )), b]"]), "{'l':['a','b']}");
+    assert_eq!(merge(&["m: {a: 1, b: (( prune ))}\nx: (( grab m ))"]), "{'m':{'a':1},'x':{'a':1}}");
+}
+
+#[test]
+fn a_leftover_param_is_the_only_error() {
+    let base = "db:\n  size: (( param \"How large?\" ))\nx: (( grab gone ))";
+    assert_eq!(merge(&[base]), "0.yml:2:9: db.size: a later file must set this: How large?");
+    assert_eq!(merge(&[base, "db: {size: 1}\nx: 2"]), "{'db':{'size':1},'x':2}");
+}
+
+#[test]
+fn a_cycle_is_named_in_full_and_once() {
+    let errors = merge(&["a: (( grab b ))\nb: {c: (( grab d ))}\nd: (( grab a ))\ne: (( grab a ))"]);
+    assert_eq!(errors, "0.yml:1:4: a: the references form a cycle: a -> b.c -> d -> a");
+}
+
+#[test]
+fn a_long_chain_needs_no_stack_and_bombs_are_refused() {
+    let chain: String = (0..5_000).map(|link| format!("k{link}: (( grab k{} ))\n", link + 1)).collect();
+    assert_eq!(call(&(chain + "k5000: end"), "grab k0"), "'end'");
+    let doubling = |template: &str| -> String {
+        (1..60)
+            .map(|level| template.replace('N', &level.to_string()).replace('P', &(level - 1).to_string()))
+            .collect()
+    };
+    for template in [
+        "kN: [(( grab kP )), (( grab kP ))]\n",
+        "kN: &aN [*aP, *aP]\n",
+        "kN: {a: {_: (( inject kP ))}, b: {_: (( inject kP ))}}\n",
+    ] {
+        let seed = "x".repeat(100_000);
+        assert_mentions(merge(&[&format!("k0: &a0 {{a: {seed}}}\n{}", doubling(template))]), "too large");
+    }
+    assert_mentions(merge(&[&format!("a: {}", "[".repeat(10_000))]), "limit");
+}
+
+#[test]
+fn files_are_read_as_people_save_them() {
+    assert_eq!(
+        merge(&["", "# nothing\n", "---\n", "\u{feff}a: |\r\n  x\r\n  é\r\nb: (( grab a ))"]),
+        r"{'a':'x\né\n','b':'x\né\n'}"
+    );
+    assert_mentions(merge(&["a: 1", "\n- a"]), "1.yml:2:1: the root of 1.yml is a list, not a map");
+    assert_mentions(merge(&["a\0:\0"]), "UTF-16");
+}
+
+#[test]
+fn the_result_does_not_depend_on_the_order_of_keys() {
+    let mut lines = [
+        "base: &base {p: 1, l: [b, a]}",
+        "copy: {_: (( inject base )), q: (( calc \"copy.p + 1\" ))}",
+        "names: (( keys copy ))",
+        "text: (( join \",\" names copy.q ))",
+        "gone: (( prune ))",
+    ];
+    let expected = merge(&[&lines.join("\n")]);
+    assert_mentions(expected.clone(), "'text':'l,p,q,2'");
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..20 {
+        random.shuffle(&mut lines);
+        assert_eq!(merge(&[&lines.join("\n")]), expected);
+    }
+}
+
+#[test]
+fn any_string_survives_being_written_as_yaml() {
+    let pieces = [
+        "a",
+        " ",
+        "\n",
+        "'",
+        "\"",
+        "#",
+        ":",
+        "-",
+        "?",
+        "1",
+        ".",
+        "no",
+        "~",
+        "[",
+        "\t",
+        "é",
+        "word word word word word ",
+    ];
+    let mut random = fastrand::Rng::with_seed(8);
+    for _ in 0..2_000 {
+        let text: String = (0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let json = serde_json::json!({ &text: [&text] }).to_string();
+        let yaml = load::data("in", json.clone()).unwrap().to_yaml().unwrap();
+        assert_eq!(load::data("out", yaml.clone()).unwrap().to_json().unwrap(), json, "{yaml}");
+    }
+}
+
+#[test]
+fn mutated_input_never_panics() {
+    let seed = "a: &x {l: [{name: b}, (( append )), 1], _: (( inject m ))}\nm: {k: (( calc \"1 + a.k\" )), s: (( sort ))}\n\
+                r: (( grab a[m.k] || $X, \"é\" ))\nz: [*x, (( delete 0 )), (( ips \"::/0\" 1 2 ))]\n";
+    let (characters, mut random): (Vec<char>, _) = (seed.chars().collect(), fastrand::Rng::with_seed(9));
+    for _ in 0..3_000 {
+        let mut mutated = characters.clone();
+        for _ in 0..random.usize(1..4) {
+            let (at, from) = (random.usize(..mutated.len()), random.usize(..mutated.len()));
+            if random.bool() { mutated[at] = mutated[from] } else { _ = mutated.remove(at) }
+        }
+        let text: String = mutated.into_iter().collect();
+        assert!(!merge(&[&text]).is_empty() && !merge(&[seed, &text]).is_empty());
+    }
+}
+
+#[test]
+fn levels_merge_from_the_top_with_facts_last_and_each_file_read_once() {
+    let files = vec![
+        (
+            "/p/config/config.yaml",
+            "order: [root]\nfacts: {env: wrong}\nname: (( concat facts.env \"-\" facts.app ))",
+        ),
+        ("/p/config/prod/b.config.yaml", "order: [(( append )), b]"),
+        ("/p/config/prod/a.config.yaml", "order: [(( append )), a]"),
+        ("/p/config/prod/config.yaml", "order: [(( append )), prod]"),
+        ("/p/config/prod/other.yaml", "order: [never]"),
+    ];
+    let (files, cache) = (Memory { files, ..Memory::default() }, Cache::new("/p".into()));
+    for app in ["1", "config"] {
+        let selection = Selection::new(
+            "config/{{facts.env}}/{{ facts.app }}",
+            &Path::new("/p/config/prod").join(app),
+            &[],
+        )
+        .unwrap();
+        let result =
+            cache.merge(&selection, &files).unwrap().evaluate(&setting(&files), &Filter::default()).unwrap();
+        let expected = format!(
+            "{{'facts':{{'app':'{app}','env':'prod'}},'name':'prod-{app}','order':['root','prod','a','b']}}"
+        );
+        assert_eq!(result.to_json().unwrap().replace('"', "'"), expected);
+    }
+    assert_eq!(files.reads.get(), 4);
+}
+
+#[test]
+fn a_path_must_fit_its_layout() {
+    let error =
+        |layout: &str, dir: &str| Selection::new(layout, Path::new(dir), &[]).err().unwrap().to_string();
+    assert_mentions(
+        error("config/{{a}}/{{b}}", "/p/config/x"),
+        "its depth below `config` is 1, and the layout needs 2",
+    );
+    assert_mentions(error("config/{{a}}", "/p/other/x"), "below a directory named `config`");
+    assert_mentions(error("config/env-{{a}}", "/p/config/x"), "`env-{{a}}` is not a key in double braces");
+    assert_mentions(error("config/{{a}}/{{a.b}}", "/p/config/x/z"), "overlap");
+}
+
+#[test]
+fn included_files_are_known_even_if_other_operators_fail() {
+    let files = Memory {
+        files: vec![(
+            "/p/c/config.yaml",
+            "a: (( file name ))\nname: (( concat e \".txt\" ))\nb: (( param ))",
+        )],
+        ..Memory::default()
+    };
+    let selection = Selection::new("c/{{e}}", Path::new("/p/c/dev"), &[]).unwrap();
+    assert_eq!(
+        Cache::new("/p".into()).included_files(&selection, Path::new("/p/s"), &files),
+        [Path::new("/p/s/dev.txt")]
+    );
+}
