@@ -1,0 +1,171 @@
+//! The parsed files of one module directory.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::json;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span};
+use crate::path::ProjectPath;
+use crate::project::{EntryKind, Files};
+use crate::syntax::{self, Attribute, Block, Body, Expr, Name};
+
+pub(crate) fn is_terraform_file(name: &str) -> bool {
+    let native = name.strip_suffix(".json").unwrap_or(name);
+    !name.starts_with('.') && (native.ends_with(".tf") || native.ends_with(".tofu"))
+}
+
+pub(super) fn is_override_file(name: &str) -> bool {
+    let stem = name.trim_end_matches(".json").rsplit_once('.').map_or(name, |(stem, _)| stem);
+    stem == "override" || stem.ends_with("_override")
+}
+
+/// The Terraform files in `dir`. `None` if it is no directory.
+pub(super) fn terraform_files(files: &dyn Files, dir: &ProjectPath) -> Option<Vec<ProjectPath>> {
+    let entries = files.list(dir).ok()?;
+    let paths = entries.iter().filter(|entry| is_terraform_file(&entry.name)).filter_map(|entry| {
+        let path = dir.child(&entry.name);
+        // Opening a pipe would wait for ever. A dangling link is kept, to be reported.
+        let is_file = entry.kind == EntryKind::File
+            || files.kind(&path).ok().is_none_or(|kind| kind == EntryKind::File);
+        is_file.then_some(path)
+    });
+    Some(paths.collect())
+}
+
+/// What can be read of a module, in JSON or native syntax.
+#[derive(Default)]
+pub(crate) struct Code {
+    /// Those of override files come last.
+    pub blocks: Vec<Block>,
+    /// One for each broken file. What was saved from such a file has the right lines, but not the right offsets.
+    pub errors: Diagnostics,
+    /// The expressions in force for each local, variable default and argument of a module call.
+    definitions: FxHashMap<(Holder, Name), Vec<Expr>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Holder {
+    Locals,
+    Variable(Name),
+    Call(Name),
+}
+
+impl Code {
+    pub fn read(files: &dyn Files, dir: &ProjectPath) -> Self {
+        Self::of_files(files, &terraform_files(files, dir).unwrap_or_default())
+    }
+
+    pub(super) fn of_files(files: &dyn Files, paths: &[ProjectPath]) -> Self {
+        let mut code = Self::default();
+        let (overrides, plain): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| is_override_file(path.name()));
+        for path in plain.into_iter().chain(overrides) {
+            let blocks = code.parse(files, path);
+            // Terraform does not read `.tofu` files, so what they override may still be in force.
+            let replaces = is_override_file(path.name()) && !path.name().contains(".tofu");
+            blocks.iter().for_each(|block| code.define(block, replaces));
+            code.blocks.extend(blocks);
+        }
+        code
+    }
+
+    fn parse(&mut self, files: &dyn Files, path: &ProjectPath) -> Vec<Block> {
+        let parsed = files.source(path).and_then(|source| {
+            if path.name().ends_with(".json") {
+                json::blocks(&source)
+            } else {
+                Ok(syntax::parse_body(&source)?.blocks)
+            }
+        });
+        self.errors.keep(parsed).unwrap_or_else(|| {
+            let bytes = files.read(path, syntax::MAX_FILE_BYTES).unwrap_or_default();
+            salvage(path.relative(), &String::from_utf8_lossy(&bytes))
+        })
+    }
+
+    fn define(&mut self, block: &Block, replaces: bool) {
+        let holder = match (&*block.kind, block.labels.first()) {
+            ("locals", _) => Holder::Locals,
+            ("variable", Some(label)) => Holder::Variable(label.text.clone()),
+            ("module", Some(label)) => Holder::Call(label.text.clone()),
+            _ => return,
+        };
+        for attribute in &block.body.attributes {
+            let known = self.definitions.entry((holder.clone(), attribute.name.clone())).or_default();
+            if replaces {
+                known.clear();
+            }
+            known.push(attribute.value.clone());
+        }
+    }
+
+    pub(super) fn definitions(&self, holder: Holder, name: &str) -> &[Expr] {
+        self.definitions.get(&(holder, name.into())).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn blocks_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
+        self.blocks.iter().filter(move |block| &*block.kind == kind)
+    }
+}
+
+/// The values in the variable files that Terraform loads from a root module unasked.
+pub(super) fn automatic_variables(files: &dyn Files, dir: &ProjectPath) -> Vec<Attribute> {
+    let read = |name: &str| -> Result<Vec<Attribute>> {
+        let source = files.source(&dir.child(name))?;
+        if name.ends_with(".json") {
+            json::attributes(&source)
+        } else {
+            Ok(syntax::parse_body(&source)?.attributes)
+        }
+    };
+    let entries = files.list(dir).unwrap_or_default();
+    let automatic = entries.iter().filter(|entry| {
+        let name = entry.name.trim_end_matches(".json");
+        (name == "terraform.tfvars" || name.ends_with(".auto.tfvars"))
+            && files.kind(&dir.child(&entry.name)).is_ok_and(|kind| kind == EntryKind::File)
+    });
+    automatic.flat_map(|entry| read(&entry.name).unwrap_or_default()).collect()
+}
+
+/// The blocks of a broken file that parse by themselves, and of the others each line that does.
+fn salvage(name: &str, text: &str) -> Vec<Block> {
+    // Each piece is parsed behind as many line breaks as come before it, which takes quadratic time.
+    const MOST_LINES: usize = 5000;
+    let parse = |line: usize, piece: &str| {
+        let padding = "\n".repeat(if line < MOST_LINES { line } else { 0 });
+        syntax::parse_body(&Source::new(name, format!("{padding}{piece}\n"))).ok()
+    };
+    let lines: Vec<&str> = text.lines().collect();
+    let header = |line: usize| {
+        let (header, _) = lines[line].split_once('{').filter(|(header, _)| !header.contains('='))?;
+        let kind = header.split([' ', '\t', '"']).next()?;
+        let is_top_level = syntax::is_identifier(kind) || header.trim_start().starts_with("module ");
+        is_top_level.then(|| parse(line, &format!("{header}{{}}")))??.blocks.pop()
+    };
+    let mut headers = (0..lines.len()).filter_map(|line| Some((line, header(line)?))).peekable();
+    let mut blocks = Vec::new();
+    while let Some((start, mut block)) = headers.next() {
+        let end = headers.peek().map_or(lines.len(), |(next, _)| *next);
+        if let Some(body) = parse(start, &lines[start..end].join("\n")) {
+            blocks.extend(body.blocks);
+            continue;
+        }
+        for Body { attributes, blocks: whole } in (start..end).filter_map(|line| parse(line, lines[line])) {
+            block.body.attributes.extend(attributes);
+            blocks.extend(whole);
+        }
+        blocks.push(block);
+    }
+    blocks
+}
+
+pub(super) fn broken_file_warning(error: &Diagnostic) -> Diagnostic {
+    error.clone().into_warning().note("only the parts of this file that can be read are followed")
+}
+
+/// The span of `part`, a slice of the source's own text.
+pub(super) fn span_of(source: &Arc<Source>, part: &str) -> Span {
+    let start = part.as_ptr().addr().saturating_sub(source.text.as_ptr().addr());
+    Span::new(source, start..start + part.len())
+}

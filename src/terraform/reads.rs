@@ -1,0 +1,208 @@
+//! The places in a module's code that name files.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::code::Holder;
+use super::text::Text;
+use super::values::{Loop, Scope, Values};
+use super::{Form, InputKind};
+use crate::diagnostic::Span;
+use crate::syntax::{Block, Body, Expr, ExprKind, Name};
+
+pub(super) fn is_file_function(name: &str) -> bool {
+    name == "templatefile"
+        || matches!(
+            name.strip_prefix("file"),
+            Some("" | "set" | "exists" | "md5" | "sha1" | "sha256" | "sha512")
+                | Some("base64" | "base64sha256" | "base64sha512")
+        )
+}
+
+#[derive(Clone)]
+pub(super) struct Read {
+    pub kind: InputKind,
+    /// What the path may be.
+    pub paths: Vec<Text>,
+    /// The patterns of a fileset, or of a layered configuration's file names.
+    pub patterns: Vec<Text>,
+    /// What the `project_config` of a layered configuration may be.
+    pub layouts: Vec<Text>,
+    pub span: Span,
+    pub form: Form,
+}
+
+pub(super) fn reads_of(values: &Values, node: usize) -> Vec<Read> {
+    let mut finder = Finder {
+        values,
+        node,
+        reads: Vec::new(),
+        path_locals: FxHashMap::default(),
+        searched_locals: FxHashSet::default(),
+    };
+    let (code, top) = (values.code(node), Scope { node, within: None });
+    for block in &code.blocks {
+        finder.block(block, top);
+    }
+    // A local such as `root = "${path.module}/../.."` is only the start of other paths, so a local counts
+    // where it is used. One that is not used at all is taken at its word.
+    let mut used = FxHashSet::default();
+    for block in &code.blocks {
+        block.body.for_each_value(&mut |value| for_each_local(value, &mut |name| _ = used.insert(name)));
+    }
+    let locals = code.blocks_of("locals").flat_map(|block| &block.body.attributes);
+    for unused in locals.filter(|local| !used.contains(&local.name)) {
+        finder.expression(&unused.value, top, true);
+    }
+    let mut seen = FxHashSet::default();
+    finder.reads.retain(|read| seen.insert((read.kind, read.span.clone())));
+    finder.reads
+}
+
+struct Finder<'a> {
+    values: &'a Values<'a>,
+    node: usize,
+    reads: Vec<Read>,
+    /// Whether each local is built on `path.*`.
+    path_locals: FxHashMap<Name, bool>,
+    searched_locals: FxHashSet<Name>,
+}
+
+impl Finder<'_> {
+    fn block(&mut self, block: &Block, outer: Scope) {
+        let iterator = || block.body.attribute("iterator")?.value.keyword();
+        let name = match (&*block.kind, block.labels.first()) {
+            ("dynamic", Some(label)) => iterator().unwrap_or(&label.text),
+            _ => "each",
+        };
+        let each = block.body.attribute("for_each").filter(|_| &*block.kind != "locals");
+        let each = each.map(|each| Loop { name, collection: &each.value, is_pair: true, outer });
+        let scope = Scope { within: each.as_ref().or(outer.within), ..outer };
+        let is_config = &*block.kind == "module" && self.config_call(&block.body, scope);
+        for attribute in &block.body.attributes {
+            let is_source = &*block.kind == "module" && &*attribute.name == "source";
+            let is_explained = is_source || (is_config && &*attribute.name == "config_path");
+            self.expression(&attribute.value, scope, &*block.kind != "locals" && !is_explained);
+        }
+        block.body.blocks.iter().for_each(|inner| self.block(inner, scope));
+    }
+
+    /// Finds the calls of file functions, and if `any_path`, every other path from a module's directory.
+    fn expression(&mut self, expr: &Expr, scope: Scope, mut any_path: bool) {
+        match &expr.kind {
+            ExprKind::Call(call) if is_file_function(call.name.trim_start_matches("core::")) => {
+                let Some((path, others)) = call.arguments.split_first() else { return };
+                let mut read = self.read(InputKind::File, path, scope);
+                if let (true, [pattern]) = (call.name.ends_with("fileset"), others) {
+                    (read.kind, read.patterns) = (InputKind::Fileset, self.values.of(pattern, scope));
+                }
+                // A path that passes through a function that we cannot follow still starts somewhere.
+                let is_lost = read.paths.iter().any(|path| *path == Text::unknown());
+                self.reads.push(read);
+                self.expression(path, scope, is_lost);
+                return others.iter().for_each(|other| self.expression(other, scope, any_path));
+            }
+            ExprKind::For(each) | ExprKind::TemplateFor(each) => {
+                self.expression(&each.collection, scope, any_path);
+                let (name, collection) = (&*each.value_name, &each.collection);
+                let within = Loop { name, collection, is_pair: false, outer: scope };
+                let scope = Scope { within: Some(&within), ..scope };
+                return each.inner().for_each(|inner| self.expression(inner, scope, any_path));
+            }
+            ExprKind::Object(items) => any_path &= !self.config_query(items, scope),
+            _ if any_path && self.is_built_on_path(expr, 0) => any_path = !self.path(expr, scope),
+            _ => {}
+        }
+        expr.for_each_child(&mut |child| self.expression(child, scope, any_path));
+    }
+
+    /// Records the paths in `expr`. Returns whether that was all of them, so its parts need no search.
+    fn path(&mut self, expr: &Expr, scope: Scope) -> bool {
+        let mut read = self.read(InputKind::Path, expr, scope);
+        let is_whole = !read.paths.is_empty() && read.paths.iter().all(Text::is_complete);
+        let is_one_path = read.paths.iter().all(Text::is_one_path);
+        read.paths = read.paths.iter().flat_map(Text::anchored_paths).collect();
+        let is_found = !read.paths.is_empty();
+        if is_found {
+            self.reads.push(read);
+        }
+        let is_done = is_whole || (is_found && is_one_path);
+        if let Some(("local", [step, ..])) = expr.as_reference().map(|(name, steps)| (&**name, steps))
+            && let Some(local) = step.name().filter(|_| !is_done)
+            && self.searched_locals.insert(local.clone())
+        {
+            for definition in self.values.code(self.node).definitions(Holder::Locals, local) {
+                self.expression(definition, Scope { within: None, ..scope }, true);
+            }
+        }
+        is_done
+    }
+
+    fn is_built_on_path(&mut self, expr: &Expr, depth: usize) -> bool {
+        const MAX_DEPTH: usize = 200;
+        let mut found = false;
+        expr.for_each_reference(&mut |name, _, _| found |= &**name == "path");
+        for_each_local(expr, &mut |local| {
+            if !self.path_locals.contains_key(local) && depth < MAX_DEPTH {
+                self.path_locals.insert(local.clone(), false);
+                let definitions = self.values.code(self.node).definitions(Holder::Locals, local);
+                let is_built = definitions.iter().any(|value| self.is_built_on_path(value, depth + 1));
+                self.path_locals.insert(local.clone(), is_built);
+            }
+            found |= self.path_locals.get(local) == Some(&true);
+        });
+        found
+    }
+
+    /// A `module` block with these arguments calls `terrace config external`, wherever its source is.
+    fn config_call(&mut self, body: &Body, scope: Scope) -> bool {
+        self.config(|name| Some(&body.attribute(name)?.value), scope)
+    }
+
+    /// The `query` of such a call, written by hand.
+    fn config_query(&mut self, items: &[(Expr, Expr)], scope: Scope) -> bool {
+        let item = |name: &str| items.iter().find(|(key, _)| key.keyword().or(key.as_str()) == Some(name));
+        self.config(|name| item(name).map(|(_, value)| value), scope)
+    }
+
+    fn config<'e>(&mut self, argument: impl Fn(&str) -> Option<&'e Expr>, scope: Scope) -> bool {
+        let Some((layout, path)) = argument("project_config").zip(argument("config_path")) else {
+            return false;
+        };
+        let patterns = argument("config_globs").map(|globs| match &globs.kind {
+            ExprKind::Call(call) if &*call.name == "jsonencode" => {
+                call.arguments.iter().flat_map(|list| self.values.elements(list, scope)).collect()
+            }
+            ExprKind::String(_) => self.values.of(globs, scope),
+            _ => self.values.elements(globs, scope),
+        });
+        let (patterns, layouts) = (patterns.unwrap_or_default(), self.values.of(layout, scope));
+        self.reads.push(Read { patterns, layouts, ..self.read(InputKind::Config, path, scope) });
+        true
+    }
+
+    fn read(&self, kind: InputKind, path: &Expr, scope: Scope) -> Read {
+        let (paths, span) = (self.values.of(path, scope), path.span.clone());
+        Read { kind, paths, patterns: Vec::new(), layouts: Vec::new(), span, form: form_of(path) }
+    }
+}
+
+pub(super) fn form_of(path: &Expr) -> Form {
+    let is_literal = match &path.kind {
+        ExprKind::String(_) => true,
+        ExprKind::Template(parts) => matches!(&parts[..], [start, Expr { kind: ExprKind::Literal(_), .. }]
+            if start.as_reference().is_some_and(|(name, _)| &**name == "path")),
+        _ => false,
+    };
+    if is_literal { Form::Literal } else { Form::Computed }
+}
+
+fn for_each_local<'a>(expr: &'a Expr, visit: &mut dyn FnMut(&'a Name)) {
+    expr.for_each_reference(&mut |name, steps, _| {
+        steps
+            .first()
+            .and_then(|step| step.name())
+            .filter(|_| &**name == "local")
+            .into_iter()
+            .for_each(&mut *visit);
+    });
+}
