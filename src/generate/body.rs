@@ -27,7 +27,11 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
     }
 
     pub fn file(mut self, header: &str, body: &Body, span: &Span) -> Result<String, Diagnostics> {
-        self.body(body, span);
+        if self.layout.is_some() && span.source().name.ends_with(".tmgen") {
+            self.body_as_written(body, span.range());
+        } else {
+            self.body(body, span);
+        }
         self.errors.or_ok(())?;
         if self.layout.is_some() {
             return Ok(header.to_owned() + &syntax::format(&self.text));
@@ -40,8 +44,8 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
 
     /// Writes the inside of the block at `span`. Errors are collected, so that one run shows them all.
     pub fn body(&mut self, body: &Body, span: &Span) {
-        if self.layout.is_some() {
-            return self.body_as_written(body, span);
+        if let Some(layout) = &self.layout {
+            return self.body_as_written(body, layout.inside(span, body));
         }
         body.attributes.iter().for_each(|attribute| self.attempt(|writer| writer.attribute(attribute)));
         body.blocks.iter().for_each(|block| self.attempt(|writer| writer.block(block)));

@@ -35,13 +35,9 @@ impl SourceLayout {
         out.push_str(&self.source.text[range].replace("\r\n", "\n"));
     }
 
-    /// What lies between a block's braces. A `.tmgen` file has none, and is taken whole.
-    fn inside(&self, block: &Span, body: &Body) -> Range<usize> {
+    /// What lies between a block's braces.
+    pub fn inside(&self, block: &Span, body: &Body) -> Range<usize> {
         let range = block.range();
-        let starts_with_item = items(body).first().is_some_and(|first| first.range().start == range.start);
-        if range.start == 0 || starts_with_item {
-            return range;
-        }
         let code_before_items =
             range.start..items(body).first().map_or(range.end, |first| first.range().start);
         let is_code = |offset: &usize| {
@@ -121,8 +117,7 @@ fn items(body: &Body) -> Vec<Item<'_>> {
 }
 
 impl BodyWriter<'_, '_> {
-    pub(super) fn body_as_written(&mut self, body: &Body, span: &Span) {
-        let Some(inside) = self.layout.as_ref().map(|layout| layout.inside(span, body)) else { return };
+    pub(super) fn body_as_written(&mut self, body: &Body, inside: Range<usize>) {
         let mut position = inside.start;
         for item in items(body) {
             let before_comments = self.write_gap(position..item.range().start, true);
@@ -212,6 +207,11 @@ impl BodyWriter<'_, '_> {
         // `tofu fmt` would remove the quotes from `"${a}"`.
         let written = match &residual.kind {
             ExprKind::Wrapped(inner) => printer.expression(inner),
+            ExprKind::Template(parts)
+                if matches!(parts[..], [Expr { kind: ExprKind::Conditional(_), .. }]) =>
+            {
+                printer.expression(&parts[0])
+            }
             _ => printer.expression(residual),
         };
         written.map_err(|cause| Diagnostic::from(cause).at(&residual.span))?;

@@ -60,24 +60,20 @@ impl<'a> Lowering<'a> {
             return Err(error.hint("put the expression in parentheses"));
         }
         let name_span = self.span(&attribute.key);
-        Ok(Attribute {
-            name: attribute.key.as_str().into(),
-            name_span,
-            value: self.expression(&attribute.value)?,
-        })
+        Ok(Attribute { name: name_span.text().into(), name_span, value: self.expression(&attribute.value)? })
     }
 
     fn block(&mut self, block: &structure::Block) -> Result<Block> {
         let labels = block.labels.iter().map(|label| {
             let span = self.span(label);
             let text = match label {
-                BlockLabel::Ident(name) => name.as_str().into(),
+                BlockLabel::Ident(_) => span.text().into(),
                 BlockLabel::String(_) => self.plain_string(&span)?,
             };
             Ok(Label { text, span })
         });
         Ok(Block {
-            kind: block.ident.as_str().into(),
+            kind: self.name(&block.ident).into(),
             kind_span: self.span(&block.ident),
             labels: labels.collect::<Result<_>>()?,
             body: self.body(&block.body)?,
@@ -201,7 +197,8 @@ impl<'a> Lowering<'a> {
             operators = rest;
             steps.push(match operator.value() {
                 TraversalOperator::GetAttr(name) => {
-                    Step::Attribute(name.as_str().into(), self.name_span(operator, name))
+                    let span = self.name_span(operator, name);
+                    Step::Attribute(span.text().into(), span)
                 }
                 TraversalOperator::Index(key) => Step::Index(self.expression(key)?),
                 TraversalOperator::LegacyIndex(_) => {
@@ -235,6 +232,10 @@ impl<'a> Lowering<'a> {
         Ok(steps)
     }
 
+    fn name(&self, name: &Decorated<Ident>) -> &'a str {
+        self.source.text.get(self.range(name)).unwrap_or_default()
+    }
+
     fn name_span(&self, operator: &Decorated<TraversalOperator>, name: &Decorated<Ident>) -> Span {
         let end = self.range(operator).end;
         Span::new(self.source, end.saturating_sub(name.len())..end)
@@ -243,10 +244,14 @@ impl<'a> Lowering<'a> {
     fn call(&mut self, call: &edit::FuncCall) -> Result<Call> {
         let (namespace, last) = (&call.name.namespace, &call.name.name);
         let name: Name = match namespace.as_slice() {
-            [] => last.as_str().into(),
-            _ => {
-                namespace.iter().chain([last]).map(|part| part.as_str()).collect::<Vec<_>>().join("::").into()
-            }
+            [] => self.name(last).into(),
+            _ => namespace
+                .iter()
+                .chain([last])
+                .map(|part| self.name(part))
+                .collect::<Vec<_>>()
+                .join("::")
+                .into(),
         };
         Ok(Call {
             name,
@@ -268,8 +273,8 @@ impl<'a> Lowering<'a> {
             }
         }
         Ok(For {
-            key_name: each.intro.key_var.as_ref().map(|name| name.as_str().into()),
-            value_name: each.intro.value_var.as_str().into(),
+            key_name: each.intro.key_var.as_ref().map(|name| self.name(name).into()),
+            value_name: self.name(&each.intro.value_var).into(),
             collection: self.expression(&each.intro.collection_expr)?,
             key: each.key_expr.as_ref().map(|key| self.expression(key)).transpose()?,
             value: self.expression(&each.value_expr)?,

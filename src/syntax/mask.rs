@@ -7,6 +7,7 @@
 
 use super::parse::{Fault, Goal};
 use super::scan::{Kind, Token};
+use super::text::is_compatibility_letter;
 
 enum Context {
     /// A file or block, where a line break ends an attribute.
@@ -48,7 +49,10 @@ pub(super) fn mask(length: usize, tokens: &[Token], goal: Goal) -> Result<String
         Goal::Expression => Context::Brackets,
         Goal::Template => Context::Template { has_sequences: true },
     };
-    let mut masker = Masker { tokens, mask: vec![b' '; length], context, outer: Vec::new() };
+    // Parsing a body adds a byte.
+    let mut blank = Vec::with_capacity(length + 1);
+    blank.resize(length, b' ');
+    let mut masker = Masker { tokens, mask: blank, context, outer: Vec::new() };
     let mut index = 0;
     while index < tokens.len() {
         index += masker.step(index)?;
@@ -74,7 +78,7 @@ impl Masker<'_> {
             Kind::Text => {}
             Kind::Number => self.number(index)?,
             Kind::OpenBrace | Kind::OpenBracket | Kind::OpenParen => self.open_bracket(index)?,
-            Kind::OpenQuote | Kind::OpenHeredoc => self.open_template(index),
+            Kind::OpenQuote | Kind::OpenHeredoc => self.open_template(index)?,
             Kind::OpenInterpolation | Kind::OpenDirective => return self.open_sequence(index),
             Kind::CloseBrace | Kind::CloseBracket | Kind::CloseParen => self.close(index)?,
             Kind::CloseQuote | Kind::CloseHeredoc | Kind::CloseSequence => self.close(index)?,
@@ -97,6 +101,11 @@ impl Masker<'_> {
             _ => {}
         }
         self.keep(token);
+        if !token.text.is_ascii() {
+            for (offset, letter) in token.text.match_indices(is_compatibility_letter) {
+                self.mask[token.range()][offset..offset + letter.len()].fill(b'_');
+            }
+        }
         Ok(())
     }
 
@@ -180,12 +189,18 @@ impl Masker<'_> {
         Ok(())
     }
 
-    fn open_template(&mut self, index: usize) {
+    fn open_template(&mut self, index: usize) -> Result<(), Fault> {
         let token = &self.tokens[index];
         let after_text = self.tokens[index + 1..].iter().find(|next| next.kind != Kind::Text);
         let has_sequences = after_text.is_none_or(|next| next.kind != Kind::CloseQuote);
+        if let (Context::Body { in_value: false }, Some(sequence)) = (&self.context, after_text)
+            && sequence.kind.nesting() > 0
+        {
+            return Err(Fault::at(sequence, "a label must be plain text; `tm_dynamic` can compute labels"));
+        }
         self.mask[token.range().start] = if has_sequences { b'[' } else { b'"' };
         self.enter(index, Context::Template { has_sequences });
+        Ok(())
     }
 
     /// Blanks everything up to the sequence's expression, if it has one.
@@ -218,8 +233,7 @@ impl Masker<'_> {
             None => Err(Fault::at(&self.tokens[keyword], "this `for` is unfinished")),
         };
         let is_name = |token: &Token| token.kind == Kind::Identifier;
-        let mut next =
-            expect(self.after(keyword), "a variable name after `for`; quote a key named `for`", is_name)?;
+        let mut next = expect(self.after(keyword), "a variable name after `for`", is_name)?;
         if self.tokens.get(next).is_some_and(|token| token.kind == Kind::Comma) {
             next = expect(self.after(next), "a variable name", is_name)?;
         }

@@ -27,7 +27,9 @@ pub(crate) fn parse_file(name: &str, bytes: Vec<u8>) -> Result<Body> {
 }
 
 pub(crate) fn parse_body(source: &Arc<Source>) -> Result<Body> {
-    let (tokens, mask) = prepare(source, Goal::Body)?;
+    let (tokens, mut mask) = prepare(source, Goal::Body)?;
+    // Without it, an error at the very end would be blamed on the last character.
+    mask.push('\n');
     let body =
         parser::parse_body(&mask).map_err(|error| reword(&error, &tokens, 0).into_diagnostic(source))?;
     Lowering::new(source, &tokens, &mask, 0).body(&body)
@@ -118,6 +120,7 @@ fn reword(error: &parser::Error, tokens: &[Token], shift: usize) -> Fault {
             Fault::at(token, format!("`{}` is set twice in this block", token.text))
         }
         cause if cause.contains("invalid structure") => Fault::unexpected(token, "`=` or a block"),
+        cause if cause.ends_with("expected `:`") => Fault::unexpected(token, "`:`"),
         _ => misplaced(tokens, index),
     }
 }
@@ -127,8 +130,8 @@ fn misplaced(tokens: &[Token], index: usize) -> Fault {
     let meaningful = |token: &&Token| !token.kind.is_trivia();
     let token = &tokens[index];
     // hcl-edit backs up to an operator whose right side is missing.
-    if let (Operator | Minus | Star, Some(next)) = (token.kind, tokens.get(index + 1)) {
-        return Fault::unexpected(next, &format!("an expression after `{}`", token.text));
+    if matches!(token.kind, Operator | Minus | Star) {
+        return Fault::at(token, format!("`{}` needs an expression on each side", token.text));
     }
     let starts_line = index == 0 || tokens[index - 1].ends_line();
     let wanted = match (

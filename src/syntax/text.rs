@@ -5,11 +5,19 @@ use std::fmt::Write;
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 pub(super) fn starts_identifier(c: char) -> bool {
-    c == '_' || unicode_ident::is_xid_start(c)
+    c == '_' || unicode_ident::is_xid_start(c) || is_compatibility_letter(c)
 }
 
 pub(super) fn continues_identifier(c: char) -> bool {
-    c == '-' || unicode_ident::is_xid_continue(c)
+    c == '-' || unicode_ident::is_xid_continue(c) || is_compatibility_letter(c)
+}
+
+/// Letters that HCL's names allow (Unicode's ID classes) and hcl-edit's do not (the XID classes).
+pub(super) fn is_compatibility_letter(c: char) -> bool {
+    matches!(
+        u32::from(c),
+        0x37a | 0xe33 | 0xeb3 | 0x309b | 0x309c | 0xfc5e..=0xfc63 | 0xfdfa | 0xfdfb | 0xff9e | 0xff9f
+    ) || matches!(u32::from(c), code @ 0xfe70..=0xfe7e if code % 2 == 0)
 }
 
 pub(crate) fn is_identifier(text: &str) -> bool {
