@@ -17,7 +17,7 @@ mod stack;
 mod stack_filter;
 mod template;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod vendor;
 mod world;
 

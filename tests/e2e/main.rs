@@ -4,10 +4,16 @@
 mod changes;
 mod check;
 mod config;
+mod create;
 mod edit;
+mod example;
 mod explain;
+mod fixtures;
+mod generate;
+mod inspect;
 mod layers;
 #[cfg(feature = "kubernetes")]
 mod remote;
 mod run;
+mod safety;
 mod sandbox;

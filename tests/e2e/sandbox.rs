@@ -12,6 +12,11 @@ pub const STACK: &str = "stack {}\n";
 const GIT_CONFIG: &str = "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n\
     [protocol \"file\"]\nallow = always\n[uploadpack]\nallowFilter = true\n[gc]\nauto = 0\n";
 
+/// A template that writes `expression` to `g.tf`, from its third line.
+pub fn generating(expression: &str) -> String {
+    format!("generate_hcl \"g.tf\" {{\n  content {{\n    x = {expression}\n  }}\n}}\n")
+}
+
 pub struct Sandbox {
     _scratch: tempfile::TempDir,
     /// The project directory. Its parent is private to the test too.
@@ -38,6 +43,14 @@ impl Sandbox {
         for (name, content) in files {
             sandbox.write(name, content);
         }
+        sandbox
+    }
+
+    /// A git repository with a copy of these files and directories of terrace's own. `dir/.` gives its contents.
+    pub fn copy_of(paths: &[&str]) -> Self {
+        let sandbox = Self::new(&[]);
+        let sources = paths.iter().map(|path| format!("{}/{path}", env!("CARGO_MANIFEST_DIR")));
+        sandbox.capture(sandbox.command("cp").arg("-R").args(sources).arg(".")).ok();
         sandbox
     }
 

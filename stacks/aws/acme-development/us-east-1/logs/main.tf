@@ -1,0 +1,4 @@
+resource "aws_cloudwatch_log_group" "cdn" {
+  name              = "/cdn/access"
+  retention_in_days = 14
+}

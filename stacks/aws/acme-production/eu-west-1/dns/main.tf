@@ -1,0 +1,4 @@
+module "zone" {
+  source = "../../../../../modules/dns-zone"
+  name   = "example.com"
+}

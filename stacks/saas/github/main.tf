@@ -1,0 +1,4 @@
+resource "github_repository" "infrastructure" {
+  name       = "infrastructure"
+  visibility = "private"
+}

@@ -1,0 +1,129 @@
+//! `terrace create`
+
+use crate::sandbox::{STACK, Sandbox, generating};
+
+#[test]
+fn every_flag_reaches_the_file_as_text() {
+    let repo = Sandbox::new(&[("lib/a.tm", ""), ("lib/b.tm", "")]);
+    let flags = r#"--id my-id --name 'a "name"' --description '${x}' --tags b,a --after ../z,../y --before /x --wants /w --wanted-by /v"#;
+    assert_eq!(
+        repo.sh(&format!("terrace create deep/s {flags} --watch ../f --import /lib/a.tm --import /lib/b.tm")),
+        "Created stack /deep/s\n"
+    );
+    insta::assert_snapshot!(repo.read("deep/s/stack.tm.hcl"), @r#"
+    stack {
+      name        = "a \"name\""
+      description = "$${x}"
+      tags        = ["a", "b"]
+      after       = ["../y", "../z"]
+      before      = ["/x"]
+      wants       = ["/w"]
+      wanted_by   = ["/v"]
+      watch       = ["/deep/f"]
+      id          = "my-id"
+    }
+
+    import {
+      source = "/lib/a.tm"
+    }
+
+    import {
+      source = "/lib/b.tm"
+    }
+    "#);
+    assert_eq!(repo.terrace("-C deep/s experimental eval terramate.stack.description").ok(), "${x}\n");
+}
+
+#[test]
+fn a_failure_leaves_nothing_behind() {
+    let repo = Sandbox::new(&[("g.tm", &generating("global.gone"))]);
+    repo.terrace("create new/stack").refused(&["global.gone", "--no-generate"]);
+    assert!(!repo.exists("new"));
+    repo.write("g.tm", "generate_file \"sub/big\" {\n  content = tm_format(\"%09000d\", 1)\n}\n");
+    repo.attempt("trap '' XFSZ; ulimit -f 4; terrace create new/stack").refused(&["cannot write"]);
+    assert!(!repo.exists("new"));
+    repo.terrace("create new/stack --no-generate").ok();
+    assert_eq!(repo.sh("ls -A new/stack"), "stack.tm.hcl\n");
+}
+
+#[test]
+fn bad_places_and_values_are_refused() {
+    let repo = Sandbox::new(&[
+        ("a/s.tm", STACK),
+        ("b/stack.tm.hcl", "# no stack\n"),
+        ("skipped/.tmskip", ""),
+        ("file", ""),
+    ]);
+    repo.sh("mkdir ../outside; ln -s ../outside link");
+    for (arguments, cause) in [
+        ("a", "already a stack"),
+        ("b", "already exists"),
+        ("../out", "outside the project"),
+        (".hidden/s", "hidden"),
+        ("skipped/s", ".tmskip"),
+        ("link/s", "symbolic link"),
+        ("file/s", "a file is in the way"),
+        ("s --id no/good", "not a valid stack id"),
+        ("s --tags Bad", "not a valid tag"),
+        ("s --after x,x", "twice"),
+        ("s --all-terraform", "cannot be used with"),
+        ("--all-terragrunt", "not supported"),
+    ] {
+        repo.terrace(&format!("create {arguments}")).refused(&[cause]);
+    }
+    assert_eq!(repo.terrace("create a --ignore-existing").ok(), "");
+    assert_eq!(repo.terrace("list").ok(), "a\n");
+}
+
+#[test]
+fn all_terraform_finds_root_modules() {
+    let repo = Sandbox::new(&[
+        ("backend/main.tf", "terraform {\n  backend \"s3\" {}\n}\n"),
+        ("provider/main.tofu", "provider \"aws\" {}\n"),
+        ("module/main.tf", "variable \"a\" {}\n"),
+        ("known/main.tf", "provider \"aws\" {}\n"),
+        ("known/s.tm", STACK),
+        ("g.tm", &generating("terramate.stack.tags")),
+    ]);
+    assert_eq!(
+        repo.terrace("create --all-terraform --tags old").ok(),
+        "Created stack /backend\nCreated stack /provider\n"
+    );
+    assert!(repo.read("provider/g.tf").contains("\"old\""));
+}
+
+#[test]
+fn ensure_stack_ids_adds_one_wherever_it_is_missing() {
+    let repo = Sandbox::new(&[
+        ("a/s.tm", STACK),
+        ("b/s.tm", "stack { name = \"b\" }\n"),
+        ("c/s.tm", "# kept\r\nstack {\r\n  name = \"c\" # too\r\n}\r\n"),
+        ("d/s.tm", "stack {\n  id = \"\"\n}\n"),
+        ("e/s.tm", "stack {\n  id=\"kept\"\n}\n"),
+    ]);
+    let report = repo.terrace("create --ensure-stack-ids").ok();
+    let mut files = repo.sh("cat */s.tm").replace('\r', "<CR>");
+    for line in report.lines() {
+        files = files.replace(line.split(' ').nth(2).unwrap(), line.split(' ').nth(5).unwrap());
+    }
+    insta::assert_snapshot!(files, @r#"
+    stack {
+      id = "/a"
+    }
+    stack {
+      name = "b"
+      id   = "/b"
+    }
+    # kept<CR>
+    stack {<CR>
+      name = "c" # too<CR>
+      id   = "/c"<CR>
+    }<CR>
+    stack {
+      id = "/d"
+    }
+    stack {
+      id="kept"
+    }
+    "#);
+}

@@ -1,0 +1,278 @@
+//! `terrace generate`: its report, exit status and checking modes.
+
+use crate::sandbox::{STACK, Sandbox, generating};
+
+fn with_value(value: &str) -> String {
+    format!("globals {{\n  region_name = {value}\n}}\n")
+}
+
+/// Two stacks whose generated files are current.
+fn generated() -> Sandbox {
+    let repo = Sandbox::new(&[
+        ("a/s.tm", STACK),
+        ("b/s.tm", STACK),
+        ("g.tm", &generating("global.region_name")),
+        ("v.tm", &with_value("1")),
+    ]);
+    repo.terrace("generate").ok();
+    repo
+}
+
+#[test]
+fn the_report_and_exit_status_tell_what_happened() {
+    let repo = generated();
+    assert_eq!(repo.terrace("generate --detailed-exit-code").code, Some(0));
+    repo.write("v.tm", with_value("2"));
+    repo.write("index.tm", "generate_file \"/docs/index\" {\n  context = root\n  content = tm_join(\",\", terramate.stacks.list)\n}\n");
+    repo.sh("mv b/g.tf b/old.tf; mkdir gone; cp a/g.tf gone");
+    insta::assert_snapshot!(repo.terrace("generate --detailed-exit-code"), @r"
+    exit: 2
+    --- stdout
+    Code generation report
+
+    Successes:
+
+    - /a
+    	[~] g.tf
+
+    - /b
+    	[+] g.tf
+    	[-] old.tf
+
+    - /docs
+    	[+] index
+
+    - /gone
+    	[-] g.tf
+
+    Hint: '+', '~' and '-' mean the file was created, changed and deleted, respectively.
+    ");
+    assert_eq!(repo.read("docs/index"), "/a,/b");
+}
+
+#[test]
+fn a_failure_outranks_changes() {
+    let repo = generated();
+    repo.write("v.tm", with_value("2"));
+    repo.write("b/v.tm", with_value("global.regoin"));
+    repo.write("b/w.tm", "globals {\n  region = 1\n}\n");
+    insta::assert_snapshot!(repo.terrace("generate --detailed-exit-code"), @r"
+    exit: 1
+    --- stdout
+    Code generation report
+
+    Successes:
+
+    - /a
+    	[~] g.tf
+
+    Failures:
+
+    - /b
+    	error: b/v.tm:2:24: `global.regoin` is not defined
+
+    Hint: '+', '~' and '-' mean the file was created, changed and deleted, respectively.
+    --- stderr
+    error: `global.regoin` is not defined
+     --> b/v.tm:2:24
+      |
+    2 |   region_name = global.regoin
+      |                        ^^^^^^
+      |
+      = note: in stack /b
+      = hint: did you mean `region`?
+    ");
+    assert!(repo.read("a/g.tf").ends_with("x = 2\n") && repo.read("b/g.tf").ends_with("x = 1\n"));
+}
+
+#[test]
+fn a_shared_mistake_is_shown_once() {
+    let repo = Sandbox::new(&[("g.tm", &generating("global.gone"))]);
+    (0..40).for_each(|n| repo.write(&format!("s{n:02}/s.tm"), STACK));
+    let output = repo
+        .terrace("generate")
+        .refused(&["in 40 stacks: /s00, /s01, /s02 and 37 more", "and 30 more with the same errors"]);
+    assert_eq!(output.stderr.matches("error").count(), 1);
+    assert!(!output.stderr.contains('\x1b'));
+}
+
+#[test]
+fn colour_is_for_terminals_and_yields_to_no_color() {
+    let repo = Sandbox::new(&[("g.tm", "oops")]);
+    assert!(repo.attempt("CLICOLOR_FORCE=1 terrace generate").stderr.contains('\x1b'));
+    assert!(!repo.attempt("CLICOLOR_FORCE=1 NO_COLOR=1 terrace generate").stderr.contains('\x1b'));
+}
+
+#[test]
+fn output_does_not_depend_on_the_thread_count() {
+    let repo = Sandbox::new(&[("g.tm", &generating("global.n"))]);
+    (0..60).for_each(|n| {
+        repo.write(
+            &format!("s{n}/s.tm"),
+            format!(
+                "{STACK}globals {{\n  n = {}\n}}\n",
+                if n % 7 == 0 { format!("global.no{n}") } else { n.to_string() }
+            ),
+        )
+    });
+    let [one, many] =
+        [1, 8].map(|threads| repo.terrace(&format!("generate --diff -j {threads}")).to_string());
+    assert!(one.contains("+x = 59") && one.contains("global.no56"));
+    assert_eq!(one, many);
+}
+
+#[test]
+fn check_and_diff_write_nothing() {
+    let repo = generated();
+    assert_eq!(repo.terrace("generate --check").code, Some(0));
+    repo.sh("mv b/g.tf b/old.tf");
+    repo.write("v.tm", with_value("2"));
+    repo.commit();
+    insta::assert_snapshot!(repo.terrace("generate --check"), @r"
+    exit: 2
+    --- stdout
+    Code generation report
+
+    Out of date:
+
+    - /a
+    	[~] g.tf
+
+    - /b
+    	[+] g.tf
+    	[-] old.tf
+
+    Hint: '+', '~' and '-' mean the file would be created, changed and deleted, respectively.
+    ");
+    insta::assert_snapshot!(repo.terrace("generate --diff"), @r"
+    exit: 2
+    --- stdout
+    --- a/a/g.tf
+    +++ b/a/g.tf
+    @@ -1,3 +1,3 @@
+     // TERRAMATE: GENERATED AUTOMATICALLY DO NOT EDIT
+     
+    -x = 1
+    +x = 2
+    --- /dev/null
+    +++ b/b/g.tf
+    @@ -0,0 +1,3 @@
+    +// TERRAMATE: GENERATED AUTOMATICALLY DO NOT EDIT
+    +
+    +x = 2
+    --- a/b/old.tf
+    +++ /dev/null
+    @@ -1,3 +0,0 @@
+    -// TERRAMATE: GENERATED AUTOMATICALLY DO NOT EDIT
+    -
+    -x = 1
+    ");
+    assert_eq!(repo.sh("git status --short"), "");
+    repo.sh("terrace generate --diff > ../patch || true; git apply ../patch; terrace generate --check");
+}
+
+#[test]
+fn json_holds_changes_and_errors() {
+    let repo = generated();
+    repo.write("v.tm", with_value("2"));
+    repo.write("b/v.tm", with_value("global.gone"));
+    let output = repo.terrace("generate --diff --format json").refused(&[]);
+    insta::assert_snapshot!(output.stdout, @r#"
+    {
+      "changes": [
+        {
+          "action": "update",
+          "diff": "--- a/a/g.tf\n+++ b/a/g.tf\n@@ -1,3 +1,3 @@\n // TERRAMATE: GENERATED AUTOMATICALLY DO NOT EDIT\n \n-x = 1\n+x = 2\n",
+          "directory": "/a",
+          "path": "a/g.tf"
+        }
+      ],
+      "errors": [
+        {
+          "column": 24,
+          "file": "b/v.tm",
+          "hint": null,
+          "line": 2,
+          "message": "`global.gone` is not defined",
+          "notes": [],
+          "severity": "error",
+          "stacks": [
+            "/b"
+          ]
+        }
+      ],
+      "warnings": [],
+      "written": false
+    }
+    "#);
+    repo.write("v.tm", "globals {");
+    let unloadable: serde_json::Value =
+        serde_json::from_str(&repo.terrace("generate --format json").refused(&[]).stdout).unwrap();
+    assert_eq!(unloadable["errors"][0]["file"], "v.tm");
+}
+
+#[test]
+fn github_actions_gets_annotations() {
+    let repo = generated();
+    repo.write("v.tm", with_value("2"));
+    repo.write("b/v,1.tm", with_value("global.gone"));
+    let output = repo.attempt("GITHUB_ACTIONS=true terrace generate --check");
+    insta::assert_snapshot!(output.stderr.lines().filter(|line| line.starts_with("::")).collect::<Vec<_>>().join("\n"), @r"
+    ::error file=a/g.tf,line=1,col=1::a/g.tf is out of date: run `terrace generate` and commit the result
+    ::error file=b/v%2C1.tm,line=2,col=24::`global.gone` is not defined%0Ain stack /b
+    ");
+}
+
+#[test]
+fn generated_configuration_takes_effect_on_the_next_run() {
+    let template =
+        "generate_hcl \"child/stack.tm.hcl\" {\n  inherit = false\n  content {\n    stack {}\n  }\n}\n";
+    let repo = Sandbox::new(&[("s/s.tm", &format!("{STACK}{template}"))]);
+    assert!(repo.terrace("generate").stderr.contains("takes effect on the next run"));
+    assert_eq!(repo.terrace("list").ok(), "s\ns/child\n");
+}
+
+#[test]
+fn outside_git_the_root_is_where_required_version_is_set() {
+    let repo = Sandbox::without_git();
+    repo.write("top/a/s.tm", format!("{STACK}{}", generating("terramate.stack.path.absolute")));
+    repo.terrace("-C top/a generate").refused(&["is not in a project", "required_version"]);
+    repo.write("top/root.tm", "terramate {\n  required_version = \">= 0.4\"\n}\n");
+    repo.terrace("-C top/a generate").ok();
+    assert!(repo.read("top/a/g.tf").ends_with("x = \"/a\"\n"));
+}
+
+#[test]
+fn bundles_stop_the_run_before_any_file_is_touched() {
+    let repo = generated();
+    repo.write("b/app.tm.yml", "kind: BundleInstance\n");
+    repo.sh("rm g.tm");
+    repo.terrace("generate").refused(&["b/app.tm.yml", "not supported yet"]);
+    assert!(repo.exists("a/g.tf"));
+}
+
+#[test]
+fn files_are_read_as_people_save_them() {
+    let repo = generated();
+    repo.write("größe 主/s.tm", "\u{feff}stack {\r\n\tname = \"é\"\r\n}");
+    repo.write("größe 主/v.tm", b"# Latin-1: caf\xe9\nglobals {\n\tregion_name = terramate.stack.name\n}");
+    repo.terrace("generate").ok();
+    assert!(repo.read("größe 主/g.tf").ends_with("x = \"é\"\n"));
+    repo.sh("sed -i.bak 's/$/\\r/' *.tm a/* b/*; rm *.bak */*.bak; terrace generate --detailed-exit-code");
+    repo.write("a/s.tm", b"\xff\xfes\0t\0");
+    repo.terrace("generate").refused(&["a/s.tm", "UTF-16"]);
+}
+
+#[test]
+fn runaway_values_end_in_an_error() {
+    let doubling = |pattern: &str| {
+        (0..60)
+            .map(|n| format!("s{} = {}\n", n + 1, pattern.replace('@', &format!("global.s{n}"))))
+            .collect::<String>()
+    };
+    let nesting: String = (0..600).map(|n| format!("s{} = [global.s{n}]\n", n + 1)).collect();
+    for body in [doubling("\"${@}${@}\""), doubling("[@, @]"), nesting, "s1 = 1e999999999\n".to_owned()] {
+        let repo = Sandbox::new(&[("s.tm", &format!("{STACK}globals {{\ns0 = \"x\"\n{body}}}\n"))]);
+        repo.terrace("generate").refused(&["s.tm:", "the limit is"]);
+    }
+}
