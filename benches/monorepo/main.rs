@@ -1,0 +1,106 @@
+//! Times whole runs of terrace: `cargo bench`, or `cargo bench -- jobs` and `-- scaling` for one table.
+//!
+//! `TERRACE_BENCH_PEER` names a Terramate binary to time beside it, and `TERRACE_BENCH_STACKS` the size.
+
+mod scaling;
+mod workload;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use workload::Repo;
+
+const ROUNDS: usize = 5;
+
+fn main() {
+    let tables: Vec<String> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let is_wanted = |table: &str| tables.is_empty() || tables.iter().any(|wanted| wanted == table);
+    let ours = Program { path: env!("CARGO_BIN_EXE_terrace").into(), is_peer: false };
+    if is_wanted("jobs") {
+        jobs(&ours);
+    }
+    if is_wanted("scaling") {
+        scaling::table(&ours);
+    }
+}
+
+fn jobs(ours: &Program) {
+    let stacks =
+        std::env::var("TERRACE_BENCH_STACKS").map_or(500, |count| count.parse().expect("a number of stacks"));
+    let peer =
+        std::env::var_os("TERRACE_BENCH_PEER").map(|path| Program { path: path.into(), is_peer: true });
+    let repo = workload::monorepo(stacks);
+    ours.time(&repo, "generate");
+    repo.branch_off();
+    repo.write("modules/base-0/extra.tf", "# edited\n");
+    repo.commit();
+
+    println!(
+        "{stacks} stacks, median of {ROUNDS} rounds\n\n| Job | terrace | Peer | Ratio |\n|---|---|---|---|"
+    );
+    let mut version = 0;
+    for (job, arguments) in [
+        ("check", "generate --detailed-exit-code"),
+        ("list", "list"),
+        ("changed", "list --changed"),
+        ("rewrite", "generate"),
+    ] {
+        let mut time = |program: &Program| {
+            median(|| {
+                if job == "rewrite" {
+                    version += 1;
+                    repo.write("templates/backend.tm.hcl", &workload::backend(version));
+                }
+                program.time(&repo, arguments)
+            })
+        };
+        let (own, other) = (time(ours), peer.as_ref().map(time));
+        let compared = other
+            .map_or(" | ".to_owned(), |other| format!("{other:.0?} | {:.0}x", other.div_duration_f64(own)));
+        println!("| {job} | {own:.1?} | {compared} |");
+    }
+    println!(
+        "\nFloor, one thread listing every directory and reading every file: {:.1?}\n",
+        median(|| floor(&repo.dir))
+    );
+}
+
+fn floor(root: &Path) -> Duration {
+    let start = Instant::now();
+    for entry in walkdir::WalkDir::new(root).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
+        let entry = entry.unwrap();
+        if entry.file_type().is_file() {
+            std::hint::black_box(fs::read(entry.path()).unwrap());
+        }
+    }
+    start.elapsed()
+}
+
+fn median(mut measure: impl FnMut() -> Duration) -> Duration {
+    let mut times: Vec<Duration> = (0..ROUNDS).map(|_| measure()).collect();
+    times.sort();
+    times[ROUNDS / 2]
+}
+
+struct Program {
+    path: PathBuf,
+    is_peer: bool,
+}
+
+impl Program {
+    fn time(&self, repo: &Repo, arguments: &str) -> Duration {
+        // Terramate reports usage and looks for updates, so it gets no network.
+        let mut command = Command::new(if self.is_peer { Path::new("unshare") } else { &self.path });
+        if self.is_peer {
+            command.arg("-rn").arg(&self.path);
+        }
+        repo.prepare(&mut command).args(arguments.split(' ')).stdout(Stdio::null());
+        let start = Instant::now();
+        let status = command.status().unwrap_or_else(|cause| panic!("cannot start {command:?}: {cause}"));
+        assert!(status.success(), "{command:?} ended with {status}");
+        start.elapsed()
+    }
+}

@@ -1,0 +1,51 @@
+//! Fuzzes the scanner, parser, printer and formatter: `cargo fuzz run syntax`.
+//!
+//! The modules are included by path, since terrace keeps them private.
+#![no_main]
+#![allow(dead_code, unused_imports)]
+
+#[path = "../../src/diagnostic/mod.rs"]
+mod diagnostic;
+#[path = "../../src/path.rs"]
+mod path;
+#[path = "../../src/syntax/mod.rs"]
+mod syntax;
+#[path = "../../src/value/mod.rs"]
+mod value;
+
+use diagnostic::Source;
+use syntax::{Body, Printer};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let Ok(source) = syntax::decode("input", bytes.to_vec()) else { return };
+    let formatted = syntax::format(&source.text);
+    _ = syntax::parse_template(&source);
+    _ = syntax::parse_expression(&source);
+    let body = match syntax::parse_body(&source) {
+        Ok(body) => body,
+        Err(error) => return drop(error.render(false)),
+    };
+    assert_eq!(syntax::format(&formatted), formatted, "formatting is not idempotent");
+    let reread = syntax::parse_body(&Source::new("formatted", formatted)).expect("formatting broke the file");
+    let printed = print(&body);
+    assert_eq!(print(&reread), printed, "formatting changed the meaning");
+
+    let mut generated = String::new();
+    syntax::format_generated(&printed, &mut generated);
+    if let Err(error) = syntax::parse_body(&Source::new("generated", generated.as_str())) {
+        // Printing a directive as a conditional nests it more deeply.
+        assert!(error.message.contains("the limit is"), "{error} in:\n{generated}");
+    }
+});
+
+/// Every value in `body`, each as an attribute of its own.
+fn print(body: &Body) -> String {
+    let (mut text, mut count) = (String::new(), 0);
+    body.for_each_value(&mut |value| {
+        count += 1;
+        text.push_str(&format!("a{count} = "));
+        Printer::new(&mut text).expression(value).expect("a literal is finite");
+        text.push('\n');
+    });
+    text
+}
