@@ -24,11 +24,9 @@ impl Evaluator<'_> {
         self.bindings.push((namespace.clone(), Binding::Growing(Tree::default())));
         let mut run = Run { evaluator: self, slot, namespace, levels, weight: 0 };
         let mut sweep = run.sweep(&order.steps, order);
-        // Only a definition that reads the whole namespace can succeed on a second try.
+        // A second try succeeds where a computed name exists by now, or a deeper directory has replaced an obstacle.
         let mut tried = order.steps.len();
-        while sweep.left.len() < tried
-            && sweep.left.iter().any(|position| position.of(levels).reads_everything())
-        {
+        while !sweep.left.is_empty() && sweep.left.len() < tried {
             tried = sweep.left.len();
             sweep = run.sweep(&sweep.left, order);
         }
@@ -145,7 +143,7 @@ impl<'l> Run<'_, 'l, '_> {
                 return Err(error.at(&definition.span).related(&earlier.span, "also set here"));
             }
             let is_in_place = !definition.is_assignment() && old.is_object();
-            let is_overridden = old.setter.level > position.level && earlier.path.len() < path.len();
+            let is_overridden = old.setter.turn > position.turn && earlier.path.len() < path.len();
             if is_in_place || is_overridden {
                 return Ok(());
             }

@@ -19,6 +19,8 @@ pub(crate) type Levels<'a> = [&'a [Arc<Definition>]];
 pub(super) struct Position {
     pub level: usize,
     pub index: usize,
+    /// The level whose turn it takes, which is a higher one if it overrides a definition there.
+    pub turn: usize,
 }
 
 impl Position {
@@ -79,7 +81,8 @@ impl Order {
         }
         let mut steps = sorted;
         steps.sort_by_key(|&id| moments[id]);
-        let positions = |ids: Vec<usize>| ids.into_iter().filter_map(|id| nodes[id].definition).collect();
+        let position = |id: usize| Some(Position { turn: moments[id].level, ..nodes[id].definition? });
+        let positions = |ids: Vec<usize>| ids.into_iter().filter_map(position).collect();
         Self { steps: positions(steps), cycles: cycles.into_iter().map(positions).collect() }
     }
 }
@@ -95,7 +98,7 @@ fn graph(levels: &Levels) -> Vec<Node> {
                 nodes.push(Node::default());
                 add_to_subtrees(&definition.path, id, &mut subtrees, &mut nodes);
             }
-            nodes[id].definition = Some(Position { level, index });
+            nodes[id].definition = Some(Position { level, index, turn: level });
             nodes[id].levels.push(level);
         }
     }

@@ -51,6 +51,12 @@ fn an_extension_that_waits_for_a_deeper_global_lands_on_the_new_object() {
 }
 
 #[test]
+fn an_override_takes_the_turn_of_the_definition_that_it_replaces() {
+    let root = block("", "o = 0") + &block("o", "a = 1");
+    assert_eq!(globals_of([&root, "", &block("", "o = { a = 2, b = 2 }")]), r#"{"o":{"a":1,"b":2}}"#);
+}
+
+#[test]
 fn unset_removes_a_global_or_a_field() {
     let root = block("", "a = 1; o = { x = 1, y = 2 }; has = tm_can(global.a)");
     assert_eq!(
