@@ -1,12 +1,12 @@
 //! The assignments that make up `global` and `let`.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use super::functions::{self, Effect};
+use super::shared::Shared;
 use super::{Evaluator, Order, Weight};
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::syntax::{Expr, ExprKind, Name, Step};
+use crate::syntax::{Expr, Name, Step};
 use crate::value::Value;
 
 /// One assignment to a path in a namespace.
@@ -20,8 +20,7 @@ pub(crate) struct Definition {
     pub reads: Vec<Vec<Name>>,
     /// The first mention of each other variable.
     pub(super) other_variables: Vec<(Name, Span)>,
-    /// Present if the value is the same for every stack, which then share it.
-    shared: Option<OnceLock<Result<Value>>>,
+    shared: Option<Shared>,
 }
 
 pub(crate) enum Assigned {
@@ -61,8 +60,7 @@ impl Definition {
                 other_variables.push((name.clone(), span.clone()));
             }
         });
-        let is_shared = reads.is_empty() && other_variables.is_empty() && assigned.is_pure();
-        Self { path, span, assigned, reads, other_variables, shared: is_shared.then(OnceLock::new) }
+        Self { shared: Shared::of(&assigned), path, span, assigned, reads, other_variables }
     }
 
     /// Such as `global.providers.aws`.
@@ -82,7 +80,7 @@ impl Definition {
 
     pub(super) fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
         match &self.shared {
-            Some(shared) => shared.get_or_init(|| self.assigned.evaluate(evaluator)).clone(),
+            Some(shared) => shared.evaluate(&self.assigned, evaluator),
             None => self.assigned.evaluate(evaluator),
         }
     }
@@ -126,20 +124,7 @@ impl Assigned {
         }
     }
 
-    fn is_pure(&self) -> bool {
-        let mut is_pure = true;
-        self.for_each_expression(&mut |expr| {
-            expr.walk(&mut |inner| {
-                if let ExprKind::Call(call) = &inner.kind {
-                    is_pure &=
-                        functions::lookup(&call.name).is_some_and(|builtin| builtin.effect == Effect::Pure);
-                }
-            });
-        });
-        is_pure
-    }
-
-    fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
+    pub(super) fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
         match self {
             Self::Expression(expr) => evaluator.evaluate(expr),
             Self::Map(map) => map.evaluate(evaluator),

@@ -10,6 +10,7 @@ mod loops;
 mod namespace;
 mod order;
 mod partial;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod traversal;

@@ -46,10 +46,11 @@ impl Tree {
     pub fn parent_of(&mut self, path: &[Name], setter: Position) -> Result<&mut Self, usize> {
         let mut tree = self;
         for (index, name) in path[..path.len() - 1].iter().enumerate() {
-            if !tree.0.contains_key(name) {
-                tree.0.insert(name.clone(), Node { content: Content::Open(Self::default()), setter });
-            }
-            tree = tree.0.get_mut(name).and_then(Node::open).ok_or(index + 1)?;
+            let node = tree
+                .0
+                .entry(name.clone())
+                .or_insert_with(|| Node { content: Content::Open(Self::default()), setter });
+            tree = node.open().ok_or(index + 1)?;
         }
         Ok(tree)
     }

@@ -8,6 +8,9 @@ use crate::syntax::Label;
 /// The file that `label` names in `stack`.
 pub(super) fn in_stack(project: &Project, stack: &Stack, label: &Label) -> Result<ProjectPath> {
     let text = &*label.text;
+    if is_plain_name(text) {
+        return Ok(stack.dir.child(text));
+    }
     if text.starts_with('/') || text.starts_with("./") || text.split('/').any(|name| name == "..") {
         let error =
             refusal(label, "it must be a plain path inside the stack, without `..` or a leading `/` or `./`");
@@ -39,6 +42,11 @@ pub(super) fn in_project(project: &Project, label: &Label) -> Result<ProjectPath
     }
     check_directories(project, &path, &root, label)?;
     Ok(path)
+}
+
+/// The usual label, which can lead nowhere but into its stack.
+pub(super) fn is_plain_name(label: &str) -> bool {
+    !matches!(label, "" | "." | "..") && !label.bytes().any(|byte| matches!(byte, b'/' | b'\\' | b':' | 0))
 }
 
 fn file_path(base: &ProjectPath, label: &Label) -> Result<ProjectPath> {

@@ -168,7 +168,11 @@ impl<'p> Planner<'p> {
             warnings: rendering.warnings,
             vendor_requests: rendering.vendor_requests,
         };
-        let located = rendering.files.into_iter().filter_map(|file| {
+        // A switched-off file with a header is found by that header, if it is there.
+        let matters = |file: &Rendered| {
+            file.content.is_some() || !file.has_header() || !destination::is_plain_name(&file.label.text)
+        };
+        let located = rendering.files.into_iter().filter(matters).filter_map(|file| {
             Some((part.errors.keep(destination::in_stack(self.project, stack, file.label))?, file))
         });
         let files: Vec<_> = located.collect();

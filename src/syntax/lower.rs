@@ -87,7 +87,6 @@ impl<'a> Lowering<'a> {
             Expression::Null(_) => ExprKind::Literal(Value::NULL),
             Expression::Bool(flag) => ExprKind::Literal(Value::Bool(**flag)),
             Expression::Number(_) => return self.signed_number(span, Vec::new()),
-            Expression::String(_) => ExprKind::String(self.plain_string(&span)?),
             Expression::Array(items) => return self.masked_tuple(items, span),
             Expression::Variable(_) => ExprKind::Variable(span.text().into()),
             Expression::Parenthesis(inner) => {
@@ -113,7 +112,10 @@ impl<'a> Lowering<'a> {
                 self.expression(&parts.true_expr)?,
                 self.expression(&parts.false_expr)?,
             ])),
-            Expression::Object(_) | Expression::StringTemplate(_) | Expression::HeredocTemplate(_) => {
+            Expression::String(_)
+            | Expression::Object(_)
+            | Expression::StringTemplate(_)
+            | Expression::HeredocTemplate(_) => {
                 return Err(Diagnostic::error("expected an expression").at(&span));
             }
         };
@@ -136,6 +138,9 @@ impl<'a> Lowering<'a> {
                     pairs.push((self.expression(key)?, self.expression(value)?));
                 }
                 ExprKind::Object(pairs)
+            }
+            [b'"', ..] if items.is_empty() && !span.text().contains("%{") => {
+                ExprKind::String(self.plain_string(&span)?)
             }
             text => {
                 let dedents = text.starts_with(b"<<-");

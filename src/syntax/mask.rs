@@ -18,7 +18,7 @@ enum Context {
     Brackets,
     Object(Item),
     Template {
-        has_sequences: bool,
+        is_tuple: bool,
     },
     /// `${ }` or `%{ }`.
     Sequence {
@@ -47,7 +47,7 @@ pub(super) fn mask(length: usize, tokens: &[Token], goal: Goal) -> Result<String
     let context = match goal {
         Goal::Body => Context::Body { in_value: false },
         Goal::Expression => Context::Brackets,
-        Goal::Template => Context::Template { has_sequences: true },
+        Goal::Template => Context::Template { is_tuple: true },
     };
     // Parsing a body adds a byte.
     let mut blank = Vec::with_capacity(length + 1);
@@ -192,14 +192,13 @@ impl Masker<'_> {
     fn open_template(&mut self, index: usize) -> Result<(), Fault> {
         let token = &self.tokens[index];
         let after_text = self.tokens[index + 1..].iter().find(|next| next.kind != Kind::Text);
-        let has_sequences = after_text.is_none_or(|next| next.kind != Kind::CloseQuote);
-        if let (Context::Body { in_value: false }, Some(sequence)) = (&self.context, after_text)
-            && sequence.kind.nesting() > 0
-        {
+        let is_label = matches!(self.context, Context::Body { in_value: false });
+        if let Some(sequence) = after_text.filter(|next| is_label && next.kind.nesting() > 0) {
             return Err(Fault::at(sequence, "a label must be plain text; `tm_dynamic` can compute labels"));
         }
-        self.mask[token.range().start] = if has_sequences { b'[' } else { b'"' };
-        self.enter(index, Context::Template { has_sequences });
+        let is_tuple = !is_label || token.kind == Kind::OpenHeredoc;
+        self.mask[token.range().start] = if is_tuple { b'[' } else { b'"' };
+        self.enter(index, Context::Template { is_tuple });
         Ok(())
     }
 
@@ -257,7 +256,7 @@ impl Masker<'_> {
                 }
                 self.mask[last] = b']';
             }
-            Context::Template { has_sequences: true } => self.mask[last] = b']',
+            Context::Template { is_tuple: true } => self.mask[last] = b']',
             Context::Sequence { holds_expression } => {
                 self.mask[last] = if holds_expression { b',' } else { b' ' }
             }
