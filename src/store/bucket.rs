@@ -123,10 +123,6 @@ impl Backend for Bucket {
         })
     }
 
-    fn put(&self, key: &str, bytes: &[u8]) -> Result<(), String> {
-        self.wait(self.objects.put(&key.into(), bytes.to_vec().into())).map(drop).map_err(describe)
-    }
-
     fn put_if(&self, key: &str, bytes: &[u8], expected: Option<&Version>) -> Result<Option<Version>, String> {
         let mode = expected.cloned().map_or(PutMode::Create, |Version { tag, generation }| {
             PutMode::Update(UpdateVersion { e_tag: tag, version: generation })

@@ -25,8 +25,8 @@ impl Directory {
         }
     }
 
-    /// Replaces the object in one step if `allowed` says so while other writers are kept out.
-    fn write(&self, key: &str, bytes: &[u8], allowed: impl FnOnce() -> io::Result<bool>) -> io::Result<bool> {
+    /// Replaces the object in one step if it is still at `expected`.
+    fn write(&self, key: &str, bytes: &[u8], expected: Option<&Version>) -> io::Result<bool> {
         let path = self.root.join(key);
         let parent = path.parent().unwrap_or(&self.root);
         create_private_dir(&self.root)?;
@@ -37,7 +37,7 @@ impl Directory {
 
         let writers = File::create(parent.join(".writers"))?;
         writers.lock()?;
-        if !allowed()? {
+        if self.read(key)?.map(|object| object.version).as_ref() != expected {
             return Ok(false);
         }
         draft.persist(&path)?;
@@ -71,13 +71,8 @@ impl Backend for Directory {
         self.read(key).map_err(|cause| cause.to_string())
     }
 
-    fn put(&self, key: &str, bytes: &[u8]) -> Result<(), String> {
-        self.write(key, bytes, || Ok(true)).map(drop).map_err(|cause| cause.to_string())
-    }
-
     fn put_if(&self, key: &str, bytes: &[u8], expected: Option<&Version>) -> Result<Option<Version>, String> {
-        let unchanged = || Ok(self.read(key)?.map(|object| object.version).as_ref() == expected);
-        let written = self.write(key, bytes, unchanged).map_err(|cause| cause.to_string())?;
+        let written = self.write(key, bytes, expected).map_err(|cause| cause.to_string())?;
         Ok(written.then(|| version_of(bytes)))
     }
 

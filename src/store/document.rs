@@ -110,7 +110,8 @@ mod tests {
     fn newer_and_damaged_documents_are_refused_without_quoting_them() {
         let (_scratch, store) = scratch_store();
         let error = |json: &str| {
-            store.put("a/n", json.as_bytes()).unwrap();
+            store.delete("a/n").unwrap();
+            store.put_if("a/n", json.as_bytes(), None).unwrap();
             store.load::<Numbers>("a/n").unwrap_err().message.clone()
         };
         assert!(error(r#"{"format": 2}"#).ends_with("is in the newer format 2"));

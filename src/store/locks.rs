@@ -49,10 +49,9 @@ pub(crate) struct Holder {
 impl Holder {
     /// This process, under an `id` that no other holder has.
     pub fn this_process(id: String, operation: String, claim: Claim) -> Self {
-        let user = ["USER", "LOGNAME", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
         Self {
             id,
-            user: user.unwrap_or_else(|| "unknown".into()),
+            user: user_name(),
             host: gethostname::gethostname().to_string_lossy().into_owned(),
             pid: std::process::id(),
             operation,
@@ -60,6 +59,11 @@ impl Holder {
             claim,
         }
     }
+}
+
+pub(crate) fn user_name() -> String {
+    let name = ["USER", "LOGNAME", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
+    name.unwrap_or_else(|| "unknown".into())
 }
 
 impl fmt::Display for Holder {

@@ -13,7 +13,7 @@ use std::path::Path;
 
 pub(crate) use directory::create_private_dir;
 pub(crate) use document::Document;
-pub(crate) use locks::{Claim, Holder};
+pub(crate) use locks::{Claim, Holder, user_name};
 
 use crate::diagnostic::{Diagnostic, Result};
 
@@ -31,7 +31,6 @@ pub(crate) struct Object {
 
 trait Backend: Send + Sync {
     fn get(&self, key: &str) -> Result<Option<Object>, String>;
-    fn put(&self, key: &str, bytes: &[u8]) -> Result<(), String>;
     fn put_if(&self, key: &str, bytes: &[u8], expected: Option<&Version>) -> Result<Option<Version>, String>;
     fn delete(&self, key: &str) -> Result<(), String>;
     fn list(&self, directory: &str) -> Result<Vec<String>, String>;
@@ -79,11 +78,6 @@ impl Store {
 
     pub fn get(&self, key: &str) -> Result<Option<Object>> {
         self.call("read", key, |backend| backend.get(key))
-    }
-
-    /// Writes an object, whatever was there.
-    pub fn put(&self, key: &str, bytes: &[u8]) -> Result<()> {
-        self.call("write", key, |backend| backend.put(key, bytes))
     }
 
     /// Writes an object only if it is still at `expected`, or still absent if that is `None`.
@@ -155,7 +149,7 @@ mod tests {
         let (_scratch, store) = scratch_store();
         assert!(store.list("a").unwrap().is_empty());
         for key in ["a/z", "a/b/c", "a/gone", "ab/c"] {
-            store.put(key, b"").unwrap();
+            store.put_if(key, b"", None).unwrap();
         }
         store.delete("a/gone").unwrap();
         store.delete("a/never/there").unwrap();
@@ -166,7 +160,7 @@ mod tests {
     fn keys_cannot_leave_the_store() {
         let (_scratch, store) = scratch_store();
         for key in ["../x", "/x", "a//b", "a/.gitignore", "", "a\\b"] {
-            assert!(store.put(key, b"").unwrap_err().message.ends_with("not a valid key"), "{key}");
+            assert!(store.put_if(key, b"", None).unwrap_err().message.ends_with("not a valid key"), "{key}");
         }
     }
 
@@ -175,7 +169,7 @@ mod tests {
     fn a_directory_is_private_and_ignored_by_git() {
         use std::os::unix::fs::PermissionsExt;
         let (scratch, store) = scratch_store();
-        store.put("a/b", b"secret").unwrap();
+        store.put_if("a/b", b"secret", None).unwrap();
         let mode = |name: &str| scratch.path().join(name).metadata().unwrap().permissions().mode() & 0o777;
         assert_eq!([mode("store"), mode("store/a"), mode("store/a/b")], [0o700, 0o700, 0o600]);
         assert_eq!(std::fs::read(scratch.path().join("store/.gitignore")).unwrap(), b"*\n");
