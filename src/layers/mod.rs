@@ -1,1 +1,118 @@
-//! The `layers` module.
+//! Environments on shared bases.
+//!
+//! An instance stores only its own resources. Each operation joins them to the current state of its bases,
+//! plans, refuses the plan if it touches a base, applies it and stores the instance's part again.
+
+mod apply;
+mod catalogue;
+mod configure;
+mod definition;
+mod engine;
+mod environment;
+mod interrupts;
+mod kill;
+mod layerform;
+mod lineage;
+mod manifest;
+mod name;
+mod outline;
+mod outputs;
+mod plan;
+mod reads;
+mod record;
+mod recovery;
+mod secrets;
+mod session;
+mod settings;
+mod sources;
+mod spawn;
+mod state;
+mod tags;
+mod template;
+mod variable_files;
+mod variables;
+mod workspace;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub(crate) use catalogue::Instance;
+pub(crate) use interrupts::Interrupts;
+pub(crate) use manifest::MANIFEST;
+pub(crate) use name::{InstanceName, parse_name};
+pub(crate) use outputs::render as render_outputs;
+pub(crate) use settings::Settings;
+pub(crate) use spawn::{Expiry, Request};
+pub(crate) use variables::Assignment;
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::store::{Holder, Store};
+
+/// The layers of one store, and what is needed to work on them.
+pub(crate) struct Layers<'a> {
+    pub store: Store,
+    pub working_dir: &'a Path,
+    /// The program to drive. By default `tofu`, or else `terraform`.
+    pub terraform: Option<PathBuf>,
+    pub color: bool,
+    pub lock_timeout: Duration,
+    pub interrupts: Interrupts,
+    pub user: &'a dyn User,
+}
+
+/// Whoever follows an operation and approves its steps.
+pub(crate) trait User: Sync {
+    fn notify(&self, event: Event);
+
+    /// An error means no.
+    fn approve(&self, question: Question, interrupts: &Interrupts) -> Result<()>;
+}
+
+pub(crate) enum Event<'a> {
+    Validating {
+        layer: &'a str,
+    },
+    Waiting {
+        instance: &'a str,
+        holder: &'a Holder,
+    },
+    ReadingVariables {
+        file: &'a Path,
+    },
+    Planning(Action, &'a InstanceName),
+    /// As Terraform shows it.
+    Plan(&'a str),
+    Done(Action, &'a InstanceName),
+    Recovered(&'a InstanceName),
+    Released(&'a Holder),
+    Imported(&'a InstanceName),
+    Warning(Diagnostic),
+}
+
+pub(crate) enum Question<'a> {
+    Apply(Action, &'a InstanceName),
+    Release(&'a Holder),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Spawn,
+    Refresh,
+    Kill,
+}
+
+impl Action {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::Spawn => "spawn",
+            Self::Refresh => "refresh",
+            Self::Kill => "kill",
+        }
+    }
+}
+
+impl Layers<'_> {
+    fn warn(&self, warning: Diagnostic) {
+        self.user.notify(Event::Warning(warning.into_warning()));
+    }
+}

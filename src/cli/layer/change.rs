@@ -1,0 +1,140 @@
+//! `spawn`, `refresh`, `kill` and `gc`
+
+use std::time::Duration;
+
+use clap::builder::FalseyValueParser;
+
+use super::Target;
+use crate::cli::Context;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::layers::{Assignment, Expiry, InstanceName, Layers, Request, Settings, parse_name};
+
+#[derive(clap::Args)]
+pub(super) struct Spawn {
+    /// The name of the layer
+    #[arg(value_parser = parse_name)]
+    layer: String,
+    /// The id of the new instance [default: a random one]
+    #[arg(value_parser = parse_name)]
+    id: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Spawn {
+    pub fn run(self, layers: &Layers, settings: &Settings) -> Result<(), Diagnostics> {
+        let name = match &self.id {
+            Some(id) => InstanceName::new(&self.layer, id),
+            None => InstanceName::with_random_id(&self.layer),
+        };
+        let request = self.options.request(name)?;
+        layers.spawn(&Request { tags: request.tags.or(settings.cost_tags), ..request })
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Refresh {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Refresh {
+    pub fn run(self, layers: &Layers) -> Result<(), Diagnostics> {
+        layers.refresh(&self.options.request(self.target.name())?)
+    }
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Sit on this instance of a base layer instead of `default`
+    #[arg(long, value_name = "LAYER=ID", value_delimiter = ',', value_parser = parse_base)]
+    base: Vec<InstanceName>,
+    #[command(flatten)]
+    variables: Variables,
+    /// Let `gc` kill the instance after this long, such as 8h or 3d; or `never`
+    #[arg(long, value_name = "DURATION", value_parser = parse_expiry)]
+    ttl: Option<Expiry>,
+    /// Tag resources with their layer and instance
+    #[arg(long, env = "LF_ENABLE_TAGS", value_name = "BOOL", value_parser = FalseyValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    cost_tags: Option<bool>,
+}
+
+impl Options {
+    fn request(self, name: InstanceName) -> Result<Request> {
+        Ok(Request {
+            name,
+            bases: self.base,
+            variables: self.variables.parse()?,
+            tags: self.cost_tags,
+            expiry: self.ttl,
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Kill {
+    #[command(flatten)]
+    target: Target,
+    /// Kill the instances that sit on it first
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    variables: Variables,
+}
+
+impl Kill {
+    pub fn run(self, layers: &Layers) -> Result<(), Diagnostics> {
+        layers.kill(&self.target.name(), self.force, &self.variables.parse()?)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Gc {
+    /// Only list what would be killed
+    #[arg(long)]
+    dry_run: bool,
+}
+
+impl Gc {
+    pub fn run(self, layers: &Layers, cx: &Context) -> Result<(), Diagnostics> {
+        if !self.dry_run {
+            return layers.gc();
+        }
+        Ok(cx.print(layers.garbage()?.iter().map(|name| format!("{name}\n")).collect::<String>())?)
+    }
+}
+
+#[derive(clap::Args)]
+struct Variables {
+    /// Set a Terraform variable
+    #[arg(long, value_name = "NAME=VALUE")]
+    var: Vec<String>,
+}
+
+impl Variables {
+    /// Not left to clap, whose error would repeat the argument, secret or not.
+    fn parse(&self) -> Result<Vec<Assignment>> {
+        let split = |text: &String| text.split_once('=').map(|(name, value)| (name.into(), value.into()));
+        let assignments: Option<_> = self.var.iter().map(split).collect();
+        assignments.ok_or_else(|| Diagnostic::error("`--var` takes NAME=VALUE"))
+    }
+}
+
+fn parse_base(text: &str) -> Result<InstanceName, String> {
+    let (layer, id) = text.split_once('=').ok_or("expected LAYER=ID")?;
+    Ok(InstanceName::new(&parse_name(layer)?, &parse_name(id)?))
+}
+
+fn parse_expiry(text: &str) -> Result<Expiry, String> {
+    const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+    if text == "never" {
+        return Ok(Expiry::Never);
+    }
+    match humantime::parse_duration(text).map_err(|cause| cause.to_string())? {
+        ttl if ttl > LONGEST => Err("that is too long; use `never`".into()),
+        ttl => Ok(Expiry::After(ttl)),
+    }
+}

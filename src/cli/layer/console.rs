@@ -1,0 +1,75 @@
+//! Progress and questions on the terminal.
+
+use std::io::Write;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use crate::cli::Context;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::layers::{Action, Event, Interrupts, Question, User};
+
+pub(super) struct Console<'a> {
+    pub cx: &'a Context,
+    pub auto_approve: bool,
+}
+
+impl User for Console<'_> {
+    fn notify(&self, event: Event) {
+        let line = match event {
+            Event::Plan(text) => return self.cx.print(text).unwrap_or_else(|error| self.cx.report(error)),
+            Event::Warning(warning) => return self.cx.report(warning),
+            Event::Validating { layer } => format!("Validating {layer}"),
+            Event::Waiting { instance, holder } => format!("Waiting for {instance}, locked by {holder}"),
+            Event::ReadingVariables { file } => format!("Reading variables from {}", file.display()),
+            Event::Planning(action, name) => format!("Planning to {} {name}", action.verb()),
+            Event::Done(Action::Spawn, name) => format!("Spawned {name}"),
+            Event::Done(Action::Refresh, name) => format!("Refreshed {name}"),
+            Event::Done(Action::Kill, name) => format!("Killed {name}"),
+            Event::Recovered(name) => format!("Stored the state that the last apply of {name} left"),
+            Event::Released(holder) => format!("Released the locks of {holder}"),
+            Event::Imported(name) => format!("Imported {name}"),
+        };
+        self.cx.say(line);
+    }
+
+    fn approve(&self, question: Question, interrupts: &Interrupts) -> Result<()> {
+        if self.auto_approve {
+            return Ok(());
+        }
+        let (prompt, refusal) = match question {
+            Question::Apply(action, name) => (
+                format!("Apply this plan to {} {name}?", action.verb()),
+                format!("did not {} {name}", action.verb()),
+            ),
+            Question::Release(holder) => (
+                format!("The lock is held by {holder}.\nIs it certain that this command has ended?"),
+                "did not release the lock".to_owned(),
+            ),
+        };
+        _ = write!(std::io::stderr(), "\n{prompt} Only `yes` goes ahead: ");
+        let answer = read_line(interrupts);
+        _ = writeln!(std::io::stderr());
+        match answer?.as_str() {
+            "" => Err(Diagnostic::error(format!("{refusal}: nobody answered"))
+                .hint("`--auto-approve` goes ahead without asking")),
+            line if line.trim() == "yes" => Ok(()),
+            _ => Err(Diagnostic::error(format!("{refusal}: the answer was not `yes`"))),
+        }
+    }
+}
+
+/// Empty at the end of input. A thread does the reading, because a caught signal does not end a read.
+fn read_line(interrupts: &Interrupts) -> Result<String> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut line = String::new();
+        _ = std::io::stdin().read_line(&mut line);
+        _ = sender.send(line);
+    });
+    loop {
+        match receiver.recv_timeout(Duration::from_millis(100)) {
+            Err(RecvTimeoutError::Timeout) => interrupts.check()?,
+            answer => return Ok(answer.unwrap_or_default()),
+        }
+    }
+}

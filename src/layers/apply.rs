@@ -1,0 +1,223 @@
+//! One change to one instance: join, plan, check, ask, apply, store.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::engine::Engine;
+use super::plan::{Ownership, Plan};
+use super::record::{Attempt, Record, Status};
+use super::recovery::own_state;
+use super::session::{STATE_FILE, Session};
+use super::state::State;
+use super::variables::{Assignment, Inputs};
+use super::workspace::{Part, Workspace, write_file};
+use super::{Action, Event, Layers, Question, tags};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+
+/// A change to `record`, which `session` has locked along with its bases.
+pub(super) struct Change<'a> {
+    pub layers: &'a Layers<'a>,
+    pub session: &'a Session<'a>,
+    pub action: Action,
+    /// Every ancestor, bases first.
+    pub bases: &'a [Record],
+    pub record: Record,
+}
+
+/// A saved plan that leaves the bases alone.
+pub(super) struct CheckedPlan<'a> {
+    engine: Engine<'a>,
+    /// As Terraform shows it.
+    text: String,
+    changes_anything: bool,
+    base_blocks: BTreeSet<String>,
+}
+
+impl<'a> Change<'a> {
+    fn state_file(&self) -> PathBuf {
+        self.session.dir.join(STATE_FILE)
+    }
+
+    fn plan_file(&self) -> PathBuf {
+        self.session.dir.join("plan")
+    }
+
+    /// Plans the change, and notes in the record the variables that it takes. Nothing is stored yet.
+    pub fn plan(&mut self, flags: &[Assignment]) -> Result<CheckedPlan<'a>, Diagnostics> {
+        let owners = Ownership::new(self.bases, &self.record)?;
+        let records = || self.bases.iter().chain([&self.record]);
+        let parts: Vec<_> = records().map(Part::of).collect();
+        let workspace = Workspace::write(&self.session.dir, &parts, self.action)?;
+        write_file(&self.state_file(), &State::join(records().map(|record| &record.state)))?;
+
+        let mut engine = Engine::new(self.layers, &workspace.root)?;
+        let inputs = Inputs::gather(self, &workspace, flags, &engine)?;
+        inputs.prepare(&mut engine);
+        engine.run("init", &[])?;
+        if self.action != Action::Kill {
+            tags::add(&workspace, &engine)?;
+        }
+        let variables = inputs.arguments(&self.session.dir)?;
+        engine.run("plan", &[variables, self.scope(), vec![option("-out", self.plan_file())]].concat())?;
+
+        let plan: Plan = engine.json("show", &[self.plan_file().into()])?;
+        plan.check(self.action, &self.record.name, &owners)?;
+        let variables = inputs.taken_by(&plan, &mut engine.secrets);
+        plan.add_old_secrets(&mut engine.secrets);
+        let text = engine.secrets.hide_in(&engine.run("show", &[self.plan_file().into()])?);
+        if self.action != Action::Kill {
+            self.record.variables = variables;
+        }
+        Ok(CheckedPlan {
+            engine,
+            text,
+            changes_anything: plan.changes_anything(),
+            base_blocks: owners.base_blocks(),
+        })
+    }
+
+    fn scope(&self) -> Vec<OsString> {
+        let mut scope = Vec::new();
+        if self.action == Action::Kill {
+            scope.push("-destroy".into());
+            if !self.bases.is_empty() {
+                scope.extend(self.record.state.managed_blocks().iter().map(|block| option("-target", block)));
+            }
+        }
+        scope
+    }
+
+    /// Shows the plan, asks, applies it and stores the outcome, good or bad.
+    pub fn apply(mut self, plan: CheckedPlan) -> Result<()> {
+        let Layers { user, interrupts, .. } = self.layers;
+        let name = self.record.name.clone();
+        user.notify(Event::Plan(&plan.text));
+        if plan.changes_anything || self.action != Action::Refresh {
+            user.approve(Question::Apply(self.action, &name), interrupts)?;
+        }
+        self.session.check_still_locked()?;
+        interrupts.check()?;
+
+        self.record.status = Status::during(self.action);
+        self.record.attempt = Some(Attempt {
+            session: self.session.holder.id.clone(),
+            host: self.session.holder.host.clone(),
+            state_file: self.state_file().display().to_string(),
+            base_blocks: plan.base_blocks.clone(),
+        });
+        self.layers.save_record(&mut self.record)?;
+
+        let mut watch = FileWatch::new(self.state_file());
+        let applied = plan.engine.apply(&self.plan_file(), || {
+            if watch.has_changed() {
+                self.checkpoint(&plan.base_blocks);
+            }
+        });
+        self.store_outcome(applied.is_ok(), &plan).map_err(|error| self.stranded(error))?;
+        applied.map_err(|error| {
+            let (refresh, kill) = (name.command("refresh"), name.command("kill"));
+            error
+                .note(format!("{name} is faulty; the state that Terraform wrote is stored"))
+                .hint(format!("run {refresh} to finish it, or {kill} to remove it"))
+        })?;
+        user.notify(Event::Done(self.action, &name));
+        Ok(())
+    }
+
+    /// Uploads the state so far, in case this machine is lost. A file caught half written, or a store that
+    /// is away, is left to the next checkpoint or the final upload.
+    fn checkpoint(&mut self, base_blocks: &BTreeSet<String>) {
+        if let Ok(state) = own_state(&self.state_file(), base_blocks) {
+            self.record.state = state;
+            _ = self.layers.save_record(&mut self.record);
+        }
+    }
+
+    fn store_outcome(&mut self, succeeded: bool, plan: &CheckedPlan) -> Result<()> {
+        // Terraform falls back on this file when it cannot write the usual one.
+        let fallback = plan.engine.dir.join("errored.tfstate");
+        if !succeeded && fallback.exists() {
+            fs::rename(&fallback, self.state_file())
+                .map_err(|e| Diagnostic::io("move", fallback.display(), &e))?;
+        }
+        self.record.state = own_state(&self.state_file(), &plan.base_blocks)?;
+        self.adopt_unanswered_checkpoint()?;
+
+        let is_destroyed = self.action == Action::Kill && self.record.state.managed().next().is_none();
+        if succeeded && is_destroyed {
+            return self.layers.delete_record(&self.record.name);
+        }
+        self.record.attempt = None;
+        self.record.status = Status::Faulty;
+        if succeeded && self.action != Action::Kill {
+            self.record.status = Status::Alive;
+            self.record.applied_on = applied_on(self.bases);
+        }
+        self.layers.save_record(&mut self.record)
+    }
+
+    /// A checkpoint that seemed to fail may have been stored. It is ours to replace; anything else is not.
+    fn adopt_unanswered_checkpoint(&mut self) -> Result<()> {
+        let name = &self.record.name;
+        let is_ours =
+            |stored: &Record| stored.attempt.as_ref().is_some_and(|it| it.session == self.session.holder.id);
+        let stored = self.layers.find_record(name)?.filter(is_ours);
+        let overtaken = || Diagnostic::error(format!("someone unlocked and changed {name} during the apply"));
+        self.record.version = stored.ok_or_else(overtaken)?.version;
+        Ok(())
+    }
+
+    fn stranded(&self, cause: Diagnostic) -> Diagnostic {
+        self.session.keep_for_recovery();
+        let name = &self.record.name;
+        Diagnostic::error(format!(
+            "cannot store the state of {name}; it is in {}",
+            self.state_file().display()
+        ))
+        .note(cause.message.clone())
+        .hint(format!("keep that file, and run {} on this machine to store it", name.command("unlock")))
+    }
+}
+
+pub(super) fn applied_on(bases: &[Record]) -> std::collections::BTreeMap<String, String> {
+    bases.iter().map(|base| (base.name.layer.clone(), base.fingerprint())).collect()
+}
+
+/// `name=value`, as one argument.
+pub(super) fn option(name: &str, value: impl AsRef<std::ffi::OsStr>) -> OsString {
+    let mut argument = OsString::from(format!("{name}="));
+    argument.push(value);
+    argument
+}
+
+/// Notices writes to a file, at a pace that a bucket accepts for one object.
+struct FileWatch {
+    path: PathBuf,
+    seen: Option<(SystemTime, u64)>,
+    checked: Instant,
+}
+
+impl FileWatch {
+    const INTERVAL: Duration = Duration::from_secs(2);
+
+    fn new(path: PathBuf) -> Self {
+        Self { seen: Self::stamp(&path), path, checked: Instant::now() }
+    }
+
+    fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
+        let metadata = path.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len()))
+    }
+
+    fn has_changed(&mut self) -> bool {
+        if self.checked.elapsed() < Self::INTERVAL {
+            return false;
+        }
+        self.checked = Instant::now();
+        let stamp = Self::stamp(&self.path);
+        std::mem::replace(&mut self.seen, stamp) != stamp
+    }
+}

@@ -1,0 +1,114 @@
+//! All instances of a store, and how they rest on each other.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::record::{INSTANCES, Record, Status, name_at};
+use super::{InstanceName, Layers};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+
+pub(super) struct Catalogue {
+    pub records: BTreeMap<InstanceName, Record>,
+}
+
+impl Catalogue {
+    /// Everything that `name` sits on, directly or not.
+    pub fn ancestors<'a>(&'a self, name: &'a InstanceName) -> BTreeSet<&'a InstanceName> {
+        let mut found = BTreeSet::new();
+        let mut pending = vec![name];
+        while let Some(name) = pending.pop() {
+            let bases = self.records.get(name).into_iter().flat_map(|record| &record.bases);
+            pending.extend(bases.filter(|&base| found.insert(base)));
+        }
+        found
+    }
+
+    /// Every instance, each after all that it sits on.
+    pub fn bases_first(&self) -> Vec<&Record> {
+        let mut records: Vec<_> = self.records.values().collect();
+        records.sort_by_cached_key(|record| self.ancestors(&record.name).len());
+        records
+    }
+
+    /// The instances that sit on this very instance, topmost first.
+    pub fn dependants(&self, base: &InstanceName) -> Vec<InstanceName> {
+        let names = self.bases_first().into_iter().rev().map(|record| &record.name);
+        names.filter(|name| self.ancestors(name).contains(base)).cloned().collect()
+    }
+}
+
+/// What may be shown of an instance: no state and no variables.
+#[derive(Serialize)]
+pub(crate) struct Instance {
+    pub layer: String,
+    pub id: String,
+    pub bases: BTreeMap<String, String>,
+    pub status: Status,
+    /// The ancestors that have changed since this instance was last applied, as `layer/id`.
+    pub behind: Vec<String>,
+    /// Whether another definition has been published since.
+    pub outdated: bool,
+    pub owner: String,
+    pub created: String,
+    pub expires: Option<String>,
+    pub locked_by: Option<String>,
+}
+
+impl Layers<'_> {
+    /// The records that can be read, and an error for each of the others.
+    fn read_catalogue(&self) -> Result<(Catalogue, Diagnostics)> {
+        let names: Vec<_> = self.store.list(INSTANCES)?.iter().filter_map(|key| name_at(key)).collect();
+        let loaded: Vec<_> = names.par_iter().map(|name| self.find_record(name)).collect();
+        let mut errors = Diagnostics::default();
+        let records = loaded.into_iter().filter_map(|record| errors.keep(record).flatten());
+        let records = records.map(|record| (record.name.clone(), record)).collect();
+        Ok((Catalogue { records }, errors))
+    }
+
+    /// Fails if any record cannot be read, since that one might be somebody's dependant.
+    pub(super) fn catalogue(&self) -> Result<Catalogue, Diagnostics> {
+        let (catalogue, errors) = self.read_catalogue()?;
+        errors.or_ok(catalogue)
+    }
+
+    /// The instances, bases first, and an error for each record that cannot be read.
+    pub fn instances(&self) -> Result<(Vec<Instance>, Diagnostics), Diagnostic> {
+        let (catalogue, errors) = self.read_catalogue()?;
+        let definitions = self.definitions()?;
+        let holders = self.store.holders()?;
+        let fingerprints: BTreeMap<_, _> =
+            catalogue.records.iter().map(|(name, record)| (name, record.fingerprint())).collect();
+
+        let describe = |record: &Record| {
+            let InstanceName { layer, id } = record.name.clone();
+            let holder =
+                holders.iter().find(|holder| holder.claim.exclusive.contains(&record.name.to_string()));
+            let abandoned = record.attempt.is_some() && holder.is_none_or(super::session::has_ended);
+            let changed = |base: &&InstanceName| {
+                record.applied_on.get(&base.layer).is_some_and(|then| fingerprints.get(base) != Some(then))
+            };
+            Instance {
+                bases: record.bases.iter().map(|base| (base.layer.clone(), base.id.clone())).collect(),
+                status: if abandoned { Status::Faulty } else { record.status },
+                behind: catalogue
+                    .ancestors(&record.name)
+                    .into_iter()
+                    .filter(changed)
+                    .map(ToString::to_string)
+                    .collect(),
+                outdated: definitions
+                    .find(&layer)
+                    .is_some_and(|it| it.digest() != record.definition.digest()),
+                owner: record.owner.clone(),
+                created: record.created.clone(),
+                expires: record.expires.clone(),
+                locked_by: holder.map(ToString::to_string),
+                layer,
+                id,
+            }
+        };
+        Ok((catalogue.bases_first().into_iter().map(describe).collect(), errors))
+    }
+}

@@ -1,0 +1,183 @@
+//! The check that keeps the promise: no plan that touches a base is applied.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::name::list;
+use super::record::Record;
+use super::secrets::Secrets;
+use super::state::block_of;
+use super::{Action, InstanceName};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+
+/// The parts of `show -json` that matter here.
+#[derive(Deserialize)]
+pub(super) struct Plan {
+    format_version: String,
+    #[serde(default)]
+    pub variables: BTreeMap<String, PlannedVariable>,
+    #[serde(default)]
+    resource_changes: Vec<ResourceChange>,
+    #[serde(default)]
+    resource_drift: Vec<ResourceChange>,
+    #[serde(default)]
+    output_changes: BTreeMap<String, Change>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct PlannedVariable {
+    pub value: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct ResourceChange {
+    address: String,
+    previous_address: Option<String>,
+    mode: String,
+    change: Change,
+}
+
+#[derive(Deserialize)]
+struct Change {
+    actions: Vec<String>,
+    importing: Option<serde::de::IgnoredAny>,
+    before: Option<Box<RawValue>>,
+    #[serde(default)]
+    before_sensitive: serde_json::Value,
+}
+
+impl Change {
+    fn effect(&self) -> Option<String> {
+        match &*self.actions {
+            [action] if action == "no-op" => self.importing.map(|_| "import".into()),
+            [action] => Some(action.clone()),
+            _ => Some("replace".into()),
+        }
+    }
+}
+
+impl ResourceChange {
+    /// What happens to a managed resource, such as `update` or `move`.
+    fn effect(&self) -> Option<String> {
+        let moved = self.previous_address.as_ref().is_some_and(|previous| *previous != self.address);
+        self.change.effect().or_else(|| moved.then(|| "move".into())).filter(|_| self.mode == "managed")
+    }
+
+    /// The address that is the base's, if the resource is or was in one of `blocks`.
+    fn address_in(&self, blocks: &BTreeSet<String>) -> Option<&str> {
+        let mut addresses = self.previous_address.iter().chain([&self.address]);
+        addresses.find(|address| blocks.contains(block_of(address))).map(String::as_str)
+    }
+}
+
+/// The blocks of each base, bases first.
+pub(super) struct Ownership<'a>(Vec<(&'a InstanceName, BTreeSet<String>)>);
+
+impl<'a> Ownership<'a> {
+    /// Fails if a resource of one instance is also claimed by another, since it could not be told apart.
+    pub fn new(bases: &'a [Record], top: &Record) -> Result<Self, Diagnostics> {
+        let mut owners = Self(Vec::new());
+        for base in bases {
+            owners.check_disjoint(base)?;
+            owners.0.push((&base.name, base.blocks()?));
+        }
+        owners.check_disjoint(top)?;
+        Ok(owners)
+    }
+
+    fn check_disjoint(&self, record: &Record) -> Result<()> {
+        let held = record.state.managed_blocks();
+        let Some((owner, blocks)) = self.0.iter().find(|(_, blocks)| !blocks.is_disjoint(&held)) else {
+            return Ok(());
+        };
+        let shared = list(blocks.intersection(&held));
+        Err(Diagnostic::error(format!("both {owner} and {} have {shared}", record.name)).hint(format!(
+            "rename it in `{}`, then run {}",
+            owner.layer,
+            owner.command("refresh")
+        )))
+    }
+
+    pub fn base_blocks(&self) -> BTreeSet<String> {
+        self.0.iter().flat_map(|(_, blocks)| blocks).cloned().collect()
+    }
+}
+
+impl Plan {
+    pub fn changes_anything(&self) -> bool {
+        self.resource_changes.iter().any(|resource| resource.effect().is_some())
+            || self.output_changes.values().any(|output| output.effect().is_some())
+    }
+
+    /// Adds the sensitive values that the plan replaces or destroys, whose variables may be long gone.
+    pub fn add_old_secrets(&self, secrets: &mut Secrets) {
+        for ResourceChange { change, .. } in self.resource_changes.iter().filter(|it| it.effect().is_some()) {
+            let before = change.before.as_ref().and_then(|raw| serde_json::from_str(raw.get()).ok());
+            secrets.add_marked(&before.unwrap_or_default(), &change.before_sensitive);
+        }
+    }
+
+    /// Refuses the plan if it does anything to a resource of a base. It names addresses, never values.
+    pub fn check(&self, action: Action, top: &InstanceName, owners: &Ownership) -> Result<(), Diagnostics> {
+        if !self.format_version.starts_with("1.") {
+            let message = format!("cannot check a plan in format {}", self.format_version);
+            return Err(Diagnostic::error(message).hint("use a 1.x release of OpenTofu or Terraform").into());
+        }
+        let refusals = owners.0.iter().filter_map(|(base, blocks)| {
+            let changes: Vec<_> = (self.resource_changes.iter())
+                .filter_map(|resource| Some((resource.effect()?, resource.address_in(blocks)?)))
+                .collect();
+            let message = format!("cannot {} {top}: the plan would change its base {base}", action.verb());
+            (!changes.is_empty()).then(|| self.explain(Diagnostic::error(message), base, &changes))
+        });
+        refusals.collect::<Diagnostics>().or_ok(())
+    }
+
+    fn explain(&self, error: Diagnostic, base: &InstanceName, changes: &[(String, &str)]) -> Diagnostic {
+        let drifted = |address: &str| self.resource_drift.iter().any(|drift| drift.address == address);
+        let error = changes.iter().fold(error, |error, (effect, address)| {
+            let cause = if drifted(address) { ", which has drifted" } else { "" };
+            error.note(format!("it would {effect} {address}{cause}"))
+        });
+        error.note("nothing was applied").hint(format!(
+            "if the base has drifted or is behind, run {}; \
+             otherwise a `--var` or a file of the upper layer is changing it",
+            base.command("refresh")
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn anything_but_leaving_a_base_resource_alone_is_refused() {
+        let (base, top) = (InstanceName::new("eks", "default"), InstanceName::new("pods", "me"));
+        let owners = Ownership(vec![(&base, ["t.base", "module.base"].map(String::from).into())]);
+        let verdict = |address: &str, previous: Option<&str>, actions: &[&str]| {
+            let mode = if address.contains("data.") { "data" } else { "managed" };
+            let change = json!({
+                "address": address, "previous_address": previous, "mode": mode, "change": { "actions": actions },
+            });
+            let plan = json!({ "format_version": "1.2", "resource_changes": [change] }).to_string();
+            let checked = serde_json::from_str::<Plan>(&plan).unwrap().check(Action::Spawn, &top, &owners);
+            checked.err().map(|errors| errors[0].notes[0].clone()).unwrap_or_default()
+        };
+        assert_eq!(verdict("t.base", None, &["no-op"]), "");
+        assert_eq!(verdict("t.base_too", None, &["delete"]), "");
+        assert_eq!(verdict("module.base.data.t.x", None, &["read"]), "");
+        assert_eq!(verdict("t.base[1]", None, &["create"]), "it would create t.base[1]");
+        assert_eq!(verdict("t.base", None, &["forget"]), "it would forget t.base");
+        assert_eq!(
+            verdict("module.base.t.x", None, &["create", "delete"]),
+            "it would replace module.base.t.x"
+        );
+        assert_eq!(verdict("t.own", Some("t.base"), &["no-op"]), "it would move t.base");
+        assert_eq!(verdict("module.base.t.x", Some("t.own"), &["no-op"]), "it would move module.base.t.x");
+    }
+}

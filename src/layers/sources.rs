@@ -1,0 +1,166 @@
+//! From the patterns of a layer to its definition.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use globset::GlobBuilder;
+use walkdir::WalkDir;
+
+use super::definition::{Definition, File};
+use super::manifest::{Entry, Text};
+use super::name::list;
+use super::outline::{ConfigFile, is_config};
+use super::reads;
+use super::variable_files::is_auto_loaded;
+use super::workspace::LOCK_FILE;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::clean;
+
+/// Files by their absolute path.
+pub(super) type Files = BTreeMap<PathBuf, File>;
+
+/// The layer's listed files with all that they read. `base` is the directory of the manifest.
+pub(super) fn load(entry: &Entry, base: &Path, warn: &dyn Fn(Diagnostic)) -> Result<Definition, Diagnostics> {
+    let mut errors = Diagnostics::default();
+    let listed: Vec<_> =
+        entry.files.iter().filter_map(|it| errors.keep(matches(it, base))).flatten().collect();
+    let mut files = read_all(errors.or_ok(listed)?)?;
+    let dir = own_dir(&entry.name.value, &files, base).map_err(|error| error.at(&entry.name.span))?;
+
+    let configs: Vec<_> = files.keys().filter(|path| is_config_in(path, &dir)).cloned().collect();
+    let read = reads::of(&dir, &configs, warn)?;
+    for stray in files.keys().filter(|it| has_config_name(it) && !configs.contains(it) && !read.contains(*it))
+    {
+        let message = format!("{} is in no module that `{}` calls", relative(base, stray), entry.name.value);
+        warn(Diagnostic::warning(message).note("Terraform will not load it"));
+    }
+    let lock_file = Some(dir.join(LOCK_FILE)).filter(|path| path.is_file());
+    // Terraform would load these, so they come only if listed: they may be another layer's, or private.
+    let is_loaded = |path: &PathBuf| is_config_in(path, &dir) || is_auto_loaded(&relative(&dir, path));
+    let extra = read.into_iter().filter(|path| !is_loaded(path)).chain(lock_file);
+    files.extend(read_all(extra)?);
+
+    let mut dependencies = Vec::new();
+    for Text { value, .. } in &entry.dependencies {
+        if !dependencies.contains(value) {
+            dependencies.push(value.clone());
+        }
+    }
+    Ok(define(&entry.name.value, dependencies, files, &dir, base)?)
+}
+
+pub(super) fn define(
+    name: &str,
+    dependencies: Vec<String>,
+    files: Files,
+    dir: &Path,
+    base: &Path,
+) -> Result<Definition> {
+    let files = files.into_iter().map(|(path, file)| Ok((relative(dir, &path).try_into()?, file)));
+    let files = files.collect::<Result<_, String>>().map_err(Diagnostic::error)?;
+    Ok(Definition { name: name.to_owned(), dependencies, dir: relative(base, dir), files })
+}
+
+/// The directory of the layer's own Terraform files: the topmost one that no listed file calls as a module.
+pub(super) fn own_dir(layer: &str, files: &Files, base: &Path) -> Result<PathBuf> {
+    let (mut dirs, mut called) = (BTreeSet::new(), BTreeSet::new());
+    for (path, file) in files.iter().filter(|(path, _)| has_config_name(path)) {
+        let dir = path.parent().unwrap_or(base);
+        let config = ConfigFile::parse(&relative(base, path), &file.content)?;
+        called.extend(
+            config.blocks.iter().filter_map(|it| it.local_module()).map(|(_, to)| clean(&dir.join(to))),
+        );
+        dirs.insert(dir);
+    }
+    let mut topmost: Vec<_> = dirs.iter().copied().filter(|&dir| !called.contains(dir)).collect();
+    topmost.dedup_by(|inner, outer| inner.starts_with(outer));
+    match *topmost {
+        [] => Ok(dirs.first().copied().or_else(|| files.keys().next()?.parent()).unwrap_or(base).to_owned()),
+        [dir] => Ok(dir.to_owned()),
+        _ => Err(Diagnostic::error(format!("the Terraform files of `{layer}` must be in one directory"))
+            .note(format!("they are in {}", list(topmost.iter().map(|dir| relative(base, dir)))))
+            .hint("the modules that it calls need not be listed")),
+    }
+}
+
+fn has_config_name(path: &Path) -> bool {
+    path.file_name().and_then(OsStr::to_str).is_some_and(is_config)
+}
+
+fn is_config_in(path: &Path, dir: &Path) -> bool {
+    has_config_name(path) && path.parent() == Some(dir)
+}
+
+/// The files that a pattern matches. A pattern that names a directory matches everything in it.
+fn matches(pattern: &Text, base: &Path) -> Result<Vec<PathBuf>> {
+    let error = |message: String| Diagnostic::error(message).at(&pattern.span);
+    let first_wildcard =
+        pattern.value.find(['*', '?', '[', '{']).filter(|_| !base.join(&pattern.value).exists());
+    let found = match first_wildcard {
+        None => files_below(&clean(&base.join(&pattern.value)), usize::MAX)?,
+        Some(wildcard) => {
+            let (fixed, rest) =
+                pattern.value.split_at(pattern.value[..wildcard].rfind('/').map_or(0, |at| at + 1));
+            let glob = GlobBuilder::new(rest).literal_separator(true).build();
+            let glob =
+                glob.map_err(|cause| error(format!("invalid pattern: {}", cause.kind())))?.compile_matcher();
+            let start = clean(&base.join(fixed));
+            let depth = if rest.contains("**") { usize::MAX } else { rest.split('/').count() };
+            let mut found = files_below(&start, depth)?;
+            found.retain(|path| path.strip_prefix(&start).is_ok_and(|inner| glob.is_match(inner)));
+            found
+        }
+    };
+    if found.is_empty() { Err(error(format!("no file matches `{}`", pattern.value))) } else { Ok(found) }
+}
+
+/// The files at or below `start`, through links, without state and the private directories of tools.
+pub(super) fn files_below(start: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    let is_private = |name: &str| {
+        matches!(name, ".git" | ".terraform" | ".terrace")
+            || name.ends_with(".tfstate")
+            || name.contains(".tfstate.")
+    };
+    let walk = WalkDir::new(start).follow_links(true).max_depth(depth).into_iter();
+    let mut files = Vec::new();
+    for entry in
+        walk.filter_entry(|entry| entry.depth() == 0 || !is_private(&entry.file_name().to_string_lossy()))
+    {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
+            Err(cause) if cause.io_error().is_some_and(|it| it.kind() != std::io::ErrorKind::NotFound) => {
+                return Err(Diagnostic::error(cause.to_string()));
+            }
+            // A dangling link or a loop of links holds nothing more.
+            _ => {}
+        }
+    }
+    Ok(files)
+}
+
+fn read_all(paths: impl IntoIterator<Item = PathBuf>) -> Result<Files> {
+    let read = |path: &Path| {
+        #[cfg(unix)]
+        let executable =
+            std::os::unix::fs::PermissionsExt::mode(&path.metadata()?.permissions()) & 0o100 != 0;
+        #[cfg(not(unix))]
+        let executable = false;
+        Ok(File { content: fs::read(path)?, executable })
+    };
+    let entries = paths.into_iter().map(|path| match read(&path) {
+        Ok(file) => Ok((path, file)),
+        Err(cause) => Err(Diagnostic::io("read", path.display(), &cause)),
+    });
+    entries.collect()
+}
+
+/// The way from one clean absolute path to another, with forward slashes.
+pub(super) fn relative(from: &Path, to: &Path) -> String {
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    let names: Vec<_> =
+        up.chain(to.components().skip(shared)).map(|it| it.as_os_str().to_string_lossy()).collect();
+    names.join("/")
+}

@@ -1,0 +1,243 @@
+//! The variables of an operation, and which of them an instance remembers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::apply::{Change, option};
+use super::definition::Definition;
+use super::engine::Engine;
+use super::plan::Plan;
+use super::secrets::Secrets;
+use super::variable_files::{auto_loaded_files, read_values};
+use super::workspace::{Workspace, write_json};
+use super::{Action, Event};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+
+/// Maps each layer of the root module to the id of its instance.
+pub(super) const NAMES_VARIABLE: &str = "lf_names";
+
+/// The name and the value of one `--var`.
+pub(crate) type Assignment = (String, String);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Variable {
+    pub value: Box<RawValue>,
+    origin: Origin,
+}
+
+/// Where a value came from, weakest first. A remembered value gives way only to one at least as strong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Origin {
+    /// A default, a `.tfvars` file of the layer, or `set-env`: a refresh takes the current one.
+    Store,
+    Environment,
+    File,
+    Flag,
+}
+
+struct Declaration {
+    by_base: bool,
+    sensitive: bool,
+    ephemeral: bool,
+}
+
+pub(super) struct Inputs {
+    declared: BTreeMap<String, Declaration>,
+    /// What the bases were applied with.
+    inherited: BTreeMap<String, Variable>,
+    /// The instance's earlier values that still stand.
+    kept: BTreeMap<String, Variable>,
+    /// The strongest origin of each variable that this command supplies.
+    supplied: BTreeMap<String, Origin>,
+    files: Vec<PathBuf>,
+    flags: Vec<Assignment>,
+    names: BTreeMap<String, String>,
+    /// Every value seen for a sensitive variable, old or new.
+    sensitive_values: Vec<Value>,
+}
+
+impl Inputs {
+    pub fn gather(
+        change: &Change,
+        workspace: &Workspace,
+        flags: &[Assignment],
+        engine: &Engine,
+    ) -> Result<Self> {
+        let mut inputs = Self {
+            declared: declarations(workspace),
+            inherited: BTreeMap::new(),
+            kept: BTreeMap::new(),
+            supplied: BTreeMap::new(),
+            files: Vec::new(),
+            flags: Vec::new(),
+            names: workspace.members.iter().map(|it| (it.name.layer.clone(), it.name.id.clone())).collect(),
+            sensitive_values: Vec::new(),
+        };
+        inputs.supply_environment(&engine.environment);
+        inputs.supply_files(change)?;
+        for (name, value) in flags {
+            if inputs.supply(name, &value.as_str().into(), Origin::Flag) {
+                inputs.flags.push((name.clone(), value.clone()));
+            }
+        }
+        inputs.recall(change);
+        Ok(inputs)
+    }
+
+    /// Returns whether the variable is declared at all.
+    fn supply(&mut self, name: &str, value: &Value, origin: Origin) -> bool {
+        let Some(declaration) = self.declared.get(name) else { return false };
+        self.sensitive_values.extend(declaration.sensitive.then(|| value.clone()));
+        self.supplied.insert(name.to_owned(), origin);
+        true
+    }
+
+    fn supply_environment(&mut self, stored: &BTreeMap<String, String>) {
+        for name in self.declared.keys().cloned().collect::<Vec<_>>() {
+            let key = format!("TF_VAR_{name}");
+            let stored = stored.get(&key).map(|value| (value.clone(), Origin::Store));
+            if let Some((value, origin)) =
+                stored.or_else(|| Some((std::env::var(&key).ok()?, Origin::Environment)))
+            {
+                self.supply(&name, &value.into(), origin);
+            }
+        }
+    }
+
+    fn supply_files(&mut self, change: &Change) -> Result<()> {
+        let working_dir = change.layers.working_dir;
+        let layer_dirs: Vec<_> =
+            change.bases.iter().chain([&change.record]).map(|it| &*it.definition.dir).collect();
+        for path in auto_loaded_files(working_dir, &layer_dirs) {
+            let shown = path.strip_prefix(working_dir).unwrap_or(&path);
+            let values = read_values(&path, shown)?;
+            if values.iter().filter(|(name, value)| self.supply(name, value, Origin::File)).count() > 0 {
+                change.layers.user.notify(Event::ReadingVariables { file: shown });
+                self.files.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn recall(&mut self, change: &Change) {
+        for (name, variable) in change.bases.iter().flat_map(|base| &base.variables) {
+            if variable.origin == Origin::Flag || !self.inherited.contains_key(name) {
+                self.inherited.insert(name.clone(), variable.clone());
+            }
+        }
+        for (name, variable) in &change.record.variables {
+            let Some(declaration) = self.declared.get(name) else { continue };
+            self.sensitive_values.extend(declaration.sensitive.then(|| parsed(&variable.value)));
+            let stands = match self.supplied.get(name) {
+                _ if self.inherited.contains_key(name) && variable.origin != Origin::Flag => false,
+                Some(&origin) => origin < variable.origin,
+                None => variable.origin > Origin::Store || change.action == Action::Kill,
+            };
+            if stands {
+                self.kept.insert(name.clone(), variable.clone());
+            }
+        }
+        self.inherited.retain(|name, _| self.declared.contains_key(name));
+        let sensitive = self.inherited.iter().filter(|(name, _)| self.declared[*name].sensitive);
+        self.sensitive_values.extend(sensitive.map(|(_, variable)| parsed(&variable.value)));
+    }
+
+    pub fn prepare(&self, engine: &mut Engine) {
+        self.sensitive_values.iter().for_each(|value| engine.secrets.add(value));
+        let planned = self.declared.iter().filter(|(_, declaration)| !declaration.ephemeral);
+        engine.planned_variables =
+            planned.map(|(name, _)| name.clone()).chain([NAMES_VARIABLE.into()]).collect();
+        // A saved plan does not hold ephemeral values, and the apply needs them again.
+        let ephemeral = self.flags.iter().filter(|(name, _)| self.declared[name].ephemeral);
+        engine.environment.extend(ephemeral.map(|(name, value)| (format!("TF_VAR_{name}"), value.clone())));
+    }
+
+    /// Arguments for `plan`, weakest first. The remembered values go in a file in `dir`.
+    pub fn arguments(&self, dir: &Path) -> Result<Vec<OsString>> {
+        let names = to_raw_value(&self.names).expect("maps with string keys always serialize");
+        let remembered = self.inherited.iter().chain(&self.kept).map(|(name, it)| (&**name, &it.value));
+        let remembered_file = dir.join("remembered.tfvars.json");
+        write_json(
+            &remembered_file,
+            &remembered.chain([(NAMES_VARIABLE, &names)]).collect::<BTreeMap<_, _>>(),
+        )?;
+
+        let files = self.files.iter().chain([&remembered_file]).map(|file| option("-var-file", file));
+        Ok(files
+            .chain(self.flags.iter().map(|(name, value)| option("-var", format!("{name}={value}"))))
+            .collect())
+    }
+
+    /// The values to store with the instance: its own, and those of a base that a flag has overridden.
+    pub fn taken_by(&self, plan: &Plan, secrets: &mut Secrets) -> BTreeMap<String, Variable> {
+        let mut taken = BTreeMap::new();
+        for (name, planned) in &plan.variables {
+            let Some(declaration) = self.declared.get(name) else { continue };
+            let value = planned.value.clone().unwrap_or_else(|| RawValue::NULL.to_owned());
+            if declaration.sensitive {
+                secrets.add(&parsed(&value));
+            }
+            let origin = self.kept.get(name).map(|kept| kept.origin).or(self.supplied.get(name).copied());
+            let is_own = match self.inherited.get(name) {
+                // Repeating a base's value must not pin it, or the instance could not follow the base.
+                Some(inherited) => origin == Some(Origin::Flag) && !same_value(&inherited.value, &value),
+                None => !declaration.by_base || origin.is_some(),
+            };
+            if is_own && !declaration.ephemeral {
+                taken.insert(name.clone(), Variable { value, origin: origin.unwrap_or(Origin::Store) });
+            }
+        }
+        taken
+    }
+}
+
+fn declarations(workspace: &Workspace) -> BTreeMap<String, Declaration> {
+    let mut declared = BTreeMap::new();
+    for (index, member) in workspace.members.iter().enumerate() {
+        for block in &member.blocks {
+            let Some(name) = block.name_if("variable").filter(|&name| name != NAMES_VARIABLE) else {
+                continue;
+            };
+            let by_base = index + 1 < workspace.members.len();
+            let (sensitive, ephemeral) = (block.flag("sensitive"), block.flag("ephemeral"));
+            declared.insert(name.to_owned(), Declaration { by_base, sensitive, ephemeral });
+        }
+    }
+    declared
+}
+
+fn parsed(value: &RawValue) -> Value {
+    serde_json::from_str(value.get()).unwrap_or_default()
+}
+
+/// A plan reports the number 3 as `"3"` if it came from the command line.
+fn same_value(a: &RawValue, b: &RawValue) -> bool {
+    parsed(a) == parsed(b) || a.get().trim_matches('"') == b.get().trim_matches('"')
+}
+
+/// Refuses a `--var` that none of `layers` would use.
+pub(super) fn check_declared<'a>(
+    flags: &[Assignment],
+    layers: impl Iterator<Item = &'a Definition>,
+) -> Result<(), Diagnostics> {
+    let mut declared = BTreeSet::new();
+    for layer in layers.filter(|_| !flags.is_empty()) {
+        let blocks = layer.configs()?.into_values().flat_map(|config| config.blocks);
+        declared.extend(blocks.filter_map(|block| block.name_if("variable").map(String::from)));
+    }
+    let refusals = flags.iter().filter_map(|(name, _)| match &**name {
+        NAMES_VARIABLE => Some(Diagnostic::error(format!("`{name}` is set by terrace"))),
+        _ if declared.contains(name) => None,
+        _ => Some(
+            Diagnostic::error(format!("neither the layer nor its bases declare the variable `{name}`"))
+                .suggest(name, declared.iter().map(String::as_str)),
+        ),
+    });
+    refusals.collect::<Diagnostics>().or_ok(())
+}
