@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use globset::{GlobBuilder, GlobMatcher};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::broken_file_warning;
@@ -30,6 +29,7 @@ impl Reader<'_> {
         for node in 0..search.nodes.len() {
             search.follow_code(node, options.skip_file_reads);
         }
+        options.watched.iter().for_each(|input| _ = search.add(input.clone()));
         let own_links = self.links.find(root, options.is_foreign.unwrap_or(&|_| false));
         search.follow_links(&own_links);
         search.inputs
@@ -160,6 +160,7 @@ impl Search<'_> {
                 // That says nothing new, and would draw in the stacks below.
                 InputKind::Path if input.path == own_dir => {}
                 InputKind::Fileset if form != Form::Prefix => self.add_fileset(&input, &read.patterns),
+                InputKind::Config => self.add_config(&input, read),
                 _ => _ = self.add(input),
             }
         }
@@ -171,7 +172,7 @@ impl Search<'_> {
             let plain = pattern.0.find(|c: char| "*?[{\\".contains(c) || c.is_control());
             let split = pattern.0[..plain.unwrap_or(pattern.0.len())].rfind('/').map_or(0, |slash| slash + 1);
             let Some(path) = input.path.resolve(pattern.0[..split].trim_start_matches('/')) else { continue };
-            let pattern = pattern.known().and_then(|pattern| glob(&pattern[split..]));
+            let pattern = pattern.known().and_then(|pattern| self.reader.glob(&pattern[split..]));
             self.add(Input { path, pattern, ..input.clone() });
         }
     }
@@ -192,9 +193,11 @@ impl Search<'_> {
             if input.kind != InputKind::Link && is_new {
                 let is_directory =
                     |link| self.reader.files.kind(link).is_ok_and(|kind| kind != EntryKind::File);
-                let links = self.reader.links.below(&input.path);
-                let may_be_read =
-                    |link| input.covers(link) || (input.kind != InputKind::Config && is_directory(link));
+                let links = match input.is_shallow() {
+                    true => self.reader.links.directly_in(&input.path),
+                    false => self.reader.links.below(&input.path),
+                };
+                let may_be_read = |link| input.covers(link) || (!input.is_shallow() && is_directory(link));
                 let read: Vec<_> = links.iter().filter(|link| may_be_read(link)).collect();
                 read.into_iter().for_each(|link| follow(self, link, Some(next)));
             }
@@ -219,9 +222,4 @@ impl Search<'_> {
     pub fn warn(&mut self, span: &Span, message: impl Into<String>) {
         self.inputs.warnings.push(Diagnostic::warning(message).at(span));
     }
-}
-
-/// A pattern in which `*` stays within one name and `**` crosses directories.
-pub(crate) fn glob(pattern: &str) -> Option<GlobMatcher> {
-    Some(GlobBuilder::new(pattern).literal_separator(true).build().ok()?.compile_matcher())
 }

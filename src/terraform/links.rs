@@ -14,6 +14,7 @@ pub(super) struct Links<'f> {
     files: &'f dyn Files,
     followed: Memo<Arc<Followed>>,
     below: Memo<Arc<[ProjectPath]>>,
+    directly_in: Memo<Arc<[ProjectPath]>>,
 }
 
 pub(super) struct Followed {
@@ -25,7 +26,7 @@ pub(super) struct Followed {
 
 impl<'f> Links<'f> {
     pub fn new(files: &'f dyn Files) -> Self {
-        Self { files, followed: Memo::default(), below: Memo::default() }
+        Self { files, followed: Memo::default(), below: Memo::default(), directly_in: Memo::default() }
     }
 
     pub fn follow(&self, path: &ProjectPath) -> Arc<Followed> {
@@ -56,6 +57,10 @@ impl<'f> Links<'f> {
     /// The links in a directory that many may ask about, and in those below it.
     pub fn below(&self, dir: &ProjectPath) -> Arc<[ProjectPath]> {
         self.below.get(dir, || self.find(dir, &|_| false).into())
+    }
+
+    pub fn directly_in(&self, dir: &ProjectPath) -> Arc<[ProjectPath]> {
+        self.directly_in.get(dir, || self.find(dir, &|_| true).into())
     }
 
     /// Hidden directories hold the links that Terraform itself makes, and are left out.

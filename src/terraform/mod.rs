@@ -2,6 +2,7 @@
 
 mod backend;
 mod code;
+mod config;
 mod inputs;
 mod json;
 mod links;
@@ -15,12 +16,11 @@ mod values;
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use globset::GlobMatcher;
+use globset::{GlobBuilder, GlobMatcher};
 use rustc_hash::FxHashMap;
 
 pub(crate) use backend::Backend;
 pub(crate) use code::{Code, is_terraform_file};
-pub(crate) use inputs::glob;
 
 use self::links::Links;
 use self::module::Module;
@@ -33,6 +33,8 @@ pub(crate) struct Reader<'f> {
     files: &'f dyn Files,
     modules: Memo<Arc<Module>>,
     links: Links<'f>,
+    globs: Memo<Option<GlobMatcher>, String>,
+    yaml: crate::hierarchy::Cache,
 }
 
 /// Narrows what counts as a root module's own.
@@ -44,6 +46,8 @@ pub(crate) struct Options<'a> {
     pub is_foreign: Option<&'a dyn Fn(&ProjectPath) -> bool>,
     /// Follow only module calls and links.
     pub skip_file_reads: bool,
+    /// Inputs that the code does not name. Their links are followed like any other's.
+    pub watched: &'a [Input],
 }
 
 /// What a root module reads besides its own directory.
@@ -87,6 +91,8 @@ pub(crate) enum InputKind {
     Link,
     /// What a link in the root module or in another input leads to.
     LinkTarget,
+    /// An entry of a stack's `watch`.
+    Watch,
 }
 
 /// How a path is written.
@@ -102,7 +108,15 @@ pub(crate) enum Form {
 
 impl<'f> Reader<'f> {
     pub fn new(files: &'f dyn Files) -> Self {
-        Self { files, modules: Memo::default(), links: Links::new(files) }
+        let yaml = crate::hierarchy::Cache::new(files.root().to_owned());
+        Self { files, modules: Memo::default(), links: Links::new(files), globs: Memo::default(), yaml }
+    }
+
+    /// A pattern in which `*` stays within one name and `**` crosses directories. `None` if it is malformed.
+    pub fn glob(&self, pattern: &str) -> Option<GlobMatcher> {
+        let compile =
+            || Some(GlobBuilder::new(pattern).literal_separator(true).build().ok()?.compile_matcher());
+        self.globs.get(&pattern.to_owned(), compile)
     }
 
     fn module(&self, dir: &ProjectPath) -> Arc<Module> {
@@ -121,26 +135,37 @@ impl Inputs {
 }
 
 impl Input {
+    /// Whether only files directly in the directory can match.
+    pub fn is_shallow(&self) -> bool {
+        let pattern = self.pattern.as_ref().map(|pattern| pattern.glob().glob());
+        pattern.is_some_and(|pattern| !pattern.contains('/') && !pattern.contains("**"))
+    }
+
     /// Whether the file at `path` is read through this input.
     pub fn covers(&self, path: &ProjectPath) -> bool {
-        path.below(&self.path)
-            .is_some_and(|rest| self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(rest)))
+        let Some(rest) = path.below(&self.path) else { return false };
+        // A watched glob that matches a directory watches all of it.
+        let dirs = rest
+            .match_indices('/')
+            .map(|(slash, _)| &rest[..slash])
+            .filter(|_| self.kind == InputKind::Watch);
+        self.pattern.as_ref().is_none_or(|pattern| dirs.chain([rest]).any(|name| pattern.is_match(name)))
     }
 }
 
-/// A value for each path, computed once even if several threads ask at the same time.
-struct Memo<T>(Mutex<FxHashMap<ProjectPath, Arc<OnceLock<T>>>>);
+/// A value for each key, computed once even if several threads ask at the same time.
+struct Memo<T, K = ProjectPath>(Mutex<FxHashMap<K, Arc<OnceLock<T>>>>);
 
-impl<T> Default for Memo<T> {
+impl<T, K> Default for Memo<T, K> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T: Clone> Memo<T> {
-    fn get(&self, path: &ProjectPath, compute: impl FnOnce() -> T) -> T {
+impl<T: Clone, K: Clone + Eq + std::hash::Hash> Memo<T, K> {
+    fn get(&self, key: &K, compute: impl FnOnce() -> T) -> T {
         let cell =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(path.clone()).or_default().clone();
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key.clone()).or_default().clone();
         cell.get_or_init(compute).clone()
     }
 }
