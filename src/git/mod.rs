@@ -1,5 +1,17 @@
-//! The `git` module.
+//! The base commit, the changed paths, and trees other than the working one.
+//!
+//! git2 answers for refs and trees, since it needs no process. Whatever it cannot answer goes to `git`, which
+//! also knows partial clones and newer formats.
 
+mod base;
+mod checkout;
+mod repository;
+mod snapshot;
+mod status;
 mod tracking;
 
+pub(crate) use base::{Comparison, DefaultBranch};
+pub(crate) use repository::{Commit, Repository, command, output};
+pub(crate) use snapshot::Snapshot;
+pub(crate) use status::{PendingStatus, Status};
 pub(crate) use tracking::is_tracked_or_ignored;
