@@ -1,1 +1,28 @@
-//! Trigger files.
+//! Writes trigger files.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::changes::trigger::{TRIGGERS_DIR, TriggerKind};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::generate::write_file;
+use crate::path::ProjectPath;
+use crate::project::Stack;
+use crate::syntax::quote;
+
+pub(crate) fn create(root: &Path, stack: &Stack, kind: TriggerKind, reason: &str) -> Result<()> {
+    let dir = ProjectPath::root().resolve_clamped(&format!("{TRIGGERS_DIR}{}", stack.dir));
+    let mut way = std::iter::successors(Some(dir.clone()), ProjectPath::parent);
+    if let Some(link) = way.find(|step| !step.is_root() && step.to_host(root).is_symlink()) {
+        return Err(Diagnostic::error(format!("cannot write a trigger through the link {link}")));
+    }
+    let (kind, reason) = (kind.keyword(), quote(reason));
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let content = format!(
+        "trigger {{\n  ctime   = {seconds}\n  reason  = {reason}\n  type    = {kind}\n  context = stack\n}}\n"
+    );
+    let path = dir.child(&format!("{kind}-{}.tm.hcl", uuid::Uuid::new_v4()));
+    std::fs::create_dir_all(dir.to_host(root))
+        .and_then(|()| write_file(&path.to_host(root), content.as_bytes()))
+        .map_err(|cause| Diagnostic::io("write", path.relative(), &cause))
+}

@@ -1,0 +1,45 @@
+//! A set of changed paths that answers by directory.
+
+use rustc_hash::FxHashSet;
+
+use crate::path::ProjectPath;
+
+pub(crate) struct ChangedPaths {
+    sorted: Vec<ProjectPath>,
+    set: FxHashSet<ProjectPath>,
+}
+
+impl FromIterator<ProjectPath> for ChangedPaths {
+    fn from_iter<I: IntoIterator<Item = ProjectPath>>(paths: I) -> Self {
+        let set: FxHashSet<_> = paths.into_iter().collect();
+        let mut sorted: Vec<_> = set.iter().cloned().collect();
+        sorted.sort_unstable();
+        Self { sorted, set }
+    }
+}
+
+impl ChangedPaths {
+    pub fn is_empty(&self) -> bool {
+        self.sorted.is_empty()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &ProjectPath> {
+        self.sorted.iter()
+    }
+
+    pub(super) fn get(&self, path: &str) -> Option<&ProjectPath> {
+        self.set.get(path)
+    }
+
+    /// A directory changes as one path if it is a submodule, or was a link.
+    pub(super) fn at_or_above<'s>(&'s self, path: &'s ProjectPath) -> impl Iterator<Item = &'s ProjectPath> {
+        path.ancestors().filter_map(|ancestor| self.get(ancestor))
+    }
+
+    pub(super) fn below(&self, dir: &ProjectPath) -> &[ProjectPath] {
+        // `/a-b` sorts between `/a` and `/a/b`, so the search starts at the slash.
+        let prefix = if dir.is_root() { "/".to_owned() } else { format!("{dir}/") };
+        let rest = &self.sorted[self.sorted.partition_point(|path| path.as_str() < prefix.as_str())..];
+        &rest[..rest.partition_point(|path| path.as_str().starts_with(&prefix))]
+    }
+}

@@ -1,0 +1,86 @@
+//! Trigger files, which mark a stack as changed or hide its changes for as long as they are changes themselves.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::ChangedPaths;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::ProjectPath;
+use crate::project::{EntryKind, Project, Stack};
+
+/// Mirrors the directories of the project.
+pub(crate) const TRIGGERS_DIR: &str = "/.tmtriggers";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TriggerKind {
+    Changed,
+    IgnoreChange,
+}
+
+impl TriggerKind {
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::IgnoreChange => "ignore-change",
+        }
+    }
+}
+
+/// The directory that the trigger file at `path` is about. `None` for any other path.
+pub(super) fn stack_of(path: &ProjectPath) -> Option<ProjectPath> {
+    let file = path.as_str().strip_prefix(TRIGGERS_DIR).filter(|file| file.starts_with('/'))?;
+    path.resolve(file)?.parent()
+}
+
+#[derive(Default)]
+pub(super) struct Triggers {
+    marking: FxHashMap<ProjectPath, Vec<ProjectPath>>,
+    ignored: FxHashSet<ProjectPath>,
+}
+
+impl Triggers {
+    pub fn read(project: &Project, paths: &ChangedPaths) -> Result<Self, Diagnostics> {
+        let (mut triggers, mut errors) = (Self::default(), Diagnostics::default());
+        for (path, dir) in paths.iter().filter_map(|path| Some((path, stack_of(path)?))) {
+            // Clearing away old triggers changes nothing.
+            let is_there = project.files().kind(path).is_ok_and(|kind| kind == EntryKind::File);
+            if !is_there || path.name().starts_with('.') {
+                continue;
+            }
+            match errors.keep(kind_of(project, path)) {
+                Some(TriggerKind::Changed) => triggers.marking.entry(dir).or_default().push(path.clone()),
+                Some(TriggerKind::IgnoreChange) => _ = triggers.ignored.insert(dir),
+                None => {}
+            }
+        }
+        errors.or_ok(triggers)
+    }
+
+    pub fn ignores(&self, stack: &Stack) -> bool {
+        self.ignored.contains(&stack.dir)
+    }
+
+    pub fn marking(&self, stack: &Stack) -> impl Iterator<Item = &ProjectPath> {
+        self.marking.get(&stack.dir).into_iter().flatten()
+    }
+}
+
+fn kind_of(project: &Project, path: &ProjectPath) -> Result<TriggerKind> {
+    const ATTRIBUTES: [&str; 4] = ["ctime", "reason", "type", "context"];
+    let body = project.files().parse(path)?;
+    let block = match &body.blocks[..] {
+        [block] if &*block.kind == "trigger" => block,
+        _ => return Err(Diagnostic::error(format!("{} must hold one `trigger` block", path.relative()))),
+    };
+    if let Some(stray) =
+        block.body.attributes.iter().find(|attribute| !ATTRIBUTES.contains(&&*attribute.name))
+    {
+        let error = Diagnostic::error(format!("`trigger` has no attribute `{}`", stray.name));
+        return Err(error.at(&stray.name_span).suggest(&stray.name, ATTRIBUTES));
+    }
+    let Some(attribute) = block.body.attribute("type") else { return Ok(TriggerKind::Changed) };
+    let mut kinds = [TriggerKind::Changed, TriggerKind::IgnoreChange].into_iter();
+    kinds.find(|kind| attribute.value.keyword() == Some(kind.keyword())).ok_or_else(|| {
+        Diagnostic::error("`type` must be `changed` or `ignore-change`, without quotes")
+            .at(&attribute.value.span)
+    })
+}
