@@ -1,0 +1,39 @@
+//! Where commands run: on this machine, or elsewhere.
+
+use std::io::Write;
+
+use super::Interrupts;
+use crate::diagnostic::Diagnostics;
+use crate::project::Stack;
+
+/// Called from as many threads as `--parallel` allows.
+pub(crate) trait Executor: Sync {
+    /// Sees all selected stacks before the first command, and may refuse them.
+    fn prepare(&self, _stacks: &[&Stack]) -> Result<(), Diagnostics> {
+        Ok(())
+    }
+
+    /// Stands in for [`Self::execute`] in a dry run.
+    fn check(&self, _job: Job<'_>) -> Result<(), Diagnostics> {
+        Ok(())
+    }
+
+    /// Runs the command to its end, and gives its exit code: 128 and the number, if a signal ended it.
+    fn execute(&self, job: Job<'_>) -> Result<i32, Diagnostics>;
+}
+
+pub(crate) struct Job<'a> {
+    pub stack: &'a Stack,
+    /// The program and its arguments. Never empty.
+    pub command: &'a [String],
+    /// The variables of `terramate.config.run.env` and the stack's inputs, without the inherited ones.
+    pub env: &'a [(String, String)],
+    /// `None` if the command is to have this process's own streams, and so its terminal.
+    pub output: Option<Output<'a>>,
+    pub interrupts: &'a Interrupts,
+}
+
+pub(crate) struct Output<'a> {
+    pub stdout: &'a mut (dyn Write + Send),
+    pub stderr: &'a mut (dyn Write + Send),
+}

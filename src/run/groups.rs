@@ -1,0 +1,93 @@
+//! The sets of stacks that `after`, `before`, `wants` and `wanted_by` name.
+//!
+//! Many stacks name the same tag or directory. Each set is worked out once and then known by its number, so
+//! that a graph needs an edge for each member and each mention, and not for each pair.
+
+use rustc_hash::FxHashMap;
+
+use super::TagFilter;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::ProjectPath;
+use crate::project::{Project, Reference, Stack};
+
+pub(super) struct Groups<'p> {
+    project: &'p Project,
+    with_tag: FxHashMap<&'p str, Vec<&'p Stack>>,
+    /// By `tag:` filter or by directory.
+    numbers: FxHashMap<String, usize>,
+    members: Vec<Vec<&'p Stack>>,
+    pub warnings: Diagnostics,
+}
+
+impl<'p> Groups<'p> {
+    pub fn new(project: &'p Project) -> Self {
+        let mut with_tag = FxHashMap::<_, Vec<_>>::default();
+        for stack in project.stacks() {
+            stack.tags.iter().for_each(|tag| with_tag.entry(&**tag).or_default().push(stack));
+        }
+        Self {
+            project,
+            with_tag,
+            numbers: FxHashMap::default(),
+            members: Vec::new(),
+            warnings: Diagnostics::default(),
+        }
+    }
+
+    /// Sorted by path.
+    pub fn members(&self, group: usize) -> &[&'p Stack] {
+        &self.members[group]
+    }
+
+    /// The groups that are not empty among `references`, which `stack` has.
+    pub fn named(&mut self, stack: &Stack, references: &[Reference]) -> Result<Vec<usize>> {
+        let mut groups = Vec::new();
+        for reference in references {
+            let dir = stack
+                .dir
+                .resolve(&reference.text)
+                .filter(|dir| self.project.directory(dir.as_str()).is_some());
+            match (reference.text.strip_prefix("tag:"), dir) {
+                (Some(filter), _) => {
+                    groups.push(self.tagged(filter).map_err(|error| error.at(&reference.span))?)
+                }
+                (None, Some(dir)) => groups.push(self.within(&dir)),
+                (None, None) => {
+                    let message =
+                        format!("{:?} is not a directory of the project, and is ignored", reference.text);
+                    self.warnings.push(Diagnostic::warning(message).at(&reference.span));
+                }
+            }
+        }
+        groups.retain(|&group| !self.members[group].is_empty());
+        Ok(groups)
+    }
+
+    pub fn within(&mut self, dir: &ProjectPath) -> usize {
+        match self.numbers.get(dir.as_str()) {
+            Some(&group) => group,
+            None => self.add(dir.to_string(), self.project.stacks_within(dir).collect()),
+        }
+    }
+
+    fn tagged(&mut self, text: &str) -> Result<usize> {
+        let key = format!("tag:{text}");
+        if let Some(&group) = self.numbers.get(&key) {
+            return Ok(group);
+        }
+        let filter = TagFilter::parse([text])?;
+        let holders = |tag: &&str| self.with_tag.get(*tag).map_or(&[][..], Vec::as_slice);
+        let rarest =
+            filter.alternatives.iter().filter_map(|all| all.iter().map(holders).min_by_key(|few| few.len()));
+        let mut members: Vec<_> = rarest.flatten().copied().filter(|stack| filter.matches(stack)).collect();
+        members.sort_by_key(|stack| stack.index);
+        members.dedup_by_key(|stack| stack.index);
+        Ok(self.add(key, members))
+    }
+
+    fn add(&mut self, key: String, members: Vec<&'p Stack>) -> usize {
+        self.numbers.insert(key, self.members.len());
+        self.members.push(members);
+        self.members.len() - 1
+    }
+}

@@ -1,0 +1,87 @@
+//! How each stack fared, and the JSON file that keeps it.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::generate::write_file;
+use crate::project::Stack;
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Report {
+    format: u32,
+    /// In the order of a sequential run.
+    pub stacks: Vec<StackReport>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StackReport {
+    /// From the project's root.
+    pub stack: String,
+    pub status: Status,
+    /// Of the last command that ran.
+    pub exit_code: Option<i32>,
+    pub duration_seconds: f64,
+    pub mocked_inputs: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Status {
+    Succeeded,
+    /// It exited with 2 under `--detailed-exit-code`.
+    Changed,
+    Failed,
+    /// A signal came while it ran, so it may have stopped early, whatever its exit code.
+    Interrupted,
+    /// It never started.
+    Skipped,
+}
+
+impl Status {
+    pub fn is_done(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Changed)
+    }
+}
+
+impl StackReport {
+    pub fn skipped(stack: &Stack) -> Self {
+        let (stack, status) = (stack.dir.to_string(), Status::Skipped);
+        Self { stack, status, exit_code: None, duration_seconds: 0.0, mocked_inputs: Vec::new() }
+    }
+}
+
+impl Report {
+    pub fn new(stacks: Vec<StackReport>) -> Self {
+        Self { format: FORMAT, stacks }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let bytes = std::fs::read(path).map_err(|cause| Diagnostic::io("read", path.display(), &cause))?;
+        let invalid =
+            |cause| Diagnostic::error(format!("{} is not the report of a run: {cause}", path.display()));
+        if serde_json::from_slice::<Header>(&bytes).map_err(invalid)?.format > FORMAT {
+            return Err(Diagnostic::error(format!(
+                "{} was written by a later release of terrace",
+                path.display()
+            )));
+        }
+        serde_json::from_slice(&bytes).map_err(invalid)
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let json =
+            serde_json::to_string_pretty(self).map_err(|cause| Diagnostic::error(cause.to_string()))? + "\n";
+        // A name such as `/dev/stdout` is written to, and not replaced.
+        let is_special = path.symlink_metadata().is_ok_and(|existing| !existing.is_file());
+        let written = if is_special { std::fs::write(path, json) } else { write_file(path, json.as_bytes()) };
+        written.map_err(|cause| Diagnostic::io("write", path.display(), &cause))
+    }
+}

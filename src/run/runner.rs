@@ -1,0 +1,123 @@
+//! Runs the tasks of each stack, in order, until something says stop.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use super::schedule::for_each_in_order;
+use super::sharing::Sharing;
+use super::{Executor, Interrupts, Job, Order, Output, Planner, StackReport, StackRun, Status, Task};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::project::Stack;
+
+/// The exit code by which `terraform plan -detailed-exitcode` says that there are changes.
+const HAS_CHANGES: i32 = 2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OnFailure {
+    Stop,
+    Continue,
+    SkipDependents,
+}
+
+pub(crate) struct Runner<'a> {
+    pub planner: &'a Planner<'a>,
+    pub executor: &'a dyn Executor,
+    pub interrupts: &'a Interrupts,
+    pub threads: usize,
+    pub on_failure: OnFailure,
+    pub is_dry: bool,
+    pub detects_changes: bool,
+}
+
+/// Shows what happens in one stack. It is dropped when the stack is done.
+pub(crate) trait Observer {
+    fn starting(&mut self, task: &Task);
+
+    /// Where the next command's output goes; see [`Job::output`].
+    fn output(&mut self) -> Option<Output<'_>>;
+
+    fn report(&mut self, diagnostics: Diagnostics);
+}
+
+impl Runner<'_> {
+    /// `runs` and the result match `order.stacks`. `observe` is called as each stack starts.
+    pub fn run<O: Observer>(
+        &self,
+        order: &Order,
+        runs: &[StackRun],
+        observe: impl Fn(&Stack) -> O + Sync,
+    ) -> Vec<StackReport> {
+        let sharing = Sharing::new(self.planner.globals(), self.executor, self.interrupts);
+        let reports: Vec<OnceLock<StackReport>> = runs.iter().map(|_| OnceLock::new()).collect();
+        let has_failed = AtomicBool::new(false);
+        for_each_in_order(order, self.threads, |place, follows_failure| {
+            let is_barred = match self.on_failure {
+                OnFailure::Stop => has_failed.load(Ordering::SeqCst),
+                OnFailure::Continue => false,
+                OnFailure::SkipDependents => follows_failure,
+            };
+            if is_barred || self.interrupts.count() > 0 {
+                return false;
+            }
+            let stack = order.stacks[place];
+            let report = reports[place]
+                .get_or_init(|| self.run_stack(stack, &runs[place], &sharing, &mut observe(stack)));
+            has_failed.fetch_or(report.status == Status::Failed, Ordering::SeqCst);
+            report.status == Status::Failed
+        });
+        let reports = reports.into_iter().zip(&order.stacks);
+        reports
+            .map(|(report, stack)| report.into_inner().unwrap_or_else(|| StackReport::skipped(stack)))
+            .collect()
+    }
+
+    fn run_stack(
+        &self,
+        stack: &Stack,
+        run: &StackRun,
+        sharing: &Sharing,
+        observer: &mut dyn Observer,
+    ) -> StackReport {
+        let (start, mut report) = (Instant::now(), StackReport::skipped(stack));
+        let mut tasks = run.tasks.iter().take_while(|_| self.interrupts.count() == 0);
+        let outcome = tasks.try_for_each(|task| -> Result<(), Diagnostics> {
+            observer.starting(task);
+            let mut env = run.env.clone();
+            if task.shares_outputs && !self.is_dry {
+                let inputs = sharing.inputs(stack, task.mocks_on_failure)?;
+                env.extend(inputs.env);
+                report.mocked_inputs.extend(inputs.mocked);
+                observer.report(inputs.warnings);
+            }
+            let (command, output) = (&task.command, observer.output());
+            let job = Job { stack, command, env: &env, output, interrupts: self.interrupts };
+            if self.is_dry {
+                return self.executor.check(job);
+            }
+            report.exit_code = None;
+            let code = *report.exit_code.insert(self.executor.execute(job)?);
+            report.status = self.status_after(task, code, report.status)?;
+            Ok(())
+        });
+        if self.interrupts.count() > 0 {
+            report.status = Status::Interrupted;
+        } else if let Err(errors) = outcome {
+            report.status = Status::Failed;
+            observer.report(errors.in_stack(&stack.dir));
+        }
+        report.mocked_inputs.sort();
+        report.mocked_inputs.dedup();
+        StackReport { duration_seconds: start.elapsed().as_millis() as f64 / 1000.0, ..report }
+    }
+
+    fn status_after(&self, task: &Task, code: i32, earlier: Status) -> Result<Status> {
+        match code {
+            HAS_CHANGES if self.detects_changes => Ok(Status::Changed),
+            0 if earlier == Status::Changed => Ok(earlier),
+            0 => Ok(Status::Succeeded),
+            HAS_CHANGES if task.tolerates_changes => Ok(Status::Succeeded),
+            _ => Err(Diagnostic::error(format!("`{}` exited with {code}", task.command.join(" ")))),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Passes the outputs of earlier stacks to later ones.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::related::{stacks_by_id, unknown_id};
+use super::{Executor, Interrupts, Job, Output};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::eval::{Evaluator, functions};
+use crate::globals::Globals;
+use crate::project::{Input, SharingBackend, Stack};
+use crate::syntax::{Name, print_value};
+use crate::value::Value;
+
+type Outputs = Result<Value, Diagnostics>;
+
+pub(super) struct Sharing<'a> {
+    globals: &'a Globals<'a>,
+    executor: &'a dyn Executor,
+    interrupts: &'a Interrupts,
+    by_id: FxHashMap<&'a str, &'a Stack>,
+    /// Each backend asks each stack once, however many want its outputs.
+    outputs: Mutex<FxHashMap<(usize, Name), Arc<OnceLock<Outputs>>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Inputs {
+    /// A `TF_VAR_` variable for each input.
+    pub env: Vec<(String, String)>,
+    pub mocked: Vec<String>,
+    pub warnings: Diagnostics,
+}
+
+impl<'a> Sharing<'a> {
+    pub fn new(globals: &'a Globals<'a>, executor: &'a dyn Executor, interrupts: &'a Interrupts) -> Self {
+        Self {
+            globals,
+            executor,
+            interrupts,
+            by_id: stacks_by_id(globals.project()),
+            outputs: Mutex::default(),
+        }
+    }
+
+    pub fn inputs(&self, stack: &Stack, may_mock: bool) -> Result<Inputs, Diagnostics> {
+        let (scope, mut inputs) = (self.globals.for_stack(stack)?, Inputs::default());
+        for input in self.globals.project().directory_of(stack).inputs() {
+            let mut evaluator = scope.evaluator();
+            let (producer, backend) = self.source(stack, input, &mut evaluator)?;
+            let outputs = self.outputs(producer, backend);
+            let cause =
+                outputs.as_ref().err().and_then(|errors| errors.first()).map(|error| error.message.clone());
+            let nothing = || Value::object_from_sorted(Vec::new());
+            evaluator
+                .bind("outputs", if may_mock { outputs.unwrap_or_else(|_| nothing()) } else { outputs? });
+            let value = match (evaluator.evaluate(&input.value), &input.mock) {
+                (Err(error), Some(mock)) if may_mock && !error.fatal => {
+                    let warning =
+                        Diagnostic::warning(format!("the input `{}` of {} is mocked", input.name, stack.dir));
+                    inputs.warnings.push(warning.note(cause.unwrap_or_else(|| error.message.clone())));
+                    inputs.mocked.push(input.name.to_string());
+                    evaluator.evaluate(mock)?
+                }
+                (value, _) => value.map_err(|error| cause.into_iter().fold(error, Diagnostic::note))?,
+            };
+            let text = print_value(&value).map_err(|cause| Diagnostic::from(cause).at(&input.value.span))?;
+            inputs.env.push((format!("TF_VAR_{}", input.name), text));
+        }
+        Ok(inputs)
+    }
+
+    fn source(
+        &self,
+        stack: &Stack,
+        input: &Input,
+        evaluator: &mut Evaluator,
+    ) -> Result<(&Stack, &SharingBackend)> {
+        let id = evaluator.evaluate_string(&input.from_stack_id, "from_stack_id")?;
+        let producer = self.by_id.get(&*id).ok_or_else(|| unknown_id(&id).at(&input.from_stack_id.span))?;
+        let name = evaluator.evaluate_string(&input.backend, "backend")?;
+        let missing = || {
+            Diagnostic::error(format!("there is no `sharing_backend` called {name:?}"))
+                .at(&input.backend.span)
+        };
+        Ok((producer, self.globals.project().sharing_backend(stack, &name).ok_or_else(missing)?))
+    }
+
+    fn outputs(&self, stack: &Stack, backend: &SharingBackend) -> Outputs {
+        let key = (stack.index, backend.name.clone());
+        let cell =
+            self.outputs.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        cell.get_or_init(|| self.ask(stack, backend)).clone()
+    }
+
+    /// What the command prints may be secret, so no error repeats it.
+    fn ask(&self, stack: &Stack, backend: &SharingBackend) -> Outputs {
+        let command: Vec<String> = backend.command.iter().map(|word| word.to_string()).collect();
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let output = Some(Output { stdout: &mut stdout, stderr: &mut stderr });
+        let code = self.executor.execute(Job {
+            stack,
+            command: &command,
+            env: &[],
+            output,
+            interrupts: self.interrupts,
+        })?;
+        let failure = |how: String| {
+            Diagnostic::error(format!(
+                "cannot get the outputs of {}: `{}` {how}",
+                stack.dir,
+                command.join(" ")
+            ))
+        };
+        if code != 0 {
+            return Err(
+                failure(format!("exited with {code}: {}", String::from_utf8_lossy(&stderr).trim())).into()
+            );
+        }
+        let json = vec![Value::from(&*String::from_utf8_lossy(&stdout))];
+        let decoded = functions::lookup("tm_jsondecode")
+            .map(|decode| decode.invoke(json, &Evaluator::without_functions()));
+        Ok(decoded.and_then(Result::ok).ok_or_else(|| failure("did not print JSON".to_owned()))?)
+    }
+}

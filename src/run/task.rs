@@ -1,0 +1,125 @@
+//! What runs in each stack, worked out for all of them before the first one starts.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source};
+use crate::eval::Evaluator;
+use crate::globals::{Globals, Scope};
+use crate::project::{Project, Stack};
+use crate::syntax;
+use crate::value::Value;
+
+pub(crate) struct StackRun {
+    /// Sorted by name.
+    pub env: Vec<(String, String)>,
+    pub tasks: Vec<Task>,
+}
+
+/// One command.
+#[derive(Clone, Default)]
+pub(crate) struct Task {
+    /// Never empty.
+    pub command: Vec<String>,
+    /// Set for a command of a script.
+    pub position: Option<Position>,
+    pub shares_outputs: bool,
+    pub mocks_on_failure: bool,
+    /// It asks for a report to Terramate Cloud, which is not made.
+    pub mentions_cloud: bool,
+    /// Terramate takes exit code 2 for success where it reports drift or a preview, and pipelines rely on it.
+    pub tolerates_changes: bool,
+}
+
+/// Each counted from zero.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    /// Among the definitions of the script.
+    pub script: usize,
+    pub job: usize,
+    pub command: usize,
+}
+
+/// Evaluates what stacks need for a run.
+pub(crate) struct Planner<'p> {
+    globals: Globals<'p>,
+    /// This process's environment.
+    env: Value,
+    target: Option<Value>,
+}
+
+impl<'p> Planner<'p> {
+    /// `target` becomes `terramate.target`.
+    pub fn new(project: &'p Project, target: Option<&str>) -> Self {
+        let variables = std::env::vars_os()
+            .map(|(name, value)| (name.to_string_lossy().into(), Value::from(&*value.to_string_lossy())));
+        let env = Value::object(variables.collect::<Vec<(syntax::Name, Value)>>());
+        Self { globals: Globals::new(project), env, target: target.map(Value::from) }
+    }
+
+    pub fn globals(&self) -> &Globals<'p> {
+        &self.globals
+    }
+
+    /// A run for each of `stacks`, or the errors of all.
+    pub fn plan(
+        &self,
+        stacks: &[&Stack],
+        tasks: impl Fn(&Stack, &mut Evaluator) -> Result<Vec<Task>, Diagnostics> + Sync,
+    ) -> Result<Vec<StackRun>, Diagnostics> {
+        let plan_one = |stack: &Stack| -> Result<StackRun, Diagnostics> {
+            let scope = self.globals.for_stack(stack)?;
+            let mut evaluator = self.evaluator(&scope);
+            Ok(StackRun {
+                env: self.environment(stack, &mut evaluator)?,
+                tasks: tasks(stack, &mut evaluator)?,
+            })
+        };
+        let runs: Vec<_> = stacks
+            .par_iter()
+            .map(|stack| plan_one(stack).map_err(|errors| errors.in_stack(&stack.dir)))
+            .collect();
+        let mut errors = Diagnostics::default();
+        let runs = runs.into_iter().filter_map(|run| errors.keep(run)).collect();
+        errors.or_ok(runs)
+    }
+
+    fn evaluator<'s>(&self, scope: &'s Scope) -> Evaluator<'s> {
+        let mut evaluator = scope.evaluator();
+        evaluator.bind("env", self.env.clone());
+        if let Some((target, fields)) = self.target.as_ref().zip(scope.terramate.as_fields()) {
+            let fields = fields.iter().cloned().chain([("target".into(), target.clone())]);
+            evaluator.bind("terramate", Value::object(fields.collect::<Vec<_>>()));
+        }
+        evaluator
+    }
+
+    /// The nearest definition of each variable wins. `unset` and `null` withdraw those above.
+    fn environment(&self, stack: &Stack, evaluator: &mut Evaluator) -> Result<Vec<(String, String)>> {
+        let project = self.globals.project();
+        let mut nearest = BTreeMap::new();
+        for directory in project.lineage(project.directory_of(stack)) {
+            for variable in directory.run_env().collect::<Vec<_>>().into_iter().rev() {
+                nearest.entry(&variable.name).or_insert(&variable.value);
+            }
+        }
+        let mut env = Vec::new();
+        for (name, expr) in nearest.into_iter().filter(|(_, expr)| expr.keyword() != Some("unset")) {
+            match evaluator.evaluate(expr)? {
+                Value::Null(_) => {}
+                Value::String(text) => env.push((name.to_string(), text.to_string())),
+                other => {
+                    let message = format!("the variable `{name}` must be a string, but is {}", other.kind());
+                    return Err(Diagnostic::error(message).at(&expr.span));
+                }
+            }
+        }
+        Ok(env)
+    }
+}
+
+/// An argument of `run --eval`, read as the inside of an HCL string.
+pub(crate) fn parse_argument(argument: &str) -> Result<syntax::Expr> {
+    syntax::parse_expression(&Source::new("the argument", format!("\"{argument}\"")))
+}
