@@ -1,10 +1,13 @@
 //! What every command shares: the global flags, the working directory and the two output streams.
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::STACK_BYTES;
+use super::flags::switch;
+use super::log::{self, LogArgs};
 use super::progress::Progress;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::generate::ProjectLock;
@@ -16,25 +19,34 @@ use crate::project::{Directory, Disk, Files, Project, Root, find_root};
 pub(super) struct GlobalArgs {
     /// Work as if started in this directory
     #[arg(short = 'C', long, global = true, env = "TM_ARG_CHDIR", value_name = "DIR")]
-    pub chdir: Option<PathBuf>,
+    pub chdir: Option<OsString>,
     /// Select only stacks that changed in git
-    #[arg(short = 'c', long, global = true)]
+    #[arg(short = 'c', long, global = true, env = "TM_ARG_CHANGED", value_parser = switch)]
     pub changed: bool,
-    /// Compare with this git revision, not with the default branch
-    #[arg(short = 'B', long, global = true, value_name = "REV")]
+    /// Compare with this git revision, or as in `A...B`, and not with the default branch
+    #[arg(short = 'B', long, global = true, env = "TM_ARG_GIT_CHANGE_BASE", value_name = "REV")]
     pub git_change_base: Option<String>,
     /// Select stacks by tag: `a:b` needs both, `a,b` either
-    #[arg(long, global = true, value_name = "FILTER")]
+    #[arg(long, global = true, env = "TM_ARG_TAGS", value_name = "FILTER")]
     pub tags: Vec<String>,
     /// Leave out stacks that have any of these tags
-    #[arg(long, global = true, value_name = "TAGS", value_delimiter = ',')]
+    #[arg(long, global = true, env = "TM_ARG_NO_TAGS", value_name = "TAGS", value_delimiter = ',')]
     pub no_tags: Vec<String>,
     /// Print only errors and the output of commands
-    #[arg(long, global = true)]
+    #[arg(long, global = true, env = "TM_ARG_QUIET", value_parser = switch)]
     pub quiet: bool,
     /// Print more detail
-    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    #[arg(short, long, global = true, env = "TM_ARG_VERBOSE", action = clap::ArgAction::Count)]
     pub verbose: u8,
+    #[command(flatten)]
+    log: LogArgs,
+    #[arg(long, global = true, hide = true, env = "TM_DISABLE_CHECK_GIT_UNTRACKED", value_parser = switch)]
+    pub disable_check_git_untracked: bool,
+    #[arg(long, global = true, hide = true, env = "TM_DISABLE_CHECK_GIT_UNCOMMITTED", value_parser = switch)]
+    pub disable_check_git_uncommitted: bool,
+    /// Terramate's switch for its update check, which terrace does not have
+    #[arg(long, global = true, hide = true, alias = "disable-checkpoint-signature")]
+    disable_checkpoint: bool,
 }
 
 pub(super) struct Context {
@@ -45,7 +57,9 @@ pub(super) struct Context {
 
 impl Context {
     pub fn new(args: GlobalArgs) -> Result<Self, Diagnostics> {
-        let dir = args.chdir.clone().unwrap_or_else(|| ".".into());
+        args.log.install();
+        let dir =
+            PathBuf::from(args.chdir.clone().filter(|dir| !dir.is_empty()).unwrap_or_else(|| ".".into()));
         let working_dir =
             dir.canonicalize().map_err(|cause| Diagnostic::io("enter", dir.display(), &cause))?;
         Ok(Self { args, working_dir })
@@ -140,7 +154,8 @@ pub(super) fn annotate(command: impl FnOnce() -> String) {
 
 pub(super) fn show(diagnostics: Diagnostics) {
     for diagnostic in diagnostics.merged() {
-        _ = anstream::stderr().write_all((diagnostic.render(true) + "\n").as_bytes());
-        annotate(|| diagnostic.github_annotation());
+        if log::write(&diagnostic) {
+            annotate(|| diagnostic.github_annotation());
+        }
     }
 }

@@ -6,12 +6,14 @@ use std::process::ExitCode;
 use rayon::prelude::*;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::cloud::StatusFilters;
 use super::{Context, Outcome, selection};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::generate::render_stack;
 use crate::globals::Globals;
 use crate::path::ProjectPath;
 use crate::project::Stack;
+use crate::run::Planner;
 use crate::syntax::{self, Printer, go_quote};
 use crate::value::Value;
 
@@ -34,33 +36,43 @@ enum Command {
 enum Topic {
     /// Show each stack's globals
     #[command(after_help = "Example:\n  terrace -C stacks/aws debug show globals")]
-    Globals,
+    Globals(StatusFilters),
     /// Show each stack's `terramate.stack` values
     #[command(after_help = "Example:\n  terrace debug show metadata --tags dns")]
-    Metadata,
+    Metadata(StatusFilters),
     /// Show the block that each generated file comes from
     #[command(after_help = "Example:\n  terrace debug show generate-origins --changed")]
-    GenerateOrigins,
+    GenerateOrigins(StatusFilters),
+    /// Show the variables that `run` sets in each stack
+    #[command(after_help = "Example:\n  terrace debug show runtime-env")]
+    RuntimeEnv(StatusFilters),
 }
 
 pub(super) fn run(Args { command: Command::Show(topic) }: Args, cx: &Context) -> Outcome {
+    let (Topic::Globals(status)
+    | Topic::Metadata(status)
+    | Topic::GenerateOrigins(status)
+    | Topic::RuntimeEnv(status)) = &topic;
+    status.refuse()?;
     let project = cx.project()?;
     let stacks = selection::select(cx, project)?;
-    let globals = Globals::new(project);
+    let planner = Planner::new(project, None);
+    let globals = planner.globals();
     let describe = |stack: &&Stack| match topic {
-        Topic::Globals => globals_of(stack, &globals),
-        Topic::Metadata => Ok(metadata_of(stack)),
-        Topic::GenerateOrigins => origins_of(stack, &globals),
+        Topic::Globals(_) => globals_of(stack, globals),
+        Topic::Metadata(_) => Ok(metadata_of(stack)),
+        Topic::GenerateOrigins(_) => origins_of(stack, globals),
+        Topic::RuntimeEnv(_) => environment_of(stack, &planner),
     };
     let descriptions: Vec<_> = stacks.par_iter().map(describe).collect();
-    if matches!(topic, Topic::Metadata) && !stacks.is_empty() {
+    if matches!(topic, Topic::Metadata(_)) && !stacks.is_empty() {
         cx.print("Available metadata:\n")?;
     }
     let mut errors = Diagnostics::default();
     cx.print(
         descriptions.into_iter().filter_map(|description| errors.keep(description)).collect::<String>(),
     )?;
-    if matches!(topic, Topic::GenerateOrigins) {
+    if matches!(topic, Topic::GenerateOrigins(_)) {
         // As in Terramate, a stack that cannot be generated does not fail this listing.
         cx.report(std::mem::take(&mut errors));
     }
@@ -77,6 +89,12 @@ fn globals_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
     }
     let heading = (!text.is_empty()).then(|| heading(stack));
     Ok(heading.into_iter().chain(syntax::format(&text).lines().map(|line| format!("\t{line}\n"))).collect())
+}
+
+fn environment_of(stack: &Stack, planner: &Planner) -> Result<String, Diagnostics> {
+    let runs = planner.plan(&[stack], |_, _| Ok(Vec::new()))?;
+    let lines = runs.iter().flat_map(|run| &run.env).map(|(name, value)| format!("\t{name}={value}\n"));
+    Ok(std::iter::once(heading(stack)).chain(lines).collect())
 }
 
 fn heading(stack: &Stack) -> String {

@@ -1,6 +1,6 @@
 //! `terrace experimental`: the commands that Terramate keeps under this name.
 
-use super::{Context, Outcome, clone, eval};
+use super::{Context, Outcome, clone, cloud, eval, run_graph, trigger, vendor};
 
 /// Evaluate expressions, and other commands that Terramate calls experimental
 #[derive(clap::Args)]
@@ -16,6 +16,10 @@ enum Command {
     PartialEval(eval::PartialArgs),
     GetConfigValue(eval::ValueArgs),
     Clone(clone::Args),
+    Trigger(trigger::Args),
+    RunGraph(run_graph::Args),
+    Vendor(vendor::Args),
+    Cloud(cloud::Unsupported),
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
@@ -24,5 +28,9 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         Command::PartialEval(args) => eval::partial_eval(args, cx),
         Command::GetConfigValue(args) => eval::get_config_value(args, cx),
         Command::Clone(args) => clone::run(args, cx),
+        Command::Trigger(args) => trigger::run(args, cx),
+        Command::RunGraph(args) => run_graph::run(args, cx),
+        Command::Vendor(args) => vendor::run(args, cx),
+        Command::Cloud(_) => cloud::unsupported("cloud"),
     }
 }

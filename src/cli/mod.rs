@@ -2,6 +2,8 @@
 
 mod check;
 mod clone;
+mod cloud;
+mod completions;
 mod config;
 mod context;
 mod create;
@@ -9,18 +11,24 @@ mod debug;
 mod eval;
 mod experimental;
 mod explain;
+mod flags;
 mod fmt;
 mod generate;
 mod graph;
 mod layer;
 mod list;
+mod log;
 mod r#move;
 mod progress;
 #[cfg(test)]
 mod reference;
 #[cfg(feature = "kubernetes")]
 mod remote;
+mod run;
+mod run_graph;
+mod script;
 mod selection;
+mod trigger;
 mod vendor;
 mod version;
 
@@ -41,7 +49,12 @@ const HAS_CHANGES: u8 = 2;
 const STACK_BYTES: usize = 16 << 20;
 
 #[derive(Parser)]
-#[command(name = "terrace", about, after_help = "Example:\n  terrace generate && terrace list --changed")]
+#[command(
+    name = "terrace",
+    about,
+    args_override_self = true,
+    after_help = "Example:\n  terrace generate && terrace list --changed"
+)]
 struct Cli {
     /// Print the version
     #[arg(short = 'V', long)]
@@ -56,6 +69,9 @@ struct Cli {
 enum Command {
     Generate(generate::Args),
     List(list::Args),
+    Run(Box<run::Args>),
+    Script(script::Args),
+    Trigger(trigger::Args),
     Create(create::Args),
     Check(check::Args),
     Fmt(fmt::Args),
@@ -69,7 +85,13 @@ enum Command {
     Remote(remote::Args),
     Debug(debug::Args),
     Experimental(experimental::Args),
+    Completions(completions::Args),
     Version(version::Args),
+    Cloud(cloud::Unsupported),
+    Ui(cloud::Unsupported),
+    Scaffold(cloud::Unsupported),
+    Component(cloud::Unsupported),
+    Package(cloud::Unsupported),
 }
 
 /// Runs terrace with the arguments of this process.
@@ -78,8 +100,18 @@ pub fn main() -> ExitCode {
     worker.map_or_else(|_| parse_and_run(), |worker| worker.join().unwrap_or(ExitCode::FAILURE))
 }
 
+/// `terramate` if the program was started through a link of that name.
+fn program_name() -> &'static str {
+    let program = std::env::args_os().next().unwrap_or_default();
+    if std::path::Path::new(&program).file_stem().is_some_and(|name| name == "terramate") {
+        "terramate"
+    } else {
+        "terrace"
+    }
+}
+
 fn parse_and_run() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match flags::parse(std::env::args_os().collect()) {
         Ok(cli) => cli,
         Err(error) => {
             _ = error.print();
@@ -102,6 +134,9 @@ fn run(command: Command, cx: &Context) -> Outcome {
     match command {
         Command::Generate(args) => generate::run(args, cx),
         Command::List(args) => list::run(args, cx),
+        Command::Run(args) => run::run(*args, cx),
+        Command::Script(args) => script::run(args, cx),
+        Command::Trigger(args) => trigger::run(args, cx),
         Command::Create(args) => create::run(args, cx),
         Command::Check(args) => check::run(args, cx),
         Command::Fmt(args) => fmt::run(args, cx),
@@ -115,6 +150,12 @@ fn run(command: Command, cx: &Context) -> Outcome {
         Command::Remote(args) => remote::run(args, cx),
         Command::Debug(args) => debug::run(args, cx),
         Command::Experimental(args) => experimental::run(args, cx),
+        Command::Completions(args) => completions::run(args, cx),
         Command::Version(args) => version::run(args, cx),
+        Command::Cloud(_) => cloud::unsupported("cloud"),
+        Command::Ui(_) => cloud::unsupported("ui"),
+        Command::Scaffold(_) => cloud::unsupported("scaffold"),
+        Command::Component(_) => cloud::unsupported("component"),
+        Command::Package(_) => cloud::unsupported("package"),
     }
 }

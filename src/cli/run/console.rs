@@ -1,0 +1,180 @@
+//! What a run shows of each stack: progress, and the output of its commands.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::cli::{Context, program_name};
+use crate::diagnostic::Diagnostics;
+use crate::path::ProjectPath;
+use crate::run::{Observer, Output, Task};
+use crate::syntax::go_quote;
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
+pub(super) enum OutputMode {
+    /// As it comes; in a parallel run, by whole lines
+    Plain,
+    /// Each line starts with its stack
+    Prefixed,
+    /// Each stack's output together, once the stack is done
+    Grouped,
+}
+
+/// Both streams may lead to one file, so one lock keeps lines whole on both.
+static WRITING: Mutex<()> = Mutex::new(());
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Clone, Copy)]
+enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    /// A reader that has gone away must not stop a command halfway.
+    fn write(self, bytes: &[u8]) {
+        _ = match self {
+            Self::Stdout => io::stdout().write_all(bytes),
+            Self::Stderr => io::stderr().write_all(bytes),
+        };
+    }
+}
+
+/// Output that waits for the end of its stack.
+type Held = Arc<Mutex<Vec<(Stream, Vec<u8>)>>>;
+
+/// Passes on whole lines only.
+struct Lines {
+    stream: Stream,
+    prefix: String,
+    unfinished: Vec<u8>,
+    held: Option<Held>,
+}
+
+impl Lines {
+    fn emit(&self, bytes: Vec<u8>) {
+        match &self.held {
+            Some(held) => lock(held).push((self.stream, bytes)),
+            None => {
+                let _writing = lock(&WRITING);
+                self.stream.write(&bytes);
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        if !self.unfinished.is_empty() {
+            _ = self.write(b"\n");
+        }
+    }
+}
+
+impl Write for Lines {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut finished = Vec::new();
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.unfinished.extend(piece);
+            if piece.ends_with(b"\n") {
+                finished.extend(self.prefix.as_bytes());
+                finished.append(&mut self.unfinished);
+            }
+        }
+        if !finished.is_empty() {
+            self.emit(finished);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(super) struct Console<'a> {
+    cx: &'a Context,
+    stack: ProjectPath,
+    is_dry: bool,
+    /// The command has the streams to itself.
+    is_direct: bool,
+    stdout: Lines,
+    stderr: Lines,
+    held_diagnostics: Diagnostics,
+}
+
+impl<'a> Console<'a> {
+    pub fn new(
+        cx: &'a Context,
+        stack: &ProjectPath,
+        mode: OutputMode,
+        is_parallel: bool,
+        is_dry: bool,
+    ) -> Self {
+        let held = (mode == OutputMode::Grouped).then(Held::default);
+        let prefix = if mode == OutputMode::Prefixed { format!("{stack} | ") } else { String::new() };
+        let [stdout, stderr] = [Stream::Stdout, Stream::Stderr].map(|stream| Lines {
+            stream,
+            prefix: prefix.clone(),
+            unfinished: Vec::new(),
+            held: held.clone(),
+        });
+        let is_direct = mode == OutputMode::Plain && !is_parallel;
+        Self {
+            cx,
+            stack: stack.clone(),
+            is_dry,
+            is_direct,
+            stdout,
+            stderr,
+            held_diagnostics: Diagnostics::default(),
+        }
+    }
+
+    fn end_lines(&mut self) {
+        self.stdout.end_line();
+        self.stderr.end_line();
+    }
+}
+
+impl Observer for Console<'_> {
+    fn starting(&mut self, task: &Task) {
+        self.end_lines();
+        if self.cx.args.quiet {
+            return;
+        }
+        let (stack, command) = (&self.stack, task.command.join(" "));
+        let progress = match task.position {
+            Some(at) => format!("{stack} (script:{} job:{}.{})> {command}\n", at.script, at.job, at.command),
+            None => {
+                let us = format!("{}:{}", program_name(), if self.is_dry { " (dry-run)" } else { "" });
+                format!("{us} Entering stack in {stack}\n{us} Executing command {}\n", go_quote(&command))
+            }
+        };
+        self.stderr.emit(progress.into_bytes());
+    }
+
+    fn output(&mut self) -> Option<Output<'_>> {
+        (!self.is_direct).then_some(Output { stdout: &mut self.stdout, stderr: &mut self.stderr })
+    }
+
+    fn report(&mut self, diagnostics: Diagnostics) {
+        self.end_lines();
+        if self.stdout.held.is_some() {
+            return self.held_diagnostics.extend(diagnostics);
+        }
+        let _writing = lock(&WRITING);
+        self.cx.report(diagnostics);
+    }
+}
+
+impl Drop for Console<'_> {
+    fn drop(&mut self) {
+        self.end_lines();
+        let Some(held) = &self.stdout.held else { return };
+        let _writing = lock(&WRITING);
+        Stream::Stdout.write(format!("==> {}\n", self.stack).as_bytes());
+        lock(held).iter().for_each(|(stream, bytes)| stream.write(bytes));
+        self.cx.report(std::mem::take(&mut self.held_diagnostics));
+    }
+}

@@ -1,0 +1,44 @@
+//! The end of a run: its summary and its exit status.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use crate::cli::{Context, HAS_CHANGES};
+use crate::run::{StackReport, Status};
+
+const STATUSES: [(Status, &str); 5] = [
+    (Status::Succeeded, "succeeded"),
+    (Status::Changed, "with changes"),
+    (Status::Failed, "failed"),
+    (Status::Interrupted, "interrupted"),
+    (Status::Skipped, "skipped"),
+];
+
+/// Counts the stacks and names those that need a look, if a person is there to read it.
+pub(super) fn show(cx: &Context, reports: &[StackReport]) {
+    if reports.is_empty() || !std::io::stderr().is_terminal() {
+        return;
+    }
+    let (mut counts, mut lines) = (Vec::new(), String::new());
+    for (status, word) in STATUSES {
+        let stacks: Vec<_> = reports.iter().filter(|report| report.status == status).collect();
+        counts.extend((!stacks.is_empty()).then(|| format!("{} {word}", stacks.len())));
+        if !matches!(status, Status::Succeeded | Status::Skipped) {
+            lines.extend(
+                stacks
+                    .iter()
+                    .map(|report| format!("\n  {word}: {} ({:.1} s)", report.stack, report.duration_seconds)),
+            );
+        }
+    }
+    cx.say(format_args!("\nStacks: {}{lines}", counts.join(", ")));
+}
+
+pub(super) fn exit_code(reports: &[StackReport]) -> ExitCode {
+    let any = |status| reports.iter().any(|report| report.status == status);
+    match (any(Status::Failed), any(Status::Changed)) {
+        (true, _) => ExitCode::FAILURE,
+        (false, true) => HAS_CHANGES.into(),
+        (false, false) => ExitCode::SUCCESS,
+    }
+}

@@ -1,0 +1,60 @@
+//! `script tree`, in Terramate's format.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+
+use rustc_hash::FxHashMap;
+
+use super::describe::{captions, name_of};
+use crate::project::{Directory, Project};
+
+/// The way down to `here`, and from there to each stack.
+pub(super) fn draw(project: &Project, here: &Directory) -> String {
+    let mut children = FxHashMap::<usize, Vec<&Directory>>::default();
+    let mut is_shown = vec![false; project.directories().len()];
+    for leaf in project.stacks_within(&here.path).map(|stack| project.directory_of(stack)).chain([here]) {
+        for (child, parent) in project.lineage(leaf).zip(project.lineage(leaf).skip(1)) {
+            if !std::mem::replace(&mut is_shown[child.index], true) {
+                children.entry(parent.index).or_default().push(child);
+            }
+        }
+    }
+    children.values_mut().for_each(|siblings| siblings.sort_by_key(|directory| directory.index));
+    let mut text = String::new();
+    Tree { project, here, children }.draw(&project.directories()[0], "", BTreeSet::new(), &mut text);
+    text + "\n"
+}
+
+struct Tree<'p> {
+    project: &'p Project,
+    here: &'p Directory,
+    children: FxHashMap<usize, Vec<&'p Directory>>,
+}
+
+impl Tree<'_> {
+    fn draw(&self, directory: &Directory, prefix: &str, mut inherited: BTreeSet<String>, text: &mut String) {
+        let path = &directory.path;
+        let is_stack = self.project.stack_at(path.as_str()).is_some() && path.is_within(&self.here.path);
+        _ = writeln!(
+            text,
+            "{}{}",
+            if is_stack { "#" } else { "" },
+            if path.is_root() { "/" } else { path.name() }
+        );
+        let children = self.children.get(&directory.index).map_or(&[][..], Vec::as_slice);
+        let margin = format!("{prefix}{}", if children.is_empty() { "  " } else { "│ " });
+        for script in directory.scripts() {
+            inherited.remove(&name_of(script));
+            _ = writeln!(text, "{margin}* {}: ", name_of(script));
+            *text += &captions(&format!("{margin}    "), &script.name, &script.description, usize::MAX);
+        }
+        text.extend(inherited.iter().filter(|_| is_stack).map(|name| format!("{margin}~ {name}\n")));
+        inherited.extend(directory.scripts().map(name_of));
+        for (place, child) in children.iter().enumerate() {
+            let (branch, rail) =
+                if place + 1 == children.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
+            text.extend([prefix, branch]);
+            self.draw(child, &format!("{prefix}{rail}"), inherited.clone(), text);
+        }
+    }
+}
