@@ -1,5 +1,9 @@
 //! The steps that `run` and `script run` share: check, select, order, plan, execute, report.
 
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -116,7 +120,7 @@ impl<'a> Session<'a> {
             .iter()
             .flat_map(|stack| ["terraform.tfstate", "terraform.tfstate.d"].map(|name| stack.dir.child(name)));
         for state in states.filter(|state| state.to_host(root).exists() && !state.to_host(&copy).exists()) {
-            std::os::unix::fs::symlink(state.to_host(root), state.to_host(&copy)).map_err(cannot_create)?;
+            symlink(state.to_host(root), state.to_host(&copy)).map_err(cannot_create)?;
         }
         let project = self.cx.load(Arc::new(Disk::new(copy)))?;
         self.stacks = self.stacks.iter().filter_map(|stack| project.stack_at(stack.dir.as_str())).collect();
