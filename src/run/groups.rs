@@ -79,7 +79,9 @@ impl<'p> Groups<'p> {
         let holders = |tag: &&str| self.with_tag.get(*tag).map_or(&[][..], Vec::as_slice);
         let rarest =
             filter.alternatives.iter().filter_map(|all| all.iter().map(holders).min_by_key(|few| few.len()));
-        let mut members: Vec<_> = rarest.flatten().copied().filter(|stack| filter.matches(stack)).collect();
+        let matching = rarest.flatten().filter(|stack| filter.matches(stack));
+        // As in Terramate, a stack that is named by its tag brings those nested in it.
+        let mut members: Vec<_> = matching.flat_map(|stack| self.project.stacks_within(&stack.dir)).collect();
         members.sort_by_key(|stack| stack.index);
         members.dedup_by_key(|stack| stack.index);
         Ok(self.add(key, members))
