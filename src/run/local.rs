@@ -2,11 +2,10 @@
 
 use std::ffi::OsString;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use super::platform::{exit_code, program_at};
 use super::{Executor, Job, Output};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 
@@ -32,7 +31,7 @@ impl Executor for Local {
                 job.output.into_iter().for_each(|output| copy_output(child, output))
             })
             .map_err(|cause| Diagnostic::io("run", format_args!("`{}`", job.command[0]), &cause))?;
-        Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+        Ok(exit_code(status))
     }
 }
 
@@ -45,10 +44,7 @@ fn find_program(job: &Job, dir: &Path) -> Result<PathBuf> {
     }
     let configured = job.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| OsString::from(path));
     let search_path = configured.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-    let is_program = |path: &PathBuf| {
-        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
-    };
-    let found = std::env::split_paths(&search_path).map(|place| dir.join(place).join(name)).find(is_program);
+    let found = std::env::split_paths(&search_path).find_map(|place| program_at(dir.join(place).join(name)));
     found.ok_or_else(|| Diagnostic::error(format!("cannot find the program `{name}` on PATH")))
 }
 

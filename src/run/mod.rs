@@ -6,6 +6,9 @@ mod groups;
 mod interrupts;
 mod local;
 mod order;
+#[cfg_attr(windows, path = "platform/windows.rs")]
+#[cfg_attr(unix, path = "platform/unix.rs")]
+mod platform;
 mod related;
 mod report;
 mod runner;
