@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::eval::{Evaluator, functions};
 use crate::globals::Globals;
 use crate::project::{Input, SharingBackend, Stack};
-use crate::syntax::{Name, print_value};
+use crate::syntax::{Name, Printer};
 use crate::value::Value;
 
 type Outputs = Result<Value, Diagnostics>;
@@ -64,7 +64,10 @@ impl<'a> Sharing<'a> {
                 }
                 (value, _) => value.map_err(|error| cause.into_iter().fold(error, Diagnostic::note))?,
             };
-            let text = print_value(&value).map_err(|cause| Diagnostic::from(cause).at(&input.value.span))?;
+            let mut text = String::new();
+            Printer::new(&mut text)
+                .value(&value)
+                .map_err(|cause| Diagnostic::from(cause).at(&input.value.span))?;
             inputs.env.push((format!("TF_VAR_{}", input.name), text));
         }
         Ok(inputs)

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use crate::cli::debug::terramate_range;
 use crate::project::{Commands, Directory, Project, Script};
 use crate::run::script::{Definition, depth_first};
-use crate::syntax::{Expr, ExprKind, print_expression};
+use crate::syntax::{Expr, ExprKind, Printer};
 
 const LONGEST_NAME: usize = 128;
 const LONGEST_DESCRIPTION: usize = 1000;
@@ -37,7 +37,9 @@ pub(super) fn captions(
 }
 
 fn code(expr: &Expr) -> String {
-    print_expression(expr).unwrap_or_else(|_| expr.span.text().to_owned())
+    let mut text = String::new();
+    let printed = Printer::new(&mut text).expression(expr);
+    if printed.is_ok() { text } else { expr.span.text().to_owned() }
 }
 
 pub(super) fn list(project: &Project, here: &Directory) -> String {
