@@ -101,6 +101,8 @@ impl Finder<'_> {
                 self.expression(path, scope, is_lost);
                 return others.iter().for_each(|other| self.expression(other, scope, any_path));
             }
+            // Only the name of the path is used.
+            ExprKind::Call(call) if &*call.name == "basename" => any_path = false,
             ExprKind::For(each) | ExprKind::TemplateFor(each) => {
                 self.expression(&each.collection, scope, any_path);
                 let (name, collection) = (&*each.value_name, &each.collection);

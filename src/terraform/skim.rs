@@ -102,7 +102,7 @@ impl<'a> Skimmer<'a> {
         loop {
             self.skip_blanks(true)?;
             let byte = self.peek()?;
-            if byte.is_ascii_alphanumeric() || byte == b'_' {
+            if byte.is_ascii_alphabetic() || byte == b'_' {
                 self.name()?;
                 continue;
             }
@@ -122,6 +122,7 @@ impl<'a> Skimmer<'a> {
                 b'.' => {
                     self.at += self.rest().iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
                 }
+                b'0'..=b'9' => {}
                 b',' | b':' | b'?' | b'!' | b'<' | b'>' | b'&' | b'|' | b'+' | b'-' | b'*' | b'/' | b'%'
                 | b'~' => {}
                 _ => return None,
@@ -135,8 +136,8 @@ impl<'a> Skimmer<'a> {
         let word = self.word();
         self.skip_blanks(false)?;
         match (word, self.peek()?) {
-            ("path", b'.' | b'[') | ("project_config", _) => None,
-            (_, b'(') if is_file_function(word) => None,
+            ("path", b'.' | b'[' | b'\n') | ("project_config", _) => None,
+            (_, b'(' | b'\n') if is_file_function(word) => None,
             ("source", b'=') if self.depth == 1 && self.module.is_some() => {
                 self.at += 1;
                 self.skip_blanks(false)?;

@@ -1,1 +1,168 @@
-//! Tests.
+use std::sync::Arc;
+
+use super::skim::skim;
+use super::{Code, Options, Reader};
+use crate::diagnostic::Source;
+use crate::path::ProjectPath;
+use crate::project::{Disk, Overlay};
+use crate::syntax::parse_body;
+
+fn tree(files: &[(&str, &str)]) -> Overlay {
+    let mut overlay = Overlay::new(Arc::new(Disk::new("/nonexistent/project")));
+    files.iter().for_each(|(name, text)| overlay.write(&ProjectPath::root().resolve_clamped(name), *text));
+    overlay
+}
+
+/// What the root module `/s` reads, then the places of the warnings.
+fn inputs(files: &[(&str, &str)]) -> String {
+    let inputs = Reader::new(&tree(files)).inputs(&ProjectPath::root().child("s"), Options::default());
+    let found = inputs.list.iter().map(|input| {
+        let pattern =
+            input.pattern.as_ref().map(|pattern| format!(" {}", pattern.glob())).unwrap_or_default();
+        format!("{:?} {}{pattern}", input.kind, input.path)
+    });
+    let warnings = inputs.warnings.iter().flat_map(|warning| &warning.span);
+    let mut lines: Vec<_> =
+        found.chain(warnings.map(|span| format!("warning {}:{}", span.source().name, span.line()))).collect();
+    lines.dedup();
+    lines.join(", ")
+}
+
+fn call(source: &str) -> String {
+    format!("module \"m\" {{\n  source = \"{source}\"\n}}\n")
+}
+
+#[test]
+fn paths_are_followed_as_far_as_they_are_known() {
+    let definitions = r#"
+        variable "env" { default = "dev" }
+        locals {
+          top   = "${path.module}/.."
+          files = { a = "${local.top}/a.txt", b = "../b.txt" }
+          used  = local.files.b == ""
+        }"#;
+    for (expression, expected) in [
+        (r#"file("../x")"#, "File /x"),
+        (r#"filesha256("${local.top}/x")"#, "File /x"),
+        (r#"file(format("%s/../%s.json", path.root, "x"))"#, "File /x.json"),
+        (r#"file(join("/", [dirname(abspath(path.module)), lower("X")]))"#, "File /x"),
+        (r#"file(a.b ? "../x" : "../y")"#, "File /x, File /y"),
+        (r#"file(local.files["b"])"#, "File /b.txt"),
+        (r#"file(local.files[a.b])"#, "File /a.txt, File /b.txt"),
+        (r#"[for name in ["x", "y"] : file("../${name}")]"#, "File /x, File /y"),
+        (r#"file("../envs/${var.env}.yaml")"#, "File /envs, File /envs/dev.yaml"),
+        (r#"fileset(path.module, "../p/**/*.json")"#, "Fileset /p **/*.json"),
+        (r#""${path.module}/../chart""#, "Path /chart"),
+        (r#""sh ${local.top}/run.sh --in ${path.module}/../data""#, "Path /run.sh, Path /data"),
+        (r#"jsonencode(local.files)"#, "Path /a.txt"),
+        (r#"[path.module, "../not-a-read", file("/etc/hosts"), file("../../outside")]"#, ""),
+        (r#"basename(abspath("${path.module}/.."))"#, ""),
+        (r#"file(data.a.b.name)"#, "warning s/main.tf:1"),
+    ] {
+        let main = format!("output \"o\" {{ value = {expression} }}\n");
+        assert_eq!(inputs(&[("s/main.tf", &main), ("s/more.tf", definitions)]), expected, "{expression}");
+    }
+}
+
+#[test]
+fn arguments_reach_nested_modules() {
+    let root = "module \"m\" {\n source = \"../m\"\n policy = \"../p.json\"\n kind = \"n\"\n}\n";
+    let middle = "module \"n\" {\n source = \"../${var.kind}\"\n from = var.policy\n}\n";
+    let leaf = "locals {\n a = file(var.from)\n b = file(\"own.txt\")\n}\n";
+    assert_eq!(
+        inputs(&[("s/main.tf", root), ("m/main.tf", middle), ("n/main.tofu", leaf)]),
+        "Module /m, Module /n, File /p.json, File /s/own.txt"
+    );
+}
+
+#[test]
+fn overrides_and_variable_files_decide_a_source() {
+    let modules = [("m/main.tf", ""), ("n/main.tf", "")];
+    let with = |files: &[(&str, &str)]| inputs(&[files, &modules].concat());
+    assert_eq!(with(&[("s/main.tf", &call("../m")), ("s/a_override.tf", &call("../n"))]), "Module /n");
+    let main = call("../${var.name}") + "variable \"name\" { default = \"m\" }";
+    assert_eq!(with(&[("s/main.tf", &main)]), "Module /m");
+    assert_eq!(with(&[("s/main.tf", &main), ("s/x.auto.tfvars", "name = \"n\"")]), "Module /m, Module /n");
+}
+
+#[test]
+fn json_has_calls_reads_and_backends() {
+    let json = r#"{"module": [{"m": {"source": "../m"}}], "terraform": {"backend": {"s3": {"key": "k"}}},
+        "resource": {"a": {"b": {"//": "${file(\"../no\")}", "c": ["${file(\"../x\")}"]}}}}"#;
+    let files = [("s/main.tf.json", json), ("m/main.tf", "")];
+    assert_eq!(inputs(&files), "Module /m, File /x");
+    let backends = Code::read(&tree(&files), &ProjectPath::root().child("s")).backends();
+    let found: Vec<_> = backends.iter().map(|b| (&*b.kind, b.body.attributes[0].value.span.text())).collect();
+    assert_eq!(found, [("s3", "\"k\"")]);
+}
+
+#[test]
+fn a_broken_file_warns_and_gives_what_it_can() {
+    let conflict =
+        "module \"m\" {\n<<<<<<< ours\n source = \"../m\"\n=======\n source = \"../n\"\n>>>>>>> theirs\n}\n";
+    assert_eq!(
+        inputs(&[("s/main.tf", conflict), ("m/main.tf", "")]),
+        "Module /m, MissingModule /n, warning s/main.tf:5, warning s/main.tf:2"
+    );
+}
+
+#[test]
+fn circles_end() {
+    let locals =
+        "locals {\n a = \"${local.b}${local.b}\"\n b = \"${local.a}${local.a}\"\n c = file(local.a)\n}\n";
+    let files = [("s/main.tf", &*(call("../m") + locals)), ("m/main.tf", &call("../m"))];
+    assert_eq!(inputs(&files), "Module /m, warning s/main.tf:7");
+}
+
+#[test]
+fn layered_yaml_counts_level_by_level() {
+    let main = "module \"c\" {\n source = \"git::https://example.com/c\"\n project_config = \"config/{{env}}\"\n\
+        config_path = \"${path.module}/../config/dev\"\n config_globs = [\"*.yml\"]\n}\n";
+    assert_eq!(
+        inputs(&[("s/main.tf", main), ("config/dev/a.yml", "key: (( file \"../key.pub\" ))")]),
+        "Config /config *.yml, Config /config/dev *.yml, File /key.pub"
+    );
+}
+
+#[test]
+fn the_skimmer_agrees_with_the_parser_or_gives_up() {
+    const PIECES: &[&str] = &[
+        "source = \"../a\"\n",
+        "source = \"../${b}\"\n",
+        "source = \"a\" == b\n",
+        "x = { source = \"no\" }\n",
+        "x = \"}\\\"${\"{\"}\"\n",
+        "x = \"$${file(a)}\"\n",
+        "x = \"${file(a)}\"\n",
+        "# source = \"no\" }\n",
+        "/* } */\n",
+        "x = <<-E\n }\n source = \"no\"\n E\n",
+        "x = <<E\n${path.module}\nE\n",
+        "x = a.path.b\n",
+        "x = file (a)\n",
+        "x = core::file(a)\n",
+        "x = 1-file(a)\n",
+        "x = [a...file(b)]\n",
+        "x = (path\n.module)\n",
+        "}\nmodule n {\n",
+        "}\nlocals {\n",
+    ];
+    let (mut random, mut skimmed) = (fastrand::Rng::with_seed(5), 0);
+    for _ in 0..3000 {
+        let pieces = (0..random.usize(..5))
+            .map(|n| PIECES[random.usize(..PIECES.len())].replacen("x =", &format!("x{n} ="), 1));
+        let text = format!("module \"m\" {{\n{}}}\n", pieces.collect::<String>());
+        let (Ok(body), Some(calls)) = (parse_body(&Source::new("f", &*text)), skim(&text)) else { continue };
+        let sources = body.blocks_of("module").filter_map(|block| block.body.attribute("source"));
+        let found: Vec<_> = calls.into_iter().map(|call| Some(&text[call.source])).collect();
+        assert_eq!(found, sources.map(|source| source.value.as_str()).collect::<Vec<_>>(), "{text}");
+        body.for_each_value(&mut |value| {
+            value.walk(&mut |expr| {
+                let is_call = matches!(expr.kind, crate::syntax::ExprKind::Call(_));
+                assert!(!is_call && expr.keyword() != Some("path"), "{text}");
+            })
+        });
+        skimmed += 1;
+    }
+    assert!(skimmed > 500, "only {skimmed} files were skimmed");
+}
