@@ -1,6 +1,5 @@
 //! What every command shares: the global flags, the working directory and the two output streams.
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,7 +18,7 @@ use crate::project::{Directory, Disk, Files, Project, Root, find_root};
 pub(super) struct GlobalArgs {
     /// Work as if started in this directory
     #[arg(short = 'C', long, global = true, env = "TM_ARG_CHDIR", value_name = "DIR")]
-    pub chdir: Option<OsString>,
+    pub chdir: Option<PathBuf>,
     /// Select only stacks that changed in git
     #[arg(short = 'c', long, global = true, env = "TM_ARG_CHANGED", value_parser = switch)]
     pub changed: bool,
@@ -58,8 +57,7 @@ pub(super) struct Context {
 impl Context {
     pub fn new(args: GlobalArgs) -> Result<Self, Diagnostics> {
         args.log.install();
-        let dir =
-            PathBuf::from(args.chdir.clone().filter(|dir| !dir.is_empty()).unwrap_or_else(|| ".".into()));
+        let dir = args.chdir.clone().unwrap_or_else(|| ".".into());
         let working_dir =
             dir.canonicalize().map_err(|cause| Diagnostic::io("enter", dir.display(), &cause))?;
         Ok(Self { args, working_dir })

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 
-use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, FromArgMatches};
 
 use super::Cli;
 
-/// The value of a switch in a variable. CI often sets one to nothing.
+/// The value of a switch in a variable.
 pub(super) fn switch(text: &str) -> Result<bool, String> {
     match &*text.to_ascii_lowercase() {
         "true" | "1" | "yes" => Ok(true),
@@ -23,11 +23,19 @@ pub(super) fn count(text: &str) -> Result<usize, std::num::ParseIntError> {
 
 pub(super) fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     loop {
-        match Cli::try_parse_from(&arguments) {
-            Ok(cli) => return Ok(with_earlier_tags(cli, &arguments)),
+        match without_empty_variables(Cli::command()).try_get_matches_from(&arguments) {
+            Ok(matches) => return Ok(with_earlier_tags(Cli::from_arg_matches(&matches)?, &arguments)),
             Err(error) => drop_switch_value(&mut arguments, &error).ok_or(error)?,
         }
     }
+}
+
+/// CI sets a variable to nothing where it means to leave it out.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name: &std::ffi::OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(|flag| if flag.get_env().is_some_and(is_empty) { flag.env(None) } else { flag })
+        .mut_subcommands(without_empty_variables)
 }
 
 /// Rewrites the `--flag=true` or `--flag=false` that `error` is about, if it is about one.
