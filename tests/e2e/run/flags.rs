@@ -1,0 +1,44 @@
+use super::{NOTE, assert_runs, stacks};
+
+#[test]
+fn flags_come_from_variables_and_in_terramates_spellings() {
+    let repo = stacks(&[("a", r#"tags = ["x"]"#), ("b", r#"tags = ["x", "y"]"#), ("c", "")]);
+    let variables = "TM_ARG_TAGS=x TM_ARG_RUN_REVERSE=1 TM_ARG_CHANGED= TM_ARG_RUN_PARALLEL= TM_ARG_CHDIR= TM_ARG_LOG_LEVEL=";
+    assert_eq!(repo.sh(&format!("{variables} terrace run -- {NOTE}")), "b\na\n");
+    assert_runs(&repo, "--reverse=true --dry-run=false --reverse", 0, "c b a");
+    assert_eq!(repo.terrace("--no-tags x list --no-tags y").ok(), "c\n");
+    repo.attempt("TM_ARG_RUN_DRY_RUN=maybe terrace run -- true").refused(&["maybe"]);
+}
+
+#[test]
+fn cloud_flags_warn_once_and_cloud_filters_are_refused() {
+    let repo = stacks(&[("a", ""), ("b", "")]);
+    repo.write("a/status", "2");
+    let output =
+        repo.attempt(&format!("terrace run --sync-drift-status --tofu-plan-file p --target t -- {NOTE}"));
+    assert_eq!(output.stderr.matches("Terramate Cloud").count(), 1);
+    assert_eq!(output.ok(), "a\nb\n");
+    for command in
+        ["list --status ok", "run --drift-status x -- true", "cloud login --google", "ui", "package create x"]
+    {
+        repo.terrace(command).refused(&["not supported"]);
+    }
+}
+
+#[test]
+fn log_flags_shape_warnings() {
+    let repo = stacks(&[("a", "")]);
+    assert_eq!(repo.terrace("list --tags x --log-level error").stderr, "");
+    let line = repo.terrace("list --tags x --log-fmt json --log-destination stdout").ok();
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&line).unwrap()["message"],
+        "no stack has the tag `x`"
+    );
+}
+
+#[test]
+fn completions_complete_under_either_name() {
+    let script = "ln -s $(command -v terrace) ~/terramate; source <(~/terramate completions bash)
+        COMP_WORDS=(terramate run --dry); COMP_CWORD=2; _terramate terramate --dry run; echo $COMPREPLY";
+    assert_eq!(stacks(&[]).sh(script), "--dry-run\n");
+}

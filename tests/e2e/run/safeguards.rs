@@ -1,0 +1,34 @@
+use super::{assert_runs, config, stacks};
+
+#[test]
+fn untracked_and_uncommitted_files_block_a_run() {
+    let repo = stacks(&[("a", "")]);
+    repo.branch_off();
+    repo.write("a/new.tf", "");
+    repo.terrace("run --disable-safeguards git-uncommitted -- true").refused(&["untracked", "a/new.tf"]);
+    for flag in ["-X", "--disable-safeguards=git", "--disable-check-git-untracked"] {
+        assert_runs(&repo, flag, 0, "a");
+    }
+    repo.sh("git add -A");
+    repo.terrace("run -- true").refused(&["uncommitted"]);
+    repo.sh("TM_DISABLE_SAFEGUARDS=git-untracked,git-uncommitted terrace run -- true");
+}
+
+#[test]
+fn outdated_code_blocks_a_run_unless_the_project_allows_it() {
+    let repo = stacks(&[("a", "")]);
+    repo.write("g.tm", "generate_file \"f\" {\n  content = \"x\"\n}\n");
+    repo.terrace("run -- true").refused(&["outdated", "a/f"]);
+    repo.write("root.tm", config("disable_safeguards = [\"outdated-code\"]"));
+    assert_runs(&repo, "", 0, "a");
+    assert_runs(&repo, "--disable-safeguards none", 1, "");
+}
+
+#[test]
+fn a_branch_that_lacks_commits_of_the_default_one_is_out_of_sync() {
+    let repo = stacks(&[("a", "")]);
+    repo.branch_off();
+    repo.sh("git commit -q --allow-empty -m ahead; git push -q origin work:main; git reset -q HEAD^");
+    repo.terrace("run -- true").refused(&["out of sync", "origin/main"]);
+    assert_runs(&repo, "--disable-safeguards git-out-of-sync", 0, "a");
+}
