@@ -80,6 +80,7 @@ impl Code {
         });
         self.errors.keep(parsed).unwrap_or_else(|| {
             let bytes = files.read(path, syntax::MAX_FILE_BYTES).unwrap_or_default();
+            let salvage = if path.name().ends_with(".json") { json::salvage } else { salvage };
             salvage(path.relative(), &String::from_utf8_lossy(&bytes))
         })
     }

@@ -35,6 +35,22 @@ pub(super) fn attributes(source: &Arc<Source>) -> Result<Vec<Attribute>> {
     Ok(members(&expression(source, whole, 0)?))
 }
 
+/// A module call for each string of a broken file that follows the key `source` and names a directory.
+pub(super) fn salvage(name: &str, text: &str) -> Vec<Block> {
+    let source = Source::new(name, text);
+    let calls = source.text.split("\"source\"").skip(1).filter_map(|rest| {
+        let rest = rest.trim_start().strip_prefix(':').filter(|rest| rest.trim_start().starts_with("\"."))?;
+        let raw: &RawValue = serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()?;
+        let value = expression(&source, raw, 0).ok()?;
+        let span = value.span.clone();
+        let labels = vec![Label { text: span.text().into(), span: span.clone() }];
+        let attributes = vec![Attribute { name: "source".into(), name_span: span.clone(), value }];
+        let body = Body { attributes, blocks: Vec::new() };
+        Some(Block { kind: "module".into(), kind_span: span.clone(), labels, body, span })
+    });
+    calls.collect()
+}
+
 /// Only the schema tells labels from contents: a block is nested in one object for each of its labels.
 fn add_blocks(kind: &Attribute, value: &Expr, labels: &[Label], missing: usize, blocks: &mut Vec<Block>) {
     if let ExprKind::Tuple(repeats) = &value.kind {

@@ -16,22 +16,29 @@ pub(super) struct PlainCall {
 
 /// The module calls of a file, or `None` if it may read files, compute a source, or be broken.
 pub(super) fn skim(text: &str) -> Option<Vec<PlainCall>> {
-    let mut skimmer = Skimmer { text, at: 0, depth: 0, module: None, calls: Vec::new() };
+    let mut skimmer = Skimmer { text, at: 0, depth: 0, calls: Vec::new() };
     loop {
         skimmer.skip_blanks(true)?;
         if skimmer.peek().is_none() {
             return Some(skimmer.calls);
         }
-        skimmer.block()?;
+        let kind = Some(skimmer.word()).filter(|kind| !kind.is_empty())?;
+        skimmer.block(kind == "module")?;
     }
+}
+
+/// What may follow in an expression.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Next {
+    Value,
+    Operator,
+    Anything,
 }
 
 struct Skimmer<'a> {
     text: &'a str,
     at: usize,
     depth: usize,
-    /// The label of the `module` block that is open.
-    module: Option<Range<usize>>,
     calls: Vec<PlainCall>,
 }
 
@@ -71,8 +78,8 @@ impl<'a> Skimmer<'a> {
         }
     }
 
-    fn block(&mut self) -> Option<()> {
-        let kind = Some(self.word()).filter(|kind| !kind.is_empty())?;
+    /// From the labels of a block to its closing brace.
+    fn block(&mut self, is_module: bool) -> Option<()> {
         let mut label = None;
         loop {
             self.skip_blanks(false)?;
@@ -84,9 +91,39 @@ impl<'a> Skimmer<'a> {
                 _ => start..self.at,
             });
         }
-        self.module = if kind == "module" { Some(label?) } else { None };
         self.at += 1;
-        self.code(b'}')
+        let module = if is_module { Some(label?) } else { None };
+        self.nested(|skimmer| skimmer.body(module))
+    }
+
+    /// `module` is the label of the block, if that is a module call.
+    fn body(&mut self, module: Option<Range<usize>>) -> Option<()> {
+        loop {
+            self.skip_blanks(true)?;
+            if self.eat("}") {
+                return Some(());
+            }
+            let name = Some(self.word()).filter(|name| !matches!(*name, "" | "project_config"))?;
+            self.skip_blanks(false)?;
+            match (self.eat("="), &module) {
+                (false, _) => self.block(false)?,
+                (true, Some(label)) if name == "source" => {
+                    self.skip_blanks(false)?;
+                    let source = self.plain_string()?;
+                    self.calls.push(PlainCall { name: label.clone(), source });
+                    self.skip_blanks(false)?;
+                    matches!(self.peek()?, b'\n' | b'}').then_some(())?;
+                }
+                (true, _) => self.expression(None)?,
+            }
+        }
+    }
+
+    fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        self.depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_DEPTH)?;
+        inner(self)?;
+        self.depth -= 1;
+        Some(())
     }
 
     fn plain_string(&mut self) -> Option<Range<usize>> {
@@ -96,57 +133,66 @@ impl<'a> Skimmer<'a> {
         self.eat("\"").then(|| start..self.at - 1)
     }
 
-    /// Goes past the bracket `close`.
-    fn code(&mut self, close: u8) -> Option<()> {
-        self.depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_DEPTH)?;
+    fn bracketed(&mut self, close: u8) -> Option<()> {
+        self.nested(|skimmer| skimmer.expression(Some(close)))
+    }
+
+    /// Goes past the bracket `close`, or without one to the end of an attribute. Of the grammar, it checks only
+    /// that values and operators take turns.
+    fn expression(&mut self, close: Option<u8>) -> Option<()> {
+        let mut next = if close.is_some() { Next::Anything } else { Next::Value };
         loop {
-            self.skip_blanks(true)?;
+            self.skip_blanks(false)?;
             let byte = self.peek()?;
+            if close.map_or(matches!(byte, b'\n' | b'}'), |close| byte == close) {
+                self.at += usize::from(close.is_some());
+                return (next != Next::Value).then_some(());
+            }
             if byte.is_ascii_alphabetic() || byte == b'_' {
-                self.name()?;
+                next = self.name(next)?;
                 continue;
             }
             self.at += 1;
-            match byte {
-                _ if byte == close => break,
-                b'{' => self.code(b'}')?,
-                b'[' => self.code(b']')?,
-                b'(' => self.code(b')')?,
-                b'"' => self.quoted()?,
-                b'<' if self.eat("<") => self.heredoc()?,
-                b'=' => {
-                    self.skip_blanks(false)?;
-                    self.peek().filter(|next| !b"\n},".contains(next))?;
+            let takes_value = next != Next::Operator;
+            next = match byte {
+                // In an object, a line break may stand for a comma.
+                b'\n' if close == Some(b'}') && !takes_value => Next::Anything,
+                b'\n' | b'~' => next,
+                b',' if close.is_some() && next != Next::Value => Next::Anything,
+                b'[' => self.bracketed(b']').and(Some(Next::Operator))?,
+                b'(' => self.bracketed(b')').and(Some(Next::Operator))?,
+                b'{' if takes_value => self.bracketed(b'}').and(Some(Next::Operator))?,
+                b'"' if takes_value => self.quoted().and(Some(Next::Operator))?,
+                b'<' if self.eat("<") => self.heredoc().and(Some(Next::Operator))?,
+                b'*' if self.peek() == Some(b']') => Next::Operator,
+                // What follows a dot is an attribute, whatever it is called.
+                b'.' if self.peek()?.is_ascii_alphabetic() || self.peek() == Some(b'_') => {
+                    self.word();
+                    Next::Operator
                 }
-                // What follows a dot is an attribute, whatever it is called. A dash in it may be a minus.
-                b'.' => {
-                    self.at += self.rest().iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+                b'.' | b'0'..=b'9' => {
+                    self.at += self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
+                    if byte == b'.' {
+                        _ = self.eat("*")
+                    }
+                    Next::Operator
                 }
-                b'0'..=b'9' => {}
-                b',' | b':' | b'?' | b'!' | b'<' | b'>' | b'&' | b'|' | b'+' | b'-' | b'*' | b'/' | b'%'
-                | b'~' => {}
+                b'=' | b':' | b'?' | b'!' | b'<' | b'>' | b'&' | b'|' | b'+' | b'-' | b'*' | b'/' | b'%' => {
+                    Next::Value
+                }
                 _ => return None,
-            }
+            };
         }
-        self.depth -= 1;
-        Some(())
     }
 
-    fn name(&mut self) -> Option<()> {
+    fn name(&mut self, expected: Next) -> Option<Next> {
         let word = self.word();
         self.skip_blanks(false)?;
         match (word, self.peek()?) {
             ("path", b'.' | b'[' | b'\n') | ("project_config", _) => None,
             (_, b'(' | b'\n') if is_file_function(word) => None,
-            ("source", b'=') if self.depth == 1 && self.module.is_some() => {
-                self.at += 1;
-                self.skip_blanks(false)?;
-                let source = self.plain_string()?;
-                self.calls.push(PlainCall { name: self.module.clone()?, source });
-                self.skip_blanks(false)?;
-                matches!(self.peek()?, b'\n' | b'}').then_some(())
-            }
-            _ => Some(()),
+            ("for" | "in" | "if", _) => Some(Next::Anything),
+            _ => (expected != Next::Operator).then_some(Next::Operator),
         }
     }
 
@@ -184,7 +230,7 @@ impl<'a> Skimmer<'a> {
             [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..] => self.at += 3,
             [b'$' | b'%', b'{', ..] => {
                 self.at += 2;
-                self.code(b'}')?;
+                self.bracketed(b'}')?;
             }
             _ => self.at += 1,
         }

@@ -57,6 +57,7 @@ fn paths_are_followed_as_far_as_they_are_known() {
         (r#"jsonencode(local.files)"#, "Path /a.txt"),
         (r#"[path.module, "../not-a-read", file("/etc/hosts"), file("../../outside")]"#, ""),
         (r#"basename(abspath("${path.module}/.."))"#, ""),
+        (r#"[for name in fileset(".", "../p/*") : file(name)]"#, "Fileset /p *"),
         (r#"file(data.a.b.name)"#, "warning s/main.tf:1"),
     ] {
         let main = format!("output \"o\" {{ value = {expression} }}\n");
@@ -104,6 +105,30 @@ fn a_broken_file_warns_and_gives_what_it_can() {
         inputs(&[("s/main.tf", conflict), ("m/main.tf", "")]),
         "Module /m, MissingModule /n, warning s/main.tf:5, warning s/main.tf:2"
     );
+}
+
+#[test]
+fn common_mistakes_are_noticed_without_parsing() {
+    for mistake in
+        ["x =", "x = 1 +", "x y z", "x = a b", "x = [1 \"a\"]", "x = 1,", "x = (a", "x = \"a", "x = 'a'", "x"]
+    {
+        let text = format!("locals {{\n  {mistake}\n}}\n");
+        assert!(inputs(&[("s/main.tf", &text)]).starts_with("warning s/main.tf"), "{mistake}");
+    }
+    let json = r#"{"module": {"m": {"source": "../m"}},"#;
+    assert_eq!(inputs(&[("s/main.tf.json", json), ("m/main.tf", "")]), "Module /m, warning s/main.tf.json:1");
+}
+
+#[test]
+fn ordinary_code_is_skimmed() {
+    let text = r#"resource "a" "b" {
+          x = { for k, v in var.m : k => v... if !v.off && v.n >= -1.5 }
+          y = [for s in a.b[*].c : "${s.path}-%{ if s.on ~}on%{ else }off%{ endif }"]
+          z = merge({ a = 1
+            "b" : f(x...), }, a.*.id, a.0.b, provider::p::f(1))
+          inner { w = a ? b : null }
+        }"#;
+    assert!(skim(text).is_some_and(|calls| calls.is_empty()));
 }
 
 #[test]

@@ -225,6 +225,8 @@ impl<'a> Values<'a> {
             ("toset" | "tolist" | "concat" | "distinct" | "compact" | "sort" | "values", all, [_, ..]) => {
                 self.any_of(all, &any_position(), scope)
             }
+            // The fileset is an input itself, so its names add nothing.
+            ("fileset", _, [_]) => Vec::new(),
             ("lookup" | "element", [collection, key, default @ ..], _) => {
                 let key = self.only_key(key, scope).filter(|_| name == "lookup");
                 let found = self.select(collection, &[&[key], keys].concat(), scope);
