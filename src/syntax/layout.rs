@@ -5,7 +5,7 @@ use std::ops::Range;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::lists;
-use super::scan::{Kind, Scanner, Token};
+use super::scan::{Kind, Scanner, Token, extends_number};
 
 /// Lays out `text`, changing nothing but the spaces between its tokens.
 pub(crate) fn format(text: &str) -> String {
@@ -145,6 +145,8 @@ fn is_spaced(cell: &[Token], index: usize) -> bool {
     let Some(left) = index.checked_sub(1).map(|left| &cell[left]) else { return false };
     let before_left = index.checked_sub(2).map(|before| cell[before].kind);
     match (left.kind, cell[index].kind) {
+        // Terramate would join `a.0 .1` into something else.
+        (Number, Dot) => cell.get(index + 1).is_some_and(|next| extends_number(next.text)),
         (_, Newline | Dot | Comma | Ellipsis) | (Dot, _) => false,
         (Identifier, OpenParen | DoubleColon) | (DoubleColon, Identifier) => false,
         (Comma, _) => true,

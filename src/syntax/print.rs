@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::scan::extends_number;
 use super::{
     Call, Expr, ExprKind, For, Step, UnaryOp, format, is_identifier, parse_expression, write_quoted,
 };
@@ -158,7 +159,7 @@ impl<'a> Printer<'a> {
     fn steps(&mut self, steps: &[Step]) -> Printed {
         for (index, step) in steps.iter().enumerate() {
             match step {
-                Step::Attribute(name, _) => self.out.extend([".", name]),
+                Step::Attribute(name, _) => self.out.extend([if extends_number(name) { " ." } else { "." }, name]),
                 Step::Index(key) => self.index(key)?,
                 Step::Splat(inner) if index + 1 == steps.len() => {
                     self.out.push_str("[*]");
@@ -170,7 +171,7 @@ impl<'a> Printer<'a> {
                     for step in inner {
                         match step {
                             Step::Index(position) => {
-                                self.bracketed(".", "", |printer| printer.expression(position))?
+                                self.bracketed(" .", "", |printer| printer.expression(position))?
                             }
                             _ => self.steps(std::slice::from_ref(step))?,
                         }

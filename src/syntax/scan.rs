@@ -279,6 +279,11 @@ fn number_length(bytes: &[u8]) -> usize {
     }
 }
 
+/// Whether `text`, after a number and a dot, would be scanned as more of that number.
+pub(super) fn extends_number(text: &str) -> bool {
+    number_length(text.as_bytes()) > 0
+}
+
 fn line_length(text: &str) -> usize {
     memchr::memchr(b'\n', text.as_bytes()).map_or(text.len(), |newline| newline + 1)
 }
