@@ -172,6 +172,24 @@ fn check_and_diff_write_nothing() {
 }
 
 #[test]
+fn staged_judges_what_is_about_to_be_committed() {
+    let repo = generated();
+    repo.commit();
+    repo.write("v.tm", with_value("2"));
+    assert_eq!(repo.terrace("generate --staged").code, Some(0));
+    repo.sh("terrace generate; git add v.tm a; terrace generate --check");
+    let stale = repo.terrace("generate --staged --diff");
+    assert_eq!((stale.code, stale.stdout.lines().next()), (Some(2), Some("--- a/b/g.tf")));
+    assert!(!stale.stdout.contains("a/a/g.tf"));
+
+    // `git commit -a` gives its hooks an index of their own.
+    repo.write(".git/hooks/pre-commit", "#!/bin/sh\nexec terrace generate --staged\n");
+    repo.sh(
+        "chmod +x .git/hooks/pre-commit; if git commit -qm stale; then exit 1; fi; git commit -qam current",
+    );
+}
+
+#[test]
 fn json_holds_changes_and_errors() {
     let repo = generated();
     repo.write("v.tm", with_value("2"));
@@ -261,6 +279,16 @@ fn files_are_read_as_people_save_them() {
     repo.sh("sed -i.bak 's/$/\\r/' *.tm a/* b/*; rm *.bak */*.bak; terrace generate --detailed-exit-code");
     repo.write("a/s.tm", b"\xff\xfes\0t\0");
     repo.terrace("generate").refused(&["a/s.tm", "UTF-16"]);
+}
+
+#[test]
+fn indentation_counts_towards_the_size_of_a_file() {
+    let deep = format!("{}[for a in tm_range(1000) : global.row]{}", "[".repeat(50), "]".repeat(50));
+    let repo = Sandbox::new(&[(
+        "s.tm",
+        &format!("{STACK}globals {{\nrow = tm_range(600)\ndeep = {deep}\n}}\n{}", generating("global.deep")),
+    )]);
+    repo.terrace("generate").refused(&["s.tm:", "the limit is 64 MiB"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub(super) mod diff;
 pub(super) mod report;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -12,6 +13,7 @@ use super::progress::Progress;
 use super::{Context, HAS_CHANGES, Outcome, vendor};
 use crate::diagnostic::{Diagnostic, Diagnostics, Severity, github_annotation};
 use crate::generate::{Change, ChangeKind, Plan};
+use crate::git::Snapshot;
 use crate::path::ProjectPath;
 use crate::project::{Project, is_config_file};
 
@@ -84,6 +86,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
 fn prepare(args: &Args, cx: &Context) -> Result<(&'static Project, Plan), Diagnostics> {
     let (project, lock) = if args.writes() {
         cx.locked_project().map(|(project, lock)| (project, Some(lock)))?
+    } else if args.staged {
+        (staged_project(cx)?, None)
     } else {
         (cx.project()?, None)
     };
@@ -93,6 +97,14 @@ fn prepare(args: &Args, cx: &Context) -> Result<(&'static Project, Plan), Diagno
         note_new_configuration(&plan, cx);
     }
     Ok((project, plan))
+}
+
+fn staged_project(cx: &Context) -> Result<&'static Project, Diagnostics> {
+    let root = cx.root()?;
+    if !root.is_git {
+        return Err(Diagnostic::error("`--staged` needs a git repository").into());
+    }
+    cx.load(Arc::new(Snapshot::of_index(&root.dir)?))
 }
 
 /// Plans with progress on a terminal, and shows the warnings.
