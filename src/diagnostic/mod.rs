@@ -143,6 +143,12 @@ impl Diagnostics {
         result.map_err(|errors| self.extend(errors.into())).ok()
     }
 
+    /// Whether to stop looking for more: a limit was passed, or nobody would read on.
+    pub fn is_enough(&self) -> bool {
+        const MOST_READ: usize = 100;
+        self.0.len() >= MOST_READ || self.0.last().is_some_and(|last| last.fatal)
+    }
+
     /// `value` if nothing was collected.
     pub fn or_ok<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }

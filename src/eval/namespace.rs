@@ -86,9 +86,8 @@ impl<'l> Run<'_, 'l, '_> {
             let definition = position.of(self.levels);
             if !sweep.depends_on_failure(definition) {
                 let Err(error) = self.assign(definition, position) else { continue };
-                let is_fatal = error.fatal;
                 sweep.errors.push(self.with_suggestion(error, definition));
-                if is_fatal {
+                if sweep.errors.is_enough() {
                     sweep.left.clear();
                     break;
                 }

@@ -33,6 +33,7 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
             self.body(body, span);
         }
         self.errors.or_ok(())?;
+        syntax::check_generated_size(&self.text).at(span)?;
         if self.layout.is_some() {
             return Ok(header.to_owned() + &syntax::format(&self.text));
         }
@@ -52,7 +53,7 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
     }
 
     pub fn attempt(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) {
-        if self.errors.last().is_none_or(|error| !error.fatal) {
+        if !self.errors.is_enough() {
             let written = write(self);
             self.errors.keep(written);
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::body::BodyWriter;
 use crate::diagnostic::{Diagnostic, Result, Source, Span};
+use crate::eval::At;
 use crate::syntax::{self, Attribute, Block, Body, Comment, Expr, ExprKind, Printer};
 
 pub(super) struct SourceLayout {
@@ -215,6 +216,7 @@ impl BodyWriter<'_, '_> {
             _ => printer.expression(residual),
         };
         written.map_err(|cause| Diagnostic::from(cause).at(&residual.span))?;
+        syntax::check_generated_size(&printed).at(&residual.span)?;
         let mut expanded = String::new();
         syntax::format_generated(&printed, &mut expanded);
         self.text.push_str(expanded[LEAD.len()..].trim_end_matches('\n'));

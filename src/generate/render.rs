@@ -108,8 +108,7 @@ struct Renderer<'p, 'e> {
 
 impl<'p> Renderer<'p, '_> {
     fn add(&mut self, template: &'p Template, is_own: bool) {
-        // One limit that was passed would fail every later template too.
-        if self.rendering.errors.iter().any(|error| error.fatal) {
+        if self.rendering.errors.is_enough() {
             return;
         }
         let outer = self.evaluator.mark();

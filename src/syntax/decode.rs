@@ -19,6 +19,12 @@ pub(crate) fn decode(name: &str, bytes: Vec<u8>) -> Result<Arc<Source>> {
         let error = Diagnostic::error(format!("{name} is saved as UTF-16")).hint("save it as UTF-8");
         return Err(error.at(&Span::new(&Source::new(name, ""), 0..0)));
     }
+    // The first comment would hide the rest of the file.
+    if memchr::memchr(b'\n', &bytes).is_none() && bytes.trim_ascii_end().contains(&b'\r') {
+        let error =
+            Diagnostic::error(format!("{name} ends its lines with CR alone")).hint("save it with LF or CRLF");
+        return Err(error.at(&Span::new(&Source::new(name, ""), 0..0)));
+    }
     let bytes = match String::from_utf8(bytes) {
         Ok(text) => return Ok(Source::new(name, text)),
         Err(error) => error.into_bytes(),

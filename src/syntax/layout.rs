@@ -6,6 +6,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::lists;
 use super::scan::{Kind, Scanner, Token, extends_number};
+use crate::value::{Error, limits};
 
 /// Lays out `text`, changing nothing but the spaces between its tokens.
 pub(crate) fn format(text: &str) -> String {
@@ -27,6 +28,22 @@ pub(crate) fn format_generated(text: &str, out: &mut String) {
     }
     out.reserve(text.len() * 2);
     lay_out(&tokens, out);
+}
+
+/// Refuses a printed body that would take too much memory to lay out: indentation can multiply its size.
+pub(crate) fn check_generated_size(text: &str) -> Result<(), Error> {
+    const SURELY_SMALL: usize = 32 << 10;
+    if text.len() <= SURELY_SMALL {
+        return Ok(());
+    }
+    let (mut depth, mut weight) = (0_usize, 0_usize);
+    for token in Scanner::code(text) {
+        depth = depth.saturating_add_signed(token.kind.nesting() as isize);
+        let indent = if matches!(token.kind, Kind::Comma | Kind::Newline) { 2 * depth } else { 0 };
+        weight += limits::ELEMENT_WEIGHT + token.text.len() + indent;
+        limits::check_weight(weight)?;
+    }
+    Ok(())
 }
 
 /// A line's three cells, as ranges of tokens. Neighbouring lines align their second and third.

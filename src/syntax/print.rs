@@ -1,4 +1,5 @@
-//! Trees and values as HCL text, with Terramate's line breaks. Spacing and indentation are left to `layout`.
+//! Trees and values as HCL text, with Terramate's line breaks. Spacing is left to `layout`; the
+//! little that there is here is what Terramate shows where it prints without layout, as in `script info`.
 
 use std::fmt::Write;
 
@@ -131,10 +132,10 @@ impl<'a> Printer<'a> {
             ExprKind::Conditional(parts) => {
                 self.continued(|printer| {
                     printer.operand(&parts[0], 1)?;
-                    printer.out.push_str(" ? ");
+                    printer.out.push('?');
                     printer.expression(&parts[1])
                 })?;
-                self.out.push_str(" : ");
+                self.out.push(':');
                 self.expression(&parts[2])
             }
         }
@@ -159,7 +160,9 @@ impl<'a> Printer<'a> {
     fn steps(&mut self, steps: &[Step]) -> Printed {
         for (index, step) in steps.iter().enumerate() {
             match step {
-                Step::Attribute(name, _) => self.out.extend([if extends_number(name) { " ." } else { "." }, name]),
+                Step::Attribute(name, _) => {
+                    self.out.extend([if extends_number(name) { " ." } else { "." }, name])
+                }
                 Step::Index(key) => self.index(key)?,
                 Step::Splat(inner) if index + 1 == steps.len() => {
                     self.out.push_str("[*]");
@@ -197,10 +200,10 @@ impl<'a> Printer<'a> {
 
     fn for_loop(&mut self, each: &For) -> Printed {
         self.loop_header(each)?;
-        self.out.push_str(" : ");
+        self.out.push(':');
         if let Some(key) = &each.key {
             self.expression(key)?;
-            self.out.push_str(" => ");
+            self.out.push_str("=>");
         }
         self.expression(&each.value)?;
         if each.groups {

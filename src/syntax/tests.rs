@@ -194,6 +194,7 @@ fn only_comments_may_hold_bytes_that_are_not_utf8() {
     let error = decode("f", b"\nx = \"caf\xe9\"".to_vec()).err().unwrap();
     assert_eq!(error.to_string(), "f:2:9: the byte 0xE9 is not UTF-8");
     assert!(decode("f", b"x\0 \0=\0".to_vec()).err().unwrap().message.contains("UTF-16"));
+    assert!(decode("f", b"# a\rstack {}\r".to_vec()).err().unwrap().message.contains("CR alone"));
 }
 
 #[test]
@@ -201,7 +202,10 @@ fn layout_is_that_of_terramate_fmt() {
     let messy = "b  \"l\"{\n\ta=-1 # one\nlonger=f( x , y ... )[ 0 ] . z//two\n\né=[for k,v in[1]:k-1]\nm={\nk=!x}\nh=<<E\n  ${ a }\n E\nn=[{\n}]\n}\n";
     let tidy = "b \"l\" {\n  a      = -1              # one\n  longer = f(x, y...)[0].z //two\n\n  é = [for k, v in [1] : k-1]\n  m = {\n  k = !x }\n  h = <<E\n  ${a}\n E\n  n = [{\n  }]\n}\n";
     assert_eq!(format(messy), tidy);
-    assert_eq!(format("b /* kept */ \"l\" { x = a .0 .1 .e2 .b }"), "b /* kept */ \"l\" { x = a.0 .1 .e2.b }");
+    assert_eq!(
+        format("b /* kept */ \"l\" { x = a .0 .1 .e2 .b }"),
+        "b /* kept */ \"l\" { x = a.0 .1 .e2.b }"
+    );
 }
 
 /// The body with all layout and spelling dropped.
