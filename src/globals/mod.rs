@@ -1,5 +1,6 @@
 //! The variables that a stack's expressions see: its inherited globals and its `terramate` metadata.
 
+pub(crate) mod explain;
 mod metadata;
 #[cfg(test)]
 mod tests;

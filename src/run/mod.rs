@@ -4,6 +4,7 @@ mod dot;
 mod executor;
 mod groups;
 mod interrupts;
+mod links;
 mod local;
 mod order;
 #[cfg_attr(windows, path = "platform/windows.rs")]
@@ -24,6 +25,7 @@ mod tests;
 pub(crate) use dot::dot_graph;
 pub(crate) use executor::{Executor, Job, Output};
 pub(crate) use interrupts::Interrupts;
+pub(crate) use links::Links;
 pub(crate) use local::Local;
 pub(crate) use order::Order;
 pub(crate) use related::{DependencyFilter, Reach, Relation, with_wanted};

@@ -1,0 +1,197 @@
+//! Finds a directory's backends, parsing as little as it can: every stack has one, and most are plain.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::diagnostic::{Source, Span};
+use crate::eval::Evaluator;
+use crate::generate::is_generated;
+use crate::path::ProjectPath;
+use crate::project::{Config, EntryKind, Files};
+use crate::syntax::{self, Body, Expr, ExprKind};
+use crate::terraform::{self, Code, is_terraform_file};
+
+/// A `backend` or `cloud` block.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Backend {
+    pub kind: String,
+    /// Nested blocks and objects are flattened, as in `workspaces.name`.
+    pub settings: BTreeMap<String, Setting>,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Setting {
+    Text(String),
+    /// An expression that is known only in a run.
+    Code(String),
+}
+
+impl Setting {
+    pub fn as_text(&self) -> Option<&str> {
+        matches!(self, Self::Text(_)).then(|| self.as_written())
+    }
+
+    pub fn as_written(&self) -> &str {
+        let (Self::Text(text) | Self::Code(text)) = self;
+        text
+    }
+}
+
+impl Backend {
+    /// The backends in force in `dir`. More than one is a mistake.
+    pub fn all_in(files: &dyn Files, dir: &ProjectPath) -> Vec<Self> {
+        let entries = files.list(dir).unwrap_or_default();
+        let mut backends = Vec::new();
+        for entry in entries.iter().filter(|entry| is_terraform_file(&entry.name)) {
+            let path = dir.child(&entry.name);
+            let is_file = entry.kind == EntryKind::File || files.kind(&path).ok() == Some(EntryKind::File);
+            // OpenTofu reads `a.tofu` in place of `a.tf`.
+            let is_replaced = entry.name.strip_suffix(".tf").is_some_and(|stem| {
+                entries.iter().any(|other| other.name.strip_suffix(".tofu") == Some(stem))
+            });
+            let source = (is_file && !is_replaced).then(|| files.source(&path).ok()).flatten();
+            match source.map_or(Some(Vec::new()), |source| Self::in_file(&source)) {
+                Some(found) if found.is_empty() || !entry.name.contains("override.") => {
+                    backends.extend(found)
+                }
+                _ => return Code::read(files, dir).backends().into_iter().map(Self::from).collect(),
+            }
+        }
+        backends
+    }
+
+    /// The backend that counts in `dir`. Beside a generated one, that is still the hand-written one.
+    pub fn of(files: &dyn Files, dir: &ProjectPath, config: &Config) -> Option<Self> {
+        Self::all_in(files, dir).into_iter().min_by_key(|backend| backend.is_generated(config))
+    }
+
+    /// `None` if it takes more than this file's own text to tell, or the file is broken.
+    pub(super) fn in_file(source: &Arc<Source>) -> Option<Vec<Self>> {
+        let text = &source.text;
+        if source.name.ends_with(".json") {
+            return (!text.contains("\"backend\"") && !text.contains("\"cloud\"")).then(Vec::new);
+        }
+        match openers(text)[..] {
+            [] => Some(Vec::new()),
+            [start] if let Some(backend) = skim(source, start) => Some(vec![backend]),
+            _ => parse(source),
+        }
+    }
+
+    pub fn is_generated(&self, config: &Config) -> bool {
+        is_generated(self.span.source().text.as_bytes(), config)
+    }
+}
+
+impl From<terraform::Backend> for Backend {
+    fn from(backend: terraform::Backend) -> Self {
+        let mut settings = BTreeMap::new();
+        flatten_body(&backend.body, "", &mut settings);
+        Self { kind: backend.kind.to_string(), settings, span: backend.span }
+    }
+}
+
+fn parse(source: &Arc<Source>) -> Option<Vec<Backend>> {
+    let mut code = Code::default();
+    code.blocks = syntax::parse_body(source).ok()?.blocks;
+    Some(code.backends().into_iter().map(Backend::from).collect())
+}
+
+/// The offsets of the words that may open a `backend` or `cloud` block.
+pub(super) fn openers(text: &str) -> Vec<usize> {
+    const BLANK: [char; 2] = [' ', '\t'];
+    let mut found = Vec::new();
+    for word in ["backend", "cloud"] {
+        found.extend(memchr::memmem::find_iter(text.as_bytes(), word).filter(|&start| {
+            let (before, after) = (text[..start].trim_end_matches(BLANK), &text[start + word.len()..]);
+            (before.ends_with(['\n', '{']) || before.ends_with("*/"))
+                && after.starts_with([' ', '\t', '"', '{', '/'])
+                && !after.trim_start_matches(BLANK).starts_with('=')
+        }));
+    }
+    found
+}
+
+/// Reads the block at `start` if it is formatted and holds only lines such as `key = "text"` and `lock = true`.
+fn skim(source: &Arc<Source>, start: usize) -> Option<Backend> {
+    let text = &source.text;
+    let before = text[..start].strip_suffix("\n  ")?;
+    let outer = before.lines().rev().find(|line| !line.is_empty() && !line.starts_with(' '))?;
+    if outer != "terraform {" || before.contains("<<") || before.contains("/*") {
+        return None;
+    }
+    const CLOSE: &str = "\n  }";
+    let inside: Range<usize> = start..start + text[start..].find(CLOSE)?;
+    let mut lines = text[inside.clone()].lines();
+    let kind = plain_string(lines.next()?.strip_prefix("backend ")?.strip_suffix(" {")?)?;
+    let settings = lines.map(|line| {
+        let (name, value) = line.split_once(" = ")?;
+        let value = if matches!(value, "true" | "false") { value } else { plain_string(value)? };
+        syntax::is_identifier(name.trim()).then(|| (name.trim().to_owned(), Setting::Text(value.to_owned())))
+    });
+    let span = Span::new(source, start..inside.end + CLOSE.len());
+    Some(Backend { kind: kind.to_owned(), settings: settings.collect::<Option<_>>()?, span })
+}
+
+fn plain_string(code: &str) -> Option<&str> {
+    let text = code.strip_prefix('"')?.strip_suffix('"')?;
+    (text.is_ascii() && !text.contains(['"', '\\', '$', '%'])).then_some(text)
+}
+
+fn flatten_body(body: &Body, prefix: &str, settings: &mut BTreeMap<String, Setting>) {
+    for attribute in &body.attributes {
+        flatten_value(&attribute.value, format!("{prefix}{}", attribute.name), settings);
+    }
+    for block in &body.blocks {
+        flatten_body(&block.body, &format!("{prefix}{}.", block.kind), settings);
+    }
+}
+
+fn flatten_value(expr: &Expr, name: String, settings: &mut BTreeMap<String, Setting>) {
+    if let ExprKind::Object(items) = &expr.kind {
+        for (key, value) in items {
+            let key = key.keyword().or(key.as_str()).unwrap_or(key.span.text());
+            flatten_value(value, format!("{name}.{key}"), settings);
+        }
+        return;
+    }
+    let setting = match Evaluator::without_functions().evaluate(expr) {
+        Ok(value) if value.is_null() => return,
+        Ok(value) => {
+            Setting::Text(value.as_str().map_or_else(|| value.to_json().unwrap_or_default(), str::to_owned))
+        }
+        Err(_) => Setting::Code(syntax::print_expression(expr).unwrap_or_else(|_| expr.span.text().into())),
+    };
+    settings.insert(name, setting);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn skimming_agrees_with_parsing() {
+        let before =
+            ["", "# backend \"gcs\" {\n", "/*\n", "locals {\n  a = <<E\n", "module \"cloud\" {\n}\n"];
+        let after = ["", "", "*/\n", "E\n}\n", "data \"a\" \"b\" {\n  backend = \"s3\"\n}\n"];
+        let outer = ["terraform {\n", "terraform {\n  required_version = \"1\"\n\n", "other {\n"];
+        let heads = ["backend \"s3\" {", "backend s3 {", "cloud {", "backend \"s3\" { # why"];
+        let values = ["\"a/b\"", "true", "\"${var.a}\"", "\"a = b\"", "\"a\" # \"b\"", "{ s3 = \"u\" }", "1"];
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut skimmed = 0;
+        for _ in 0..600 {
+            let around = random.usize(..before.len());
+            let lines: String = (0..random.usize(..3))
+                .map(|index| format!("    k{index}  = {}\n", random.choice(values).unwrap()))
+                .collect();
+            let (outer, head) = (random.choice(outer).unwrap(), random.choice(heads).unwrap());
+            let text = format!("{}{outer}  {head}\n{lines}  }}\n}}\n{}", before[around], after[around]);
+            let source = Source::new("main.tf", text.clone());
+            assert_eq!(Backend::in_file(&source), parse(&source), "{text}");
+            skimmed += openers(&text).into_iter().filter_map(|start| skim(&source, start)).count();
+        }
+        assert!(skimmed > 10);
+    }
+}

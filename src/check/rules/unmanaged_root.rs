@@ -1,0 +1,33 @@
+//! `unmanaged-root`: a directory with a backend that is not a stack.
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use crate::check::{Backend, Finding, Rule, Subject};
+use crate::diagnostic::Diagnostic;
+use crate::path::ProjectPath;
+use crate::project::Directory;
+
+pub(super) fn find(subject: &Subject) -> Vec<Finding> {
+    let project = subject.project;
+    // What a stack calls as a module or links to is that stack's code.
+    let used: FxHashSet<&ProjectPath> = subject.inputs.iter().flatten().map(|input| &input.path).collect();
+    let unmanaged = |directory: &Directory| {
+        let dir = &directory.path;
+        if project.stack_at(dir.as_str()).is_some() || used.contains(dir) || subject.is_vendored(dir) {
+            return None;
+        }
+        let backend = Backend::of(subject.files, dir, &project.config)?;
+        let warning = Diagnostic::warning(format!("{dir} has a backend, but is not a stack"))
+            .at(&backend.span)
+            .note("`list --changed` never names it, so it is never planned")
+            .hint(format!(
+                "run `terrace create {}` at the project's root",
+                dir.relative_to(&ProjectPath::root())
+            ));
+        let finding = Rule::UnmanagedRoot.finding(dir, warning);
+        let is_linked = finding.file().is_some_and(|file| used.contains(&file));
+        (!is_linked && !backend.is_generated(&project.config)).then_some(finding)
+    };
+    project.directories().par_iter().filter_map(unmanaged).collect()
+}

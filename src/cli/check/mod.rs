@@ -1,0 +1,136 @@
+//! `terrace check`
+
+mod history;
+mod machine;
+
+use std::process::ExitCode;
+
+use anstream::{AutoStream, ColorChoice};
+
+use self::history::History;
+use super::{Context, Outcome, context};
+use crate::check::{self, Finding, Report, Rule};
+use crate::diagnostic::{Diagnostic, Diagnostics, Severity};
+use crate::generate::Plan;
+use crate::path::ProjectPath;
+use crate::run::Links;
+
+/// Find moved or shared state, missing modules and other mistakes, before any plan
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  terrace check --strict\n  terrace check --allow state-moved --format github"
+)]
+pub(super) struct Args {
+    /// Exit with 1 on warnings too
+    #[arg(long)]
+    strict: bool,
+    /// Show what these rules find, but do not fail because of it
+    #[arg(long, value_name = "RULES", value_delimiter = ',')]
+    allow: Vec<String>,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// Annotations for GitHub Actions
+    Github,
+}
+
+/// A report, with what the flags make of it.
+struct Verdict {
+    report: Report,
+    allowed: Vec<Rule>,
+}
+
+impl Verdict {
+    fn allows(&self, finding: &Finding) -> bool {
+        self.allowed.contains(&finding.rule)
+    }
+
+    /// The findings of this severity that are not allowed.
+    fn count(&self, severity: Severity) -> usize {
+        let standing = self.report.findings.iter().filter(|finding| !self.allows(finding));
+        standing.filter(|finding| finding.rule.severity() == severity).count()
+    }
+
+    /// The finding with its rule's name in front. An allowed one is at most a warning.
+    fn shown(&self, finding: &Finding) -> Diagnostic {
+        let (own, is_allowed) = (&finding.diagnostic, self.allows(finding));
+        let mark = if is_allowed { ", allowed" } else { "" };
+        let shown = Diagnostic::error(format!("[{}{mark}] {}", finding.rule.name(), own.message));
+        let shown = own.span.iter().fold(shown, Diagnostic::at);
+        let shown = own.related.iter().fold(shown, |shown, (span, role)| shown.related(span, role));
+        let shown = own.notes.iter().fold(shown, Diagnostic::note);
+        let shown =
+            own.stacks.iter().fold(own.hint.iter().fold(shown, Diagnostic::hint), Diagnostic::in_stack);
+        if is_allowed || own.severity == Severity::Warning { shown.into_warning() } else { shown }
+    }
+
+    /// A line for each reason why rules were skipped, then the totals.
+    fn summary(&self) -> String {
+        let skipped = self.report.skipped.chunk_by(|a, b| a.1 == b.1).map(|same| {
+            let names: Vec<_> = same.iter().map(|(rule, _)| rule.name()).collect();
+            format!("Skipped {}: {}\n", names.join(" and "), same[0].1)
+        });
+        let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));
+        let counted =
+            |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let totals = format!("{}, {}", counted(errors, "error"), counted(warnings, "warning"));
+        let totals = match self.report.findings.len() {
+            0 => "No findings\n".to_owned(),
+            all if all == errors + warnings => totals + "\n",
+            all => format!("{totals}, {} allowed\n", all - errors - warnings),
+        };
+        skipped.chain([totals]).collect()
+    }
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    let allowed = args.allow.iter().map(|name| Rule::named(name)).collect::<Result<_, _>>()?;
+    let report = match examine(cx) {
+        Ok(report) => report,
+        Err(errors) if args.format == Format::Text => return Err(errors),
+        Err(errors) => {
+            let findings = errors.clone().merged().into_iter().map(Finding::failure).collect();
+            let report = Report { findings, skipped: Vec::new() };
+            print(&Verdict { report, allowed: Vec::new() }, args.format, cx)?;
+            return Err(errors);
+        }
+    };
+    let verdict = Verdict { report, allowed };
+    print(&verdict, args.format, cx)?;
+    let fails = verdict.count(Severity::Error) > 0 || (args.strict && verdict.count(Severity::Warning) > 0);
+    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn examine(cx: &Context) -> Result<Report, Diagnostics> {
+    let history = History::start(cx.root()?);
+    let project = cx.project()?;
+    let scope = &cx.current_directory(project)?.path;
+    let comparison = history.compare(project, cx.args.git_change_base.as_deref())?;
+    let plan = Plan::new(project, &ProjectPath::root());
+    cx.report(plan.warnings.clone());
+    check::check(project, &plan, &Links::new(project), || comparison.base(), scope)
+}
+
+fn print(verdict: &Verdict, format: Format, cx: &Context) -> Result<(), Diagnostic> {
+    let shown = verdict.report.findings.iter().map(|finding| verdict.shown(finding));
+    let findings: String = match format {
+        Format::Json => return cx.print_json(&machine::json(verdict)),
+        Format::Sarif => return cx.print_json(&machine::sarif(verdict)),
+        Format::Github => shown.map(|finding| finding.github_annotation() + "\n").collect(),
+        Format::Text => {
+            let is_coloured = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
+            let annotated = shown.inspect(|finding| context::annotate(|| finding.github_annotation()));
+            annotated.map(|finding| finding.render(is_coloured) + "\n\n").collect()
+        }
+    };
+    cx.print(findings + &verdict.summary())
+}

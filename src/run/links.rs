@@ -1,0 +1,69 @@
+//! Which stacks wait for which, pair by pair, to check and to draw. Unlike an order, it may have cycles.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rustc_hash::FxHashSet;
+
+use super::groups::Groups;
+use crate::check::Relations;
+use crate::project::{Project, Reference, Stack};
+
+pub(crate) struct Links<'p> {
+    project: &'p Project,
+    groups: Mutex<Groups<'p>>,
+    /// For each stack, the indexes of those that it waits for directly.
+    earlier: OnceLock<Vec<Vec<usize>>>,
+}
+
+impl<'p> Links<'p> {
+    pub fn new(project: &'p Project) -> Self {
+        Self { project, groups: Mutex::new(Groups::new(project)), earlier: OnceLock::new() }
+    }
+
+    /// The nearest stacks that `stack` waits for among those that `counts`, sorted by path.
+    pub fn nearest_earlier(&self, stack: &Stack, counts: impl Fn(&Stack) -> bool) -> Vec<&'p Stack> {
+        let (all, earlier) = (self.project.stacks(), self.earlier.get_or_init(|| self.edges()));
+        let (mut found, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), vec![stack.index]);
+        while let Some(later) = pending.pop() {
+            for &index in earlier[later].iter().filter(|&&index| seen.insert(index)) {
+                if counts(&all[index]) { &mut found } else { &mut pending }.push(index);
+            }
+        }
+        found.sort_unstable();
+        found.into_iter().map(|index| &all[index]).collect()
+    }
+
+    fn edges(&self) -> Vec<Vec<usize>> {
+        let mut groups = self.groups();
+        let mut earlier = vec![Vec::new(); self.project.stacks().len()];
+        for stack in self.project.stacks() {
+            let mut named = |references: &[Reference]| -> Vec<usize> {
+                let numbers = groups.named(stack, references).unwrap_or_default();
+                numbers
+                    .into_iter()
+                    .flat_map(|group| groups.members(group))
+                    .map(|member| member.index)
+                    .collect()
+            };
+            let parent = self.project.parent_stack(stack).filter(|parent| !parent.dir.is_root());
+            earlier[stack.index]
+                .extend(named(&stack.after).into_iter().chain(parent.map(|parent| parent.index)));
+            named(&stack.before).into_iter().for_each(|later| earlier[later].push(stack.index));
+        }
+        earlier
+    }
+
+    fn groups(&self) -> MutexGuard<'_, Groups<'p>> {
+        self.groups.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Relations for Links<'_> {
+    fn names_any(&self, stack: &Stack, entry: &Reference) -> bool {
+        self.groups().named(stack, std::slice::from_ref(entry)).is_ok_and(|groups| !groups.is_empty())
+    }
+
+    fn runs_after(&self, later: &Stack, earlier: &Stack) -> bool {
+        !self.nearest_earlier(later, |stack| stack.index == earlier.index).is_empty()
+    }
+}
