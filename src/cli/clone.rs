@@ -1,11 +1,75 @@
-//! `terrace clone`
+//! `terrace clone`, which is also `terrace experimental clone`
 
-use super::{Context, Outcome};
-use crate::diagnostic::Diagnostic;
+use std::process::ExitCode;
 
+use super::{Context, Outcome, generate, vendor};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::edit::clone::Cloning;
+
+/// Copy a stack or a subtree with new ids, and generate its files
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  terrace clone acme-development/eu-west-1 acme-development/eu-north-1")]
+pub(super) struct Args {
+    /// A stack, or a directory with stacks below it
+    #[arg(value_name = "SRC")]
+    source: String,
+    /// The path of the copy, which must not exist
+    #[arg(value_name = "DST")]
+    destination: String,
+    /// Leave out the stacks below SRC
+    #[arg(long)]
+    skip_child_stacks: bool,
+    /// Do not generate the copy's files
+    #[arg(long)]
+    no_generate: bool,
+    /// Go on although a copy has the backend location of another stack
+    #[arg(long)]
+    allow_shared_state: bool,
+}
 
-pub(super) fn run(_args: Args, _cx: &Context) -> Outcome {
-    Err(Diagnostic::error("`clone` is not supported yet").into())
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    let (project, lock) = cx.locked_project()?;
+    let here = cx.current_dir(project.root())?;
+    // As in Terramate, even a path with a leading `/` starts at the working directory.
+    let [from, to] = [&args.source, &args.destination].map(|path| {
+        let resolved = here.resolve(path.trim_start_matches('/'));
+        resolved.ok_or_else(|| Diagnostic::error(format!("{path} is outside the project")))
+    });
+    let cloning = Cloning::prepare(project, &from?, &to?, args.skip_child_stacks)?;
+    let (mut warnings, mut errors) = (cloning.warnings.clone(), Diagnostics::default());
+    if !args.no_generate {
+        errors.extend(cloning.plan.errors());
+    }
+    for (shared, is_generated) in cloning.shared_state() {
+        // A backend that is not generated yet can do no harm.
+        if args.allow_shared_state || (is_generated && args.no_generate) {
+            warnings.push(shared.into_warning().hint("give it a location of its own before any plan"));
+        } else if is_generated {
+            errors.push(
+                shared.hint("pass `--no-generate`, change what the location is made of, then generate"),
+            );
+        } else {
+            errors.push(shared.hint("pass `--allow-shared-state`, then edit the copy's backend"));
+        }
+    }
+    if !errors.is_empty() {
+        errors.push(Diagnostic::error("nothing was cloned"));
+        return Err(errors);
+    }
+    cloning.apply(&lock, !args.no_generate)?;
+    let count = cloning.stacks().count();
+    cx.print(format!("Cloned {count} stack(s) from {} to {} with success\n", args.source, args.destination))?;
+    cx.report(warnings);
+    if !args.no_generate {
+        cx.print("Generating code on the new cloned stack(s)\n")?;
+        generate::note_new_configuration(&cloning.plan, cx);
+        vendor::satisfy(cx, &cloning.project, &cloning.plan.vendor_requests)?;
+    }
+    for file in cloning.shared_settings() {
+        cx.say(format!(
+            "{} has the original's globals: edit them, then run `terrace generate`",
+            file.relative()
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -141,6 +141,7 @@ fn create_and_generate(
     plan.errors().or_ok(())?;
     created.keep();
     generate::note_new_configuration(&plan, cx);
+    cx.report(create::left_bare(&preview, stacks));
     Ok(plan)
 }
 

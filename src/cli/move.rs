@@ -1,11 +1,121 @@
 //! `terrace move`
 
-use super::{Context, Outcome};
-use crate::diagnostic::Diagnostic;
+use std::process::ExitCode;
 
+use super::generate::diff;
+use super::{Context, Outcome, vendor};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::edit::r#move::{Move, StateMove};
+use crate::generate::{Change, ChangeKind};
+use crate::path::ProjectPath;
+use crate::project::Project;
+
+/// Move a stack or a subtree, rewrite the paths that lead in and out of it, and regenerate
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  terrace move eu-west-1/acm us-east-1/acm --dry-run
+  terrace move legacy/dns stacks/aws/acme-production/eu-west-1/dns --allow-backend-change")]
+pub(super) struct Args {
+    /// A stack, a directory of stacks or modules, or a plain root module
+    #[arg(value_name = "SRC")]
+    source: String,
+    /// Its new path, which must not exist
+    #[arg(value_name = "DST")]
+    destination: String,
+    /// Show everything, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go on although a stack's state will be looked for in another place
+    #[arg(long)]
+    allow_backend_change: bool,
+}
 
-pub(super) fn run(_args: Args, _cx: &Context) -> Outcome {
-    Err(Diagnostic::error("`move` is not supported yet").into())
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    let (project, lock) = cx.locked_project()?;
+    let (from, to) = (locate(&args.source, project, cx)?, locate(&args.destination, project, cx)?);
+    let planned = Move::prepare(project, &from, &to).map_err(nothing_moved)?;
+    let is_refused = !planned.state_moves.is_empty() && !args.allow_backend_change;
+    // The differences are read from the files in their old places.
+    let changes = (args.dry_run || !is_refused).then(|| changes(&planned)).transpose()?;
+    let is_done = !args.dry_run && !is_refused;
+    if is_done {
+        planned.apply(&lock)?;
+    }
+    if let Some(changes) = changes {
+        let (moved, created) = if is_done { ("Moved", "Created") } else { ("Would move", "Would create") };
+        cx.print(format!("{moved} {from} to {to}\n"))?;
+        planned.new_stacks.iter().try_for_each(|dir| cx.print(format!("{created} stack {dir}\n")))?;
+        changes.iter().try_for_each(|text| cx.print(text))?;
+    }
+    cx.report(planned.warnings.clone());
+    if !planned.state_moves.is_empty() {
+        let report = state_report(&planned.state_moves, is_done);
+        if is_refused {
+            return Err(report.into());
+        }
+        cx.report(report.into_warning());
+    }
+    if is_done {
+        vendor::satisfy(cx, &planned.project, &planned.plan.vendor_requests)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A path from the working directory. One that starts with `/` is on the host, or else from the project's root.
+pub(super) fn locate(path: &str, project: &Project, cx: &Context) -> Result<ProjectPath> {
+    let on_host = ProjectPath::from_host(project.root(), &cx.working_dir.join(path));
+    let from_root = || ProjectPath::root().resolve(path).filter(|_| path.starts_with('/'));
+    on_host.or_else(from_root).ok_or_else(|| Diagnostic::error(format!("{path} is outside the project")))
+}
+
+fn nothing_moved(mut errors: Diagnostics) -> Diagnostics {
+    if errors.iter().any(|error| error.span.is_some()) {
+        errors.push(Diagnostic::error("nothing was moved, because the project would have these errors"));
+    }
+    errors
+}
+
+/// The edits, the new targets of links, and the generated changes.
+fn changes(planned: &Move) -> Result<Vec<String>> {
+    let edits = planned.written.iter().map(|(path, bytes)| {
+        let kind =
+            if planned.unedited().kind(path).is_ok() { ChangeKind::Update } else { ChangeKind::Create };
+        let content = String::from_utf8_lossy(bytes).into_owned();
+        diff::unified(
+            planned.unedited(),
+            &Change { kind, path: path.clone(), name: String::new(), content, origin: None },
+        )
+    });
+    let links = planned
+        .links()
+        .map(|(path, target)| Ok(format!("link {} -> {}\n", path.relative(), target.display())));
+    let generated =
+        planned.plan.changes().map(|change| diff::unified(planned.project.files().as_ref(), change));
+    let sections = [
+        ("Edited", edits.chain(links).collect::<Result<String>>()?),
+        ("Regenerated", generated.collect::<Result<String>>()?),
+    ];
+    let filled = sections.into_iter().filter(|(_, text)| !text.is_empty());
+    Ok(filled.map(|(heading, text)| format!("\n{heading}:\n{text}")).collect())
+}
+
+fn state_report(moves: &[StateMove], is_done: bool) -> Diagnostic {
+    let stacks =
+        if let [only] = moves { only.new_dir.to_string() } else { format!("{} stacks", moves.len()) };
+    let verb = if is_done { "changed" } else { "would change" };
+    let report = Diagnostic::error(format!("the backend's location {verb} in {stacks}"));
+    let report = moves.iter().fold(report, |report, StateMove { old_dir, new_dir, old, new }| {
+        report.note(format!("{old_dir} -> {new_dir}\nold: {old}\nnew: {new}"))
+    });
+    let first = if is_done {
+        "1. if it was not initialised before the move, run `terraform init` with the old backend"
+    } else {
+        "1. run `terraform init`, then repeat this command with `--allow-backend-change`"
+    };
+    report.hint(format!(
+        "the state does not move by itself. In each stack:
+{first}
+2. run `terraform init -migrate-state`, or copy the state from the old location to the new one
+3. see that `terraform plan` creates nothing anew, and pass `--allow state-moved` to `terrace check`"
+    ))
 }

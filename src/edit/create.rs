@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::ids::new_id;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::generate::{ChangeKind, Plan, write_file};
+use crate::generate::{ChangeKind, Plan, render_stack, write_file};
+use crate::globals::Globals;
 use crate::path::ProjectPath;
-use crate::project::{Directory, EntryKind, Overlay, Project, check_id, check_tag};
+use crate::project::{Directory, EntryKind, Overlay, Project, Stack, check_id, check_tag};
 use crate::syntax::{self, Body, quote};
 
 pub(crate) const STACK_FILE: &str = "stack.tm.hcl";
@@ -73,7 +74,7 @@ impl NewStack {
         Ok(Self { dir, text: syntax::format(&text) })
     }
 
-    fn file(&self) -> ProjectPath {
+    pub(super) fn file(&self) -> ProjectPath {
         self.dir.child(STACK_FILE)
     }
 }
@@ -151,6 +152,26 @@ pub(crate) fn preview(project: &Project, stacks: &[NewStack]) -> Result<Project,
     let mut overlay = Overlay::new(project.files().clone());
     stacks.iter().for_each(|stack| overlay.write(&stack.file(), stack.text.as_str()));
     Project::load(Arc::new(overlay))
+}
+
+/// Warns of each new stack that no template writes to, in a project where other stacks have generated files.
+pub(crate) fn left_bare(project: &Project, new: &[NewStack]) -> Diagnostics {
+    let globals = Globals::new(project);
+    let has_files = |stack: &&Stack| {
+        let rendering = globals.for_stack(stack).map(|scope| render_stack(project, stack, &scope));
+        rendering.is_ok_and(|rendering| rendering.files.iter().any(|file| file.content.is_some()))
+    };
+    let bare =
+        new.iter().filter_map(|new| project.stack_at(new.dir.as_str())).filter(|stack| !has_files(stack));
+    let mut bare = bare.peekable();
+    let Some(other) = bare.peek().and_then(|_| project.stacks().iter().find(has_files)) else {
+        return Diagnostics::default();
+    };
+    let warning = |stack: &Stack| {
+        Diagnostic::warning(format!("nothing is generated in {}, unlike in {}", stack.dir, other.dir))
+            .hint("a template applies only below the directory that has or imports it; `terrace move` moves the stack")
+    };
+    bare.map(warning).collect()
 }
 
 /// Stacks that have been written, and are removed again unless they are kept.

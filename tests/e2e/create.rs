@@ -127,3 +127,19 @@ fn ensure_stack_ids_adds_one_wherever_it_is_missing() {
     }
     "#);
 }
+
+#[test]
+fn a_stack_that_no_template_reaches_is_warned_of() {
+    let repo = Sandbox::new(&[("aws/g.tm", &generating("1"))]);
+    assert_eq!(repo.terrace("create first").stderr, "");
+    assert_eq!(repo.terrace("create aws/s").stderr, "");
+    insta::assert_snapshot!(repo.terrace("create asw/s"), @r"
+    exit: 0
+    --- stdout
+    Created stack /asw/s
+    --- stderr
+    warning: nothing is generated in /asw/s, unlike in /aws/s
+     |
+     = hint: a template applies only below the directory that has or imports it; `terrace move` moves the stack
+    ");
+}

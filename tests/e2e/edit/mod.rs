@@ -1,1 +1,29 @@
-//! Tests of `edit`.
+//! `terrace move` and `terrace clone`
+
+mod cloning;
+mod moving;
+
+use crate::sandbox::Sandbox;
+
+const DEVELOPMENT: &str = "stacks/aws/acme-development";
+
+fn example() -> Sandbox {
+    let repo = Sandbox::copy_of(&["terramate.tm.hcl", "stacks", "modules"]);
+    repo.branch_off();
+    repo
+}
+
+/// Every name, mode, link and content outside `.git`.
+fn fingerprint(repo: &Sandbox) -> String {
+    repo.sh("all() { find . -name .git -prune -o \"$@\"; }
+        all -print | sort; all -type f -perm -100 -print | sort; all -type l -exec readlink {} \\; | sort
+        all -type f -exec cksum {} + | sort")
+}
+
+/// Ids are random.
+fn without_ids(text: impl ToString) -> String {
+    regex::Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+        .unwrap()
+        .replace_all(&text.to_string(), "ID")
+        .into()
+}

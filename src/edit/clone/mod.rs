@@ -1,0 +1,176 @@
+//! Copies a subtree, so that the copy has its own ids and state and refers to itself.
+
+mod identity;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::identity::NewIds;
+use super::journal::Journal;
+use super::moved::Moved;
+use super::paths::{Rewrites, Search};
+use super::preview::Before;
+use super::relocation::{Relocation, entries_below};
+use crate::check::{Backend, Location, Planned, state_identity};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::generate::{Plan, ProjectLock, is_generated, render_stack};
+use crate::globals::Globals;
+use crate::path::ProjectPath;
+use crate::project::{Directory, EntryKind, Files, Project, SKIP_FILE, Stack};
+
+/// A copy that has been worked out, and has touched nothing yet.
+pub(crate) struct Cloning {
+    moved: Arc<Moved>,
+    /// What is copied, by its old path.
+    entries: Vec<(ProjectPath, EntryKind)>,
+    /// The copies that differ from their originals.
+    written: BTreeMap<ProjectPath, Vec<u8>>,
+    /// The project afterwards, but for `plan`.
+    pub project: Project,
+    /// It may have errors.
+    pub plan: Plan,
+    pub warnings: Diagnostics,
+}
+
+impl Cloning {
+    pub fn prepare(
+        project: &Project,
+        from: &ProjectPath,
+        to: &ProjectPath,
+        skip_child_stacks: bool,
+    ) -> Result<Self, Diagnostics> {
+        let mut relocation = Relocation::new(project, from, to)?;
+        let (stacks, skipped): (Vec<_>, Vec<_>) =
+            project.stacks_within(from).partition(|stack| !skip_child_stacks || stack.dir == *from);
+        if stacks.is_empty() {
+            return Err(Diagnostic::error(format!("there is no stack to clone in {from}")).into());
+        }
+        relocation.left_behind = skipped.into_iter().map(|stack| stack.dir.clone()).collect();
+        let before = Before::new(project);
+        let entries = copied_entries(project, &relocation, &stacks)?;
+        let copied: BTreeSet<_> = entries.iter().map(|(path, _)| path.clone()).collect();
+        let search = Search { project, relocation: &relocation, is_copy: true, modules: &before.modules() };
+        let Rewrites { mut splices, links, mut warnings } = search.rewrites()?;
+        let ids = NewIds::for_stacks(&stacks);
+        ids.replace(project, &stacks, &entries, &mut splices)?;
+        let edited =
+            splices.apply(project.files().as_ref())?.into_iter().filter(|(path, _)| copied.contains(path));
+        let written = edited.map(|(path, bytes)| (relocation.apply(&path), bytes)).collect();
+
+        let moved =
+            Arc::new(Moved { base: project.files().clone(), relocation, copied: Some(copied), links });
+        let (after, plan) = before.preview(moved.clone(), &written)?;
+        warnings.extend(before.astray(&moved, &after, &plan));
+        warnings.extend(ids.inputs_from_originals(&after, to));
+        Ok(Self { moved, entries, written, project: after, plan, warnings })
+    }
+
+    pub fn stacks(&self) -> impl Iterator<Item = &Stack> {
+        self.project.stacks_within(&self.moved.relocation.to)
+    }
+
+    /// An error for each copy that would use the state of another stack, and whether its backend is generated.
+    pub fn shared_state(&self) -> Vec<(Diagnostic, bool)> {
+        let project = &self.project;
+        let (files, globals) = (Planned::new(project, &self.plan), Globals::new(project));
+        let state_of = |stack: &Stack| {
+            let backend = Backend::of(&files, &stack.dir, &project.config)?;
+            Some((state_identity(&globals, stack, &backend)?, backend))
+        };
+        let others = project.stacks().iter().filter(|stack| !stack.dir.is_within(&self.moved.relocation.to));
+        let owners: FxHashMap<_, _> =
+            others.filter_map(|stack| Some((state_of(stack)?.0, &stack.dir))).collect();
+        let shared = |stack: &Stack| {
+            let (identity, backend) = state_of(stack)?;
+            let error =
+                Diagnostic::error(format!("{} would use the state of {}", stack.dir, owners.get(&identity)?));
+            let error = error.at(&backend.span).note(format!("both have the location {}", identity.0));
+            Some((error, backend.is_generated(&project.config)))
+        };
+        self.stacks().filter_map(shared).collect()
+    }
+
+    /// The copied configuration files that set globals outside any stack, such as a region's name.
+    pub fn shared_settings(&self) -> impl Iterator<Item = &ProjectPath> {
+        let to = &self.moved.relocation.to;
+        let is_above_stacks = move |directory: &&Directory| {
+            directory.path.is_within(to) && self.project.stack_at(directory.path.as_str()).is_none()
+        };
+        let files =
+            self.project.directories().iter().filter(is_above_stacks).flat_map(|directory| &directory.files);
+        files.filter(|own| own.through.is_empty() && !own.file.globals.is_empty()).map(|own| &own.file.path)
+    }
+
+    /// All of it happens, or nothing.
+    pub fn apply(&self, lock: &ProjectLock, generates: bool) -> Result<()> {
+        let mut journal = Journal::new(lock);
+        for (original, kind) in &self.entries {
+            let copy = self.moved.relocation.apply(original);
+            match (
+                kind,
+                self.moved.link_target(&copy).map_err(|cause| Diagnostic::io("read", original, &cause))?,
+            ) {
+                (_, Some(target)) => journal.link(&copy, &target)?,
+                (EntryKind::Directory, _) => journal.create_directory(&copy)?,
+                _ => journal.copy(original, &copy)?,
+            }
+        }
+        self.written.iter().try_for_each(|(path, content)| journal.write(path, content))?;
+        if generates {
+            journal.generate(&self.plan)?;
+        }
+        journal.keep();
+        Ok(())
+    }
+}
+
+/// Everything but state, generated files and, as in Terramate, hidden ones.
+fn copied_entries(
+    project: &Project,
+    relocation: &Relocation,
+    stacks: &[&Stack],
+) -> Result<Vec<(ProjectPath, EntryKind)>> {
+    const HEADER_BYTES: usize = 128;
+    let files = project.files().as_ref();
+    let produced = produced_files(project, stacks);
+    entries_below(files, &relocation.from, |path, kind| {
+        let name = path.name();
+        let is_state = name.ends_with(".tfstate")
+            || name.contains(".tfstate.")
+            || name.ends_with(".tfplan")
+            || name == "tfplan";
+        let has_header = || {
+            kind == EntryKind::File
+                && files.read(path, HEADER_BYTES).is_ok_and(|start| is_generated(&start, &project.config))
+        };
+        let is_hidden = name.starts_with('.') && name != SKIP_FILE;
+        relocation.takes(path)
+            && kind != EntryKind::Other
+            && !(is_hidden || is_state || produced.contains(path) || has_header())
+    })
+}
+
+/// Generated files that have no header, and local state under a name of its own.
+fn produced_files(project: &Project, stacks: &[&Stack]) -> FxHashSet<ProjectPath> {
+    let globals = Globals::new(project);
+    let templates =
+        project.directories().iter().flat_map(Directory::templates).filter(|template| template.is_root);
+    let mut produced: FxHashSet<_> =
+        templates.filter_map(|template| ProjectPath::root().resolve(&template.label.text)).collect();
+    for stack in stacks {
+        let (scope, _) = globals.as_far_as_possible(project.directory_of(stack), &[]);
+        let rendered =
+            render_stack(project, stack, &scope).files.into_iter().filter(|file| file.content.is_some());
+        produced.extend(rendered.filter_map(|file| stack.dir.resolve(&file.label.text)));
+        let location = Location::of(
+            Backend::of(project.files().as_ref(), &stack.dir, &project.config).as_ref(),
+            &stack.dir,
+        );
+        let state =
+            location.local_path().into_iter().flat_map(|path| [path.to_owned(), format!("{path}.backup")]);
+        produced.extend(state.filter_map(|path| stack.dir.resolve(&path)));
+    }
+    produced
+}

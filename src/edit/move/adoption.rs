@@ -1,0 +1,124 @@
+//! Plain root modules, which become stacks when they are moved in.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::check::{Backend, Planned};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::edit::create::{self, Attributes, NewStack};
+use crate::edit::relocation::Relocation;
+use crate::edit::splice::{Splices, file_of};
+use crate::generate::{Plan, is_generated};
+use crate::path::ProjectPath;
+use crate::project::{Directory, Project};
+use crate::syntax::Block;
+use crate::terraform::{Code, is_terraform_file};
+
+/// The stacks to create. A tree that has stacks already is only moved.
+pub(super) fn new_stacks(
+    project: &Project,
+    relocation: &Relocation,
+    modules: &FxHashSet<ProjectPath>,
+) -> Result<Vec<NewStack>, Diagnostics> {
+    let Relocation { from, to, .. } = relocation;
+    if project.stacks_within(from).next().is_some() {
+        return Ok(Vec::new());
+    }
+    let mut roots = create::root_modules(project, from)?;
+    let has_code =
+        |directory: &Directory| directory.entries.iter().any(|entry| is_terraform_file(&entry.name));
+    if !roots.contains(from)
+        && project.directory(from.as_str()).is_some_and(has_code)
+        && is_root_by_other_signs(project, from, to)
+    {
+        roots.insert(0, from.clone());
+    }
+    // What lies below a root module is its modules and examples.
+    let is_nested = |dir: &ProjectPath| roots.iter().any(|other| other != dir && dir.is_within(other));
+    let adopted = roots.iter().filter(|dir| !modules.contains(*dir) && !is_nested(dir));
+    adopted
+        .map(|dir| {
+            create::already_there(project, dir).map_or(Ok(()), Err)?;
+            Ok(NewStack::new(project.root(), relocation.apply(dir), &Attributes::default())?)
+        })
+        .collect()
+}
+
+/// With no provider block, it has been initialised, or it goes to where the stacks are.
+fn is_root_by_other_signs(project: &Project, dir: &ProjectPath, destination: &ProjectPath) -> bool {
+    let files = project.files().as_ref();
+    let is_for_stacks = |above: &Directory| {
+        !above.path.is_root()
+            && (!above.files.is_empty() || project.stacks_within(&above.path).next().is_some())
+    };
+    ["terraform.tfstate", ".terraform.lock.hcl"].iter().any(|name| files.kind(&dir.child(name)).is_ok())
+        || Backend::of(files, dir, &project.config).is_some()
+        || destination.ancestors().filter_map(|above| project.directory(above)).any(is_for_stacks)
+}
+
+/// Removes each hand-written backend that a generated one will stand beside. Returns whether there was any.
+pub(super) fn give_way(
+    before: &Project,
+    relocation: &Relocation,
+    after: &Project,
+    plan: &Plan,
+    splices: &mut Splices,
+) -> bool {
+    let (old_files, new_files, config) = (before.files().as_ref(), Planned::new(after, plan), &after.config);
+    let mut has_removed = false;
+    for stack in after.stacks_within(&relocation.to) {
+        if Backend::all_in(&new_files, &stack.dir).iter().any(|backend| backend.is_generated(config)) {
+            for old in Backend::all_in(old_files, &relocation.undo(&stack.dir)) {
+                let file = file_of(&old.span);
+                let is_editable = !file.name().ends_with(".json")
+                    && old_files.link_target(&file).is_ok_and(|target| target.is_none())
+                    && old_files.parse(&file).is_ok();
+                if is_editable && !old.is_generated(config) {
+                    splices.remove(&with_its_lines(&old.span));
+                    has_removed = true;
+                }
+            }
+        }
+    }
+    has_removed
+}
+
+/// `span` with its indentation and line end, if nothing else is on its lines.
+fn with_its_lines(span: &Span) -> Span {
+    let (text, range) = (&span.source().text, span.range());
+    let before = text[..range.start].trim_end_matches([' ', '\t']);
+    match text[range.end..].trim_start_matches([' ', '\t', '\r']).strip_prefix('\n') {
+        Some(rest) if before.ends_with('\n') => {
+            Span::new(span.source(), before.len()..text.len() - rest.len())
+        }
+        _ => span.clone(),
+    }
+}
+
+/// Warns of hand-written blocks that generated ones repeat, which Terraform refuses.
+pub(super) fn clashes(project: &Project, plan: &Plan, dir: &ProjectPath) -> Vec<Diagnostic> {
+    let code = Code::read(&Planned::new(project, plan), dir);
+    let settings = code.blocks_of("terraform").flat_map(|terraform| &terraform.body.blocks);
+    let named =
+        code.blocks.iter().chain(settings).filter_map(|block| Some((unique_name(block)?, &block.span)));
+    let (generated, written): (Vec<_>, Vec<_>) =
+        named.partition(|(_, span)| is_generated(span.source().text.as_bytes(), &project.config));
+    let generated: FxHashMap<_, _> = generated.into_iter().collect();
+    let clash = |(name, span): (String, &Span)| {
+        let warning = Diagnostic::warning(format!("`{name}` is now generated too")).at(span);
+        Some(warning.related(generated.get(&name)?, "here").hint("remove the hand-written block"))
+    };
+    written.into_iter().filter_map(clash).collect()
+}
+
+/// The name of a block that a module can have only once.
+fn unique_name(block: &Block) -> Option<String> {
+    let alias = block.body.attribute("alias").and_then(|alias| alias.value.as_str());
+    let labels = block.labels.iter().map(|label| &*label.text).chain(alias);
+    match &*block.kind {
+        "backend" | "cloud" => Some("backend".to_owned()),
+        "required_providers" | "provider" | "variable" | "output" | "module" | "resource" | "data" => {
+            Some([&*block.kind].into_iter().chain(labels).collect::<Vec<_>>().join(" "))
+        }
+        _ => None,
+    }
+}

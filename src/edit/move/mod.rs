@@ -1,0 +1,120 @@
+//! Moves a stack or a subtree, so that every path in and out of it still arrives.
+
+mod adoption;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::journal::Journal;
+use super::moved::Moved;
+use super::paths::{Rewrites, Search};
+use super::preview::Before;
+use super::relocation::Relocation;
+use super::splice::Splices;
+use crate::check::{Backend, Location, Planned};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::generate::{Plan, ProjectLock};
+use crate::path::ProjectPath;
+use crate::project::{Files, Project};
+
+/// A move that has been worked out, and has touched nothing yet.
+pub(crate) struct Move {
+    moved: Arc<Moved>,
+    /// The hand-written files that are edited or added, by their new paths.
+    pub written: BTreeMap<ProjectPath, Vec<u8>>,
+    /// The root modules that become stacks, by their new paths.
+    pub new_stacks: Vec<ProjectPath>,
+    /// The project afterwards, but for `plan`.
+    pub project: Project,
+    pub plan: Plan,
+    pub state_moves: Vec<StateMove>,
+    pub warnings: Diagnostics,
+}
+
+/// A stack whose backend will name another location.
+pub(crate) struct StateMove {
+    pub old_dir: ProjectPath,
+    pub new_dir: ProjectPath,
+    pub old: Location,
+    pub new: Location,
+}
+
+impl Move {
+    pub fn prepare(project: &Project, from: &ProjectPath, to: &ProjectPath) -> Result<Self, Diagnostics> {
+        let relocation = Relocation::new(project, from, to)?;
+        if to.is_within(from) {
+            return Err(Diagnostic::error(format!("{from} cannot be moved into itself")).into());
+        }
+        let before = Before::new(project);
+        let modules = before.modules();
+        let search = Search { project, relocation: &relocation, is_copy: false, modules: &modules };
+        let Rewrites { mut splices, links, mut warnings } = search.rewrites()?;
+        let new_stacks = adoption::new_stacks(project, &relocation, &modules)?;
+        let moved = Arc::new(Moved { base: project.files().clone(), relocation, copied: None, links });
+        let preview = |splices: &Splices| -> Result<_, Diagnostics> {
+            let edited = splices.apply(project.files().as_ref())?.into_iter();
+            let added = new_stacks.iter().map(|stack| (stack.file(), stack.text.clone().into_bytes()));
+            let written =
+                edited.map(|(path, bytes)| (moved.relocation.apply(&path), bytes)).chain(added).collect();
+            let (after, plan) = before.preview(moved.clone(), &written)?;
+            plan.errors().or_ok((written, after, plan))
+        };
+        let (mut written, mut after, mut plan) = preview(&splices)?;
+        if adoption::give_way(project, &moved.relocation, &after, &plan, &mut splices) {
+            (written, after, plan) = preview(&splices)?;
+        }
+        warnings.extend(before.astray(&moved, &after, &plan));
+        warnings.extend(new_stacks.iter().flat_map(|stack| adoption::clashes(&after, &plan, &stack.dir)));
+        let state_moves = state_moves(&before, &moved.relocation, &after, &plan);
+        let new_stacks = new_stacks.into_iter().map(|stack| stack.dir).collect();
+        Ok(Self { moved, written, new_stacks, project: after, plan, state_moves, warnings })
+    }
+
+    /// The files in their new places, before any is edited.
+    pub fn unedited(&self) -> &dyn Files {
+        &*self.moved
+    }
+
+    /// The links that get a new target.
+    pub fn links(&self) -> impl Iterator<Item = (&ProjectPath, &PathBuf)> {
+        self.moved.links.iter()
+    }
+
+    /// All of it happens, or nothing.
+    pub fn apply(&self, lock: &ProjectLock) -> Result<()> {
+        let mut journal = Journal::new(lock);
+        journal.rename(&self.moved.relocation.from, &self.moved.relocation.to)?;
+        self.links().try_for_each(|(path, target)| journal.link(path, target))?;
+        self.written.iter().try_for_each(|(path, content)| journal.write(path, content))?;
+        journal.generate(&self.plan)?;
+        journal.keep();
+        Ok(())
+    }
+}
+
+fn state_moves(before: &Before, relocation: &Relocation, after: &Project, plan: &Plan) -> Vec<StateMove> {
+    let (disk, config) = (before.project.files().as_ref(), &after.config);
+    let (old_files, new_files) = (Planned::new(before.project, &before.plan), Planned::new(after, plan));
+    let is_affected = |dir: &&ProjectPath| {
+        dir.is_within(&relocation.to) || plan.directories.iter().any(|directory| directory.dir == **dir)
+    };
+    let compare = |new_dir: &ProjectPath| {
+        let old_dir = relocation.undo(new_dir);
+        // Code that git ignores may not have been generated yet.
+        let old = Backend::of(disk, &old_dir, config).or_else(|| Backend::of(&old_files, &old_dir, config));
+        let old = Location::in_use(old.as_ref(), &old_dir, disk)?;
+        let new = Location::of(Backend::of(&new_files, new_dir, config).as_ref(), new_dir);
+        // A local file elsewhere in the tree moves with it.
+        let [old_file, new_file] =
+            [(&old, &old_dir), (&new, new_dir)].map(|(location, dir)| dir.resolve(location.local_path()?));
+        let comes_along = new_file.is_some() && old_file.map(|file| relocation.apply(&file)) == new_file;
+        (!old.is_same(&new) && !comes_along).then(|| StateMove {
+            old_dir,
+            new_dir: new_dir.clone(),
+            old,
+            new,
+        })
+    };
+    after.stacks().iter().map(|stack| &stack.dir).filter(is_affected).filter_map(compare).collect()
+}

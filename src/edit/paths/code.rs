@@ -1,0 +1,150 @@
+//! The paths in Terraform code, and in templates for it.
+
+use super::{Mention, Role};
+use crate::diagnostic::Span;
+use crate::eval::functions::{self, Effect};
+use crate::path::ProjectPath;
+use crate::syntax::{Body, Expr, ExprKind, Step};
+
+pub(super) struct Finder<'a> {
+    /// The directories that the code ends up in.
+    module: &'a [ProjectPath],
+    /// The directories that Terraform runs in, if they are known.
+    root: &'a [ProjectPath],
+    /// The directories at which `tm_` functions start.
+    stacks: &'a [ProjectPath],
+    pub mentions: Vec<Mention>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn new(module: &'a [ProjectPath], root: &'a [ProjectPath], stacks: &'a [ProjectPath]) -> Self {
+        Self { module, root, stacks, mentions: Vec::new() }
+    }
+
+    /// `kind` is that of the block whose inside this is.
+    pub fn body(&mut self, body: &Body, kind: &str) {
+        let is_local_state =
+            body.attribute("backend").is_some_and(|backend| backend.value.as_str() == Some("local"));
+        for attribute in &body.attributes {
+            let value = &attribute.value;
+            match (kind, &*attribute.name, &value.kind) {
+                ("module", "source", _)
+                    if leading_text(value).is_some_and(|(text, _)| is_explicitly_relative(text)) =>
+                {
+                    self.path(value, self.module, Role::Module);
+                }
+                ("backend", "path", _) => self.path(value, self.root, Role::Path),
+                ("data", "config", ExprKind::Object(items)) if is_local_state => {
+                    let paths =
+                        items.iter().filter(|(key, _)| key.keyword().or(key.as_str()) == Some("path"));
+                    paths.for_each(|(_, path)| self.path(path, self.root, Role::Path));
+                }
+                _ => self.expression(value),
+            }
+        }
+        for block in &body.blocks {
+            match (&*block.kind, block.labels.first().map(|label| &*label.text)) {
+                ("tm_dynamic", Some(generated)) => self.body(&block.body, generated),
+                ("backend", label) if label != Some("local") => {}
+                ("content", _) => self.body(&block.body, kind),
+                (inner, _) => self.body(&block.body, inner),
+            }
+        }
+    }
+
+    fn expression(&mut self, expr: &Expr) {
+        match &expr.kind {
+            ExprKind::Call(call) if let Some(bases) = self.reading_from(&call.name) => {
+                call.arguments.iter().take(1).for_each(|path| self.path(path, bases, Role::Path));
+                return call.arguments.iter().skip(1).for_each(|other| self.expression(other));
+            }
+            ExprKind::Template(parts) => {
+                (0..parts.len()).for_each(|index| self.anchored(&parts[index..]));
+            }
+            _ => {}
+        }
+        if let Some((text, span)) = leading_text(expr).filter(|(text, _)| text.starts_with("../")) {
+            self.add(span, text, self.module, Role::Doubtful);
+        }
+        expr.for_each_child(&mut |child| self.expression(child));
+    }
+
+    /// Where the first argument of this function starts, if that is a path.
+    fn reading_from(&self, function: &str) -> Option<&'a [ProjectPath]> {
+        let name = function.trim_start_matches("core::");
+        let is_ours = name.starts_with("tm_");
+        // Each of Terraform's file functions has a twin with the prefix.
+        let twin = functions::lookup(&if is_ours { name.to_owned() } else { format!("tm_{name}") })?;
+        let takes_path =
+            twin.effect == Effect::ReadsFiles && (name.contains("file") || name.ends_with("abspath"));
+        takes_path.then_some(if is_ours { self.stacks } else { self.root })
+    }
+
+    /// An expression whose value is a path from `bases`.
+    fn path(&mut self, expr: &Expr, bases: &[ProjectPath], role: Role) {
+        match leading_text(expr).filter(|(text, _)| !text.starts_with(['/', '~']) && !text.is_empty()) {
+            Some((text, span)) => {
+                self.add(span, text, bases, role);
+                expr.for_each_child(&mut |child| self.expression(child));
+            }
+            None => self.expression(expr),
+        }
+    }
+
+    /// Template parts that start with a directory, as in `${path.module}/../a`.
+    fn anchored(&mut self, parts: &[Expr]) {
+        let [anchor, Expr { kind: ExprKind::Literal(literal), span }, rest @ ..] = parts else { return };
+        let (Some((name, steps)), Some(text)) = (anchor.as_reference(), literal.as_str()) else { return };
+        let names: Vec<&str> =
+            [&**name].into_iter().chain(steps.iter().map_while(Step::name).map(|name| &**name)).collect();
+        let project = [ProjectPath::root()];
+        let bases = match names[..] {
+            ["path", "module"] => self.module,
+            ["path", "root" | "cwd"] => self.root,
+            ["terramate", "stack", "path", "to_root"] | ["terramate", "root", "path", "fs", "absolute"] => {
+                &project
+            }
+            _ => return,
+        };
+        let Some(text) = text.strip_prefix('/') else { return };
+        // The path may stand in a command line.
+        let path = match text.find(|c: char| c.is_whitespace() || "\"'`;|&<>(),".contains(c)) {
+            Some(end) => &text[..end],
+            None if rest.is_empty() => text,
+            None => directory_part(text),
+        };
+        if !path.is_empty() {
+            self.add(span, path, bases, Role::Path);
+        }
+    }
+
+    fn add(&mut self, span: &Span, text: &str, bases: &[ProjectPath], role: Role) {
+        self.mentions.push(Mention {
+            span: span.clone(),
+            text: text.to_owned(),
+            bases: bases.to_vec(),
+            role,
+        });
+    }
+}
+
+/// A whole string, or the directories that a template starts with.
+fn leading_text(expr: &Expr) -> Option<(&str, &Span)> {
+    match &expr.kind {
+        ExprKind::String(text) => Some((text, &expr.span)),
+        ExprKind::Template(parts) => match parts.first()? {
+            Expr { kind: ExprKind::Literal(start), span } => Some((directory_part(start.as_str()?), span)),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Up to and with the last slash.
+fn directory_part(text: &str) -> &str {
+    &text[..text.rfind('/').map_or(0, |slash| slash + 1)]
+}
+
+fn is_explicitly_relative(source: &str) -> bool {
+    matches!(source.split('/').next(), Some("." | ".."))
+}

@@ -1,0 +1,102 @@
+//! The paths in `.tm.hcl` and `.tmgen` files.
+
+use std::collections::BTreeMap;
+
+use super::code::Finder;
+use super::{Mention, Role, Search};
+use crate::diagnostic::Source;
+use crate::edit::splice::file_of;
+use crate::generate::is_generated;
+use crate::path::ProjectPath;
+use crate::project::{ConfigFile, Content, Directory, Reference, Stack};
+use crate::syntax::{self, ExprKind};
+
+pub(super) fn mentions(search: &Search) -> Vec<Mention> {
+    let project = search.project;
+    let mut users = BTreeMap::<&ProjectPath, (&ConfigFile, Vec<&Directory>)>::new();
+    for directory in project.directories() {
+        for file in directory.config_files() {
+            users.entry(&file.path).or_insert((file, Vec::new())).1.push(directory);
+        }
+    }
+    let mut mentions: Vec<_> = project.stacks().iter().flat_map(in_stack_block).collect();
+    for (file, directories) in users.into_values() {
+        let text = &file.source.text;
+        if text.contains("..") || text.contains(search.relocation.from.name()) {
+            mentions.extend(in_file(file, &served(search, file, &directories)));
+        }
+    }
+    mentions.retain(|mention| {
+        search.may_edit(&file_of(&mention.span))
+            && !is_generated(mention.span.source().text.as_bytes(), &project.config)
+    });
+    mentions
+}
+
+/// The stacks that a file applies to, both now and afterwards. One that moves away from it no longer counts.
+fn served<'p>(search: &Search<'p>, file: &ConfigFile, directories: &[&Directory]) -> Vec<&'p Stack> {
+    let relocation = search.relocation;
+    let below = |directory: &&Directory| {
+        let dir = directory.path.clone();
+        search.project.stacks_within(&dir).filter(move |stack| {
+            let stays_below = relocation.apply(&stack.dir).is_within(&relocation.apply(&dir));
+            // A copied file serves only the copies.
+            stays_below && (!search.is_copy || relocation.takes(&stack.dir))
+        })
+    };
+    let mut stacks: Vec<_> = directories.iter().flat_map(below).collect();
+    // A `.tmgen` file is not inherited.
+    stacks.retain(|stack| {
+        !file.path.name().ends_with(".tmgen") || file.path.parent().as_ref() == Some(&stack.dir)
+    });
+    stacks
+}
+
+fn in_stack_block(stack: &Stack) -> impl Iterator<Item = Mention> {
+    let related = [&stack.after, &stack.before, &stack.wants, &stack.wanted_by].into_iter().flatten();
+    let related = related.filter(|entry| !entry.text.starts_with("tag:"));
+    let watched = stack.watch.iter().map(|entry| mention(entry, &stack.dir, Role::Path));
+    related.map(|entry| mention(entry, &stack.dir, Role::Stacks)).chain(watched)
+}
+
+fn mention(entry: &Reference, base: &ProjectPath, role: Role) -> Mention {
+    let source = Source::new("", entry.span.text());
+    let is_literal =
+        syntax::parse_expression(&source).is_ok_and(|expr| matches!(expr.kind, ExprKind::String(_)));
+    let role = if is_literal { role } else { Role::Computed };
+    Mention { span: entry.span.clone(), text: entry.text.to_string(), bases: vec![base.clone()], role }
+}
+
+fn in_file(file: &ConfigFile, stacks: &[&Stack]) -> Vec<Mention> {
+    let dir = file.path.parent().unwrap_or_else(ProjectPath::root);
+    let mut mentions: Vec<_> = file.imports.iter().map(|source| mention(source, &dir, Role::Path)).collect();
+    // The project has loaded, so the file parses.
+    let body = syntax::parse_body(&file.source).unwrap_or_default();
+    let mut search = |body: &syntax::Body, module: &[ProjectPath], stacks: &[ProjectPath]| {
+        let mut finder = Finder::new(module, module, stacks);
+        finder.body(body, "");
+        mentions.extend(finder.mentions);
+    };
+    let all: Vec<_> = stacks.iter().map(|stack| stack.dir.clone()).collect();
+    if file.path.name().ends_with(".tmgen") {
+        search(&body, &all, &all);
+        return mentions;
+    }
+    for block in body.blocks.iter().filter(|block| !matches!(&*block.kind, "import" | "stack")) {
+        match file.templates.iter().find(|template| template.span == block.span) {
+            Some(template) if template.is_root => search(&block.body, &[], &[ProjectPath::root()]),
+            Some(template) => {
+                let admitted: Vec<_> = all.iter().filter(|dir| template.admits(dir)).cloned().collect();
+                let is_code = matches!(template.content, Content::Hcl(..));
+                let written = admitted.iter().filter_map(|dir| dir.resolve(&template.label.text)?.parent());
+                search(&block.body, &if is_code { written.collect() } else { admitted.clone() }, &admitted);
+            }
+            None => search(&block.body, &all, &all),
+        }
+    }
+    mentions.extend(file.templates.iter().filter(|template| template.is_root).map(|template| {
+        let (span, text) = (template.label.span.clone(), template.label.text.to_string());
+        Mention { span, text, bases: vec![ProjectPath::root()], role: Role::Path }
+    }));
+    mentions
+}

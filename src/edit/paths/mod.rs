@@ -1,0 +1,213 @@
+//! Finds the paths that lead into or out of a relocated directory, and spells them so that they still arrive.
+
+mod code;
+mod configuration;
+mod spelling;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use globset::Glob;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use self::code::Finder;
+use self::spelling::respell;
+use super::relocation::{Relocation, entries_below};
+use super::splice::{Splices, file_of};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::generate::is_generated;
+use crate::path::ProjectPath;
+use crate::project::{EntryKind, Project};
+use crate::syntax::{self, quote};
+use crate::terraform::{Code, is_terraform_file};
+
+/// A path in a file.
+struct Mention {
+    /// The string, or the part of a template, that holds it.
+    span: Span,
+    text: String,
+    /// The directories that it is read from: several for a template that serves several stacks.
+    bases: Vec<ProjectPath>,
+    role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    /// A module source, which Terraform takes for local only if it starts with `./` or `../`.
+    Module,
+    Path,
+    /// Names every stack below it.
+    Stacks,
+    /// The result of an expression, which cannot be edited.
+    Computed,
+    /// Text that looks like a path, but whose use is not known.
+    Doubtful,
+}
+
+#[derive(Default)]
+pub(super) struct Rewrites {
+    pub splices: Splices,
+    /// The links that need a new target, by their new paths.
+    pub links: BTreeMap<ProjectPath, PathBuf>,
+    /// Paths that change their meaning, and that someone has to look at.
+    pub warnings: Diagnostics,
+}
+
+pub(super) struct Search<'a> {
+    pub project: &'a Project,
+    pub relocation: &'a Relocation,
+    /// Nothing outside the directory is edited, since the original stays.
+    pub is_copy: bool,
+    /// The directories that are called as modules. A bare path in them starts at the caller.
+    pub modules: &'a FxHashSet<ProjectPath>,
+}
+
+impl Search<'_> {
+    pub fn rewrites(&self) -> Result<Rewrites> {
+        let files = self.project.files().as_ref();
+        let top = if self.is_copy { self.relocation.from.clone() } else { ProjectPath::root() };
+        let is_wanted = |path: &ProjectPath, kind| {
+            (kind != EntryKind::Directory || (!path.name().starts_with('.') && files.list(path).is_ok()))
+                && self.may_edit(path)
+        };
+        let entries = entries_below(files, &top, is_wanted)?;
+        let of_kind =
+            |wanted| entries.par_iter().filter(move |(_, kind)| *kind == wanted).map(|(path, _)| path);
+
+        let mut rewrites = Rewrites::default();
+        let mut mentions = configuration::mentions(self);
+        for found in of_kind(EntryKind::File).map(|path| self.in_terraform_file(path)).collect::<Vec<_>>() {
+            let unread =
+                |error: Diagnostic| error.into_warning().note("the paths in this file are not rewritten");
+            mentions.extend(rewrites.warnings.keep(found.map_err(unread)).into_iter().flatten());
+        }
+        mentions.iter().for_each(|mention| self.settle(mention, &mut rewrites));
+        rewrites.links = of_kind(EntryKind::Link).filter_map(|link| self.retargeted(link)).collect();
+        Ok(rewrites)
+    }
+
+    fn may_edit(&self, file: &ProjectPath) -> bool {
+        !self.is_copy || self.relocation.takes(file)
+    }
+
+    fn in_terraform_file(&self, path: &ProjectPath) -> Result<Vec<Mention>> {
+        let is_variables = path.name().ends_with(".tfvars");
+        let (files, dir) = (self.project.files().as_ref(), path.parent().unwrap_or_else(ProjectPath::root));
+        let is_concerned = |bytes: Vec<u8>| {
+            // From outside, no path gets in without naming the directory.
+            let names_it = memchr::memmem::find(&bytes, self.relocation.from.name().as_bytes()).is_some();
+            (names_it || self.relocation.takes(path)) && !is_generated(&bytes, &self.project.config)
+        };
+        if !(is_variables || is_terraform_file(path.name()))
+            || !files.read(path, syntax::MAX_FILE_BYTES).is_ok_and(is_concerned)
+        {
+            return Ok(Vec::new());
+        }
+        let body = if path.name().ends_with(".json") {
+            let Code { mut blocks, errors, .. } = Code::read(files, &dir);
+            let is_here = |span: &Span| file_of(span) == *path;
+            errors.into_iter().find(|error| error.span.as_ref().is_some_and(is_here)).map_or(Ok(()), Err)?;
+            blocks.retain(|block| is_here(&block.span));
+            syntax::Body { blocks, ..Default::default() }
+        } else {
+            files.parse(path)?
+        };
+        let own = [dir];
+        let root = if self.modules.contains(&own[0]) { &[][..] } else { &own };
+        let mut finder = Finder::new(&own, root, &[]);
+        finder.body(&body, "");
+        Ok(finder.mentions)
+    }
+
+    fn retargeted(&self, link: &ProjectPath) -> Option<(ProjectPath, PathBuf)> {
+        let target = self.project.files().link_target(link).ok()??;
+        let new = if target.is_absolute() {
+            let root = self.project.root();
+            let inside = ProjectPath::from_host(root, &target).filter(|path| self.relocation.takes(path))?;
+            self.relocation.apply(&inside).to_host(root)
+        } else {
+            respell(self.relocation, &link.parent()?, &target.to_str()?.replace('\\', "/"), false)?.into()
+        };
+        Some((self.relocation.apply(link), new))
+    }
+
+    fn exists(&self, base: &ProjectPath, text: &str) -> bool {
+        base.resolve(text).is_some_and(|path| self.project.files().kind(&path).is_ok())
+    }
+
+    fn settle(&self, mention: &Mention, rewrites: &mut Rewrites) {
+        let Mention { span, text, role, .. } = mention;
+        // A template may be switched off in the stacks from which its path leads nowhere.
+        let mut bases: Vec<_> = mention.bases.iter().filter(|base| self.exists(base, text)).collect();
+        if bases.is_empty() && *role != Role::Doubtful {
+            bases.extend(&mention.bases);
+        }
+        rewrites.warnings.extend(bases.first().and_then(|base| self.lost_member(mention, base)));
+        let spellings: Vec<_> = bases.iter().map(|base| self.spelling(mention, base)).collect();
+        let Some(new) = spellings.iter().flatten().next() else { return };
+        let is_link = self.project.files().link_target(&file_of(span)).is_ok_and(|target| target.is_some());
+        let obstacle = match (role, exact_span(span, text)) {
+            (Role::Doubtful, _) => "if this is a path, it will lead somewhere else",
+            (Role::Computed, _) | (_, None) => "this path is computed, and will lead somewhere else",
+            _ if spellings.iter().any(|other| other.as_ref() != Some(new)) => {
+                "this path serves several stacks, and will lead somewhere else in some of them"
+            }
+            _ if is_link => "this path will lead somewhere else, but its file is a symbolic link",
+            (_, Some(exact)) => return rewrites.splices.replace(&exact, escaped(new)),
+        };
+        let hint = format!(
+            "it is not rewritten; in place of {}, {} would lead to the same place",
+            quote(text),
+            quote(new)
+        );
+        rewrites.warnings.push(Diagnostic::warning(obstacle).at(span).hint(hint));
+    }
+
+    fn spelling(&self, mention: &Mention, base: &ProjectPath) -> Option<String> {
+        let new_base = self.relocation.apply(base);
+        let is_inward = base.resolve(&mention.text).is_some_and(|target| self.relocation.takes(&target));
+        let is_level = base.names().count() == new_base.names().count();
+        // In another region, `../network` means the network of that region, if it has one.
+        if self.is_copy && is_level && !is_inward && self.exists(&new_base, &mention.text) {
+            return None;
+        }
+        respell(self.relocation, base, &mention.text, mention.role == Role::Module)
+    }
+
+    /// A directory or a pattern that takes in the moved tree from above may not do so afterwards.
+    fn lost_member(&self, mention: &Mention, base: &ProjectPath) -> Option<Diagnostic> {
+        let Relocation { from, to, .. } = self.relocation;
+        let target = base.resolve(&mention.text).filter(|target| !self.is_copy && !target.is_within(from))?;
+        let is_pattern = target.as_str().contains('*');
+        let covers = |dir: &ProjectPath| {
+            let is_deep_enough = target.names().count() > dir.names().count() || mention.role == Role::Stacks;
+            let matches = |(pattern, name): (&str, &str)| {
+                pattern == name || Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name))
+            };
+            let mut leading = target.names().take_while(|&name| name != "**").zip(dir.names());
+            leading.all(matches) && (is_deep_enough || target.names().any(|name| name == "**"))
+        };
+        let takes_in =
+            is_pattern || (mention.role == Role::Stacks && self.project.stacks_within(from).next().is_some());
+        (takes_in && mention.role != Role::Doubtful && covers(from) && !covers(to)).then(|| {
+            let warning = Diagnostic::warning(format!("this takes in {from}, but will not take in {to}"));
+            warning.at(&mention.span).hint("add an entry for the new place, if it should still count")
+        })
+    }
+}
+
+/// The place of `text` itself inside `span`.
+fn exact_span(span: &Span, text: &str) -> Option<Span> {
+    let (offset, written) = [escaped(text), text.to_owned()]
+        .into_iter()
+        .find_map(|written| Some((span.text().find(&written)?, written)))?;
+    let start = span.range().start + offset;
+    Some(Span::new(span.source(), start..start + written.len()))
+}
+
+/// `text` as it stands between quotes.
+fn escaped(text: &str) -> String {
+    let quoted = quote(text);
+    quoted[1..quoted.len() - 1].to_owned()
+}
