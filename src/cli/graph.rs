@@ -1,11 +1,143 @@
 //! `terrace graph`
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::ExitCode;
+
+use rayon::prelude::*;
+
+use super::selection::{SelectionArgs, Selector};
 use super::{Context, Outcome};
-use crate::diagnostic::Diagnostic;
+use crate::path::ProjectPath;
+use crate::project::{Project, Stack};
+use crate::run::Links;
+use crate::terraform::{InputKind, Options, Reader};
 
+/// Draw the selected stacks, their order and their module calls
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(
+    after_help = "Examples:\n  terrace graph --changed\n  terrace graph --format dot | dot -Tsvg > stacks.svg"
+)]
+pub(super) struct Args {
+    /// The language to write the graph in
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// Draw only stacks and their order
+    #[arg(long)]
+    no_modules: bool,
+    #[command(flatten)]
+    selection: SelectionArgs,
+}
 
-pub(super) fn run(_args: Args, _cx: &Context) -> Outcome {
-    Err(Diagnostic::error("`graph` is not supported yet").into())
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Mermaid,
+    /// For Graphviz
+    Dot,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Stack,
+    Module,
+}
+
+type Node = (Kind, ProjectPath);
+
+/// An edge to a stack means "runs before", and one to a module "calls".
+#[derive(Default)]
+struct Graph {
+    nodes: BTreeSet<Node>,
+    edges: BTreeSet<(Node, Node)>,
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    let selector = Selector::new(cx, &args.selection)?;
+    let selection = selector.select(cx.project()?)?;
+    let mut graph = Graph::of_order(selection.project, &selection.stacks);
+    if !args.no_modules {
+        graph.add_calls(selection.project, &selection.stacks);
+    }
+    cx.print(graph.text(args.format))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Graph {
+    /// Order that holds through a stack that is not selected is drawn too.
+    fn of_order(project: &Project, stacks: &[&Stack]) -> Self {
+        let node = |stack: &Stack| (Kind::Stack, stack.dir.clone());
+        let nodes: BTreeSet<_> = stacks.iter().map(|stack| node(stack)).collect();
+        let links = Links::new(project);
+        let edges = stacks.iter().flat_map(|&later| {
+            let earlier = links.nearest_earlier(later, |stack| nodes.contains(&node(stack)));
+            earlier.into_iter().map(move |earlier| (node(earlier), node(later)))
+        });
+        Self { edges: edges.collect(), nodes }
+    }
+
+    fn add_calls(&mut self, project: &Project, stacks: &[&Stack]) {
+        let reader = Reader::new(project.files().as_ref());
+        let calls = stacks.par_iter().flat_map_iter(|stack| {
+            let options =
+                Options { is_foreign: Some(&|_| true), skip_file_reads: true, ..Options::default() };
+            let inputs = reader.inputs(&stack.dir, options).list;
+            let calls = inputs
+                .iter()
+                .filter(|input| matches!(input.kind, InputKind::Module | InputKind::MissingModule));
+            let caller = |from: Option<usize>| match from {
+                Some(index) => (Kind::Module, inputs[index].path.clone()),
+                None => (Kind::Stack, stack.dir.clone()),
+            };
+            calls.map(|call| (caller(call.from), (Kind::Module, call.path.clone()))).collect::<Vec<_>>()
+        });
+        for (caller, module) in calls.collect::<Vec<_>>() {
+            self.nodes.insert(module.clone());
+            self.edges.insert((caller, module));
+        }
+    }
+
+    fn text(&self, format: Format) -> String {
+        let numbers: BTreeMap<&Node, usize> = self.nodes.iter().zip(1..).collect();
+        let nodes = numbers.iter().map(|((kind, path), number)| {
+            let label = path.relative_to(&ProjectPath::root());
+            match (format, kind) {
+                (Format::Mermaid, Kind::Stack) => format!("  n{number}[{}]\n", mermaid_label(&label)),
+                (Format::Mermaid, Kind::Module) => format!("  n{number}([{}])\n", mermaid_label(&label)),
+                (Format::Dot, Kind::Stack) => {
+                    format!("  n{number} [label={}, shape=box];\n", dot_label(&label))
+                }
+                (Format::Dot, Kind::Module) => format!("  n{number} [label={}];\n", dot_label(&label)),
+            }
+        });
+        let edges = self.edges.iter().map(|(from, to)| {
+            let (start, end) = (numbers[from], numbers[to]);
+            match (format, to.0) {
+                (Format::Mermaid, Kind::Stack) => format!("  n{start} --> n{end}\n"),
+                (Format::Mermaid, Kind::Module) => format!("  n{start} -.-> n{end}\n"),
+                (Format::Dot, Kind::Stack) => format!("  n{start} -> n{end};\n"),
+                (Format::Dot, Kind::Module) => format!("  n{start} -> n{end} [style=dashed];\n"),
+            }
+        });
+        let body: String = nodes.chain(edges).collect();
+        match format {
+            Format::Mermaid => format!("flowchart LR\n{body}"),
+            Format::Dot => format!("digraph stacks {{\n  rankdir=LR;\n{body}}}\n"),
+        }
+    }
+}
+
+/// Mermaid reads labels as Markdown and HTML, and has its own form of entities.
+fn mermaid_label(text: &str) -> String {
+    let escape = |c: char| match c {
+        _ if c.is_alphanumeric() || "/-_. ".contains(c) => c.to_string(),
+        _ => format!("#{};", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+fn dot_label(text: &str) -> String {
+    format!(
+        "\"{}\"",
+        text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;").replace('\n', "\\n")
+    )
 }

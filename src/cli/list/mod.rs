@@ -1,22 +1,27 @@
 //! `terrace list`
 
 mod json;
+mod tree;
 mod why;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use rustc_hash::FxHashMap;
+
 use super::selection::{SelectionArgs, Selector};
 use super::{Context, Outcome, cloud};
-use crate::changes::ChangedPaths;
-use crate::diagnostic::Diagnostic;
+use crate::changes::{ChangedPaths, Reason};
+use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::path::ProjectPath;
-use crate::project::Stack;
+use crate::project::{Project, Stack};
 use crate::run::Order;
 
 /// List stacks
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  terrace list --changed --why")]
+#[command(
+    after_help = "Examples:\n  terrace list --changed --why\n  terrace list --tree --where 'global.environment == \"production\"'"
+)]
 pub(super) struct Args {
     /// Say how a change reaches each stack
     #[arg(long)]
@@ -27,6 +32,9 @@ pub(super) struct Args {
     /// List the stacks that a change to these files or directories would reach; needs no git
     #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with = "deleted")]
     affected_by: Vec<PathBuf>,
+    /// Draw the stacks as a tree, with names, tags and a `*` on those that changed
+    #[arg(long, conflicts_with_all = ["format", "run_order"])]
+    tree: bool,
     /// How to print the stacks
     #[arg(long, default_value = "text")]
     format: Format,
@@ -76,6 +84,17 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         selection.stacks = order.stacks;
     }
     let here = cx.current_dir(selection.project.root())?;
+    if args.tree {
+        if !asks_for_changes {
+            selection.reasons = marks(&selector, selection.project, cx)?;
+        }
+        let mark = |stack: &Stack| {
+            let reasons = selection.reasons.get(&stack.index)?;
+            Some(if args.why { format!("* {}", why::sentence(Some(reasons))) } else { "*".to_owned() })
+        };
+        cx.print(tree::draw(&selection.stacks, &here, &mark))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let line = |stack: &&Stack| {
         let why = args.why.then(|| format!(" - {}", why::sentence(selection.reasons.get(&stack.index))));
         format!("{}{}\n", stack.dir.relative_to(&here), why.unwrap_or_default())
@@ -86,6 +105,19 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         Format::Matrix => cx.print(format!("{}\n", json::matrix(&selection, &here)))?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The changes to mark in a tree that is not limited to them. With no base to compare with, there are none.
+fn marks(
+    selector: &Selector,
+    project: &Project,
+    cx: &Context,
+) -> Result<FxHashMap<usize, Vec<Reason>>, Diagnostics> {
+    match selector.changed(project) {
+        Ok(changed) => Ok(changed.into_iter().map(|(stack, reasons)| (stack.index, reasons)).collect()),
+        Err(errors) if cx.args.git_change_base.is_some() => Err(errors),
+        Err(_) => Ok(FxHashMap::default()),
+    }
 }
 
 /// An absolute path is the host's if it lies in the project, and otherwise starts at the project's root.

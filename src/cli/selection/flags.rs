@@ -7,6 +7,9 @@ use crate::run::{DependencyFilter, Reach, Relation};
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Selection")]
 pub(in crate::cli) struct SelectionArgs {
+    /// Select stacks by an expression over `global` and `terramate`
+    #[arg(long = "where", value_name = "EXPR")]
+    pub(super) conditions: Vec<String>,
     /// With `--changed`: the stacks that the branch removes, as they were
     #[arg(long)]
     pub deleted: bool,

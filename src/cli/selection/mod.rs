@@ -1,5 +1,6 @@
 //! The stacks that a command works on: by working directory, tags, changes and dependencies.
 
+mod condition;
 mod flags;
 
 use std::cell::{Cell, OnceCell};
@@ -94,9 +95,10 @@ impl<'a> Selector<'a> {
     pub fn select_here<'p>(&self, project: &'p Project) -> Result<Selection<'p>, Diagnostics> {
         let here = self.cx.current_dir(project.root())?;
         let no_stack = || Diagnostic::error(format!("`--no-recursive` needs a stack, and {here} is none"));
+        let own = vec![project.stack_at(here.as_str()).ok_or_else(no_stack)?];
         self.with_dependencies(Selection::of(
             project,
-            vec![project.stack_at(here.as_str()).ok_or_else(no_stack)?],
+            condition::satisfying(&self.args.conditions, project, own)?,
         ))
     }
 
@@ -116,11 +118,13 @@ impl<'a> Selector<'a> {
     }
 
     /// The stacks that pass every filter that needs no git.
-    fn candidates<'p>(&self, project: &'p Project) -> Result<Vec<&'p Stack>> {
-        tagged_within(self.cx, project, &self.cx.current_dir(project.root())?)
+    fn candidates<'p>(&self, project: &'p Project) -> Result<Vec<&'p Stack>, Diagnostics> {
+        let tagged = tagged_within(self.cx, project, &self.cx.current_dir(project.root())?)?;
+        condition::satisfying(&self.args.conditions, project, tagged)
     }
 
-    fn changed<'p>(&self, project: &'p Project) -> Result<Changed<'p>, Diagnostics> {
+    /// The candidates that changed in git.
+    pub fn changed<'p>(&self, project: &'p Project) -> Result<Changed<'p>, Diagnostics> {
         let (repository, comparison) = self.comparison(project)?;
         let Comparison::Between { base, head } = comparison else {
             return Ok(self

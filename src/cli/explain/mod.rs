@@ -1,0 +1,156 @@
+//! `terrace explain`
+
+mod model;
+mod text;
+
+use std::process::ExitCode;
+
+use rayon::prelude::*;
+
+use self::model::{Explainer, FileStory, Group, name_of};
+use super::r#move::locate;
+use super::selection::{SelectionArgs, Selector};
+use super::{Context, Outcome, eval};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::generate::{is_generated, render_stack};
+use crate::globals::Globals;
+use crate::path::ProjectPath;
+use crate::project::{Directory, Project};
+use crate::syntax::{Name, Step};
+
+/// Show where a global's value, or a generated file, comes from
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  terrace explain global.region_name --stack eu-west-1/dns
+  terrace explain global.providers.aws.version --all-stacks
+  terrace explain eu-west-1/dns/backend.tf")]
+pub(super) struct Args {
+    /// `global.NAME`, or a generated file
+    #[arg(value_name = "GLOBAL|FILE")]
+    subject: String,
+    /// The stack to look from [default: the working directory]
+    #[arg(long, value_name = "DIR")]
+    stack: Option<String>,
+    /// Group the selected stacks by their value of the global
+    #[arg(long, conflicts_with = "stack")]
+    all_stacks: bool,
+    /// The form of the answer
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub(super) fn run(args: Args, cx: &Context) -> Outcome {
+    let project = cx.project()?;
+    let directory = match &args.stack {
+        Some(dir) => {
+            let path = locate(dir, project, cx)?;
+            let unknown = || Diagnostic::error(format!("{path} is not a directory of the project"));
+            project.directory(path.as_str()).ok_or_else(unknown)?
+        }
+        None => cx.current_directory(project)?,
+    };
+    let globals = Globals::new(project);
+    let is_json = args.format == Format::Json;
+    match (global_path(&args.subject, project, directory)?, args.all_stacks) {
+        (Some(path), true) => {
+            let groups = by_value(&globals, &path, cx)?;
+            if is_json { cx.print_json(&groups) } else { cx.print(text::groups(&name_of(&path), &groups)) }?;
+        }
+        (Some(path), false) => {
+            let story = Explainer::new(&globals, directory).asked(&path)?;
+            if is_json { cx.print_json(&story) } else { cx.print(text::global(&story, &directory.path)) }?;
+        }
+        (None, true) => {
+            return Err(Diagnostic::error("`--all-stacks` is for a global, not for a file").into());
+        }
+        (None, false) => {
+            let path = match &args.stack {
+                Some(_) => directory.path.resolve_clamped(&args.subject),
+                None => locate(&args.subject, project, cx)?,
+            };
+            let story = file_story(&globals, &path)?;
+            if is_json { cx.print_json(&story) } else { cx.print(text::file(&story)) }?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The names after `global`, unless `subject` is a file such as `global.tf`.
+fn global_path(subject: &str, project: &Project, here: &Directory) -> Result<Option<Vec<Name>>> {
+    let is_file = project.files().kind(&here.path.resolve_clamped(subject)).is_ok();
+    if is_file || !(subject.starts_with("global.") || subject.starts_with("global[")) {
+        return Ok(None);
+    }
+    let expr = eval::parse(subject)?;
+    let names = expr
+        .as_reference()
+        .and_then(|(_, steps)| steps.iter().map(|step| Step::name(step).cloned()).collect());
+    let not_a_name = || {
+        let error = Diagnostic::error("expected the name of a global, such as `global.a.b`").at(&expr.span);
+        error.hint("`terrace experimental eval` takes any expression")
+    };
+    names.map(Some).ok_or_else(not_a_name)
+}
+
+/// The largest group first.
+fn by_value(globals: &Globals, path: &[Name], cx: &Context) -> Result<Vec<Group>, Diagnostics> {
+    let project = globals.project();
+    let stacks = Selector::new(cx, &SelectionArgs::default())?.select(project)?.stacks;
+    let alone =
+        stacks.par_iter().map(|stack| Explainer::new(globals, project.directory_of(stack)).alone(path));
+    let (mut errors, mut all) = (Diagnostics::default(), Vec::new());
+    all.extend(alone.collect::<Vec<_>>().into_iter().filter_map(|group| errors.keep(group)));
+    errors.or_ok(())?;
+    let groups = Group::merge(all);
+    if let ([Group { value: None, .. }], Some(stack)) = (&groups[..], stacks.first()) {
+        let near = Explainer::new(globals, project.directory_of(stack)).undefined(path);
+        let error = Diagnostic::error(format!("no selected stack has `{}`", name_of(path)));
+        return Err(near.hint.iter().fold(error, Diagnostic::hint).into());
+    }
+    Ok(groups)
+}
+
+fn file_story(globals: &Globals, path: &ProjectPath) -> Result<FileStory, Diagnostics> {
+    let project = globals.project();
+    let templates = project
+        .directories()
+        .iter()
+        .flat_map(|directory| directory.templates().map(move |own| (directory, own)));
+    let mut in_root = templates.filter(|(_, template)| template.is_root);
+    if let Some((directory, template)) =
+        in_root.find(|(_, own)| ProjectPath::root().resolve_clamped(&own.label.text) == *path)
+    {
+        return Ok(FileStory::new(project, directory, path, &template.span));
+    }
+    let mut switched_off = None;
+    if let Some(stack) = project.stack_containing(path) {
+        let rendering = render_stack(project, stack, &globals.for_stack(stack)?);
+        for file in rendering.files.iter().filter(|file| stack.dir.resolve_clamped(&file.label.text) == *path)
+        {
+            if file.content.is_some() {
+                return Ok(Explainer::new(globals, project.directory_of(stack)).file(path, file));
+            }
+            switched_off = Some(&file.label.span);
+        }
+        rendering.errors.or_ok(())?;
+    }
+    let error = Diagnostic::error(format!("no template generates {path}"));
+    let error = match (switched_off, project.files().read(path, 128)) {
+        (Some(label), _) => {
+            error.at(label).note("this one is switched off by its `condition` or `stack_filter`")
+        }
+        (None, Ok(start)) if is_generated(&start, &project.config) => {
+            error.hint("it is left over: run `terrace generate`")
+        }
+        (None, Ok(_)) => error.note("it is hand-written"),
+        (None, Err(_)) => error.hint("name a generated file, or a global as in `global.NAME`"),
+    };
+    Err(error.into())
+}
