@@ -10,10 +10,10 @@ use rayon::prelude::*;
 
 pub(crate) use deleted::{deleted_stacks, may_delete_stacks};
 pub(crate) use paths::ChangedPaths;
+pub(crate) use watch::Watches;
 
 use self::tree::Tree;
 use self::trigger::Triggers;
-use self::watch::Watches;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::path::ProjectPath;
 use crate::project::{EntryKind, Files, Project, Stack};

@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 use super::ChangedPaths;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::path::ProjectPath;
-use crate::project::{EntryKind, Files, Stack};
+use crate::project::{EntryKind, Files, Reference, Stack};
 use crate::terraform::{Form, Input, InputKind, Reader};
 
 /// Each distinct entry, since many stacks may watch the same files.
-pub(super) struct Watches(FxHashMap<ProjectPath, Watch>);
+pub(crate) struct Watches(FxHashMap<ProjectPath, Watch>);
 
 struct Watch {
     /// The directory in which a glob starts, and the glob from there.
@@ -40,13 +40,17 @@ impl Watches {
         Self(watches)
     }
 
+    pub fn matches_a_file(&self, stack: &Stack, entry: &Reference) -> bool {
+        self.0.get(&stack.dir.resolve_clamped(&entry.text)).is_some_and(|watch| watch.matches_a_file)
+    }
+
     /// The inputs that the stack watches, and a warning for each entry that matches nothing.
     pub fn of(&self, stack: &Stack, changed: &ChangedPaths) -> (Vec<Input>, Diagnostics) {
         let (mut inputs, mut warnings) = (Vec::new(), Diagnostics::default());
         for entry in &stack.watch {
             let path = stack.dir.resolve_clamped(&entry.text);
             let Some(watch) = self.0.get(&path) else { continue };
-            if !watch.matches_a_file && changed.get(path.as_str()).is_none() {
+            if !self.matches_a_file(stack, entry) && changed.get(path.as_str()).is_none() {
                 let message = format!("{:?} in `watch` matches nothing", entry.text);
                 warnings.push(Diagnostic::warning(message).at(&entry.span));
             }

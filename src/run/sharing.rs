@@ -15,13 +15,16 @@ use crate::value::Value;
 
 type Outputs = Result<Value, Diagnostics>;
 
+/// The index of a stack, and the name of a backend.
+type Question = (usize, Name);
+
 pub(super) struct Sharing<'a> {
     globals: &'a Globals<'a>,
     executor: &'a dyn Executor,
     interrupts: &'a Interrupts,
     by_id: FxHashMap<&'a str, &'a Stack>,
     /// Each backend asks each stack once, however many want its outputs.
-    outputs: Mutex<FxHashMap<(usize, Name), Arc<OnceLock<Outputs>>>>,
+    outputs: Mutex<FxHashMap<Question, Arc<OnceLock<Outputs>>>>,
 }
 
 #[derive(Default)]
