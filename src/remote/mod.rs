@@ -1,1 +1,24 @@
-//! The `remote` module.
+//! Terraform on Kubernetes. Three programs share this module and one binary:
+//!
+//! - the [`client`] uploads a root module, creates a `Run` and relays its terminal;
+//! - the [`operator`] admits and queues runs, starts their pods and looks after state;
+//! - the [`runner`] is the pod's process, and wraps Terraform.
+//!
+//! Only the operator and the API server are trusted: a client can write any object that its role allows.
+
+mod api;
+mod archive;
+pub(crate) mod client;
+mod command;
+pub(crate) mod executor;
+pub(crate) mod install;
+mod layout;
+pub(crate) mod operator;
+mod protocol;
+mod resources;
+pub(crate) mod runner;
+mod state;
+
+pub(crate) use command::{Invocation, check_command_name};
+pub(crate) use protocol::WindowSize;
+pub(crate) use resources::{Cache, Input, Run, Workspace, WorkspaceRef, WorkspaceSpec, check_namespace};

@@ -55,6 +55,9 @@ pub(in crate::cli) struct RunFlags {
     pub(super) target: TargetArgs,
     #[command(flatten)]
     pub(super) selection: SelectionArgs,
+    #[cfg(feature = "kubernetes")]
+    #[command(flatten)]
+    pub(super) remote: crate::cli::remote::RemoteArgs,
 }
 
 fn safeguards() -> clap::builder::PossibleValuesParser {

@@ -129,8 +129,12 @@ impl<'a> Session<'a> {
     }
 
     /// The one place that decides where commands run.
-    fn executor(&self) -> Result<Box<dyn Executor>, Diagnostics> {
-        Ok(Box::new(Local { root: self.project.root().to_owned() }))
+    fn executor(&self) -> Box<dyn Executor + 'a> {
+        #[cfg(feature = "kubernetes")]
+        if let Some(remote) = self.flags.remote.executor(self.project, self.cx) {
+            return remote;
+        }
+        Box::new(Local { root: self.project.root().to_owned() })
     }
 
     pub fn execute(
@@ -148,7 +152,7 @@ impl<'a> Session<'a> {
         if flags.target.is_used() || runs.iter().flat_map(|run| &run.tasks).any(|task| task.mentions_cloud) {
             cx.report(cloud::ignored_warning());
         }
-        let executor = self.executor()?;
+        let executor = self.executor();
         executor.prepare(&order.stacks)?;
         // Even a run that is killed leaves a report to resume from, and a bad path shows before any work.
         if self

@@ -1,0 +1,191 @@
+//! `terrace remote plan`, and every other command that runs in a pod.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+
+use super::console::{self, Console, OnInterrupt};
+use super::target::{Target, Timeouts};
+use super::{Context, Outcome, exit_with};
+use crate::diagnostic::Diagnostic;
+use crate::remote::client::Job;
+use crate::remote::{Input, Invocation};
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// Do not connect the terminal, so that prompts fail instead of waiting
+    #[arg(long)]
+    no_tty: bool,
+    #[command(flatten)]
+    timeouts: Timeouts,
+    /// Arguments for the command
+    #[arg(value_name = "[--] ARGS")]
+    args: Vec<String>,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Create or update infrastructure (queued)
+    #[command(after_help = "Example:\n  terrace remote apply -- -auto-approve")]
+    Apply(Options),
+    /// Evaluate expressions at a prompt
+    #[command(after_help = "Example:\n  terrace remote console")]
+    Console(Options),
+    /// Destroy infrastructure (queued)
+    #[command(after_help = "Example:\n  terrace remote destroy")]
+    Destroy(Options),
+    /// Format the configuration, locally if tofu or terraform is installed
+    #[command(after_help = "Example:\n  terrace remote fmt -- -recursive")]
+    Fmt(Options),
+    /// Release a stuck lock (queued)
+    #[command(after_help = "Example:\n  terrace remote force-unlock -- LOCK_ID")]
+    ForceUnlock(Options),
+    /// Fetch remote modules
+    #[command(after_help = "Example:\n  terrace remote get")]
+    Get(Options),
+    /// Draw the dependency graph
+    #[command(after_help = "Example:\n  terrace remote graph > graph.dot")]
+    Graph(Options),
+    /// Adopt existing infrastructure (queued)
+    #[command(after_help = "Example:\n  terrace remote import -- aws_vpc.main vpc-0123")]
+    Import(Options),
+    /// Initialize, and bring back the lock file (queued)
+    #[command(after_help = "Example:\n  terrace remote init -- -upgrade")]
+    Init(Options),
+    /// Show output values
+    #[command(after_help = "Example:\n  terrace remote output -- -json")]
+    Output(Options),
+    /// Show changes, and bring back the file of `-out`
+    #[command(after_help = "Example:\n  terrace remote plan -- -out=my.plan")]
+    Plan(Options),
+    /// Show the providers in use; `providers lock` updates the lock file
+    #[command(after_help = "Example:\n  terrace remote providers lock -- -platform=linux_amd64")]
+    Providers(Options),
+    /// Update the state from the infrastructure (queued)
+    #[command(after_help = "Example:\n  terrace remote refresh")]
+    Refresh(Options),
+    /// Show the state or a saved plan
+    #[command(after_help = "Example:\n  terrace remote show -- my.plan")]
+    Show(Options),
+    /// Read or edit the state
+    #[command(subcommand, after_help = "Example:\n  terrace remote state list")]
+    State(State),
+    /// Mark a resource for replacement (queued)
+    #[command(after_help = "Example:\n  terrace remote taint -- aws_instance.web")]
+    Taint(Options),
+    /// Remove that mark (queued)
+    #[command(after_help = "Example:\n  terrace remote untaint -- aws_instance.web")]
+    Untaint(Options),
+    /// Check the configuration
+    #[command(after_help = "Example:\n  terrace remote validate")]
+    Validate(Options),
+    /// Show the version of Terraform or OpenTofu in the workspace
+    #[command(after_help = "Example:\n  terrace remote version")]
+    Version(Options),
+    /// Open a shell, or run a script or a command line (queued)
+    #[command(after_help = "Example:\n  terrace remote sh -- 'ls -l'")]
+    Sh(Options),
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum State {
+    /// List resources
+    #[command(after_help = "Example:\n  terrace remote state list")]
+    List(Options),
+    /// Move an item (queued)
+    #[command(after_help = "Example:\n  terrace remote state mv -- aws_vpc.old aws_vpc.new")]
+    Mv(Options),
+    /// Print the state
+    #[command(after_help = "Example:\n  terrace remote state pull > copy.tfstate")]
+    Pull(Options),
+    /// Replace the state with a local file (queued)
+    #[command(after_help = "Example:\n  terrace remote state push -- old.tfstate")]
+    Push(Options),
+    /// Replace a provider (queued)
+    #[command(after_help = "Example:\n  terrace remote state replace-provider -- old/aws hashicorp/aws")]
+    ReplaceProvider(Options),
+    /// Forget resources (queued)
+    #[command(after_help = "Example:\n  terrace remote state rm -- aws_vpc.main")]
+    Rm(Options),
+    /// Show a resource
+    #[command(after_help = "Example:\n  terrace remote state show -- aws_vpc.main")]
+    Show(Options),
+}
+
+impl Command {
+    fn into_parts(self) -> (&'static str, Options) {
+        match self {
+            Self::Apply(options) => ("apply", options),
+            Self::Console(options) => ("console", options),
+            Self::Destroy(options) => ("destroy", options),
+            Self::Fmt(options) => ("fmt", options),
+            Self::ForceUnlock(options) => ("force-unlock", options),
+            Self::Get(options) => ("get", options),
+            Self::Graph(options) => ("graph", options),
+            Self::Import(options) => ("import", options),
+            Self::Init(options) => ("init", options),
+            Self::Output(options) => ("output", options),
+            Self::Plan(options) => ("plan", options),
+            Self::Providers(options) => ("providers", options),
+            Self::Refresh(options) => ("refresh", options),
+            Self::Show(options) => ("show", options),
+            Self::State(State::List(options)) => ("state list", options),
+            Self::State(State::Mv(options)) => ("state mv", options),
+            Self::State(State::Pull(options)) => ("state pull", options),
+            Self::State(State::Push(options)) => ("state push", options),
+            Self::State(State::ReplaceProvider(options)) => ("state replace-provider", options),
+            Self::State(State::Rm(options)) => ("state rm", options),
+            Self::State(State::Show(options)) => ("state show", options),
+            Self::Taint(options) => ("taint", options),
+            Self::Untaint(options) => ("untaint", options),
+            Self::Validate(options) => ("validate", options),
+            Self::Version(options) => ("version", options),
+            Self::Sh(options) => ("sh", options),
+        }
+    }
+}
+
+pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
+    let (name, Options { no_tty, timeouts, args }) = command.into_parts();
+    let invocation = match name {
+        "sh" => Invocation::shell(args),
+        _ => Invocation { program: None, args: name.split(' ').map(str::to_owned).chain(args).collect() },
+    };
+    if name == "fmt"
+        && let Some(outcome) = run_locally(&invocation, target, cx)
+    {
+        return outcome;
+    }
+    let module = target.root_module(cx)?;
+    let input = console::input(&invocation, no_tty);
+    let terminal = std::env::var("TERM").ok().filter(|_| input == Input::Terminal);
+    let environment = BTreeMap::from_iter(terminal.map(|terminal| ("TERM".to_owned(), terminal)));
+    let job = Job::new(&module, invocation.clone(), environment)?.with_input(input, console::window());
+    list_upload(&job, cx);
+    let cluster = target.connect()?;
+    let workspace = cluster.workspace(&target.workspace(&cluster, &module)?)?;
+    let (mut console, controls) = Console::open(cx, &invocation, input, OnInterrupt::Interrupt)?;
+    let outcome =
+        cluster.execute(job, &workspace, timeouts.patience(), controls, &mut |event| console.show(event));
+    Ok(exit_with(console.close(outcome)?))
+}
+
+pub(super) fn list_upload(job: &Job, cx: &Context) {
+    if cx.args.verbose > 0 {
+        job.listing().for_each(|line| cx.say(line));
+    }
+}
+
+/// `None` if this machine has neither program.
+fn run_locally(invocation: &Invocation, target: &Target, cx: &Context) -> Option<Outcome> {
+    let dir = match target.dir(cx) {
+        Ok(dir) => dir,
+        Err(error) => return Some(Err(error.into())),
+    };
+    ["tofu", "terraform"].into_iter().find_map(|program| {
+        match std::process::Command::new(program).args(&invocation.args).current_dir(&dir).status() {
+            Ok(status) => Some(Ok(exit_with(status.code().unwrap_or(1)))),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => None,
+            Err(cause) => Some(Err(Diagnostic::io("run", program, &cause).into())),
+        }
+    })
+}

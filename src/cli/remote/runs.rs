@@ -1,0 +1,82 @@
+//! `terrace remote runs`, `logs` and `cancel`
+
+use std::process::ExitCode;
+
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::console::{self, Console, OnInterrupt};
+use super::target::Target;
+use super::{Context, Outcome, exit_with, table};
+use crate::remote::{Input, Run};
+
+/// List the runs of a workspace, oldest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  terrace remote runs --workspace network")]
+pub(super) struct List {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Show the output of a run from its start, follow it, and exit with its status
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  terrace remote logs apply-3f2a9c01de")]
+pub(super) struct Logs {
+    /// [default: your oldest unfinished run in the workspace, or else the latest]
+    run: Option<String>,
+    /// Only watch, even if the run is yours and reads input
+    #[arg(long)]
+    no_tty: bool,
+}
+
+/// Take a run out of the queue, or interrupt it gracefully
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  terrace remote cancel apply-3f2a9c01de")]
+pub(super) struct Cancel {
+    run: String,
+}
+
+pub(super) fn list(args: List, target: &Target, cx: &Context) -> Outcome {
+    let cluster = target.connect()?;
+    let runs = cluster.runs(&cluster.workspace(&target.workspace_here(&cluster, cx)?)?.reference())?;
+    if args.json {
+        let describe = |run: &Run| json!({"name": run.name_any(), "spec": run.spec, "status": run.status});
+        cx.print_json(&runs.iter().map(describe).collect::<Vec<_>>())?;
+    } else {
+        let row = |run: &Run| {
+            let code = run.status.exit_code.map(|code| code.to_string()).unwrap_or_default();
+            // Other users wrote this text, and it goes to a terminal.
+            let command = run.spec.invocation.to_string().replace(char::is_control, " ");
+            [run.name_any(), format!("{:?}", run.status.phase), code, run.spec.user.clone(), command]
+        };
+        cx.print(table(["NAME", "PHASE", "EXIT", "USER", "COMMAND"], runs.iter().map(row)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn logs(args: Logs, target: &Target, cx: &Context) -> Outcome {
+    let (cluster, module) = (target.connect()?, target.root_module(cx)?);
+    let workspace = target.workspace(&cluster, &module)?;
+    let run = match &args.run {
+        Some(name) => cluster.run_named(workspace.namespace.as_deref(), name)?,
+        None => cluster.current_run(&workspace)?,
+    };
+    let answers = run.spec.input != Input::None && !args.no_tty && cluster.is_own(&run)?;
+    let input = match (console::input(&run.spec.invocation, args.no_tty), run.spec.input) {
+        _ if !answers => Input::None,
+        (Input::Terminal, Input::Pipe) => Input::Pipe,
+        (ours, _) => ours,
+    };
+    let (mut console, controls) = Console::open(cx, &run.spec.invocation, input, OnInterrupt::Detach)?;
+    let outcome = cluster.reattach(run, &module, controls, &mut |event| console.show(event));
+    Ok(exit_with(console.close(outcome)?))
+}
+
+pub(super) fn cancel(args: Cancel, target: &Target, cx: &Context) -> Outcome {
+    let cluster = target.connect()?;
+    cluster
+        .cancel(&cluster.run_named(target.workspace_here(&cluster, cx)?.namespace.as_deref(), &args.run)?)?;
+    cx.say(format!("{} is cancelled", args.run));
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,89 @@
+//! Which cluster, directory and workspace a command is about.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Context, values};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::ProjectPath;
+use crate::project::{Disk, Stack, find_root};
+use crate::remote::client::{Cluster, Memory, Patience, RootModule};
+use crate::remote::{Workspace, WorkspaceRef, check_namespace};
+
+const DEFAULT_WORKSPACE: &str = "default";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster options")]
+pub(super) struct Target {
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The Kubernetes namespace [default: the context's; for `install`, terrace]
+    #[arg(short, long, global = true, value_name = "NAME", value_parser = check_namespace)]
+    pub namespace: Option<String>,
+    /// The workspace [default: the selected one, the stack's, or default]
+    #[arg(short, long, global = true, value_name = "[NAMESPACE/]NAME")]
+    workspace: Option<WorkspaceRef>,
+    /// The root module [default: the working directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    path: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Timeouts {
+    /// Cancel a run that has not left the queue and started by then
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = values::duration)]
+    pod_timeout: Duration,
+    /// Cancel a run that the operator has not answered by then
+    #[arg(long, default_value = "2m", value_name = "TIME", value_parser = values::duration)]
+    reconcile_timeout: Duration,
+}
+
+impl Timeouts {
+    pub fn patience(&self) -> Patience {
+        Patience { operator: self.reconcile_timeout, start: self.pod_timeout }
+    }
+}
+
+impl Target {
+    pub fn connect(&self) -> Result<Cluster> {
+        Cluster::connect(self.context.as_deref())
+    }
+
+    pub fn dir(&self, cx: &Context) -> Result<PathBuf> {
+        let dir = cx.working_dir.join(self.path.clone().unwrap_or_default());
+        dir.canonicalize().map_err(|cause| Diagnostic::io("enter", dir.display(), &cause))
+    }
+
+    pub fn root_module(&self, cx: &Context) -> Result<RootModule<'static>, Diagnostics> {
+        let dir = self.dir(cx)?;
+        let Ok(root) = find_root(&dir) else { return Ok(RootModule::alone(dir)) };
+        let not_utf8 = || Diagnostic::error(format!("the name of {} is not UTF-8", dir.display()));
+        let path = ProjectPath::from_host(&root.dir, &dir).ok_or_else(not_utf8)?;
+        Ok(RootModule::in_project(cx.load(Arc::new(Disk::new(root.dir)))?, path))
+    }
+
+    /// `workspace` in the namespace of `--namespace`, unless it names its own.
+    pub fn place(&self, workspace: WorkspaceRef) -> WorkspaceRef {
+        workspace.or_in(self.namespace.as_deref())
+    }
+
+    pub fn workspace_here(&self, cluster: &Cluster, cx: &Context) -> Result<WorkspaceRef, Diagnostics> {
+        Ok(self.workspace(cluster, &self.root_module(cx)?)?)
+    }
+
+    pub fn workspace(&self, cluster: &Cluster, module: &RootModule) -> Result<WorkspaceRef> {
+        if let Some(given) = &self.workspace {
+            return Ok(self.place(given.clone()));
+        }
+        if let Some(selected) = Memory::load(&module.host_dir())?.selected()? {
+            return Ok(WorkspaceRef { namespace: self.namespace.clone().or(selected.namespace), ..selected });
+        }
+        let named = |name| WorkspaceRef { namespace: self.namespace.clone(), name };
+        match module.stack().and_then(Stack::id).map(Workspace::name_for_stack).map(named) {
+            Some(own) if cluster.find_workspace(&own)?.is_some() => Ok(own),
+            _ => Ok(named(DEFAULT_WORKSPACE.into())),
+        }
+    }
+}

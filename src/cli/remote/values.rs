@@ -1,0 +1,97 @@
+//! The values of flags.
+
+use std::time::Duration;
+
+/// `90s`, `10m`, `1h30m`, or a number of seconds.
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    let part = |part: &str| {
+        let digits = part.trim_end_matches(['s', 'm', 'h']);
+        let unit = match &part[digits.len()..] {
+            "m" => 60,
+            "h" => 3600,
+            _ => 1,
+        };
+        Some(u64::from(digits.parse::<u32>().ok()?) * unit)
+    };
+    let seconds =
+        text.split_inclusive(['s', 'm', 'h']).map(part).sum::<Option<u64>>().filter(|_| !text.is_empty());
+    seconds.map(Duration::from_secs).ok_or_else(|| "write a time such as 90s, 10m or 1h30m".into())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Pairs(Vec<(String, String)>);
+
+impl Pairs {
+    pub fn flatten(all: &[Self]) -> impl Iterator<Item = (String, String)> {
+        all.iter().flat_map(|pairs| pairs.0.iter().cloned())
+    }
+}
+
+/// `a=1,b=2`. A comma ends a value only outside brackets and quotes and before another `NAME=`, so that
+/// lists, maps and plain text can be values.
+pub(super) fn pairs(text: &str) -> Result<Pairs, String> {
+    fn split(text: &str) -> Option<(&str, &str)> {
+        let is_name =
+            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c));
+        text.split_once('=').filter(|(name, _)| is_name(name))
+    }
+    let (mut depth, mut quoted, mut escaped, mut start) = (0_u32, false, false, 0);
+    let mut items = Vec::new();
+    for (index, c) in text.char_indices() {
+        match c {
+            _ if escaped => escaped = false,
+            '\\' => escaped = quoted,
+            '"' => quoted = !quoted,
+            _ if quoted => {}
+            '[' | '{' | '(' => depth += 1,
+            ']' | '}' | ')' => depth = depth.saturating_sub(1),
+            ',' if depth == 0 && split(&text[index + 1..]).is_some() => {
+                items.push(&text[start..index]);
+                start = index + 1;
+            }
+            _ => {}
+        }
+    }
+    items.push(&text[start..]);
+    let pairs =
+        items.into_iter().map(|item| split(item).map(|(name, value)| (name.to_owned(), value.to_owned())));
+    pairs.collect::<Option<_>>().map(Pairs).ok_or_else(|| "write NAME=VALUE".into())
+}
+
+/// A Kubernetes quantity, such as `10Gi` or `500m`.
+pub(super) fn quantity(text: &str) -> Result<String, String> {
+    const UNITS: [&str; 12] = ["", "m", "k", "M", "G", "T", "P", "Ki", "Mi", "Gi", "Ti", "Pi"];
+    let (number, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let valid = number.parse::<f64>().is_ok() && UNITS.contains(&unit);
+    valid.then(|| text.to_owned()).ok_or_else(|| "write a quantity such as 2, 500m or 10Gi".into())
+}
+
+/// A release, as in the tag of its image.
+pub(super) fn version(text: &str) -> Result<String, String> {
+    let number = text.strip_prefix('v').unwrap_or(text);
+    let valid = number.starts_with(|c: char| c.is_ascii_digit())
+        && number.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c));
+    valid.then(|| number.to_owned()).ok_or_else(|| "write a version such as 1.9.0".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_comma_inside_a_value_stays_there() {
+        let parsed = pairs(r#"a=1,list=["x","y,z=1"],map={k=1,l=2},text=p,q,empty="#).unwrap();
+        let values: Vec<&str> = parsed.0.iter().map(|(_, value)| value.as_str()).collect();
+        assert_eq!(values, ["1", r#"["x","y,z=1"]"#, "{k=1,l=2}", "p,q", ""]);
+        assert!(pairs("a").is_err() && pairs("=1").is_err());
+    }
+
+    #[test]
+    fn durations_add_up_their_parts() {
+        assert_eq!(["1h30m", "45", "0s"].map(|text| duration(text).unwrap().as_secs()), [5400, 45, 0]);
+        for bad in ["", "m", "1d", "5ms", "-1s", "99999999999h"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,222 @@
+//! A command in a root module, turned into what a run needs: its upload, and the files that come back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::arguments::{self, Access};
+use super::files::Files;
+use super::memory::{Memory, replace_file};
+use super::root_module::RootModule;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::{ProjectPath, clean};
+use crate::remote::archive::{self, Manifest};
+use crate::remote::command::Invocation;
+use crate::remote::layout::{self, ERRORED_STATE, LOCK_FILE};
+use crate::remote::protocol::WindowSize;
+use crate::remote::resources::{Input, Parts, Upload, Workspace};
+
+const FORMATTED: [&str; 4] = ["tf", "tofu", "tfvars", "hcl"];
+
+pub(crate) struct Job<'a> {
+    module: &'a RootModule<'a>,
+    /// With paths as the pod needs them.
+    pub(super) invocation: Invocation,
+    pub(super) input: Input,
+    manifest: Manifest,
+    files: Files,
+    warnings: Diagnostics,
+    /// To be saved if this is an `init` and it succeeds.
+    memory: Option<Memory>,
+}
+
+impl<'a> Job<'a> {
+    /// `environment` is what to add to the pod's. No other local variable travels.
+    pub fn new(
+        module: &'a RootModule,
+        invocation: Invocation,
+        environment: BTreeMap<String, String>,
+    ) -> Result<Self> {
+        if invocation.command().uses_state() {
+            module.refuse_local_state()?;
+        }
+        let (files, warnings) = module.files()?;
+        let manifest =
+            Manifest { own_backend: module.backend().is_some(), environment, ..Manifest::default() };
+        let mut job =
+            Self { module, invocation, input: Input::None, manifest, files, warnings, memory: None };
+        job.recall_init()?;
+        job.add_named_files()?;
+        job.translate_environment();
+        let formats = job.invocation.command().name == "fmt";
+        let formatted = job
+            .files
+            .paths()
+            .filter(|path| formats && FORMATTED.iter().any(|&end| path.extension() == Some(end.as_ref())));
+        let mut returns = Returns::of(module, &job.invocation).files;
+        returns.extend(formatted.map(|path| layout::to_pod(&module.root, path)));
+        job.manifest.returns = returns.into_iter().collect();
+        Ok(job)
+    }
+
+    pub fn with_input(mut self, input: Input, window: Option<WindowSize>) -> Self {
+        (self.input, self.manifest.window) = (input, window);
+        self
+    }
+
+    /// Locally, what `init` was told stays in `.terraform`. Here it is told again in each pod.
+    fn recall_init(&mut self) -> Result<()> {
+        let mut memory = Memory::load(&self.module.host_dir())?;
+        let given = arguments::lasting_init_args(&self.invocation.args);
+        let starts_over = !given.is_empty() || self.invocation.has_flag("reconfigure");
+        if self.invocation.command().name == "init" && starts_over {
+            self.memory = (memory.init_args != given).then(|| {
+                memory.init_args = given;
+                memory
+            });
+            return Ok(());
+        }
+        memory.init_args.retain(|arg| self.manifest.own_backend || !arg.starts_with("-backend-config"));
+        self.manifest.init_args = memory.init_args;
+        Ok(())
+    }
+
+    /// Adds the files that arguments name. A path that would not work in the pod is replaced.
+    fn add_named_files(&mut self) -> Result<()> {
+        let (root, dir) = (&self.module.root, self.module.host_dir());
+        let mut outcome = Ok(());
+        let mut visit = |access, path: &Path| {
+            let local = clean(&dir.join(path));
+            let exists = access == Access::Write
+                || self.files.add_named(&local).map_err(|error| outcome = Err(error)).ok()?;
+            let works_as_given = path
+                .to_str()
+                .is_some_and(|text| path.is_relative() && self.module.dir.resolve(text).is_some());
+            (exists && !works_as_given).then(|| layout::to_pod(root, &local))
+        };
+        arguments::visit_command(&mut self.invocation, &mut visit);
+        arguments::visit_paths("init", &mut self.manifest.init_args, &mut visit);
+        for (_, flags) in
+            self.manifest.environment.iter_mut().filter(|(name, _)| name.starts_with("TF_CLI_ARGS"))
+        {
+            let mut words: Vec<String> = flags.split(' ').map(str::to_owned).collect();
+            arguments::visit_paths("", &mut words, |access, path| {
+                visit(access, path).filter(|_| access == Access::Read)
+            });
+            *flags = words.join(" ");
+        }
+        outcome
+    }
+
+    fn translate_environment(&mut self) {
+        let root = &self.module.root;
+        for value in self.manifest.environment.values_mut() {
+            if let Ok(inside) = Path::new(value).strip_prefix(root) {
+                *value = clean(&Path::new(layout::PROJECT).join(inside)).display().to_string();
+            }
+        }
+        // The choice of `terraform workspace select` decides which state an own backend uses.
+        let chosen = fs::read_to_string(self.module.host_dir().join(".terraform/environment"));
+        if let Some(chosen) = std::env::var("TF_WORKSPACE").ok().or(chosen.ok()) {
+            self.manifest
+                .environment
+                .entry("TF_WORKSPACE".into())
+                .or_insert_with(|| chosen.trim().to_owned());
+        }
+    }
+
+    /// A line for each file that is uploaded or ignored.
+    pub fn listing(&self) -> impl Iterator<Item = String> {
+        let line = |verb, path: &PathBuf| {
+            format!("{verb} {}", path.strip_prefix(&self.module.root).unwrap_or(path).display())
+        };
+        let ignored = self.files.ignored.iter().map(move |path| line("ignore", path));
+        self.files.paths().map(move |path| line("upload", path)).chain(ignored)
+    }
+
+    pub(super) fn directory(&self) -> &ProjectPath {
+        &self.module.dir
+    }
+
+    pub(super) fn warnings(&self, workspace: &Workspace) -> Diagnostics {
+        let (status, name) = (&workspace.status, workspace.reference());
+        let mut warnings = self.warnings.clone();
+        if status.ready && !status.message.is_empty() {
+            warnings.push(Diagnostic::warning(format!("workspace {name}: {}", status.message)));
+        }
+        if self.manifest.own_backend && status.state.as_ref().is_some_and(|state| state.resources != Some(0))
+        {
+            let message = format!(
+                "{} has its own backend, so it does not see the state in the workspace {name}",
+                self.module.dir
+            );
+            warnings.push(
+                Diagnostic::warning(message)
+                    .hint("`state pull` without the backend and `state push` with it move a state"),
+            );
+        }
+        warnings
+    }
+
+    pub(super) fn pack(&self) -> Result<Vec<u8>> {
+        let archive = archive::pack(&self.manifest, self.files.for_archive())?;
+        if archive.len() > Upload::LARGEST {
+            let (size, limit) = (archive.len() >> 20, Upload::LARGEST >> 20);
+            return Err(Diagnostic::error(format!(
+                "the upload is {size} MiB when packed, and the limit is {limit} MiB"
+            ))
+            .hint("`-v` lists its files, and `.terraformignore` leaves some out"));
+        }
+        Ok(archive)
+    }
+
+    pub(super) fn returns(&self) -> Returns {
+        let mut returns = Returns::of(self.module, &self.invocation);
+        returns.files.extend(self.manifest.returns.iter().cloned());
+        returns
+    }
+
+    pub(super) fn remember(&self) -> Result<()> {
+        self.memory.as_ref().map_or(Ok(()), Memory::save)
+    }
+}
+
+/// The files that a run may write on this machine. A pod that sends any other is not obeyed.
+pub(super) struct Returns {
+    root: PathBuf,
+    /// By their paths in the pod.
+    files: BTreeSet<PathBuf>,
+    errored_state: PathBuf,
+}
+
+impl Returns {
+    pub fn of(module: &RootModule, invocation: &Invocation) -> Self {
+        let dir = layout::in_project(&module.dir);
+        let mut files = BTreeSet::new();
+        arguments::visit_command(&mut invocation.clone(), |access, path| {
+            files.extend((access == Access::Write).then(|| clean(&dir.join(path))));
+            None
+        });
+        // A saved plan can be applied only with the providers that made it.
+        if !files.is_empty() || matches!(invocation.command().name, "init" | "providers lock") {
+            files.insert(dir.join(LOCK_FILE));
+        }
+        Self { root: module.root.clone(), files, errored_state: dir.join(ERRORED_STATE) }
+    }
+
+    pub fn write(&self, pod_path: &str, content: &[u8]) -> Result<()> {
+        let pod_path = Path::new(pod_path);
+        let expected = self.files.contains(pod_path) || pod_path == self.errored_state;
+        let Some(local) = layout::to_local(&self.root, pod_path).filter(|_| expected) else { return Ok(()) };
+        // A lock file is often a link to a shared one, and a plan is often sent to /dev/null.
+        let target = local.canonicalize().unwrap_or(local);
+        let is_source = FORMATTED.iter().any(|&end| target.extension() == Some(end.as_ref()));
+        let written = match fs::metadata(&target) {
+            Ok(found) if !found.is_file() => fs::write(&target, content),
+            Ok(found) => replace_file(&target, content, Some(found.permissions())),
+            Err(_) => replace_file(&target, content, is_source.then(|| fs::Permissions::from_mode(0o644))),
+        };
+        written.map_err(|cause| Diagnostic::io("write", target.display(), &cause))
+    }
+}

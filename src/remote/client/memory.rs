@@ -1,0 +1,75 @@
+//! What a root module's directory remembers between commands, beside Terraform's own files.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::remote::resources::WorkspaceRef;
+
+const FILE: &str = ".terraform/terrace.json";
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Memory {
+    #[serde(skip)]
+    file: PathBuf,
+    version: u32,
+    workspace: Option<String>,
+    /// The lasting flags of the last `init`, each as `-name=value`.
+    pub(super) init_args: Vec<String>,
+}
+
+impl Memory {
+    pub fn load(dir: &Path) -> Result<Self> {
+        let file = dir.join(FILE);
+        let stored = fs::read(&file).and_then(|json| Ok(serde_json::from_slice::<Self>(&json)?));
+        match stored {
+            Ok(stored) if stored.version == VERSION => Ok(Self { file, ..stored }),
+            Ok(_) => {
+                Err(Diagnostic::error(format!("{} comes from another version of terrace", file.display())))
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                Ok(Self { file, version: VERSION, ..Self::default() })
+            }
+            Err(cause) => Err(Diagnostic::io("read", file.display(), &cause)
+                .hint("delete it, and select a workspace again")),
+        }
+    }
+
+    pub fn selected(&self) -> Result<Option<WorkspaceRef>> {
+        let invalid =
+            |why| Diagnostic::error(format!("{} names no valid workspace: {why}", self.file.display()));
+        self.workspace.as_deref().map(str::parse).transpose().map_err(invalid)
+    }
+
+    pub fn select(mut self, workspace: Option<&WorkspaceRef>) -> Result<()> {
+        self.workspace = workspace.map(WorkspaceRef::to_string);
+        self.save()
+    }
+
+    pub(super) fn save(&self) -> Result<()> {
+        let saved = serde_json::to_vec_pretty(self).map_err(io::Error::from).and_then(|json| {
+            fs::create_dir_all(self.file.parent().unwrap_or(&self.file))?;
+            replace_file(&self.file, &json, None)
+        });
+        saved.map_err(|cause| Diagnostic::io("write", self.file.display(), &cause))
+    }
+}
+
+/// Writes `path` whole or not at all. Without `permissions`, only its owner can read it.
+pub(super) fn replace_file(
+    path: &Path,
+    content: &[u8],
+    permissions: Option<fs::Permissions>,
+) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    draft.write_all(content)?;
+    if let Some(permissions) = permissions {
+        draft.as_file().set_permissions(permissions)?;
+    }
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}

@@ -1,0 +1,134 @@
+//! A root module on this machine: where its state is, and what it reads.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::files::Files;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::ProjectPath;
+use crate::project::{Disk, Project, Reference, Stack};
+use crate::remote::state::summarize;
+use crate::terraform::{Backend, Code, Form, Input, InputKind, Options, Reader};
+
+const STATE_FILE: &str = "terraform.tfstate";
+
+pub(crate) struct RootModule<'p> {
+    /// The project root, with links resolved.
+    pub(super) root: PathBuf,
+    pub(super) dir: ProjectPath,
+    project: Option<&'p Project>,
+}
+
+impl<'p> RootModule<'p> {
+    pub fn in_project(project: &'p Project, dir: ProjectPath) -> Self {
+        Self { root: project.root().into(), dir, project: Some(project) }
+    }
+
+    /// One that is in no project, and so can read nothing above its directory.
+    pub fn alone(dir: PathBuf) -> Self {
+        Self { root: dir, dir: ProjectPath::root(), project: None }
+    }
+
+    pub fn host_dir(&self) -> PathBuf {
+        self.dir.to_host(&self.root)
+    }
+
+    pub fn stack(&self) -> Option<&'p Stack> {
+        self.project?.stack_at(self.dir.as_str())
+    }
+
+    pub(super) fn backend(&self) -> Option<Backend> {
+        Code::read(&Disk::new(&self.root), &self.dir).backends().pop()
+    }
+
+    /// A pod would not see a local state, and would plan to create everything again.
+    pub fn refuse_local_state(&self) -> Result<()> {
+        let refusal = |what| {
+            Diagnostic::error(format!("{} has local state, which a pod cannot keep: {what}", self.dir))
+        };
+        if let Some(backend) = self.backend().filter(|backend| &*backend.kind == "local") {
+            return Err(refusal("its backend is `local`".to_owned())
+                .at(&backend.span)
+                .hint("use another backend, or remove this one and move the state in with `terrace remote state push`"));
+        }
+        let dir = self.host_dir();
+        let named = fs::read_dir(dir.join("terraform.tfstate.d"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let tracks_resources = |file: &PathBuf| {
+            fs::read(file)
+                .is_ok_and(|state| !state.trim_ascii().is_empty() && summarize(&state).resources != Some(0))
+        };
+        let found =
+            [dir.clone()].into_iter().chain(named).map(|dir| dir.join(STATE_FILE)).find(tracks_resources);
+        found.map_or(Ok(()), |file| {
+            Err(refusal(file.strip_prefix(&dir).unwrap_or(&file).display().to_string())
+                .hint("rename the file, and move it in with `terrace remote state push -- FILE`"))
+        })
+    }
+
+    /// Its own directory and its inputs, with warnings for those that cannot be followed.
+    pub(super) fn files(&self) -> Result<(Files, Diagnostics)> {
+        let is_other_stack = |dir: &ProjectPath| {
+            *dir != self.dir && self.project.is_some_and(|project| project.stack_at(dir.as_str()).is_some())
+        };
+        let disk = Disk::new(&self.root);
+        let reader = Reader::new(&disk);
+        let watched = &self.watched(&reader);
+        let inputs = reader
+            .inputs(&self.dir, Options { is_foreign: Some(&is_other_stack), watched, ..Options::default() });
+
+        let mut files = Files::new(&self.root);
+        self.add(&mut files, &self.dir, |path, _| !is_other_stack(path))?;
+        let mut seen = BTreeSet::new();
+        for input in &inputs.list {
+            let is_module = input.kind == InputKind::Module;
+            match input.kind {
+                InputKind::Link => files.add_link(&input.path.to_host(&self.root))?,
+                _ if input.pattern.is_none() && !seen.insert((&input.path, is_module)) => {}
+                InputKind::Module => self.add(&mut files, &input.path, |path, _| !is_other_stack(path))?,
+                _ => self.add(&mut files, &input.path, |path, is_dir| {
+                    if is_dir { !input.is_shallow() } else { input.covers(path) }
+                })?,
+            }
+        }
+        Ok((files, inputs.warnings))
+    }
+
+    /// `watch` is how a stack names what it reads by a path that is not known before a run. An entry is
+    /// both a path and, from the directory before its first wildcard, a pattern.
+    fn watched(&self, reader: &Reader) -> Vec<Input> {
+        let mut inputs = Vec::new();
+        for Reference { text, .. } in self.stack().iter().flat_map(|stack| &stack.watch) {
+            let input = |path, pattern| Input {
+                kind: InputKind::Watch,
+                path: self.dir.resolve_clamped(path),
+                pattern,
+                from: None,
+                span: None,
+                form: Form::Literal,
+            };
+            inputs.push(input(text, None));
+            if let Some(wildcard) = text.find(['*', '?', '[', '{']) {
+                let (dir, pattern) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+                inputs.extend(reader.glob(pattern.trim_end_matches('/')).map(|glob| input(dir, Some(glob))));
+            }
+        }
+        inputs
+    }
+
+    fn add(
+        &self,
+        files: &mut Files,
+        path: &ProjectPath,
+        accept: impl Fn(&ProjectPath, bool) -> bool,
+    ) -> Result<()> {
+        let accept = |host: &Path| {
+            ProjectPath::from_host(&self.root, host).is_none_or(|path| accept(&path, host.is_dir()))
+        };
+        files.add(&path.to_host(&self.root), &accept)
+    }
+}

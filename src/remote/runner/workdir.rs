@@ -1,0 +1,242 @@
+//! The unpacked root module, made ready for its command.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tokio::process::Command;
+
+use super::process::{INTERRUPTED, Session, exit_code};
+use super::relay::Transcript;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::path::ProjectPath;
+use crate::remote::archive::Manifest;
+use crate::remote::command::{Invocation, Preparation, is_lasting_init_flag};
+use crate::remote::protocol::{Frame, WindowSize};
+use crate::remote::resources::{Run, digest};
+use crate::remote::{layout, state};
+
+const BACKEND_FILE: &str = "terrace_backend.tf.json";
+/// They describe the client's machine, or choose which code a known command loads.
+const LOCAL_VARIABLES: [&str; 7] = [
+    "HOME",
+    "PATH",
+    "TMPDIR",
+    "TF_DATA_DIR",
+    "TF_PLUGIN_CACHE_DIR",
+    "TF_CLI_CONFIG_FILE",
+    "TERRAFORM_CONFIG",
+];
+/// The backend locks a new state to create it, so first runs that start together collide.
+const INIT_ATTEMPTS: u32 = 5;
+const LOCKED: &str = "state is already locked";
+
+pub(super) struct Workdir {
+    pub dir: PathBuf,
+    manifest: Manifest,
+    invocation: Invocation,
+    /// Absent only if the command is something else, and the image has no Terraform.
+    terraform: Option<PathBuf>,
+    environment: BTreeMap<String, String>,
+    plugin_cache: Option<PathBuf>,
+}
+
+impl Workdir {
+    pub fn prepare(run: &Run, manifest: Manifest, transcript: &Transcript) -> Result<Self> {
+        let module = ProjectPath::root().resolve(&run.spec.directory);
+        let dir =
+            layout::in_project(&module.ok_or_else(|| Diagnostic::error("the directory leaves the project"))?);
+        let parents = manifest.returns.iter().filter_map(|file| file.parent());
+        for needed in [&dir, Path::new(layout::HOME)].into_iter().chain(parents) {
+            fs::create_dir_all(needed).map_err(|cause| Diagnostic::io("create", needed.display(), &cause))?;
+        }
+        if !manifest.own_backend {
+            let declaration =
+                state::backend_declaration(&run.namespace().unwrap_or_default(), &run.spec.workspace);
+            let written = fs::write(dir.join(BACKEND_FILE), declaration);
+            written.map_err(|cause| Diagnostic::io("write", BACKEND_FILE, &cause))?;
+        }
+        let invocation = run.spec.invocation.clone();
+        let plugin_cache = plugin_cache(transcript);
+        let environment = environment(&manifest, plugin_cache.as_deref());
+        Ok(Self {
+            dir,
+            terraform: find_terraform(&invocation)?,
+            manifest,
+            invocation,
+            environment,
+            plugin_cache,
+        })
+    }
+
+    pub fn window(&self) -> Option<WindowSize> {
+        self.manifest.window
+    }
+
+    /// Variables can add flags to a command, and make it log the values that it handles.
+    pub fn may_reveal(&self) -> bool {
+        let inherited = std::env::vars_os()
+            .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
+        let mut variables = inherited.chain(self.environment.clone()).filter(|(_, value)| !value.is_empty());
+        self.invocation.may_reveal()
+            || variables.any(|(name, value)| {
+                let adds_flag = value.contains("-show-sensitive") || value.contains("-json");
+                name.starts_with("TF_LOG") || (name.starts_with("TF_CLI_ARGS") && adds_flag)
+            })
+    }
+
+    pub fn command(&self) -> Command {
+        let program = match (&self.terraform, &self.invocation.program) {
+            (Some(terraform), _) if self.invocation.is_terraform() => terraform.clone(),
+            (_, program) => program.clone().unwrap_or_default().into(),
+        };
+        let mut command = self.in_module(&program);
+        command.args(&self.invocation.args);
+        if self.invocation.command().name == "init" {
+            command.args(self.init_args());
+        }
+        command
+    }
+
+    /// No other flag is taken from an upload: with `-force-copy`, a plan would write state.
+    fn init_args(&self) -> impl Iterator<Item = &String> {
+        self.manifest.init_args.iter().filter(|arg| is_lasting_init_flag(arg))
+    }
+
+    fn in_module(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.dir).env("PWD", &self.dir).envs(&self.environment);
+        command
+    }
+
+    /// Runs the `init` that the command needs, silently. Returns an exit code if the run ends here.
+    pub async fn initialize(&self, session: &Session, transcript: &Transcript) -> Result<Option<i32>> {
+        let needs = self.invocation.command().needs;
+        let args: &[&str] = match needs {
+            Preparation::Nothing => return Ok(None),
+            Preparation::Modules => &["get"],
+            Preparation::Providers => &["init", "-input=false", "-backend=false"],
+            Preparation::Backend | Preparation::BackendIfPossible => &["init", "-input=false"],
+        };
+        let Some(terraform) = &self.terraform else { return Ok(None) };
+        let with_backend = matches!(needs, Preparation::Backend | Preparation::BackendIfPossible);
+        let _cache_lock = self.lock_plugin_cache().await;
+        let mut attempt = 0;
+        let output = loop {
+            if session.is_interrupted() {
+                return Ok(Some(INTERRUPTED));
+            }
+            attempt += 1;
+            let mut command = self.in_module(terraform);
+            command.args(args).arg("-no-color").args(self.init_args().filter(|_| with_backend));
+            let output = session.capture(command).await?;
+            if attempt == INIT_ATTEMPTS || !String::from_utf8_lossy(&output.stderr).contains(LOCKED) {
+                break output;
+            }
+            tokio::time::sleep(Duration::from_millis(300) * attempt).await;
+        };
+        if output.status.success() {
+            return Ok(None);
+        }
+        if needs == Preparation::BackendIfPossible {
+            transcript
+                .notice("`init` failed, so the command runs without it; `terrace remote init` shows why");
+            return Ok(None);
+        }
+        transcript.notice(format!("`{}`, which has to come first, failed:", args[0]));
+        transcript.push(Frame::Stderr([output.stdout, output.stderr].concat()));
+        Ok(Some(exit_code(output.status)))
+    }
+
+    /// Terraform's plugin cache is not safe for two writers.
+    pub async fn lock_plugin_cache(&self) -> Option<fs::File> {
+        let file = fs::File::create(self.plugin_cache.as_ref()?.with_extension("lock")).ok()?;
+        tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await.ok()?.ok()
+    }
+
+    pub fn watch_returns(&self) -> Returns {
+        let before = |path: &PathBuf| (path.clone(), fs::read(path).ok().map(|content| digest(&content)));
+        Returns(self.manifest.returns.iter().map(before).collect())
+    }
+}
+
+/// The files that the client wants back, each with its digest from before the command.
+pub(super) struct Returns(Vec<(PathBuf, Option<String>)>);
+
+impl Returns {
+    pub fn send_changed(self, transcript: &Transcript) {
+        for (path, before) in self.0 {
+            // The manifest could name any file, such as the pod's token.
+            let uploaded = path.canonicalize().ok().filter(|real| real.starts_with(layout::UPLOAD));
+            let content = uploaded.and_then(|real| fs::read(real).ok());
+            if let Some(content) = content.filter(|content| Some(digest(content)) != before) {
+                transcript.push(Frame::File(path.display().to_string(), content));
+            }
+        }
+    }
+}
+
+fn environment(manifest: &Manifest, plugin_cache: Option<&Path>) -> BTreeMap<String, String> {
+    let mut environment = manifest.environment.clone();
+    environment.retain(|name, _| !LOCAL_VARIABLES.contains(&name.as_str()) && !name.starts_with("LD_"));
+    environment.insert("HOME".into(), layout::HOME.into());
+    environment.insert("CHECKPOINT_DISABLE".into(), "1".into());
+    if let Some(cache) = plugin_cache {
+        environment.insert("TF_PLUGIN_CACHE_DIR".into(), cache.display().to_string());
+    }
+    if !manifest.own_backend {
+        // Any other would be a Secret that the operator does not look after.
+        environment.insert("TF_WORKSPACE".into(), "default".into());
+        // A plan runs beside the queue: it must neither wait for an apply nor make one fail.
+        let name = "TF_CLI_ARGS_plan";
+        let given = environment.remove(name).or_else(|| std::env::var(name).ok()).unwrap_or_default();
+        environment.insert(name.into(), format!("-lock=false {given}"));
+    }
+    environment
+}
+
+fn plugin_cache(transcript: &Transcript) -> Option<PathBuf> {
+    let dir = Some(Path::new(layout::CACHE)).filter(|volume| volume.is_dir())?.join("plugins");
+    let created = fs::create_dir_all(&dir);
+    created.map_err(|cause| transcript.notice(format!("the cache volume is not used: {cause}"))).ok()?;
+    Some(dir)
+}
+
+/// Looks in the image alone: an upload must not be able to stand in for Terraform.
+fn find_terraform(invocation: &Invocation) -> Result<Option<PathBuf>> {
+    let names = match invocation.program.as_deref() {
+        Some(name) if invocation.is_terraform() => vec![name],
+        _ => vec!["tofu", "terraform"],
+    };
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let dirs: Vec<PathBuf> = std::env::split_paths(&path).filter(|dir| dir.is_absolute()).collect();
+    let is_program = |file: &PathBuf| {
+        file.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
+    let found = names.iter().flat_map(|name| dirs.iter().map(move |dir| dir.join(name))).find(is_program);
+    if found.is_none() && invocation.is_terraform() {
+        return Err(Diagnostic::error(format!("the workspace's image has no `{}`", names.join("` or `")))
+            .hint("create the workspace with `--tofu-version`, `--terraform-version` or `--image`"));
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upload_cannot_redirect_the_program_or_the_state() {
+        let given = ["PATH", "LD_PRELOAD", "TF_WORKSPACE", "TF_VAR_size", "TF_CLI_ARGS_plan"];
+        let manifest = Manifest {
+            environment: given.map(|name| (name.into(), "x".into())).into(),
+            ..Default::default()
+        };
+        let environment = environment(&manifest, None);
+        let values = given.map(|name| environment.get(name).map(String::as_str));
+        assert_eq!(values, [None, None, Some("default"), Some("x"), Some("-lock=false x")]);
+    }
+}
