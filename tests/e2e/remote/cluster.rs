@@ -1,0 +1,162 @@
+//! One installation in the throw-away cluster, and a namespace in it for each test.
+
+use std::net::IpAddr;
+use std::ops::Deref;
+use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::{Duration, Instant};
+
+use crate::layers::minio::{BUCKET, Minio};
+use crate::sandbox::{Output, Sandbox, TERRACE};
+
+pub const IMAGE: &str = "localhost/terrace:test";
+/// OpenTofu and a shell, with neither terrace nor a C library.
+pub const BARE_IMAGE: &str = "localhost/tofu:test";
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A root module whose one resource follows `var.value`.
+pub const MODULE: &str = r#"
+variable "value" { default = "first" }
+resource "terraform_data" "it" { input = var.value }
+output "value" { value = terraform_data.it.output }
+"#;
+
+/// Tests that stop or reconfigure the operator hold this for writing.
+static OPERATOR: RwLock<()> = RwLock::new(());
+
+pub static BACKUPS: LazyLock<Minio> = LazyLock::new(|| Minio::start_on(host_ip()));
+
+static INSTALLED: LazyLock<()> = LazyLock::new(|| {
+    let admin = connected_sandbox(&[]);
+    let credentials: String = BACKUPS
+        .env()
+        .iter()
+        .filter(|(name, _)| !matches!(*name, "AWS_ENDPOINT_URL" | "AWS_REGION"))
+        .map(|(name, value)| format!(" --from-literal={name}={value}"))
+        .collect();
+    admin.sh(&format!(
+        "export TEST_CLUSTER_CACHE='{cache}'
+        strip -o terrace '{TERRACE}'
+        test-cluster-image {IMAGE} terrace \"$(command -v tofu)\"
+        install -D -t loader/lib64 /lib64/ld-linux-x86-64.so.2
+        test-cluster-image {BARE_IMAGE} loader \"$(command -v tofu)\"
+        kubectl create namespace terrace; kubectl -n terrace create secret generic terrace {credentials}",
+        cache = std::env::var("TEST_CLUSTER_CACHE").unwrap(),
+    ));
+    install(&admin, "");
+});
+
+/// Only `.ci/test-cluster` sets this, so the tests never touch anyone's real cluster.
+pub fn host_ip() -> IpAddr {
+    std::env::var("TEST_CLUSTER_HOST_IP").expect("run this test with .ci/cluster-tests").parse().unwrap()
+}
+
+pub fn install(admin: &Sandbox, flags: &str) {
+    let backups =
+        format!("--s3-bucket {BUCKET} --s3-region us-east-1 --s3-endpoint http://{}", BACKUPS.address);
+    admin.terrace(&format!("remote install --image {IMAGE} --backup-provider s3 {backups} {flags}")).ok();
+}
+
+fn connected_sandbox(files: &[(&str, &str)]) -> Sandbox {
+    host_ip();
+    let sandbox = Sandbox::new(files);
+    sandbox.write("../home/.kube/config", std::fs::read(std::env::var("KUBECONFIG").unwrap()).unwrap());
+    sandbox
+}
+
+enum Turn {
+    Shared(RwLockReadGuard<'static, ()>),
+    Alone(RwLockWriteGuard<'static, ()>),
+}
+
+/// A repository whose kubeconfig is a cluster administrator's, in a new namespace.
+pub struct Team {
+    sandbox: Sandbox,
+    pub namespace: String,
+    _turn: Turn,
+}
+
+impl Team {
+    pub fn new(namespace: &str, files: &[(&str, &str)]) -> Self {
+        Self::with_turn(
+            Turn::Shared(OPERATOR.read().unwrap_or_else(PoisonError::into_inner)),
+            namespace,
+            files,
+        )
+    }
+
+    /// No other test runs meanwhile.
+    pub fn alone(namespace: &str, files: &[(&str, &str)]) -> Self {
+        Self::with_turn(
+            Turn::Alone(OPERATOR.write().unwrap_or_else(PoisonError::into_inner)),
+            namespace,
+            files,
+        )
+    }
+
+    fn with_turn(turn: Turn, namespace: &str, files: &[(&str, &str)]) -> Self {
+        LazyLock::force(&INSTALLED);
+        let sandbox = connected_sandbox(files);
+        sandbox.sh(&format!(
+            "kubectl create namespace {namespace}; kubectl config set-context --current --namespace {namespace}
+            kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=restricted"
+        ));
+        Self { sandbox, namespace: namespace.into(), _turn: turn }
+    }
+
+    /// `terrace remote ARGUMENTS`
+    pub fn remote(&self, arguments: &str) -> Output {
+        self.terrace(&format!("remote {arguments}"))
+    }
+
+    /// Binds `role` to `user`, whom `--context USER` then acts as.
+    pub fn add_user(&self, user: &str, role: &str) {
+        self.sh(&format!(
+            "kubectl create rolebinding {user} --clusterrole {role} --user {user}
+            for field in client-certificate-data client-key-data; do
+              kubectl config set users.{user}.$field $(kubectl config view --raw --minify -o jsonpath={{..$field}})
+            done
+            kubectl config set users.{user}.act-as {user}
+            kubectl config set-context {user} --cluster test --user {user} --namespace {}",
+            self.namespace
+        ));
+    }
+
+    pub fn workspace(&self, name: &str) -> serde_json::Value {
+        serde_json::from_str(&self.remote(&format!("workspace show {name} --json")).ok()).unwrap()
+    }
+
+    /// The runs of the selected workspace, oldest first.
+    pub fn runs(&self) -> Vec<serde_json::Value> {
+        serde_json::from_str(&self.remote("runs --json").ok()).unwrap()
+    }
+
+    pub fn await_idle(&self) {
+        eventually("the runs end", || self.runs().iter().all(|run| run["status"]["finishedAt"].is_string()));
+    }
+}
+
+impl Deref for Team {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let script = "kubectl get workspaces,runs,pods; kubectl -n terrace logs deployment/terrace-operator --tail 20";
+            eprintln!("{}", self.attempt(script));
+        }
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(250));
+    }
+}

@@ -1,0 +1,83 @@
+//! `terrace run --remote`
+
+use rustix::process::Signal;
+
+use super::cluster::{MODULE, Team};
+use super::process::{Client, Gate};
+use crate::sandbox::{STACK, Sandbox};
+
+fn stack(id: &str, rest: &str) -> String {
+    format!("stack {{\n  id = \"{id}\"\n{rest}}}\n")
+}
+
+#[test]
+fn no_stack_runs_if_one_could_start_from_empty_state() {
+    let repo = Sandbox::new(&[
+        ("fine/stack.tm", &stack("fine", "")),
+        ("anonymous/stack.tm", STACK),
+        ("local/stack.tm", &stack("local", "")),
+        ("local/main.tf", "terraform {\n backend \"local\" {}\n}\n"),
+    ]);
+    repo.branch_off();
+    let output = repo
+        .terrace("run --remote -- tofu plan")
+        .refused(&["/anonymous has no id", "/local has local state"]);
+    assert!(!output.stderr.contains("/fine"), "{output}");
+    repo.terrace("run --namespace prod -- true").refused(&["--remote"]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn twenty_changed_stacks_each_get_a_workspace_and_a_pod() {
+    let env = "terramate {\n config {\n run {\n env {\n TF_VAR_name = terramate.stack.name\n}\n}\n}\n}\n";
+    let caller = "variable \"name\" {}\nvariable \"team\" {}\nmodule \"m\" {\n source = \"../../module\"\n value = \"${var.team}-${var.name}\"\n}\n";
+    let team = Team::alone(
+        "stacks",
+        &[("root.tm", env), ("module/main.tf", ""), ("unchanged/stack.tm", &stack("unchanged", ""))],
+    );
+    for index in 1..=20 {
+        team.write(&format!("stacks/s{index:02}/stack.tm"), stack(&format!("Stack_{index}"), ""));
+        team.write(&format!("stacks/s{index:02}/main.tf"), caller);
+    }
+    team.branch_off();
+    team.write("module/main.tf", MODULE);
+    team.commit();
+    team.remote("--path .. workspace new template --variables team=blue").ok();
+
+    let plans = team
+        .terrace("run --remote --changed --parallel 10 --workspace-template template -- tofu plan -no-color")
+        .ok();
+    for index in 1..=20 {
+        assert_eq!(plans.matches(&format!("\"blue-s{index:02}\"")).count(), 1, "{plans}");
+    }
+    assert_eq!(team.sh("kubectl get pods -o name").lines().count(), 20);
+    assert_eq!(team.sh("kubectl get workspaces -o name").lines().count(), 21);
+    assert!(team.remote("--path stacks/s07 runs").ok().contains("tofu plan -no-color"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn stacks_keep_their_order_and_pass_on_prompts_and_interrupts() {
+    let gate = Gate::open();
+    let team = Team::new(
+        "order",
+        &[
+            ("a/stack.tm", &stack("a", "  after = [\"/b\"]\n")),
+            ("a/main.tf", &gate.module()),
+            ("b/stack.tm", &stack("b", "")),
+            ("b/main.tf", MODULE),
+            ("c/stack.tm", &stack("c", "  after = [\"/a\"]\n")),
+        ],
+    );
+    team.branch_off();
+    let mut client = Client::on_terminal(&team, "run --remote -- tofu apply -no-color");
+    client.expect("Enter a value");
+    client.press("yes\n");
+    client.expect("triggers_replace");
+    client.press("yes\n");
+    let _held = gate.hold("first");
+    client.signal(Signal::INT);
+    let output = client.ends_with(1);
+    assert!(output.contains("Apply complete") && output.contains("Gracefully shutting down"), "{output}");
+    team.remote("workspace show c").refused(&["there is no workspace"]);
+}
