@@ -1,0 +1,21 @@
+# The image of the operator, and by default of runs: terrace, OpenTofu, and git for module sources.
+ARG TOFU_VERSION=1.11.5
+
+FROM ghcr.io/opentofu/opentofu:${TOFU_VERSION}-minimal AS tofu
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
+    cargo build --release --locked --bin terrace && cp target/release/terrace /terrace
+
+FROM debian:bookworm-slim
+# ssh refuses to work for a user who has no name.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates git openssh-client \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 65532 --home-dir /terrace/home --no-create-home terrace
+COPY --from=tofu /usr/local/bin/tofu /usr/local/bin/tofu
+COPY --from=build /terrace /usr/local/bin/terrace
+USER 65532:65532
+ENTRYPOINT ["terrace"]
