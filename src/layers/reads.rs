@@ -29,7 +29,7 @@ pub(super) fn of(dir: &Path, configs: &[PathBuf], warn: &dyn Fn(Diagnostic)) -> 
             // Links inside a directory are followed when it is listed.
             InputKind::Link | InputKind::LinkTarget => {}
             _ => {
-                let found = files_below(&path, usize::MAX)?;
+                let found = files_below(&path, if input.is_shallow() { 1 } else { usize::MAX })?;
                 let is_read =
                     |file: &PathBuf| ProjectPath::from_host(root, file).is_some_and(|it| input.covers(&it));
                 files.extend(found.into_iter().filter(is_read));

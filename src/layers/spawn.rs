@@ -1,8 +1,10 @@
 //! `spawn` and `refresh`: bring an instance to its published definition, after any base that is missing.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use super::apply::Change;
+use super::definition::Definition;
 use super::lineage::{Choices, Lineage};
 use super::name::list;
 use super::record::{Record, Status, timestamp};
@@ -28,10 +30,11 @@ pub(crate) enum Expiry {
 
 /// The next instance to apply on the way to a request.
 struct Step {
+    /// As it is stored, if the instance exists.
     record: Record,
-    /// What it sat on before, if it exists.
-    former_bases: Option<Vec<InstanceName>>,
-    ancestors: Vec<Record>,
+    definition: Definition,
+    bases: Vec<InstanceName>,
+    lineage: Lineage,
 }
 
 impl Layers<'_> {
@@ -47,19 +50,20 @@ impl Layers<'_> {
         loop {
             let (session, step) = self.lock(format!("{} {}", action.verb(), request.name), || {
                 let step = self.next_step(action, request)?;
-                Ok((claim([&step.record.name], step.ancestors.iter().map(|base| &base.name)), step))
+                Ok((claim([&step.record.name], step.lineage.names()), step))
             })?;
             self.check_ready(&step)?;
 
-            let Step { mut record, ancestors, .. } = step;
+            let Step { mut record, definition, bases, lineage } = step;
             let is_last = record.name == request.name;
             let action = if is_last { action } else { Action::Spawn };
             self.user.notify(Event::Planning(action, &record.name));
             self.recover(&mut record)?;
-            record.definition = self.definitions()?.get(&record.name.layer)?.clone();
+            (record.definition, record.bases) = (definition, bases);
             record.tags = request.tags.unwrap_or(record.tags);
 
-            let mut change = Change { layers: self, session: &session, action, bases: &ancestors, record };
+            let mut change =
+                Change { layers: self, session: &session, action, bases: &lineage.existing, record };
             let plan = change.plan(&request.variables)?;
             // A base that is spawned along the way is there for everyone, so it never expires.
             match request.expiry.filter(|_| is_last) {
@@ -79,20 +83,13 @@ impl Layers<'_> {
         let definitions = self.definitions()?;
         let choices = Choices { definitions: &definitions, chosen: &request.bases };
         let lookup = |name: &InstanceName| self.find_record(name);
-        let step_for = |name: &InstanceName, stored: Option<Record>| -> Result<(Step, Lineage)> {
+        let step_for = |name: &InstanceName, stored: Option<Record>| -> Result<Step> {
             let definition = definitions.get(&name.layer)?.clone();
-            let former_bases = stored.as_ref().map(|record| record.bases.clone());
-            let bases = choices.bases(&definition, former_bases.as_deref().unwrap_or_default());
+            let bases = choices.bases(&definition, stored.as_ref().map_or(&[], |record| &record.bases));
             let lineage = Lineage::below(name, &bases, Some(&choices), &lookup)?;
-            let record = stored.unwrap_or_else(|| Record::new(name.clone(), definition, Vec::new()));
-            Ok((
-                Step {
-                    record: Record { bases, ..record },
-                    former_bases,
-                    ancestors: lineage.existing.clone(),
-                },
-                lineage,
-            ))
+            let record =
+                stored.unwrap_or_else(|| Record::new(name.clone(), definition.clone(), bases.clone()));
+            Ok(Step { record, definition, bases, lineage })
         };
 
         let stored = match (action, self.find_record(name)?) {
@@ -100,8 +97,9 @@ impl Layers<'_> {
             (Action::Refresh, None) => return Err(self.no_such_instance(name).into()),
             (_, stored) => stored,
         };
-        let (step, lineage) = step_for(name, stored)?;
-        choices.check_all_used(name, &lineage)?;
+        let step = step_for(name, stored)?;
+        let lineage = &step.lineage;
+        choices.check_all_used(name, lineage)?;
         let to_apply = lineage.missing.iter().chain([name]).filter_map(|name| definitions.find(&name.layer));
         check_declared(
             &request.variables,
@@ -109,14 +107,14 @@ impl Layers<'_> {
         )?;
 
         match lineage.missing.first() {
-            Some(base) => Ok(step_for(base, None)?.0),
+            Some(base) => Ok(step_for(base, None)?),
             None => Ok(step),
         }
     }
 
     fn check_ready(&self, step: &Step) -> Result<(), Diagnostics> {
         let name = &step.record.name;
-        if let Some(base) = step.ancestors.iter().find(|base| base.status != Status::Alive) {
+        if let Some(base) = step.lineage.existing.iter().find(|base| base.status != Status::Alive) {
             return Err(Diagnostic::error(format!(
                 "{name} cannot be applied while its base {} is faulty",
                 base.name
@@ -124,9 +122,7 @@ impl Layers<'_> {
             .hint(format!("run {}", base.name.command("refresh")))
             .into());
         }
-        let gains_a_base = |former: &Vec<_>| step.record.bases.iter().any(|base| !former.contains(base));
-        let loses_a_base = |former: &Vec<_>| former.iter().any(|base| !step.record.bases.contains(base));
-        if step.former_bases.as_ref().is_some_and(|former| gains_a_base(former) || loses_a_base(former)) {
+        if BTreeSet::from_iter(&step.bases) != BTreeSet::from_iter(&step.record.bases) {
             let dependants = self.catalogue()?.dependants(name);
             if !dependants.is_empty() {
                 return Err(Diagnostic::error(format!(

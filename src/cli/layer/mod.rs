@@ -70,14 +70,18 @@ enum Command {
     /// Store an environment variable that Terraform gets for every instance
     #[command(after_help = "Example:\n  terrace layer set-env TF_VAR_domain staging.example.com")]
     SetEnv {
+        /// The name of the variable
         name: String,
-        /// `-` reads it from standard input
+        /// Its value; `-` reads it from standard input
         #[arg(allow_hyphen_values = true)]
         value: String,
     },
     /// Remove a stored environment variable
     #[command(after_help = "Example:\n  terrace layer unset-env TF_VAR_domain")]
-    UnsetEnv { name: String },
+    UnsetEnv {
+        /// The name of the variable
+        name: String,
+    },
     /// Release the locks of a command that died, and store the state that it left
     #[command(after_help = "Example:\n  terrace layer unlock pods ann")]
     Unlock {

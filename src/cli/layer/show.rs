@@ -33,6 +33,7 @@ impl Output {
 
 #[derive(clap::Args)]
 pub(super) struct List {
+    /// What to list
     subject: Subject,
     /// How to print the list
     #[arg(long, value_enum, default_value_t = Format::Text)]

@@ -157,3 +157,20 @@ fn an_instance_can_be_killed_after_its_base_dropped_what_it_referred_to() {
     team.run("kill pods ann").ok();
     assert_eq!(team.journal(), "-pods-ann");
 }
+
+#[test]
+#[ignore = "needs tofu"]
+fn an_instance_gains_a_base_only_while_nothing_sits_on_it() {
+    let team = Team::local().with_pods_on_eks();
+    team.run("spawn pods ann").ok();
+    team.publish(&[
+        ("vpc", &[], &resource("vpc", "vpc", "")),
+        ("eks", &["vpc"], &eks()),
+        ("pods", &["eks"], &pods()),
+    ]);
+    team.run("refresh eks default").refused(&["cannot change while it has dependants", "pods/ann"]);
+    team.run("kill pods ann").ok();
+    team.run("refresh eks default").ok();
+    team.run("kill vpc default").refused(&["has dependants: eks/default"]);
+    assert_eq!(team.journal(), "+eks-default +pods-ann -pods-ann +vpc-default");
+}
