@@ -98,6 +98,7 @@ impl Layers<'_> {
             (_, stored) => stored,
         };
         let step = step_for(name, stored)?;
+        self.check_bases_may_change(&step)?;
         let lineage = &step.lineage;
         choices.check_all_used(name, lineage)?;
         let to_apply = lineage.missing.iter().chain([name]).filter_map(|name| definitions.find(&name.layer));
@@ -122,6 +123,12 @@ impl Layers<'_> {
             .hint(format!("run {}", base.name.command("refresh")))
             .into());
         }
+        Ok(())
+    }
+
+    /// Otherwise a dependant could come to reach two instances of one layer.
+    fn check_bases_may_change(&self, step: &Step) -> Result<(), Diagnostics> {
+        let name = &step.record.name;
         if BTreeSet::from_iter(&step.bases) != BTreeSet::from_iter(&step.record.bases) {
             let dependants = self.catalogue()?.dependants(name);
             if !dependants.is_empty() {
