@@ -21,10 +21,7 @@ pub(super) fn find(subject: &Subject) -> Vec<Finding> {
         let warning = Diagnostic::warning(format!("{dir} has a backend, but is not a stack"))
             .at(&backend.span)
             .note("`list --changed` never names it, so it is never planned")
-            .hint(format!(
-                "run `terrace create {}` at the project's root",
-                dir.relative_to(&ProjectPath::root())
-            ));
+            .hint("make it a stack with `terrace create`, or move it in with `terrace move`");
         let finding = Rule::UnmanagedRoot.finding(dir, warning);
         let is_linked = finding.file().is_some_and(|file| used.contains(&file));
         (!is_linked && !backend.is_generated(&project.config)).then_some(finding)

@@ -11,6 +11,7 @@ use serde_json::json;
 use super::context::{annotate, start_threads};
 use super::progress::Progress;
 use super::{Context, HAS_CHANGES, Outcome, vendor};
+use crate::check::backend_changes;
 use crate::diagnostic::{Diagnostic, Diagnostics, Severity, github_annotation};
 use crate::generate::{Change, ChangeKind, Plan};
 use crate::git::Snapshot;
@@ -114,6 +115,8 @@ pub(super) fn plan(project: &Project, targets: &[ProjectPath], cx: &Context) -> 
         Plan::with_progress(project, targets, &|| progress.advance())
     });
     plan.warnings.extend(project.duplicate_ids().into_iter().map(Diagnostic::into_warning));
+    let moved_state = backend_changes(project, &plan);
+    plan.warnings.extend(moved_state);
     cx.report(plan.warnings.clone());
     plan
 }

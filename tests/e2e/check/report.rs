@@ -53,7 +53,7 @@ fn formats_for_programs() {
             "`list --changed` never names it, so it is never planned"
           ],
           "related": [],
-          "remedy": "run `terrace create legacy/x` at the project's root",
+          "remedy": "make it a stack with `terrace create`, or move it in with `terrace move`",
           "rule": "unmanaged-root",
           "severity": "warning",
           "stacks": []
@@ -66,7 +66,7 @@ fn formats_for_programs() {
     insta::assert_snapshot!(repo.terrace("-C legacy check --format github"), @r"
     exit: 0
     --- stdout
-    ::warning file=legacy/x/main.tf,line=2,col=3::[unmanaged-root] /legacy/x has a backend, but is not a stack%0A`list --changed` never names it, so it is never planned%0Arun `terrace create legacy/x` at the project's root
+    ::warning file=legacy/x/main.tf,line=2,col=3::[unmanaged-root] /legacy/x has a backend, but is not a stack%0A`list --changed` never names it, so it is never planned%0Amake it a stack with `terrace create`, or move it in with `terrace move`
     0 errors, 1 warning
     ");
     let sarif: serde_json::Value = serde_json::from_str(&repo.terrace("check --format sarif").ok()).unwrap();
@@ -89,7 +89,7 @@ fn formats_for_programs() {
         }
       ],
       "message": {
-        "text": "/other root has a backend, but is not a stack\n`list --changed` never names it, so it is never planned\nrun `terrace create other root` at the project's root"
+        "text": "/other root has a backend, but is not a stack\n`list --changed` never names it, so it is never planned\nmake it a stack with `terrace create`, or move it in with `terrace move`"
       },
       "properties": {
         "stacks": []

@@ -226,3 +226,35 @@ fn a_backend_outside_any_stack() {
     repo.write("legacy/main.tf.json", r#"{"terraform": {"backend": {"s3": {"bucket": "b"}}}}"#);
     assert_eq!(findings(&repo), ["unmanaged-root legacy/main.tf.json:1"]);
 }
+
+#[test]
+fn generate_warns_before_it_rewrites_a_location() {
+    let repo = accounts(&[]);
+    repo.sh("sed -i.bak s/111/119/ aws/dev/account.tm");
+    insta::assert_snapshot!(repo.terrace("generate").stderr, @r#"
+    warning: the backend's location changes in /aws/dev/a and 1 more
+     --> aws/backend.tm:1:14
+      |
+    1 | generate_hcl "backend.tf" {
+      |              ^^^^^^^^^^^^
+      |
+      = note: old: s3 (bucket = "state-111", key = "a.tfstate")
+      = note: new: s3 (bucket = "state-119", key = "a.tfstate")
+      = hint: move the state before the next plan, or undo the change; `terrace check` lists every stack
+    "#);
+    assert_eq!(repo.terrace("generate").stderr, "");
+    repo.write("aws/backend.tm", super::BACKEND.replace("backend.tf", "renamed.tf"));
+    assert_eq!(repo.terrace("generate").stderr, "");
+    repo.sh("mv aws/dev/a a");
+    assert!(repo.terrace("generate").stderr.contains("new: local (path = \"terraform.tfstate\")"));
+}
+
+#[test]
+fn generate_folds_many_moves_into_few_warnings() {
+    let repo = accounts(&[]);
+    repo.sh("for name in d e f; do terrace create aws/dev/$name; done");
+    repo.write("aws/backend.tm", super::BACKEND.replace("terramate.stack.id", "tm_md5(terramate.stack.id)"));
+    let warnings = repo.terrace("generate").stderr;
+    assert_eq!(warnings.matches("warning:").count(), 3, "{warnings}");
+    assert!(warnings.contains("/aws/dev/d and 3 more"), "{warnings}");
+}
