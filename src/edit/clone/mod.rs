@@ -64,6 +64,7 @@ impl Cloning {
         let (after, plan) = before.preview(moved.clone(), &written)?;
         warnings.extend(before.astray(&moved, &after, &plan));
         warnings.extend(ids.inputs_from_originals(&after, to));
+        warnings.extend(partial_backends(project, &moved.relocation, &Planned::new(&after, &plan), &stacks));
         Ok(Self { moved, entries, written, project: after, plan, warnings })
     }
 
@@ -124,6 +125,29 @@ impl Cloning {
         journal.keep();
         Ok(())
     }
+}
+
+/// Warns of each copy whose backend says too little to tell whether it has the state of its original.
+fn partial_backends(
+    project: &Project,
+    relocation: &Relocation,
+    after: &Planned,
+    originals: &[&Stack],
+) -> Vec<Diagnostic> {
+    let warning = |original: &&Stack| {
+        let copy = relocation.apply(&original.dir);
+        let old = Backend::of(project.files().as_ref(), &original.dir, &project.config)?;
+        let new = Backend::of(after, &copy, &project.config)?;
+        let location = Location::of(Some(&new), &copy);
+        let is_open = !location.is_definite() && location.local_path().is_none();
+        (is_open && location.is_same(&Location::of(Some(&old), &original.dir))).then(|| {
+            Diagnostic::warning(format!("{copy} may use the state of {}", original.dir))
+                .at(&new.span)
+                .note(format!("both have the location {location}"))
+                .hint("see that `-backend-config` or variables give the copy a location of its own")
+        })
+    };
+    originals.iter().filter_map(warning).collect()
 }
 
 /// Everything but state, generated files and, as in Terramate, hidden ones.

@@ -1,6 +1,7 @@
 //! Moves a stack or a subtree, so that every path in and out of it still arrives.
 
 mod adoption;
+mod left_over;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -64,6 +65,7 @@ impl Move {
         if adoption::give_way(project, &moved.relocation, &after, &plan, &mut splices) {
             (written, after, plan) = preview(&splices)?;
         }
+        left_over::delete(project, &moved.relocation, &after, &mut plan);
         warnings.extend(before.astray(&moved, &after, &plan));
         warnings.extend(new_stacks.iter().flat_map(|stack| adoption::clashes(&after, &plan, &stack.dir)));
         let state_moves = state_moves(&before, &moved.relocation, &after, &plan);

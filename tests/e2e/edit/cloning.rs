@@ -148,3 +148,11 @@ fn a_clone_is_all_or_nothing() {
     assert_eq!(fingerprint(&repo), before);
     repo.sh("terrace clone fixed copy --allow-shared-state; terrace clone s failing/s --no-generate");
 }
+
+#[test]
+fn a_partial_backend_may_be_shared() {
+    let repo = Sandbox::new(&[("s/stack.tm", STACK), ("s/main.tf", &backend("s3", "key = \"k\""))]);
+    let output = repo.terrace("clone s copy");
+    assert!(output.stderr.starts_with("warning: /copy may use the state of /s"), "{output}");
+    output.ok();
+}

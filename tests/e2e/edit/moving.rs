@@ -323,3 +323,13 @@ fn code_that_was_stale_elsewhere_is_left_alone() {
     assert_eq!(repo.terrace("move a c").ok(), "Moved /a to /c\n");
     assert!(!repo.exists("b/g.tf"));
 }
+
+#[test]
+fn files_of_a_template_that_stays_behind_are_deleted() {
+    let file = |label: &str| format!("generate_file \"{label}\" {{\n  content = \"text\"\n}}\n");
+    let repo =
+        Sandbox::new(&[("old/f.tm", &(file("plain.txt") + &file("edited.txt"))), ("old/s/stack.tm", STACK)]);
+    repo.sh("terrace generate; echo mine > old/s/edited.txt");
+    assert!(repo.terrace("move old/s new/s").ok().contains("--- a/new/s/plain.txt\n+++ /dev/null"));
+    assert_eq!(repo.sh("ls new/s"), "edited.txt\nstack.tm\n");
+}
