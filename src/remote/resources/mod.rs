@@ -4,7 +4,7 @@ mod part;
 mod run;
 mod workspace;
 
-pub(super) use part::{Part, Parts, Transcript, Upload};
+pub(super) use part::{Parts, Transcript, Upload};
 pub(crate) use run::{Input, Run};
 pub(super) use run::{Phase, RunSpec, RunStatus};
 use sha2::{Digest, Sha256};

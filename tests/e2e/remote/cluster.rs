@@ -1,8 +1,9 @@
 //! One installation in the throw-away cluster, and a namespace in it for each test.
 
+use std::any::Any;
 use std::net::IpAddr;
 use std::ops::Deref;
-use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{LazyLock, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use crate::layers::minio::{BUCKET, Minio};
@@ -63,37 +64,25 @@ fn connected_sandbox(files: &[(&str, &str)]) -> Sandbox {
     sandbox
 }
 
-enum Turn {
-    Shared(RwLockReadGuard<'static, ()>),
-    Alone(RwLockWriteGuard<'static, ()>),
-}
-
 /// A repository whose kubeconfig is a cluster administrator's, in a new namespace.
 pub struct Team {
     sandbox: Sandbox,
     pub namespace: String,
-    _turn: Turn,
+    /// A guard of [`OPERATOR`].
+    _turn: Box<dyn Any>,
 }
 
 impl Team {
     pub fn new(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_turn(
-            Turn::Shared(OPERATOR.read().unwrap_or_else(PoisonError::into_inner)),
-            namespace,
-            files,
-        )
+        Self::with_turn(Box::new(OPERATOR.read().unwrap_or_else(PoisonError::into_inner)), namespace, files)
     }
 
     /// No other test runs meanwhile.
     pub fn alone(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_turn(
-            Turn::Alone(OPERATOR.write().unwrap_or_else(PoisonError::into_inner)),
-            namespace,
-            files,
-        )
+        Self::with_turn(Box::new(OPERATOR.write().unwrap_or_else(PoisonError::into_inner)), namespace, files)
     }
 
-    fn with_turn(turn: Turn, namespace: &str, files: &[(&str, &str)]) -> Self {
+    fn with_turn(turn: Box<dyn Any>, namespace: &str, files: &[(&str, &str)]) -> Self {
         LazyLock::force(&INSTALLED);
         let sandbox = connected_sandbox(files);
         sandbox.sh(&format!(
