@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{At, Evaluator};
 use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::syntax::{BinaryOp, Expr, ExprKind, UnaryOp};
+use crate::syntax::{BinaryOp, Expr, ExprKind, For, Name, UnaryOp};
 use crate::value::{Type, Value, unify};
 
 impl Evaluator<'_> {
@@ -63,11 +63,108 @@ impl Evaluator<'_> {
                 }
                 Type::Object(fields.into_iter().collect())
             }
-            ExprKind::Conditional(parts) => {
-                let types = [self.type_despite_errors(&parts[1])?, self.type_despite_errors(&parts[2])?];
-                unify(&types).filter(|_| !types.contains(&Type::Dynamic)).unwrap_or(Type::Dynamic)
-            }
+            ExprKind::Conditional(parts) => self.failed_conditional_type(parts)?,
+            ExprKind::Traversal(base, steps) => self.failed_traversal_type(base, steps)?,
+            ExprKind::For(each) => self.failed_loop_type(each)?.unwrap_or(Type::Dynamic),
             _ => Type::Dynamic,
         })
+    }
+
+    fn failed_conditional_type(&mut self, [condition, then, otherwise]: &[Expr; 3]) -> Result<Type> {
+        let types = [self.type_despite_errors(then)?, self.type_despite_errors(otherwise)?];
+        if !types.contains(&Type::Dynamic) {
+            return Ok(unify(&types).unwrap_or(Type::Dynamic));
+        }
+        let holds = self.speculate(condition)?.and_then(|value| value.to_bool().ok());
+        Ok(holds.map_or(Type::Dynamic, |holds| types[usize::from(!holds)].clone()))
+    }
+
+    /// A loop's shape is known as long as only its values fail, or its keys repeat.
+    fn failed_loop_type(&mut self, each: &For) -> Result<Option<Type>> {
+        let Some(collection) =
+            self.speculate(&each.collection)?.filter(|value| value.element_count().is_some())
+        else {
+            return Ok(None);
+        };
+        let mut types_by_key = BTreeMap::<Name, Vec<Type>>::new();
+        let known = self.iterate(each, &collection, |evaluator| {
+            if let Some(condition) = &each.condition {
+                match evaluator.speculate(condition)?.and_then(|value| value.to_bool().ok()) {
+                    Some(true) => {}
+                    verdict => return Ok(verdict.is_some()),
+                }
+            }
+            let key = match &each.key {
+                Some(key) => evaluator.speculate(key)?.and_then(|key| key.to_text().ok()),
+                None => Some(Name::default()),
+            };
+            let Some(key) = key else { return Ok(false) };
+            types_by_key.entry(key).or_default().push(evaluator.type_despite_errors(&each.value)?);
+            Ok(true)
+        })?;
+        let field = |(key, mut types): (Name, Vec<Type>)| {
+            (key, if each.groups { Type::Tuple(types.into()) } else { types.swap_remove(0) })
+        };
+        Ok(known.then(|| match each.key {
+            Some(_) => Type::Object(types_by_key.into_iter().map(field).collect()),
+            None => Type::Tuple(types_by_key.into_values().flatten().collect()),
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnostic::Source;
+    use crate::eval::Evaluator;
+    use crate::project::tests::in_memory;
+    use crate::syntax::parse_expression;
+
+    /// The value as JSON, or `None` for an error.
+    fn evaluate(text: &str) -> Option<String> {
+        let project = in_memory(&[]).unwrap();
+        let expr = parse_expression(&Source::new("e", text)).unwrap();
+        Evaluator::new(project.world(), project.root())
+            .evaluate(&expr)
+            .ok()
+            .map(|value| value.to_json().unwrap())
+    }
+
+    #[test]
+    fn a_failing_loop_or_splat_still_shapes_the_result() {
+        for other in ["[for v in [{}] : v.a]", "[{}][*].a", "(true ? [{}][*].a : [][0])"] {
+            assert_eq!(
+                evaluate(&format!(r#"true ? [1, "a"] : {other}"#)).unwrap(),
+                r#"["1","a"]"#,
+                "{other}"
+            );
+        }
+        assert_eq!(evaluate(r#"true ? [1, "a"] : [for v in [][0] : v]"#).unwrap(), r#"[1,"a"]"#);
+        assert_eq!(evaluate(r#"true ? "a" : { for v in [1, 1] : v => v }"#), None);
+    }
+
+    #[test]
+    fn a_splat_must_fit_even_an_empty_list() {
+        assert_eq!(evaluate("tm_compact([])[*].a"), None);
+        assert_eq!(evaluate("tm_tolist([])[*].a").unwrap(), "[]");
+    }
+
+    /// Terramate refuses these, for reasons that have nothing to do with their values.
+    #[test]
+    fn what_has_a_clear_value_gets_it() {
+        assert_eq!(evaluate("[for v in [] : v if [v]]").unwrap(), "[]");
+        assert_eq!(evaluate(r#"false ? tm_tolist([]) : [[], ["a"]]"#).unwrap(), r#"[[],["a"]]"#);
+    }
+
+    #[test]
+    fn a_branch_of_tm_ternary_means_what_it_does_elsewhere() {
+        assert_eq!(
+            evaluate(r#"tm_ternary(true, { for v in [1, 2] : "k" => v... }, 0)"#).unwrap(),
+            r#"{"k":[1,2]}"#
+        );
+        assert_eq!(
+            evaluate(r#"tm_ternary(true, "%{ for v in [1, 2] }${v}%{ endfor }", 0)"#).unwrap(),
+            r#""12""#
+        );
+        assert_eq!(evaluate("tm_ternary(true, [1][*].a, 0)"), None);
     }
 }

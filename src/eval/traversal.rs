@@ -42,6 +42,16 @@ impl Evaluator<'_> {
         Ok(value)
     }
 
+    /// The type that a traversal has although it fails, which is known only if it ends in a splat.
+    pub(super) fn failed_traversal_type(&mut self, base: &Expr, steps: &[Step]) -> Result<Type> {
+        let [before @ .., Step::Splat(each)] = steps else { return Ok(Type::Dynamic) };
+        let source = Expr {
+            kind: ExprKind::Traversal(Box::new(base.clone()), before.to_vec().into()),
+            span: base.span.clone(),
+        };
+        Ok(self.speculate(&source)?.map_or(Type::Dynamic, |source| failed_splat_type(&source, each)))
+    }
+
     fn attribute<'v>(&self, value: &'v Value, name: &Name, span: &Span, start: &Span) -> Result<&'v Value> {
         value.get(name).ok_or_else(|| {
             if self.speculation > 0 {
@@ -99,11 +109,16 @@ impl Evaluator<'_> {
         let mut weight = Weight::default();
         let each =
             elements.iter().map(|element| weight.add(self.follow(element.clone(), steps, start)?, start));
-        let results = each.collect::<Result<_>>()?;
+        let results: Vec<Value> = each.collect::<Result<_>>()?;
         match source {
-            Value::List(items) | Value::Set(items) => {
-                Value::list_of_alike(results, &type_after(items.element_type(), steps)).at(start)
+            Value::List(items) | Value::Set(items) if items.is_empty() => {
+                let misfit = || {
+                    Diagnostic::error(format!("the steps after the splat do not fit a {}", source.ty()))
+                        .at(start)
+                };
+                Ok(Value::list(type_after(items.element_type(), steps).ok_or_else(misfit)?, results))
             }
+            Value::List(_) | Value::Set(_) => Value::list_of_alike(results, &Type::Dynamic).at(start),
             _ => Ok(Value::tuple(results)),
         }
     }
@@ -128,18 +143,39 @@ impl Evaluator<'_> {
     }
 }
 
-/// The element type that a splat gives an empty list.
-fn type_after(ty: &Type, steps: &[Step]) -> Type {
-    let [step, rest @ ..] = steps else { return ty.clone() };
-    match (ty, step) {
+/// The type that `steps` lead to from any value of type `ty`; `None` if they fit no such value.
+fn type_after(ty: &Type, steps: &[Step]) -> Option<Type> {
+    let [step, rest @ ..] = steps else { return Some(ty.clone()) };
+    let next = match (ty, step) {
+        (Type::Dynamic, _) => Type::Dynamic,
         (Type::List(element) | Type::Set(element), Step::Splat(inner)) => {
-            Type::list(type_after(element, inner))
+            Type::list(type_after(element, inner)?)
         }
-        (Type::List(element) | Type::Map(element), _) => type_after(element, rest),
-        (Type::Object(fields), _) => {
-            let field = fields.iter().find(|(name, _)| Some(name) == step.name());
-            field.map_or(Type::Dynamic, |(_, field)| type_after(field, rest))
+        (Type::Tuple(elements), Step::Splat(inner)) => {
+            Type::Tuple(elements.iter().map(|element| type_after(element, inner)).collect::<Option<_>>()?)
         }
-        _ => Type::Dynamic,
+        // Whether an unknown value is null, and so gives no element, cannot be told.
+        (_, Step::Splat(inner)) => type_after(ty, inner).map(|_| Type::Dynamic)?,
+        (Type::List(element), Step::Index(_)) | (Type::Map(element), _) => element.as_ref().clone(),
+        (Type::Object(fields), _) if let Some(name) = step.name() => {
+            fields.iter().find(|(field, _)| field == name)?.1.clone()
+        }
+        (Type::Tuple(elements), Step::Index(Expr { kind: ExprKind::Literal(index), .. })) => {
+            elements.get(index.to_number().ok()?.to_usize()?)?.clone()
+        }
+        (Type::Tuple(_) | Type::Object(_), Step::Index(_)) => Type::Dynamic,
+        _ => return None,
+    };
+    type_after(&next, rest)
+}
+
+/// What HCL knows of the type of a splat over `source` that fails for some element.
+fn failed_splat_type(source: &Value, steps: &[Step]) -> Type {
+    let each = |ty: &Type| type_after(ty, steps).unwrap_or(Type::Dynamic);
+    match source {
+        Value::Null(_) => Type::Dynamic,
+        Value::List(items) | Value::Set(items) => Type::list(each(items.element_type())),
+        Value::Tuple(items) => Type::Tuple(items.iter().map(|item| each(&item.ty())).collect()),
+        single => Type::Tuple([each(&single.ty())].into()),
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn arrange(element: &Type, mut items: Vec<Value>) -> Vec<Value> {
 fn compare_primitives(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::String(a), Value::String(b)) => a.cmp(b),
-        (Value::Number(a), Value::Number(b)) => a.compare(b),
+        (Value::Number(a), Value::Number(b)) => a.compare(b).then(b.is_negative().cmp(&a.is_negative())),
         (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
         _ => a.is_null().cmp(&b.is_null()),
     }

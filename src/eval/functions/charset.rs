@@ -29,7 +29,11 @@ impl Charset {
             "utf-16be" | "csutf16be" => Ok(Charset::Utf16 { big_endian: true, marked: false }),
             "utf-16le" | "csutf16le" => Ok(Charset::Utf16 { big_endian: false, marked: false }),
             _ => match Encoding::for_label_no_replacement(label.as_bytes()) {
-                Some(encoding) if encoding.output_encoding() == encoding => Ok(Charset::Other(encoding)),
+                Some(encoding)
+                    if encoding.output_encoding() == encoding && is_registered(&label, encoding) =>
+                {
+                    Ok(Charset::Other(encoding))
+                }
                 // Terramate has IBM's code pages, so `tm_try` must not hide that we lack them.
                 _ => Err(Error {
                     message: format!("{name:?} is not the IANA name of a supported encoding"),
@@ -51,7 +55,7 @@ impl Charset {
             }
             Charset::Other(encoding) => {
                 let (bytes, _, unmappable) = encoding.encode(text);
-                (!unmappable).then(|| bytes.into_owned())
+                (!unmappable && !fills_a_gap(encoding, text)).then(|| bytes.into_owned())
             }
         }
     }
@@ -68,6 +72,20 @@ impl Charset {
             (Charset::Other(encoding), _) => (*encoding, bytes),
         };
         let text = encoding.decode_without_bom_handling(bytes).0;
-        (!text.contains(char::REPLACEMENT_CHARACTER)).then(|| text.into_owned())
+        (!text.contains(char::REPLACEMENT_CHARACTER) && !fills_a_gap(encoding, &text))
+            .then(|| text.into_owned())
     }
+}
+
+/// Browsers also know labels that IANA does not, such as `utf8` and `ascii`.
+fn is_registered(label: &str, encoding: &'static Encoding) -> bool {
+    const ALIAS_PREFIXES: [&str; 9] =
+        ["cs", "iso-", "iso_", "latin", "ecma-", "ms_", "cyrillic", "greek", "hebrew"];
+    label.eq_ignore_ascii_case(encoding.name())
+        || ALIAS_PREFIXES.iter().any(|prefix| label.starts_with(prefix))
+}
+
+/// Browsers give the unassigned bytes of a code page to the C1 controls.
+fn fills_a_gap(encoding: &'static Encoding, text: &str) -> bool {
+    encoding.is_single_byte() && text.contains(|c| matches!(c, '\u{80}'..='\u{9f}'))
 }

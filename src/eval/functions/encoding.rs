@@ -183,6 +183,8 @@ mod tests {
         check("tm_textencodebase64", r#"["€", "ISO-8859-1"]"#, "error: cannot hold");
         check("tm_textdecodebase64", r#"["gA==", "windows-1252"]"#, r#""€""#);
         check("tm_textdecodebase64", r#"["//5oAA==", "UTF-16"]"#, r#""h""#);
+        check("tm_textdecodebase64", r#"["gQ==", "windows-1252"]"#, "error: not valid windows-1252");
+        check("tm_textencodebase64", r#"["a", "utf8"]"#, "error: not the IANA name");
         check("tm_textencodebase64", r#"["a", "IBM437"]"#, "fatal: supported encoding");
     }
 }

@@ -20,7 +20,12 @@ impl Reader<'_> {
     fn document(&mut self) -> Result<Value, Error> {
         let value = self.value(0)?;
         self.skip_space();
-        if self.rest.is_empty() { Ok(value) } else { Err(self.expected("the end")) }
+        // cty takes a stray closing bracket for the end, so documents that have one are in use.
+        if self.rest.is_empty() || self.rest.starts_with([']', '}']) {
+            Ok(value)
+        } else {
+            Err(self.expected("the end"))
+        }
     }
 
     fn skip_space(&mut self) {
@@ -158,17 +163,17 @@ mod tests {
     }
 
     #[test]
-    fn it_accepts_what_serde_accepts() {
+    fn it_accepts_what_serde_accepts_up_to_a_stray_bracket() {
         let pieces =
             ["[", "]", "{", "}", ",", ":", "\"a\"", "\"", "\\", "0", "1", "-", ".", "e", " ", "null", "\n"];
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..20_000 {
             let text: String = (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            assert_eq!(
-                decode(&text).is_ok(),
-                serde_json::from_str::<serde_json::Value>(&text).is_ok(),
-                "{text}"
-            );
+            let mut stream = serde_json::Deserializer::from_str(&text).into_iter::<serde_json::Value>();
+            let has_value = stream.next().is_some_and(|value| value.is_ok());
+            let ends =
+                matches!(text[stream.byte_offset()..].trim_start().chars().next(), None | Some(']' | '}'));
+            assert_eq!(decode(&text).is_ok(), has_value && ends, "{text}");
         }
     }
 

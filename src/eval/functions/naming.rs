@@ -16,7 +16,13 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "tm_slug",
         &[Param::any("text_or_list")],
         "Converts to lower case, and puts `-` for everything but `a-z`, `0-9` and `_`.",
-        |args| map_strings(args, |text| Ok(slug(text).into())),
+        |args| match &args[0] {
+            Value::List(items) if *items.element_type() != Type::String => Err(CallError::at(
+                0,
+                format!("a list of strings is required, but this is a {}", args[0].ty()),
+            )),
+            _ => map_strings(args, |text| Ok(slug(text).into())),
+        },
     ),
     Builtin::pure(
         "tm_tree",

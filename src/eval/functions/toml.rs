@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 use toml::value::{Datetime, Offset};
 
 use super::{CallError, encoding};
@@ -115,33 +117,59 @@ fn string(text: &str) -> String {
 }
 
 pub(super) fn decode(text: &str) -> Result<Value, CallError> {
-    let table = text.parse::<toml::Table>().map_err(|error| {
+    let table = DeTable::parse(text).map_err(|error| {
         encoding::invalid("TOML", text, error.span().map_or(0, |span| span.start), error.message().into())
     })?;
-    value(toml::Value::Table(table)).map_err(|error| CallError::at(0, error))
+    value(&Spanned::new(table.span(), DeValue::Table(table.into_inner())), text)
 }
 
-fn value(source: toml::Value) -> Result<Value, Error> {
-    Ok(match source {
-        toml::Value::String(text) => text.into(),
-        toml::Value::Boolean(flag) => flag.into(),
-        toml::Value::Integer(number) => Number::parse(&number.to_string())?.into(),
-        toml::Value::Float(number) if number.is_finite() => Number::parse(&number.to_string())?.into(),
-        toml::Value::Float(_) => return Err("infinity and NaN are not supported".into()),
-        toml::Value::Datetime(mut time) => {
-            if let Datetime { offset: Some(offset @ Offset::Custom { minutes: 0 }), .. } = &mut time {
-                *offset = Offset::Z;
-            }
-            time.to_string().into()
+fn value(source: &Spanned<DeValue>, text: &str) -> Result<Value, CallError> {
+    let number = |digits: Option<String>| {
+        let number = digits.ok_or_else(|| "the number is not finite, or does not fit 64 bits".into());
+        let number = number.and_then(|digits| Number::parse(&digits));
+        number.map(Value::Number).map_err(|error| encoding::invalid("TOML", text, source.span().start, error))
+    };
+    match source.get_ref() {
+        DeValue::String(text) => Ok(Value::string(text)),
+        DeValue::Boolean(flag) => Ok((*flag).into()),
+        DeValue::Integer(whole) => {
+            number(i64::from_str_radix(whole.as_str(), whole.radix()).ok().map(|whole| whole.to_string()))
         }
-        toml::Value::Array(items) => Value::tuple(items.into_iter().map(value).collect::<Result<_, _>>()?),
-        toml::Value::Table(table) => Value::object(
-            table
-                .into_iter()
-                .map(|(key, item)| Ok((key, value(item)?)))
-                .collect::<Result<Vec<_>, Error>>()?,
+        DeValue::Float(float) => number(
+            float
+                .as_str()
+                .parse::<f64>()
+                .ok()
+                .filter(|float| float.is_finite())
+                .map(|float| float.to_string()),
         ),
-    })
+        DeValue::Datetime(time) => Ok(time_text(*time, &text[source.span()]).into()),
+        DeValue::Array(items) => {
+            items.iter().map(|item| value(item, text)).collect::<Result<_, _>>().map(Value::tuple)
+        }
+        DeValue::Table(table) => {
+            let entries = table.iter().map(|(key, item)| Ok((key.get_ref().as_ref(), value(item, text)?)));
+            entries.collect::<Result<Vec<_>, _>>().map(Value::object)
+        }
+    }
+}
+
+/// A time without a zone keeps the fraction as it was written. One with a zone drops trailing zeros.
+fn time_text(time: Datetime, written: &str) -> String {
+    let fraction: String = written
+        .chars()
+        .skip_while(|&c| c != '.')
+        .take(10)
+        .take_while(|&c| c == '.' || c.is_ascii_digit())
+        .collect();
+    let date = time.date.map(|date| date.to_string());
+    let clock = time
+        .time
+        .map(|clock| format!("{:02}:{:02}:{:02}", clock.hour, clock.minute, clock.second.unwrap_or(0)));
+    let local = date.into_iter().chain(clock).collect::<Vec<_>>().join("T");
+    let Some(offset) = time.offset else { return local + &fraction };
+    let zone = if offset == (Offset::Custom { minutes: 0 }) { Offset::Z } else { offset };
+    format!("{local}{}{zone}", fraction.trim_end_matches('0').trim_end_matches('.'))
 }
 
 #[cfg(test)]
@@ -155,6 +183,17 @@ mod tests {
         let text = encode(&value).unwrap();
         assert_eq!(text, "'b c' = [\"it's\", {k = 0.5}]\nz = true\n\n[[a]]\nx = 1.0\n\n[[a]]\n[a.t]\n");
         assert_eq!(decode(&text).unwrap(), value);
+    }
+
+    #[test]
+    fn times_become_strings() {
+        let times = decode("t = [07:32:00.100, 2024-01-02 03:04:05.50+00:00, 2024-01-02]").unwrap();
+        assert_eq!(times, json(r#"{"t": ["07:32:00.100", "2024-01-02T03:04:05.5Z", "2024-01-02"]}"#));
+    }
+
+    #[test]
+    fn a_table_in_a_mixed_list_at_the_top_is_written_inline() {
+        assert_eq!(encode(&json(r#"[1, {"a": 2}]"#)).unwrap(), "[1.0, {a = 2.0}]");
     }
 
     #[test]

@@ -183,10 +183,21 @@ mod tests {
         assert!(
             matches("[a&&b]", "&") && matches("[[]", "[") && matches(r"[\w-.]", "-") && matches("[]a]", "]")
         );
+        assert!(matches("^a(?i){2}b$", "aaB"));
         assert!(matches(r"(?i)\p{^Greek}[[:upper:]]", "ab"));
-        for invalid in
-            ["a**", "(?x)a", r"\1", "a{1001}", "(a{100}){100}", "[z-a]", "(?=a)", r"\u0041", "(a", "*"]
-        {
+        for invalid in [
+            "a**",
+            "a*(?i)*",
+            "(?x)a",
+            r"\1",
+            "a{1001}",
+            "(a{100}){100}",
+            "[z-a]",
+            "(?=a)",
+            r"\u0041",
+            "(a",
+            "*",
+        ] {
             assert!(super::compile(invalid).is_err(), "{invalid}");
         }
     }

@@ -30,6 +30,8 @@ struct Translator<'a> {
     last_item: Option<usize>,
     /// The most copies within each open group.
     open_groups: Vec<usize>,
+    /// In Go a repetition reaches past `(?i)` to the item before it, so such flags are written after it.
+    pending_flags: String,
 }
 
 impl<'a> Translator<'a> {
@@ -51,6 +53,10 @@ impl<'a> Translator<'a> {
     }
 
     fn token(&mut self, c: char) -> Result<(), Error> {
+        let repeats = matches!(c, '*' | '+' | '?') || (c == '{' && counted(self.rest).is_some());
+        if !repeats && c != '(' {
+            self.write_pending_flags();
+        }
         match c {
             '(' => return self.open_group(),
             ')' => {
@@ -116,8 +122,18 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    fn open_group(&mut self) -> Result<(), Error> {
+    fn write_pending_flags(&mut self) {
+        self.out.push_str(&std::mem::take(&mut self.pending_flags));
+    }
+
+    fn begin_group(&mut self, opening: &str) {
+        self.write_pending_flags();
+        self.out.push_str(opening);
+        self.open_groups.push(1);
         self.last_item = None;
+    }
+
+    fn open_group(&mut self) -> Result<(), Error> {
         if self.skip("?P<") || self.skip("?<") {
             let is_word =
                 |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -129,8 +145,7 @@ impl<'a> Translator<'a> {
         } else {
             self.names.push(None);
         }
-        self.out.push('(');
-        self.open_groups.push(1);
+        self.begin_group("(");
         Ok(())
     }
 
@@ -145,9 +160,11 @@ impl<'a> Translator<'a> {
         let on: String = "imsU".chars().filter(|&flag| on.contains(flag) && !off.contains(flag)).collect();
         let off: String = "imsU".chars().filter(|&flag| off.contains(flag)).collect();
         // `u` is on already, and keeps the list from being empty.
-        let _ = write!(self.out, "(?u{on}{}{off}{}", if off.is_empty() { "" } else { "-" }, &rest[..1]);
+        let group = format!("(?u{on}{}{off}{}", if off.is_empty() { "" } else { "-" }, &rest[..1]);
         if rest.starts_with(':') {
-            self.open_groups.push(1);
+            self.begin_group(&group)
+        } else {
+            self.pending_flags.push_str(&group)
         }
         self.rest = &rest[1..];
         Ok(())
