@@ -10,6 +10,9 @@ use crate::hierarchy::{Definition, Explanation, Node};
 
 /// Show which file and line set a key, and what that overrode
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  terrace config explain config/prod/eu database.size --layout 'config/{{facts.environment}}/{{facts.region}}'"
+)]
 pub(super) struct Args {
     /// The most specific directory
     path: PathBuf,

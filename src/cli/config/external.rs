@@ -10,6 +10,9 @@ use crate::hierarchy::{Filter, read_within_limit, split_globs};
 
 /// Answer a query from Terraform's `external` data source
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  echo '{\"project_config\": \"config/{{facts.environment}}\", \"config_path\": \"config/prod\"}' | terrace config external"
+)]
 pub(super) struct Args {
     #[command(flatten)]
     secrets: SecretArgs,

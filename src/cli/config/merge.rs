@@ -9,6 +9,9 @@ use crate::hierarchy::Filter;
 
 /// Print the configuration of a directory, or of files merged in order
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  terrace config merge config/prod/eu --layout 'config/{{facts.environment}}/{{facts.region}}'\n  terrace config merge --files base.yml prod.yml --prune meta"
+)]
 pub(super) struct Args {
     /// The most specific directory
     #[arg(required_unless_present = "files", requires = "layout")]

@@ -9,6 +9,9 @@ use super::{Context, Outcome};
 
 /// Merge layered YAML configuration
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  terrace config merge config/prod/eu --layout 'config/{{facts.environment}}/{{facts.region}}'"
+)]
 pub(super) struct Args {
     #[command(subcommand)]
     command: Command,
