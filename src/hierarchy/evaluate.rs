@@ -14,12 +14,19 @@ use super::{Setting, load, operators};
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest};
 use crate::value::{Error, limits};
 
+const MAX_ERRORS: usize = 100;
+
 /// Why an operator has no result.
 pub(super) enum Stop {
     /// It needs the results of these operators first.
     Waiting(Vec<Location>),
     /// Something is not set, which `||` can make up for.
     Missing(String),
+    /// A path leads nowhere, which `||` can make up for too. That is common, so the message comes later.
+    NoSuchKey {
+        parent: Node,
+        steps: Vec<String>,
+    },
     Failed(String),
     /// It needs an operator whose failure is already reported.
     Spoiled,
@@ -108,6 +115,9 @@ impl<'a> Evaluator<'a> {
                 Err(Stop::Missing(message) | Stop::Failed(message)) => {
                     self.fail(self.root.error_at(&location, message))
                 }
+                Err(Stop::NoSuchKey { parent, steps }) => {
+                    self.fail(self.root.error_at(&location, no_such_key(&parent, &steps)))
+                }
                 Err(Stop::Spoiled) => None,
             };
             self.chain.pop();
@@ -122,7 +132,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn attempt(&mut self, location: &Location) -> Outcome<Node> {
-        if self.weight > limits::MAX_WEIGHT {
+        if self.weight > limits::MAX_WEIGHT || self.errors.len() >= MAX_ERRORS {
             return Err(Stop::Spoiled);
         }
         let site = self.root.at(location).ok_or(Stop::Spoiled)?;
@@ -224,9 +234,11 @@ impl<'a> Evaluator<'a> {
                 Some(position) => Some(position),
                 None => self.position_by_computed_name(node, &location, step.as_ref())?,
             };
-            let child = position
-                .and_then(|position| node.child(position))
-                .ok_or_else(|| missing(node, &steps[..=depth]))?;
+            let child =
+                position.and_then(|position| node.child(position)).ok_or_else(|| Stop::NoSuchKey {
+                    parent: node.clone(),
+                    steps: steps[..=depth].iter().map(|step| step.as_ref().to_owned()).collect(),
+                })?;
             location.extend(position);
             node = self.settled(child, &location)?;
         }
@@ -260,22 +272,21 @@ impl<'a> Evaluator<'a> {
 /// The first alternative that is set, or the reason why the last is not.
 pub(super) fn first_resolved<T>(argument: &Argument, resolve: impl Fn(&Term) -> Outcome<T>) -> Outcome<T> {
     argument.0.iter().fold(Err(Stop::Missing(String::new())), |outcome, term| match outcome {
-        Err(Stop::Missing(_)) => resolve(term),
+        Err(Stop::Missing(_) | Stop::NoSuchKey { .. }) => resolve(term),
         settled => settled,
     })
 }
 
-fn missing(parent: &Node, steps: &[impl AsRef<str>]) -> Stop {
-    let steps: Vec<&str> = steps.iter().map(AsRef::as_ref).collect();
-    let (above, last) = (steps[..steps.len() - 1].join("."), steps[steps.len() - 1]);
+fn no_such_key(parent: &Node, steps: &[String]) -> String {
+    let (above, last) = (steps[..steps.len() - 1].join("."), &steps[steps.len() - 1]);
     let keys = parent.as_map().unwrap_or_default().iter().map(|(key, _)| key.text.as_ref());
-    Stop::Missing(match nearest(last, keys) {
+    match nearest(last, keys) {
         Some(near) => format!("`{}` is not set; did you mean `{near}`?", steps.join(".")),
         None if parent.scalar().is_some() => {
             format!("`{above}` is {}, so it has no `{last}`", parent.description())
         }
         None => format!("`{}` is not set", steps.join(".")),
-    })
+    }
 }
 
 /// A step's own text, or for `$NAME` that of the environment variable.

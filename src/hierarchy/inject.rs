@@ -5,14 +5,15 @@ use std::sync::Arc;
 use super::call::{Argument, Call, Term};
 use super::merge::{Mark, Merger};
 use super::node::{Location, Node};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 
-/// Each injection looks at all that remain, so their number is bounded.
-const MAX_INJECTIONS: usize = 5_000;
+/// Each injection copies the maps above it, and each round looks at all that remain, so both are bounded.
+const MAX_INJECTIONS: usize = 2_000;
+const MAX_ROUNDS: usize = 100;
 
 /// Carries out every injection, each after those inside the maps that it copies.
 pub(super) fn expand(mut root: Node, marks: &mut Vec<Mark>) -> Result<Node> {
-    loop {
+    for _ in 0..=MAX_ROUNDS {
         let mut sites: Vec<(Location, &Call)> = Vec::new();
         root.for_each_call(&mut Vec::new(), &mut |location, call| {
             if call.name == "inject" {
@@ -27,6 +28,7 @@ pub(super) fn expand(mut root: Node, marks: &mut Vec<Mark>) -> Result<Node> {
         }
         root = inject_ready(&root, &sites, marks)?;
     }
+    Err(Diagnostic::error(format!("more than {MAX_ROUNDS} uses of `inject` each build on the one before")))
 }
 
 /// Carries out the injections whose sources are complete, of which there must be one.

@@ -203,13 +203,16 @@ fn injected_keys_lose_to_local_ones() {
 }
 
 #[test]
-fn prune_and_sort_outlast_overrides() {
+fn pruning_sorting_and_picking_come_last() {
     assert_eq!(
         merge(&["m: (( prune ))\nl: (( sort ))", "m: {a: 1}\nl: [10, 9]\nx: (( grab m.a ))"]),
         "{'l':[9,10],'x':1}"
     );
     assert_eq!(merge(&["l: [{k: b}, {k: a}]", "l: (( sort by k ))"]), "{'l':[{'k':'a'},{'k':'b'}]}");
     assert_eq!(merge(&["l: [(( prune )), a, (( prune )), b]"]), "{'l':['a','b']}");
+    let filter = Filter { prune: &["l.b".to_owned()], pick: &["l.a".to_owned(), "l.c".to_owned()] };
+    let picked = evaluated(&["l: [{name: a}, {name: b}, {name: c}]\nx: (( param ))"], &filter).unwrap();
+    assert_eq!(picked.to_json().unwrap(), r#"{"l":[{"name":"c"},{"name":"a"}]}"#);
     assert_eq!(merge(&["m: {a: 1, b: (( prune ))}\nx: (( grab m ))"]), "{'m':{'a':1},'x':{'a':1}}");
 }
 
@@ -243,6 +246,8 @@ fn a_long_chain_needs_no_stack_and_bombs_are_refused() {
         let seed = "x".repeat(100_000);
         assert_mentions(merge(&[&format!("k0: &a0 {{a: {seed}}}\n{}", doubling(template))]), "too large");
     }
+    let chained = doubling("kN: {_: (( inject jP ))}\njN: {_: (( inject kN ))}\n");
+    assert_mentions(merge(&[&format!("j0: {{a: 1}}\n{chained}")]), "each build on the one before");
     assert_mentions(merge(&[&format!("a: {}", "[".repeat(10_000))]), "limit");
 }
 

@@ -8,6 +8,9 @@ pub(crate) const MAX_WEIGHT: usize = 64 << 20;
 /// What every value weighs, apart from its text.
 pub(crate) const ELEMENT_WEIGHT: usize = 16;
 
+/// What a node of parsed YAML weighs, which takes more memory than a value.
+pub(crate) const YAML_NODE_WEIGHT: usize = 128;
+
 /// How deeply collections may nest.
 pub(crate) const MAX_DEPTH: usize = 500;
 

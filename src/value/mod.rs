@@ -24,6 +24,7 @@ pub(crate) use collection::{Entry, Fields, Items};
 pub(crate) use error::Error;
 pub(crate) use json::write_json_string;
 pub(crate) use number::{Notation, Number};
+pub(crate) use set::Members;
 pub(crate) use types::Type;
 pub(crate) use unify::unify;
 

@@ -2,6 +2,9 @@
 
 use std::cmp::Ordering;
 use std::fmt::Write;
+use std::hash::{Hash, Hasher};
+
+use rustc_hash::{FxHashMap, FxHasher};
 
 use super::{Notation, Type, Value};
 
@@ -12,24 +15,63 @@ pub(super) fn arrange(element: &Type, mut items: Vec<Value>) -> Vec<Value> {
         items.dedup();
         return items;
     }
-    let mut marked: Vec<(String, Value)> = items.into_iter().map(|item| (item.fingerprint(), item)).collect();
+    let mut marked: Vec<(String, Value)> = items.into_iter().map(|item| (fingerprint(&item), item)).collect();
     match element {
         Type::Number => marked.sort_by(|a, b| compare_primitives(&a.1, &b.1)),
         _ => marked.sort_by(|a, b| (a.1.is_null(), &a.0).cmp(&(b.1.is_null(), &b.0))),
     }
-    let mut distinct: Vec<Value> = Vec::with_capacity(marked.len());
+    let mut distinct = Vec::with_capacity(marked.len());
     for alike in marked.chunk_by(|a, b| a.0 == b.0) {
-        let start = distinct.len();
-        for (_, item) in alike {
-            // Equal numbers are neighbours; other values with one fingerprint are in no order.
-            let rivals =
-                if *element == Type::Number { start.max(distinct.len().saturating_sub(1)) } else { start };
-            if !distinct[rivals..].contains(item) {
-                distinct.push(item.clone());
-            }
-        }
+        let mut seen = Members::default();
+        distinct.extend(
+            alike.iter().map(|(_, item)| item).filter(|item| alike.len() == 1 || seen.insert(item)).cloned(),
+        );
     }
     distinct
+}
+
+/// Finds equal values without comparing each with all the others.
+#[derive(Default)]
+pub(crate) struct Members<'a>(FxHashMap<u64, Vec<&'a Value>>);
+
+impl<'a> Members<'a> {
+    pub(crate) fn of(values: &'a [Value]) -> Self {
+        let mut members = Self::default();
+        values.iter().for_each(|value| _ = members.insert(value));
+        members
+    }
+
+    /// Whether `value` is new.
+    pub(crate) fn insert(&mut self, value: &'a Value) -> bool {
+        let bucket = self.0.entry(digest(value)).or_default();
+        let new = !bucket.contains(&value);
+        if new {
+            bucket.push(value);
+        }
+        new
+    }
+
+    pub(crate) fn contains(&self, value: &Value) -> bool {
+        self.0.get(&digest(value)).is_some_and(|bucket| bucket.contains(&value))
+    }
+}
+
+/// A hash that equal values share, whatever the precision of their numbers or the sign of their zeros.
+fn digest(value: &Value) -> u64 {
+    let mut hasher = FxHasher::default();
+    match value {
+        Value::Null(_) => {}
+        Value::Bool(flag) => flag.hash(&mut hasher),
+        Value::Number(number) => (number.to_f64() + 0.0).to_bits().to_be_bytes().hash(&mut hasher),
+        Value::String(text) | Value::Expression(text) => text.hash(&mut hasher),
+        Value::Tuple(items) | Value::List(items) | Value::Set(items) => {
+            items.iter().for_each(|item| digest(item).hash(&mut hasher))
+        }
+        Value::Object(fields) | Value::Map(fields) => {
+            fields.iter().for_each(|(key, item)| (key, digest(item)).hash(&mut hasher))
+        }
+    }
+    hasher.finish()
 }
 
 fn compare_primitives(a: &Value, b: &Value) -> Ordering {
@@ -41,13 +83,11 @@ fn compare_primitives(a: &Value, b: &Value) -> Ordering {
     }
 }
 
-impl Value {
-    /// The text that cty hashes. Values of one type with different fingerprints are different members of a set.
-    pub(crate) fn fingerprint(&self) -> String {
-        let mut text = String::new();
-        write_fingerprint(self, &mut text);
-        text
-    }
+/// The text that cty hashes and sorts by. Values with different fingerprints are different members of a set.
+fn fingerprint(value: &Value) -> String {
+    let mut text = String::new();
+    write_fingerprint(value, &mut text);
+    text
 }
 
 fn write_fingerprint(value: &Value, out: &mut String) {

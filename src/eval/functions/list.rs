@@ -1,8 +1,7 @@
 //! Lists and tuples.
 
-use super::set::Members;
 use super::{Args, Builtin, CallError, CallResult, Param, unicode};
-use crate::value::{Items, Type, Value, limits, unify};
+use crate::value::{Items, Members, Type, Value, limits, unify};
 
 const LIST: &[Param] = &[Param::any("list")];
 const LIST_AND_VALUE: &[Param] = &[Param::any("list"), Param::any("value")];

@@ -22,13 +22,14 @@ The functions are those of Terramate 0.17.2, with the same results, and `tm_merg
 
 | Limit on a value | |
 |---|---|
-| Size, counting {} bytes an element plus its text | {} MiB |
+| Size, counting the text and {} bytes an element ({} in YAML that is read) | {} MiB |
 | Nesting | {} levels |
 | Numbers | about 1e-30000 to 1e30000 |
 
 `tm_try` and `tm_can` do not catch the error for passing a limit.
 ",
         limits::ELEMENT_WEIGHT,
+        limits::YAML_NODE_WEIGHT,
         limits::MAX_WEIGHT >> 20,
         limits::MAX_DEPTH
     );

@@ -1,9 +1,7 @@
 //! Sets.
 
-use rustc_hash::FxHashMap;
-
 use super::{Args, Builtin, CallError, CallResult, Param};
-use crate::value::{Items, Type, Value, limits, unify};
+use crate::value::{Items, Members, Type, Value, limits, unify};
 
 const SETS: &[Param] = &[Param::set("set"), Param::set("others").variadic()];
 
@@ -29,37 +27,6 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         Ok(Value::set(element, sets.iter().flat_map(|set| set.iter().cloned()).collect()))
     }),
 ];
-
-/// Finds equal values without comparing each with all the others.
-#[derive(Default)]
-pub(super) struct Members<'a>(FxHashMap<String, Vec<&'a Value>>);
-
-impl<'a> Members<'a> {
-    pub(super) fn of(values: &'a [Value]) -> Self {
-        let mut members = Self::default();
-        values.iter().for_each(|value| _ = members.insert(value));
-        members
-    }
-
-    /// Zero equals negative zero, so the two must share a bucket.
-    fn bucket(value: &Value) -> String {
-        value.fingerprint().replace("-0", "0")
-    }
-
-    /// Whether `value` is new.
-    pub(super) fn insert(&mut self, value: &'a Value) -> bool {
-        let bucket = self.0.entry(Self::bucket(value)).or_default();
-        let new = !bucket.contains(&value);
-        if new {
-            bucket.push(value);
-        }
-        new
-    }
-
-    pub(super) fn contains(&self, value: &Value) -> bool {
-        self.0.get(&Self::bucket(value)).is_some_and(|bucket| bucket.contains(&value))
-    }
-}
 
 fn with_common_type(args: &Args) -> CallResult<(Type, Vec<Items>)> {
     let sets = args.iter().filter_map(Value::as_items);

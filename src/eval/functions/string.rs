@@ -1,5 +1,7 @@
 //! Working with text.
 
+use rustc_hash::FxHashSet;
+
 use super::{Args, Builtin, CallError, CallResult, Param, pattern, unicode};
 use crate::value::{Value, limits};
 
@@ -50,10 +52,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "Whether `part` occurs in `text`.",
         |args| Ok(args.str(0).contains(args.str(1)).into()),
     ),
-    Builtin::pure("tm_strrev", TEXT, "Reverses the characters.", |args| {
-        let characters: Vec<&str> = unicode::graphemes(args.str(0)).collect();
-        Ok(characters.into_iter().rev().collect::<String>().into())
-    }),
+    Builtin::pure("tm_strrev", TEXT, "Reverses the characters.", |args| Ok(reversed(args.str(0)).into())),
     Builtin::pure(
         "tm_substr",
         &[Param::string("text"), Param::number("offset"), Param::number("length")],
@@ -67,7 +66,10 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "tm_trim",
         &[Param::string("text"), Param::string("characters")],
         "Removes any of `characters` from both ends.",
-        |args| Ok(args.str(0).trim_matches(|c| args.str(1).contains(c)).into()),
+        |args| {
+            let characters: FxHashSet<char> = args.str(1).chars().collect();
+            Ok(args.str(0).trim_matches(|c| characters.contains(&c)).into())
+        },
     ),
     Builtin::pure("tm_trimprefix", TEXT_AND_PREFIX, "Removes `prefix` once, if it is there.", |args| {
         Ok(args.str(0).strip_prefix(args.str(1)).map_or_else(|| args[0].clone(), Value::string))
@@ -143,6 +145,12 @@ fn substr(args: &Args) -> CallResult {
         return Ok(rest.into());
     }
     Ok(unicode::split_at(rest, length as usize).0.into())
+}
+
+/// Reverses each character's code points and then all of them, which restores the former.
+fn reversed(text: &str) -> String {
+    let mirrored: String = unicode::graphemes(text).flat_map(|character| character.chars().rev()).collect();
+    mirrored.chars().rev().collect()
 }
 
 fn title(text: &str) -> String {

@@ -108,7 +108,7 @@ fn scalar(call: &Invocation, parent: &[String], key: &str) -> Outcome<String> {
 
 fn optional_strings(call: &Invocation, parent: &[String], key: &str) -> Outcome<Vec<String>> {
     let value = match field(call, parent, key) {
-        Err(Stop::Missing(_)) => return Ok(Vec::new()),
+        Err(Stop::NoSuchKey { .. }) => return Ok(Vec::new()),
         value => value?,
     };
     let strings: Option<Vec<String>> =

@@ -150,12 +150,12 @@ impl Number {
         }
     }
 
-    /// Roughly the digits that it prints beyond those of a machine integer.
+    /// Roughly the digits that it prints beyond those of a machine integer. Thousands count for more,
+    /// as the time to print them grows with their square.
     pub(super) fn weight(&self) -> usize {
-        match &self.0 {
-            Repr::Big(float) => (float.magnitude().unsigned_abs() as usize + float.mantissa.bit_len()) / 3,
-            _ => 0,
-        }
+        let Repr::Big(float) = &self.0 else { return 0 };
+        let digits = (float.magnitude().unsigned_abs() as usize + float.mantissa.bit_len()) / 3;
+        digits + digits * (digits / 2000)
     }
 
     pub(crate) fn neg(&self) -> Number {

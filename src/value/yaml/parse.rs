@@ -99,7 +99,7 @@ impl<'a> Builder<'a> {
                     ScalarStyle::Literal { .. } | ScalarStyle::Folded { .. } => Style::Block,
                     _ => Style::Plain,
                 };
-                let weight = limits::ELEMENT_WEIGHT + value.len();
+                let weight = limits::YAML_NODE_WEIGHT + value.len();
                 let node = Node {
                     content: Content::Scalar(value, style),
                     tag: tag_name(tag),
@@ -133,13 +133,13 @@ impl<'a> Builder<'a> {
     fn close(&mut self, content: fn(Vec<Rc<Node<'a>>>) -> Content<'a>) -> Result<(), Error> {
         let Open { anchor, tag, span, children } =
             self.open.pop().ok_or("a collection ends that never began")?;
-        let weight = limits::ELEMENT_WEIGHT + children.iter().map(|child| child.weight).sum::<usize>();
+        let weight = limits::YAML_NODE_WEIGHT + children.iter().map(|child| child.weight).sum::<usize>();
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
         limits::check_depth(depth)?;
         self.add(
             Rc::new(Node { content: content(children), tag, span, weight, depth }),
             anchor,
-            limits::ELEMENT_WEIGHT,
+            limits::YAML_NODE_WEIGHT,
         )
     }
 

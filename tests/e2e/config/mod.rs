@@ -155,6 +155,25 @@ fn the_stack_tree_can_be_the_layout() {
 }
 
 #[test]
+fn a_fallback_does_not_hide_broken_yaml() {
+    let sandbox = Sandbox::new(&[("c/s/stack.tm", STACK), ("c/config.yaml", "a: 1")]);
+    let fallback = r#"tm_try(tm_merge_config("c/{{name}}", ".").b, "none")"#;
+    sandbox.write("root.tm", format!("generate_file \"out\" {{\n  content = {fallback}\n}}\n"));
+    sandbox.terrace("generate").ok();
+    assert_eq!(sandbox.read("c/s/out"), "none");
+    sandbox.write("c/config.yaml", "a: 1\nb: [");
+    sandbox.terrace("generate").refused(&["c/config.yaml:", "invalid YAML"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_search_ends_where_links_form_a_loop() {
+    let sandbox = project_with_template(r#"tm_jsonencode(tm_fileset("..", "**/*.yaml"))"#);
+    sandbox.sh("ln -s . config/prod/a; ln -s . config/prod/b");
+    sandbox.terrace("generate").refused(&["do links form a loop"]);
+}
+
+#[test]
 fn templates_take_nothing_secret_or_random() {
     let sandbox = project_with_template("global.config.a");
     for operator in ["vault", "shuffle"] {

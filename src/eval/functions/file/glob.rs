@@ -5,8 +5,9 @@ use std::path::Path;
 use super::super::{FileKind, Host, pattern};
 use crate::value::Error;
 
-/// Links are followed, so a few that form loops would otherwise keep the search going for ever.
-const MAX_DEPTH: usize = 100;
+/// How many levels `**` descends. Links are followed, and the kernel stops a loop of them only after 40.
+const MAX_DEPTH: usize = 38;
+const MAX_SEGMENTS: usize = 200;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_ALTERNATIVES: usize = 10_000;
 
@@ -15,6 +16,9 @@ pub(super) fn files(host: &dyn Host, pattern: &str) -> Result<Vec<String>, Error
     let mut search = Search { host, found: Vec::new(), steps: 0 };
     for alternative in expand_braces(pattern)? {
         let segments: Vec<&str> = alternative.split('/').filter(|segment| !segment.is_empty()).collect();
+        if segments.len() > MAX_SEGMENTS {
+            return Err(Error::limit(format!("the pattern has more than {MAX_SEGMENTS} parts")));
+        }
         search.visit("", &segments, 0)?;
     }
     Ok(search.found)
@@ -39,21 +43,21 @@ impl Search<'_> {
             return Ok(());
         };
         if !segment.contains(['*', '?', '[', '\\']) {
-            return self.visit(&format!("{path}/{segment}"), rest, depth + 1);
+            return self.visit(&format!("{path}/{segment}"), rest, depth);
         }
         // As in Terramate, what cannot be listed has no matches.
         let Ok(names) = self.host.list_dir(Path::new(if path.is_empty() { "/" } else { path })) else {
             return Ok(());
         };
         if segment == "**" {
-            self.visit(path, if rest.is_empty() { &["*"] } else { rest }, depth + 1)?;
+            self.visit(path, if rest.is_empty() { &["*"] } else { rest }, depth)?;
             return names
                 .iter()
                 .try_for_each(|name| self.visit(&format!("{path}/{name}"), segments, depth + 1));
         }
         let matcher = pattern::compile(&segment_as_regex(segment)?)?;
         let mut matching = names.iter().filter(|name| matcher.is_match(name));
-        matching.try_for_each(|name| self.visit(&format!("{path}/{name}"), rest, depth + 1))
+        matching.try_for_each(|name| self.visit(&format!("{path}/{name}"), rest, depth))
     }
 }
 
