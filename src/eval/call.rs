@@ -6,9 +6,6 @@ use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::syntax::{Call, Expr, ExprKind, Printer};
 use crate::value::Value;
 
-/// A result can be large and yet cost nothing, as when a function passes an argument on.
-const MOST_STEPS_FOR_A_CALL: usize = 500;
-
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &Call, span: &Span) -> Result<Value> {
         let builtin = self.function(call)?;
@@ -29,8 +26,9 @@ impl Evaluator<'_> {
         if let Some(last) = arguments.pop_if(|_| call.expands_last) {
             arguments.extend_from_slice(expansion(&last, span)?);
         }
+        self.spend(4 + arguments.iter().map(|argument| builtin.steps_for(argument)).sum::<u64>(), span)?;
         let value = builtin.invoke(arguments, self).map_err(blame)?;
-        self.spend(4 + (value.weight() / 16).min(MOST_STEPS_FOR_A_CALL) as u64, span)?;
+        self.spend(builtin.steps_for(&value), span)?;
         match &value {
             Value::Expression(text) if builtin.name == "tm_hcl_expression" => self.reprinted(text).at(span),
             _ => Ok(value),
@@ -117,4 +115,44 @@ fn expansion<'v>(last: &'v Value, span: &Span) -> Result<&'v [Value]> {
     let items = last.as_items().map(|items| &items[..]);
     items
         .ok_or_else(|| Diagnostic::error(format!("`...` needs a list, but follows {}", last.kind())).at(span))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::diagnostic::Source;
+    use crate::eval::Evaluator;
+    use crate::project::tests::in_memory;
+    use crate::syntax::parse_expression;
+    use crate::value::Value;
+
+    /// Whether a hundred rounds of `body`, with values of a megabyte at hand, pass a small step limit.
+    fn runs_away(body: &str) -> bool {
+        let project = in_memory(&[]).unwrap();
+        let mut evaluator = Evaluator::new(project.world(), project.root());
+        evaluator.steps_left.set(20_000);
+        let text = Value::from("x".repeat(1 << 20));
+        evaluator.bind("big", Value::object([("text", text.clone()), ("small", Value::NULL)]));
+        evaluator.bind("twin", Value::object([("text", text), ("small", Value::NULL)]));
+        let source = Source::new("e", format!("[for round in tm_range(100) : tm_can({body})]"));
+        let result = evaluator.evaluate(&parse_expression(&source).unwrap());
+        result.is_err_and(|error| error.message.contains("takes too long"))
+    }
+
+    #[test]
+    fn work_on_large_values_counts_towards_the_step_limit() {
+        let costly =
+            ["tm_md5(big.text)", "tm_jsondecode(big.text)", "tm_tomap(big)", r#"tm_format("%999999s", "")"#];
+        for body in costly.into_iter().chain(["big == twin", "true ? big : twin"]) {
+            assert!(runs_away(body), "{body}");
+        }
+        for body in [
+            r#"tm_lookup(big, "small")"#,
+            "tm_merge(big, twin)",
+            "tm_keys(big)",
+            "big == null",
+            "true ? big : null",
+        ] {
+            assert!(!runs_away(body), "{body}");
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::expression::BYTES_PER_STEP;
 use super::{At, Evaluator};
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::syntax::{BinaryOp, Expr, ExprKind, For, Name, UnaryOp};
@@ -23,8 +24,11 @@ impl Evaluator<'_> {
             return Ok(value);
         }
         let other_type = self.type_despite_errors(other)?;
-        let own_type = value.ty();
-        if other_type == Type::Dynamic || other_type == own_type {
+        if other_type == Type::Dynamic {
+            return Ok(value);
+        }
+        let own_type = self.type_of(&value, &chosen.span)?;
+        if other_type == own_type {
             return Ok(value);
         }
         if own_type == Type::Dynamic {
@@ -36,13 +40,22 @@ impl Evaluator<'_> {
             let error = error.note(format!("one is {}, the other {}", types[0], types[1]));
             return Err(error.hint("`tm_ternary(condition, a, b)` allows different types"));
         };
+        self.spend(value.weight() as u64 / BYTES_PER_STEP, span)?;
         value.convert(&common).at(&chosen.span)
+    }
+
+    /// Only a tuple or object has to be walked for its type.
+    fn type_of(&self, value: &Value, span: &Span) -> Result<Type> {
+        if matches!(value, Value::Tuple(_) | Value::Object(_)) {
+            self.spend(value.weight() as u64 / BYTES_PER_STEP, span)?;
+        }
+        Ok(value.ty())
     }
 
     /// An error in the branch not taken is dropped, but what is known of its type still counts.
     fn type_despite_errors(&mut self, expr: &Expr) -> Result<Type> {
         if let Some(value) = self.speculate(expr)? {
-            return Ok(value.ty());
+            return self.type_of(&value, &expr.span);
         }
         Ok(match &expr.kind {
             ExprKind::Template(_) | ExprKind::TemplateFor(_) => Type::String,

@@ -11,6 +11,9 @@ use crate::value::{Value, limits};
 /// Only template files that include each other can nest this deeply.
 const MAX_DEPTH: usize = 600;
 
+/// How much of a value can be compared, or have its type worked out, in the time of one step.
+pub(super) const BYTES_PER_STEP: u64 = 128;
+
 impl Evaluator<'_> {
     pub fn evaluate(&mut self, expr: &Expr) -> Result<Value> {
         self.spend(1, &expr.span)?;
@@ -100,6 +103,13 @@ impl Evaluator<'_> {
     /// Both sides are always evaluated: Terramate's HCL does not short-circuit `&&` and `||`.
     fn binary(&mut self, operator: BinaryOp, [left, right]: &[Expr; 2], span: &Span) -> Result<Value> {
         let (a, b) = (self.evaluate(left)?, self.evaluate(right)?);
+        // A comparison ends with the smaller value, and a long string may have to be read as a number.
+        let read = if matches!(operator, BinaryOp::Equal | BinaryOp::NotEqual) {
+            a.weight().min(b.weight())
+        } else {
+            a.weight() + b.weight()
+        };
+        self.spend(read as u64 / BYTES_PER_STEP, span)?;
         let bools = || Ok((a.to_bool().at(&left.span)?, b.to_bool().at(&right.span)?));
         let numbers = || Ok((a.to_number().at(&left.span)?, b.to_number().at(&right.span)?));
         match operator {

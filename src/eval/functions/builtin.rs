@@ -9,6 +9,15 @@ pub(crate) struct Builtin {
     pub(crate) params: &'static [Param],
     pub(crate) effect: Effect,
     pub(crate) implementation: Implementation,
+    reach: Reach,
+}
+
+/// How much of a collection a function looks at, which decides what a call costs.
+#[derive(Clone, Copy)]
+pub(super) enum Reach {
+    OneElement,
+    TopLevel,
+    Everything,
 }
 
 /// What a result depends on besides the arguments.
@@ -45,7 +54,14 @@ impl Builtin {
         doc: &'static str,
         call: fn(&Args) -> CallResult,
     ) -> Self {
-        Self { name, doc, params, effect: Effect::Pure, implementation: Implementation::Eager(call) }
+        Self {
+            name,
+            doc,
+            params,
+            effect: Effect::Pure,
+            implementation: Implementation::Eager(call),
+            reach: Reach::Everything,
+        }
     }
 
     pub(super) const fn reading_files(
@@ -63,11 +79,33 @@ impl Builtin {
         doc: &'static str,
         kind: LazyKind,
     ) -> Self {
-        Self { name, doc, params, effect: Effect::Pure, implementation: Implementation::Lazy(kind) }
+        Self {
+            name,
+            doc,
+            params,
+            effect: Effect::Pure,
+            implementation: Implementation::Lazy(kind),
+            reach: Reach::Everything,
+        }
     }
 
     pub(super) const fn with_effect(self, effect: Effect) -> Self {
         Self { effect, ..self }
+    }
+
+    pub(super) const fn reaching(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    /// The evaluation steps that `value` is worth to this function, as an argument or as the result.
+    pub(crate) fn steps_for(&self, value: &Value) -> u64 {
+        let steps = match (self.reach, value.element_count()) {
+            (_, None) => value.weight() / 32,
+            (Reach::OneElement, Some(_)) => 0,
+            (Reach::TopLevel, Some(count)) => count / 4,
+            (Reach::Everything, Some(_)) => value.weight() / 64,
+        };
+        steps as u64
     }
 
     /// Such as `tm_join(separator, lists...)`.

@@ -1,6 +1,6 @@
 //! Lists and tuples.
 
-use super::{Args, Builtin, CallError, CallResult, Param, unicode};
+use super::{Args, Builtin, CallError, CallResult, Param, Reach, unicode};
 use crate::value::{Items, Members, Type, Value, limits, unify};
 
 const LIST: &[Param] = &[Param::any("list")];
@@ -22,13 +22,15 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         &[Param::any("list"), Param::any("more").variadic()],
         "Joins lists or tuples end to end.",
         concat,
-    ),
+    )
+    .reaching(Reach::TopLevel),
     Builtin::pure(
         "tm_contains",
         LIST_AND_VALUE,
         "Whether a list or set has an element equal to `value`.",
         |args| Ok(args.items(0)?.contains(&args[1]).into()),
-    ),
+    )
+    .reaching(Reach::TopLevel),
     Builtin::pure(
         "tm_distinct",
         &[Param::list("list")],
@@ -43,7 +45,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         &[Param::any("list"), Param::number("index")],
         "The element at `index`, which wraps around at both ends.",
         element,
-    ),
+    )
+    .reaching(Reach::OneElement),
     Builtin::pure("tm_flatten", LIST, "Replaces nested lists, sets and tuples by their elements.", |args| {
         let mut flat = Vec::new();
         flatten(args.items(0)?, &mut flat);
@@ -52,7 +55,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::pure("tm_index", LIST_AND_VALUE, "The index of the first element equal to `value`.", |args| {
         let position = args.sequence(0)?.iter().position(|item| *item == args[1]);
         Ok(position.ok_or_else(|| CallError::at(1, "the list has no such element"))?.into())
-    }),
+    })
+    .reaching(Reach::TopLevel),
     Builtin::pure(
         "tm_length",
         &[Param::any("value")],
@@ -61,7 +65,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             let length = args[0].as_str().map(unicode::length).or(args[0].element_count());
             Ok(length.ok_or_else(|| args.is_not(0, "a string or a collection"))?.into())
         },
-    ),
+    )
+    .reaching(Reach::OneElement),
     Builtin::pure(
         "tm_matchkeys",
         &[Param::list("values"), Param::list("keys"), Param::list("wanted")],
@@ -78,16 +83,19 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
                 format!("at most one element is allowed, but there are {}", items.len()),
             )),
         }
-    }),
+    })
+    .reaching(Reach::OneElement),
     Builtin::pure("tm_reverse", LIST, "The elements in reverse order.", |args| {
         Ok(alike(&args[0], args.items(0)?.iter().rev().cloned().collect()))
-    }),
+    })
+    .reaching(Reach::TopLevel),
     Builtin::pure(
         "tm_slice",
         &[Param::any("list"), Param::number("start"), Param::number("end")],
         "The elements from index `start` to just before `end`.",
         slice,
-    ),
+    )
+    .reaching(Reach::TopLevel),
     Builtin::pure("tm_sort", &[Param::strings("list")], "Sorts strings by their bytes.", |args| {
         let mut strings = args.strings(0)?;
         strings.sort_unstable();

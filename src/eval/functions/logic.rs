@@ -1,6 +1,6 @@
 //! Choosing between values.
 
-use super::{Args, Builtin, CallError, CallResult, LazyKind, Param};
+use super::{Args, Builtin, CallError, CallResult, LazyKind, Param, Reach};
 use crate::value::{Type, Value, unify};
 
 const CANDIDATES: &[Param] = &[Param::any("first").nullable(), Param::any("others").nullable().variadic()];
@@ -31,7 +31,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "The first argument that is neither null nor an empty string, converted to the type that all share.",
         coalesce,
     ),
-    Builtin::pure("tm_coalescelist", CANDIDATES, "The first list that is not empty.", coalesce_list),
+    Builtin::pure("tm_coalescelist", CANDIDATES, "The first list that is not empty.", coalesce_list)
+        .reaching(Reach::OneElement),
     Builtin::lazy(
         "tm_ternary",
         &[Param::any("condition"), Param::any("if_true"), Param::any("if_false")],

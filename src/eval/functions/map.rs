@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Args, Builtin, CallError, CallResult, Param};
+use super::{Args, Builtin, CallError, CallResult, Param, Reach};
 use crate::value::{Type, Value, limits};
 
 const MAP: &[Param] = &[Param::any("map")];
@@ -15,19 +15,22 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         } else {
             Value::tuple(keys)
         })
-    }),
+    })
+    .reaching(Reach::TopLevel),
     Builtin::pure(
         "tm_lookup",
         &[Param::any("map"), Param::string("key"), Param::any("default").nullable().optional()],
         "The value under `key`, or else `default`.",
         lookup,
-    ),
+    )
+    .reaching(Reach::OneElement),
     Builtin::pure(
         "tm_merge",
         &[Param::any("maps").nullable().variadic()],
         "Merges the top levels of maps or objects. Later keys win, and nulls are skipped.",
         merge,
-    ),
+    )
+    .reaching(Reach::TopLevel),
     Builtin::pure(
         "tm_transpose",
         &[Param::of("map", || Type::map(Type::list(Type::String)))],
@@ -40,13 +43,15 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             Value::Map(map) => Value::list(map.element_type().clone(), values),
             _ => Value::tuple(values),
         })
-    }),
+    })
+    .reaching(Reach::TopLevel),
     Builtin::pure(
         "tm_zipmap",
         &[Param::strings("keys"), Param::any("values")],
         "Pairs each key with the value at the same index.",
         zip,
-    ),
+    )
+    .reaching(Reach::TopLevel),
 ];
 
 fn lookup(args: &Args) -> CallResult {

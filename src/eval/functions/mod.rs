@@ -40,8 +40,8 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use args::CallError;
 use args::{Args, CallResult};
-use builtin::Param;
 pub(crate) use builtin::{Builtin, Effect, Implementation, LazyKind};
+use builtin::{Param, Reach};
 pub(crate) use host::{FileKind, Host};
 pub(crate) use version::version_matches;
 
