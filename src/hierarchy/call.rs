@@ -34,14 +34,12 @@ pub(super) struct Step {
 impl Call {
     /// `None` for plain text, which includes an unknown name with no arguments: `((a_bosh_variable))`.
     pub(super) fn parse(source: &str) -> Option<Call> {
-        let inside = source.strip_prefix("((")?.strip_suffix("))")?.trim_ascii();
+        let inside = source.strip_prefix("((")?.strip_suffix("))")?.trim();
         let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
         let (name, after) = inside.split_at(inside.find(|c| !is_name(c)).unwrap_or(inside.len()));
-        let rest = match after.trim_ascii().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
+        let rest = match after.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
             Some(rest) => rest,
-            None if after.is_empty() || after.starts_with(|c: char| c.is_ascii_whitespace()) => {
-                after.trim_ascii()
-            }
+            None if after.is_empty() || after.starts_with(char::is_whitespace) => after.trim(),
             None => return None,
         };
         let is_known = || operators::is_known(name) || BARE_MARKERS.contains(&name);
@@ -95,7 +93,7 @@ fn words(text: &str) -> Vec<String> {
                 't' => '\t',
                 _ => c,
             })),
-            ' ' | '\t' | ',' if !quoted => {
+            _ if !quoted && (c == ',' || c.is_whitespace()) => {
                 words.extend([std::mem::take(&mut word), c.to_string().trim().to_owned()])
             }
             _ => {

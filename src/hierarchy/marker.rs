@@ -19,7 +19,7 @@ pub(super) enum Place {
 
 impl Marker {
     pub(super) fn parse(call: &Call) -> Option<Marker> {
-        let (word, rest) = call.rest.split_once([' ', '\t']).unwrap_or((&call.rest, ""));
+        let (word, rest) = call.rest.split_once(char::is_whitespace).unwrap_or((&call.rest, ""));
         match (call.name.as_str(), word, rest.trim()) {
             ("append", "", _) => Some(Marker::Append),
             ("prepend", "", _) => Some(Marker::Prepend),
@@ -44,7 +44,7 @@ impl Place {
         }
         let (key, name) = match text.strip_suffix('"') {
             Some(quoted) => quoted.split_once('"')?,
-            None => text.split_once([' ', '\t']).unwrap_or(("", text)),
+            None => text.split_once(char::is_whitespace).unwrap_or(("", text)),
         };
         let key = Some(key.trim()).filter(|key| !key.is_empty()).map(str::to_owned);
         (!name.is_empty()).then(|| Place::Named { key, name: name.trim().to_owned() })

@@ -258,6 +258,7 @@ fn files_are_read_as_people_save_them() {
         r"{'a':'x\né\n','b':'x\né\n'}"
     );
     assert_mentions(merge(&["a: 1", "\n- a"]), "1.yml:2:1: the root of 1.yml is a list, not a map");
+    assert_eq!(merge(&["a: ((\u{a0}concat\u{a0}1\u{a0}2\u{a0}))"]), "{'a':'12'}");
     assert_mentions(merge(&["a\0:\0"]), "UTF-16");
 }
 
