@@ -244,6 +244,7 @@ fn stack_filters_match_as_in_terramate() {
         ("**/prod/*", "/x/prod/a", "/x/prod"),
         ("/[a-c]?/[!x]", "/b1/y", "/b1/x"),
         ("/{a,b}", "/{a,b}", "/a"),
+        ("/a***b", "/a/x/b", "/a/x"),
     ] {
         assert!(admits(pattern, matching) && !admits(pattern, other), "{pattern}");
     }
