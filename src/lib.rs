@@ -1,7 +1,6 @@
 //! terrace generates code, detects changes and runs commands in Terraform and OpenTofu monorepos.
 //!
 //! The command line is the interface; `docs/architecture.md` describes the modules behind it.
-#![allow(dead_code, unused_imports)]
 
 mod changes;
 mod check;

@@ -51,7 +51,8 @@ pub(super) fn predecessors<'b>(now: &Project, before: &'b Project) -> Vec<Option
     let by_id: FxHashMap<_, _> = before.stacks().iter().filter_map(|old| Some((id_of(old)?, old))).collect();
     let at_path = |stack: &Stack| before.stack_at(stack.dir.as_str());
     // A stack that stayed comes first, so that a copy with its id is not taken for it.
-    let rounds: [&dyn Fn(&Stack) -> Option<&'b Stack>; 3] = [
+    type Match<'m, 'b> = &'m dyn Fn(&Stack) -> Option<&'b Stack>;
+    let rounds: [Match<'_, 'b>; 3] = [
         &|stack| at_path(stack).filter(|old| id_of(old) == id_of(stack)),
         &|stack| by_id.get(&id_of(stack)?).copied(),
         &at_path,

@@ -106,7 +106,8 @@ fn save(path: &Path, formatted: &[u8], home: &Path, name: &str) -> Result<()> {
 fn config_files(dir: &Path) -> Result<Vec<PathBuf>> {
     let is_searched = |entry: &DirEntry| {
         let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");
-        !is_hidden && !(entry.file_type().is_dir() && entry.path().join(SKIP_FILE).exists())
+        let is_skipped = || entry.file_type().is_dir() && entry.path().join(SKIP_FILE).exists();
+        !is_hidden && !is_skipped()
     };
     let mut files = Vec::new();
     for entry in WalkDir::new(dir).into_iter().filter_entry(is_searched) {

@@ -4,6 +4,7 @@
 //! an object that a higher one extends. To agree with Terramate there, each definition gets the moment at which
 //! Terramate would reach it: it sweeps the directories from the top, short paths first, until none is left.
 
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -38,16 +39,23 @@ pub(crate) struct Order {
 
 /// All that [`Order`] looks at in one directory. Levels of equal shapes can share an order.
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Shape(Vec<(Vec<Name>, std::mem::Discriminant<Assigned>, Vec<Vec<Name>>)>);
+pub(crate) struct Shape(Vec<Outline>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Outline {
+    path: Vec<Name>,
+    kind: Discriminant<Assigned>,
+    reads: Vec<Vec<Name>>,
+}
 
 impl Shape {
     pub fn of(definitions: &[Arc<Definition>]) -> Self {
-        Self(
-            definitions
-                .iter()
-                .map(|each| (each.path.clone(), std::mem::discriminant(&each.assigned), each.reads.clone()))
-                .collect(),
-        )
+        let outline = |each: &Arc<Definition>| Outline {
+            path: each.path.clone(),
+            kind: discriminant(&each.assigned),
+            reads: each.reads.clone(),
+        };
+        Self(definitions.iter().map(outline).collect())
     }
 }
 

@@ -17,5 +17,5 @@ mod write;
 
 pub(crate) use header::is_generated;
 pub(crate) use plan::{Change, ChangeKind, DirectoryPlan, Plan};
-pub(crate) use render::{Rendered, Rendering, render_root, render_stack};
+pub(crate) use render::{Rendered, render_root, render_stack};
 pub(crate) use write::{ProjectLock, write_file};

@@ -147,7 +147,8 @@ impl BodyWriter<'_, '_> {
 
     fn attribute_as_written(&mut self, attribute: &Attribute) -> Result<()> {
         let start = self.text.len();
-        let mut displaced = vec![attribute.name_span.range().end..attribute.value.span.range().start];
+        let around_assign = attribute.name_span.range().end..attribute.value.span.range().start;
+        let mut displaced = vec![around_assign];
         self.text.extend([&attribute.name, " = "]);
         self.value_as_written(&attribute.value, &mut displaced)?;
         self.text.push('\n');

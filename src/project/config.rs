@@ -77,8 +77,6 @@ pub(crate) struct Config {
     pub default_remote: Option<Name>,
     /// The keywords of `disable_safeguards`, or those that the older `check_*` switches amount to.
     pub disabled_safeguards: Vec<Name>,
-    /// `git.check_remote`, if it is set.
-    pub check_remote: Option<bool>,
     /// Generated files start with `#` rather than `//`.
     pub hash_header: bool,
     pub detect_untracked: Option<bool>,
@@ -135,7 +133,6 @@ impl Config {
             default_branch: text("git.default_branch").map(Name::from),
             default_remote: text("git.default_remote").map(Name::from),
             disabled_safeguards,
-            check_remote: flag("git.check_remote"),
             hash_header: text("generate.hcl_magic_header_comment_style") == Some("#"),
             detect_untracked: flag("change_detection.git.untracked"),
             detect_uncommitted: flag("change_detection.git.uncommitted"),

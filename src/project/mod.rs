@@ -32,7 +32,7 @@ pub(crate) use directory::{Directory, Included};
 pub(crate) use files::{Disk, Entry, EntryKind, Files};
 pub(crate) use overlay::{Overlay, UnixLineEnds};
 pub(crate) use root::{Root, find_root};
-pub(crate) use script::{Commands, Job, Script};
+pub(crate) use script::{Commands, Script};
 pub(crate) use settings::{SETTINGS_FILE, Settings};
 pub(crate) use sharing::{Input, Output, SharingBackend};
 pub(crate) use stack::{Reference, Stack, check_id, check_tag};

@@ -126,7 +126,9 @@ impl<'a> Expansion<'_, 'a> {
                     | CloseHeredoc
             )
         });
-        !run.is_verbatim && run.sequences <= 0 && !is_loop && !(run.has_tokens && looks_like_index)
+        let stays_inline =
+            run.is_verbatim || run.sequences > 0 || is_loop || (run.has_tokens && looks_like_index);
+        !stays_inline
     }
 
     fn between_elements(&mut self, kind: Kind) {

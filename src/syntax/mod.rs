@@ -20,7 +20,7 @@ mod tree;
 pub(crate) use decode::{MAX_FILE_BYTES, decode, encode_like};
 pub(crate) use layout::{check_generated_size, format, format_generated};
 pub(crate) use parse::{parse_body, parse_expression, parse_file, parse_template};
-pub(crate) use print::{Printer, Unprintable, print_expression, print_value};
+pub(crate) use print::{Printer, print_expression, print_value};
 pub(crate) use scan::{Comment, comments};
 pub(crate) use text::{go_quote, is_identifier, quote, write_quoted};
 pub(crate) use tree::{

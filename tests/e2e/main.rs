@@ -1,5 +1,4 @@
 //! End-to-end tests: the real binary in throwaway repositories. One executable, so that it links once.
-#![allow(dead_code)]
 
 mod changes;
 mod check;

@@ -59,6 +59,12 @@ fn an_input_needs_its_stack_its_output_and_its_order() {
         .refused(&["[broken-input] no stack has the id", "did you mean `net`?"]);
     with("\"/net\"", "net", "outputs.vpcid.value").refused(&["/net has no output `vpcid`", "app/stack.tm:7"]);
     with("", "net", "outputs.vpc_id.value").refused(&["does not run after it", "add \"../net\""]);
+
+    // An output that configuration yet to be generated declares is not missing.
+    with("\"/net\"", "net", "outputs.later.value").refused(&["has no output `later`"]);
+    let output = "output \"later\" {\n backend = \"tf\"\n value = 1\n}";
+    repo.write("net/g.tm", format!("generate_hcl \"outputs.tm.hcl\" {{\n content {{\n{output}\n}}\n}}\n"));
+    assert!(!repo.terrace("check").refused(&["stale-code"]).stdout.contains("broken-input"));
 }
 
 #[test]

@@ -1,16 +1,16 @@
-//! Fuzzes the scanner, parser, printer and formatter: `cargo fuzz run syntax`.
+//! Fuzzes the scanner, parser, printer and formatter: `cargo fuzz run --fuzz-dir .ci/fuzz syntax`.
 //!
 //! The modules are included by path, since terrace keeps them private.
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../src/diagnostic/mod.rs"]
+#[path = "../../../src/diagnostic/mod.rs"]
 mod diagnostic;
-#[path = "../../src/path.rs"]
+#[path = "../../../src/path.rs"]
 mod path;
-#[path = "../../src/syntax/mod.rs"]
+#[path = "../../../src/syntax/mod.rs"]
 mod syntax;
-#[path = "../../src/value/mod.rs"]
+#[path = "../../../src/value/mod.rs"]
 mod value;
 
 use diagnostic::Source;
