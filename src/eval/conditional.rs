@@ -92,10 +92,11 @@ impl Evaluator<'_> {
         Ok(holds.map_or(Type::Dynamic, |holds| types[usize::from(!holds)].clone()))
     }
 
-    /// A loop's shape is known as long as only its values fail, or its keys repeat.
+    /// A loop's shape is known as long as only its values fail, or its keys repeat. An empty one can
+    /// only have failed for its condition.
     fn failed_loop_type(&mut self, each: &For) -> Result<Option<Type>> {
         let Some(collection) =
-            self.speculate(&each.collection)?.filter(|value| value.element_count().is_some())
+            self.speculate(&each.collection)?.filter(|value| value.element_count() > Some(0))
         else {
             return Ok(None);
         };
@@ -152,6 +153,7 @@ mod tests {
             );
         }
         assert_eq!(evaluate(r#"true ? [1, "a"] : [for v in [][0] : v]"#).unwrap(), r#"[1,"a"]"#);
+        assert_eq!(evaluate(r#"true ? "a" : [for v in [] : v if [][0]]"#).unwrap(), r#""a""#);
         assert_eq!(evaluate(r#"true ? "a" : { for v in [1, 1] : v => v }"#), None);
     }
 

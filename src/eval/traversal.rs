@@ -46,7 +46,7 @@ impl Evaluator<'_> {
     pub(super) fn failed_traversal_type(&mut self, base: &Expr, steps: &[Step]) -> Result<Type> {
         let [before @ .., Step::Splat(each)] = steps else { return Ok(Type::Dynamic) };
         let source = Expr {
-            kind: ExprKind::Traversal(Box::new(base.clone()), before.to_vec().into()),
+            kind: ExprKind::Traversal(Box::new(base.clone()), before.to_vec()),
             span: base.span.clone(),
         };
         Ok(self.speculate(&source)?.map_or(Type::Dynamic, |source| failed_splat_type(&source, each)))

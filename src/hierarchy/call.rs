@@ -144,7 +144,8 @@ pub(super) fn path(text: &str) -> Result<Vec<Step>, String> {
         if step.contains(['[', ']']) {
             return Err(format!("the brackets in `{text}` do not pair up"));
         }
-        if !step.is_empty() && !(steps.is_empty() && step == "$") {
+        let names_the_root = steps.is_empty() && step == "$";
+        if !step.is_empty() && !names_the_root {
             steps.push(Step { text: step.to_owned(), computed: computed && step.parse::<i64>().is_err() });
         }
     }

@@ -271,10 +271,14 @@ impl<'a> Evaluator<'a> {
 
 /// The first alternative that is set, or the reason why the last is not.
 pub(super) fn first_resolved<T>(argument: &Argument, resolve: impl Fn(&Term) -> Outcome<T>) -> Outcome<T> {
-    argument.0.iter().fold(Err(Stop::Missing(String::new())), |outcome, term| match outcome {
-        Err(Stop::Missing(_) | Stop::NoSuchKey { .. }) => resolve(term),
-        settled => settled,
-    })
+    let mut outcome = Err(Stop::Missing(String::new()));
+    for term in &argument.0 {
+        outcome = resolve(term);
+        if !matches!(outcome, Err(Stop::Missing(_) | Stop::NoSuchKey { .. })) {
+            break;
+        }
+    }
+    outcome
 }
 
 fn no_such_key(parent: &Node, steps: &[String]) -> String {

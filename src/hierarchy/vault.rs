@@ -38,10 +38,11 @@ impl Vault {
         if steps.iter().any(|step| matches!(*step, "." | "..")) {
             return Err(format!("the path of the secret {path} cannot hold `.` or `..`"));
         }
-        let (api_path, pointer) = match self.version_2_mount(&steps)? {
-            Some((mount, rest)) => ([mount, &["data"], rest].concat(), "/data/data"),
-            None => (steps, "/data"),
-        };
+        let (api_path, pointer) =
+            match self.version_2_mount(&steps)?.and_then(|length| steps.split_at_checked(length)) {
+                Some((mount, rest)) => ([mount, &["data"], rest].concat(), "/data/data"),
+                None => (steps, "/data"),
+            };
         match self.get(&api_path)? {
             (200, mut body) => Ok(body.pointer_mut(pointer).map(Json::take).unwrap_or_default()),
             (404, _) => Err(format!("Vault has no secret {path}")),
@@ -52,14 +53,11 @@ impl Vault {
         }
     }
 
-    /// Splits the path after its mount, if that is of version 2. An old server, which cannot say, has only version 1.
-    fn version_2_mount<'a>(
-        &self,
-        steps: &'a [&'a str],
-    ) -> Result<Option<(&'a [&'a str], &'a [&'a str])>, String> {
+    /// How many steps of the path are its mount, if that is of version 2. An old server, which cannot say, has only version 1.
+    fn version_2_mount(&self, steps: &[&str]) -> Result<Option<usize>, String> {
         let (_, body) = self.get(&[&["sys", "internal", "ui", "mounts"], steps].concat())?;
         let mount = body["data"]["path"].as_str().filter(|_| body["data"]["options"]["version"] == "2");
-        Ok(mount.and_then(|mount| steps.split_at_checked(mount.split_terminator('/').count())))
+        Ok(mount.map(|mount| mount.split_terminator('/').count()))
     }
 
     fn get(&self, path: &[&str]) -> Result<(u16, Json), String> {

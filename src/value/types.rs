@@ -34,10 +34,6 @@ impl Type {
         Type::Map(Arc::new(element))
     }
 
-    pub(crate) fn is_primitive(&self) -> bool {
-        matches!(self, Type::Bool | Type::Number | Type::String)
-    }
-
     /// The types directly inside this one.
     pub(crate) fn members(&self) -> impl Iterator<Item = &Type> {
         let (elements, attributes): (&[Type], &[(Arc<str>, Type)]) = match self {

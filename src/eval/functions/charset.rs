@@ -49,8 +49,7 @@ impl Charset {
                 text.chars().map(|c| u8::try_from(c).ok().filter(|byte| *byte <= last)).collect()
             }
             Charset::Utf16 { big_endian, marked } => {
-                let units =
-                    (marked && !text.is_empty()).then_some(0xfeff).into_iter().chain(text.encode_utf16());
+                let units = marked.then_some(0xfeff).into_iter().chain(text.encode_utf16());
                 Some(units.flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
             }
             Charset::Other(encoding) => {

@@ -74,7 +74,7 @@ fn bcrypt(args: &Args) -> CallResult {
     let cost = match if args.len() > 1 { args.integer(1)? } else { 0 } {
         ..4 => DEFAULT_COST,
         cost @ 4..=MAX_COST => cost as u32,
-        ..=31 => {
+        cost if cost <= 31 => {
             return Err(CallError::at(
                 1,
                 Error::limit(format!("the cost is too high: the limit is {MAX_COST}")),

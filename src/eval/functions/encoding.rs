@@ -174,6 +174,7 @@ mod tests {
         check("tm_base64decode", r#"["/w=="]"#, "error: not UTF-8");
         check("tm_urlencode", r#"["a b~*é"]"#, r#""a+b~%2A%C3%A9""#);
         check("tm_urldecode", r#"["a+%c3%A9"]"#, r#""a é""#);
+        check("tm_urldecode", r#"["%ff"]"#, "error: not UTF-8");
         check("tm_urldecode", r#"["%4"]"#, "error: two hex digits");
     }
 
@@ -184,6 +185,7 @@ mod tests {
         check("tm_textdecodebase64", r#"["gA==", "windows-1252"]"#, r#""€""#);
         check("tm_textdecodebase64", r#"["//5oAA==", "UTF-16"]"#, r#""h""#);
         check("tm_textdecodebase64", r#"["gQ==", "windows-1252"]"#, "error: not valid windows-1252");
+        check("tm_textencodebase64", r#"["", "UTF-16"]"#, r#""/v8=""#);
         check("tm_textencodebase64", r#"["a", "utf8"]"#, "error: not the IANA name");
         check("tm_textencodebase64", r#"["a", "IBM437"]"#, "fatal: supported encoding");
     }

@@ -41,7 +41,7 @@ pub(super) fn log(x: f64) -> f64 {
     }
     let (fraction, exponent) = split(x);
     let (near_one, twos) =
-        if fraction < FRAC_1_SQRT_2 { (fraction * 2.0, exponent - 1) } else { (fraction, exponent) };
+        if fraction <= FRAC_1_SQRT_2 { (fraction * 2.0, exponent - 1) } else { (fraction, exponent) };
     let (offset, twos) = (near_one - 1.0, twos as f64);
     let ratio = offset / (2.0 + offset);
     let square = ratio * ratio;

@@ -156,6 +156,7 @@ mod tests {
     #[test]
     fn slugs_go_both_ways() {
         check("tm_slug", r#"[["Team A/é_1"]]"#, r#"["team-a--_1"]"#);
+        check("tm_slug", "[null]", "error: must not be null");
         check("tm_slug", "[[1]]", "error: element 0: a string is required");
         check("tm_unslug", r#"[["team-a", "other"], ["Team  A!"]]"#, r#"["Team  A!","other"]"#);
         check("tm_unslug", r#"["a-b", ["A B", "a.b"]]"#, "error: could stand for any of");

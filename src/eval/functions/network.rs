@@ -218,6 +218,7 @@ mod tests {
     fn what_does_not_fit_is_refused() {
         check("tm_cidrsubnet", r#"["10.0.0.0/16", 8, 256]"#, "error: no subnet number 256");
         check("tm_cidrnetmask", r#"["::ffff:1.2.3.4/128"]"#, "error: no netmask");
+        check("tm_cidrsubnet", r#"["::/0", -1, 0]"#, "error: cannot be extended");
         check("tm_cidrsubnet", r#"["10.0.0.0/30", 3, 0]"#, "error: cannot be extended");
         check("tm_cidrsubnets", r#"["10.0.0.0/16", 1, 1, 1]"#, "error: no room left");
         check("tm_cidrhost", r#"["10.0.0.0/24", 18446744073709551616]"#, "error: no host number");

@@ -134,6 +134,7 @@ mod tests {
     fn powers_and_logarithms_round_as_in_go() {
         check("tm_pow", "[2, 64]", "18446744073709550000");
         check("tm_log", "[1000, 10]", "2.9999999999999996");
+        check("tm_log", "[3037000499.97605, 79.685]", "4.987147195480627");
         check("tm_log", "[-1, 10]", "error: not a number");
     }
 
