@@ -10,7 +10,7 @@ mod snapshot;
 mod status;
 mod tracking;
 
-pub(crate) use base::{Comparison, DefaultBranch};
+pub(crate) use base::Comparison;
 pub(crate) use repository::{Commit, Repository, command, output};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use status::{PendingStatus, Status};
