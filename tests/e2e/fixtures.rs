@@ -50,6 +50,10 @@ fn a_preserved_layout_is_clean_for_tofu_fmt() {
     assert_eq!(current("preserved").sh("tofu fmt -check -diff"), "");
     for name in ["language", "meaning"] {
         let repo = Sandbox::copy_of(&[&format!("fixtures/{name}/."), "fixtures/preserved/terrace.hcl"]);
+        if name == "meaning" {
+            // `tofu fmt` itself drops the index from `a[true]`.
+            repo.write("stack.tm.hcl", repo.read("stack.tm.hcl").replace("flags[true]", "flags.true"));
+        }
         // The file of a sharing backend has no template, and so no layout to keep.
         assert_eq!(
             repo.sh(
