@@ -47,6 +47,8 @@ fn the_queue_survives_a_killed_operator() {
     let held = gate.hold("a");
     let second = submit(&team, "b");
     eventually("it is queued", || team.workspace("")["status"]["queue"][0].is_string());
+    // Until the operator has reported the start, the client waits for it and does not attach.
+    first.expect("1 to add");
     let scale = "kubectl -n terrace scale deployment terrace-operator --replicas";
     team.sh(&format!("{scale} 0; kubectl -n terrace delete pods --all --force --grace-period 0"));
     eventually("the operator is dead", || {
