@@ -85,6 +85,6 @@ impl fmt::Display for Span {
 
 impl fmt::Debug for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+        write!(f, "{self}+{}", self.end - self.start)
     }
 }

@@ -1,6 +1,7 @@
 //! HCL as text: scanning, parsing, printing and layout.
 //!
-//! Parsing goes `scan` → `mask` → hcl-edit → `lower`. Printing goes `print` → `scan` → `lists` → `layout`.
+//! Parsing goes `scan` → `mask` → hcl-edit → `lower`, unless `plain` can read the file.
+//! Printing goes `print` → `scan` → `lists` → `layout`.
 
 mod decode;
 mod layout;
@@ -8,6 +9,7 @@ mod lists;
 mod lower;
 mod mask;
 mod parse;
+mod plain;
 mod print;
 mod print_template;
 mod scan;

@@ -8,7 +8,7 @@ use hcl::edit::parser;
 use super::lower::Lowering;
 use super::mask::mask;
 use super::scan::{Kind, Scanner, Token};
-use super::{Body, Expr, MAX_FILE_BYTES, decode};
+use super::{Body, Expr, MAX_FILE_BYTES, decode, plain};
 use crate::diagnostic::{Diagnostic, Result, Source, Span};
 
 /// hcl-edit needs a few hundred bytes of memory for each token.
@@ -27,6 +27,10 @@ pub(crate) fn parse_file(name: &str, bytes: Vec<u8>) -> Result<Body> {
 }
 
 pub(crate) fn parse_body(source: &Arc<Source>) -> Result<Body> {
+    plain::body(source).map_or_else(|| parse_any_body(source), Ok)
+}
+
+pub(super) fn parse_any_body(source: &Arc<Source>) -> Result<Body> {
     let (tokens, mut mask) = prepare(source, Goal::Body)?;
     // Without it, an error at the very end would be blamed on the last character.
     mask.push('\n');
