@@ -21,7 +21,7 @@ impl Evaluator<'_> {
     /// Binds `namespace` to its definitions' values. After an error it holds those that did not depend on one.
     pub fn define(&mut self, namespace: &Name, levels: &Levels, order: &Order) -> Result<(), Diagnostics> {
         let slot = self.bindings.len();
-        self.bindings.push((namespace.clone(), Binding::Growing(Tree::default())));
+        self.bindings.push((namespace.clone(), Binding::Growing(Tree::with_room(order.steps.len()))));
         let mut run = Run { evaluator: self, slot, namespace, levels, weight: 0 };
         let mut sweep = run.sweep(&order.steps, order);
         // A second try succeeds where a computed name exists by now, or a deeper directory has replaced an obstacle.
@@ -132,7 +132,7 @@ impl<'l> Run<'_, 'l, '_> {
             Diagnostic::error(format!("cannot set `{whole}`, because `{namespace}.{outer}` is not an object"))
                 .at(&definition.span)
         })?;
-        if let Some(old) = parent.get(name) {
+        parent.set(name, value, position, |old| {
             let earlier = old.setter.of(self.levels);
             if definition.is_assignment() && directory_of(earlier) == directory_of(definition) {
                 let error = Diagnostic::error(format!(
@@ -143,12 +143,8 @@ impl<'l> Run<'_, 'l, '_> {
             }
             let is_in_place = !definition.is_assignment() && old.is_object();
             let is_overridden = old.setter.turn > position.turn && earlier.path.len() < path.len();
-            if is_in_place || is_overridden {
-                return Ok(());
-            }
-        }
-        parent.set(name, value, position);
-        Ok(())
+            Ok(!is_in_place && !is_overridden)
+        })
     }
 
     /// The evaluator cannot suggest a name that has no value yet.

@@ -1,13 +1,15 @@
 //! An object that grows one path at a time, and can be read meanwhile without being rebuilt.
 
-use std::collections::BTreeMap;
+use std::collections::hash_map;
+
+use rustc_hash::FxHashMap;
 
 use super::order::Position;
 use crate::syntax::{Name, Step};
-use crate::value::Value;
+use crate::value::{Entry, Value, compare_keys};
 
 #[derive(Default)]
-pub(super) struct Tree(BTreeMap<Name, Node>);
+pub(super) struct Tree(FxHashMap<Name, Node>);
 
 pub(super) struct Node {
     content: Content,
@@ -21,6 +23,12 @@ enum Content {
 }
 
 impl Tree {
+    /// Growing a table costs as much as filling it, so it starts at a size that most objects stay within.
+    pub fn with_room(names: usize) -> Self {
+        const MOST: usize = 56;
+        Self(FxHashMap::with_capacity_and_hasher(names.min(MOST), Default::default()))
+    }
+
     /// The value that the leading `steps` name, and the steps that are left.
     pub fn read<'s>(&mut self, steps: &'s [Step]) -> (Value, &'s [Step]) {
         let found = steps.split_first().and_then(|(step, rest)| Some((self.0.get_mut(step.name()?)?, rest)));
@@ -49,18 +57,26 @@ impl Tree {
             let node = tree
                 .0
                 .entry(name.clone())
-                .or_insert_with(|| Node { content: Content::Open(Self::default()), setter });
+                .or_insert_with(|| Node { content: Content::Open(Self::with_room(7)), setter });
             tree = node.open().ok_or(index + 1)?;
         }
         Ok(tree)
     }
 
-    pub fn get(&self, name: &str) -> Option<&Node> {
-        self.0.get(name)
-    }
-
-    pub fn set(&mut self, name: &Name, value: Value, setter: Position) {
-        self.0.insert(name.clone(), Node { content: Content::Value(value), setter });
+    /// Sets `name`, unless it is set already and `replaces` says no.
+    pub fn set<E>(
+        &mut self,
+        name: &Name,
+        value: Value,
+        setter: Position,
+        replaces: impl FnOnce(&Node) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let node = Node { content: Content::Value(value), setter };
+        match self.0.entry(name.clone()) {
+            hash_map::Entry::Occupied(old) if !replaces(old.get())? => {}
+            entry => _ = entry.insert_entry(node),
+        }
+        Ok(())
     }
 
     pub fn remove(&mut self, path: &[Name]) {
@@ -78,7 +94,7 @@ impl Tree {
             Content::Value(value) => (name, value),
             Content::Open(tree) => (name, tree.into_value()),
         });
-        Value::object_from_sorted(entries.collect())
+        object(entries.collect())
     }
 
     fn snapshot(&self) -> Value {
@@ -86,8 +102,13 @@ impl Tree {
             Content::Value(value) => (name.clone(), value.clone()),
             Content::Open(tree) => (name.clone(), tree.snapshot()),
         });
-        Value::object_from_sorted(entries.collect())
+        object(entries.collect())
     }
+}
+
+fn object(mut entries: Vec<Entry>) -> Value {
+    entries.sort_unstable_by(|a, b| compare_keys(&a.0, &b.0));
+    Value::object_from_sorted(entries)
 }
 
 impl Node {

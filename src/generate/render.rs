@@ -8,6 +8,7 @@ use super::{sharing, vendor};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::eval::{Evaluator, Vendor};
 use crate::globals::{Globals, Scope};
+use crate::path::ProjectPath;
 use crate::project::{Assert, Content, Project, Stack, Template};
 use crate::syntax::Label;
 
@@ -41,14 +42,14 @@ pub(crate) struct Rendering<'p> {
 
 pub(crate) fn render_stack<'p>(project: &'p Project, stack: &Stack, scope: &Scope) -> Rendering<'p> {
     let mut renderer = Renderer { project, evaluator: scope.evaluator(), rendering: Rendering::default() };
-    let own = project.directory_of(stack);
+    let (own, vendor_dir) = (project.directory_of(stack), project.vendor.dir());
     for directory in project.lineage(own) {
         if let Err(errors) = renderer.check(directory.asserts()) {
             renderer.rendering.errors.extend(errors);
         }
         for template in directory.templates().filter(|template| !template.is_root) {
             if template.admits(&stack.dir) {
-                renderer.evaluator.vendor = Some(vendor_for(project, stack, template));
+                renderer.evaluator.vendor = Some(vendor_for(&vendor_dir, stack, template));
                 renderer.add(template, directory.index == own.index);
                 renderer.rendering.vendor_requests.extend(
                     renderer.evaluator.vendor.take().into_iter().flat_map(|vendor| vendor.requests.take()),
@@ -88,12 +89,12 @@ pub(super) fn render_regardless(template: &Template, mut evaluator: Evaluator) -
     Some(evaluator.evaluate_string(content, "content").ok()?.to_string())
 }
 
-fn vendor_for(project: &Project, stack: &Stack, template: &Template) -> Vendor {
+fn vendor_for(vendor_dir: &ProjectPath, stack: &Stack, template: &Template) -> Vendor {
     let from = match template.label.text.rsplit_once('/') {
         Some((dir, _)) => stack.dir.resolve_clamped(dir),
         None => stack.dir.clone(),
     };
-    Vendor { from, dir: project.vendor.dir(), locate: vendor::locate, requests: RefCell::default() }
+    Vendor { from, dir: vendor_dir.clone(), locate: vendor::locate, requests: RefCell::default() }
 }
 
 fn rendered(template: &Template, content: Option<String>) -> Rendered<'_> {

@@ -50,6 +50,8 @@ pub(crate) fn check_generated_size(text: &str) -> Result<(), Error> {
 struct Line {
     indent: usize,
     lead: Range<usize>,
+    /// The column after `lead`, if another cell follows.
+    lead_end: usize,
     /// From the `=` on, if the value ends on this line.
     assignment: Range<usize>,
     comment: Option<usize>,
@@ -60,14 +62,16 @@ struct Line {
 fn lay_out(tokens: &[Token], out: &mut String) {
     let mut lines = split_lines(tokens);
     let width = |cell: &Range<usize>| cell_width(&tokens[cell.clone()]);
+    for line in lines.iter_mut().filter(|line| !line.assignment.is_empty() || line.comment.is_some()) {
+        line.lead_end = line.indent + width(&line.lead);
+    }
     for group in lines.split_mut(|line| line.assignment.is_empty()) {
-        let column = group.iter().map(|line| line.indent + width(&line.lead) + 1).max().unwrap_or(0);
+        let column = group.iter().map(|line| line.lead_end + 1).max().unwrap_or(0);
         group.iter_mut().for_each(|line| line.assignment_column = column);
     }
-    let lead_end = |line: &Line| line.indent + width(&line.lead);
     let code_end = |line: &Line| {
         if line.assignment.is_empty() {
-            lead_end(line)
+            line.lead_end
         } else {
             line.assignment_column + width(&line.assignment)
         }
@@ -80,7 +84,7 @@ fn lay_out(tokens: &[Token], out: &mut String) {
         pad(out, line.indent);
         write_cell(&tokens[line.lead.clone()], out);
         if !line.assignment.is_empty() {
-            pad(out, line.assignment_column - lead_end(line));
+            pad(out, line.assignment_column - line.lead_end);
             write_cell(&tokens[line.assignment.clone()], out);
         }
         if let Some(comment) = line.comment {
@@ -109,6 +113,7 @@ fn split_lines(tokens: &[Token]) -> Vec<Line> {
                 indentation.of_line(nesting(&code[..before_heredoc]))
             },
             lead: start..start + lead,
+            lead_end: 0,
             assignment: start + lead..start + code.len(),
             comment: has_comment.then_some(start + code.len()),
             assignment_column: 0,
@@ -199,5 +204,7 @@ fn precedes_negation(kind: Kind) -> bool {
 }
 
 fn pad(out: &mut String, columns: usize) {
-    out.extend(std::iter::repeat_n(' ', columns));
+    const SPACES: &str = "                                ";
+    (0..columns / SPACES.len()).for_each(|_| out.push_str(SPACES));
+    out.push_str(&SPACES[..columns % SPACES.len()]);
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::text::{continues_identifier, starts_identifier};
+use super::text::{IS_ASCII_NAME_PART, byte_set, continues_identifier, starts_identifier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -82,6 +82,9 @@ impl Token<'_> {
         self.kind == Kind::Newline || (self.kind == Kind::Comment && self.text.ends_with('\n'))
     }
 }
+
+/// The bytes that mean nothing special in any kind of template.
+static IS_ORDINARY_TEXT: [bool; 256] = byte_set(b"$%\"\\\n\r", false);
 
 #[derive(Clone, Copy)]
 enum Mode<'a> {
@@ -222,6 +225,7 @@ impl<'a> Scanner<'a> {
         let quoted = matches!(self.mode, Mode::Quoted);
         let mut length = 0;
         loop {
+            length += bytes[length..].iter().take_while(|&&byte| IS_ORDINARY_TEXT[usize::from(byte)]).count();
             length += match &bytes[length..] {
                 [] | [b'$' | b'%', b'{', ..] => return length,
                 [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..] => 3,
@@ -239,6 +243,7 @@ impl<'a> Scanner<'a> {
 impl<'a> Iterator for Scanner<'a> {
     type Item = Token<'a>;
 
+    #[inline]
     fn next(&mut self) -> Option<Token<'a>> {
         let in_code = matches!(self.mode, Mode::Braces | Mode::Sequence);
         while in_code && matches!(self.text.as_bytes().get(self.position), Some(b' ' | b'\t')) {
@@ -253,8 +258,7 @@ impl<'a> Iterator for Scanner<'a> {
 }
 
 fn identifier_length(text: &str) -> usize {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-    let plain = text.bytes().take_while(is_plain).count();
+    let plain = text.bytes().take_while(|&byte| IS_ASCII_NAME_PART[usize::from(byte)]).count();
     if text.as_bytes().get(plain).is_none_or(u8::is_ascii) {
         return plain;
     }

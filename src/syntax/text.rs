@@ -4,6 +4,19 @@ use std::fmt::Write;
 
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
+/// A table in which `bytes` have `value`, and all others its opposite.
+pub(super) const fn byte_set(mut bytes: &[u8], value: bool) -> [bool; 256] {
+    let mut table = [!value; 256];
+    while let [byte, rest @ ..] = bytes {
+        table[*byte as usize] = value;
+        bytes = rest;
+    }
+    table
+}
+
+pub(super) static IS_ASCII_NAME_PART: [bool; 256] =
+    byte_set(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-", true);
+
 pub(super) fn starts_identifier(c: char) -> bool {
     c == '_' || unicode_ident::is_xid_start(c) || is_compatibility_letter(c)
 }
@@ -22,7 +35,8 @@ pub(super) fn is_compatibility_letter(c: char) -> bool {
 
 pub(crate) fn is_identifier(text: &str) -> bool {
     let mut chars = text.chars();
-    chars.next().is_some_and(starts_identifier) && chars.all(continues_identifier)
+    let is_plain = || text.bytes().all(|byte| IS_ASCII_NAME_PART[usize::from(byte)]);
+    chars.next().is_some_and(starts_identifier) && (is_plain() || chars.all(continues_identifier))
 }
 
 /// An HCL string that means exactly `text`.

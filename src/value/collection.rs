@@ -1,5 +1,6 @@
 //! The shared storage behind sequences and mappings.
 
+use std::cmp::Ordering;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -73,7 +74,12 @@ impl Fields {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Value> {
-        let index = self.binary_search_by(|(candidate, _)| candidate.as_ref().cmp(key)).ok()?;
+        // Most candidates differ in length, which is far cheaper to see than their order.
+        const FEW: usize = 32;
+        let index = match self.len() {
+            ..=FEW => self.iter().position(|(candidate, _)| **candidate == *key)?,
+            _ => self.binary_search_by(|(candidate, _)| compare_keys(candidate, key)).ok()?,
+        };
         Some(&self[index].1)
     }
 
@@ -100,12 +106,17 @@ impl<T: PartialEq> PartialEq for Collection<T> {
     }
 }
 
+/// The order of `str`, without a call to `memcmp` where the first bytes decide.
+pub(crate) fn compare_keys(a: &str, b: &str) -> Ordering {
+    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
+}
+
 /// Normalizes and sorts keys, keeping the last entry for each.
 pub(super) fn arrange<K: Into<Arc<str>>>(entries: impl IntoIterator<Item = (K, Value)>) -> Vec<Entry> {
     let normalized = |key: Arc<str>| if key.is_ascii() { key } else { normalize(&key).as_ref().into() };
     let mut entries: Vec<Entry> =
         entries.into_iter().map(|(key, value)| (normalized(key.into()), value)).collect();
-    entries.sort_by(|a, b| a.0.cmp(&b.0));
+    entries.sort_by(|a, b| compare_keys(&a.0, &b.0));
     entries.dedup_by(|later, kept| {
         let same = later.0 == kept.0;
         if same {

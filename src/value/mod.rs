@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-pub(crate) use collection::{Entry, Fields, Items};
+pub(crate) use collection::{Entry, Fields, Items, compare_keys};
 pub(crate) use error::Error;
 pub(crate) use json::write_json_string;
 pub(crate) use number::{Notation, Number};
