@@ -17,13 +17,29 @@ impl Plan {
         if lock.is_held() {
             self.litter.drain(..).for_each(|path| _ = fs::remove_file(path.to_host(root)));
         }
-        self.directories.par_iter_mut().for_each(|directory| {
-            let mut done = 0;
-            if let Err(error) = apply_directory(directory, root, &mut done) {
-                directory.changes.truncate(done);
-                directory.errors.push(error);
-            }
+        with_writers(self.directories.len(), || {
+            self.directories.par_iter_mut().for_each(|directory| {
+                let mut done = 0;
+                if let Err(error) = apply_directory(directory, root, &mut done) {
+                    directory.changes.truncate(done);
+                    directory.errors.push(error);
+                }
+            });
         });
+    }
+}
+
+/// Replacing a file can wait for the disk, so many writes get more threads than there are cores.
+fn with_writers(directories: usize, write: impl FnOnce() + Send) {
+    const DIRECTORIES_FOR_A_WRITER: usize = 16;
+    const MOST_WRITERS: usize = 16;
+    let (writers, usual) =
+        ((directories / DIRECTORIES_FOR_A_WRITER).min(MOST_WRITERS), rayon::current_num_threads());
+    let pool =
+        (usual > 1 && writers > usual).then(|| rayon::ThreadPoolBuilder::new().num_threads(writers).build());
+    match pool {
+        Some(Ok(pool)) => pool.install(write),
+        _ => write(),
     }
 }
 
