@@ -6,6 +6,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches};
 
 use super::Cli;
+use super::frequent::Frequent;
 
 /// The value of a switch in a variable.
 pub(super) fn switch(text: &str) -> Result<bool, String> {
@@ -22,6 +23,10 @@ pub(super) fn count(text: &str) -> Result<usize, std::num::ParseIntError> {
 }
 
 pub(super) fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let matches = without_empty_variables(Frequent::command()).try_get_matches_from(&arguments);
+    if let Ok(frequent) = matches.and_then(|matches| Frequent::from_arg_matches(&matches)) {
+        return Ok(with_earlier_tags(frequent.into(), &arguments));
+    }
     loop {
         match without_empty_variables(Cli::command()).try_get_matches_from(&arguments) {
             Ok(matches) => return Ok(with_earlier_tags(Cli::from_arg_matches(&matches)?, &arguments)),

@@ -13,6 +13,7 @@ mod experimental;
 mod explain;
 mod flags;
 mod fmt;
+mod frequent;
 mod generate;
 mod graph;
 mod layer;
