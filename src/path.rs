@@ -17,6 +17,15 @@ impl ProjectPath {
 
     /// The project path of `host`, if it is at or below `root`. Links are not resolved.
     pub fn from_host(root: &Path, host: &Path) -> Option<Self> {
+        let plain = || {
+            let rest = host.to_str().filter(|_| cfg!(unix))?.strip_prefix(root.to_str()?)?;
+            let mut names = rest.strip_prefix('/')?.split('/');
+            names.all(|name| !matches!(name, "" | "." | "..")).then(|| Self(rest.into()))
+        };
+        plain().or_else(|| Self::from_any_host(root, host))
+    }
+
+    fn from_any_host(root: &Path, host: &Path) -> Option<Self> {
         let cleaned = clean(host);
         let names: Option<Vec<&str>> =
             cleaned.strip_prefix(root).ok()?.iter().map(|name| name.to_str()).collect();
@@ -209,5 +218,8 @@ mod tests {
         let root = Path::new("/repo");
         assert_eq!(ProjectPath::from_host(root, Path::new("/repo/a/../b")), Some(path("/b")));
         assert_eq!(ProjectPath::from_host(root, Path::new("/repo/../b")), None);
+        assert_eq!(ProjectPath::from_host(root, Path::new("/repository/b")), None);
+        assert_eq!(ProjectPath::from_host(root, Path::new("/repo/a/b")), Some(path("/a/b")));
+        assert_eq!(ProjectPath::from_host(root, Path::new("/repo/a//b/")), Some(path("/a/b")));
     }
 }

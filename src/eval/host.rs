@@ -23,10 +23,8 @@ pub(crate) trait World: Sync {
 
     fn experiment_enabled(&self, name: &str) -> bool;
 
-    /// What `tm_merge_config` has read so far, for all stacks to share.
-    fn config_cache(&self) -> Option<&hierarchy::Cache> {
-        None
-    }
+    /// What `tm_merge_config` has read so far, for all stacks to share, and where it reads the rest.
+    fn layered_config(&self) -> (&hierarchy::Cache, &dyn hierarchy::Files);
 }
 
 /// What `tm_vendor` needs, and what it was asked for.
@@ -135,8 +133,8 @@ impl Host for Evaluator<'_> {
         self.world().is_ok_and(|world| world.experiment_enabled(name))
     }
 
-    fn config_cache(&self) -> Option<&hierarchy::Cache> {
-        self.world().ok()?.config_cache()
+    fn layered_config(&self) -> Option<(&hierarchy::Cache, &dyn hierarchy::Files)> {
+        self.world().ok().map(World::layered_config)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Merging a hierarchy, with each file parsed and each directory merged once for all who ask.
 
+use std::ffi::OsString;
 use std::hash::Hash;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -31,9 +32,9 @@ pub(crate) struct Cache {
     root: PathBuf,
     globs: Memo<String, Result<Arc<GlobMatcher>>>,
     /// `None` for a directory that has the name of a file.
-    documents: Memo<PathBuf, Result<Option<Document>>>,
+    documents: Memo<OsString, Result<Option<Document>>>,
     /// By a directory, its depth in the layout, and the globs.
-    levels: Memo<(PathBuf, usize, Vec<String>), Result<Merged>>,
+    levels: Memo<(OsString, usize, Vec<String>), Result<Merged>>,
 }
 
 impl Cache {
@@ -69,13 +70,13 @@ impl Cache {
         let dir = &selection.directories()[depth];
         let mut merged = match depth.checked_sub(1) {
             Some(above) => {
-                let key = (selection.directories()[above].clone(), above, selection.globs().to_vec());
+                let key = (selection.directories()[above].clone().into(), above, selection.globs().to_vec());
                 self.levels.get(key, || self.down_to(above, selection, files))?
             }
             None => Merged::default(),
         };
         for path in self.matching_files(dir, selection.globs(), files)? {
-            if let Some(document) = self.documents.get(path.clone(), || self.read(&path, files))? {
+            if let Some(document) = self.documents.get(path.clone().into(), || self.read(&path, files))? {
                 merged.add(&document)?;
             }
         }
@@ -99,7 +100,11 @@ impl Cache {
 
     fn read(&self, path: &Path, files: &dyn Files) -> Result<Option<Document>> {
         match files.read(path) {
-            Ok(bytes) => Document::parse(&self.name(path), bytes).map(Some),
+            Ok(mut bytes) => {
+                // The text is kept, for messages.
+                bytes.shrink_to_fit();
+                Document::parse(&self.name(path), bytes).map(Some)
+            }
             Err(cause) if cause.kind() == ErrorKind::IsADirectory => Ok(None),
             Err(cause) => Err(Diagnostic::io("read", self.name(path), &cause)),
         }

@@ -30,7 +30,7 @@ struct Found {
 impl Project {
     /// Reports all the errors that it can find, sorted by directory.
     pub fn load(files: Arc<dyn Files>) -> Result<Self, Diagnostics> {
-        let mut world = FileWorld::new(files, Vec::new());
+        let mut world = FileWorld::new(files);
         let found = Mutex::new(Vec::new());
         rayon::scope(|scope| walk(&world, ProjectPath::root(), scope, &found));
         let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
@@ -62,8 +62,9 @@ impl Project {
         }
         errors.merged().or_ok(())?;
         world.experiments = config.experiments.clone();
-        let (directories, by_path, stacks) = link(found);
-        Ok(Self { world, directories, by_path, stacks, config, vendor, settings, warnings })
+        let stacks;
+        (world.directories, world.by_path, stacks) = link(found);
+        Ok(Self { world, stacks, config, vendor, settings, warnings })
     }
 }
 

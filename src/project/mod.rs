@@ -49,9 +49,6 @@ pub(crate) const SKIP_FILE: &str = ".tmskip";
 
 pub(crate) struct Project {
     world: FileWorld,
-    /// Sorted by path, so the root is first and a parent comes before its children.
-    directories: Vec<Directory>,
-    by_path: FxHashMap<ProjectPath, usize>,
     stacks: Vec<Stack>,
     pub config: Config,
     pub vendor: VendorConfig,
@@ -75,20 +72,22 @@ impl Project {
 
     /// Every directory but hidden and skipped ones, sorted by path.
     pub fn directories(&self) -> &[Directory] {
-        &self.directories
+        &self.world.directories
     }
 
     pub fn directory(&self, path: &str) -> Option<&Directory> {
-        self.by_path.get(path).map(|&index| &self.directories[index])
+        self.world.directory(path)
     }
 
     pub fn directory_of(&self, stack: &Stack) -> &Directory {
-        &self.directories[stack.directory]
+        &self.world.directories[stack.directory]
     }
 
     /// `directory`, then each one above it up to the root.
     pub fn lineage<'a>(&'a self, directory: &'a Directory) -> impl Iterator<Item = &'a Directory> {
-        std::iter::successors(Some(directory), |child| child.parent.map(|parent| &self.directories[parent]))
+        std::iter::successors(Some(directory), |child| {
+            child.parent.map(|parent| &self.world.directories[parent])
+        })
     }
 
     /// Sorted by path. A stack's `index` is its place here.

@@ -42,8 +42,8 @@ pub(crate) trait Host {
 
     fn experiment_enabled(&self, name: &str) -> bool;
 
-    /// The project's YAML files that `tm_merge_config` has read so far.
-    fn config_cache(&self) -> Option<&hierarchy::Cache> {
+    /// The project's YAML files that `tm_merge_config` has read so far, and where it reads the rest.
+    fn layered_config(&self) -> Option<(&hierarchy::Cache, &dyn hierarchy::Files)> {
         None
     }
 }
