@@ -16,6 +16,16 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 pub(crate) struct Filter<'a> {
     pub(crate) prune: &'a [String],
     pub(crate) pick: &'a [String],
+    pub(crate) operators: Operators,
+}
+
+/// The operators that run. The others stay in the result as they were written, for a later merge.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Operators {
+    None,
+    Inject,
+    #[default]
+    All,
 }
 
 impl Merged {
@@ -41,11 +51,15 @@ impl Merged {
                 .collect::<Result<Vec<_>>>()
         });
         let (prunes, picks, mut marks) = (prunes?, picks?, self.marks.clone());
-        let root = inject::expand(self.root.clone(), &mut marks)?;
+        let root = match filter.operators {
+            Operators::None => self.root.clone(),
+            Operators::Inject | Operators::All => inject::expand(self.root.clone(), &mut marks)?,
+        };
 
         let mut evaluator = Evaluator::new(&root, setting);
+        let calls = if filter.operators == Operators::All { calls_for(&root, &picks) } else { Vec::new() };
         let (params, others): (Vec<_>, Vec<_>) =
-            calls_for(&root, &picks).into_iter().partition(|(_, call)| call.name == "param");
+            calls.into_iter().partition(|(_, call)| call.name == "param");
         // What a missing parameter would break is not worth reporting.
         for (location, _) in if params.is_empty() { others } else { params } {
             evaluator.run(location);

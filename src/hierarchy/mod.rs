@@ -25,7 +25,7 @@ mod vault;
 pub(crate) use cache::Cache;
 pub(crate) use explain::{Definition, Explanation};
 pub(crate) use files::{Disk, Files, Purpose, Setting, read_within_limit};
-pub(crate) use finish::Filter;
+pub(crate) use finish::{Filter, Operators};
 pub(crate) use layout::{Selection, split_globs};
 pub(crate) use node::Node;
 pub(crate) use vault::{Secrets, Vault};

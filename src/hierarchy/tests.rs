@@ -58,7 +58,7 @@ fn merge(documents: &[&str]) -> String {
 
 /// What `call` gives beside `context`.
 fn call(context: &str, call: &str) -> String {
-    let filter = Filter { prune: &[], pick: &["x".to_owned()] };
+    let filter = Filter { pick: &["x".to_owned()], ..Filter::default() };
     let result = evaluated(&[&format!("x: '(( {call} ))'\n{context}")], &filter);
     result.map_or_else(|errors| errors, |node| node.get("x").unwrap().to_json().unwrap().replace('"', "'"))
 }
@@ -210,7 +210,11 @@ fn pruning_sorting_and_picking_come_last() {
     );
     assert_eq!(merge(&["l: [{k: b}, {k: a}]", "l: (( sort by k ))"]), "{'l':[{'k':'a'},{'k':'b'}]}");
     assert_eq!(merge(&["l: [(( prune )), a, (( prune )), b]"]), "{'l':['a','b']}");
-    let filter = Filter { prune: &["l.b".to_owned()], pick: &["l.a".to_owned(), "l.c".to_owned()] };
+    let filter = Filter {
+        prune: &["l.b".to_owned()],
+        pick: &["l.a".to_owned(), "l.c".to_owned()],
+        ..Filter::default()
+    };
     let picked = evaluated(&["l: [{name: a}, {name: b}, {name: c}]\nx: (( param ))"], &filter).unwrap();
     assert_eq!(picked.to_json().unwrap(), r#"{"l":[{"name":"c"},{"name":"a"}]}"#);
     assert_eq!(merge(&["m: {a: 1, b: (( prune ))}\nx: (( grab m ))"]), "{'m':{'a':1},'x':{'a':1}}");

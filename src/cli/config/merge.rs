@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::input::{Input, SecretArgs, unwritable};
 use crate::cli::{Context, Outcome};
-use crate::hierarchy::Filter;
+use crate::hierarchy::{Filter, Operators};
 
 /// Print the configuration of a directory, or of files merged in order
 #[derive(clap::Args)]
@@ -31,6 +31,12 @@ pub(super) struct Args {
     /// Keep only this key, and run only the operators that it needs
     #[arg(long, value_name = "KEY")]
     cherry_pick: Vec<String>,
+    /// Leave all operators as they are written
+    #[arg(long)]
+    skip_eval: bool,
+    /// Carry out `inject`, and leave the other operators as they are written
+    #[arg(long, conflicts_with = "skip_eval")]
+    inject_only: bool,
     #[arg(long, value_enum, default_value_t = Format::Yaml)]
     format: Format,
     #[command(flatten)]
@@ -48,7 +54,12 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         Some((path, layout)) => Input::from_layout(cx, &layout, &path, &args.glob)?,
         None => Input::from_files(cx, &args.files)?,
     };
-    let filter = Filter { prune: &args.prune, pick: &args.cherry_pick };
+    let operators = match (args.skip_eval, args.inject_only) {
+        (true, _) => Operators::None,
+        (_, true) => Operators::Inject,
+        _ => Operators::All,
+    };
+    let filter = Filter { prune: &args.prune, pick: &args.cherry_pick, operators };
     let result =
         input.with_setting(cx, &args.secrets, |merged, setting| merged.evaluate(setting, &filter))?;
     match args.format {

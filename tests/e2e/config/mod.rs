@@ -95,6 +95,23 @@ fn named_files_merge_in_order_and_read_the_environment() {
 }
 
 #[test]
+fn operators_can_be_left_for_a_later_merge() {
+    let sandbox = Sandbox::without_git();
+    sandbox.write(
+        "a.yml",
+        "base: {size: (( param \"how big?\" ))}\nl: [a]\nold: 1\nweb: {x: (( inject base ))}",
+    );
+    sandbox.write("b.yml", "l: [(( append )), b]\nold: (( prune ))");
+    let merge = |flag: &str| sandbox.sh(&format!("terrace config merge --files a.yml b.yml {flag}"));
+    let start = "base:\n  size: (( param \"how big?\" ))\nl:\n- a\n- b\nweb:\n";
+    assert_eq!(merge("--skip-eval"), format!("{start}  x: (( inject base ))\n"));
+    assert_eq!(merge("--inject-only"), format!("{start}  size: (( param \"how big?\" ))\n"));
+    sandbox.write("c.yml", "base: {size: 2}");
+    let later = merge("--skip-eval | terrace config merge --cherry-pick web --files - c.yml");
+    assert_eq!(later, "web:\n  size: 2\n");
+}
+
+#[test]
 fn mistakes_name_file_line_and_key() {
     let sandbox = tree();
     let merge = |path: &str| sandbox.terrace(&format!("config merge {path} --layout {LAYOUT}"));
@@ -152,6 +169,16 @@ fn the_stack_tree_can_be_the_layout() {
         [sandbox.read("config/prod/eu/out"), sandbox.read("config/dev/us/out")],
         ["eu large 16.1", "us small 16.1"]
     );
+}
+
+#[test]
+fn a_level_may_hold_links_and_directories_with_the_names_of_files() {
+    let sandbox = project_with_template("global.config.database.size");
+    sandbox.write(".hidden/size.yaml", "database: {size: huge}");
+    sandbox.write("config/dev/us/old.config.yaml/config.yaml", "database: {size: tiny}");
+    sandbox.sh("ln -s ../../.hidden/size.yaml config/dev/size.config.yaml");
+    sandbox.terrace("generate").ok();
+    assert_eq!(sandbox.read("config/dev/us/out"), "huge");
 }
 
 #[test]
