@@ -13,6 +13,28 @@ fn submit(team: &Team, value: &str) -> Client {
     client
 }
 
+/// Keeps the operator dead. It comes back even if the test fails, since all other tests need it.
+struct Outage<'a>(&'a Team);
+
+impl<'a> Outage<'a> {
+    const SCALE: &'static str = "kubectl -n terrace scale deployment terrace-operator --replicas";
+
+    fn begin(team: &'a Team) -> Self {
+        let outage = Self(team);
+        team.sh(&format!("{} 0; kubectl -n terrace delete pods --all --force --grace-period 0", Self::SCALE));
+        eventually("the operator is dead", || {
+            team.sh("grep -ls 'keep-run[s]' /proc/*/cmdline || true").is_empty()
+        });
+        outage
+    }
+}
+
+impl Drop for Outage<'_> {
+    fn drop(&mut self) {
+        self.0.attempt(&format!("{} 1", Self::SCALE));
+    }
+}
+
 #[test]
 #[ignore = "needs a cluster"]
 fn applies_take_turns_while_a_plan_starts_at_once() {
@@ -49,18 +71,14 @@ fn the_queue_survives_a_killed_operator() {
     eventually("it is queued", || team.workspace("")["status"]["queue"][0].is_string());
     // Until the operator has reported the start, the client waits for it and does not attach.
     first.expect("1 to add");
-    let scale = "kubectl -n terrace scale deployment terrace-operator --replicas";
-    team.sh(&format!("{scale} 0; kubectl -n terrace delete pods --all --force --grace-period 0"));
-    eventually("the operator is dead", || {
-        team.sh("grep -ls 'keep-run[s]' /proc/*/cmdline || true").is_empty()
-    });
+    let outage = Outage::begin(&team);
 
     // One apply ends, one loses its client and two arrive, all unseen by any operator.
     drop((held, second));
     first.ends_with(0);
     let later = ["c", "d"].map(|value| submit(&team, value));
     assert!(gate.is_quiet());
-    team.sh(&format!("{scale} 1"));
+    drop(outage);
     for value in ["b", "c", "d"] {
         gate.hold(value);
     }
