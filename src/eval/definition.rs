@@ -80,7 +80,7 @@ impl Definition {
 
     pub(super) fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
         match &self.shared {
-            Some(shared) => shared.evaluate(&self.assigned, evaluator),
+            Some(shared) => shared.evaluate(&self.assigned, &self.span, evaluator),
             None => self.assigned.evaluate(evaluator),
         }
     }

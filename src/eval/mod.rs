@@ -148,11 +148,7 @@ impl<'a> Evaluator<'a> {
 
     /// Counts work towards the limit.
     pub fn spend(&self, steps: u64, span: &Span) -> Result<()> {
-        let left = self.steps_left.get().checked_sub(steps).ok_or_else(|| {
-            let message = format!("evaluation takes too long: the limit is {MAX_STEPS} steps for a stack");
-            Diagnostic::error(message).at(span).fatal_if(true)
-        })?;
-        self.steps_left.set(left);
+        self.steps_left.set(self.steps_left.get().checked_sub(steps).ok_or_else(|| too_long(span))?);
         Ok(())
     }
 
@@ -173,6 +169,12 @@ impl<'a> Evaluator<'a> {
     }
 }
 
+#[cold]
+fn too_long(span: &Span) -> Diagnostic {
+    let message = format!("evaluation takes too long: the limit is {MAX_STEPS} steps for a stack");
+    Diagnostic::error(message).at(span).fatal_if(true)
+}
+
 fn wrong_type(what: &str, wanted: &str, found: &Value, span: &Span) -> Diagnostic {
     Diagnostic::error(format!("`{what}` must be {wanted}, but is {}", found.kind())).at(span)
 }
@@ -184,7 +186,11 @@ pub(crate) trait At<T> {
 
 impl<T> At<T> for Result<T, value::Error> {
     fn at(self, span: &Span) -> Result<T> {
-        self.map_err(|error| Diagnostic::error(error.message).fatal_if(error.fatal).at(span))
+        #[cold]
+        fn placed(error: value::Error, span: &Span) -> Diagnostic {
+            Diagnostic::error(error.message).fatal_if(error.fatal).at(span)
+        }
+        self.map_err(|error| placed(error, span))
     }
 }
 

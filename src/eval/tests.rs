@@ -102,3 +102,17 @@ fn a_template_file_may_recurse_until_a_condition_fails() {
     let files = [("t", r#"${n}%{ if n > 0 }${templatefile("t", { n = n - 1 })}%{ endif }"#)];
     assert_eq!(evaluate_with(&files, MAX_STEPS, r#"tm_templatefile("t", { n = 3 })"#), r#""3210""#);
 }
+
+#[test]
+fn a_shared_value_costs_every_stack_the_same_steps() {
+    let expr = parse_expression(&Source::new("e", "[for n in [1, 2, 3] : \"${n}${region}\"]")).unwrap();
+    let definition =
+        Definition::new("global", vec!["a".into()], expr.span.clone(), Assigned::Expression(expr));
+    let steps = ["eu", "eu", "us", "us"].map(|region| {
+        let mut evaluator = Evaluator::without_functions();
+        evaluator.bind("region", region.into());
+        definition.evaluate(&mut evaluator).unwrap();
+        MAX_STEPS - evaluator.steps_left.get()
+    });
+    assert!(steps[0] > 10 && steps == [steps[0]; 4], "{steps:?}");
+}

@@ -25,7 +25,8 @@ impl Evaluator<'_> {
             value = self.attribute(value, name, span, &base.span)?;
             steps = rest;
         }
-        self.follow(value.clone(), steps, &base.span)
+        let value = value.clone();
+        if steps.is_empty() { Ok(value) } else { self.follow(value, steps, &base.span) }
     }
 
     fn follow(&mut self, mut value: Value, steps: &[Step], start: &Span) -> Result<Value> {
@@ -53,20 +54,23 @@ impl Evaluator<'_> {
     }
 
     fn attribute<'v>(&self, value: &'v Value, name: &Name, span: &Span, start: &Span) -> Result<&'v Value> {
-        value.get(name).ok_or_else(|| {
-            if self.speculation > 0 {
-                return Diagnostic::error(String::new());
-            }
-            let Some(fields) = value.as_fields() else {
-                return Diagnostic::error(format!("{} has no attribute `{name}`", value.kind())).at(span);
-            };
-            let whole = start.to(span);
-            let shown =
-                if whole.text().len() <= 80 && !whole.text().contains('\n') { whole.text() } else { name };
-            Diagnostic::error(format!("`{shown}` is not defined"))
-                .at(span)
-                .suggest(name, fields.keys().map(|key| &**key))
-        })
+        value.get(name).ok_or_else(|| self.no_attribute(value, name, span, start))
+    }
+
+    #[cold]
+    fn no_attribute(&self, value: &Value, name: &Name, span: &Span, start: &Span) -> Diagnostic {
+        if self.speculation > 0 {
+            return Diagnostic::error(String::new());
+        }
+        let Some(fields) = value.as_fields() else {
+            return Diagnostic::error(format!("{} has no attribute `{name}`", value.kind())).at(span);
+        };
+        let whole = start.to(span);
+        let shown =
+            if whole.text().len() <= 80 && !whole.text().contains('\n') { whole.text() } else { name };
+        Diagnostic::error(format!("`{shown}` is not defined"))
+            .at(span)
+            .suggest(name, fields.keys().map(|key| &**key))
     }
 
     fn index<'v>(&self, collection: &'v Value, key: &Value, span: &Span) -> Result<&'v Value> {

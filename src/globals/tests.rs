@@ -177,3 +177,34 @@ fn random_graphs_agree_with_plain_recursion() {
         }
     }
 }
+
+#[test]
+fn a_stack_gets_the_same_globals_whichever_stacks_came_before() {
+    const INPUTS: [&str; 8] = ["\"a\"", "\"b\"", "1", "true", "null", "[\"a\"]", "{ k = 1 }", "unset"];
+    let shared = block(
+        "",
+        r#"pair = [tm_try(global.x, 0), tm_try(global.y, 0)]; nested = { pair = global.pair }
+        text = tm_try("${global.x}-${global.y}", "none"); inner = tm_try(global.x.k, global.y[0], "none")
+        strict = tm_can(global.y) ? tm_upper(global.x) : ""; own = { name = terramate.stack.name }"#,
+    );
+    for seed in 0..30 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut files = vec![("g.tm".to_owned(), shared.clone())];
+        for region in 0..4 {
+            let mut define = |name: &str| block("", &format!("{name} = {}", random.choice(INPUTS).unwrap()));
+            files.push((format!("r{region}/g.tm"), define("x") + &define("y")));
+            for (stack, own) in [String::new(), String::new(), define("y")].into_iter().enumerate() {
+                files.push((format!("r{region}/s{stack}/s.tm"), format!("stack {{}}\n{own}")));
+            }
+        }
+        let files: Vec<_> = files.iter().map(|(name, text)| (name.as_str(), text.as_str())).collect();
+        let found = |project: &Project, index: usize| {
+            let scope = Globals::new(project).for_stack(&project.stacks()[index]);
+            scope.map(|scope| scope.global).map_err(|errors| lines(&errors))
+        };
+        let project = in_memory(&files).unwrap();
+        for index in (0..12).chain(std::iter::repeat_with(|| random.usize(..12)).take(8)) {
+            assert_eq!(found(&project, index), found(&in_memory(&files).unwrap(), index), "seed {seed}");
+        }
+    }
+}

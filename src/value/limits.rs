@@ -20,9 +20,14 @@ pub(crate) const MAX_BINARY_EXPONENT: i64 = 100_000;
 /// Refuses a value of `weight` bytes if that is too much. Call it before allocating.
 pub(crate) fn check_weight(weight: usize) -> Result<(), Error> {
     if weight > MAX_WEIGHT {
-        return Err(Error::limit(format!("the value is too large: the limit is {} MiB", MAX_WEIGHT >> 20)));
+        return Err(too_large());
     }
     Ok(())
+}
+
+#[cold]
+fn too_large() -> Error {
+    Error::limit(format!("the value is too large: the limit is {} MiB", MAX_WEIGHT >> 20))
 }
 
 /// Refuses a collection of `count` elements if even the smallest would weigh too much.
@@ -32,9 +37,14 @@ pub(crate) fn check_count(count: usize) -> Result<(), Error> {
 
 pub(crate) fn check_depth(depth: usize) -> Result<(), Error> {
     if depth > MAX_DEPTH {
-        return Err(Error::limit(format!("the value is nested too deeply: the limit is {MAX_DEPTH} levels")));
+        return Err(too_deep());
     }
     Ok(())
+}
+
+#[cold]
+fn too_deep() -> Error {
+    Error::limit(format!("the value is nested too deeply: the limit is {MAX_DEPTH} levels"))
 }
 
 pub(crate) fn number_out_of_range() -> Error {

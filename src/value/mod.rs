@@ -169,6 +169,7 @@ impl Value {
     }
 
     /// Roughly the bytes that the value takes when written out in full. Takes constant time.
+    #[inline]
     pub(crate) fn weight(&self) -> usize {
         limits::ELEMENT_WEIGHT.saturating_add(match self {
             Value::Null(ty) => ty.weight(),

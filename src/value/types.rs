@@ -53,10 +53,12 @@ impl Type {
         Some(&attributes[index].1)
     }
 
+    #[cold]
     pub(super) fn weight(&self) -> usize {
         self.members().map(|member| limits::ELEMENT_WEIGHT + member.weight()).sum()
     }
 
+    #[cold]
     pub(super) fn depth(&self) -> usize {
         self.members().map(|member| member.depth() + 1).max().unwrap_or(0)
     }
