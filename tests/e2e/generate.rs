@@ -122,6 +122,17 @@ fn output_does_not_depend_on_the_thread_count() {
 }
 
 #[test]
+fn writes_to_many_stacks_do_not_depend_on_the_thread_count() {
+    let [one, many] = [1, 2].map(|threads| {
+        let repo = Sandbox::new(&[("g.tm", &generating("terramate.stack.name"))]);
+        (0..200).for_each(|n| repo.write(&format!("s{n}/s.tm"), STACK));
+        repo.terrace(&format!("generate -j {threads}")).ok() + &repo.sh("cat */g.tf; ls -A s*")
+    });
+    assert!(one.contains("x = \"s199\""));
+    assert_eq!(one, many);
+}
+
+#[test]
 fn check_and_diff_write_nothing() {
     let repo = generated();
     assert_eq!(repo.terrace("generate --check").code, Some(0));
