@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use memchr::memmem::Finder;
 
 use crate::diagnostic::{Source, Span};
 use crate::eval::Evaluator;
@@ -102,10 +104,12 @@ fn parse(source: &Arc<Source>) -> Option<Vec<Backend>> {
 /// The offsets of the words that may open a `backend` or `cloud` block.
 pub(super) fn openers(text: &str) -> Vec<usize> {
     const BLANK: [char; 2] = [' ', '\t'];
+    static WORDS: LazyLock<[Finder; 2]> = LazyLock::new(|| ["backend", "cloud"].map(Finder::new));
     let mut found = Vec::new();
-    for word in ["backend", "cloud"] {
-        found.extend(memchr::memmem::find_iter(text.as_bytes(), word).filter(|&start| {
-            let (before, after) = (text[..start].trim_end_matches(BLANK), &text[start + word.len()..]);
+    for word in &*WORDS {
+        found.extend(word.find_iter(text.as_bytes()).filter(|&start| {
+            let (before, after) =
+                (text[..start].trim_end_matches(BLANK), &text[start + word.needle().len()..]);
             (before.ends_with(['\n', '{']) || before.ends_with("*/"))
                 && after.starts_with([' ', '\t', '"', '{', '/'])
                 && !after.trim_start_matches(BLANK).starts_with('=')

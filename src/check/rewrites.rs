@@ -10,6 +10,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::generate::{Change, ChangeKind, DirectoryPlan, Plan};
 use crate::path::ProjectPath;
 use crate::project::Project;
+use crate::syntax;
 use crate::terraform::is_terraform_file;
 
 /// One edit to a template can move every stack, each in its own way.
@@ -58,7 +59,10 @@ fn rewrite<'a>(
     let written = changes().find(|change| !openers(&change.content).is_empty());
     // Nearly always, the backend stays in its file, and no other has to be read.
     let (change, old) = written.into_iter().chain(replaced()).find_map(|change| {
-        let old = project.files().source(&change.path).ok()?;
+        let old = match &change.replaced {
+            Some(bytes) => syntax::decode(change.path.relative(), bytes.clone()).ok()?,
+            None => project.files().source(&change.path).ok()?,
+        };
         let backend = match Backend::in_file(&old) {
             Some(mut backends) => backends.pop(),
             None => Backend::of(project.files().as_ref(), stack, &project.config),

@@ -83,7 +83,7 @@ fn changes(planned: &Move) -> Result<Vec<String>> {
         let content = String::from_utf8_lossy(bytes).into_owned();
         diff::unified(
             planned.unedited(),
-            &Change { kind, path: path.clone(), name: String::new(), content, origin: None },
+            &Change { kind, path: path.clone(), name: String::new(), content, replaced: None, origin: None },
         )
     });
     let links = planned

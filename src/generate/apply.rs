@@ -18,7 +18,7 @@ impl Plan {
             self.litter.drain(..).for_each(|path| _ = fs::remove_file(path.to_host(root)));
         }
         with_writers(self.directories.len(), || {
-            self.directories.par_iter_mut().for_each(|directory| {
+            self.directories.par_iter_mut().with_max_len(4).for_each(|directory| {
                 let mut done = 0;
                 if let Err(error) = apply_directory(directory, root, &mut done) {
                     directory.changes.truncate(done);

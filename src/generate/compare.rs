@@ -12,20 +12,22 @@ use crate::git;
 use crate::path::ProjectPath;
 use crate::project::{Directory, EntryKind, Project};
 
-/// What must happen for `path` to hold `content`, if anything.
+/// What must happen for `path` to hold `content`, if anything, and [`super::Change::replaced`].
 pub(super) fn write_needed(
     project: &Project,
     path: &ProjectPath,
     file: &Rendered,
     content: &str,
-) -> Result<Option<ChangeKind>> {
+) -> Result<Option<(ChangeKind, Option<Vec<u8>>)>> {
+    const SMALL: usize = 4096;
     let refusal =
         |reason: &str| Diagnostic::error(format!("cannot generate {path}: {reason}")).at(&file.label.span);
-    let Some(kind) = kind_of(project, path)? else { return Ok(Some(ChangeKind::Create)) };
+    let Some(kind) = kind_of(project, path)? else { return Ok(Some((ChangeKind::Create, None))) };
     let leads_to_file =
         kind == EntryKind::File || project.files().kind(path).is_ok_and(|kind| kind == EntryKind::File);
     // With CRLF, the same content is at most twice as long.
-    let read = || project.files().read(path, 2 * content.len() + header::LONGEST);
+    let limit = 2 * content.len() + header::LONGEST;
+    let read = || project.files().read(path, limit);
     let existing =
         leads_to_file.then(read).transpose().map_err(|cause| Diagnostic::io("read", path, &cause))?;
     // A `generate_file` may mean its line ends, unless git converted the template's too.
@@ -42,7 +44,7 @@ pub(super) fn write_needed(
         }
         None => Err(refusal("something that is not a file is there")),
         Some(old) if !file.has_header() || is_generated(&old, &project.config) => {
-            Ok(Some(ChangeKind::Update))
+            Ok(Some((ChangeKind::Update, Some(old).filter(|old| old.len() < limit.min(SMALL)))))
         }
         Some(old) if header::has_other_style(&old) => {
             Err(refusal("the file has the other style of header").hint("delete it to have it generated anew"))

@@ -48,6 +48,8 @@ pub(crate) struct Change {
     pub name: String,
     /// Empty for a deletion.
     pub content: String,
+    /// What an update replaces, if that is small and was read whole.
+    pub replaced: Option<Vec<u8>>,
     /// The template's label, unless the file is left over from one that is gone.
     pub origin: Option<Span>,
 }
@@ -276,12 +278,15 @@ impl Part {
                         .related(first, "the other one")
                         .hint("give them conditions that exclude each other, or different labels"),
                 );
-            } else if let Some(Some(kind)) = self.errors.keep(write_needed(project, &path, &file, &content)) {
+            } else if let Some(Some((kind, replaced))) =
+                self.errors.keep(write_needed(project, &path, &file, &content))
+            {
                 self.changes.push(Change {
                     kind,
                     name: path.name().to_owned(),
                     path,
                     content,
+                    replaced,
                     origin: Some(file.label.span.clone()),
                 });
             }
@@ -308,7 +313,14 @@ impl Part {
 
 impl Change {
     fn deletion(path: ProjectPath, origin: Option<Span>) -> Self {
-        Self { kind: ChangeKind::Delete, name: path.name().to_owned(), path, content: String::new(), origin }
+        Self {
+            kind: ChangeKind::Delete,
+            name: path.name().to_owned(),
+            path,
+            content: String::new(),
+            replaced: None,
+            origin,
+        }
     }
 }
 

@@ -28,7 +28,9 @@ impl Staged {
         let (temporary, mut file) = create_beside(&target)?;
         let staged = Self { temporary: Some(temporary), target };
         // Before the content, which the old mode may keep private.
-        if let Some(old) = staged.target.symlink_metadata().ok().filter(fs::Metadata::is_file) {
+        if let Some(old) = staged.target.symlink_metadata().ok().filter(fs::Metadata::is_file)
+            && old.permissions() != file.metadata()?.permissions()
+        {
             file.set_permissions(old.permissions())?;
         }
         file.write_all(content)?;

@@ -22,6 +22,7 @@ pub(super) fn delete(before: &Project, relocation: &Relocation, after: &Project,
                 path,
                 name,
                 content: String::new(),
+                replaced: None,
                 origin: None,
             })
         };
