@@ -165,9 +165,10 @@ impl serde::Serialize for ProjectPath {
 
 /// Removes `.` and `..` from a host path without asking the file system.
 pub(crate) fn clean(path: &Path) -> PathBuf {
-    let mut cleaned = PathBuf::new();
+    let mut cleaned = PathBuf::with_capacity(path.as_os_str().len());
     for component in path.components() {
-        match (component, cleaned.components().next_back()) {
+        let undone = (component == Component::ParentDir).then(|| cleaned.components().next_back());
+        match (component, undone.flatten()) {
             (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
             (Component::ParentDir, Some(Component::Normal(_))) => _ = cleaned.pop(),
             _ => cleaned.push(component),

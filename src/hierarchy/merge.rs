@@ -92,7 +92,7 @@ impl Merger {
             merged.push((key.clone(), self.within(key.text.clone(), before, node)?));
         }
         merged.extend(old.cloned());
-        Ok(Kind::map(merged))
+        Ok(Kind::sorted_map(merged))
     }
 
     /// Each marker in `new` says what happens to the items that follow it.

@@ -94,6 +94,12 @@ impl Kind {
             entries.sort_by(|a, b| a.0.text.cmp(&b.0.text));
             entries.dedup_by(|a, b| a.0.text == b.0.text);
         }
+        Kind::sorted_map(entries)
+    }
+
+    /// For distinct keys in ascending order.
+    pub(super) fn sorted_map(entries: Vec<(Key, Node)>) -> Kind {
+        debug_assert!(entries.is_sorted_by(|a, b| a.0.text < b.0.text));
         Kind::Map(Branch::new(entries, |(key, node)| (key.text.len(), node)))
     }
 }
@@ -275,7 +281,7 @@ impl Node {
             Kind::List(items) => {
                 Kind::list(items.iter().enumerate().filter_map(|(at, item)| change(at, item)).collect())
             }
-            Kind::Map(entries) => Kind::map(
+            Kind::Map(entries) => Kind::sorted_map(
                 entries
                     .iter()
                     .enumerate()

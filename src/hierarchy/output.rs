@@ -29,13 +29,22 @@ impl Node {
         if let Some(value) = cache.get() {
             return Ok(value.clone());
         }
-        let children = self.children().map(Node::to_value).collect::<Result<Vec<_>, _>>()?;
         let value = match self.as_map() {
-            Some(entries) => Value::object(entries.iter().map(|(key, _)| key.text.clone()).zip(children)),
-            None => Value::tuple(children),
+            Some(entries) => object(entries)?,
+            None => Value::tuple(self.children().map(Node::to_value).collect::<Result<_, _>>()?),
         };
         Ok(cache.get_or_init(|| value).clone())
     }
+}
+
+fn object(entries: &[(Key, Node)]) -> Result<Value, Error> {
+    let mut fields = Vec::with_capacity(entries.len());
+    for (key, node) in entries {
+        fields.push((key.text.clone(), node.to_value()?));
+    }
+    // Only normalizing can change the order of keys, or make two of them one.
+    let is_arranged = entries.iter().all(|(key, _)| key.text.is_ascii());
+    Ok(if is_arranged { Value::object_from_sorted(fields) } else { Value::object(fields) })
 }
 
 pub(super) fn number(node: &Node) -> Result<Number, Error> {
