@@ -1,7 +1,8 @@
-//! Times whole runs of terrace: `cargo bench`, or `cargo bench -- jobs` and `-- scaling` for one table.
+//! Times whole runs of terrace: `cargo bench`, or `cargo bench -- jobs`, `scaling` or `layered` for one table.
 //!
 //! `TERRACE_BENCH_PEER` names a Terramate binary to time beside it, and `TERRACE_BENCH_STACKS` the size.
 
+mod layered;
 mod scaling;
 mod workload;
 
@@ -21,6 +22,9 @@ fn main() {
     let ours = Program { path: env!("CARGO_BIN_EXE_terrace").into(), is_peer: false };
     if is_wanted("jobs") {
         jobs(&ours);
+    }
+    if is_wanted("layered") {
+        layered::table(&ours);
     }
     if is_wanted("scaling") {
         scaling::table(&ours);

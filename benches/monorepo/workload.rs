@@ -30,11 +30,11 @@ impl Repo {
         command.current_dir(&self.dir).env("HOME", self.home.path()).env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
-    fn sh(&self, script: &str) {
-        assert!(
-            self.prepare(&mut Command::new("sh")).args(["-ec", script]).status().unwrap().success(),
-            "{script}"
-        );
+    /// Its standard output.
+    pub fn sh(&self, script: &str) -> String {
+        let output = self.prepare(&mut Command::new("sh")).args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Git reads again any file that is as new as its index, hence the wait.
