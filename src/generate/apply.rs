@@ -31,8 +31,8 @@ impl Plan {
 
 /// Replacing a file can wait for the disk, so many writes get more threads than there are cores.
 fn with_writers(directories: usize, write: impl FnOnce() + Send) {
-    const DIRECTORIES_FOR_A_WRITER: usize = 32;
-    const MOST_WRITERS: usize = 6;
+    const DIRECTORIES_FOR_A_WRITER: usize = 64;
+    const MOST_WRITERS: usize = 48;
     let (writers, usual) =
         ((directories / DIRECTORIES_FOR_A_WRITER).min(MOST_WRITERS), rayon::current_num_threads());
     let pool =
