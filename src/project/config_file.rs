@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::config::{self, Setting};
 use super::schema::Reader;
 use super::{Assert, Input, Output, Script, SharingBackend, Stack, Template, VendorConfig, definitions};
-use super::{Reference, world::FileWorld};
+use super::{Files, Reference, world::FileWorld};
 use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::eval::{Definition, Evaluator};
 use crate::path::ProjectPath;
@@ -78,10 +78,11 @@ impl ConfigFile {
     /// The file at `path` in `dir`, and its `stack` blocks.
     pub(super) fn read(
         world: &FileWorld,
+        files: &dyn Files,
         dir: &ProjectPath,
         path: ProjectPath,
     ) -> Result<(Self, Vec<Stack>), Diagnostics> {
-        let source = world.files.source(&path)?;
+        let source = files.source(&path)?;
         let body = syntax::parse_body(&source)?;
         let host_dir = dir.to_host(world.files.root());
         let mut evaluator = Evaluator::new(world, &host_dir);

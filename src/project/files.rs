@@ -41,6 +41,11 @@ pub(crate) trait Files: Send + Sync {
     /// The text of the link at `path`, or `None` if it is something else.
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>>;
 
+    /// The same tree, but quicker to reach below `dir`, where that can be had.
+    fn opened_at(&self, _dir: &ProjectPath) -> Option<Arc<dyn Files>> {
+        None
+    }
+
     /// Reads and parses an HCL file.
     fn parse(&self, path: &ProjectPath) -> Result<Body> {
         syntax::parse_body(&self.source(path)?)
@@ -97,13 +102,22 @@ impl Files for Disk {
         let host = path.to_host(&self.root);
         host.symlink_metadata()?.is_symlink().then(|| fs::read_link(&host)).transpose()
     }
+
+    #[cfg(unix)]
+    fn opened_at(&self, dir: &ProjectPath) -> Option<Arc<dyn Files>> {
+        Some(Arc::new(super::opened::Opened::new(Self::new(&self.root), dir).ok()?))
+    }
 }
 
 pub(super) fn read_host_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    read_start(File::open(path)?, limit)
+}
+
+pub(super) fn read_start(file: File, limit: usize) -> io::Result<Vec<u8>> {
     // Most files fit in one read of this size, which is cheaper than asking for their length.
     const USUAL_SIZE: usize = 4096;
     let mut bytes = Vec::with_capacity(limit.min(USUAL_SIZE));
-    File::open(path)?.take(limit as u64).read_to_end(&mut bytes)?;
+    file.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -130,8 +130,10 @@ impl<'a> Importer<'a> {
             return Err(Diagnostic::error(format!("{path} is not a file"))
                 .hint("to import a directory's files, end the path in `/*.tm.hcl`"));
         }
-        let file =
-            self.errors.keep(ConfigFile::read(self.world, dir, path.clone())).map(|(file, _)| Arc::new(file));
+        let file = self
+            .errors
+            .keep(ConfigFile::read(self.world, &*self.world.files, dir, path.clone()))
+            .map(|(file, _)| Arc::new(file));
         self.extra_files.extend(file.clone());
         self.files.insert(path.clone(), file.clone());
         Ok(file)

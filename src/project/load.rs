@@ -32,7 +32,7 @@ impl Project {
     pub fn load(files: Arc<dyn Files>) -> Result<Self, Diagnostics> {
         let mut world = FileWorld::new(files);
         let found = Mutex::new(Vec::new());
-        rayon::scope(|scope| walk(&world, ProjectPath::root(), scope, &found));
+        rayon::scope(|scope| walk(&world, world.files.clone(), ProjectPath::root(), 0, scope, &found));
         let mut found = found.into_inner().unwrap_or_else(PoisonError::into_inner);
         found.par_sort_unstable_by(|a, b| a.directory.path.cmp(&b.directory.path));
 
@@ -68,9 +68,20 @@ impl Project {
     }
 }
 
-fn walk<'s>(world: &'s FileWorld, path: ProjectPath, scope: &rayon::Scope<'s>, all: &'s Mutex<Vec<Found>>) {
+fn walk<'s>(
+    world: &'s FileWorld,
+    tree: Arc<dyn Files>,
+    path: ProjectPath,
+    depth: usize,
+    scope: &rayon::Scope<'s>,
+    all: &'s Mutex<Vec<Found>>,
+) {
+    // Following every path from the root would cost the square of the depth.
+    const LEVELS_FOR_A_HANDLE: usize = 16;
+    let is_due = depth > 0 && depth.is_multiple_of(LEVELS_FOR_A_HANDLE);
+    let tree = is_due.then(|| world.files.opened_at(&path)).flatten().unwrap_or(tree);
     let mut errors = Diagnostics::default();
-    let mut entries = match world.files.list(&path) {
+    let mut entries = match tree.list(&path) {
         // Another program has just removed it.
         Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_root() => return,
         listed => {
@@ -86,15 +97,16 @@ fn walk<'s>(world: &'s FileWorld, path: ProjectPath, scope: &rayon::Scope<'s>, a
     for entry in
         entries.iter().filter(|entry| entry.kind == EntryKind::Directory && !entry.name.starts_with('.'))
     {
-        let child = path.child(&entry.name);
-        scope.spawn(move |scope| walk(world, child, scope, all));
+        let (tree, child) = (tree.clone(), path.child(&entry.name));
+        scope.spawn(move |scope| walk(world, tree, child, depth + 1, scope, all));
     }
-    let found = read_directory(world, path, entries, errors);
+    let found = read_directory(world, &*tree, path, entries, errors);
     all.lock().unwrap_or_else(PoisonError::into_inner).push(found);
 }
 
 fn read_directory(
     world: &FileWorld,
+    tree: &dyn Files,
     path: ProjectPath,
     entries: Vec<Entry>,
     mut errors: Diagnostics,
@@ -106,7 +118,7 @@ fn read_directory(
         } else if is_config_file(&entry.name) {
             let file_path = path.child(&entry.name);
             let read = check_regular(&*world.files, &file_path, entry).map_err(Diagnostics::from);
-            match errors.keep(read.and_then(|()| ConfigFile::read(world, &path, file_path.clone()))) {
+            match errors.keep(read.and_then(|()| ConfigFile::read(world, tree, &path, file_path.clone()))) {
                 Some((file, own_stacks)) => {
                     files.reserve_exact(1);
                     files.push(Included { file: Arc::new(file), through: Vec::new() });
@@ -216,7 +228,7 @@ fn vendor_config(world: &FileWorld, root: &Directory) -> Result<VendorConfig, Di
     let mut vendor = vendor_of(root).unwrap_or_default();
     let hidden = root.path.child(".terramate");
     if let Some(entries) = root.entry(hidden.name()).and_then(|_| world.files.list(&hidden).ok()) {
-        let found = read_directory(world, hidden, entries, Diagnostics::default());
+        let found = read_directory(world, &*world.files, hidden, entries, Diagnostics::default());
         let preferred = vendor_of(&found.errors.or_ok(found.directory)?);
         vendor.dir = preferred.and_then(|preferred| preferred.dir).or(vendor.dir);
     }

@@ -7,6 +7,8 @@ mod directory;
 mod files;
 mod imports;
 mod load;
+#[cfg(unix)]
+mod opened;
 mod overlay;
 mod root;
 mod schema;

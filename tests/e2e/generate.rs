@@ -133,6 +133,17 @@ fn writes_to_many_stacks_do_not_depend_on_the_thread_count() {
 }
 
 #[test]
+fn globals_are_inherited_through_forty_levels() {
+    let repo = Sandbox::new(&[("g.tm", &generating("[global.a, global.b]"))]);
+    let level = |depth: usize| "d/".repeat(depth);
+    repo.write(&format!("{}a.tm", level(16)), "globals {\n  a = 16\n}\n");
+    repo.write(&format!("{}b.tm", level(33)), "globals {\n  b = 33\n}\n");
+    repo.write(&format!("{}s.tm", level(40)), STACK);
+    repo.terrace("generate").ok();
+    assert!(repo.read(&format!("{}g.tf", level(40))).contains("16,\n  33,"));
+}
+
+#[test]
 fn check_and_diff_write_nothing() {
     let repo = generated();
     assert_eq!(repo.terrace("generate --check").code, Some(0));
