@@ -10,6 +10,11 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::remote::install::{self, Installation};
 
 const NAMESPACE: &str = "terrace";
+/// A release is built with the name of the image that is published beside it.
+const IMAGE: &str = match option_env!("TERRACE_RELEASE_IMAGE") {
+    Some(published) => published,
+    None => concat!("terrace:", env!("CARGO_PKG_VERSION")),
+};
 
 /// Install or upgrade the resources, the operator and the roles
 #[derive(clap::Args)]
@@ -18,7 +23,7 @@ const NAMESPACE: &str = "terrace";
 )]
 pub(super) struct Install {
     /// The image that the Dockerfile builds, for the operator and by default for runs
-    #[arg(long, default_value = concat!("terrace:", env!("CARGO_PKG_VERSION")))]
+    #[arg(long, default_value = IMAGE)]
     image: String,
     /// Print the manifests instead, without contacting a cluster
     #[arg(long)]
