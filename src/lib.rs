@@ -19,7 +19,7 @@ mod layers;
 mod path;
 mod process;
 mod project;
-#[cfg(feature = "kubernetes")]
+#[cfg(all(feature = "kubernetes", unix))]
 mod remote;
 mod review;
 mod run;

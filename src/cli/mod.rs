@@ -26,7 +26,7 @@ mod r#move;
 mod progress;
 #[cfg(test)]
 mod reference;
-#[cfg(feature = "kubernetes")]
+#[cfg_attr(not(all(feature = "kubernetes", unix)), path = "no_remote.rs")]
 mod remote;
 mod run;
 mod run_graph;
@@ -92,7 +92,6 @@ enum Command {
     Clone(clone::Args),
     Config(config::Args),
     Layer(layer::Args),
-    #[cfg(feature = "kubernetes")]
     Remote(remote::Args),
     Debug(debug::Args),
     Experimental(experimental::Args),
@@ -172,7 +171,6 @@ fn run(command: Command, cx: &Context) -> Outcome {
         Command::Clone(args) => clone::run(args, cx),
         Command::Config(args) => config::run(args, cx),
         Command::Layer(args) => layer::run(args, cx),
-        #[cfg(feature = "kubernetes")]
         Command::Remote(args) => remote::run(args, cx),
         Command::Debug(args) => debug::run(args, cx),
         Command::Experimental(args) => experimental::run(args, cx),

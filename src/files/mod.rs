@@ -19,7 +19,7 @@ pub(crate) use host::read_whole;
 pub(crate) use journal::{Journal, has_journal, recover};
 pub(crate) use memo::Memo;
 pub(crate) use overlay::{Overlay, UnixLineEnds};
-#[cfg(feature = "kubernetes")]
+#[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use write::write_with_mode;
 pub(crate) use write::{ProjectLock, Staged, is_temporary, unix_mode, write_file};
 

@@ -20,7 +20,7 @@ pub(crate) fn write_file(path: &Path, content: &[u8]) -> io::Result<()> {
 }
 
 /// Like [`write_file`], but the file gets the mode `bits` whatever it had.
-#[cfg(feature = "kubernetes")]
+#[cfg(all(feature = "kubernetes", unix))]
 pub(crate) fn write_with_mode(path: &Path, content: &[u8], bits: u32) -> io::Result<()> {
     let (staged, _) = Staged::with_mode(path.to_owned(), content, unix_mode(bits))?;
     staged.commit()

@@ -21,7 +21,7 @@ pub(crate) use status::{PendingStatus, Status};
 pub(crate) use tracking::{Ignored, is_tracked_or_ignored};
 
 /// What every clone calls the repository at `root`: the last name in the URL of `origin`, in lower case.
-#[cfg(feature = "kubernetes")]
+#[cfg(all(feature = "kubernetes", unix))]
 pub(crate) fn origin_name(root: &std::path::Path) -> Option<String> {
     let config = git2::Repository::open(root).ok()?.config().ok()?;
     let url = config.get_string("remote.origin.url").ok()?.to_lowercase();

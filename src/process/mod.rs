@@ -4,7 +4,7 @@ mod output;
 #[cfg_attr(windows, path = "platform/windows.rs")]
 #[cfg_attr(unix, path = "platform/unix.rs")]
 mod platform;
-#[cfg(feature = "kubernetes")]
+#[cfg(all(feature = "kubernetes", unix))]
 pub(crate) mod session;
 mod stop;
 mod supervise;
@@ -15,7 +15,7 @@ use std::process::{Command, Stdio};
 
 pub(crate) use output::{Output, Stream, capture, lost_output, pump, run, run_guarded};
 pub(crate) use platform::exit_code;
-#[cfg(feature = "kubernetes")]
+#[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use platform::on_resize;
 pub(crate) use stop::{Signal, check_stop, defer_stop, has_hung_up, on_stop, stop_requests};
 pub(crate) use supervise::{Grouping, pass_on_stops};

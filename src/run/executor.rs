@@ -23,7 +23,7 @@ pub(crate) trait Executor: Sync {
 
 pub(crate) struct Job<'a> {
     pub stack: &'a Stack,
-    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
+    #[cfg_attr(not(all(feature = "kubernetes", unix)), expect(dead_code))]
     pub deployment: &'a Deployment<'a>,
     /// The program and its arguments. Never empty.
     pub command: &'a [String],

@@ -12,7 +12,7 @@ pub(super) use self::stack::{OutputMode, StackConsole};
 use super::Context;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::process;
-#[cfg(feature = "kubernetes")]
+#[cfg(all(feature = "kubernetes", unix))]
 use crate::{process::Stream, remote::client::Event};
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl<'a> Console<'a> {
     }
 
     /// Shows an event of a run in a pod.
-    #[cfg(feature = "kubernetes")]
+    #[cfg(all(feature = "kubernetes", unix))]
     pub fn show(self, event: Event) {
         match event {
             Event::Attached => {}

@@ -45,7 +45,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
     let dirs = located(cx, &args.dirs);
     let review = Review::read(&dirs)?;
     review.objections(args.allow_destroy).or_ok(())?;
-    if review.whole.is_remote != args.engine.is_remote() {
+    if review.whole.is_remote != args.engine.remote.remote {
         let how = if review.whole.is_remote { "with" } else { "without" };
         return Err(Diagnostic::error(format!(
             "the review was planned {how} `--remote`, and must be applied {how} it"

@@ -36,7 +36,6 @@ struct EngineArgs {
     safeguards: SafeguardArgs,
     #[command(flatten)]
     consent: ConsentArgs,
-    #[cfg(feature = "kubernetes")]
     #[command(flatten)]
     remote: super::remote::RemoteArgs,
 }
@@ -80,13 +79,6 @@ impl EngineArgs {
         Ok((safeguards, head))
     }
 
-    fn is_remote(&self) -> bool {
-        #[cfg(feature = "kubernetes")]
-        return self.remote.remote;
-        #[cfg(not(feature = "kubernetes"))]
-        false
-    }
-
     /// `reviewed` is the program that made the review.
     fn setup(&self, cx: &Context, project: &Project, reviewed: Option<&str>) -> Result<Setup> {
         let program = match (&self.terraform, reviewed) {
@@ -98,14 +90,14 @@ impl EngineArgs {
                     .hint("name that program with `--terraform`"));
             }
             (None, None) => match find_program() {
-                Err(_) if self.is_remote() => PROGRAMS[0].to_owned(),
+                Err(_) if self.remote.remote => PROGRAMS[0].to_owned(),
                 found => name_of(&found?),
             },
         };
         process::pass_on_stops(process::Grouping::Apart.unless_on_terminal())?;
         Ok(Setup {
             program,
-            is_remote: self.is_remote(),
+            is_remote: self.remote.remote,
             threads: self.parallel.min(MOST_AT_ONCE),
             providers: ProviderStore::new(project.root()),
         })
@@ -119,10 +111,7 @@ impl EngineArgs {
         work: impl for<'w> FnOnce(&'w Workbench<'w>) -> Result<T, Diagnostics>,
     ) -> Result<T, Diagnostics> {
         let project = selection.project();
-        #[cfg(feature = "kubernetes")]
         let remote = self.remote.executor(project, cx);
-        #[cfg(not(feature = "kubernetes"))]
-        let (remote, _) = (None, cx);
         let executor: Box<dyn Executor> =
             remote.unwrap_or_else(|| Box::new(Local { root: project.root().to_owned() }));
         let planner = Planner::new(project, None);

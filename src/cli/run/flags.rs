@@ -49,7 +49,6 @@ pub(in crate::cli) struct RunFlags {
     pub(super) selection: SelectionArgs,
     #[command(flatten)]
     pub(super) consent: ConsentArgs,
-    #[cfg(feature = "kubernetes")]
     #[command(flatten)]
     pub(super) remote: crate::cli::remote::RemoteArgs,
 }

@@ -95,7 +95,6 @@ impl<'a> Session<'a> {
 
     /// The one place that decides where commands run.
     fn executor(&self) -> Box<dyn Executor + 'a> {
-        #[cfg(feature = "kubernetes")]
         if let Some(remote) = self.flags.remote.executor(self.selection.project(), self.cx) {
             return remote;
         }
