@@ -5,10 +5,9 @@ use rustc_hash::FxHashMap;
 use super::body::BodyWriter;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::eval::At;
+use crate::project::schema::DYNAMIC;
 use crate::syntax::{self, Block, Expr, ExprKind, Name};
 use crate::value::{Value, limits};
-
-const ATTRIBUTES: [&str; 5] = ["attributes", "condition", "for_each", "iterator", "labels"];
 
 /// What writing one block costs, so that nested loops meet the limit on work in good time.
 const STEPS_FOR_A_BLOCK: u64 = 30;
@@ -30,10 +29,10 @@ impl<'b> Dynamic<'b> {
                 .at(&block.kind_span));
         };
         if let Some(unknown) =
-            block.body.attributes.iter().find(|attribute| !ATTRIBUTES.contains(&&*attribute.name))
+            block.body.attributes.iter().find(|attribute| DYNAMIC.attribute(&attribute.name).is_none())
         {
             let error = Diagnostic::error(format!("`tm_dynamic` has no attribute `{}`", unknown.name));
-            return Err(error.at(&unknown.name_span).suggest(&unknown.name, ATTRIBUTES));
+            return Err(error.at(&unknown.name_span).suggest(&unknown.name, DYNAMIC.names()));
         }
         let content = match &block.body.blocks[..] {
             [] => None,
@@ -45,7 +44,8 @@ impl<'b> Dynamic<'b> {
             }
         };
         let [attributes, condition, for_each, iterator, labels] =
-            ATTRIBUTES.map(|name| block.body.attribute(name).map(|attribute| &attribute.value));
+            ["attributes", "condition", "for_each", "iterator", "labels"]
+                .map(|name| block.body.attribute(name).map(|attribute| &attribute.value));
         if content.is_none() && attributes.is_none() {
             return Err(Diagnostic::error("`tm_dynamic` needs `attributes` or a `content` block")
                 .at(&block.kind_span));

@@ -1,7 +1,7 @@
 //! The `terramate` block.
 
 use super::ConfigFile;
-use super::schema::{in_same_directory, repeated};
+use super::schema::{BlockSchema, Contents, Kind, in_same_directory, repeated};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::eval::{Evaluator, functions};
 use crate::syntax::{Attribute, Block, Name};
@@ -9,43 +9,6 @@ use crate::value::Value;
 
 /// The release that terrace stands in for, in `required_version` and `terramate.version`.
 pub(crate) const TERRAMATE_VERSION: &str = "0.17.2";
-
-enum Kind {
-    Bool,
-    /// A bool, `"on"` or `"off"`.
-    Switch,
-    String,
-    OneOf(&'static [&'static str]),
-    /// Strings, drawn from these if there are any.
-    Strings(&'static [&'static str]),
-}
-
-const SAFEGUARDS: &[&str] =
-    &["all", "none", "git", "git-untracked", "git-uncommitted", "git-out-of-sync", "outdated-code"];
-
-const SETTINGS: &[(&str, Kind)] = &[
-    ("terramate.required_version", Kind::String),
-    ("terramate.required_version_allow_prereleases", Kind::Bool),
-    ("terramate.config.experiments", Kind::Strings(&[])),
-    ("terramate.config.disable_safeguards", Kind::Strings(SAFEGUARDS)),
-    ("terramate.config.git.default_branch", Kind::String),
-    ("terramate.config.git.default_remote", Kind::String),
-    ("terramate.config.git.check_untracked", Kind::Bool),
-    ("terramate.config.git.check_uncommitted", Kind::Bool),
-    ("terramate.config.git.check_remote", Kind::Bool),
-    ("terramate.config.run.check_gen_code", Kind::Bool),
-    ("terramate.config.generate.hcl_magic_header_comment_style", Kind::OneOf(&["//", "#"])),
-    ("terramate.config.change_detection.git.untracked", Kind::Switch),
-    ("terramate.config.change_detection.git.uncommitted", Kind::Switch),
-    ("terramate.config.change_detection.terragrunt.enabled", Kind::OneOf(&["auto", "off", "force"])),
-    ("terramate.config.cloud.organization", Kind::String),
-    ("terramate.config.cloud.location", Kind::OneOf(&["eu", "us"])),
-    ("terramate.config.cloud.targets.enabled", Kind::Bool),
-    ("terramate.config.targets.enabled", Kind::Bool),
-    ("terramate.config.telemetry.enabled", Kind::Switch),
-];
-
-const RUN_ENV: &str = "terramate.config.run.env";
 
 /// Terramate lets any attribute pass in these blocks, so a mistake there is only a warning.
 const LENIENT_BLOCKS: &[&str] = &[
@@ -64,7 +27,8 @@ const SAFEGUARD_SWITCHES: [(&str, &str); 4] = [
 ];
 
 pub(super) struct Setting {
-    pub name: &'static str,
+    /// With the blocks around it, as in `terramate.config.experiments`.
+    pub name: String,
     pub span: Span,
     value: Value,
 }
@@ -156,24 +120,30 @@ fn check_version(required: &Setting, allow_prereleases: bool) -> Result<()> {
     Err(error.at(&required.span))
 }
 
-pub(super) fn read(block: Block, file: &mut ConfigFile) -> Result<(), Diagnostics> {
+pub(super) fn read(block: Block, schema: &BlockSchema, file: &mut ConfigFile) -> Result<(), Diagnostics> {
     let mut errors = Diagnostics::default();
-    read_block("terramate", block, file, &mut errors);
+    read_block(schema.name, block, schema, file, &mut errors);
     errors.or_ok(())
 }
 
-fn read_block(path: &str, block: Block, file: &mut ConfigFile, errors: &mut Diagnostics) {
+fn read_block(
+    path: &str,
+    block: Block,
+    schema: &BlockSchema,
+    file: &mut ConfigFile,
+    errors: &mut Diagnostics,
+) {
     errors.extend(
         block
             .labels
             .first()
             .map(|label| Diagnostic::error(format!("`{path}` takes no label")).at(&label.span)),
     );
-    if path == RUN_ENV {
+    if schema.contents == Contents::Assignments {
         file.run_env.extend(block.body.attributes);
     } else {
         for attribute in &block.body.attributes {
-            match read_setting(path, attribute) {
+            match read_setting(path, schema, attribute) {
                 Ok(setting) => file.settings.push(setting),
                 Err(error) if LENIENT_BLOCKS.contains(&path) => file.warnings.push(error.into_warning()),
                 Err(error) => errors.push(error),
@@ -181,28 +151,22 @@ fn read_block(path: &str, block: Block, file: &mut ConfigFile, errors: &mut Diag
         }
     }
     for inner in block.body.blocks {
-        let inner_path = format!("{path}.{}", inner.kind);
-        if inner_path == RUN_ENV || names_in(&inner_path).next().is_some() {
-            read_block(&inner_path, inner, file, errors);
+        if let Some(declared) = schema.block(&inner.kind) {
+            read_block(&format!("{path}.{}", inner.kind), inner, declared, file, errors);
         } else {
             let error =
                 Diagnostic::error(format!("`{path}` has no block `{}`", inner.kind)).at(&inner.kind_span);
-            errors.push(error.suggest(&inner.kind, names_in(path)));
+            errors.push(error.suggest(&inner.kind, schema.names()));
         }
     }
 }
 
-/// The attributes and blocks that the block at `path` may hold.
-fn names_in(path: &str) -> impl Iterator<Item = &'static str> {
-    SETTINGS.iter().filter_map(move |(name, _)| name.strip_prefix(path)?.strip_prefix('.')?.split('.').next())
-}
-
-fn read_setting(path: &str, attribute: &Attribute) -> Result<Setting> {
-    let full_name = format!("{path}.{}", attribute.name);
-    let Some((name, kind)) = SETTINGS.iter().find(|(name, _)| *name == full_name) else {
+fn read_setting(path: &str, schema: &BlockSchema, attribute: &Attribute) -> Result<Setting> {
+    let name = &format!("{path}.{}", attribute.name);
+    let Some(declared) = schema.attribute(&attribute.name) else {
         let error = Diagnostic::error(format!("`{path}` has no attribute `{}`", attribute.name))
             .at(&attribute.name_span);
-        return Err(error.suggest(&attribute.name, names_in(path)));
+        return Err(error.suggest(&attribute.name, schema.names()));
     };
     let (expr, mut evaluator) = (&attribute.value, Evaluator::without_functions());
     let among = |text: Name, allowed: &[&str]| {
@@ -213,12 +177,11 @@ fn read_setting(path: &str, attribute: &Attribute) -> Result<Setting> {
             .at(&expr.span)
             .hint(format!("use one of {allowed:?}")))
     };
-    let value = match kind {
+    let value = match declared.kind {
         Kind::Switch if matches!(expr.as_str(), Some("on" | "off")) => {
             Value::Bool(expr.as_str() == Some("on"))
         }
         Kind::Bool | Kind::Switch => Value::Bool(evaluator.evaluate_bool(expr, name)?),
-        Kind::String => Value::String(evaluator.evaluate_string(expr, name)?),
         Kind::OneOf(allowed) => among(evaluator.evaluate_string(expr, name)?, allowed)?,
         Kind::Strings(allowed) => Value::tuple(
             evaluator
@@ -227,6 +190,7 @@ fn read_setting(path: &str, attribute: &Attribute) -> Result<Setting> {
                 .map(|text| among(text, allowed))
                 .collect::<Result<_>>()?,
         ),
+        _ => Value::String(evaluator.evaluate_string(expr, name)?),
     };
-    Ok(Setting { name, span: attribute.name_span.to(&expr.span), value })
+    Ok(Setting { name: name.clone(), span: attribute.name_span.to(&expr.span), value })
 }

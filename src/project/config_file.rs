@@ -3,28 +3,13 @@
 use std::sync::Arc;
 
 use super::config::{self, Setting};
-use super::schema::Reader;
+use super::schema::{CONFIG_FILE, Reader};
 use super::{Assert, Input, Output, Script, SharingBackend, Stack, Template, VendorConfig, definitions};
-use super::{Reference, bundles, world::FileWorld};
+use super::{Reference, world::FileWorld};
 use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::eval::{Definition, Evaluator};
 use crate::path::ProjectPath;
 use crate::syntax::{self, Attribute, Block, ExprKind};
-
-const BLOCKS: &[&str] = &[
-    "assert",
-    "generate_file",
-    "generate_hcl",
-    "globals",
-    "import",
-    "input",
-    "output",
-    "script",
-    "sharing_backend",
-    "stack",
-    "terramate",
-    "vendor",
-];
 
 pub(crate) fn is_config_file(name: &str) -> bool {
     !name.starts_with('.') && (name.ends_with(".tm.hcl") || name.ends_with(".tm"))
@@ -102,38 +87,35 @@ impl ConfigFile {
             // These are evaluated now, and a function may read another file.
             file.is_reusable &=
                 !(matches!(&*block.kind, "stack" | "sharing_backend") && calls_function(&block));
-            if &*block.kind == "stack" {
-                file.stack_span.get_or_insert_with(|| block.kind_span.clone());
+            let Some(reader) = errors.keep(Reader::at_top(block, &CONFIG_FILE)) else { continue };
+            if reader.schema.name == "stack" {
+                file.stack_span.get_or_insert_with(|| reader.block.kind_span.clone());
                 stacks.reserve_exact(1);
-                stacks.push(Stack::read(block, dir, world.files.root(), &mut evaluator, errors));
+                stacks.push(Stack::read(reader, dir, world.files.root(), &mut evaluator, errors));
             } else {
-                errors.keep(file.add(block, &mut evaluator));
+                errors.keep(file.add(reader, &mut evaluator));
             }
         }
         file.is_reusable &= errors.len() == earlier_errors;
         (file, stacks)
     }
 
-    fn add(&mut self, block: Block, evaluator: &mut Evaluator) -> Result<(), Diagnostics> {
-        let (kind, span) = (block.kind.clone(), block.kind_span.clone());
-        match &*kind {
-            "import" => self.imports.push(import_source(block)?),
-            "globals" => self.globals.extend(definitions::globals(block)?),
-            "generate_hcl" | "generate_file" => self.templates.push(Template::read(block)?),
-            "assert" => self.asserts.push(Assert::read(block)?),
-            "terramate" => config::read(block, self)?,
-            "vendor" => self.vendor.push((span.clone(), VendorConfig::read(block)?)),
-            "script" => self.scripts.push(Script::read(block)?),
-            "input" => self.inputs.push(Input::read(block)?),
-            "output" => self.outputs.push(Output::read(block)?),
-            "sharing_backend" => self.sharing_backends.push(SharingBackend::read(block, evaluator)?),
-            kind if bundles::BLOCKS.contains(&kind) => self.bundle_blocks.push(block),
-            kind => {
-                let error = Diagnostic::error(format!("there is no block `{kind}`")).at(&span);
-                return Err(error.suggest(kind, BLOCKS.iter().chain(bundles::BLOCKS).copied()).into());
-            }
+    fn add(&mut self, reader: Reader, evaluator: &mut Evaluator) -> Result<(), Diagnostics> {
+        let (kind, span) = (reader.schema.name, reader.block.kind_span.clone());
+        match kind {
+            "import" => self.imports.push(import_source(reader)?),
+            "globals" => self.globals.extend(definitions::globals(reader)?),
+            "generate_hcl" | "generate_file" => self.templates.push(Template::read(reader)?),
+            "assert" => self.asserts.push(Assert::read(reader)?),
+            "terramate" => config::read(reader.block, reader.schema, self)?,
+            "vendor" => self.vendor.push((span.clone(), VendorConfig::read(reader)?)),
+            "script" => self.scripts.push(Script::read(reader)?),
+            "input" => self.inputs.push(Input::read(reader)?),
+            "output" => self.outputs.push(Output::read(reader)?),
+            "sharing_backend" => self.sharing_backends.push(SharingBackend::read(reader, evaluator)?),
+            _ => self.bundle_blocks.push(reader.block),
         }
-        match &*kind {
+        match kind {
             "script" => self.experimental.push((span, "scripts")),
             "input" | "output" | "sharing_backend" => self.experimental.push((span, "outputs-sharing")),
             _ => {}
@@ -150,11 +132,7 @@ fn calls_function(block: &Block) -> bool {
     calls
 }
 
-fn import_source(block: Block) -> Result<Reference, Diagnostics> {
-    let mut reader = Reader::new(block);
-    let source = reader.required("source").and_then(|source| {
-        let text = reader.errors.keep(Evaluator::without_functions().evaluate_string(&source, "source"))?;
-        Some(Reference { text, span: source.span })
-    });
+fn import_source(mut reader: Reader) -> Result<Reference, Diagnostics> {
+    let source = reader.string("source");
     reader.finish(source)
 }

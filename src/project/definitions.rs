@@ -7,12 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::schema::{Reader, in_same_directory, repeated};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::eval::{Assigned, Definition, Lets, MapBlock, MapValue};
-use crate::syntax::{self, Block, ExprKind, Name};
+use crate::syntax::{self, ExprKind, Name};
 
 const MAX_LABELS: usize = 256;
 
-pub(super) fn globals(block: Block) -> Result<Vec<Arc<Definition>>, Diagnostics> {
-    let mut reader = Reader::new(block);
+pub(super) fn globals(mut reader: Reader) -> Result<Vec<Arc<Definition>>, Diagnostics> {
     let labels = reader.labels();
     if let Some(first) = labels.first().filter(|first| !syntax::is_identifier(&first.text)) {
         reader
@@ -42,8 +41,7 @@ pub(super) fn globals(block: Block) -> Result<Vec<Arc<Definition>>, Diagnostics>
 
 /// Takes all the `lets` blocks of the block that `outer` is reading.
 pub(super) fn lets(outer: &mut Reader) -> Lets {
-    let blocks = outer.each("lets", |block| {
-        let mut reader = Reader::new(block);
+    let blocks = outer.each("lets", |mut reader| {
         let assignments = assignments(&mut reader);
         reader.finish(Some(assignments))
     });
@@ -98,21 +96,19 @@ fn assignments(reader: &mut Reader) -> Vec<(Name, Span, Assigned)> {
     attributes.chain(reader.each("map", map)).collect()
 }
 
-fn map(block: Block) -> Result<(Name, Span, Assigned), Diagnostics> {
-    let mut reader = Reader::new(block);
-    let label = reader.label("the name of the value");
-    let (for_each, key) = (reader.required("for_each"), reader.required("key"));
-    let iterator = match reader.optional("iterator").map(|expr| (expr.kind, expr.span)) {
+fn map(mut reader: Reader) -> Result<(Name, Span, Assigned), Diagnostics> {
+    let label = reader.label();
+    let (for_each, key) = (reader.attribute("for_each"), reader.attribute("key"));
+    let iterator = match reader.attribute("iterator").map(|expr| (expr.kind, expr.span)) {
         None => Some("element".into()),
         Some((ExprKind::Variable(name), _)) => Some(name),
         Some((_, span)) => {
             reader.errors.keep(Err(Diagnostic::error("`iterator` must be a bare name").at(&span)))
         }
     };
-    let value = match (reader.optional("value"), reader.at_most_one("value")) {
+    let value = match (reader.attribute("value"), reader.at_most_one("value")) {
         (Some(expr), None) => Some(MapValue::Expression(expr)),
-        (None, Some(block)) => {
-            let mut fields = Reader::new(block);
+        (None, Some(mut fields)) => {
             let assigned =
                 assignments(&mut fields).into_iter().map(|(name, _, assigned)| (name, assigned)).collect();
             reader.errors.keep(fields.finish(Some(MapValue::Fields(assigned))))

@@ -11,7 +11,7 @@ mod load;
 mod module_source;
 mod parser;
 mod root;
-mod schema;
+pub(crate) mod schema;
 mod script;
 mod settings;
 mod sharing;

@@ -4,7 +4,7 @@ use super::definitions;
 use super::schema::Reader;
 use crate::diagnostic::{Diagnostics, Span};
 use crate::eval::Lets;
-use crate::syntax::{Block, Expr, Name};
+use crate::syntax::{Expr, Name};
 
 pub(crate) struct Script {
     pub labels: Vec<Name>,
@@ -30,8 +30,7 @@ pub(crate) enum Commands {
 }
 
 impl Script {
-    pub(super) fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
         if reader.block.labels.is_empty() {
             reader.reject("`script` needs at least one label: its name".to_owned());
         }
@@ -41,8 +40,8 @@ impl Script {
         let script = Self {
             labels: reader.labels().into_iter().map(|label| label.text).collect(),
             span: reader.block.span.clone(),
-            name: reader.optional("name"),
-            description: reader.optional("description"),
+            name: reader.attribute("name"),
+            description: reader.attribute("description"),
             lets: definitions::lets(&mut reader),
             jobs: reader.each("job", Job::read),
         };
@@ -51,12 +50,11 @@ impl Script {
 }
 
 impl Job {
-    fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
+    fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
         // Terramate ignores labels here.
         reader.labels();
-        let (name, description) = (reader.optional("name"), reader.optional("description"));
-        let commands = match (reader.optional("command"), reader.optional("commands")) {
+        let (name, description) = (reader.attribute("name"), reader.attribute("description"));
+        let commands = match (reader.attribute("command"), reader.attribute("commands")) {
             (Some(command), None) => Some(Commands::One(command)),
             (None, Some(commands)) => Some(Commands::Several(commands)),
             _ => {

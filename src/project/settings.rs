@@ -1,13 +1,13 @@
 //! `terrace.hcl`: settings that only terrace knows, in a file that Terramate ignores.
 //!
-//! To add a block, give it a field in [`Settings`] and a row in [`BLOCKS`].
+//! To add a block, declare it in `schema/settings.rs`, and give it a field in [`Settings`] and a row in [`BLOCKS`].
 
 use super::Reference;
-use super::schema::Reader;
+use super::schema::{Reader, SETTINGS};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::files::Files;
 use crate::path::ProjectPath;
-use crate::syntax::{self, Block, Expr, Label};
+use crate::syntax::{self, Expr, Label};
 
 pub(crate) const SETTINGS_FILE: &str = "terrace.hcl";
 
@@ -70,7 +70,7 @@ const BLOCKS: &[(&str, ReadBlock)] = &[
     }),
     ("order", |block, settings| settings.orders_by_state_reads |= block.flag("state_reads") == Some(true)),
     ("changes", |block, settings| {
-        settings.watch.extend(block.optional("watch"));
+        settings.watch.extend(block.attribute("watch"));
         settings.ignore.extend(block.strings("ignore").into_iter().flatten());
     }),
     ("record", |block, settings| {
@@ -88,12 +88,9 @@ impl Settings {
         let stray = body.attributes.iter().map(|attribute| &attribute.name_span);
         errors.extend(stray.map(|span| Diagnostic::error("settings belong in a block").at(span)));
         for block in body.blocks {
-            let Some((_, read)) = BLOCKS.iter().find(|(kind, _)| **kind == *block.kind) else {
-                let error = Diagnostic::error(format!("there is no block `{}`", block.kind));
-                errors.push(error.at(&block.kind_span).suggest(&block.kind, BLOCKS.iter().map(|row| row.0)));
-                continue;
-            };
-            let mut reader = Reader::new(block);
+            let Some(mut reader) = errors.keep(Reader::at_top(block, &SETTINGS)) else { continue };
+            let row = BLOCKS.iter().find(|(kind, _)| *kind == reader.schema.name);
+            let (_, read) = row.expect("each declared block has a row");
             read(&mut reader, &mut settings);
             errors.keep(reader.finish(Some(())));
         }
@@ -109,14 +106,13 @@ impl Settings {
     }
 }
 
-fn disabled_rule(block: Block) -> Result<DisabledRule, Diagnostics> {
-    let mut reader = Reader::new(block);
-    let rule = DisabledRule { name: reader.label("the name of a rule"), paths: reader.strings("paths") };
+fn disabled_rule(mut reader: Reader) -> Result<DisabledRule, Diagnostics> {
+    let rule = DisabledRule { name: reader.label(), paths: reader.strings("paths") };
     reader.finish(Some(rule))
 }
 
 fn deployment(reader: &mut Reader) -> DeploymentBlock {
-    let name = reader.label("its name");
+    let name = reader.label();
     // The name is also that of a directory.
     if !name.text.is_empty() && super::check_id(&name.text).is_err() {
         let error = Diagnostic::error(format!("{:?} is not a valid name for a deployment", name.text));
@@ -124,7 +120,7 @@ fn deployment(reader: &mut Reader) -> DeploymentBlock {
     }
     let (stacks, after) = (reader.strings("stacks"), reader.strings("after").unwrap_or_default());
     let [condition, workspace, var_files, backend_config, env] =
-        ["condition", "workspace", "var_files", "backend_config", "env"].map(|name| reader.optional(name));
+        ["condition", "workspace", "var_files", "backend_config", "env"].map(|name| reader.attribute(name));
     DeploymentBlock { name, stacks, after, condition, workspace, var_files, backend_config, env }
 }
 

@@ -3,7 +3,7 @@
 use super::schema::Reader;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::eval::Evaluator;
-use crate::syntax::{Block, Expr, Label, Name};
+use crate::syntax::{Expr, Label, Name};
 
 pub(crate) struct Input {
     pub name: Name,
@@ -35,12 +35,11 @@ pub(crate) struct SharingBackend {
 }
 
 impl Input {
-    pub(super) fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
-        let (name, span) = (reader.label("the name of the variable").text, reader.block.span.clone());
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let (name, span) = (reader.label().text, reader.block.span.clone());
         let [backend, from_stack_id, value] =
-            ["backend", "from_stack_id", "value"].map(|name| reader.required(name));
-        let [sensitive, mock] = ["sensitive", "mock"].map(|name| reader.optional(name));
+            ["backend", "from_stack_id", "value"].map(|name| reader.attribute(name));
+        let [sensitive, mock] = ["sensitive", "mock"].map(|name| reader.attribute(name));
         let input = || {
             Some(Self {
                 name,
@@ -57,11 +56,10 @@ impl Input {
 }
 
 impl Output {
-    pub(super) fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
-        let (name, span) = (reader.label("the name of the output").text, reader.block.span.clone());
-        let required = reader.required("backend").zip(reader.required("value"));
-        let [description, sensitive] = ["description", "sensitive"].map(|name| reader.optional(name));
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let (name, span) = (reader.label().text, reader.block.span.clone());
+        let required = reader.attribute("backend").zip(reader.attribute("value"));
+        let [description, sensitive] = ["description", "sensitive"].map(|name| reader.attribute(name));
         reader.finish(required.map(|(backend, value)| Self {
             name,
             span,
@@ -74,22 +72,21 @@ impl Output {
 }
 
 impl SharingBackend {
-    pub(super) fn read(block: Block, evaluator: &mut Evaluator) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
-        let name = reader.label("the name of the backend").text;
-        if let Some(kind) = reader.required("type").filter(|kind| kind.keyword() != Some("terraform")) {
+    pub(super) fn read(mut reader: Reader, evaluator: &mut Evaluator) -> Result<Self, Diagnostics> {
+        let name = reader.label().text;
+        if let Some(kind) = reader.attribute("type").filter(|kind| kind.keyword() != Some("terraform")) {
             reader
                 .errors
                 .push(Diagnostic::error("`type` must be `terraform`, without quotes").at(&kind.span));
         }
-        let filename = reader.required("filename").and_then(|expr| {
+        let filename = reader.attribute("filename").and_then(|expr| {
             Some(Label {
                 text: reader.errors.keep(evaluator.evaluate_string(&expr, "filename"))?,
                 span: expr.span,
             })
         });
         let command = reader
-            .required("command")
+            .attribute("command")
             .and_then(|expr| reader.errors.keep(evaluator.evaluate_strings(&expr, "command")));
         if filename.as_ref().is_some_and(|filename| filename.text.is_empty())
             || command.as_ref().is_some_and(Vec::is_empty)

@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::eval::Evaluator;
 use crate::files::Glob;
 use crate::path::ProjectPath;
-use crate::syntax::{Block, Expr, ExprKind, Name};
+use crate::syntax::{Expr, ExprKind, Name};
 
 #[derive(Clone)]
 pub(crate) struct Stack {
@@ -71,20 +71,16 @@ impl Stack {
 
     /// A stack with mistakes is still a stack, without the attributes that could not be evaluated.
     pub(super) fn read(
-        block: Block,
+        mut reader: Reader,
         dir: &ProjectPath,
         root: &Path,
         evaluator: &mut Evaluator,
         errors: &mut Diagnostics,
     ) -> Self {
-        let mut reader = Reader::new(block);
-        // Terramate ignores these, and labels too.
-        for name in ["from_bundle_file", "from_bundle_label"] {
-            reader.optional(name);
-        }
+        // Terramate ignores labels here.
         reader.labels();
         let [id, name, description] = ["id", "name", "description"].map(|attribute| {
-            let expr = reader.optional(attribute)?;
+            let expr = reader.attribute(attribute)?;
             let text = reader.errors.keep(evaluator.evaluate_string(&expr, attribute))?;
             (!text.is_empty()).then_some(Reference { text, span: expr.span })
         });
@@ -132,7 +128,7 @@ impl Stack {
 
 /// A list of strings in which none repeats.
 fn string_set(reader: &mut Reader, attribute: &'static str, evaluator: &mut Evaluator) -> Vec<Reference> {
-    let Some(expr) = reader.optional(attribute) else { return Vec::new() };
+    let Some(expr) = reader.attribute(attribute) else { return Vec::new() };
     let texts = reader.errors.keep(evaluator.evaluate_strings(&expr, attribute)).unwrap_or_default();
     let references = Reference::each_in(&expr, texts);
     let mut seen = FxHashSet::default();

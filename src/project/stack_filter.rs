@@ -6,7 +6,7 @@ use super::schema::Reader;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::eval::Evaluator;
 use crate::path::ProjectPath;
-use crate::syntax::{Block, Expr};
+use crate::syntax::Expr;
 
 /// A stack must match some pattern of each attribute that is set.
 pub(super) struct StackFilter(Vec<Vec<Pattern>>);
@@ -18,10 +18,9 @@ enum Pattern {
 }
 
 impl StackFilter {
-    pub fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
+    pub fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
         let attributes = ["project_paths", "repository_paths"].into_iter().filter_map(|name| {
-            let expr = reader.optional(name)?;
+            let expr = reader.attribute(name)?;
             reader.errors.keep(patterns(&expr, name))
         });
         let filter = Self(attributes.collect());

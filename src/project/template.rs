@@ -6,7 +6,7 @@ use super::stack_filter::StackFilter;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::eval::Lets;
 use crate::path::ProjectPath;
-use crate::syntax::{Block, Body, Expr, ExprKind, Label};
+use crate::syntax::{Body, Expr, ExprKind, Label};
 use crate::value::Value;
 
 pub(crate) struct Template {
@@ -36,14 +36,13 @@ impl Template {
         self.filters.is_empty() || self.filters.iter().any(|filter| filter.admits(stack))
     }
 
-    pub(super) fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
-        let label = reader.label("the file to generate");
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let label = reader.label();
         let (content, is_root) = match &*reader.block.kind {
             "generate_hcl" => (hcl_content(&mut reader), false),
-            _ => (reader.required("content").map(Content::Text), has_root_context(&mut reader)),
+            _ => (reader.attribute("content").map(Content::Text), has_root_context(&mut reader)),
         };
-        let (condition, inherit) = (reader.optional("condition"), reader.optional("inherit"));
+        let (condition, inherit) = (reader.attribute("condition"), reader.attribute("inherit"));
         let (lets, asserts) = (definitions::lets(&mut reader), reader.each("assert", Assert::read));
         let filters = reader.each("stack_filter", StackFilter::read);
         if is_root && (inherit.is_some() || !filters.is_empty()) {
@@ -82,7 +81,7 @@ impl Template {
 }
 
 fn hcl_content(reader: &mut Reader) -> Option<Content> {
-    let Some(mut content) = reader.at_most_one("content") else {
+    let Some(Reader { block: mut content, .. }) = reader.at_most_one("content") else {
         reader.reject("`generate_hcl` needs a `content` block".to_owned());
         return None;
     };
@@ -99,7 +98,7 @@ fn sort_attributes(body: &mut Body) {
 }
 
 fn has_root_context(reader: &mut Reader) -> bool {
-    let Some(context) = reader.optional("context") else { return false };
+    let Some(context) = reader.attribute("context") else { return false };
     if !matches!(context.keyword(), Some("root" | "stack")) {
         reader
             .errors
@@ -115,10 +114,9 @@ pub(crate) struct Assert {
 }
 
 impl Assert {
-    pub(super) fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
-        let required = reader.required("assertion").zip(reader.required("message"));
-        let warning = reader.optional("warning");
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let required = reader.attribute("assertion").zip(reader.attribute("message"));
+        let warning = reader.attribute("warning");
         reader.finish(required.map(|(assertion, message)| Self { assertion, message, warning }))
     }
 }

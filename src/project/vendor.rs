@@ -1,9 +1,9 @@
 //! The `vendor` block.
 
-use super::schema::Reader;
+use super::schema::{CONFIG_FILE, Reader};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::path::ProjectPath;
-use crate::syntax::{Block, Body, Name};
+use crate::syntax::{Body, Name};
 
 #[derive(Clone, Default)]
 pub(crate) struct VendorConfig {
@@ -19,8 +19,7 @@ impl VendorConfig {
         self.dir.clone().unwrap_or_else(|| ProjectPath::root().child("modules"))
     }
 
-    pub(super) fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
         let dir = reader.string("dir").filter(|dir| !dir.text.is_empty()).and_then(|given| {
             let dir = ProjectPath::root().resolve(&given.text);
             if dir.is_none() || !given.text.starts_with('/') {
@@ -36,10 +35,8 @@ impl VendorConfig {
     }
 }
 
-fn manifest_files(manifest: Block) -> Result<Option<Vec<Name>>, Diagnostics> {
-    let mut manifest = Reader::new(manifest);
-    let files = manifest.at_most_one("default").and_then(|default| {
-        let mut default = Reader::new(default);
+fn manifest_files(mut manifest: Reader) -> Result<Option<Vec<Name>>, Diagnostics> {
+    let files = manifest.at_most_one("default").and_then(|mut default| {
         let files = default.strings("files").map(|files| files.into_iter().map(|file| file.text).collect());
         manifest.errors.keep(default.finish(Some(files)))?
     });
@@ -48,6 +45,6 @@ fn manifest_files(manifest: Block) -> Result<Option<Vec<Name>>, Diagnostics> {
 
 /// The manifest in a configuration file of a downloaded module, whose other blocks are none of our business.
 pub(crate) fn parse_vendor_manifest(body: Body) -> Result<Option<Vec<Name>>, Diagnostics> {
-    let block = body.blocks.into_iter().find(|block| &*block.kind == "vendor");
-    Ok(block.map(VendorConfig::read).transpose()?.and_then(|config| config.files))
+    let Some(block) = body.blocks.into_iter().find(|block| &*block.kind == "vendor") else { return Ok(None) };
+    Ok(VendorConfig::read(Reader::at_top(block, &CONFIG_FILE)?)?.files)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::eval::Evaluator;
 use crate::project::Reference;
-use crate::project::schema::{Reader, repeated};
+use crate::project::schema::{CONFIG_FILE, Reader, repeated};
 use crate::syntax::{Attribute, Block, Expr, Name};
 use crate::value::Value;
 
@@ -40,8 +40,7 @@ pub(super) fn name_of(block: &Block) -> Reference {
 }
 
 fn inputs_block(reader: &mut Reader) -> Vec<Attribute> {
-    let blocks = reader.each("inputs", |block| {
-        let mut reader = Reader::new(block);
+    let blocks = reader.each("inputs", |mut reader| {
         let attributes = reader.all_attributes();
         reader.finish(Some(attributes))
     });
@@ -49,13 +48,13 @@ fn inputs_block(reader: &mut Reader) -> Vec<Attribute> {
 }
 
 impl InstanceBlock {
-    pub fn read(block: Block) -> Result<Arc<Self>, Diagnostics> {
-        let (name, mut reader) = (name_of(&block), Reader::new(block));
-        let [source, uuid, object] = ["source", "uuid", "inputs"].map(|name| reader.optional(name));
+    pub fn read(mut reader: Reader) -> Result<Arc<Self>, Diagnostics> {
+        let name = name_of(&reader.block);
+        let [source, uuid, object] = ["source", "uuid", "inputs"].map(|name| reader.attribute(name));
         let inputs = inputs_block(&mut reader);
-        let mut variants = reader.named("environment", |block| {
-            let (environment, mut reader) = (Some(name_of(&block)), Reader::new(block));
-            let (source, inputs) = (reader.optional("source"), inputs_block(&mut reader));
+        let mut variants = reader.named("environment", |mut reader| {
+            let environment = Some(name_of(&reader.block));
+            let (source, inputs) = (reader.attribute("source"), inputs_block(&mut reader));
             reader.finish(Some(Variant { environment, source, inputs }))
         });
         if variants.is_empty() {
@@ -74,11 +73,11 @@ impl InstanceBlock {
 }
 
 impl ComponentBlock {
-    pub fn read(block: Block) -> Result<Arc<Self>, Diagnostics> {
-        let (name, mut reader) = (name_of(&block), Reader::new(block));
-        let source = reader.required("source");
+    pub fn read(mut reader: Reader) -> Result<Arc<Self>, Diagnostics> {
+        let name = name_of(&reader.block);
+        let source = reader.attribute("source");
         let [condition, environment, object] =
-            ["condition", "environment", "inputs"].map(|name| reader.optional(name));
+            ["condition", "environment", "inputs"].map(|name| reader.attribute(name));
         let inputs = inputs_block(&mut reader);
         reader.finish(
             source.map(|source| Arc::new(Self { name, source, condition, environment, object, inputs })),
@@ -92,12 +91,12 @@ pub(super) struct Environments(Vec<(Reference, Value)>);
 
 impl Environments {
     pub fn add(&mut self, block: Block, evaluator: &mut Evaluator) -> Result<(), Diagnostics> {
-        let mut reader = Reader::new(block);
+        let mut reader = Reader::at_top(block, &CONFIG_FILE)?;
         let given = [
-            ("id", reader.required("id")),
-            ("name", reader.required("name")),
-            ("description", reader.optional("description")),
-            ("promote_from", reader.optional("promote_from")),
+            ("id", reader.attribute("id")),
+            ("name", reader.attribute("name")),
+            ("description", reader.attribute("description")),
+            ("promote_from", reader.attribute("promote_from")),
         ];
         let texts = given.map(|(name, expr)| {
             let text = reader.errors.keep(evaluator.evaluate_string(expr.as_ref()?, name))?;

@@ -7,7 +7,7 @@ use super::merge::each_named;
 use super::types::Shape;
 use crate::diagnostic::{Diagnostics, Span};
 use crate::eval::Lets;
-use crate::project::schema::Reader;
+use crate::project::schema::{CONFIG_FILE, Reader};
 use crate::project::{ConfigFile, Reference, definitions};
 use crate::syntax::{Block, Expr, Name};
 
@@ -63,15 +63,14 @@ pub(super) struct StackMetadata {
 
 impl Definitions {
     pub fn read(block: Block, files: Vec<Arc<ConfigFile>>) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
+        let mut reader = Reader::at_top(block, &CONFIG_FILE)?;
         let bundle = reader.each("bundle", BundleDefinition::read).pop().map(Arc::new);
-        let component = reader.each("component", |block| {
-            let mut reader = Reader::new(block);
+        let component = reader.each("component", |mut reader| {
             let interface = Interface::read(&mut reader);
             reader.finish(Some(Arc::new(interface)))
         });
-        let schemas = reader.named("schema", |block| {
-            let (name, mut reader) = (block.kind.clone(), Reader::new(block));
+        let schemas = reader.named("schema", |mut reader| {
+            let name = reader.block.kind.clone();
             let shape = Shape::read(&mut reader);
             reader.finish(Some((name, shape)))
         });
@@ -81,24 +80,19 @@ impl Definitions {
 
 impl Interface {
     fn read(reader: &mut Reader) -> Self {
-        let mut class = reader.each("metadata", |block| {
-            let mut reader = Reader::new(block);
-            let [class, ..] = ["class", "name", "version"].map(|name| reader.required(name));
-            reader.pass_over(&["description", "technologies"]);
+        let mut class = reader.each("metadata", |mut reader| {
+            let [class, ..] = ["class", "name", "version"].map(|name| reader.attribute(name));
             reader.finish(class)
         });
-        let inputs = reader.named("input", |block| {
-            let (name, mut reader) = (name_of(&block), Reader::new(block));
-            let (shape, default) = (Shape::read(&mut reader), reader.optional("default"));
-            reader.pass_over(&["immutable", "required_for_scaffold"]);
-            reader.pass_over(&["prompt", "options", "multiline", "multiselect"]);
+        let inputs = reader.named("input", |mut reader| {
+            let name = name_of(&reader.block);
+            let (shape, default) = (Shape::read(&mut reader), reader.attribute("default"));
             reader.finish(Some(Input { name, shape, default }))
         });
-        let uses = reader.each("uses", |block| {
-            let mut reader = Reader::new(block);
-            let schemas = reader.named("schemas", |block| {
-                let (namespace, mut reader) = (block.kind.clone(), Reader::new(block));
-                let source = reader.required("source");
+        let uses = reader.each("uses", |mut reader| {
+            let schemas = reader.named("schemas", |mut reader| {
+                let namespace = reader.block.kind.clone();
+                let source = reader.attribute("source");
                 reader.finish(source.map(|source| (namespace, source)))
             });
             reader.finish(Some(schemas))
@@ -113,22 +107,18 @@ impl Interface {
 }
 
 impl BundleDefinition {
-    fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
-        let (interface, alias) = (Interface::read(&mut reader), reader.optional("alias"));
+    fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let (interface, alias) = (Interface::read(&mut reader), reader.attribute("alias"));
         let lets = definitions::lets(&mut reader);
-        let exports = reader.named("export", |block| {
-            let (name, mut reader) = (block.kind.clone(), Reader::new(block));
-            let value = reader.required("value");
-            reader.pass_over(&["description"]);
+        let exports = reader.named("export", |mut reader| {
+            let name = reader.block.kind.clone();
+            let value = reader.attribute("value");
             reader.finish(value.map(|value| (name, value)))
         });
-        let mut required = reader.each("environments", |block| {
-            let mut reader = Reader::new(block);
-            let required = reader.optional("required");
+        let mut required = reader.each("environments", |mut reader| {
+            let required = reader.attribute("required");
             reader.finish(Some(required))
         });
-        reader.blocks("scaffolding");
         let stacks = reader.each("stack", |group| each_named(group, StackDefinition::read)).pop();
         let (needs_environment, stacks) = (required.pop().flatten(), stacks.unwrap_or_default());
         reader.finish(Some(Self { interface, alias, lets, exports, needs_environment, stacks }))
@@ -136,20 +126,18 @@ impl BundleDefinition {
 }
 
 impl StackDefinition {
-    fn read(block: Block) -> Result<Self, Diagnostics> {
-        let mut reader = Reader::new(block);
-        let mut metadata = reader.each("metadata", |block| {
-            let mut reader = Reader::new(block);
-            let path = reader.required("path");
-            let [name, description] = ["name", "description"].map(|name| reader.optional(name));
-            let lists = STACK_LISTS.map(|name| reader.optional(name));
+    fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let mut metadata = reader.each("metadata", |mut reader| {
+            let path = reader.attribute("path");
+            let [name, description] = ["name", "description"].map(|name| reader.attribute(name));
+            let lists = STACK_LISTS.map(|name| reader.attribute(name));
             reader.finish(path.map(|path| StackMetadata { path, name, description, lists }))
         });
         if metadata.is_empty() && reader.errors.is_empty() {
             reader
                 .reject(format!("the stack `{}` needs a `metadata` block with a `path`", reader.block.kind));
         }
-        let condition = reader.optional("condition");
+        let condition = reader.attribute("condition");
         let components = reader.named("component", ComponentBlock::read);
         reader.finish(metadata.pop().map(|metadata| Self { condition, metadata, components }))
     }

@@ -14,7 +14,7 @@ use super::{Bundles, Claim, Component, is_instance_file};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::eval::{Evaluator, Order};
 use crate::files::Memo;
-use crate::project::schema::{Reader, repeated};
+use crate::project::schema::{CONFIG_FILE, Reader, repeated};
 use crate::project::{ConfigFile, Directory, Project, Reference, Stack};
 use crate::syntax::Block;
 use crate::value::Value;
@@ -114,10 +114,11 @@ fn blocks_of<'a>(
 
 fn read_all<'a, T>(
     blocks: impl Iterator<Item = &'a Block>,
-    read: fn(Block) -> Result<T, Diagnostics>,
+    read: fn(Reader) -> Result<T, Diagnostics>,
     errors: &mut Diagnostics,
 ) -> Vec<T> {
-    let group = merge(blocks, errors).pop();
+    let group =
+        merge(blocks, errors).pop().and_then(|block| errors.keep(Reader::at_top(block, &CONFIG_FILE)));
     group.and_then(|group| errors.keep(each_named(group, read))).unwrap_or_default()
 }
 
@@ -142,9 +143,8 @@ impl<'p> Contents<'p> {
             );
         }
         for block in blocks_of(directory.config_files(), "scaffold") {
-            let mut reader = Reader::new(block.clone());
-            reader.pass_over(&["package_sources"]);
-            errors.keep(reader.finish(Some(())));
+            let reader = errors.keep(Reader::at_top(block.clone(), &CONFIG_FILE));
+            errors.keep(reader.map_or(Ok(()), |reader| reader.finish(Some(()))));
         }
         Self { directory, definitions, instances, components, errors }
     }

@@ -68,30 +68,21 @@ impl Node {
 
 /// Reads what was written as `KIND "NAME" {}`, from the merged block of that kind. A block's kind is now its name.
 pub(super) fn each_named<T>(
-    group: Block,
-    read: impl Fn(Block) -> Result<T, Diagnostics>,
+    mut reader: Reader,
+    read: impl Fn(Reader) -> Result<T, Diagnostics>,
 ) -> Result<Vec<T>, Diagnostics> {
-    let mut reader = Reader::new(group);
     let members = std::mem::take(&mut reader.block.body.blocks);
     if members.is_empty() || !reader.all_attributes().is_empty() {
         reader.reject(format!("`{}` needs a label: its name", reader.block.kind));
     }
-    let members = members.into_iter().filter_map(|member| reader.errors.keep(read(member))).collect();
+    let members = members.into_iter().map(|member| Reader::new(member, reader.schema));
+    let members = members.filter_map(|member| reader.errors.keep(read(member))).collect();
     reader.errors.or_ok(members)
 }
 
 impl Reader {
     /// Reads the merged `KIND "NAME"` blocks inside this one.
-    pub(super) fn named<T>(
-        &mut self,
-        kind: &'static str,
-        read: impl Fn(Block) -> Result<T, Diagnostics>,
-    ) -> Vec<T> {
+    pub(super) fn named<T>(&mut self, kind: &str, read: impl Fn(Reader) -> Result<T, Diagnostics>) -> Vec<T> {
         self.each(kind, |group| each_named(group, &read)).pop().unwrap_or_default()
-    }
-
-    /// Accepts attributes that only the interactive commands read.
-    pub(super) fn pass_over(&mut self, names: &[&'static str]) {
-        names.iter().for_each(|name| _ = self.optional(name));
     }
 }

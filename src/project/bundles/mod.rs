@@ -32,8 +32,6 @@ use super::Stack;
 use crate::diagnostic::Span;
 use crate::path::ProjectPath;
 
-pub(super) const BLOCKS: &[&str] = &["bundle", "component", "define", "environment", "scaffold"];
-
 pub(crate) fn is_instance_file(name: &str) -> bool {
     name.ends_with(".tm.yml") || name.ends_with(".tm.yaml")
 }

@@ -53,15 +53,13 @@ enum Kind {
 
 impl Shape {
     pub fn read(reader: &mut Reader) -> Self {
-        let fields = reader.named("attribute", |block| {
-            let (name, mut reader) = (block.kind.clone(), Reader::new(block));
+        let fields = reader.named("attribute", |mut reader| {
+            let name = reader.block.kind.clone();
             let shape = Self::read(&mut reader);
-            let [default, required] = ["default", "required"].map(|name| reader.optional(name));
+            let [default, required] = ["default", "required"].map(|name| reader.attribute(name));
             reader.finish(Some(Field { name, shape, default, required }))
         });
-        reader.pass_over(&["description"]);
-        reader.blocks("prompt");
-        let Some(expr) = reader.optional("type") else {
+        let Some(expr) = reader.attribute("type") else {
             let kind = Ok(if fields.is_empty() { Kind::Any } else { Kind::Object });
             return Self { kind, fields, span: reader.block.kind_span.clone() };
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Diagnostic, Result, Source, Span};
-use crate::project::schema::repeated;
+use crate::project::schema::{BlockSchema, INSTANCE_FILE, repeated};
 use crate::syntax::{self, Attribute, Block, Body, Expr, ExprKind, Label};
 use crate::value::yaml::{self, Content, Node, Style};
 use crate::value::{Number, Value, normalize};
@@ -52,8 +52,8 @@ impl File<'_> {
     }
 
     fn instance(&self, document: &Node) -> Result<Block> {
-        let [version, kind, metadata, spec, environments] =
-            self.fields(Some(document), ["apiVersion", "kind", "metadata", "spec", "environments"])?;
+        let section = |key| INSTANCE_FILE.block(key).expect("it is declared");
+        let [version, kind, metadata, spec, environments] = self.fields(Some(document), &INSTANCE_FILE)?;
         for (key, node, wanted) in [("apiVersion", version, API_VERSION), ("kind", kind, "BundleInstance")] {
             let node =
                 node.ok_or_else(|| self.error(document, format!("an instance needs `{key}: {wanted}`")))?;
@@ -62,7 +62,7 @@ impl File<'_> {
                 return Err(self.error(node, format!("`{key}` must be {wanted}, but is {given:?}")));
             }
         }
-        let [name, uuid] = self.fields(metadata, ["name", "uuid"])?;
+        let [name, uuid] = self.fields(metadata, section("metadata"))?;
         let name = name
             .ok_or_else(|| self.error(metadata.unwrap_or(document), "an instance needs `metadata.name`"))?;
         let name = self.text(name, "name")?;
@@ -71,10 +71,10 @@ impl File<'_> {
             return Err(error
                 .hint("start with a lowercase letter, and go on with those, digits, or `-` and `_` inside"));
         }
-        let [source, inputs] = self.fields(spec, ["source", "inputs"])?;
+        let [source, inputs] = self.fields(spec, section("spec"))?;
         let mut body = self.attributes([("source", source), ("uuid", uuid), ("inputs", inputs)])?;
         for (id, settings) in self.entries(environments)? {
-            let [source, inputs] = self.fields(Some(settings), ["source", "inputs"])?;
+            let [source, inputs] = self.fields(Some(settings), section("environments"))?;
             let inputs = self.entries(inputs)?.into_iter().map(|(key, value)| {
                 Ok(Attribute { name: key.text, name_span: key.span, value: self.expression(value)? })
             });
@@ -96,17 +96,17 @@ impl File<'_> {
         Ok(Body { attributes: attributes.collect::<Result<_>>()?, blocks: Vec::new() })
     }
 
-    /// The values of a mapping that may have only these keys.
+    /// The values of a mapping that may have only the keys of `schema`, in their order there.
     fn fields<'n, const N: usize>(
         &self,
         node: Option<&'n Node>,
-        keys: [&str; N],
+        schema: &BlockSchema,
     ) -> Result<[Option<&'n Node<'n>>; N]> {
-        let mut found = [None; N];
+        let (keys, mut found): (Vec<_>, _) = (schema.names().collect(), [None; N]);
         for (key, value) in self.entries(node)? {
             let index = keys.iter().position(|known| **known == *key.text).ok_or_else(|| {
                 let message = format!("there is no key `{}` here, only {}", key.text, keys.join(", "));
-                Diagnostic::error(message).at(&key.span).suggest(&key.text, keys)
+                Diagnostic::error(message).at(&key.span).suggest(&key.text, schema.names())
             })?;
             found[index] = Some(value);
         }

@@ -1,0 +1,230 @@
+//! The one declaration of every block and attribute. The loader validates against it, the language server completes
+//! and describes from it, and `docs/configuration.md` is written from it.
+
+mod bundles;
+mod reader;
+#[cfg(test)]
+mod reference;
+mod settings;
+mod stacks;
+mod templates;
+mod terramate;
+
+pub(crate) use self::bundles::INSTANCE_FILE;
+pub(super) use self::reader::{Reader, in_same_directory, repeated};
+pub(crate) use self::settings::SETTINGS;
+pub(crate) use self::templates::DYNAMIC;
+
+/// A `.tm` or `.tm.hcl` file.
+pub(crate) static CONFIG_FILE: BlockSchema = block("", "").blocks(&[
+    &stacks::STACK,
+    &stacks::GLOBALS,
+    &stacks::IMPORT,
+    &templates::GENERATE_HCL,
+    &templates::GENERATE_FILE,
+    &templates::ASSERT,
+    &terramate::TERRAMATE,
+    &stacks::SCRIPT,
+    &stacks::SHARING_BACKEND,
+    &stacks::OUTPUT,
+    &stacks::INPUT,
+    &terramate::VENDOR,
+    &bundles::DEFINE,
+    &bundles::ENVIRONMENT,
+    &bundles::BUNDLE,
+    &bundles::COMPONENT,
+    &bundles::SCAFFOLD,
+]);
+
+pub(crate) struct BlockSchema {
+    pub name: &'static str,
+    pub doc: &'static str,
+    pub labels: Labels,
+    pub attributes: &'static [AttributeSchema],
+    pub blocks: &'static [&'static BlockSchema],
+    pub contents: Contents,
+    /// It is accepted for Terramate's sake, and has no effect.
+    pub is_ignored: bool,
+    /// Labels and nesting are interchangeable in it, and it merges with the others of its directory.
+    pub merges: bool,
+    /// Only a block at the top of a file has one, which shows all that the block can hold.
+    pub example: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Labels {
+    None,
+    /// With its meaning.
+    One(&'static str),
+    /// Any number, with their meaning.
+    Many(&'static str),
+}
+
+/// What a block may hold besides what it declares.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Contents {
+    Declared,
+    /// Attributes that the user names.
+    Assignments,
+    /// Any attributes and blocks, at any depth.
+    Code,
+}
+
+pub(crate) struct AttributeSchema {
+    pub name: &'static str,
+    pub doc: &'static str,
+    pub kind: Kind,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Optional,
+    Required,
+    /// For people to read.
+    Remark,
+    /// It works, but another attribute has replaced it.
+    Outdated,
+    /// Accepted for Terramate's sake.
+    Ignored,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Any,
+    Bool,
+    /// A bool, `"on"` or `"off"`.
+    Switch,
+    String,
+    /// One of these strings.
+    OneOf(&'static [&'static str]),
+    /// One of these words, without quotes.
+    Keyword(&'static [&'static str]),
+    /// Strings, drawn from these if there are any.
+    Strings(&'static [&'static str]),
+    Tags,
+    /// Directories of stacks and `tag:` filters.
+    Stacks,
+    /// The id of a stack.
+    StackId,
+    /// A file or directory of the project, or a list of them.
+    Paths,
+    /// The type of an input.
+    Type,
+}
+
+const fn block(name: &'static str, doc: &'static str) -> BlockSchema {
+    BlockSchema {
+        name,
+        doc,
+        labels: Labels::None,
+        attributes: &[],
+        blocks: &[],
+        contents: Contents::Declared,
+        is_ignored: false,
+        merges: false,
+        example: "",
+    }
+}
+
+const fn ignored_block(name: &'static str) -> BlockSchema {
+    BlockSchema { is_ignored: true, ..block(name, NO_EFFECT) }
+}
+
+const NO_EFFECT: &str = "Accepted for Terramate's sake. It has no effect.";
+
+const fn optional(name: &'static str, kind: Kind, doc: &'static str) -> AttributeSchema {
+    AttributeSchema { name, doc, kind, role: Role::Optional }
+}
+
+const fn required(name: &'static str, kind: Kind, doc: &'static str) -> AttributeSchema {
+    AttributeSchema { name, doc, kind, role: Role::Required }
+}
+
+const fn remark(name: &'static str, kind: Kind, doc: &'static str) -> AttributeSchema {
+    AttributeSchema { name, doc, kind, role: Role::Remark }
+}
+
+const fn outdated(name: &'static str, kind: Kind, doc: &'static str) -> AttributeSchema {
+    AttributeSchema { name, doc, kind, role: Role::Outdated }
+}
+
+const fn ignored(name: &'static str, kind: Kind) -> AttributeSchema {
+    AttributeSchema { name, doc: NO_EFFECT, kind, role: Role::Ignored }
+}
+
+impl BlockSchema {
+    const fn label(self, meaning: &'static str) -> Self {
+        Self { labels: Labels::One(meaning), ..self }
+    }
+
+    const fn labels(self, meaning: &'static str) -> Self {
+        Self { labels: Labels::Many(meaning), ..self }
+    }
+
+    const fn attributes(self, attributes: &'static [AttributeSchema]) -> Self {
+        Self { attributes, ..self }
+    }
+
+    const fn blocks(self, blocks: &'static [&'static Self]) -> Self {
+        Self { blocks, ..self }
+    }
+
+    const fn holding(self, contents: Contents) -> Self {
+        Self { contents, ..self }
+    }
+
+    const fn merging(self) -> Self {
+        Self { merges: true, ..self }
+    }
+
+    const fn example(self, example: &'static str) -> Self {
+        Self { example: example.trim_ascii(), ..self }
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&'static AttributeSchema> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    pub fn block(&self, kind: &str) -> Option<&'static Self> {
+        self.blocks.iter().copied().find(|block| block.name == kind)
+    }
+
+    /// Those of its attributes, then those of its blocks.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let blocks = self.blocks.iter().map(|block| block.name);
+        self.attributes.iter().map(|attribute| attribute.name).chain(blocks)
+    }
+}
+
+/// How far a walk through nested blocks has come in the schema.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub schema: &'static BlockSchema,
+    merges: bool,
+    /// It is in a block that merges, whose label is still to come, as a label or as a block.
+    pub awaits_name: bool,
+}
+
+impl Place {
+    pub fn top(schema: &'static BlockSchema) -> Self {
+        Self { schema, merges: schema.merges, awaits_name: false }
+    }
+
+    /// The inside of a block that stands here. `None` if the language has no such block.
+    pub fn enter<'a>(self, kind: &str, mut labels: impl Iterator<Item = &'a str>) -> Option<Self> {
+        let inside = self.step(kind)?;
+        if inside.merges { labels.try_fold(inside, Self::step) } else { Some(inside) }
+    }
+
+    fn step(self, word: &str) -> Option<Self> {
+        if self.awaits_name {
+            return Some(Self { awaits_name: false, ..self });
+        }
+        let Some(schema) = self.schema.block(word) else {
+            return (self.schema.contents == Contents::Code).then_some(self);
+        };
+        let merges = self.merges || schema.merges;
+        Some(Self { schema, merges, awaits_name: merges && schema.labels != Labels::None })
+    }
+}

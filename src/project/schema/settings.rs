@@ -1,0 +1,126 @@
+//! `terrace.hcl`.
+
+use super::{BlockSchema, Kind, block, optional};
+
+pub(crate) static SETTINGS: BlockSchema =
+    block("", "").blocks(&[&GENERATE, &CHANGES, &ORDER, &DEPLOYMENT, &RECORD, &CHECK, &LAYERS]);
+
+static GENERATE: BlockSchema = block("generate", "How code is generated.")
+    .attributes(&[optional(
+        "preserve_layout",
+        Kind::Bool,
+        "Generated files keep their template's order, blank lines and comments.",
+    )])
+    .example(
+        r#"
+generate {
+  preserve_layout = true
+}
+"#,
+    );
+
+static CHANGES: BlockSchema = block("changes", "What `--changed` counts.")
+    .attributes(&[
+        optional("watch", Kind::Paths, "Added to the `watch` of each stack, and evaluated for it."),
+        optional(
+            "ignore",
+            Kind::Paths,
+            "Globs from the root, for files that count only where code names them.",
+        ),
+    ])
+    .example(
+        r#"
+changes {
+  watch  = ["/vars/*/${terramate.stack.name}.tfvars"]
+  ignore = ["**/*.md"]
+}
+"#,
+    );
+
+static ORDER: BlockSchema = block("order", "The order of stacks.")
+    .attributes(&[optional("state_reads", Kind::Bool, "A stack runs after those whose state it reads.")])
+    .example(
+        r#"
+order {
+  state_reads = true
+}
+"#,
+    );
+
+static DEPLOYMENT: BlockSchema = block(
+    "deployment",
+    "Runs stacks with a workspace, variables and backend of their own. All but `stacks` and `after` are evaluated \
+     for each stack, and see `global`, `terramate` and `deployment.name`.",
+)
+.label("its name")
+.attributes(&[
+    optional("stacks", Kind::Stacks, "Globs from the root, and `tag:` filters. The default is every stack."),
+    optional("after", Kind::Strings(&[]), "The deployments that must succeed before this one starts."),
+    optional("condition", Kind::Bool, "If false, the stack is left out."),
+    optional("workspace", Kind::String, "Terraform's workspace."),
+    optional("var_files", Kind::Paths, "Variable files, from the stack or with `/` from the root."),
+    optional("backend_config", Kind::Any, "An object of settings, or a list of files and `name=value`."),
+    optional("env", Kind::Any, "An object of environment variables, which win over `run.env`."),
+])
+.example(
+    r#"
+deployment "staging" {
+  stacks    = ["/shop"]
+  workspace = "staging"
+}
+
+deployment "production" {
+  stacks         = ["tag:prod"]
+  after          = ["staging"]
+  condition      = global.region != "local"
+  var_files      = ["/vars/production/${terramate.stack.name}.tfvars"]
+  backend_config = { bucket = "state-${deployment.name}" }
+  env            = { AWS_PROFILE = "production" }
+}
+"#,
+);
+
+static RECORD: BlockSchema = block("record", "The record of what `terrace apply` has applied.")
+    .attributes(&[optional("remote", Kind::String, "The git remote that keeps it for the whole team.")])
+    .example(
+        r#"
+record {
+  remote = "origin"
+}
+"#,
+    );
+
+static CHECK: BlockSchema = block("check", "Settings for `terrace check`.").blocks(&[&DISABLE]).example(
+    r#"
+check {
+  disable "unmanaged-root" {
+    paths = ["/legacy"]
+  }
+}
+"#,
+);
+
+static DISABLE: BlockSchema = block("disable", "Turns a rule off.")
+    .label("the name of a rule")
+    .attributes(&[optional("paths", Kind::Paths, "Globs from the root. The default is everywhere.")]);
+
+static LAYERS: BlockSchema =
+    block("layers", "Settings for `terrace layer`. Flags and variables win over them.")
+        .attributes(&[
+            optional("store", Kind::String, "A directory, or an `s3://` or `gs://` address."),
+            optional(
+                "terraform",
+                Kind::String,
+                "The program to run. The default is `tofu`, or else `terraform`.",
+            ),
+            optional("cost_tags", Kind::Bool, "Tags resources with their layer and instance."),
+        ])
+        .example(
+            r#"
+layers {
+  store     = "s3://acme-staging/layers?region=eu-west-1"
+  terraform = "tofu"
+  cost_tags = true
+}
+"#,
+        );
