@@ -11,6 +11,7 @@ mod load;
 mod module_source;
 mod parser;
 mod root;
+#[cfg_attr(not(feature = "lsp"), allow(dead_code, reason = "only the language server reads descriptions"))]
 pub(crate) mod schema;
 mod script;
 mod settings;
