@@ -17,7 +17,9 @@ pub(crate) use output::{Output, Stream, capture, lost_output, pump, run, run_gua
 pub(crate) use platform::exit_code;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use platform::on_resize;
-pub(crate) use stop::{Signal, check_stop, defer_stop, has_hung_up, on_stop, stop_requests};
+#[cfg(all(feature = "kubernetes", unix))]
+pub(crate) use stop::has_hung_up;
+pub(crate) use stop::{Signal, check_stop, defer_stop, on_stop, stop_requests};
 pub(crate) use supervise::{Grouping, pass_on_stops};
 
 use crate::diagnostic::{Diagnostic, Result};

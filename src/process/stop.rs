@@ -60,6 +60,7 @@ pub(crate) fn check_stop() -> Result<()> {
 }
 
 /// Whether a request was SIGHUP.
+#[cfg(all(feature = "kubernetes", unix))]
 pub(crate) fn has_hung_up() -> bool {
     HAS_HUNG_UP.load(SeqCst)
 }

@@ -23,6 +23,7 @@ pub(super) struct Console<'a> {
 }
 
 impl<'a> Console<'a> {
+    #[cfg(all(feature = "kubernetes", unix))]
     pub fn new(cx: &'a Context) -> Self {
         Self { cx, auto_approve: false }
     }
