@@ -9,11 +9,17 @@ COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
     cargo build --release --locked --bin terrace && cp target/release/terrace /terrace
 
+# A release puts the programs of its archives in place of this stage, with `--build-context programs=DIR`.
+FROM scratch AS programs
+ARG TARGETARCH
+COPY --from=build /terrace /${TARGETARCH}/terrace
+
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates git openssh-client \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=tofu /usr/local/bin/tofu /usr/local/bin/tofu
-COPY --from=build /terrace /usr/local/bin/terrace
+ARG TARGETARCH
+COPY --from=programs /${TARGETARCH}/terrace /usr/local/bin/terrace
 USER 65532:65532
 ENTRYPOINT ["terrace"]
