@@ -19,6 +19,7 @@ mod layers;
 mod path;
 mod process;
 mod project;
+mod provider;
 #[cfg(all(feature = "kubernetes", unix))]
 mod remote;
 mod review;

@@ -4,6 +4,6 @@ output "config" {
 }
 
 output "result" {
-  description = "The merged configuration as YAML text, as the config-merger provider gives it."
+  description = "The merged configuration as YAML text."
   value       = data.external.config.result.result
 }

@@ -15,7 +15,7 @@ variable "config_globs" {
 }
 
 variable "allow_secrets" {
-  description = "Whether (( vault )) may read secrets. They are then stored in the plan and the state."
+  description = "Whether vault, awsparam and awssecret may read secrets. They are then stored in the plan and the state."
   type        = bool
   default     = false
 }

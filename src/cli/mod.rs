@@ -24,6 +24,7 @@ mod list;
 mod log;
 mod r#move;
 mod progress;
+mod provider;
 #[cfg(test)]
 mod reference;
 #[cfg_attr(not(all(feature = "kubernetes", unix)), path = "no_remote.rs")]
@@ -91,6 +92,7 @@ enum Command {
     Move(r#move::Args),
     Clone(clone::Args),
     Config(config::Args),
+    Provider(provider::Args),
     Layer(layer::Args),
     Remote(remote::Args),
     Debug(debug::Args),
@@ -130,6 +132,9 @@ fn program_name() -> &'static str {
 }
 
 fn parse_and_run(context: &mut Option<Context>) -> ExitCode {
+    if provider::is_started_as_plugin() {
+        return provider::serve();
+    }
     let cli = match flags::parse(std::env::args_os().collect()) {
         Ok(cli) => cli,
         Err(error) => {
@@ -170,6 +175,7 @@ fn run(command: Command, cx: &Context) -> Outcome {
         Command::Move(args) => r#move::run(args, cx),
         Command::Clone(args) => clone::run(args, cx),
         Command::Config(args) => config::run(args, cx),
+        Command::Provider(args) => provider::run(args, cx),
         Command::Layer(args) => layer::run(args, cx),
         Command::Remote(args) => remote::run(args, cx),
         Command::Debug(args) => debug::run(args, cx),

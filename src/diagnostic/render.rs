@@ -31,6 +31,11 @@ impl Diagnostic {
         renderer.render(&[group])
     }
 
+    /// One line, for a place that shows no snippets.
+    pub fn with_hint(&self) -> String {
+        self.hint.as_ref().map_or_else(|| self.to_string(), |hint| format!("{self} ({hint})"))
+    }
+
     pub(super) fn affected_stacks(&self) -> Option<String> {
         let named: Vec<&str> = self.stacks.iter().take(STACKS_NAMED).map(|stack| stack.as_str()).collect();
         let named = named.join(", ");

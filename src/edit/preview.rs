@@ -96,8 +96,16 @@ impl<'p> Before<'p> {
             let strays = now.list.iter().filter(|input| {
                 !expected.contains(&input.path) && !vendored.iter().any(|dir| input.path.is_within(dir))
             });
-            let strays = strays.filter_map(|input| stray(input, after, files));
+            // The levels of one layered configuration share a span, and the first that is missing says it all.
+            let mut told = FxHashSet::default();
+            let strays = strays.filter_map(|input| Some((input, stray(input, after, files)?)));
+            let strays =
+                strays.filter(|(input, _)| input.kind != InputKind::Config || told.insert(&input.span));
+            let strays = strays.map(|(_, warning)| warning);
             warnings.extend(strays.map(|warning| warning.in_stack(&stack.dir)));
+            let misfits =
+                now.warnings.iter().filter(|warning| warning.message.contains("does not fit the layout"));
+            warnings.extend(misfits.map(|warning| warning.clone().in_stack(&stack.dir)));
             let is_relocated = |warning: &&Diagnostic| {
                 warning.message.contains("not known before a run")
                     && warning.span.as_ref().is_some_and(|span| file_of(span).is_within(&relocation.to))
@@ -122,12 +130,12 @@ fn inputs_of(project: &Project, files: &dyn Files) -> Vec<Inputs> {
 /// The warning for an input that the stack did not have before, unless that is as intended.
 fn stray(input: &Input, project: &Project, files: &Planned) -> Option<Diagnostic> {
     let span = input.span.as_ref().filter(|_| input.kind != InputKind::Link)?;
-    let is_missing = input.kind != InputKind::Config && files.kind(&input.path).is_err();
+    let is_missing = files.kind(&input.path).is_err();
     // Generated code and layered configuration are meant to follow the stack's place.
-    let follows_place = matches!(input.kind, InputKind::Config | InputKind::Sought)
-        || is_generated(span.source().text.as_bytes(), &project.config);
+    let is_from_template = is_generated(span.source().text.as_bytes(), &project.config);
+    let follows_place = matches!(input.kind, InputKind::Config | InputKind::Sought) || is_from_template;
     let message = match input.kind {
-        InputKind::MissingModule | InputKind::File if is_missing => {
+        InputKind::MissingModule | InputKind::File | InputKind::Config if is_missing => {
             format!("this path will lead to {}, which does not exist", input.path)
         }
         _ if !follows_place && input.form != Form::Literal => {
@@ -135,8 +143,11 @@ fn stray(input: &Input, project: &Project, files: &Planned) -> Option<Diagnostic
         }
         _ => return None,
     };
-    let hint =
-        if follows_place { "correct the template that this file comes from" } else { "correct it by hand" };
+    let hint = if is_from_template {
+        "correct the template that this file comes from"
+    } else {
+        "correct it by hand"
+    };
     Some(Diagnostic::warning(message).at(span).hint(hint))
 }
 

@@ -3,22 +3,26 @@
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::load::Document;
 use super::split::Split;
-use super::{Environment, Merged, Purpose, Selection, Setting};
+use super::{Environment, Merged, Purpose, Selection, Setting, Warnings};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::files::{Files, Glob, Memo};
+use crate::files::{Entry, EntryKind, Files, Glob, Memo};
 use crate::value::limits::MAX_WEIGHT;
 
 /// What has been read from one set of files, which must not change meanwhile.
 pub(crate) struct Cache {
     root: PathBuf,
     pub(crate) environment: Environment,
+    pub(crate) warnings: Warnings,
     /// `None` for a directory that has the name of a file.
     documents: Memo<OsString, Result<Option<Document>>>,
     /// By a directory, its depth in the layout, and the globs.
     levels: Memo<(OsString, usize, Vec<String>), Result<Split>>,
+    /// By a directory, a layout and the globs: the selections within it that use `file` or `load`.
+    includers: Memo<(OsString, String, Vec<String>), Arc<[Selection]>>,
 }
 
 impl Cache {
@@ -27,6 +31,8 @@ impl Cache {
         Self {
             root,
             environment: Environment::default(),
+            warnings: Warnings::default(),
+            includers: Memo::default(),
             documents: Memo::default(),
             levels: Memo::default(),
         }
@@ -44,7 +50,7 @@ impl Cache {
     /// The same, in time that does not grow with the top-level keys that it leaves alone.
     pub(crate) fn merge_for_stack(&self, selection: &Selection, files: &dyn Files) -> Result<Split> {
         let mut merged = self.down_to(selection.directories().len() - 1, selection, files)?;
-        merged.add(&Document { root: selection.facts(), warning: None })?;
+        merged.add(&Document { root: selection.facts(), left_out: None })?;
         Ok(merged)
     }
 
@@ -56,10 +62,36 @@ impl Cache {
         files: &dyn Files,
     ) -> Vec<PathBuf> {
         let boundaries = &[self.root(), selection.root()];
-        let setting = Setting { files, base_dir, boundaries, purpose: Purpose::Command { secrets: None } };
+        let purpose = Purpose::Command { secrets: None };
+        let setting = Setting { files, base_dir, boundaries, purpose, warnings: &self.warnings };
         self.merge_for_stack(selection, files)
             .map(|merged| merged.included_files(&setting))
             .unwrap_or_default()
+    }
+
+    /// The directories at or below `top` that fit `layout`, and whose merged files use `file` or `load`.
+    pub(crate) fn includers_below(
+        &self,
+        top: &Path,
+        layout: &str,
+        globs: &[String],
+        files: &dyn Files,
+    ) -> Arc<[Selection]> {
+        let subdirectories = |dir: &PathBuf| {
+            let entries = files.list_host(dir).unwrap_or_default().into_iter();
+            let entries =
+                entries.filter(|entry| entry.kind != EntryKind::File && !entry.name.starts_with('.'));
+            entries.map(|entry| dir.join(&*entry.name)).collect::<Vec<_>>()
+        };
+        self.includers.get((top.into(), layout.to_owned(), globs.to_vec()), || {
+            let next = |level: &Vec<PathBuf>| Some(level.iter().flat_map(subdirectories).collect());
+            let levels = std::iter::successors(Some(vec![top.to_owned()]), next);
+            let dirs = levels.take(Selection::levels(layout) + 1).flatten();
+            let selections = dirs.filter_map(|dir| Selection::new(layout, &dir, globs).ok());
+            selections
+                .filter(|it| self.merge_for_stack(it, files).is_ok_and(|it| it.includes_files()))
+                .collect()
+        })
     }
 
     fn down_to(&self, depth: usize, selection: &Selection, files: &dyn Files) -> Result<Split> {
@@ -71,7 +103,7 @@ impl Cache {
             }
             None => Split::default(),
         };
-        for path in self.matching_files(dir, selection.globs(), files)? {
+        for path in matching_files(dir, &self.list(dir, depth, files)?, selection.globs())? {
             if let Some(document) = self.documents.get(path.clone().into(), || self.read(&path, files))? {
                 merged.add(&document)?;
             }
@@ -79,19 +111,22 @@ impl Cache {
         Ok(merged)
     }
 
-    /// Glob by glob, and by name within each. A file that two globs match is there twice.
-    fn matching_files(&self, dir: &Path, globs: &[String], files: &dyn Files) -> Result<Vec<PathBuf>> {
-        let entries = match files.list_host(dir) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Vec::new(),
-            listed => listed.map_err(|cause| Diagnostic::io("list", self.name(dir), &cause))?,
-        };
-        let names = entries.iter().map(|entry| &*entry.name);
-        let mut paths = Vec::new();
-        for glob in globs {
-            let matcher = Glob::new(glob)?;
-            paths.extend(names.clone().filter(|name| matcher.is_match(name)).map(|name| dir.join(name)));
+    fn list(&self, dir: &Path, depth: usize, files: &dyn Files) -> Result<Vec<Entry>> {
+        match files.list_host(dir) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                Err(Diagnostic::io("list", self.name(dir), &cause))
+            }
+            Err(_) if depth == 0 => Err(Diagnostic::error(format!(
+                "{}, the root of the layout, does not exist",
+                dir.display()
+            ))
+            .hint("a relative path starts at the stack in a template, and else at the working directory")),
+            Err(_) => {
+                self.warnings.add_missing(dir);
+                Ok(Vec::new())
+            }
+            Ok(entries) => Ok(entries),
         }
-        Ok(paths)
     }
 
     fn read(&self, path: &Path, files: &dyn Files) -> Result<Option<Document>> {
@@ -99,7 +134,7 @@ impl Cache {
             Ok(mut bytes) => {
                 // The text is kept, for messages.
                 bytes.shrink_to_fit();
-                Document::parse(&self.name(path), bytes).map(Some)
+                Document::parse(&self.name(path), bytes, &self.warnings).map(Some)
             }
             Err(cause) if cause.kind() == ErrorKind::IsADirectory => Ok(None),
             Err(cause) => Err(Diagnostic::io("read", self.name(path), &cause)),
@@ -109,4 +144,15 @@ impl Cache {
     fn name(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
     }
+}
+
+/// Glob by glob, and by name within each. A file that two globs match is there twice.
+fn matching_files(dir: &Path, entries: &[Entry], globs: &[String]) -> Result<Vec<PathBuf>> {
+    let names = entries.iter().map(|entry| &*entry.name);
+    let mut paths = Vec::new();
+    for glob in globs {
+        let matcher = Glob::new(glob)?;
+        paths.extend(names.clone().filter(|name| matcher.is_match(name)).map(|name| dir.join(name)));
+    }
+    Ok(paths)
 }

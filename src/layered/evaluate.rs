@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call::{self, Argument, Step, Term};
 use super::node::{Kind, Location, NAME_KEYS, Node};
-use super::{Purpose, Setting, load, operators};
+use super::{Purpose, Setting, Warnings, load, operators, scalar};
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest};
 use crate::value::{Error, limits};
 
@@ -216,12 +216,23 @@ impl<'a> Evaluator<'a> {
         match term {
             Term::Literal(node) => Ok(Found { node: node.clone(), location: None }),
             Term::Environment(name) => {
-                Ok(Found { node: environment(name, self.variable(name))?, location: None })
+                let text = self.variable(name);
+                if text.as_deref().is_some_and(scalar::is_padded_id) {
+                    self.warn_of_id_in(name);
+                }
+                Ok(Found { node: environment(name, text)?, location: None })
             }
             Term::Reference(steps) => {
                 self.follow(&steps.iter().map(|step| self.step(step)).collect::<Outcome<Vec<_>>>()?)
             }
         }
+    }
+
+    fn warn_of_id_in(&self, variable: &str) {
+        let message = format!("`${variable}` starts with a zero, so YAML 1.1 reads it as another number");
+        let warning = self.chain.last().map(|location| self.root.error_at(location, message).into_warning());
+        let hint = format!("`(( raw_env ${variable} ))` keeps its digits");
+        self.setting.warnings.add(warning.map(|warning| warning.hint(hint)));
     }
 
     /// A variable of the environment, for the operator that is running.
@@ -337,6 +348,9 @@ pub(super) fn step_before_evaluation(root: &Node, step: &Step) -> Option<String>
 fn environment(name: &str, text: Option<String>) -> Outcome<Node> {
     let text = text.filter(|text| !text.is_empty());
     let text = text.ok_or_else(|| Stop::Missing(format!("the environment variable `{name}` is not set")))?;
-    let parsed = load::data(&format!("${name}"), text.clone()).ok().filter(|node| node.as_text().is_none());
+    // A warning from here would show the value.
+    let parsed = load::data(&format!("${name}"), text.clone(), &Warnings::default())
+        .ok()
+        .filter(|node| node.as_text().is_none());
     Ok(parsed.unwrap_or_else(|| Node::new(Kind::text(text), None)))
 }

@@ -43,13 +43,27 @@ impl Selection {
         let facts = keys.into_iter().map(str::to_owned).zip(names).collect();
         let globs = match globs {
             [] => DEFAULT_GLOBS.map(str::to_owned).into(),
-            _ => globs
-                .iter()
-                .filter_map(|glob| glob.trim_end_matches('/').rsplit('/').next())
-                .map(str::to_owned)
-                .collect(),
+            _ => Self::file_names(globs),
         };
         Ok(Selection { directories, globs, facts })
+    }
+
+    /// Only the last part of a glob counts.
+    pub(crate) fn file_names(globs: &[String]) -> Vec<String> {
+        globs
+            .iter()
+            .filter_map(|glob| glob.trim_end_matches('/').rsplit('/').next())
+            .map(str::to_owned)
+            .collect()
+    }
+
+    pub(crate) fn check_layout(layout: &str) -> Result<()> {
+        parse_layout(layout).map(drop)
+    }
+
+    /// How many directories a selection has below its root; none for a layout that is not valid.
+    pub(super) fn levels(layout: &str) -> usize {
+        parse_layout(layout).map_or(0, |(_, keys)| keys.len())
     }
 
     /// From the layout's root down to the selected directory.
@@ -66,7 +80,7 @@ impl Selection {
         &self.directories[0]
     }
 
-    pub(super) fn facts(&self) -> Node {
+    pub(crate) fn facts(&self) -> Node {
         let paths: Vec<(Vec<&str>, &str)> =
             self.facts.iter().map(|(key, name)| (key.split('.').collect(), name.as_str())).collect();
         nest(paths.iter().map(|(steps, name)| (steps.as_slice(), *name)).collect())

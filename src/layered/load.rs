@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::call::Call;
 use super::node::{Key, Kind, Node};
-use super::scalar;
+use super::{Warnings, scalar};
 use crate::diagnostic::{Diagnostic, Result, Source, Span};
 use crate::files;
 use crate::value::yaml::{self, Content, Style};
@@ -18,12 +18,12 @@ use crate::value::yaml::{self, Content, Style};
 pub(super) struct Document {
     /// Always a map.
     pub(super) root: Node,
-    pub(super) warning: Option<Diagnostic>,
+    pub(super) left_out: Option<Diagnostic>,
 }
 
 impl Document {
-    pub(super) fn parse(name: &str, bytes: Vec<u8>) -> Result<Document> {
-        let mut documents = parse(&Source::new(name, files::text(name, bytes)?), true)?.into_iter();
+    pub(super) fn parse(name: &str, bytes: Vec<u8>, warnings: &Warnings) -> Result<Document> {
+        let mut documents = parse(&Source::new(name, files::text(name, bytes)?), true, warnings)?.into_iter();
         let root = match documents.next() {
             None | Some(Node { kind: Kind::Null, .. }) => Node::empty_map(),
             Some(root) if root.as_map().is_some() => root,
@@ -36,24 +36,42 @@ impl Document {
             ignored.map(|document| document.error(format!("only the first document of {name} is merged")));
         Ok(Document {
             root,
-            warning: warning
+            left_out: warning
                 .map(|warning| warning.hint("give each document a file of its own").into_warning()),
         })
     }
 }
 
 /// The first document of `text`, in which `(( ))` is only text.
-pub(super) fn data(name: &str, text: String) -> Result<Node> {
-    Ok(parse(&Source::new(name, text), false)?.into_iter().next().unwrap_or(Node::new(Kind::Null, None)))
+pub(super) fn data(name: &str, text: String, warnings: &Warnings) -> Result<Node> {
+    Ok(parse(&Source::new(name, text), false, warnings)?
+        .into_iter()
+        .next()
+        .unwrap_or(Node::new(Kind::Null, None)))
 }
 
-fn parse(source: &Arc<Source>, with_calls: bool) -> Result<Vec<Node>> {
+fn parse(source: &Arc<Source>, with_calls: bool, warnings: &Warnings) -> Result<Vec<Node>> {
     let documents = yaml::parse(&source.text).map_err(|failure| {
         Diagnostic::error(format!("invalid YAML: {}", failure.error))
             .at(&Span::new(source, failure.offset..failure.offset))
     })?;
-    let mut loader = Loader { source, with_calls, anchored: FxHashMap::default() };
-    documents.iter().map(|document| loader.node(document, document)).collect()
+    let mut loader = Loader { source, with_calls, anchored: FxHashMap::default(), ids: Vec::new() };
+    let loaded = documents.iter().map(|document| loader.node(document, document)).collect();
+    warnings.add(misread_ids(&loader.ids));
+    loaded
+}
+
+/// One warning for a file.
+fn misread_ids(ids: &[(Span, Arc<str>)]) -> Option<Diagnostic> {
+    let (first, number) = ids.iter().min_by_key(|(span, _)| span.range().start)?;
+    let written = first.text();
+    let warning = Diagnostic::warning(format!("YAML 1.1 reads {written} as the number {number}"))
+        .at(first)
+        .hint(format!("put it in quotes to keep its digits: \"{written}\""));
+    Some(match ids.len() - 1 {
+        0 => warning,
+        more => warning.note(format!("the file has {more} more like it")),
+    })
 }
 
 struct Loader<'a> {
@@ -61,6 +79,8 @@ struct Loader<'a> {
     with_calls: bool,
     /// What an alias names is loaded once.
     anchored: FxHashMap<*const yaml::Node<'a>, Kind>,
+    /// What looks like an id, with the number that it becomes.
+    ids: Vec<(Span, Arc<str>)>,
 }
 
 impl<'a> Loader<'a> {
@@ -96,7 +116,7 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn scalar(&self, node: &yaml::Node, text: &str, style: Style) -> Result<Kind> {
+    fn scalar(&mut self, node: &yaml::Node, text: &str, style: Style) -> Result<Kind> {
         let misfit = |tag| self.error(node, format!("{text:?} is not a valid {tag}"));
         let resolved = match node.tag.as_deref() {
             None if style == Style::Plain => scalar::resolve(text),
@@ -114,6 +134,12 @@ impl<'a> Loader<'a> {
             // As in spruce, any other tag is dropped.
             _ => None,
         };
+        if let Some(Kind::Number(number)) = &resolved
+            && node.tag.is_none()
+            && scalar::is_padded_id(text)
+        {
+            self.ids.push((self.span(node), number.clone()));
+        }
         let call = || self.with_calls.then(|| Call::parse(text))?.map(|call| Kind::Call(Arc::new(call)));
         Ok(resolved.or_else(call).unwrap_or_else(|| Kind::text(text)))
     }
@@ -139,7 +165,7 @@ impl<'a> Loader<'a> {
         Ok(Kind::map(merged))
     }
 
-    fn key(&self, node: &yaml::Node) -> Result<Key> {
+    fn key(&mut self, node: &yaml::Node) -> Result<Key> {
         let Content::Scalar(text, style) = &node.content else {
             return Err(self
                 .error(node, "a key cannot be a list or map")

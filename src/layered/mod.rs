@@ -23,16 +23,16 @@ mod setting;
 mod split;
 #[cfg(test)]
 mod tests;
-mod vault;
+mod warnings;
 
 pub(crate) use cache::Cache;
 pub(crate) use environment::Environment;
 pub(crate) use explain::{Definition, Explanation};
 pub(crate) use finish::{Filter, Operators};
-pub(crate) use layout::{Selection, split_globs};
+pub(crate) use layout::{DEFAULT_GLOBS, Selection, split_globs};
 pub(crate) use node::Node;
-pub(crate) use setting::{Purpose, Setting};
-pub(crate) use vault::{Secrets, Vault};
+pub(crate) use setting::{Purpose, SecretStore, Secrets, Setting};
+pub(crate) use warnings::Warnings;
 
 use crate::diagnostic::{Diagnostic, Result};
 use load::Document;
@@ -43,19 +43,20 @@ use merge::{Mark, Merger};
 pub(crate) struct Merged {
     root: Node,
     marks: Vec<Mark>,
-    pub(crate) warnings: Vec<Diagnostic>,
+    /// A warning for each file with documents that are not merged.
+    pub(crate) left_out: Vec<Diagnostic>,
 }
 
 impl Default for Merged {
     fn default() -> Self {
-        Self { root: Node::empty_map(), marks: Vec::new(), warnings: Vec::new() }
+        Self { root: Node::empty_map(), marks: Vec::new(), left_out: Vec::new() }
     }
 }
 
 impl Merged {
     /// Merges a file over what is there. `name` is for messages.
-    pub(crate) fn add_file(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
-        self.add(&Document::parse(name, bytes)?)
+    pub(crate) fn add_file(&mut self, name: &str, bytes: Vec<u8>, warnings: &Warnings) -> Result<()> {
+        self.add(&Document::parse(name, bytes, warnings)?)
     }
 
     fn add(&mut self, document: &Document) -> Result<()> {
@@ -63,7 +64,7 @@ impl Merged {
         // The root needs no history, which would keep every earlier tree alive.
         self.root = Node::new(merger.merge(Some(&self.root), &document.root)?.kind, None);
         self.marks.append(&mut merger.marks);
-        self.warnings.extend(document.warning.clone());
+        self.left_out.extend(document.left_out.clone());
         self.root
             .check_limits()
             .map_err(|error| document.root.error(error.within("the merged configuration").message))

@@ -27,6 +27,11 @@ pub(super) fn resolve(text: &str) -> Option<Kind> {
     }
 }
 
+/// Digits that start with a zero, as an account id may, and are too many for a file mode such as `02755`.
+pub(super) fn is_padded_id(text: &str) -> bool {
+    text.len() > 5 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
 fn is_whole(text: &str) -> bool {
     !text.contains(['.', 'e', 'E'])
 }

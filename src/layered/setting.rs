@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Environment, Secrets};
+use super::{Environment, Warnings};
 use crate::files::Files;
 
 /// What operators may reach, besides the tree and the environment.
@@ -13,6 +13,19 @@ pub(crate) struct Setting<'a> {
     /// The directories that `file` and `load` cannot leave.
     pub(crate) boundaries: &'a [&'a Path],
     pub(crate) purpose: Purpose<'a>,
+    pub(crate) warnings: &'a Warnings,
+}
+
+pub(crate) trait Secrets {
+    /// `name` is the operator's arguments, joined.
+    fn read(&self, store: SecretStore, name: &str) -> Result<String, String>;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum SecretStore {
+    Vault,
+    AwsParameters,
+    AwsSecrets,
 }
 
 #[derive(Clone, Copy)]

@@ -21,8 +21,8 @@ pub(crate) struct Split {
 }
 
 impl Split {
-    pub(crate) fn warnings(&self) -> &[Diagnostic] {
-        &self.active.warnings
+    pub(crate) fn left_out(&self) -> &[Diagnostic] {
+        &self.active.left_out
     }
 
     /// Sets keys aside if there are many, for a level that others are merged over.
@@ -81,10 +81,14 @@ impl Split {
     }
 
     pub(super) fn included_files(&self, setting: &Setting) -> Vec<PathBuf> {
-        if !self.calls_any(&["file", "load"]) {
+        if !self.includes_files() {
             return Vec::new();
         }
         self.whole().included_files(setting)
+    }
+
+    pub(super) fn includes_files(&self) -> bool {
+        self.calls_any(&["file", "load"])
     }
 
     fn calls_any(&self, operators: &[&str]) -> bool {

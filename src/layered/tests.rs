@@ -5,6 +5,8 @@ use super::*;
 use crate::files::{Disk, Overlay};
 use crate::path::ProjectPath;
 
+static UNREAD: std::sync::LazyLock<Warnings> = std::sync::LazyLock::new(Warnings::default);
+
 /// Files below `/p`, by their absolute paths.
 fn memory(files: &[(&str, &str)]) -> Overlay {
     let mut overlay = Overlay::new(Arc::new(Disk::new("/p")));
@@ -21,6 +23,7 @@ fn setting(files: &Overlay) -> Setting<'_> {
         base_dir: Path::new("/p"),
         boundaries: &*BOUNDARIES,
         purpose: Purpose::Command { secrets: None },
+        warnings: &UNREAD,
     }
 }
 
@@ -29,7 +32,7 @@ fn evaluated(documents: &[&str], filter: &Filter) -> Result<Node, String> {
     let mut merged = Merged::default();
     for (index, text) in documents.iter().enumerate() {
         merged
-            .add_file(&format!("{index}.yml"), text.as_bytes().to_vec())
+            .add_file(&format!("{index}.yml"), text.as_bytes().to_vec(), &UNREAD)
             .map_err(|error| error.to_string())?;
     }
     let lines = |errors: &[Diagnostic]| errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
@@ -157,7 +160,7 @@ fn what_cannot_be_done_is_refused_by_name() {
         (r#"calc "1 +""#, "expected a number or a path at the end"),
         (r#"file "../etc/passwd""#, "/etc/passwd is outside"),
         (r#"load "https://example.com/a.yml""#, "not a URL"),
-        (r#"awsparam "/a""#, "`awsparam` is not supported"),
+        (r#"awsparam "/a""#, "--allow-secrets"),
         (r#"vault "a:b""#, "--allow-secrets"),
     ];
     for (operator, expected) in cases {
@@ -297,8 +300,8 @@ fn any_string_survives_being_written_as_yaml() {
     for _ in 0..2_000 {
         let text: String = (0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
         let json = serde_json::json!({ &text: [&text] }).to_string();
-        let yaml = load::data("in", json.clone()).unwrap().to_yaml().unwrap();
-        assert_eq!(load::data("out", yaml.clone()).unwrap().to_json().unwrap(), json, "{yaml}");
+        let yaml = load::data("in", json.clone(), &UNREAD).unwrap().to_yaml().unwrap();
+        assert_eq!(load::data("out", yaml.clone(), &UNREAD).unwrap().to_json().unwrap(), json, "{yaml}");
     }
 }
 
@@ -429,7 +432,7 @@ fn keys_that_are_set_aside_change_no_result() {
         let texts: Vec<_> = (0..4).map(|_| lines[random.usize(..lines.len())]).collect();
         let (mut whole, mut split) = (Merged::default(), split::Split::default());
         for (index, text) in [&*table].into_iter().chain(texts.clone()).enumerate() {
-            let document = Document::parse("c.yaml", text.into()).unwrap();
+            let document = Document::parse("c.yaml", text.into(), &UNREAD).unwrap();
             whole.add(&document).unwrap();
             split.add(&document).unwrap();
             if index > 1 || random.bool() {

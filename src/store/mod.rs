@@ -12,6 +12,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+#[cfg(feature = "cloud-storage")]
+pub(crate) use bucket::{AwsApi, AwsService};
 pub(crate) use directory::create_private_dir;
 pub(crate) use document::Document;
 pub(crate) use locks::{Claim, Holder, user_name};

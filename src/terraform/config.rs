@@ -1,29 +1,35 @@
-//! The YAML files that a call of `terrace config external` merges.
+//! The YAML files that a config-merger data source, or a call of `terrace config external`, merges.
 
 use super::inputs::Search;
 use super::reads::Read;
 use super::{Form, Input, InputKind};
 use crate::files::Glob;
-use crate::layered::{self, Selection};
+use crate::layered::Selection;
 use crate::path::ProjectPath;
 
 impl Search<'_> {
     /// `input` is the call's `config_path`.
     pub(super) fn add_config(&mut self, input: &Input, read: &Read) {
         let globs: Option<Vec<_>> =
-            read.patterns.iter().map(|text| text.known().map(layered::split_globs)).collect();
-        let globs = globs.map_or_else(|| vec!["*".to_owned()], |globs| globs.concat());
-        let dir = input.path.to_host(self.reader.files.root());
+            read.patterns.iter().map(|text| text.known().map(str::to_owned)).collect();
+        let globs = globs.unwrap_or_else(|| vec!["*".to_owned()]);
+        let (files, yaml) = (self.reader.files, &self.reader.yaml);
+        let dir = input.path.to_host(files.root());
         let layouts = read.layouts.iter().filter_map(|layout| layout.known());
-        let selections: Vec<_> = layouts
-            .filter_map(|layout| Selection::new(layout, &dir, &globs).ok())
-            .filter(|_| input.form != Form::Prefix)
-            .collect();
-        for selection in &selections {
-            self.add_selection(input, selection);
-        }
-        if selections.is_empty() {
+        if input.form == Form::Prefix {
             self.add_any_layout(input, &globs);
+            for includers in layouts.map(|layout| yaml.includers_below(&dir, layout, &globs, files)) {
+                includers.iter().for_each(|selection| self.add_included(input, selection));
+            }
+            return;
+        }
+        let selections: Vec<_> = layouts.map(|layout| Selection::new(layout, &dir, &globs)).collect();
+        selections.iter().flatten().for_each(|selection| self.add_selection(input, selection));
+        if selections.iter().all(Result::is_err) {
+            self.add_any_layout(input, &globs);
+        }
+        if let ([Err(misfit)], [_], [_]) = (&selections[..], &read.layouts[..], &read.paths[..]) {
+            self.inputs.warnings.push(misfit.clone().into_warning().at(&read.span));
         }
     }
 
@@ -32,6 +38,11 @@ impl Search<'_> {
         for path in selection.directories().iter().filter_map(|dir| files.inside(dir)) {
             self.add_names(&Input { path, ..input.clone() }, selection.globs());
         }
+        self.add_included(input, selection);
+    }
+
+    fn add_included(&mut self, input: &Input, selection: &Selection) {
+        let files = self.reader.files;
         let included = self.reader.yaml.included_files(selection, &self.root.to_host(files.root()), files);
         for path in included.iter().filter_map(|file| files.inside(file)) {
             self.add(Input { kind: InputKind::File, path, form: Form::Computed, ..input.clone() });
@@ -41,7 +52,7 @@ impl Search<'_> {
     /// The layout's root is not known, so each directory up to the project's may take part.
     fn add_any_layout(&mut self, input: &Input, globs: &[String]) {
         let usual = ["*.yaml".to_owned()];
-        let globs = if globs.is_empty() { &usual } else { globs };
+        let globs = &if globs.is_empty() { usual.into() } else { Selection::file_names(globs) };
         for path in std::iter::successors(Some(input.path.clone()), ProjectPath::parent) {
             self.add_names(&Input { path, ..input.clone() }, globs);
         }

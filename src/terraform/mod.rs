@@ -11,6 +11,7 @@ mod invocation;
 mod json;
 mod links;
 mod location;
+mod merger;
 mod module;
 mod names;
 mod owners;
@@ -37,6 +38,7 @@ pub(crate) use driver::{Driver, PROGRAMS, find_program, json_in, option};
 pub(crate) use invocation::{Argument, Invocation, split_words};
 pub(crate) use json::{attributes as json_attributes, json_error, members as json_members};
 pub(crate) use location::Location;
+pub(crate) use merger::is_merger_data_source;
 pub(crate) use module::Module;
 pub(crate) use names::{
     UNIT_FILES, is_automatic_variable_file, is_override_file, is_terraform_file, tofu_twin,
@@ -131,7 +133,7 @@ pub(crate) enum InputKind {
     BackendConfig,
     /// Another stack's state.
     State,
-    /// YAML that `terrace config external` merges.
+    /// Layered YAML that is merged at plan time.
     Config,
     /// A symbolic link itself. What it leads to is another input.
     Link,

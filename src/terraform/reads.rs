@@ -3,10 +3,12 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::Holder;
+use super::merger::{is_merger_data_source, provider_blocks};
 use super::text::{Text, may_lead_up};
 use super::values::{Binds, Loop, Scope, Values};
 use super::{Form, InputKind};
 use crate::diagnostic::Span;
+use crate::layered::{DEFAULT_GLOBS, split_globs};
 use crate::syntax::{Attribute, Block, Body, Expr, ExprKind, Name};
 use crate::value::Value;
 
@@ -104,7 +106,10 @@ impl<'a> Finder<'a> {
         let each = block.body.attribute("for_each").filter(|_| &*block.kind != "locals");
         let each = each.map(|each| Loop { binds: Binds::Pair(name), collection: &each.value, outer });
         let scope = Scope { within: each.as_ref().or(outer.within), ..outer };
-        let is_config = &*block.kind == "module" && self.config_call(&block.body, scope);
+        let is_config = match &*block.kind {
+            "module" => self.config_call(&block.body, scope),
+            _ => is_merger_data_source(block) && self.config_data_source(block, scope),
+        };
         for attribute in &block.body.attributes {
             let is_source = &*block.kind == "module" && &*attribute.name == "source";
             let is_explained = is_source
@@ -224,16 +229,45 @@ impl<'a> Finder<'a> {
         let Some((layout, path)) = argument("project_config").zip(argument("config_path")) else {
             return false;
         };
-        let patterns = argument("config_globs").map(|globs| match &globs.kind {
-            ExprKind::Call(call) if &*call.name == "jsonencode" => {
-                call.arguments.iter().flat_map(|list| self.values.elements(list, scope)).collect()
-            }
-            ExprKind::String(_) => self.values.of(globs, scope),
-            _ => self.values.elements(globs, scope),
-        });
+        let patterns = argument("config_globs").map(|globs| self.globs(globs, scope));
         let (patterns, layouts) = (patterns.unwrap_or_default(), self.values.of(layout, scope));
         self.reads.push(Read { patterns, layouts, ..self.read(InputKind::Config, path, scope) });
         true
+    }
+
+    /// A data source of the config-merger provider, which has the layout and the globs.
+    fn config_data_source(&mut self, data: &Block, scope: Scope) -> bool {
+        let Some(path) = data.body.attribute("config_path") else { return false };
+        let mut read = self.read(InputKind::Config, &path.value, scope);
+        let providers = provider_blocks(self.values, data, self.node);
+        for &(Block { body, .. }, node) in &providers {
+            let outer = Scope { node, within: None };
+            let each = body.attribute("for_each");
+            let each = each.map(|each| Loop { binds: Binds::Pair("each"), collection: &each.value, outer });
+            let scope = Scope { within: each.as_ref(), ..outer };
+            let layout = body.attribute("project_config");
+            read.layouts.extend(layout.iter().flat_map(|layout| self.values.of(&layout.value, scope)));
+            match body.attribute("config_globs") {
+                Some(globs) => read.patterns.extend(self.globs(&globs.value, scope)),
+                None if layout.is_some() => read.patterns.extend(DEFAULT_GLOBS.map(|glob| Text(glob.into()))),
+                None => {}
+            }
+        }
+        // A wrapper such as Terragrunt may write the block.
+        read.patterns.extend(providers.is_empty().then(Text::unknown));
+        self.reads.push(read);
+        true
+    }
+
+    /// Their order decides which `file` or `load` is in force.
+    fn globs(&self, globs: &Expr, scope: Scope) -> Vec<Text> {
+        match &globs.kind {
+            ExprKind::Call(call) if &*call.name == "jsonencode" => {
+                call.arguments.iter().flat_map(|list| self.values.elements_in_order(list, scope)).collect()
+            }
+            ExprKind::String(text) => split_globs(text).into_iter().map(Text).collect(),
+            _ => self.values.elements_in_order(globs, scope),
+        }
     }
 
     fn read(&self, kind: InputKind, path: &Expr, scope: Scope) -> Read {

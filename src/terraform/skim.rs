@@ -118,7 +118,8 @@ impl<'a> Skimmer<'a> {
             if self.eat("}") {
                 return Some(());
             }
-            let name = Some(self.word()).filter(|name| !matches!(*name, "" | "project_config"))?;
+            let name =
+                Some(self.word()).filter(|name| !matches!(*name, "" | "project_config" | "config_path"))?;
             self.skip_blanks(false)?;
             match (self.eat("="), &module) {
                 (false, _) => self.block(false)?,

@@ -151,6 +151,44 @@ fn layered_yaml_counts_level_by_level() {
 }
 
 #[test]
+fn a_config_merger_data_source_is_read_with_its_own_provider() {
+    let providers = r#"
+        provider "config-merger" {
+          project_config = "config/{{env}}"
+          config_globs   = ["z.yml", "a.yml"]
+        }
+        provider "config-merger" {
+          alias          = "teams"
+          project_config = "teams/{{team}}"
+          config_globs   = ["any/*.{yml,yaml}"]
+        }
+        variable "env" {}
+    "#;
+    let data = |rest: &str| format!("data \"config-merger_result\" \"it\" {{\n{rest}\n}}\n");
+    let inner = data("config_path = var.dir");
+    let with = |main: &str| {
+        inputs(&[
+            ("s/providers.tf", providers),
+            ("s/main.tf", main),
+            ("m/main.tf", &inner),
+            ("config/dev/z.yml", "key: (( file \"../overridden\" ))"),
+            ("config/dev/a.yml", "key: (( file \"../key.pub\" ))"),
+        ])
+    };
+    assert_eq!(
+        with(&data("config_path = \"../config/dev\"")),
+        "Config /config z.yml, Config /config a.yml, Config /config/dev z.yml, Config /config/dev a.yml, File /key.pub"
+    );
+    let teams = "Config /teams *.{yml,yaml}, Config /teams/x *.{yml,yaml}";
+    assert_eq!(with(&data("provider = config-merger.teams\nconfig_path = \"../teams/x\"")), teams);
+    let call = "module \"m\" {\nsource = \"../m\"\ndir = \"../teams/x\"\nproviders = { config-merger = config-merger.teams }\n}";
+    assert_eq!(with(call), format!("Module /m, {teams}"));
+    let open = with(&data("config_path = \"../config/${var.env}\""));
+    assert!(open.ends_with("Config /config **/z.yml, Config /config **/a.yml, File /key.pub"), "{open}");
+    assert!(with(&data("config_path = \"../teams/x\"")).ends_with("warning s/main.tf:2"));
+}
+
+#[test]
 fn the_skimmer_agrees_with_the_parser_or_gives_up() {
     const PIECES: &[&str] = &[
         "source = \"../a\"\n",

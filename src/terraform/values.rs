@@ -98,6 +98,12 @@ impl<'a> Values<'a> {
         self.nodes[node].module.code()
     }
 
+    /// Like a variable, they differ from one root module to the next.
+    pub fn callers(&self, node: usize) -> &'a [(usize, Name)] {
+        self.used_variables.set(true);
+        &self.nodes[node].callers
+    }
+
     pub fn of(&self, expr: &Expr, scope: Scope) -> Vec<Text> {
         self.steps.set(0);
         self.select(expr, &[], scope)
@@ -113,6 +119,18 @@ impl<'a> Values<'a> {
     pub fn elements(&self, expr: &Expr, scope: Scope) -> Vec<Text> {
         self.steps.set(0);
         self.select(expr, &[None], scope)
+    }
+
+    /// The same, in the order of the list if that is known.
+    pub fn elements_in_order(&self, expr: &Expr, scope: Scope) -> Vec<Text> {
+        let all = self.elements(expr, scope);
+        let at = |position: usize| self.at(expr, &[&position.to_string()], scope);
+        let ordered: Vec<_> = (0..all.len()).flat_map(at).collect();
+        if ordered.len() == all.len() && all.iter().all(|text| ordered.contains(text)) {
+            ordered
+        } else {
+            all
+        }
     }
 
     fn select(&self, expr: &Expr, keys: &[Key], scope: Scope) -> Vec<Text> {

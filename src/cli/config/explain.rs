@@ -4,9 +4,10 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input::{Input, SecretArgs};
+use super::{SecretArgs, evaluate};
 use crate::cli::{Context, Outcome};
 use crate::layered::{Definition, Explanation, Node};
+use crate::provider::Input;
 
 /// Show which file and line set a key, and what that overrode
 #[derive(clap::Args)]
@@ -38,9 +39,9 @@ enum Format {
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
-    let input = Input::from_layout(cx, &args.layout, &args.path, &args.glob)?;
-    let explanations =
-        input.with_setting(cx, &args.secrets, |merged, setting| merged.explain(setting, &args.keys))?;
+    let input = Input::from_layout(&cx.working_dir, &args.layout, &args.path, &args.glob)?;
+    let (explanations, _) =
+        evaluate(cx, &input, &args.secrets, |merged, setting| merged.explain(setting, &args.keys))?;
     match args.format {
         Format::Text => cx.print(explanations.iter().map(describe).collect::<String>())?,
         Format::Json => cx.print_json(&explanations)?,

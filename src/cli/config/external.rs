@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input::{Input, SecretArgs, unwritable};
+use super::{SecretArgs, evaluate};
 use crate::cli::{Context, Outcome};
 use crate::diagnostic::Diagnostic;
 use crate::files::read_whole;
 use crate::layered::{Filter, split_globs};
+use crate::provider::{Input, unwritable};
 use crate::value::limits::MAX_WEIGHT;
 
 /// Answer a query from Terraform's `external` data source
@@ -30,9 +31,12 @@ struct Query {
 
 #[derive(serde::Serialize)]
 struct Answer {
-    /// YAML, as the config-merger provider gives it.
+    /// YAML.
     result: String,
     json: String,
+    /// Terraform shows standard error only if the program fails.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    warnings: String,
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
@@ -44,12 +48,13 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         )
     })?;
     let globs = query.config_globs.as_deref().map(split_globs).unwrap_or_default();
-    let input = Input::from_layout(cx, &query.project_config, &query.config_path, &globs)?;
-    let result = input
-        .with_setting(cx, &args.secrets, |merged, setting| merged.evaluate(setting, &Filter::default()))?;
+    let input = Input::from_layout(&cx.working_dir, &query.project_config, &query.config_path, &globs)?;
+    let (result, warnings) =
+        evaluate(cx, &input, &args.secrets, |merged, setting| merged.evaluate(setting, &Filter::default()))?;
     cx.print_json(&Answer {
         result: result.to_yaml().map_err(unwritable)?,
         json: result.to_json().map_err(unwritable)?,
+        warnings: warnings.iter().map(Diagnostic::with_hint).collect::<Vec<_>>().join("\n"),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::input::{Input, SecretArgs, unwritable};
+use super::{SecretArgs, evaluate};
 use crate::cli::{Context, Outcome};
 use crate::layered::{Filter, Operators};
+use crate::provider::{Input, unwritable};
 
 /// Print the configuration of a directory, or of files merged in order
 #[derive(clap::Args)]
@@ -51,8 +52,8 @@ enum Format {
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let input = match args.path.zip(args.layout) {
-        Some((path, layout)) => Input::from_layout(cx, &layout, &path, &args.glob)?,
-        None => Input::from_files(cx, &args.files)?,
+        Some((path, layout)) => Input::from_layout(&cx.working_dir, &layout, &path, &args.glob)?,
+        None => Input::from_files(&cx.working_dir, &args.files)?,
     };
     let operators = match (args.skip_eval, args.inject_only) {
         (true, _) => Operators::None,
@@ -60,8 +61,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         _ => Operators::All,
     };
     let filter = Filter { prune: &args.prune, pick: &args.cherry_pick, operators };
-    let result =
-        input.with_setting(cx, &args.secrets, |merged, setting| merged.evaluate(setting, &filter))?;
+    let (result, _) =
+        evaluate(cx, &input, &args.secrets, |merged, setting| merged.evaluate(setting, &filter))?;
     match args.format {
         Format::Yaml => cx.print(result.to_yaml().map_err(unwritable)?)?,
         Format::Json => cx.print_json(&result)?,

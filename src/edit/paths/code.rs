@@ -7,6 +7,10 @@ use crate::eval::functions::{self, Effect};
 use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::syntax::{Body, Expr, ExprKind, Step};
+use crate::terraform::is_merger_data_source;
+
+/// Stands for the kind of a block that is a data source of the config-merger provider.
+const MERGER: &str = "data config-merger";
 
 /// Where in its string a path stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,6 +46,7 @@ impl<'a> Finder<'a> {
     pub fn body(&mut self, body: &Body, kind: &str) {
         let is_local_state =
             body.attribute("backend").is_some_and(|backend| backend.value.as_str() == Some("local"));
+        let merges_yaml = kind == MERGER || body.attribute("project_config").is_some();
         for attribute in &body.attributes {
             let value = &attribute.value;
             match (kind, &*attribute.name, &value.kind) {
@@ -51,9 +56,9 @@ impl<'a> Finder<'a> {
                     self.path(value, self.module, Role::Module);
                 }
                 ("backend", "path", _) => self.path(value, self.root, Role::Path),
+                (_, "config_path", _) if merges_yaml => self.config_path(value),
                 ("data", "config", ExprKind::Object(items)) if is_local_state => {
-                    let paths =
-                        items.iter().filter(|(key, _)| key.keyword().or(key.as_str()) == Some("path"));
+                    let paths = items.iter().filter(|(key, _)| is_named(key, "path"));
                     paths.for_each(|(_, path)| self.path(path, self.root, Role::Path));
                 }
                 _ => self.expression(value),
@@ -63,6 +68,7 @@ impl<'a> Finder<'a> {
             match (&*block.kind, block.labels.first().map(|label| &*label.text)) {
                 ("tm_dynamic", Some(generated)) => self.body(&block.body, generated),
                 ("backend", label) if label != Some("local") => {}
+                _ if is_merger_data_source(block) => self.body(&block.body, MERGER),
                 ("content", _) => self.body(&block.body, kind),
                 (inner, _) => self.body(&block.body, inner),
             }
@@ -75,6 +81,15 @@ impl<'a> Finder<'a> {
                 call.arguments.iter().take(1).for_each(|path| self.path(path, bases, Role::Path));
                 return call.arguments.iter().skip(1).for_each(|other| self.expression(other));
             }
+            ExprKind::Object(items) if items.iter().any(|(key, _)| is_named(key, "project_config")) => {
+                return items.iter().for_each(|(key, value)| {
+                    if is_named(key, "config_path") {
+                        self.config_path(value)
+                    } else {
+                        self.expression(value)
+                    }
+                });
+            }
             ExprKind::Template(parts) => {
                 self.anchored(parts, Place::Start);
                 (1..parts.len()).for_each(|index| self.anchored(&parts[index..], Place::Inside));
@@ -85,6 +100,11 @@ impl<'a> Finder<'a> {
             self.add(span, text, self.module, Role::Doubtful);
         }
         expr.for_each_child(&mut |child| self.expression(child));
+    }
+
+    /// The directory whose layered YAML is merged at plan time.
+    fn config_path(&mut self, expr: &Expr) {
+        if self.root.is_empty() { self.expression(expr) } else { self.path(expr, self.root, Role::Path) }
     }
 
     /// Where the first argument of this function starts, if that is a path.
@@ -152,6 +172,10 @@ impl<'a> Finder<'a> {
             role,
         });
     }
+}
+
+fn is_named(key: &Expr, name: &str) -> bool {
+    key.keyword().or(key.as_str()) == Some(name)
 }
 
 /// A whole string, or the directories that a template starts with.

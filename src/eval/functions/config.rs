@@ -22,9 +22,9 @@ fn merge_config(args: &Args) -> CallResult {
     let selection =
         Selection::new(args.str(0), Path::new(&dir), &globs).map_err(|error| described(&[error]))?;
     let merged = cache.merge_for_stack(&selection, files).map_err(|error| broken_files(&[error]))?;
-    // A template has nowhere to show a warning, and would silently lack what it is about.
-    if !merged.warnings().is_empty() {
-        return Err(broken_files(merged.warnings()));
+    // The generated file would lack what they hold.
+    if !merged.left_out().is_empty() {
+        return Err(broken_files(merged.left_out()));
     }
     let boundaries = &[cache.root(), selection.root()];
     let setting = Setting {
@@ -32,6 +32,7 @@ fn merge_config(args: &Args) -> CallResult {
         base_dir: args.host.base_dir(),
         boundaries,
         purpose: Purpose::Template(&cache.environment),
+        warnings: &cache.warnings,
     };
     Ok(merged.to_value(&setting).map_err(|errors| broken_files(&errors))??)
 }
@@ -42,9 +43,5 @@ fn broken_files(errors: &[Diagnostic]) -> CallError {
 }
 
 fn described(errors: &[Diagnostic]) -> Error {
-    let lines = errors.iter().map(|error| match &error.hint {
-        Some(hint) => format!("{error} ({hint})"),
-        None => error.to_string(),
-    });
-    lines.collect::<Vec<_>>().join("\n").into()
+    errors.iter().map(Diagnostic::with_hint).collect::<Vec<_>>().join("\n").into()
 }

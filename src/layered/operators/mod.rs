@@ -7,6 +7,7 @@ mod outside;
 
 use std::ops::{Deref, DerefMut, RangeInclusive};
 
+use super::SecretStore;
 use super::call::{Argument, Call};
 use super::evaluate::{Evaluator, Outcome};
 use super::node::{Kind, Location, Node};
@@ -18,8 +19,8 @@ const ANY: usize = usize::MAX;
 type Operator = (&'static str, RangeInclusive<usize>, fn(&mut Invocation) -> Outcome<Kind>);
 
 const OPERATORS: &[Operator] = &[
-    ("awsparam", 0..=ANY, outside::aws),
-    ("awssecret", 0..=ANY, outside::aws),
+    ("awsparam", 1..=ANY, |call| outside::secret(call, SecretStore::AwsParameters)),
+    ("awssecret", 1..=ANY, |call| outside::secret(call, SecretStore::AwsSecrets)),
     ("base64", 1..=1, data::base64),
     ("base64-decode", 1..=1, data::base64_decode),
     ("calc", 1..=1, calc::calc),
@@ -42,7 +43,7 @@ const OPERATORS: &[Operator] = &[
     ("sort", 0..=ANY, |_| Err("there is no list to sort: no other file sets this key".into())),
     ("static_ips", 0..=ANY, network::static_ips),
     ("stringify", 1..=1, data::stringify),
-    ("vault", 1..=ANY, outside::vault),
+    ("vault", 1..=ANY, |call| outside::secret(call, SecretStore::Vault)),
 ];
 
 pub(super) fn is_known(name: &str) -> bool {

@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use super::super::call::Term;
 use super::super::evaluate::{Outcome, Stop, first_resolved};
 use super::super::node::Kind;
-use super::super::{Purpose, load};
+use super::super::{Purpose, SecretStore, load};
 use super::{Invocation, data};
 use crate::diagnostic::Diagnostic;
 use crate::files;
@@ -35,7 +35,7 @@ pub(super) fn load(call: &mut Invocation) -> Outcome<Kind> {
     if name.contains("://") {
         return Err("`load` reads only local files, not a URL; download it into the project first".into());
     }
-    let loaded = load::data(&name, read(call, &name)?).map_err(in_included_file)?;
+    let loaded = load::data(&name, read(call, &name)?, call.setting.warnings).map_err(in_included_file)?;
     match loaded.scalar() {
         None => Ok(loaded.kind),
         Some(_) => Err(format!("the root of {name} is {}, not a map or list", loaded.description()).into()),
@@ -72,23 +72,21 @@ pub(super) fn shuffle(call: &mut Invocation) -> Outcome<Kind> {
     Ok(call.list(items.into_iter().map(|(_, item)| item)))
 }
 
-pub(super) fn vault(call: &mut Invocation) -> Outcome<Kind> {
+pub(super) fn secret(call: &mut Invocation, store: SecretStore) -> Outcome<Kind> {
+    let operator = call.name;
     let Purpose::Command { secrets } = call.setting.purpose else {
-        return Err("`vault` cannot be used in a template, as generated files are committed; \
-                    read secrets at plan time with `terrace config external --allow-secrets`"
-            .into());
+        return Err(format!(
+            "`{operator}` cannot be used in a template, as generated files are committed; \
+             read secrets at plan time with `terrace config external --allow-secrets`"
+        )
+        .into());
     };
     let name = call.joined()?;
     if std::env::var_os("REDACT").is_some_and(|value| !value.is_empty()) {
         return Ok(Kind::text("REDACTED"));
     }
-    let secrets = secrets.ok_or("`vault` reads a secret, which needs `--allow-secrets`")?;
-    let parts = name.rsplit_once(':').filter(|(path, key)| !path.is_empty() && !key.is_empty());
-    let (path, key) = parts.ok_or_else(|| format!("{name:?} is not of the form path/to/secret:key"))?;
-    Ok(Kind::text(secrets.read(path, key)?))
-}
-
-pub(super) fn aws(call: &mut Invocation) -> Outcome<Kind> {
-    Err(format!("`{}` is not supported; read the value with a data source of the AWS provider", call.name)
-        .into())
+    let secrets = secrets.ok_or_else(|| {
+        format!("`{operator}` reads a secret, which needs `--allow-secrets`, or `allow_secrets = true` in Terraform")
+    })?;
+    Ok(Kind::text(secrets.read(store, &name)?))
 }

@@ -70,14 +70,31 @@ impl Profiles {
         variable(variable_name).or_else(|| self.get(key).map(str::to_owned))
     }
 
-    pub fn is_on(&self, variable_name: &str, key: &str) -> Result<bool> {
+    pub fn is_fips(&self) -> Result<bool> {
+        self.is_on("AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint")
+    }
+
+    pub fn is_dual_stack(&self) -> Result<bool> {
+        self.is_on("AWS_USE_DUALSTACK_ENDPOINT", "use_dualstack_endpoint")
+    }
+
+    pub fn ignores_endpoints(&self) -> Result<bool> {
+        self.is_on("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "ignore_configured_endpoint_urls")
+    }
+
+    fn is_on(&self, variable_name: &str, key: &str) -> Result<bool> {
         let value = self.setting(variable_name, key).unwrap_or("false".into()).to_ascii_lowercase();
         Ok(value.parse().map_err(|_| format!("`{variable_name}` and `{key}` must be `true` or `false`"))?)
     }
 
-    pub fn s3_endpoint(&self) -> Option<String> {
-        let setting = EnvConfigValue::new().profile("endpoint_url").service_id("s3");
-        setting.load(&Default::default(), Some(&self.all)).map(|(url, _)| url.into_owned())
+    /// The address that the environment or the profile gives for a service.
+    pub fn endpoint(&self, service: &'static str) -> Result<Option<String>> {
+        if self.ignores_endpoints()? {
+            return Ok(None);
+        }
+        let setting =
+            EnvConfigValue::new().env("AWS_ENDPOINT_URL").profile("endpoint_url").service_id(service);
+        Ok(setting.load(&Default::default(), Some(&self.all)).map(|(url, _)| url.into_owned()))
     }
 
     /// Whether the selected profile has credentials. One that cannot be followed exactly is an error.

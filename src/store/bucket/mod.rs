@@ -1,5 +1,6 @@
 //! A store in an S3 or GCS bucket.
 
+mod aws_api;
 mod aws_login;
 mod gcs;
 mod google_login;
@@ -16,6 +17,7 @@ use object_store::{BackoffConfig, Error, ObjectStore, ObjectStoreExt, PutMode, R
 use tokio::runtime::Runtime;
 use url::{Url, form_urlencoded};
 
+pub(crate) use self::aws_api::{AwsApi, AwsService};
 use super::{Backend, Object, Version};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
@@ -45,13 +47,7 @@ impl Bucket {
         let options = form_urlencoded::parse(query.as_bytes()).into_owned().collect();
         let backoff = BackoffConfig { max_backoff: patience / 10, ..BackoffConfig::default() };
         let retry = RetryConfig { backoff, max_retries: 1_000, retry_timeout: patience };
-
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is much quicker to build")]
-        let provider = rustls::crypto::ring::default_provider();
-        // This fails only if a provider is installed already.
-        _ = provider.install_default();
-        // The worker renews tokens while no request is made, as during a long apply.
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let runtime = start_runtime()?;
         let client: Box<dyn ObjectStore> = match url.scheme() {
             "s3" => Box::new(runtime.block_on(s3::open(name, options, retry))?),
             _ => Box::new(gcs::open(name, options, retry)?),
@@ -74,6 +70,15 @@ impl Drop for Bucket {
             runtime.shutdown_background();
         }
     }
+}
+
+fn start_runtime() -> std::io::Result<Runtime> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is much quicker to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    // This fails only if a provider is installed already.
+    _ = provider.install_default();
+    // The worker renews tokens while no request is made, as during a long apply.
+    tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
 }
 
 /// An empty variable counts as not set.

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{Certificate, ClientOptions, RetryConfig};
+use object_store::aws::{
+    AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, AwsCredentialProvider,
+};
+use object_store::{Certificate, ClientOptions, RetryConfig, StaticCredentialProvider};
 use rustc_hash::FxHashMap;
 use url::Url;
 
@@ -34,10 +36,10 @@ pub(super) async fn open(bucket: &str, mut options: Options, retry: RetryConfig)
     let given: Settings =
         options.into_iter().map(|(name, value)| Ok((name.parse()?, value))).collect::<Result<_>>()?;
     let mut settings = from_environment();
-    if profiles.is_on("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "ignore_configured_endpoint_urls")? {
+    if profiles.ignores_endpoints()? {
         settings.retain(|key, _| !is_endpoint(key));
     } else if !settings.keys().any(is_endpoint) {
-        settings.extend(profiles.s3_endpoint().map(|endpoint| (Key::Endpoint, endpoint)));
+        settings.extend(profiles.endpoint("s3")?.map(|endpoint| (Key::Endpoint, endpoint)));
     }
     if given.keys().any(is_endpoint) {
         settings.retain(|key, _| !is_endpoint(key));
@@ -47,16 +49,15 @@ pub(super) async fn open(bucket: &str, mut options: Options, retry: RetryConfig)
     settings.retain(|_, value| !value.is_empty());
     complete_encryption(&mut settings)?;
 
-    let region = [Key::Region, Key::DefaultRegion].iter().find_map(|key| settings.get(key).cloned());
-    let region = region.or_else(|| profiles.get("region").map(str::to_owned)).unwrap_or("us-east-1".into());
+    let region = region(&settings, &profiles).unwrap_or("us-east-1".into());
     let client = client_options(&settings, &profiles)?;
     let mut builder = AmazonS3Builder::new().with_bucket_name(bucket).with_retry(retry);
     builder = builder.with_client_options(client.clone()).with_region(&region);
     for (key, value) in &settings {
         builder = builder.with_config(*key, value);
     }
-    let is_fips = profiles.is_on("AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint")?;
-    let is_dual_stack = profiles.is_on("AWS_USE_DUALSTACK_ENDPOINT", "use_dualstack_endpoint")?;
+    let is_fips = profiles.is_fips()?;
+    let is_dual_stack = profiles.is_dual_stack()?;
     if let Some(endpoint) = settings.get(&Key::S3Endpoint).or(settings.get(&Key::Endpoint)) {
         match Url::parse(endpoint).as_ref().map(Url::scheme) {
             Ok("http") => builder = builder.with_allow_http(true),
@@ -75,6 +76,37 @@ pub(super) async fn open(bucket: &str, mut options: Options, retry: RetryConfig)
         builder = builder.with_credentials(Arc::new(login));
     }
     Ok(builder.build()?)
+}
+
+/// Who the environment and its profile say to be, for a service other than S3.
+pub(super) struct Account {
+    pub profiles: Profiles,
+    pub region: String,
+    pub client: ClientOptions,
+    pub credentials: AwsCredentialProvider,
+}
+
+impl Account {
+    pub async fn from_environment() -> Result<Self> {
+        let (profiles, mut settings) = (Profiles::load(None).await?, from_environment());
+        choose_login(&mut settings, &Settings::default(), false)?;
+        let region =
+            region(&settings, &profiles).ok_or("set `AWS_REGION`, or `region` in the AWS profile")?;
+        let client = client_options(&settings, &profiles)?;
+        let keys = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token].map(|key| settings.remove(&key));
+        let credentials: AwsCredentialProvider = if let [Some(key_id), Some(secret_key), token] = keys {
+            Arc::new(StaticCredentialProvider::new(AwsCredential { key_id, secret_key, token }))
+        } else {
+            let (is_fips, metadata) = (profiles.is_fips()?, settings.get(&Key::MetadataEndpoint));
+            Arc::new(Login::new(&profiles, false, region.clone(), is_fips, metadata, client.clone())?)
+        };
+        Ok(Self { profiles, region, client, credentials })
+    }
+}
+
+fn region(settings: &Settings, profiles: &Profiles) -> Option<String> {
+    let given = [Key::Region, Key::DefaultRegion].iter().find_map(|key| settings.get(key).cloned());
+    given.or_else(|| profiles.get("region").map(str::to_owned))
 }
 
 fn from_environment() -> Settings {

@@ -1,7 +1,10 @@
-//! Layered YAML: the commands, `tm_merge_config`, the Terraform module and Vault.
+//! Layered YAML: the commands, `tm_merge_config`, the provider, the Terraform module and Vault.
 
+mod mistakes;
 mod outside;
 mod plan_time;
+#[cfg(all(feature = "provider", unix))]
+pub mod provider;
 #[cfg(feature = "cloud-storage")]
 mod vault;
 

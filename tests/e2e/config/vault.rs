@@ -43,7 +43,7 @@ impl Drop for Server {
 }
 
 #[test]
-#[ignore = "needs vault"]
+#[ignore = "needs vault and tofu"]
 fn secrets_come_from_both_kv_versions_and_only_when_allowed() {
     let sandbox = Sandbox::without_git();
     let server = Server::start(&sandbox);
@@ -61,6 +61,23 @@ fn secrets_come_from_both_kv_versions_and_only_when_allowed() {
         r#"echo '{"project_config": "c/{{env}}", "config_path": "c/prod"}' | terrace config external"#;
     assert!(run(&format!("{query} --allow-secrets")).ok().contains("two: two"));
     assert!(run(&format!("REDACT=1 {merge}")).ok().contains("two: REDACTED"));
+
+    if cfg!(feature = "provider") {
+        let main = r#"terraform {
+              required_providers { config-merger = { source = "registry.terraform.io/stefan-kiss/config-merger" } }
+            }
+            provider "config-merger" {
+              project_config = "c/{{env}}"
+              allow_secrets  = true
+            }
+            data "config-merger_result" "it" { config_path = "c/prod" }
+            output "two" { value = yamldecode(data.config-merger_result.it.result).two }"#;
+        sandbox.write("main.tf", main);
+        let applied = run(
+            "terrace provider install ~/.terraform.d/plugins; tofu init; tofu apply -auto-approve -no-color",
+        );
+        assert!(applied.ok().contains("two = \"two\""));
+    }
 
     run(merge).refused(&["c/config.yaml:1", "--allow-secrets"]);
     run(query).refused(&["--allow-secrets"]);

@@ -64,7 +64,7 @@ fn amazon(request: &Request) -> Option<(u16, String)> {
     Some((200, body))
 }
 
-fn signer(request: &Request) -> &str {
+pub fn signer(request: &Request) -> &str {
     let credential = request.header("authorization").split_once("Credential=").unwrap_or_default().1;
     credential.split('/').next().unwrap()
 }

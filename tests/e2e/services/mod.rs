@@ -2,6 +2,7 @@
 //! so these tests are ignored, and `.ci/run` runs them in a network that has only the loopback.
 
 mod aws;
+mod aws_secrets;
 mod google;
 mod stand_in;
 mod vault;

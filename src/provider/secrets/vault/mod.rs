@@ -1,6 +1,5 @@
 //! Secrets from Vault's KV engines, versions 1 and 2.
 
-#[cfg(feature = "cloud-storage")]
 mod client;
 
 use std::cell::{OnceCell, RefCell};
@@ -8,25 +7,20 @@ use std::cell::{OnceCell, RefCell};
 use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 
-#[cfg(feature = "cloud-storage")]
 use self::client::Client;
 
-/// Where `(( vault ))` gets its values.
-pub(crate) trait Secrets {
-    fn read(&self, path: &str, key: &str) -> Result<String, String>;
-}
-
-/// The server that the environment names. Nothing is sent to it until a secret is read.
 #[derive(Default)]
-pub(crate) struct Vault {
+pub(super) struct Vault {
     fetched: RefCell<FxHashMap<String, Json>>,
     client: OnceCell<Result<Client, String>>,
     /// Once the server has not answered, further secrets do not wait for it again.
     unreachable: RefCell<Option<String>>,
 }
 
-impl Secrets for Vault {
-    fn read(&self, path: &str, key: &str) -> Result<String, String> {
+impl Vault {
+    pub fn read(&self, name: &str) -> Result<String, String> {
+        let parts = name.rsplit_once(':').filter(|(path, key)| !path.is_empty() && !key.is_empty());
+        let (path, key) = parts.ok_or_else(|| format!("{name:?} is not of the form path/to/secret:key"))?;
         let mut fetched = self.fetched.borrow_mut();
         if !fetched.contains_key(path) {
             fetched.insert(path.to_owned(), self.fetch(path)?);
@@ -37,9 +31,7 @@ impl Secrets for Vault {
             None => Err(format!("the secret {path} has no key `{key}`")),
         }
     }
-}
 
-impl Vault {
     fn fetch(&self, path: &str) -> Result<Json, String> {
         let steps: Vec<&str> = path.split('/').filter(|step| !step.is_empty()).collect();
         if steps.iter().any(|step| matches!(*step, "." | "..")) {
@@ -82,19 +74,5 @@ fn failure(status: u16, body: &Json, path: &str) -> String {
     match status {
         403 => format!("Vault refuses to show {path}; the token may have expired or lack the right"),
         _ => format!("Vault answered {status} for {path}: {}", body["errors"]),
-    }
-}
-
-#[cfg(not(feature = "cloud-storage"))]
-enum Client {}
-
-#[cfg(not(feature = "cloud-storage"))]
-impl Client {
-    fn from_environment() -> Result<Self, String> {
-        Err("this build of terrace cannot reach Vault, as it lacks the feature `cloud-storage`".to_owned())
-    }
-
-    fn get(&self, _: &[&str]) -> Result<(u16, Json), String> {
-        match *self {}
     }
 }
