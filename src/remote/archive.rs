@@ -30,6 +30,8 @@ pub(super) struct Manifest {
     /// Files to send back if the command changes them, by their paths in the pod.
     pub returns: Vec<PathBuf>,
     pub window: Option<WindowSize>,
+    /// Directories that have to exist even with no file in them, by their paths in the pod.
+    pub directories: Vec<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -23,6 +23,8 @@ pub(super) struct Files {
     /// By local path.
     entries: BTreeMap<PathBuf, Entry>,
     pub ignored: BTreeSet<PathBuf>,
+    /// Levels of layered YAML, which would be taken for misspelt if they were missing.
+    pub levels: BTreeSet<PathBuf>,
     /// The directories of the current walk, so that a loop of links ends.
     walked: BTreeSet<PathBuf>,
     /// The `.terraformignore` of each directory that was asked for.
@@ -32,8 +34,8 @@ pub(super) struct Files {
 impl Files {
     /// `root` is the project root, with links resolved.
     pub fn new(root: &Path) -> Self {
-        let (entries, ignored, walked, rules) = Default::default();
-        Self { root: root.into(), entries, ignored, walked, rules }
+        let (entries, ignored, levels, walked, rules) = Default::default();
+        Self { root: root.into(), entries, ignored, levels, walked, rules }
     }
 
     /// Adds a file, or a directory with everything below it that `accept` accepts.

@@ -44,8 +44,15 @@ impl<'a> Job<'a> {
             module.refuse_local_state()?;
         }
         let (files, warnings) = module.files()?;
-        let manifest =
-            Manifest { own_backend: module.backend().is_some(), environment, ..Manifest::default() };
+        // One that is ignored stays missing, so that its loss is not silent.
+        let levels = files.levels.iter().filter(|dir| !files.ignored.contains(*dir));
+        let directories = levels.map(|dir| layout::to_pod(&module.root, dir)).collect();
+        let manifest = Manifest {
+            own_backend: module.backend().is_some(),
+            environment,
+            directories,
+            ..Manifest::default()
+        };
         let mut job = Self {
             module,
             invocation,

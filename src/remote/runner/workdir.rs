@@ -11,13 +11,16 @@ use kube::ResourceExt;
 use super::process::{INTERRUPTED, capture};
 use super::relay::Transcript;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::files::Disk;
 use crate::path::ProjectPath;
 use crate::process::{self, exit_code, session};
+use crate::provider::{PROJECT_VARIABLE, mirror};
 use crate::remote::archive::Manifest;
 use crate::remote::command::{Invocation, Preparation, is_lasting_init_flag, is_plugin_dir};
 use crate::remote::protocol::{Frame, WindowSize};
 use crate::remote::resources::{Run, digest};
 use crate::remote::{layout, state};
+use crate::terraform::locked_providers;
 
 const BACKEND_FILE: &str = "terrace_backend.tf.json";
 /// They describe the client's machine, or choose which code a known command loads.
@@ -50,12 +53,14 @@ impl Workdir {
         let dir =
             layout::in_project(&module.ok_or_else(|| Diagnostic::error("the directory leaves the project"))?);
         let parents = manifest.returns.iter().filter_map(|file| file.parent());
-        for needed in [&dir, Path::new(layout::HOME)].into_iter().chain(parents) {
+        let levels = manifest.directories.iter().map(PathBuf::as_path);
+        for needed in [&dir, Path::new(layout::HOME)].into_iter().chain(parents).chain(levels) {
             fs::create_dir_all(needed).map_err(|cause| Diagnostic::io("create", needed.display(), &cause))?;
         }
         if !manifest.own_backend {
             declare_backend(run, &manifest, &dir)?;
         }
+        supply_provider(&dir)?;
         let invocation = run.spec.invocation.clone();
         let plugin_cache = plugin_cache(transcript);
         let environment = environment(&manifest, plugin_cache.as_deref());
@@ -200,10 +205,27 @@ fn declare_backend(run: &Run, manifest: &Manifest, dir: &Path) -> Result<()> {
         .map_err(|cause| Diagnostic::io("write", BACKEND_FILE, &cause))
 }
 
+/// Only for a lock file that names terrace's own package: any other root module gets the published provider.
+fn supply_provider(dir: &Path) -> Result<()> {
+    let locked = locked_providers(&Disk::new(dir), &ProjectPath::root());
+    if !locked
+        .iter()
+        .any(|provider| provider.address == mirror::ADDRESS && provider.hashes.contains(mirror::HASH))
+    {
+        return Ok(());
+    }
+    // A copy for another image runs only through its script.
+    let script = Path::new(layout::BIN).join("terrace");
+    let program = if script.exists() { Ok(script) } else { std::env::current_exe() };
+    let program = program.map_err(|cause| Diagnostic::io("find", "terrace itself", &cause))?;
+    mirror::install(&Path::new(layout::HOME).join(".terraform.d/plugins"), &program)
+}
+
 fn environment(manifest: &Manifest, plugin_cache: Option<&Path>) -> BTreeMap<String, String> {
     let mut environment = manifest.environment.clone();
     environment.retain(|name, _| !LOCAL_VARIABLES.contains(&name.as_str()) && !name.starts_with("LD_"));
     environment.insert("HOME".into(), layout::HOME.into());
+    environment.insert(PROJECT_VARIABLE.into(), layout::PROJECT.into());
     environment.insert("CHECKPOINT_DISABLE".into(), "1".into());
     if let Some(cache) = plugin_cache {
         environment.insert("TF_PLUGIN_CACHE_DIR".into(), cache.display().to_string());

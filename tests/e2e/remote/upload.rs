@@ -73,3 +73,25 @@ fn local_state_is_refused() {
     repo.terrace("-C named remote init").refused(&["terraform.tfstate.d/prod"]);
     repo.terrace("-C migrated remote plan").refused(&["cannot find a Kubernetes cluster"]);
 }
+
+#[cfg(feature = "provider")]
+#[test]
+#[ignore = "needs a cluster"]
+fn a_pod_is_the_config_merger_provider_and_gets_the_merged_files() {
+    use crate::config::provider::{PROVIDER, reading};
+    let main = format!("{PROVIDER}{}", reading("\"../config/production/eu/app\""));
+    let team = Team::new("merger", &[("app/main.tf", &main), ("size.txt", "large")]);
+    team.write("config/production/config.yaml", "size: (( file \"../size.txt\" ))");
+    team.write("config/production/eu/app/notes.txt", "");
+    team.write("config/development/config.yaml", "");
+    team.sh("terrace provider install ~/.terraform.d/plugins; tofu -chdir=app init -backend=false");
+    for settings in ["own".to_owned(), format!("bare --image {}", super::cluster::BARE_IMAGE)] {
+        team.remote(&format!("--path app workspace new {settings}")).ok();
+        let applied = team.remote("--path app -v apply -- -auto-approve -no-color");
+        assert!(
+            !applied.to_string().contains("development") && !applied.stdout.contains("Warning"),
+            "{applied}"
+        );
+        assert!(applied.ok().contains("size = \"large\""));
+    }
+}
