@@ -116,7 +116,7 @@ fn changed_settings(old: &Settings, new: &Settings) -> Vec<Reason> {
     let set = new.iter().filter(|(name, (value, _))| old.get(*name).is_none_or(|(was, _)| was != value));
     let reason = |(name, (_, span)): (&String, &(String, Span))| Reason::Setting {
         name: name.clone(),
-        file: ProjectPath::root().resolve_clamped(&span.source().name),
+        file: span.file(),
     };
     set.chain(gone).map(reason).collect()
 }

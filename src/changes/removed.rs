@@ -102,10 +102,9 @@ fn cause(stack: &Stack, now: &Project, paths: &ChangedPaths) -> Option<ProjectPa
         std::iter::successors(Some(stack.dir.clone()), ProjectPath::parent).map(|dir| dir.child(SKIP_FILE));
     let parked =
         skip_files.filter(|path| now.files().kind(path).is_ok() && now.files().kind(&stack.dir).is_ok());
-    let marker = ProjectPath::root().resolve(&stack.span.source().name);
     // A submodule changes as one path.
     let holders = std::iter::successors(Some(stack.dir.clone()), ProjectPath::parent);
-    parked.chain(marker).chain(holders).find(|path| paths.get(path.as_str()).is_some())
+    parked.chain([stack.span.file()]).chain(holders).find(|path| paths.get(path.as_str()).is_some())
 }
 
 fn is_code(name: &str) -> bool {

@@ -63,7 +63,7 @@ pub(crate) struct Finding {
 
 impl Finding {
     pub fn file(&self) -> Option<ProjectPath> {
-        Some(ProjectPath::root().resolve_clamped(&self.diagnostic.span.as_ref()?.source().name))
+        Some(self.diagnostic.span.as_ref()?.file())
     }
 }
 

@@ -66,9 +66,8 @@ fn rewrite<'a>(
         };
         Some((change, backend?))
     })?;
-    let new = written.and_then(|change| {
-        Backend::in_file(&Source::new(change.path.relative(), change.content.as_str()))?.pop()
-    });
+    let new = written
+        .and_then(|change| Backend::in_file(&Source::new(&change.path, change.content.as_str()))?.pop());
     let new = Location::of(new.or_else(|| after(stack)).as_ref(), stack);
     let old = Location::of(Some(&old), stack);
     let origin = written.unwrap_or(change).origin.as_ref();

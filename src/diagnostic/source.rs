@@ -30,6 +30,13 @@ impl From<&ProjectPath> for Origin {
     }
 }
 
+/// For a piece of its text that is parsed alone.
+impl From<&Source> for Origin {
+    fn from(whole: &Source) -> Self {
+        Self { name: whole.name.clone(), path: whole.path.clone() }
+    }
+}
+
 impl<T: Into<String>> From<T> for Origin {
     fn from(name: T) -> Self {
         Self { name: name.into(), path: None }
@@ -71,6 +78,11 @@ impl Span {
 
     pub fn source(&self) -> &Arc<Source> {
         &self.source
+    }
+
+    /// The file that it is in. Text from outside the project belongs to the root.
+    pub fn file(&self) -> ProjectPath {
+        self.source.path.clone().unwrap_or_else(ProjectPath::root)
     }
 
     pub fn range(&self) -> Range<usize> {

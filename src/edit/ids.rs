@@ -3,7 +3,6 @@
 use crate::diagnostic::{Diagnostic, Result};
 use crate::eval::At;
 use crate::files::write_file;
-use crate::path::ProjectPath;
 use crate::project::{Project, Stack};
 use crate::syntax::{self, quote};
 
@@ -13,7 +12,7 @@ pub(crate) fn new_id() -> String {
 
 /// Gives `stack` a new id, formatting its file as Terramate does, and returns the id.
 pub(crate) fn assign_id(project: &Project, stack: &Stack) -> Result<String> {
-    let path = ProjectPath::root().resolve_clamped(&stack.span.source().name);
+    let path = stack.span.file();
     let failure = |action, cause| Diagnostic::io(action, &path, &cause);
     if project.files().link_target(&path).map_err(|cause| failure("read", cause))?.is_some() {
         return Err(Diagnostic::error(format!("cannot give {} an id: {path} is a symbolic link", stack.dir)));

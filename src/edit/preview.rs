@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::moved::Moved;
-use super::splice::file_of;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::files::{Files, Overlay};
 use crate::generate::Planned;
@@ -108,7 +107,7 @@ impl<'p> Before<'p> {
             warnings.extend(misfits.map(|warning| warning.clone().in_stack(&stack.dir)));
             let is_relocated = |warning: &&Diagnostic| {
                 warning.message.contains("not known before a run")
-                    && warning.span.as_ref().is_some_and(|span| file_of(span).is_within(&relocation.to))
+                    && warning.span.as_ref().is_some_and(|span| span.file().is_within(&relocation.to))
             };
             for span in now.warnings.iter().filter(is_relocated).filter_map(|warning| warning.span.as_ref()) {
                 let warning = Diagnostic::warning("this path is known only in a run, so it is not rewritten");

@@ -3,8 +3,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::splice::file_of;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::git::Ignored;
 use crate::path::ProjectPath;
 use crate::project::{Directory, Project};
@@ -101,11 +100,11 @@ fn survey<'p>(project: &Project, reader: &Reader, dir: &'p ProjectPath) -> Surve
     let module = reader.module(dir);
     let (code, backends) = (module.code(), module.backends());
     let is_broken = |file: &ProjectPath| {
-        let is_about_it = |error: &Diagnostic| error.span.as_ref().is_some_and(|span| file_of(span) == *file);
+        let is_about_it = |error: &Diagnostic| error.span.as_ref().is_some_and(|span| span.file() == *file);
         code.errors.iter().any(is_about_it)
     };
     let providers = code.blocks_of("provider").map(|block| &block.span);
-    let signs = backends.iter().map(|backend| &backend.span).chain(providers).map(file_of);
+    let signs = backends.iter().map(|backend| &backend.span).chain(providers).map(Span::file);
     let options = Options { is_foreign: Some(&|_| true), skip_file_reads: true, ..Options::default() };
     let inputs = reader.inputs_of(module.clone(), options).list.into_iter();
     // A source that is known only in part stands for every directory that it might mean.

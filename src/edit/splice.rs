@@ -7,18 +7,13 @@ use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::syntax;
 
-/// The file that a span of the project is in.
-pub(super) fn file_of(span: &Span) -> ProjectPath {
-    ProjectPath::root().resolve_clamped(&span.source().name)
-}
-
 #[derive(Default)]
 pub(super) struct Splices(BTreeMap<ProjectPath, Vec<(Span, String)>>);
 
 impl Splices {
     /// Of two replacements that overlap, the one that was added first stands.
     pub fn replace(&mut self, span: &Span, text: String) {
-        let others = self.0.entry(file_of(span)).or_default();
+        let others = self.0.entry(span.file()).or_default();
         if !others.iter().any(|(other, _)| overlap(other, span)) {
             others.push((span.clone(), text));
         }
@@ -26,7 +21,7 @@ impl Splices {
 
     /// Deletes `span`, with any edits inside it.
     pub fn remove(&mut self, span: &Span) {
-        self.0.entry(file_of(span)).or_default().retain(|(other, _)| !overlap(other, span));
+        self.0.entry(span.file()).or_default().retain(|(other, _)| !overlap(other, span));
         self.replace(span, String::new());
     }
 

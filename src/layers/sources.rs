@@ -111,11 +111,8 @@ fn matches(pattern: &Text, base: &Path) -> Result<Vec<PathBuf>> {
 
 /// The files at or below `start`, through links, without state and the private directories of tools.
 pub(super) fn files_below(start: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    let is_private = |name: &str| {
-        matches!(name, ".git" | ".terraform" | ".terrace")
-            || name.ends_with(".tfstate")
-            || name.contains(".tfstate.")
-    };
+    let is_private =
+        |name: &str| matches!(name, ".git" | ".terraform" | ".terrace") || crate::terraform::is_state(name);
     let walk = WalkDir::new(start).follow_links(true).max_depth(depth).into_iter();
     let mut files = Vec::new();
     for entry in

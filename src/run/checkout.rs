@@ -12,6 +12,7 @@ use crate::deployments::Placement;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::git::{Commit, Repository};
 use crate::select::Selection;
+use crate::terraform::{LOCAL_STATE, WORKSPACE_STATES};
 use crate::terragrunt::Reader;
 
 pub(crate) struct Checkout {
@@ -35,10 +36,7 @@ impl Checkout {
             let named = Placement::new(&reader, &reader.module(own), &project.config, &deployment.invocation)
                 .state()
                 .local_file();
-            for state in ["terraform.tfstate", "terraform.tfstate.d"]
-                .map(|name| own.child(name))
-                .into_iter()
-                .chain(named)
+            for state in [LOCAL_STATE, WORKSPACE_STATES].map(|name| own.child(name)).into_iter().chain(named)
             {
                 let [kept, link] = [root, &dir].map(|top| state.to_host(top));
                 if kept.exists() && !link.exists() {

@@ -81,7 +81,8 @@ impl Selector {
                 own.filter_map(|(index, _)| standing.entry(index))
             });
             let mut applied = entries.filter(|entry| entry.digest.is_some());
-            applied.any(|entry| Repository::open(root).has_file(&entry.commit, &removed.span.source().name))
+            applied
+                .any(|entry| Repository::open(root).has_file(&entry.commit, removed.span.file().relative()))
         };
         let (candidates, mut removals) =
             (self.candidates(&before)?, changes::removals(&before, &now, &base.paths, &lived_beside));

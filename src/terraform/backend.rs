@@ -53,11 +53,11 @@ impl Module {
     pub fn backends(&self) -> Vec<Backend> {
         let (mut plain, mut overriding) = (Vec::new(), Vec::new());
         for file in &self.files {
-            let salvaged = || {
+            let quickly = if self.is_parsed() { None } else { Backend::in_file(&file.source) };
+            let mut found = quickly.unwrap_or_else(|| {
                 let blocks = self.code().blocks.iter();
                 backends_among(blocks.filter(|block| block.span.source().name == file.source.name))
-            };
-            let mut found = Backend::in_file(&file.source).unwrap_or_else(salvaged);
+            });
             let is_there = |twin: String| self.files.iter().any(|other| other.path.name() == twin);
             match file.path.name() {
                 name if found.is_empty() || tofu_twin(name).is_some_and(is_there) => {}

@@ -25,11 +25,7 @@ impl File {
             Ok(source) => Self { path, source, error: None },
             Err(error) => {
                 let bytes = files.read(&path, syntax::MAX_FILE_BYTES).unwrap_or_default();
-                Self {
-                    source: Source::new(path.relative(), String::from_utf8_lossy(&bytes)),
-                    path,
-                    error: Some(error),
-                }
+                Self { source: Source::new(&path, String::from_utf8_lossy(&bytes)), path, error: Some(error) }
             }
         }
     }
@@ -79,7 +75,7 @@ impl Code {
         for File { path, source, error } in plain.into_iter().chain(overrides) {
             let parsed = error.clone().map_or_else(|| parse_blocks(source), Err);
             let salvage = if path.name().ends_with(".json") { json::salvage } else { salvage };
-            let blocks = code.errors.keep(parsed).unwrap_or_else(|| salvage(&source.name, &source.text));
+            let blocks = code.errors.keep(parsed).unwrap_or_else(|| salvage(source));
             // Terraform does not read `.tofu` files, so what they override may still be in force.
             let replaces = is_override_file(path.name()) && !path.name().contains(".tofu");
             blocks.iter().for_each(|block| code.define(block, replaces));
@@ -114,14 +110,14 @@ impl Code {
 }
 
 /// The blocks of a broken file that parse by themselves, and of the others each line that does.
-fn salvage(name: &str, text: &str) -> Vec<Block> {
+fn salvage(source: &Arc<Source>) -> Vec<Block> {
     // Each piece is parsed behind as many line breaks as come before it, which takes quadratic time.
     const MOST_LINES: usize = 5000;
     let parse = |line: usize, piece: &str| {
         let padding = "\n".repeat(if line < MOST_LINES { line } else { 0 });
-        syntax::parse_body(&Source::new(name, format!("{padding}{piece}\n"))).ok()
+        syntax::parse_body(&Source::new(&**source, format!("{padding}{piece}\n"))).ok()
     };
-    let lines: Vec<&str> = text.lines().collect();
+    let lines: Vec<&str> = source.text.lines().collect();
     let header = |line: usize| {
         let (header, _) = lines[line].split_once('{').filter(|(header, _)| !header.contains('='))?;
         let kind = header.split([' ', '\t', '"']).next()?;

@@ -41,12 +41,11 @@ fn document(source: &Arc<Source>) -> Result<Expr> {
 }
 
 /// A module call for each string of a broken file that follows the key `source` and names a directory.
-pub(super) fn salvage(name: &str, text: &str) -> Vec<Block> {
-    let source = Source::new(name, text);
+pub(super) fn salvage(source: &Arc<Source>) -> Vec<Block> {
     let calls = source.text.split("\"source\"").skip(1).filter_map(|rest| {
         let rest = rest.trim_start().strip_prefix(':').filter(|rest| rest.trim_start().starts_with("\"."))?;
         let raw: &RawValue = serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()?;
-        let value = expression(&source, raw, 0).ok()?;
+        let value = expression(source, raw, 0).ok()?;
         let span = value.span.clone();
         let labels = vec![Label { text: span.text().into(), span: span.clone() }];
         let attributes = vec![Attribute { name: "source".into(), name_span: span.clone(), value }];
@@ -111,14 +110,14 @@ fn expression(source: &Arc<Source>, raw: &RawValue, depth: usize) -> Result<Expr
         Some(b'"') => template(serde_json::from_str(text).map_err(invalid)?, &span),
         Some(b'n') => ExprKind::Literal(Value::NULL),
         Some(first @ (b't' | b'f')) => ExprKind::Literal(Value::Bool(first == b't')),
-        _ => syntax::parse_expression(&Source::new(&*source.name, text))?.kind,
+        _ => syntax::parse_expression(&Source::new(&**source, text))?.kind,
     };
     Ok(Expr { kind, span })
 }
 
 fn template(text: String, span: &Span) -> ExprKind {
     let embeds = text.contains("${") || text.contains("%{");
-    let parsed = embeds.then(|| syntax::parse_template(&Source::new(&*span.source().name, &*text)).ok());
+    let parsed = embeds.then(|| syntax::parse_template(&Source::new(&**span.source(), &*text)).ok());
     let Some(mut parsed) = parsed.flatten() else { return ExprKind::String(text.into()) };
     point_at(&mut parsed, span);
     parsed.kind

@@ -5,12 +5,12 @@ use std::fmt;
 
 use super::backend::{Backend, Setting};
 use super::credentials::{without_credentials, without_pg_credentials};
+use super::names::{LOCAL_STATE, WORKSPACE_STATES};
 use super::text::UNKNOWN;
 use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::syntax::quote;
 
-pub(super) const LOCAL_STATE: &str = "terraform.tfstate";
 const TAGS: &str = "workspaces.tags";
 
 /// The settings that name the state in one kind of backend.
@@ -30,7 +30,7 @@ const KEYS: &[Keys] = &[
     },
     Keys { kinds: &["gcs"], required: &["bucket", "prefix"], optional: &[] },
     Keys { kinds: &["azurerm"], required: &["storage_account_name", "container_name", "key"], optional: &[] },
-    Keys { kinds: &["local"], required: &["path"], optional: &[("workspace_dir", "terraform.tfstate.d")] },
+    Keys { kinds: &["local"], required: &["path"], optional: &[("workspace_dir", WORKSPACE_STATES)] },
     Keys { kinds: &["http"], required: &["address"], optional: &[] },
     Keys { kinds: &["consul"], required: &["path"], optional: &[("address", ""), ("datacenter", "")] },
     Keys {

@@ -41,7 +41,8 @@ pub(crate) use location::Location;
 pub(crate) use merger::is_merger_data_source;
 pub(crate) use module::Module;
 pub(crate) use names::{
-    UNIT_FILES, is_automatic_variable_file, is_override_file, is_terraform_file, tofu_twin,
+    LOCAL_STATE, UNIT_FILES, WORKSPACE_STATES, is_automatic_variable_file, is_override_file, is_state,
+    is_terraform_file, tofu_twin,
 };
 pub(crate) use owners::Owners;
 pub(crate) use plan::{Change, Plan, ResourceChange};
@@ -50,7 +51,7 @@ pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use state::State;
 pub(crate) use state_reads::StateRead;
 pub(crate) use text::{Place, UNKNOWN};
-pub(crate) use workspaces::WorkspaceUse;
+pub(crate) use workspaces::{WorkspaceUse, local_states};
 
 use self::links::Links;
 use crate::diagnostic::{Diagnostics, Result, Span};

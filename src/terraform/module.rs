@@ -67,6 +67,10 @@ impl Module {
         self.code.get_or_init(|| Code::of_files(&self.files))
     }
 
+    pub(super) fn is_parsed(&self) -> bool {
+        self.code.get().is_some()
+    }
+
     /// The source and version of each module that it calls from elsewhere.
     pub fn remote_calls(&self) -> Vec<String> {
         let remote = self

@@ -33,3 +33,12 @@ pub(crate) fn is_automatic_variable_file(name: &str) -> bool {
     let native = name.strip_suffix(".json").unwrap_or(name);
     native == "terraform.tfvars" || native.ends_with(".auto.tfvars")
 }
+
+/// The state of the `local` backend, and the directory that has one for each further workspace.
+pub(crate) const LOCAL_STATE: &str = "terraform.tfstate";
+pub(crate) const WORKSPACE_STATES: &str = "terraform.tfstate.d";
+
+/// Whether this names a state, or a copy, lock or directory of one.
+pub(crate) fn is_state(name: &str) -> bool {
+    name.ends_with(".tfstate") || name.contains(".tfstate.")
+}

@@ -34,7 +34,7 @@ impl Reader<'_> {
     fn sources_in_test(&self, path: &ProjectPath) -> impl Iterator<Item = Expr> + use<> {
         let is_file = self.files.kind(path).is_ok_and(|kind| kind == EntryKind::File);
         let blocks = match is_file.then(|| syntax::read_source(self.files, path)) {
-            Some(Ok(source)) if path.name().ends_with(".json") => json::salvage(&source.name, &source.text),
+            Some(Ok(source)) if path.name().ends_with(".json") => json::salvage(&source),
             Some(Ok(source)) => {
                 let runs = syntax::parse_body(&source).unwrap_or_default().blocks.into_iter();
                 runs.flat_map(|run| run.body.blocks).filter(|block| &*block.kind == "module").collect()

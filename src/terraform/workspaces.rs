@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::code::Holder;
-use super::{Module, Reader};
+use super::{LOCAL_STATE, Module, Reader, WORKSPACE_STATES};
+use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::syntax::{Body, Expr, ExprKind, Step};
 
@@ -21,6 +22,15 @@ pub(crate) struct WorkspaceUse {
     pub some: BTreeSet<String>,
 }
 
+/// The workspaces that have left a trace in `root`, each with the place of its state.
+pub(crate) fn local_states(files: &dyn Files, root: &ProjectPath) -> Vec<(String, ProjectPath)> {
+    let (own, others) = (root.child(LOCAL_STATE), root.child(WORKSPACE_STATES));
+    let default = files.kind(&own).is_ok().then(|| ("default".to_owned(), own));
+    let named = files.list(&others).unwrap_or_default().into_iter();
+    let named = named.map(|entry| (entry.name.to_string(), others.child(&entry.name).child(LOCAL_STATE)));
+    default.into_iter().chain(named).collect()
+}
+
 impl Reader<'_> {
     pub fn workspace_use(&self, root: &ProjectPath) -> WorkspaceUse {
         let module = self.module(root);
@@ -28,10 +38,9 @@ impl Reader<'_> {
         let has = |name: &str| {
             backend.iter().flat_map(|backend| backend.settings.keys()).any(|key| key.starts_with(name))
         };
-        let states = self.files.list(&root.child("terraform.tfstate.d")).unwrap_or_default();
-        found.all.extend(states.iter().map(|entry| entry.name.to_string()));
-        if !states.is_empty() && self.files.kind(&root.child("terraform.tfstate")).is_ok() {
-            found.all.insert("default".into());
+        found.all.extend(local_states(self.files, root).into_iter().map(|(workspace, _)| workspace));
+        if found.all.iter().eq(["default"]) {
+            found.all.clear();
         }
         let mut is_named = false;
         let mut visit = |expr: &Expr| {

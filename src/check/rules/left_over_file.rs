@@ -110,7 +110,7 @@ impl Search<'_, '_> {
         if content != rendered.as_bytes() && !is_as_committed() {
             return None;
         }
-        let source = Source::new(path.relative(), String::from_utf8_lossy(&content));
+        let source = Source::new(&path, String::from_utf8_lossy(&content));
         let warning =
             Diagnostic::warning(format!("{} is no longer generated, but is still there", path.name()))
                 .at(&Span::new(&source, 0..source.text.len()))

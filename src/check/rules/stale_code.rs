@@ -57,7 +57,7 @@ fn stale(subject: &Subject, change: &Change) -> Diagnostic {
 
 fn first_stale_line(subject: &Subject, change: &Change) -> Span {
     let old = subject.project.files().read(&change.path, MAX_WEIGHT).unwrap_or_default();
-    let source = Source::new(change.path.relative(), String::from_utf8_lossy(&old));
+    let source = Source::new(&change.path, String::from_utf8_lossy(&old));
     let pairs = source.text.split_inclusive('\n').zip(change.content.split_inclusive('\n'));
     let start: usize = pairs.take_while(|(old, new)| old == new).map(|(old, _)| old.len()).sum();
     Span::new(&source, start..start + source.text[start..].lines().next().map_or(0, str::len))

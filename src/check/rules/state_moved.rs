@@ -12,7 +12,9 @@ use crate::generate::render_stack;
 use crate::globals::Globals;
 use crate::path::ProjectPath;
 use crate::project::Stack;
-use crate::terraform::{Backend, Input, InputKind, Invocation, Location, is_terraform_file};
+use crate::terraform::{
+    Backend, Input, InputKind, Invocation, Location, WORKSPACE_STATES, is_terraform_file,
+};
 use crate::terragrunt::Reader;
 
 pub(super) const RULE: Rule = Rule {
@@ -81,7 +83,7 @@ impl Past<'_, '_> {
             return Vec::new();
         }
         let compare = |(name, old): (Option<&str>, Placement)| {
-            let has_workspaces = || subject.files.kind(&stack.dir.child("terraform.tfstate.d")).is_ok();
+            let has_workspaces = || subject.files.kind(&stack.dir.child(WORKSPACE_STATES)).is_ok();
             Location::in_use(old.backend.as_ref(), &stack.dir, subject.files)
                 .or_else(|| has_workspaces().then(|| old.location.clone()))?;
             let heirs = subject.deployments.counterparts(stack, name);
@@ -160,7 +162,7 @@ fn suspects<'a>(subject: &Subject<'a>, changed: &ChangedPaths, base: &dyn Files)
         };
         let backend_differs = || match subject.backend(stack) {
             Some(backend) => {
-                let file = ProjectPath::root().resolve_clamped(&backend.span.source().name);
+                let file = backend.span.file();
                 changed.contains(&file) || (has_other_changes && base.link_target(&file).is_err())
             }
             None => has_other_changes,

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::edit::ids::new_id;
-use crate::edit::splice::{Splices, file_of};
+use crate::edit::splice::Splices;
 use crate::files::EntryKind;
 use crate::globals::Globals;
 use crate::globals::explain::{Inherited, expression_reads};
@@ -29,7 +29,7 @@ impl<'p> NewIds<'p> {
         splices: &mut Splices,
     ) -> Result<()> {
         let is_link =
-            |span: &Span| project.files().link_target(&file_of(span)).is_ok_and(|target| target.is_some());
+            |span: &Span| project.files().link_target(&span.file()).is_ok_and(|target| target.is_some());
         let mut given = FxHashSet::default();
         for (stack, id) in stacks.iter().filter_map(|stack| Some((stack, stack.id.as_ref()?))) {
             if is_link(&id.span) {

@@ -206,10 +206,7 @@ fn copied_entries(
     let produced = produced_files(project, stacks);
     entries_below(files, &relocation.from, |path, kind| {
         let name = path.name();
-        let is_state = name.ends_with(".tfstate")
-            || name.contains(".tfstate.")
-            || name.ends_with(".tfplan")
-            || name == "tfplan";
+        let is_state = crate::terraform::is_state(name) || name.ends_with(".tfplan") || name == "tfplan";
         let has_header = || {
             kind == EntryKind::File
                 && files.read(path, HEADER_BYTES).is_ok_and(|start| is_generated(&start, &project.config))

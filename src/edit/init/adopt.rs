@@ -8,7 +8,6 @@ use crate::deployments::{Deployments, Outside, StateGraph};
 use crate::diagnostic::{Diagnostic, Diagnostics, listing};
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::roots::{Reason, Roots};
-use crate::edit::splice::file_of;
 use crate::edit::units::UnitStacks;
 use crate::files::{Glob, Overlay};
 use crate::generate::Plan;
@@ -66,7 +65,7 @@ impl Init {
 
     fn name_what_is_passed_over(&mut self, roots: &Roots, is_excluded: &dyn Fn(&ProjectPath) -> bool) {
         let is_wanted =
-            |error: &&Diagnostic| error.span.as_ref().is_none_or(|span| !is_excluded(&file_of(span)));
+            |error: &&Diagnostic| error.span.as_ref().is_none_or(|span| !is_excluded(&span.file()));
         let hint = "if its directory is a root module, mend it and try again; if not, pass `--exclude`";
         self.warnings.extend(
             roots.broken.iter().filter(is_wanted).map(|error| error.clone().into_warning().hint(hint)),

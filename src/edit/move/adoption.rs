@@ -6,13 +6,12 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::relocation::Relocation;
 use crate::edit::roots::{Reason, Roots};
-use crate::edit::splice::{Splices, file_of};
+use crate::edit::splice::Splices;
 use crate::generate::{Plan, is_generated};
 use crate::path::ProjectPath;
 use crate::project::{Directory, Project};
 use crate::syntax::{self, Block};
-use crate::terraform::Backend;
-use crate::terraform::{Code, is_terraform_file};
+use crate::terraform::{Backend, Code, LOCAL_STATE, LOCK_FILE, is_terraform_file};
 
 /// The stacks to create. A tree that has stacks already is only moved.
 pub(super) fn new_stacks(
@@ -54,7 +53,7 @@ fn is_root_by_other_signs(project: &Project, dir: &ProjectPath, destination: &Pr
         !above.path.is_root()
             && (!above.files.is_empty() || project.stacks_within(&above.path).next().is_some())
     };
-    ["terraform.tfstate", ".terraform.lock.hcl"].iter().any(|name| files.kind(&dir.child(name)).is_ok())
+    [LOCAL_STATE, LOCK_FILE].iter().any(|name| files.kind(&dir.child(name)).is_ok())
         || Backend::of(files, dir, &project.config).is_some()
         || destination.ancestors().filter_map(|above| project.directory(above)).any(is_for_stacks)
 }
@@ -72,7 +71,7 @@ pub(super) fn give_way(
     for stack in after.stacks_within(&relocation.to) {
         if Backend::all_in(&new_files, &stack.dir).iter().any(|backend| backend.is_generated(config)) {
             for old in Backend::all_in(old_files, &relocation.undo(&stack.dir)) {
-                let file = file_of(&old.span);
+                let file = old.span.file();
                 let is_editable = !file.name().ends_with(".json")
                     && old_files.link_target(&file).is_ok_and(|target| target.is_none())
                     && syntax::read_body(old_files, &file).is_ok();

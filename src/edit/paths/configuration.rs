@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use super::code::Finder;
 use super::{Mention, Role, Search};
 use crate::diagnostic::Source;
-use crate::edit::splice::file_of;
 use crate::files::Files;
 use crate::generate::is_generated;
 use crate::path::ProjectPath;
@@ -29,7 +28,7 @@ pub(super) fn mentions(search: &Search) -> Vec<Mention> {
         }
     }
     mentions.retain(|mention| {
-        search.may_edit(&file_of(&mention.span))
+        search.may_edit(&mention.span.file())
             && !is_generated(mention.span.source().text.as_bytes(), &project.config)
     });
     mentions
@@ -60,7 +59,7 @@ fn in_stack_block(stack: &Stack) -> impl Iterator<Item = Mention> {
     let watched = stack.watch.iter().map(|entry| mention(entry, &stack.dir, Role::Path));
     related.map(|entry| mention(entry, &stack.dir, Role::Stacks)).chain(watched).map(|mention| {
         // What a bundle adds is written once for all its instances.
-        let is_own = file_of(&mention.span) == file_of(&stack.span)
+        let is_own = mention.span.file() == stack.span.file()
             && stack.span.range().contains(&mention.span.range().start);
         if is_own { mention } else { Mention { role: Role::Computed, ..mention } }
     })

@@ -16,7 +16,7 @@ use self::code::Finder;
 use self::extent::is_delimiter;
 use self::spelling::respell;
 use super::relocation::{Relocation, entries_below};
-use super::splice::{Splices, file_of};
+use super::splice::Splices;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::files::{EntryKind, Glob};
 use crate::generate::is_generated;
@@ -126,7 +126,7 @@ impl Search<'_> {
         }
         let body = if path.name().ends_with(".json") {
             let Code { mut blocks, errors, .. } = Code::read(files, &dir);
-            let is_here = |span: &Span| file_of(span) == *path;
+            let is_here = |span: &Span| span.file() == *path;
             errors.into_iter().find(|error| error.span.as_ref().is_some_and(is_here)).map_or(Ok(()), Err)?;
             blocks.retain(|block| is_here(&block.span));
             syntax::Body { blocks, ..Default::default() }
@@ -166,7 +166,7 @@ impl Search<'_> {
         rewrites.warnings.extend(bases.first().and_then(|base| self.lost_member(mention, base)));
         let spellings: Vec<_> = bases.iter().map(|base| self.spelling(mention, base)).collect();
         let Some(new) = spellings.iter().flatten().next() else { return };
-        let is_link = self.project.files().link_target(&file_of(span)).is_ok_and(|target| target.is_some());
+        let is_link = self.project.files().link_target(&span.file()).is_ok_and(|target| target.is_some());
         let obstacle = match (role, exact_span(span, text)) {
             (Role::Doubtful, _) => "if this is a path, it will lead somewhere else",
             (Role::Computed, _) | (_, None) => "this path is computed, and will lead somewhere else",

@@ -181,10 +181,7 @@ impl File<'_> {
             return Err(error.hint("join them into fewer expressions, or move them to globals"));
         }
         let placed = ["\n".repeat(down), " ".repeat(right), text.to_owned()].concat();
-        syntax::parse_expression(&match &self.source.path {
-            Some(path) => Source::new(path, placed),
-            None => Source::new(&*self.source.name, placed),
-        })
+        syntax::parse_expression(&Source::new(&**self.source, placed))
     }
 }
 

@@ -1,7 +1,6 @@
 //! A root module on this machine: where its state is, and what it reads.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -9,14 +8,12 @@ use super::Memory;
 use super::files::Files;
 use crate::deployments::{Declared, Deployment};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::Disk;
+use crate::files::{Disk, Files as _};
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack};
 use crate::remote::resources::Owner;
 use crate::remote::state::summarize;
-use crate::terraform::{Backend, Input, InputKind, Options, Reader};
-
-const STATE_FILE: &str = "terraform.tfstate";
+use crate::terraform::{Backend, Input, InputKind, Options, Reader, local_states};
 
 pub(crate) struct RootModule<'p> {
     /// The project root, with links resolved.
@@ -130,20 +127,14 @@ impl<'p> RootModule<'p> {
                 .at(&backend.span)
                 .hint("use another backend, or remove this one and move the state in with `terrace remote state push`"));
         }
-        let dir = self.host_dir();
-        let named = fs::read_dir(dir.join("terraform.tfstate.d"))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let tracks_resources = |file: &PathBuf| {
-            fs::read(file)
-                .is_ok_and(|state| !state.trim_ascii().is_empty() && summarize(&state).resources != Some(0))
+        let disk = Disk::new(&self.root);
+        let tracks_resources = |file: &ProjectPath| {
+            let state = disk.read(file, usize::MAX);
+            state.is_ok_and(|state| !state.trim_ascii().is_empty() && summarize(&state).resources != Some(0))
         };
-        let found =
-            [dir.clone()].into_iter().chain(named).map(|dir| dir.join(STATE_FILE)).find(tracks_resources);
+        let found = local_states(&disk, &self.dir).into_iter().map(|(_, file)| file).find(tracks_resources);
         found.map_or(Ok(()), |file| {
-            Err(refusal(file.strip_prefix(&dir).unwrap_or(&file).display().to_string())
+            Err(refusal(file.relative_to(&self.dir))
                 .hint("rename the file, and move it in with `terrace remote state push -- FILE`"))
         })
     }
