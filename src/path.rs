@@ -114,6 +114,9 @@ impl ProjectPath {
 
     /// The way from the directory `from` to this path, such as `../b`; `.` for the same place.
     pub fn relative_to(&self, from: &Self) -> String {
+        if let Some(rest) = self.below(from).filter(|rest| !rest.is_empty()) {
+            return rest.to_owned();
+        }
         let shared = self.names().zip(from.names()).take_while(|(a, b)| a == b).count();
         let steps: Vec<&str> =
             from.names().skip(shared).map(|_| "..").chain(self.names().skip(shared)).collect();

@@ -6,7 +6,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Entry, EntryKind, Files};
 use crate::path::ProjectPath;
@@ -18,6 +18,8 @@ pub(crate) struct Overlay<Base = Arc<dyn Files>> {
     contents: FxHashMap<ProjectPath, Option<Vec<u8>>>,
     /// The entries that each directory gains or, with `None`, loses.
     entries: FxHashMap<ProjectPath, BTreeMap<Box<str>, Option<EntryKind>>>,
+    /// Those of the directories that the base lacks, so that it need not be asked what is in them.
+    new_dirs: FxHashSet<ProjectPath>,
 }
 
 impl Overlay {
@@ -26,17 +28,41 @@ impl Overlay {
     }
 }
 
-impl<Base> Overlay<Base> {
+impl<Base: Deref<Target: Files>> Overlay<Base> {
     pub fn over(base: Base) -> Self {
-        Self { base, contents: FxHashMap::default(), entries: FxHashMap::default() }
+        let (contents, entries, new_dirs) = Default::default();
+        Self { base, contents, entries, new_dirs }
     }
 
     pub fn write(&mut self, path: &ProjectPath, content: impl Into<Vec<u8>>) {
         self.contents.insert(path.clone(), Some(content.into()));
-        let (mut child, mut kind) = (path.clone(), EntryKind::File);
-        while let Some(parent) = child.parent() {
-            self.entries.entry(parent.clone()).or_default().insert(child.name().into(), Some(kind));
-            (child, kind) = (parent, EntryKind::Directory);
+        self.add_entry(path, EntryKind::File);
+    }
+
+    fn add_entry(&mut self, path: &ProjectPath, kind: EntryKind) {
+        let Some(parent) = path.parent() else { return };
+        let siblings = self.entries.entry(parent.clone()).or_default();
+        if siblings.insert(path.name().into(), Some(kind)) == Some(Some(kind)) {
+            return;
+        }
+        self.add_entry(&parent, EntryKind::Directory);
+        let is_missing = |cause: io::Error| cause.kind() == io::ErrorKind::NotFound;
+        if kind == EntryKind::Directory
+            && self.base_for(path).and_then(|base| base.kind(path)).is_err_and(is_missing)
+        {
+            self.new_dirs.insert(path.clone());
+        }
+    }
+
+    /// Whether there was anything at `path` before.
+    pub fn base_has(&self, path: &ProjectPath) -> bool {
+        self.base_for(path).and_then(|base| base.link_target(path)).is_ok()
+    }
+
+    fn base_for(&self, path: &ProjectPath) -> io::Result<&Base::Target> {
+        match path.ancestors().nth(1) {
+            Some(parent) if self.new_dirs.contains(parent) => Err(io::ErrorKind::NotFound.into()),
+            _ => Ok(&self.base),
         }
     }
 
@@ -59,7 +85,7 @@ impl<Base: Deref<Target: Files> + Send + Sync> Files for Overlay<Base> {
 
     fn list(&self, dir: &ProjectPath) -> io::Result<Vec<Entry>> {
         let Some(changed) = self.entries.get(dir) else { return self.base.list(dir) };
-        let existing = match self.base.list(dir) {
+        let existing = match self.base_for(dir).and_then(|base| base.list(dir)) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Vec::new(),
             listed => listed?,
         };
@@ -78,14 +104,16 @@ impl<Base: Deref<Target: Files> + Send + Sync> Files for Overlay<Base> {
         match self.content(path) {
             Some(content) => content.and(Ok(EntryKind::File)),
             None if self.entries.contains_key(path) => Ok(EntryKind::Directory),
-            None => self.base.kind(path),
+            None => self.base_for(path)?.kind(path),
         }
     }
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         self.content(path).transpose()?;
         let is_ours = self.contents.contains_key(path) || self.entries.contains_key(path);
-        self.base.link_target(path).or_else(|cause| if is_ours { Ok(None) } else { Err(cause) })
+        self.base_for(path)
+            .and_then(|base| base.link_target(path))
+            .or_else(|cause| if is_ours { Ok(None) } else { Err(cause) })
     }
 }
 

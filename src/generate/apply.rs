@@ -56,11 +56,14 @@ fn apply_directory(directory: &DirectoryPlan, root: &Path, done: &mut usize) -> 
     let failure = |action: &str, change: &Change, cause| Diagnostic::io(action, &change.path, &cause);
     let stage = |change: &Change| match change.kind {
         ChangeKind::Delete => Ok(None),
-        _ => Staged::new(change.path.to_host(root), change.content.as_bytes())
-            .map(Some)
-            .map_err(|cause| failure("write", change, cause)),
+        ChangeKind::Create => {
+            Staged::with_mode(change.path.to_host(root), change.content.as_bytes(), None).map(|it| Some(it.0))
+        }
+        ChangeKind::Update => Staged::new(change.path.to_host(root), change.content.as_bytes()).map(Some),
     };
-    let staged = directory.changes.iter().map(stage).collect::<Result<Vec<_>>>()?;
+    let staged =
+        directory.changes.iter().map(|change| stage(change).map_err(|cause| failure("write", change, cause)));
+    let staged = staged.collect::<Result<Vec<_>>>()?;
     for (change, staged) in directory.changes.iter().zip(staged) {
         match staged {
             Some(staged) => staged.commit().map_err(|cause| failure("write", change, cause))?,

@@ -143,7 +143,7 @@ impl<'p> Planner<'p> {
             .then(|| project.reload(Arc::new(UnixLineEnds(project.files().clone()))).ok())
             .flatten();
         let project = unconverted.as_ref().unwrap_or(project);
-        let new_stacks = &match NewStacks::of(project) {
+        let new_stacks = match NewStacks::of(project) {
             Ok(new_stacks) => new_stacks,
             Err(errors) => {
                 return assemble(vec![(ProjectPath::root(), Part { errors, ..Part::default() })], Vec::new());
@@ -151,7 +151,8 @@ impl<'p> Planner<'p> {
         };
         let project = new_stacks.project.as_ref().unwrap_or(project);
         let (globals, (root_files, budget)) = (Globals::new(project), Default::default());
-        let mut plan = work(&mut Planner { project, globals, targets, root_files, budget, new_stacks });
+        let mut plan =
+            work(&mut Planner { project, globals, targets, root_files, budget, new_stacks: &new_stacks });
         new_stacks.finish(&mut plan);
         let (yaml, files) = project.world().layered_config();
         plan.warnings.extend(yaml.warnings.all(files));

@@ -26,13 +26,15 @@ impl NewStacks {
         let mut new = Self::default();
         for round in 0.. {
             let (now, mut errors) = (new.project.as_ref().unwrap_or(project), Diagnostics::default());
-            let known = new.files.len();
+            let (known, mut overlay) = (new.files.len(), Overlay::new(now.files().clone()));
             for (dir, claim) in now.bundles.made().filter(|(dir, _)| now.stack_at(dir.as_str()).is_none()) {
                 let text = format!("stack {{\n  id = \"{}\"\n}}\n", uuid::Uuid::new_v4());
-                let obstacle = if project.files().link_target(&dir.child(STACK_FILE)).is_ok() {
-                    "the stack.tm.hcl there has no `stack` block, or is in a directory that is not read"
-                } else if new.files.insert(dir.clone(), text).is_some() {
+                let file = dir.child(STACK_FILE);
+                overlay.write(&file, text.as_str());
+                let obstacle = if new.files.insert(dir.clone(), text).is_some() {
                     "the way there is hidden, has a `.tmskip` file, or leads through a link or a file"
+                } else if overlay.base_has(&file) {
+                    "the stack.tm.hcl there has no `stack` block, or is in a directory that is not read"
                 } else if round == MOST_ROUNDS {
                     "the bundle makes other stacks each time"
                 } else {
@@ -46,8 +48,6 @@ impl NewStacks {
             if new.files.len() == known {
                 break;
             }
-            let mut overlay = Overlay::new(project.files().clone());
-            new.files.iter().for_each(|(dir, text)| overlay.write(&dir.child(STACK_FILE), text.as_str()));
             new.project = Some(now.reload(Arc::new(overlay))?);
         }
         Ok(new)
@@ -69,7 +69,7 @@ impl NewStacks {
         })
     }
 
-    pub fn finish(&self, plan: &mut Plan) {
+    pub fn finish(self, plan: &mut Plan) {
         plan.stack_files = self.files.keys().map(|dir| dir.child(STACK_FILE)).collect();
         plan.stack_files.sort();
         // Any file may hold a new stack's path or random id, so after a failure none is written.
@@ -77,5 +77,7 @@ impl NewStacks {
             plan.directories.retain(|directory| !directory.errors.is_empty());
             plan.vendor_requests.clear();
         }
+        // Freeing a project takes half as long as loading it, and nothing need wait for that.
+        self.project.into_iter().for_each(|project| rayon::spawn(|| drop(project)));
     }
 }
