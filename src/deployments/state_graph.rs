@@ -70,11 +70,11 @@ impl StateGraph {
         let of_stack = |stack: &Stack| {
             let module = Arc::new(Module::read(files, &stack.dir));
             let found = all.of(stack).iter().map(|deployment| {
-                let placement = Placement::new(&reader, &module, config, &deployment.invocation);
                 let mut reads = reader.state_reads(module.clone(), &deployment.invocation);
                 if let Some(source) = reader.unit_of(&module).and_then(|unit| unit.source.clone()) {
                     reads.extend(reader.state_reads(reader.module(&source), &deployment.invocation));
                 }
+                let placement = Placement::new(&reader, &module, config, &deployment.invocation);
                 (states_of(&placement), reads)
             });
             found.collect::<Vec<_>>()
@@ -142,11 +142,7 @@ impl StateGraph {
             let id = scope.whole().ok().and_then(|scope| {
                 scope.evaluator().evaluate_string(&input.from_stack_id, "from_stack_id").ok()
             });
-            let Some(producer) =
-                all.project.stacks().iter().find(|stack| id.is_some() && stack.id() == id.as_deref())
-            else {
-                continue;
-            };
+            let Some(producer) = id.and_then(|id| all.project.stack_with_id(&id)) else { continue };
             let mut names = Vec::new();
             input.value.for_each_reference(&mut |root, steps, _| {
                 names.extend(

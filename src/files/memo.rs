@@ -19,4 +19,10 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         let slot = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         slot.get_or_init(compute).clone()
     }
+
+    /// Those that have been computed so far, in no order.
+    pub fn values(&self) -> Vec<V> {
+        let slots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        slots.values().filter_map(|slot| slot.get().cloned()).collect()
+    }
 }

@@ -83,8 +83,9 @@ impl Project {
         (world.directories, world.by_path, stacks) = link(found);
         let extra_files = extra_files.into_iter().map(|file| (file.path.clone(), file)).collect();
         let settings = settings.unwrap_or_default();
-        let bundles = Default::default();
-        let mut project = Self { world, stacks, extra_files, bundles, config, vendor, settings, warnings };
+        let (bundles, by_id) = Default::default();
+        let mut project =
+            Self { world, stacks, by_id, extra_files, bundles, config, vendor, settings, warnings };
         project.add_bundles(&mut errors);
         (project, errors.merged())
     }

@@ -26,7 +26,7 @@ mod vendor;
 mod world;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
@@ -57,6 +57,7 @@ pub(crate) const SKIP_FILE: &str = ".tmskip";
 pub(crate) struct Project {
     world: FileWorld,
     stacks: Vec<Stack>,
+    by_id: OnceLock<FxHashMap<crate::syntax::Name, usize>>,
     /// The files that only imports reach.
     extra_files: FxHashMap<ProjectPath, Arc<ConfigFile>>,
     pub bundles: Bundles,
@@ -154,6 +155,11 @@ impl Project {
 
     pub fn stack_at(&self, path: &str) -> Option<&Stack> {
         self.owner_of(self.directory(path)?).filter(|stack| stack.dir.as_str() == path)
+    }
+
+    pub fn stack_with_id(&self, id: &str) -> Option<&Stack> {
+        let ids = self.stacks.iter().filter_map(|stack| Some((stack.id.as_ref()?.text.clone(), stack.index)));
+        self.by_id.get_or_init(|| ids.collect()).get(id).map(|&index| &self.stacks[index])
     }
 
     /// The nearest stack at or above `directory`.

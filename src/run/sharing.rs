@@ -11,7 +11,7 @@ use crate::eval::{Evaluator, functions};
 use crate::globals::Globals;
 use crate::process::Output;
 use crate::project::{Input, SharingBackend, Stack};
-use crate::select::{stacks_by_id, unknown_id};
+use crate::select::unknown_id;
 use crate::syntax::{Name, Printer};
 use crate::terraform::Secrets;
 use crate::value::Value;
@@ -26,7 +26,6 @@ pub(crate) struct Sharing<'a> {
     planner: &'a Planner<'a>,
     globals: &'a Globals<'a>,
     executor: &'a dyn Executor,
-    by_id: FxHashMap<&'a str, &'a Stack>,
     /// Each backend asks each stack once, however many want its outputs.
     outputs: Mutex<FxHashMap<Question, Arc<OnceLock<Outputs>>>>,
 }
@@ -44,14 +43,7 @@ pub(crate) struct Inputs {
 impl<'a> Sharing<'a> {
     pub fn new(all: &'a Deployments<'a>, planner: &'a Planner<'a>, executor: &'a dyn Executor) -> Self {
         let globals = planner.globals();
-        Self {
-            all,
-            planner,
-            globals,
-            executor,
-            by_id: stacks_by_id(globals.project()),
-            outputs: Mutex::default(),
-        }
+        Self { all, planner, globals, executor, outputs: Mutex::default() }
     }
 
     pub fn inputs(&self, deployment: &Deployment, may_mock: bool) -> Result<Inputs, Diagnostics> {
@@ -108,7 +100,11 @@ impl<'a> Sharing<'a> {
         evaluator: &mut Evaluator,
     ) -> Result<(&Stack, &SharingBackend)> {
         let id = evaluator.evaluate_string(&input.from_stack_id, "from_stack_id")?;
-        let producer = self.by_id.get(&*id).ok_or_else(|| unknown_id(&id).at(&input.from_stack_id.span))?;
+        let producer = self
+            .all
+            .project
+            .stack_with_id(&id)
+            .ok_or_else(|| unknown_id(&id).at(&input.from_stack_id.span))?;
         let name = evaluator.evaluate_string(&input.backend, "backend")?;
         let missing = || {
             Diagnostic::error(format!("there is no `sharing_backend` called {name:?}"))

@@ -113,13 +113,9 @@ impl DependencyFilter {
     }
 }
 
-pub(crate) fn stacks_by_id(project: &Project) -> FxHashMap<&str, &Stack> {
-    project.stacks().iter().filter_map(|stack| Some((stack.id()?, stack))).collect()
-}
-
 /// For each stack, the indexes of those that its `input` blocks name.
 fn dependencies(project: &Project) -> Result<(Vec<Vec<usize>>, Diagnostics), Diagnostics> {
-    let (globals, by_id) = (Globals::new(project), stacks_by_id(project));
+    let globals = Globals::new(project);
     let of_stack = |stack: &Stack| -> Result<(Vec<usize>, Diagnostics)> {
         let (directory, mut found, mut warnings) =
             (project.directory_of(stack), Vec::new(), Diagnostics::default());
@@ -128,7 +124,7 @@ fn dependencies(project: &Project) -> Result<(Vec<Vec<usize>>, Diagnostics), Dia
             let scope = scope.get_or_insert_with(|| globals.as_far_as_possible(directory, &[]).0);
             let id = scope.evaluator().evaluate_string(&input.from_stack_id, "from_stack_id");
             let id = id.map_err(|error| error.in_stack(&stack.dir))?;
-            match by_id.get(&*id) {
+            match project.stack_with_id(&id) {
                 Some(other) => found.push(other.index),
                 None => warnings.push(unknown_id(&id).at(&input.from_stack_id.span).into_warning()),
             }

@@ -50,7 +50,14 @@ fn one_generate_settles_new_stacks() {
     let expected =
         format!(r#"[{id},["dev","service"],["/teams/shop/dev/orders","/teams/shop/prod/orders"]]"#);
     assert_eq!(repo.read("teams/shop/dev/orders/about"), expected);
-    assert!(repo.terrace("graph").ok().contains("modules/queue"));
+    insta::assert_snapshot!(repo.terrace("graph --tags prod").ok(), @r#"
+    flowchart LR
+      n1["teams/shop/prod/orders"]
+      n2(["modules/queue"])
+      n3{{"orders in teams/shop/orders.tm.yml"}}
+      n1 -.-> n2
+      n3 -. makes .-> n1
+    "#);
     repo.commit();
     repo.terrace("check").ok();
 }
@@ -176,4 +183,54 @@ fn the_interactive_commands_say_what_to_do_instead() {
     for command in ["ui", "scaffold", "package create x", "component create"] {
         example().terrace(command).refused(&["is not supported", "write the files by hand"]);
     }
+}
+
+#[test]
+fn a_global_that_only_a_hidden_definition_reads_is_in_use() {
+    let repo = example();
+    repo.write("globals.tm", "globals {\n  days = 7\n  spare = 1\n}\n");
+    repo.sh("mv components .components");
+    edit(&repo, BUNDLE, "/components", "/.components");
+    edit(&repo, ".components/queue/component.tm.hcl", "component.input.days.value", "global.days");
+    repo.terrace("generate").ok();
+    let report = repo.terrace("check").to_string();
+    assert!(report.contains("`global.spare` is never read") && !report.contains("`global.days`"), "{report}");
+
+    edit(&repo, ".components/queue/component.tm.hcl", "global.days", "tm_length(global)");
+    repo.terrace("generate").ok();
+    assert!(!repo.terrace("check").to_string().contains("never read"));
+}
+
+#[test]
+#[ignore = "needs OpenTofu"]
+fn an_instance_is_deployed_changed_abandoned_and_destroyed() {
+    let repo = example();
+    let states = repo.path("../states").display().to_string();
+    let backend = format!("backend \"local\" {{\n path = \"{states}/${{terramate.stack.id}}\"\n}}");
+    repo.write(
+        "state.tm",
+        format!("generate_hcl \"state.tf\" {{\ncontent {{\nterraform {{\n{backend}\n}}\n}}\n}}\n"),
+    );
+    repo.write("modules/queue/queue.tf", "resource \"terraform_data\" \"queue\" {\n input = var.days\n}\n");
+    repo.write(".gitignore", ".terraform*\n");
+    let deploy = |number: u32| {
+        repo.terrace("generate").ok();
+        repo.commit();
+        let review = repo.terrace(&format!("plan --pending --out ../plans{number}")).ok();
+        repo.terrace(&format!("apply ../plans{number} --allow-destroy")).ok();
+        review
+    };
+    assert!(deploy(1).contains("2 to create"));
+    edit(&repo, INSTANCE, "days: 14", "days: 30");
+    let review = deploy(2);
+    assert!(review.contains("input: 14 -> 30") && !review.contains("dev/orders"), "{review}");
+
+    edit(&repo, INSTANCE, "  prod:\n    inputs:\n      days: 30\n", "");
+    let (review, warning) = (deploy(3), "no bundle makes /teams/shop/prod/orders any more");
+    assert!(review.contains(warning) && !review.contains("to delete"), "{review}");
+    assert!(repo.terrace("status").stderr.contains(warning));
+
+    repo.sh("rm -r teams/shop/prod");
+    assert!(deploy(4).contains("1 to delete"));
+    assert_eq!(repo.sh("cat ../states/*[0-9a-f] | grep -c '\"terraform_data\"'"), "1\n");
 }

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::check::{Find, Finding, Rule, Subject};
@@ -58,7 +60,12 @@ impl<'r> Suggestions<'r> {
 
 fn find(subject: &Subject) -> Vec<Finding> {
     let project = subject.project;
-    let reads = Reads::of(project);
+    let (mut reads, definitions) = (Reads::of(project), project.bundles.definition_files());
+    definitions.iter().for_each(|file| reads.add(file_reads(file), file));
+    // A definition can be used anywhere.
+    if definitions.iter().any(|file| reads.of_everything.contains(&Arc::as_ptr(file))) {
+        return Vec::new();
+    }
     let exempt = reads.files_read_whole(project);
     let (mut findings, mut suggestions) = (Vec::new(), Suggestions::new(&reads));
     for directory in project.directories() {

@@ -13,6 +13,7 @@ use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, HAS_CHANGES, Outcome};
 use crate::deployments::{Deployment, Deployments};
 use crate::diagnostic::Diagnostics;
+use crate::generate::Abandoned;
 use crate::project::Project;
 use crate::review::{self, Arguments, Draft, Part, Review, Setup, StackPlan, Status, render};
 use crate::select::{Selection, Selector, Shard, Wanted};
@@ -84,9 +85,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     batches.plan(&living, &own, &arguments, false, |deployment| StackPlan {
         reason: reason(&living, deployment, &selector),
         digest: digests[&deployment.index].clone(),
-        notes: Vec::from_iter(
-            selector.known_standing().and_then(|standing| moved_state(standing, deployment)),
-        ),
+        notes: notes(&selector, project, deployment),
         ..StackPlan::default()
     })?;
     for old in own_removed {
@@ -140,6 +139,12 @@ fn reason(selection: &Selection, deployment: &Deployment, selector: &Selector) -
         (None, _) => "stack is wanted by a selected one, or shares outputs with it".to_owned(),
         (reason, _) => why(reason),
     }
+}
+
+fn notes(selector: &Selector, project: &Project, deployment: &Deployment) -> Vec<String> {
+    let moved = selector.known_standing().and_then(|standing| moved_state(standing, deployment));
+    let abandoned = Abandoned::find(project, deployment.stack).map(|it| it.warning.message.to_string());
+    moved.into_iter().chain(abandoned).collect()
 }
 
 /// What is in the old state would be left behind, and made again.

@@ -8,6 +8,8 @@ use crate::changes::{Attempt, Entry, why};
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, Outcome};
 use crate::deployments::Deployment;
+use crate::diagnostic::Diagnostics;
+use crate::generate::Abandoned;
 use crate::git::Commit;
 
 /// Show what has been applied, and why a stack is pending
@@ -66,6 +68,8 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let living = selector.select_living(cx.project()?)?;
     let (standing, (digests, _)) =
         (selector.standing(&living.all)?, selector.digests(&living.all, &living.chosen)?);
+    let abandoned = living.stacks().into_iter().filter_map(|stack| Abandoned::find(living.project(), stack));
+    cx.report(abandoned.map(|it| it.warning).collect::<Diagnostics>());
     let mut rows = Vec::new();
     for (deployment, reason) in
         living.deployments().zip(standing.pending(&living.all, &living.chosen, &digests))

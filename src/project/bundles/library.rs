@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
+use super::Bundles;
 use super::address::Address;
 use super::definition::{Definitions, Interface};
 use super::merge::merge;
@@ -13,7 +14,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::eval::Evaluator;
 use crate::files::{Disk, EntryKind, Files, Memo, write_file};
 use crate::path::ProjectPath;
-use crate::project::{Directory, ModuleSource, Project};
+use crate::project::{ConfigFile, Directory, ModuleSource, Project};
 use crate::syntax::{Expr, Name};
 
 const CHECKOUTS: &str = "/.terramate/sources";
@@ -102,6 +103,14 @@ impl Library {
             return Err(Diagnostic::error(format!("there is no directory {address}")).into());
         }
         Ok(Definitions::of(&Directory::read_apart(files, dir, &project.config)?)?.unwrap_or_default())
+    }
+}
+
+impl Bundles {
+    /// The files of the project's definitions, and of the hidden or fetched ones that have been used so far.
+    pub fn definition_files(&self) -> Vec<Arc<ConfigFile>> {
+        let others = self.library.others.values().into_iter().flatten();
+        self.library.local.values().cloned().chain(others).flat_map(|found| found.files.clone()).collect()
     }
 }
 
