@@ -1,8 +1,9 @@
-//! Times whole runs of terrace: `cargo bench`, or `cargo bench -- jobs`, `scaling` or `layered` for one table.
+//! Times whole runs of terrace: `cargo bench`, or `cargo bench -- jobs`, `bundles`, `scaling` or `layered` for one table.
 //!
 //! `TERRACE_BENCH_PEER` names a Terramate binary to time beside it, `TERRACE_BENCH_STACKS` the size,
 //! `TERRACE_BENCH_DIRECTION` a word in the directions to grow, and `TERRACE_BENCH_PROGRAM` another build to time.
 
+mod bundles;
 mod layered;
 mod reference;
 mod scaling;
@@ -23,8 +24,15 @@ fn main() {
     let is_wanted = |table: &str| tables.is_empty() || tables.iter().any(|wanted| wanted == table);
     let path = std::env::var_os("TERRACE_BENCH_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_terrace").into());
     let ours = Program { path: path.into(), is_peer: false };
+    let stacks =
+        std::env::var("TERRACE_BENCH_STACKS").map_or(500, |count| count.parse().expect("a number of stacks"));
+    let peer =
+        std::env::var_os("TERRACE_BENCH_PEER").map(|path| Program { path: path.into(), is_peer: true });
     if is_wanted("jobs") {
-        jobs(&ours);
+        jobs(&ours, peer.as_ref(), stacks);
+    }
+    if is_wanted("bundles") {
+        bundles::table(&ours, peer.as_ref(), stacks);
     }
     if is_wanted("layered") {
         layered::table(&ours);
@@ -34,11 +42,7 @@ fn main() {
     }
 }
 
-fn jobs(ours: &Program) {
-    let stacks =
-        std::env::var("TERRACE_BENCH_STACKS").map_or(500, |count| count.parse().expect("a number of stacks"));
-    let peer =
-        std::env::var_os("TERRACE_BENCH_PEER").map(|path| Program { path: path.into(), is_peer: true });
+fn jobs(ours: &Program, peer: Option<&Program>, stacks: usize) {
     let repo = reference::monorepo(stacks);
     ours.time(&repo, "generate");
     repo.branch_off();
@@ -55,7 +59,7 @@ fn jobs(ours: &Program) {
         ("changed", "list --changed"),
         ("rewrite", "generate"),
     ] {
-        let mut time = |program: &Program| {
+        compare(job, ours, peer, |program| {
             median(|| {
                 if job == "rewrite" {
                     version += 1;
@@ -63,11 +67,7 @@ fn jobs(ours: &Program) {
                 }
                 program.time(&repo, arguments)
             })
-        };
-        let (own, other) = (time(ours), peer.as_ref().map(time));
-        let compared = other
-            .map_or(" | ".to_owned(), |other| format!("{other:.0?} | {:.0}x", other.div_duration_f64(own)));
-        println!("| {job} | {own:.1?} | {compared} |");
+        });
     }
     let check = || median(|| ours.processor_time(&repo, "generate --detailed-exit-code"));
     ours.time(&repo, "generate");
@@ -78,6 +78,14 @@ fn jobs(ours: &Program) {
         "\nFloor, one thread listing every directory and reading every file: {:.1?}\n",
         median(|| floor(&repo.dir))
     );
+}
+
+/// Prints one row of a table.
+fn compare(job: &str, ours: &Program, peer: Option<&Program>, mut time: impl FnMut(&Program) -> Duration) {
+    let (own, other) = (time(ours), peer.map(time));
+    let compared =
+        other.map_or(" | ".to_owned(), |other| format!("{other:.1?} | {:.0}x", other.div_duration_f64(own)));
+    println!("| {job} | {own:.1?} | {compared} |");
 }
 
 fn floor(root: &Path) -> Duration {

@@ -10,6 +10,7 @@ type Direction = (&'static str, usize, &'static str, fn(usize) -> Repo);
 
 const DIRECTIONS: &[Direction] = &[
     ("stacks", 500, "generate", workload::monorepo),
+    ("bundle instances", 500, "generate", crate::bundles::project),
     ("globals in one file", 10_000, "generate", |size| {
         one_stack(&block("globals", size, |n| format!("g{n} = {n}")), "global.g0")
     }),
