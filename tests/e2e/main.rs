@@ -12,6 +12,7 @@ mod fixtures;
 mod generate;
 mod inspect;
 mod layers;
+mod manual;
 #[cfg(feature = "kubernetes")]
 mod remote;
 mod run;
