@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::environment::refuse_encryption;
+use super::handover::Handover;
 use super::ownership::Ownership;
 use super::record::{Attempt, Record, Status};
 use super::recovery::own_state;
@@ -24,9 +25,11 @@ pub(super) struct Change<'a> {
     pub layers: &'a Layers<'a>,
     pub session: &'a Session<'a>,
     pub action: Action,
-    /// Every ancestor, bases first.
+    /// Every ancestor, bases first. Only a plan that is never applied may have some that are not stored.
     pub bases: &'a [Record],
     pub record: Record,
+    /// Take nothing but ephemeral values from whoever runs the command.
+    pub keeps_variables: bool,
 }
 
 /// A saved plan that leaves the bases alone.
@@ -34,9 +37,11 @@ pub(super) struct CheckedPlan {
     driver: Driver,
     apply_arguments: Vec<OsString>,
     /// As Terraform shows it.
-    text: String,
-    changes_anything: bool,
+    pub text: String,
+    pub changes_anything: bool,
     base_blocks: BTreeSet<String>,
+    /// What `apply`, whose output is not ours to rewrite, calls the layer's files.
+    renamed_files: Vec<String>,
 }
 
 impl Change<'_> {
@@ -63,15 +68,8 @@ impl Change<'_> {
         let inputs = Inputs::gather(self, &workspace, flags, &driver)?;
         inputs.add_secrets(&mut driver.secrets);
         let arguments = inputs.arguments(&self.session.dir)?;
-        // OpenTofu lets variables choose modules.
-        driver.run("init", &arguments)?;
-        if self.action != Action::Kill {
-            tags::add(&workspace, &driver, &arguments)?;
-        }
-        driver.run(
-            "plan",
-            &[arguments.clone(), self.scope(), vec![option("-out", self.plan_file())]].concat(),
-        )?;
+        driver.withheld.extend(inputs.ignored_environment(&driver.environment));
+        self.save_plan(&workspace, &driver, &arguments).map_err(|error| workspace.with_origins(error))?;
 
         let plan: Plan = driver.json("show", &[self.plan_file().into()])?;
         owners.check(self.action, &self.record.name, &plan)?;
@@ -91,7 +89,19 @@ impl Change<'_> {
             text,
             changes_anything: plan.changes_anything(),
             base_blocks: owners.base_blocks(),
+            renamed_files: workspace.renamed_files(),
         })
+    }
+
+    fn save_plan(&self, workspace: &Workspace, driver: &Driver, variables: &[OsString]) -> Result<()> {
+        // OpenTofu lets variables choose modules.
+        driver.run("init", variables)?;
+        if self.action != Action::Kill {
+            tags::add(workspace, driver, variables)?;
+        }
+        driver
+            .run("plan", &[variables, &self.scope(), &[option("-out", self.plan_file())]].concat())
+            .map(drop)
     }
 
     fn scope(&self) -> Vec<OsString> {
@@ -105,16 +115,16 @@ impl Change<'_> {
         scope
     }
 
-    /// Shows the plan, asks, applies it and stores the outcome, good or bad.
-    pub fn apply(mut self, plan: CheckedPlan) -> Result<()> {
+    /// Asks, applies the plan that has been shown, and stores the outcome, good or bad.
+    pub fn apply(mut self, plan: CheckedPlan, handover: Handover) -> Result<()> {
         let user = self.layers.user;
         let name = self.record.name.clone();
-        user.notify(Event::Plan(&plan.text));
-        if plan.changes_anything || self.action != Action::Refresh {
+        if plan.changes_anything || handover.takes_anything() || self.action != Action::Refresh {
             user.approve(Question::Apply(self.action, &name))?;
         }
         self.session.check_still_locked()?;
         check_stop()?;
+        handover.commit(self.layers, &mut self.record)?;
 
         self.record.status = Status::during(self.action);
         self.record.attempt = Some(Attempt {
@@ -134,7 +144,9 @@ impl Change<'_> {
         self.store_outcome(applied.is_ok(), &plan).map_err(|error| self.stranded(error))?;
         applied.map_err(|error| {
             let (refresh, kill) = (name.command("refresh"), name.command("kill"));
-            error
+            plan.renamed_files
+                .iter()
+                .fold(error, Diagnostic::note)
                 .note(format!("{name} is faulty; the state that Terraform wrote is stored"))
                 .hint(format!("run {refresh} to finish it, or {kill} to remove it"))
         })?;

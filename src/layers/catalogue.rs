@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::lineage::Lineage;
 use super::record::{INSTANCES, Record, Status, name_at};
 use super::{InstanceName, Layers};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -57,14 +58,38 @@ pub(crate) struct Instance {
 }
 
 impl Layers<'_> {
+    pub(super) fn instance_names(&self) -> Result<Vec<InstanceName>> {
+        Ok(self.store.list(INSTANCES)?.iter().filter_map(|key| name_at(key)).collect())
+    }
+
+    pub(super) fn instances_of(&self, layer: &str) -> Result<Vec<InstanceName>> {
+        Ok(self.instance_names()?.into_iter().filter(|name| name.layer == layer).collect())
+    }
+
     /// The records that can be read, and an error for each of the others.
-    fn read_catalogue(&self) -> Result<(Catalogue, Diagnostics)> {
-        let names: Vec<_> = self.store.list(INSTANCES)?.iter().filter_map(|key| name_at(key)).collect();
+    pub(super) fn read_catalogue(&self) -> Result<(Catalogue, Diagnostics)> {
+        Ok(self.read_records(&self.instance_names()?))
+    }
+
+    /// What sits on `base`, bases first, and an error for each record that might but cannot be read.
+    pub(super) fn readable_dependants(
+        &self,
+        base: &InstanceName,
+        below: &Lineage,
+    ) -> Result<(Vec<Record>, Diagnostics)> {
+        let mut names = self.instance_names()?;
+        names.retain(|name| below.names().chain([base]).all(|lower| lower.layer != name.layer));
+        let (mut catalogue, errors) = self.read_records(&names);
+        let dependants = catalogue.dependants(base);
+        Ok((dependants.iter().rev().filter_map(|name| catalogue.records.remove(name)).collect(), errors))
+    }
+
+    fn read_records(&self, names: &[InstanceName]) -> (Catalogue, Diagnostics) {
         let loaded: Vec<_> = names.par_iter().map(|name| self.find_record(name)).collect();
         let mut errors = Diagnostics::default();
         let records = loaded.into_iter().filter_map(|record| errors.keep(record).flatten());
         let records = records.map(|record| (record.name.clone(), record)).collect();
-        Ok((Catalogue { records }, errors))
+        (Catalogue { records }, errors)
     }
 
     /// Fails if any record cannot be read, since that one might be somebody's dependant.
@@ -98,9 +123,7 @@ impl Layers<'_> {
                     .filter(changed)
                     .map(ToString::to_string)
                     .collect(),
-                outdated: definitions
-                    .find(&layer)
-                    .is_some_and(|it| it.digest() != record.definition.digest()),
+                outdated: record.is_outdated(&definitions),
                 owner: record.owner.clone(),
                 created: record.created.clone(),
                 expires: record.expires.clone(),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::definition::{DEFINITIONS, Definition, Definitions};
 use super::manifest::{self, Entry};
+use super::name::list;
 use super::workspace::{Part, Workspace};
 use super::{Action, Event, Layers, sources};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -30,7 +31,22 @@ impl Layers<'_> {
         self.store.update(DEFINITIONS, |published: &mut Definitions| {
             std::mem::replace(&mut published.layers, definitions.layers.clone()) != definitions.layers
         })?;
+        self.warn_of_orphans(&definitions)?;
         Ok(definitions)
+    }
+
+    fn warn_of_orphans(&self, definitions: &Definitions) -> Result<()> {
+        let mut orphans = self.instance_names()?;
+        orphans.retain(|name| definitions.find(&name.layer).is_none());
+        for instances in orphans.chunk_by(|a, b| a.layer == b.layer) {
+            let layer = &instances[0].layer;
+            self.warn(
+                Diagnostic::warning(format!("`{layer}` is no longer published, but has {}", list(instances)))
+                    .note("they keep their resources, and cannot be refreshed")
+                    .hint(format!("publish the layer again, or run {}", instances[0].command("kill"))),
+            );
+        }
+        Ok(())
     }
 
     fn validate(&self, layer: &Definition, definitions: &Definitions) -> Result<(), Diagnostics> {
@@ -41,8 +57,11 @@ impl Layers<'_> {
         let workspace = Workspace::write(&session.dir, &parts, Action::Spawn)?;
         let driver = self.driver(&workspace.root)?;
         let validated = driver.run("init", &[]).and_then(|_| driver.run("validate", &[]));
-        validated
-            .map_err(|error| error.note(format!("in the layer `{}`; nothing was published", layer.name)))?;
+        validated.map_err(|error| {
+            workspace
+                .with_origins(error)
+                .note(format!("in the layer `{}`; nothing was published", layer.name))
+        })?;
         Ok(())
     }
 }

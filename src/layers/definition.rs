@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
 use super::Layers;
-use super::outline::{ConfigFile, is_config};
+use super::outline::{Block, ConfigFile, is_config};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::store::Document;
 
@@ -100,6 +100,17 @@ impl Definition {
             })
             .collect();
         errors.or_ok(configs)
+    }
+
+    /// The blocks whose objects belong to this layer: those that it declares, and those that it moves to them.
+    pub(super) fn claims(&self) -> Result<BTreeSet<String>, Diagnostics> {
+        let configs = self.configs()?;
+        let mut claims: BTreeSet<_> = configs.values().flat_map(ConfigFile::declared).collect();
+        let mut moves: Vec<_> = configs.values().flat_map(|it| &it.blocks).filter_map(Block::moved).collect();
+        while let Some(index) = moves.iter().position(|(_, to)| claims.contains(to)) {
+            claims.insert(moves.swap_remove(index).0);
+        }
+        Ok(claims)
     }
 
     /// The directories of the local modules that came along, each with its final slash.

@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Layers;
-use crate::diagnostic::{Diagnostic, Result};
+use super::variables::Origin;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::store::Document;
 use crate::terraform::Driver;
 
@@ -20,6 +21,15 @@ struct Environment {
 
 impl Document for Environment {
     const FORMAT: u32 = 1;
+}
+
+/// A value in the store, without the value.
+#[derive(Serialize)]
+pub(crate) struct StoredVariable {
+    pub name: String,
+    /// The instance that remembers it; `None` if it is for everyone.
+    pub instance: Option<String>,
+    pub source: &'static str,
 }
 
 /// Whether an environment variable could redirect, encrypt or reshape the state behind terrace's back.
@@ -70,6 +80,30 @@ impl Layers<'_> {
 
     pub(super) fn environment(&self) -> Result<BTreeMap<String, String>> {
         Ok(self.store.load::<Environment>(ENVIRONMENT)?.map(|(it, _)| it.variables).unwrap_or_default())
+    }
+
+    /// What `set-env` has stored and what each instance remembers, and an error for each unreadable record.
+    pub fn stored_variables(&self) -> Result<(Vec<StoredVariable>, Diagnostics)> {
+        let shared = |name| StoredVariable { name, instance: None, source: "set-env" };
+        let mut stored: Vec<_> = self.environment()?.into_keys().map(shared).collect();
+        let (catalogue, errors) = self.read_catalogue()?;
+        for record in catalogue.bases_first() {
+            for (name, variable) in &record.variables {
+                let source = match variable.origin {
+                    // The next refresh reads it anew.
+                    Origin::Store => continue,
+                    Origin::Environment => "environment",
+                    Origin::File => "file",
+                    Origin::Flag => "flag",
+                };
+                stored.push(StoredVariable {
+                    name: name.clone(),
+                    instance: Some(record.name.to_string()),
+                    source,
+                });
+            }
+        }
+        Ok((stored, errors))
     }
 
     pub fn set_env(&self, name: &str, value: &str) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use super::apply::Change;
 use super::catalogue::Catalogue;
+use super::handover::{Handover, set_aside};
 use super::lineage::Lineage;
 use super::name::list;
 use super::record::Record;
@@ -43,6 +44,7 @@ impl Layers<'_> {
 
     /// The instances that `gc` would kill, in order. Warns of those that have expired but must stay.
     pub fn garbage(&self) -> Result<Vec<InstanceName>, Diagnostics> {
+        self.warn_if_unconfigured()?;
         let catalogue = self.catalogue()?;
         let mut garbage = Vec::new();
         for record in catalogue.bases_first().into_iter().rev().filter(|record| record.has_expired()) {
@@ -90,12 +92,21 @@ impl Layers<'_> {
         self.user.notify(Event::Planning(Action::Kill, name));
         let mut record = self.record(name)?;
         self.recover(&mut record)?;
+        let has_nothing = |record: &Record| record.state.managed().next().is_none();
+        let bases = if has_nothing(&record) { Vec::new() } else { self.bases_to_kill_on(&record)? };
+        self.give_way(&mut record, &bases)?;
         // With nothing to name as a target, Terraform would plan to destroy the bases.
-        if record.state.managed().next().is_none() {
+        if has_nothing(&record) {
             return Ok(self.forget(session, name)?);
         }
-        let bases = Lineage::below(name, &record.bases, None, &|base| self.find_record(base))?.existing;
-        let mut change = Change { layers: self, session, action: Action::Kill, bases: &bases, record };
+        let mut change = Change {
+            layers: self,
+            session,
+            action: Action::Kill,
+            bases: &bases,
+            record,
+            keeps_variables: false,
+        };
         let plan = match change.plan(variables) {
             Ok(plan) => plan,
             Err(errors) => {
@@ -111,7 +122,19 @@ impl Layers<'_> {
                 plan
             }
         };
-        Ok(change.apply(plan)?)
+        self.user.notify(Event::Plan(&plan.text));
+        Ok(change.apply(plan, Handover::default())?)
+    }
+
+    /// The ancestors of `record`, changed in memory so that no two have an object at one address.
+    fn bases_to_kill_on(&self, record: &Record) -> Result<Vec<Record>, Diagnostics> {
+        let lineage = Lineage::below(&record.name, &record.bases, None, &|base| self.find_record(base))?;
+        let mut bases = Vec::new();
+        for mut base in lineage.existing {
+            set_aside(&mut base, &bases)?;
+            bases.push(base);
+        }
+        Ok(bases)
     }
 
     fn forget(&self, session: &Session, name: &InstanceName) -> Result<()> {

@@ -14,6 +14,8 @@ pub(super) struct Lineage {
     pub existing: Vec<Record>,
     /// Bases that have yet to be spawned.
     pub missing: Vec<InstanceName>,
+    /// For each layer, the path from the top to its instance.
+    reached: BTreeMap<String, Vec<InstanceName>>,
 }
 
 /// How bases are picked for an instance that has none recorded yet.
@@ -38,8 +40,7 @@ impl Choices<'_> {
         for choice in self.chosen {
             let error = match lineage.names().find(|name| name.layer == choice.layer) {
                 Some(used) if used == choice => continue,
-                Some(used) => Diagnostic::error(format!("{top} sits on {used}, so it cannot use {choice}"))
-                    .note("an instance that exists keeps the bases that it was spawned on"),
+                Some(used) => already_chosen(&lineage.reached[&used.layer], choice),
                 None => Diagnostic::error(format!("`{}` is not a base of `{}`", choice.layer, top.layer))
                     .suggest(&choice.layer, lineage.names().map(|name| &*name.layer)),
             };
@@ -47,6 +48,20 @@ impl Choices<'_> {
         }
         Ok(())
     }
+}
+
+/// `path` leads from the top to another instance of the layer of `choice`.
+fn already_chosen(path: &[InstanceName], choice: &InstanceName) -> Diagnostic {
+    let (top, used) = (&path[0], &path[path.len() - 1]);
+    let error = Diagnostic::error(format!("{top} sits on {used}, so it cannot use {choice}"));
+    let rule = "an instance that exists keeps the bases that it was spawned on";
+    let [_, between @ .., _] = path else { return error };
+    let Some(cause) = between.last() else { return error.note(rule) };
+    let fresh: Vec<_> = between.iter().map(|name| format!("{}={}", name.layer, choice.id)).collect();
+    error
+        .note(format!("{cause} is the cause: {}", show(path)))
+        .note(rule)
+        .hint(format!("choose what is in between too, as in `--base {}`", fresh.join(",")))
 }
 
 type Lookup<'a> = &'a dyn Fn(&InstanceName) -> Result<Option<Record>>;
@@ -59,8 +74,7 @@ impl Lineage {
         choices: Option<&Choices>,
         lookup: Lookup,
     ) -> Result<Self> {
-        let mut walk =
-            Walk { lookup, path: vec![top.clone()], reached: BTreeMap::new(), found: Self::default() };
+        let mut walk = Walk { lookup, path: vec![top.clone()], found: Self::default() };
         bases.iter().try_for_each(|base| walk.visit(base, choices))?;
         Ok(walk.found)
     }
@@ -74,8 +88,6 @@ struct Walk<'a> {
     lookup: Lookup<'a>,
     /// From the top down to the instance whose bases are being visited.
     path: Vec<InstanceName>,
-    /// For each layer, the path to its instance.
-    reached: BTreeMap<String, Vec<InstanceName>>,
     found: Lineage,
 }
 
@@ -90,7 +102,7 @@ impl Walk<'_> {
                 show(&self.path)
             )));
         }
-        match self.reached.get(&name.layer) {
+        match self.found.reached.get(&name.layer) {
             Some(first) if first.last() == Some(name) => {}
             Some(first) => return Err(self.two_instances(&name.layer, first)),
             None => self.descend(name, choices)?,
@@ -100,7 +112,7 @@ impl Walk<'_> {
     }
 
     fn descend(&mut self, name: &InstanceName, choices: Option<&Choices>) -> Result<()> {
-        self.reached.insert(name.layer.clone(), self.path.clone());
+        self.found.reached.insert(name.layer.clone(), self.path.clone());
         match ((self.lookup)(name)?, choices) {
             (Some(record), _) => {
                 record.bases.iter().try_for_each(|base| self.visit(base, None))?;

@@ -4,12 +4,15 @@
 //! plans, refuses the plan if it touches a base, applies it and stores the instance's part again.
 
 mod apply;
+mod cascade;
 mod catalogue;
 mod configure;
 mod definition;
 mod environment;
+mod handover;
 mod kill;
 mod layerform;
+mod layout;
 mod lineage;
 mod manifest;
 mod name;
@@ -19,6 +22,8 @@ mod ownership;
 mod reads;
 mod record;
 mod recovery;
+mod repeats;
+mod requirements;
 mod session;
 mod settings;
 mod sources;
@@ -34,11 +39,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use catalogue::Instance;
+pub(crate) use handover::Donor;
 pub(crate) use manifest::MANIFEST;
 pub(crate) use name::{InstanceName, parse_name};
 pub(crate) use outputs::render as render_outputs;
 pub(crate) use settings::Settings;
-pub(crate) use spawn::{Expiry, Request};
+pub(crate) use spawn::{Expiry, Mode, Request};
 pub(crate) use variables::Assignment;
 
 use crate::diagnostic::{Diagnostic, Result};
@@ -77,6 +83,14 @@ pub(crate) enum Event<'a> {
     Planning(Action, &'a InstanceName),
     /// As Terraform shows it.
     Plan(&'a str),
+    /// The instances on a base that is about to change, each with its owner.
+    Dependants {
+        base: &'a InstanceName,
+        dependants: &'a [(&'a InstanceName, &'a str)],
+        /// Whether they are refreshed next.
+        follow: bool,
+    },
+    OnlyPlanned,
     Done(Action, &'a InstanceName),
     Recovered(&'a InstanceName),
     Released(&'a Holder),
@@ -107,6 +121,17 @@ impl Action {
 }
 
 impl Layers<'_> {
+    /// A store comes into being at its first write, so a mistyped location looks like an empty one.
+    pub fn warn_if_unconfigured(&self) -> Result<()> {
+        if self.store.get(definition::DEFINITIONS)?.is_none() {
+            self.warn(
+                Diagnostic::warning(format!("no layers have been published to {}", self.store))
+                    .hint("check the location of the store, or run `terrace layer configure`"),
+            );
+        }
+        Ok(())
+    }
+
     fn warn(&self, warning: Diagnostic) {
         self.user.notify(Event::Warning(warning.into_warning()));
     }

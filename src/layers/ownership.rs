@@ -18,7 +18,10 @@ impl<'a> Ownership<'a> {
         let mut owners = Self(Vec::new());
         for base in bases {
             owners.check_disjoint(base)?;
-            owners.0.push((&base.name, base.blocks()?));
+            // One that has yet to be spawned has nothing to protect.
+            if base.version.is_some() {
+                owners.0.push((&base.name, base.blocks()?));
+            }
         }
         owners.check_disjoint(top)?;
         Ok(owners)
@@ -30,11 +33,8 @@ impl<'a> Ownership<'a> {
             return Ok(());
         };
         let shared = list(blocks.intersection(&held));
-        Err(Diagnostic::error(format!("both {owner} and {} have {shared}", record.name)).hint(format!(
-            "rename it in `{}`, then run {}",
-            owner.layer,
-            owner.command("refresh")
-        )))
+        Err(Diagnostic::error(format!("both {owner} and {} have {shared}", record.name))
+            .hint(format!("run {} first", record.name.command("refresh"))))
     }
 
     pub fn base_blocks(&self) -> BTreeSet<String> {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::definition::{Definition, digest};
+use super::definition::{Definition, Definitions, digest};
 use super::state::State;
 use super::variables::Variable;
 use super::{Action, InstanceName, Layers};
@@ -112,6 +112,10 @@ impl Record {
     pub fn blocks(&self) -> Result<BTreeSet<String>, Diagnostics> {
         let configs = self.definition.configs()?;
         Ok(configs.values().flat_map(|config| config.declared()).chain(self.state.blocks()).collect())
+    }
+
+    pub fn is_outdated(&self, published: &Definitions) -> bool {
+        published.find(&self.name.layer).is_some_and(|it| it.digest() != self.definition.digest())
     }
 
     pub fn has_expired(&self) -> bool {

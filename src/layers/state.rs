@@ -58,10 +58,63 @@ impl Resource {
     }
 
     pub fn map_provider(&mut self, change: impl FnOnce(&str) -> &str) {
-        if let Ok(provider) = to_raw_value(change(&self.text("provider"))) {
-            self.0.insert("provider".into(), provider);
+        let provider = self.text("provider");
+        self.0.insert("provider".into(), raw(&change(&provider)));
+    }
+
+    fn objects(&self) -> Vec<Object> {
+        self.0.get("instances").and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+    }
+
+    /// What tells one of its objects from any other: the type, and the id or else every attribute.
+    fn identity(&self, object: &Object) -> (String, String) {
+        let attributes = object.get("attributes").map_or("", |raw| raw.get());
+        let parsed: serde_json::Value = serde_json::from_str(attributes).unwrap_or_default();
+        let id = match &parsed["id"] {
+            serde_json::Value::String(id) if !id.is_empty() => id.clone(),
+            _ if parsed.is_null() => serde_json::to_string(object).unwrap_or_default(),
+            _ => parsed.to_string(),
+        };
+        (self.text("type"), id)
+    }
+
+    /// Follows the block `old` to its new name, in this resource's address and in those that it refers to.
+    fn rename(&mut self, old: &str, new: &str) {
+        let renamed =
+            |address: &str| (block_of(address) == old).then(|| format!("{new}{}", &address[old.len()..]));
+        for key in ["module", "provider"] {
+            if let Some(address) = renamed(&self.text(key)) {
+                self.0.insert(key.into(), raw(&address));
+            }
+        }
+        if self.address() == old {
+            self.0.insert("name".into(), raw(&new.rsplit('.').next()));
+        }
+        let mut objects = self.objects();
+        for list in objects.iter_mut().filter_map(|object| object.get_mut("dependencies")) {
+            let addresses: Vec<String> = serde_json::from_str(list.get()).unwrap_or_default();
+            *list = raw(&addresses.into_iter().map(|it| renamed(&it).unwrap_or(it)).collect::<Vec<_>>());
+        }
+        if !objects.is_empty() {
+            self.0.insert("instances".into(), raw(&objects));
         }
     }
+}
+
+/// One entry of a resource's `instances`.
+type Object = BTreeMap<String, Box<RawValue>>;
+
+fn raw(value: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(value).expect("maps with string keys always serialize")
+}
+
+/// The name under which `layer` keeps a block whose own name has gone to a base.
+pub(super) fn aside(name: &str, layer: &str) -> String {
+    format!("{name}__left_in_{layer}")
+}
+
+pub(super) fn is_aside(block: &str, layer: &str) -> bool {
+    block.ends_with(&aside("", layer))
 }
 
 /// The top-level block that an address belongs to: `TYPE.NAME`, `data.TYPE.NAME` or `module.NAME`.
@@ -117,6 +170,36 @@ impl State {
         self
     }
 
+    pub fn rename(&mut self, old_block: &str, new_block: &str) {
+        self.resources.iter_mut().for_each(|resource| resource.rename(old_block, new_block));
+    }
+
+    /// Drops the objects of `blocks` that `other` has too, and returns the blocks that lost any.
+    pub fn forget_twins(&mut self, blocks: &BTreeSet<String>, other: &Self) -> BTreeSet<String> {
+        let mut affected = BTreeSet::new();
+        if blocks.is_empty() {
+            return affected;
+        }
+        let theirs: BTreeSet<_> = other
+            .managed()
+            .flat_map(|it| it.objects().into_iter().map(|object| it.identity(&object)))
+            .collect();
+        self.resources.retain_mut(|resource| {
+            if !resource.is_managed() || !blocks.contains(&resource.block()) {
+                return true;
+            }
+            let (twins, own): (Vec<_>, Vec<_>) =
+                resource.objects().into_iter().partition(|it| theirs.contains(&resource.identity(it)));
+            if twins.is_empty() {
+                return true;
+            }
+            affected.insert(resource.block());
+            resource.0.insert("instances".into(), raw(&own));
+            !own.is_empty()
+        });
+        affected
+    }
+
     pub fn blocks(&self) -> impl Iterator<Item = String> {
         let outputs = self.outputs.keys().map(|name| format!("output.{name}"));
         self.resources.iter().map(Resource::block).chain(outputs)
@@ -146,6 +229,51 @@ mod tests {
         ] {
             assert_eq!(block_of(address), block);
         }
+    }
+
+    fn state(resources: &str) -> State {
+        State::parse(format!(r#"{{"version": 4, "resources": [{resources}]}}"#).as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_renamed_block_is_followed_by_what_refers_to_it() {
+        let mut state = state(
+            r#"{"mode": "managed", "type": "t", "name": "db", "instances": [{"attributes": {"n": 1.10000000000000000001}}]},
+            {"module": "module.m[0]", "mode": "managed", "type": "t", "name": "db", "provider": "module.m.provider[\"x\"]",
+             "instances": [{"dependencies": ["t.db", "t.db2", "module.m.t.a"]}]}"#,
+        );
+        state.rename("t.db", "t.old");
+        state.rename("module.m", "module.n");
+        assert_eq!(state.managed().map(Resource::address).collect::<Vec<_>>(), ["t.old", "module.n[0].t.db"]);
+        let file = String::from_utf8(State::join([&state])).unwrap();
+        for kept in [r#"["t.old","t.db2","module.n.t.a"]"#, "module.n.provider", "1.10000000000000000001"] {
+            assert!(file.contains(kept), "{file}");
+        }
+    }
+
+    #[test]
+    fn only_the_very_same_objects_are_forgotten() {
+        let resource = |kind: &str, attributes: &[&str]| {
+            let objects: Vec<_> =
+                attributes.iter().map(|it| format!(r#"{{"attributes": {{{it}}}}}"#)).collect();
+            format!(
+                r#"{{"mode": "managed", "type": "{kind}", "name": "x", "instances": [{}]}}"#,
+                objects.join(",")
+            )
+        };
+        let (first, second) = (r#""id": "1""#, r#""id": "2""#);
+        let base = [resource("a", &[first]), resource("b", &[r#""n": 1"#]), resource("c", &[r#""n": 1"#])];
+        let own = [
+            resource("a", &[r#""id": "1", "size": 2"#, second]),
+            resource("b", &[r#""n": 1"#]),
+            resource("c", &[r#""n": 2"#]),
+            resource("d", &[first]),
+        ];
+        let mut own = state(&own.join(","));
+        let forgotten = own.forget_twins(&own.managed_blocks(), &state(&base.join(",")));
+        assert_eq!(Vec::from_iter(forgotten), ["a.x", "b.x"]);
+        assert_eq!(Vec::from_iter(own.managed_blocks()), ["a.x", "c.x", "d.x"]);
+        assert_eq!(Vec::from_iter(own.resources[0].ids()), [r#""2""#]);
     }
 
     #[test]

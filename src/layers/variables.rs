@@ -25,13 +25,13 @@ pub(crate) type Assignment = (String, String);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Variable {
     pub value: Box<RawValue>,
-    origin: Origin,
+    pub origin: Origin,
 }
 
 /// Where a value came from, weakest first. A remembered value gives way only to one at least as strong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Origin {
+pub(super) enum Origin {
     /// A default, a `.tfvars` file of the layer, or `set-env`: a refresh takes the current one.
     Store,
     Environment,
@@ -58,6 +58,8 @@ pub(super) struct Inputs {
     names: BTreeMap<String, String>,
     /// Every value seen for a sensitive variable, old or new.
     sensitive_values: Vec<Value>,
+    /// See [`Change::keeps_variables`].
+    keeps_variables: bool,
 }
 
 impl Inputs {
@@ -76,9 +78,12 @@ impl Inputs {
             flags: Vec::new(),
             names: workspace.members.iter().map(|it| (it.name.layer.clone(), it.name.id.clone())).collect(),
             sensitive_values: Vec::new(),
+            keeps_variables: change.keeps_variables,
         };
         inputs.supply_environment(&driver.environment);
-        inputs.supply_files(change)?;
+        if !change.keeps_variables {
+            inputs.supply_files(change)?;
+        }
         for (name, value) in flags {
             if inputs.supply(name, &value.as_str().into(), Origin::Flag) {
                 inputs.flags.push((name.clone(), value.clone()));
@@ -88,9 +93,12 @@ impl Inputs {
         Ok(inputs)
     }
 
-    /// Returns whether the variable is declared at all.
+    /// Returns whether the value is taken.
     fn supply(&mut self, name: &str, value: &Value, origin: Origin) -> bool {
         let Some(declaration) = self.declared.get(name) else { return false };
+        if self.keeps_variables && origin > Origin::Store && !declaration.ephemeral {
+            return false;
+        }
         self.sensitive_values.extend(declaration.sensitive.then(|| value.clone()));
         self.supplied.insert(name.to_owned(), origin);
         true
@@ -148,6 +156,14 @@ impl Inputs {
 
     pub fn add_secrets(&self, secrets: &mut Secrets) {
         self.sensitive_values.iter().for_each(|value| secrets.add(value));
+    }
+
+    /// The user's own environment variables that Terraform must not see.
+    pub fn ignored_environment(&self, stored: &BTreeMap<String, String>) -> Vec<String> {
+        if !self.keeps_variables {
+            return Vec::new();
+        }
+        self.held_by_plan().filter(|name| !stored.contains_key(name)).collect()
     }
 
     /// Environment variables whose values the saved plan holds. OpenTofu refuses to apply it if they disagree.

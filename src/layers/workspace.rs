@@ -6,19 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-use super::definition::{Definition, File, FilePath};
+use super::definition::Definition;
+use super::layout::{Layout, headroom};
 use super::name::DEFAULT_ID;
-use super::outline::{self, Block, ConfigFile, is_config};
+use super::outline::Block;
 use super::record::Record;
 use super::session::STATE_FILE;
-use super::variable_files::is_auto_loaded;
 use super::variables::NAMES_VARIABLE;
 use super::{Action, InstanceName};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::syntax;
-use crate::terraform::tofu_twin;
 
 pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 
@@ -27,18 +25,25 @@ pub(super) const GENERATED: &str = "zz_terrace";
 
 /// One layer of the root module.
 pub(super) struct Part<'a> {
-    definition: &'a Definition,
-    id: &'a str,
-    tagged: bool,
+    pub definition: &'a Definition,
+    pub id: &'a str,
+    pub tagged: bool,
+    /// The blocks that its state has objects of.
+    pub held: BTreeSet<String>,
 }
 
 impl<'a> Part<'a> {
     pub fn of(record: &'a Record) -> Self {
-        Self { definition: &record.definition, id: &record.name.id, tagged: record.tags }
+        Self {
+            definition: &record.definition,
+            id: &record.name.id,
+            tagged: record.tags,
+            held: record.state.managed_blocks(),
+        }
     }
 
     pub fn unspawned(definition: &'a Definition) -> Self {
-        Self { definition, id: DEFAULT_ID, tagged: false }
+        Self { definition, id: DEFAULT_ID, tagged: false, held: BTreeSet::new() }
     }
 }
 
@@ -50,6 +55,10 @@ pub(super) struct Workspace {
     pub members: Vec<Member>,
     /// Terraform finds variable files in `root` by itself.
     pub has_variable_files: bool,
+    /// What the user calls each file, by its path from `root`.
+    origins: BTreeMap<String, String>,
+    /// The Terraform files of the top layer that have another name here.
+    renamed: Vec<String>,
 }
 
 pub(super) struct Member {
@@ -62,7 +71,7 @@ pub(super) struct Member {
 impl Workspace {
     /// Lays out `parts`, bases first, in place of any earlier workspace of the session in `session_dir`.
     pub fn write(session_dir: &Path, parts: &[Part], action: Action) -> Result<Self, Diagnostics> {
-        let mut layout = Layout { bases_win: action == Action::Kill, ..Layout::default() };
+        let mut layout = Layout::for_parts(parts, action)?;
         let members = parts.iter().map(|part| layout.add(part)).collect::<Result<Vec<_>, _>>()?;
 
         let tree = session_dir.join("tree");
@@ -70,8 +79,10 @@ impl Workspace {
             fs::remove_dir_all(&tree).map_err(|cause| Diagnostic::io("remove", tree.display(), &cause))?;
         }
         let reach = parts.iter().map(|part| part.definition.reach()).max().unwrap_or(0);
-        let has_variable_files = layout.files.keys().any(|path| !path.contains('/') && is_auto_loaded(path));
-        let workspace = Self { root: tree.join(headroom(reach)), tree, members, has_variable_files };
+        let has_variable_files = layout.has_variable_files();
+        let (origins, renamed) = (layout.origins(), layout.renamed(parts));
+        let workspace =
+            Self { root: tree.join(headroom(reach)), tree, members, has_variable_files, origins, renamed };
 
         let mut settings = json!({ "terraform": { "backend": { "local": { "path": "../".repeat(reach + 1) + STATE_FILE } } } });
         if !workspace.blocks().any(|block| block.name_if("variable") == Some(NAMES_VARIABLE)) {
@@ -85,173 +96,26 @@ impl Workspace {
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.members.iter().flat_map(|member| &member.blocks)
     }
-}
 
-/// Directories for `../` to climb out of.
-fn headroom(levels: usize) -> String {
-    "_/".repeat(levels)
-}
-
-#[derive(Default)]
-struct Layout<'a> {
-    /// By path from the root module.
-    files: BTreeMap<String, Placed<'a>>,
-    /// Overrides for the `source` of module calls, by their name.
-    redirected: Map<String, Value>,
-    /// The text of each `provider` block of the lock files.
-    provider_locks: BTreeMap<String, String>,
-    /// A destroy plan hardly depends on file contents, and a clash must not make an instance immortal.
-    bases_win: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Placed<'a> {
-    layer: &'a Definition,
-    path: &'a FilePath,
-    file: &'a File,
-}
-
-impl Placed<'_> {
-    fn origin(&self) -> String {
-        self.layer.origin(self.path)
-    }
-}
-
-impl<'a> Layout<'a> {
-    fn add(&mut self, part: &Part<'a>) -> Result<Member, Diagnostics> {
-        let layer = part.definition;
-        let mut configs = layer.configs()?;
-        let clashing_modules = self.clashing_modules(layer);
-        let mut repeated = Vec::new();
-        for (path, file) in &layer.files {
-            let placed = Placed { layer, path, file };
-            let is_read_by_root =
-                || !is_config(path.name()) && configs.values().any(|it| it.text().contains(path.name()));
-            if path.as_str() == LOCK_FILE {
-                self.add_provider_locks(placed)?;
-            } else if path.is_root_config() || is_auto_loaded(path.as_str()) {
-                if !self.add_loaded_file(placed, configs.get(path))? {
-                    repeated.push(path);
-                }
-            } else if !clashing_modules.iter().any(|dir| path.as_str().starts_with(dir)) || is_read_by_root()
-            {
-                self.place(path.as_str().to_owned(), placed)?;
-            }
-        }
-        configs.retain(|path, _| !repeated.contains(path));
-        let blocks = outline::merge(configs.into_values());
-        // Tags are written into modules, so a tagged layer cannot share them either.
-        if part.tagged || !clashing_modules.is_empty() {
-            self.give_own_modules(layer, &blocks);
-        }
-        Ok(Member { name: InstanceName::new(&layer.name, part.id), tagged: part.tagged, blocks })
-    }
-
-    /// The module directories of `layer` that an earlier layer has with other contents.
-    fn clashing_modules(&self, layer: &'a Definition) -> BTreeSet<&'a str> {
-        let mut dirs = layer.module_dirs();
-        dirs.retain(|dir| {
-            let inside = |(path, _): &(&str, &File)| path.starts_with(dir);
-            let theirs: Vec<_> =
-                self.files.iter().map(|(path, it)| (&**path, it.file)).filter(inside).collect();
-            let ours = layer.files.iter().map(|(path, file)| (path.as_str(), file)).filter(inside);
-            !theirs.is_empty() && !ours.eq(theirs)
-        });
-        dirs
-    }
-
-    /// Points the layer's module calls at a copy of its files that no other layer uses.
-    fn give_own_modules(&mut self, layer: &'a Definition, blocks: &[Block]) {
-        let dir = format!("./.layers/{}/{}", layer.name, headroom(layer.reach()));
-        for (name, source) in blocks.iter().filter_map(Block::local_module) {
-            self.redirected.insert(name.to_owned(), json!({ "source": format!("{dir}{source}") }));
-        }
-        let copies = layer
-            .files
-            .iter()
-            .map(|(path, file)| (format!("{dir}{}", path.as_str()), Placed { layer, path, file }));
-        self.files.extend(copies);
-    }
-
-    /// Adds a file that Terraform finds by its extension, and that can therefore be renamed.
-    /// Returns `false` if an earlier layer has brought it already.
-    fn add_loaded_file(&mut self, new: Placed<'a>, config: Option<&ConfigFile>) -> Result<bool> {
-        let name = new.path.as_str();
-        // Directories often hold identical copies of the files that set up providers and variables.
-        let only_sets_up = config.is_some_and(|config| config.declared().next().is_none());
-        let is_twin = |old: &&Placed| {
-            old.path == new.path && (old.layer.dir == new.layer.dir || only_sets_up && old.file == new.file)
+    /// Makes Terraform's complaint, which is a note of `error`, name the user's files in place of our copies.
+    pub fn with_origins(&self, error: Diagnostic) -> Diagnostic {
+        let [complaint] = &*error.notes else { return error };
+        let named = self.origins.keys().filter(|path| complaint.contains(*path));
+        let named: Vec<_> = named.map(|path| regex::escape(path)).collect();
+        // As in `on main.tf line 3` and `at main.tf:3,1-9`, either of which may be wrapped.
+        let Ok(place) = regex::Regex::new(&format!(r"(\s)({})(\s+line\s|:\d)", named.join("|"))) else {
+            return error;
         };
-        if let Some(&twin) = self.files.values().find(is_twin) {
-            return self.check_same(twin, new).map(|()| false);
-        }
-        let mut free_name = name.to_owned();
-        while self.is_taken(&free_name, new.layer) {
-            free_name = format!("{}_{free_name}", new.layer.name)
-                .replace("_terraform.tfvars", "_terraform.auto.tfvars");
-        }
-        self.files.insert(free_name, new);
-        Ok(true)
+        let complaint = place.replace_all(complaint, |found: &regex::Captures| {
+            let origin = self.origins.get(&found[2]).map_or(&found[2], String::as_str);
+            format!("{}{origin}{}", &found[1], &found[3])
+        });
+        Diagnostic::error(&error.message).note(complaint)
     }
 
-    /// OpenTofu reads `x.tofu` in place of `x.tf`, which is right only for two files of one layer.
-    fn is_taken(&self, name: &str, layer: &Definition) -> bool {
-        let as_read = |name: &str| tofu_twin(name).unwrap_or_else(|| name.to_owned());
-        let is_own = |old: &Placed| layer.files.get(old.path) == Some(old.file);
-        self.files.iter().any(|(path, old)| path == name || as_read(path) == as_read(name) && !is_own(old))
-    }
-
-    fn place(&mut self, path: String, new: Placed<'a>) -> Result<()> {
-        let old = *self.files.entry(path).or_insert(new);
-        self.check_same(old, new)
-    }
-
-    fn check_same(&self, old: Placed, new: Placed) -> Result<()> {
-        if old.file.content == new.file.content || self.bases_win {
-            return Ok(());
-        }
-        let (first, second, origin) = (&old.layer.name, &new.layer.name, old.origin());
-        Err(if origin == new.origin() {
-            Diagnostic::error(format!("`{first}` and `{second}` have different versions of {origin}"))
-                .hint("refresh the base that has the older one; `terrace layer list instances` shows it as outdated")
-        } else {
-            let path = new.path.as_str();
-            Diagnostic::error(format!("`{first}` and `{second}` both have a file at `{path}`"))
-                .note(format!("they are {origin} and {}, and layers run in one directory", new.origin()))
-                .hint("rename one of them")
-        })
-    }
-
-    /// A base's choice of provider stands, since another version could see changes in its resources.
-    fn add_provider_locks(&mut self, placed: Placed) -> Result<()> {
-        for block in syntax::parse_file(&placed.origin(), placed.file.content.clone())?.blocks {
-            let provider = block.labels.first().map(|label| label.text.to_string()).unwrap_or_default();
-            self.provider_locks.entry(provider).or_insert_with(|| format!("{}\n", block.span.text()));
-        }
-        Ok(())
-    }
-
-    fn write(self, root: &Path) -> Result<()> {
-        for (path, Placed { file, .. }) in &self.files {
-            let path = root.join(path);
-            write_file(&path, &file.content)?;
-            #[cfg(unix)]
-            if file.executable {
-                fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
-                    .map_err(|cause| Diagnostic::io("write", path.display(), &cause))?;
-            }
-        }
-        if !self.redirected.is_empty() {
-            let file = root.join(format!("{GENERATED}_modules_override.tf.json"));
-            write_json(&file, &json!({ "module": self.redirected }))?;
-        }
-        if !self.provider_locks.is_empty() {
-            write_file(
-                &root.join(LOCK_FILE),
-                self.provider_locks.into_values().collect::<String>().as_bytes(),
-            )?;
-        }
-        Ok(())
+    /// A line for each file of the top layer that Terraform knows by another name.
+    pub fn renamed_files(&self) -> Vec<String> {
+        self.renamed.iter().map(|name| format!("{name} is a copy of {}", self.origins[name])).collect()
     }
 }
 
@@ -267,6 +131,10 @@ pub(super) fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<(
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
+    use super::super::layout::PROVIDER_FILES;
+    use super::super::name::list;
     use super::*;
 
     /// Lays out two layers, and returns the directory that keeps the files along with the root module.
@@ -290,7 +158,7 @@ mod tests {
         let names =
             fs::read_dir(root).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
         assert_eq!(
-            super::super::name::list(names.collect::<BTreeSet<_>>()),
+            list(names.collect::<BTreeSet<_>>()),
             "main.tf, pods_main.tf, pods_terraform.auto.tfvars, terraform.tfvars, versions.tf, zz_terrace.tf.json"
         );
     }
@@ -312,6 +180,60 @@ mod tests {
         assert_eq!(errors[0].message, "`eks` and `pods` have different versions of shared.txt");
         let (_session, root) = lay_out(&base, &top, Action::Kill).unwrap();
         assert_eq!(fs::read_to_string(root.join("../shared.txt")).unwrap(), "old");
+    }
+
+    #[test]
+    fn required_providers_are_merged_and_every_line_stays_where_it_was() {
+        let base = "terraform {\r\n required_providers {\r\n aws = { source = \"hashicorp/aws\", version = \">= 5\" }\r\n }\r\n}\r\n";
+        let top = r#"{"terraform": {"required_providers": {
+            "aws": {"source": "registry.terraform.io/HashiCorp/aws", "version": "< 7"}, "helm": "2.0"}}}"#;
+        let merged = |action| {
+            let (_session, root) = lay_out(&[("v.tf", base)], &[("v.tf.json", top)], action).unwrap();
+            let read = |name| fs::read_to_string(root.join(name)).unwrap();
+            assert_eq!(read("v.tf"), "terraform {\r\n \n\n\r\n}\r\n");
+            assert_eq!(read("v.tf.json"), "{\"terraform\": {\"required_providers\": []\n}}");
+            serde_json::from_str::<Value>(&read(PROVIDER_FILES[0])).unwrap()["terraform"]["required_providers"].take()
+        };
+        assert_eq!(
+            merged(Action::Spawn),
+            json!({ "aws": { "source": "hashicorp/aws", "version": ">= 5, < 7" }, "helm": { "version": "2.0" } })
+        );
+        assert_eq!(merged(Action::Kill)["aws"]["version"], ">= 5");
+
+        let other = top.replace("HashiCorp", "acme");
+        let errors = lay_out(&[("v.tf", base)], &[("v.tf.json", &other)], Action::Spawn).unwrap_err();
+        assert_eq!(errors[0].message, "`aws` is acme/aws here, but hashicorp/aws in another layer");
+        assert_eq!(errors[0].span.as_ref().unwrap().source().name, "pods/v.tf.json");
+    }
+
+    #[test]
+    fn each_program_gets_the_requirements_of_the_files_that_it_reads() {
+        let requiring = |name: &str| format!("terraform {{\n required_providers {{ {name} = \"1\" }}\n}}");
+        let [a, b, c] = ["a", "b", "c"].map(requiring);
+        let (_session, root) =
+            lay_out(&[("a.tf", &a)], &[("v.tf", &b), ("v.tofu", &c)], Action::Spawn).unwrap();
+        let names = PROVIDER_FILES.map(|name| {
+            let file: Value = serde_json::from_slice(&fs::read(root.join(name)).unwrap()).unwrap();
+            list(file["terraform"]["required_providers"].as_object().unwrap().keys())
+        });
+        assert_eq!(names, ["a, b", "a, c"]);
+    }
+
+    #[test]
+    fn copies_count_once_and_a_kill_gives_way_to_the_base_in_everything() {
+        let base =
+            "provider p {}\nvariable a {}\nvariable b {}\nlocals { x = 1 }\nresource t r {}\nmodule m {}\n";
+        let top = base.replace("b {}", "b { default = 1 }") + "provider p { alias = \"w\" }";
+        let written = |action| {
+            let (_session, root) = lay_out(&[("base.tf", base)], &[("top.tf", &top)], action).unwrap();
+            fs::read_to_string(root.join("top.tf")).unwrap()
+        };
+        assert_eq!(written(Action::Spawn), top.replace("provider p {}\nvariable a {}", "\n"));
+        assert_eq!(
+            written(Action::Kill),
+            "\n\n\nlocals { x__left_in_pods = 1 }\nresource t \"r__left_in_pods\" {}\n\
+             module \"m__left_in_pods\" {}\nprovider p { alias = \"w\" }"
+        );
     }
 
     #[test]

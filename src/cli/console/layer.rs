@@ -15,6 +15,17 @@ impl User for Console<'_> {
             Event::Waiting { instance, holder } => format!("Waiting for {instance}, locked by {holder}"),
             Event::ReadingVariables { file } => format!("Reading variables from {}", file.display()),
             Event::Planning(action, name) => format!("Planning to {} {name}", action.verb()),
+            Event::Dependants { base, dependants, follow } => {
+                let lines: Vec<_> =
+                    dependants.iter().map(|(name, owner)| format!("{name} of {owner}")).collect();
+                let warning =
+                    Diagnostic::warning(format!("other instances sit on {base}")).note(lines.join("\n"));
+                return self.cx.report(match follow {
+                    true => warning.note("they are refreshed next, each with a plan of its own"),
+                    false => warning.hint("they may need a refresh too, which `--cascade` gives them"),
+                });
+            }
+            Event::OnlyPlanned => "Nothing was applied or stored".to_owned(),
             Event::Done(Action::Spawn, name) => format!("Spawned {name}"),
             Event::Done(Action::Refresh, name) => format!("Refreshed {name}"),
             Event::Done(Action::Kill, name) => format!("Killed {name}"),

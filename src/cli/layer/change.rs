@@ -7,14 +7,14 @@ use clap::builder::FalseyValueParser;
 use super::Target;
 use crate::cli::Context;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::layers::{Assignment, Expiry, InstanceName, Layers, Request, Settings, parse_name};
+use crate::layers::{Assignment, Donor, Expiry, InstanceName, Layers, Mode, Request, Settings, parse_name};
 
 #[derive(clap::Args)]
 pub(super) struct Spawn {
     /// The name of the layer
     #[arg(value_parser = parse_name)]
     layer: String,
-    /// The id of the new instance [default: a random one]
+    /// The id of the new instance [default: `default` for the first of a base, or else a random one]
     #[arg(value_parser = parse_name)]
     id: Option<String>,
     #[command(flatten)]
@@ -25,7 +25,7 @@ impl Spawn {
     pub fn run(self, layers: &Layers, settings: &Settings) -> Result<(), Diagnostics> {
         let name = match &self.id {
             Some(id) => InstanceName::new(&self.layer, id),
-            None => InstanceName::with_random_id(&self.layer),
+            None => layers.unnamed(&self.layer)?,
         };
         let request = self.options.request(name)?;
         layers.spawn(&Request { tags: request.tags.or(settings.cost_tags), ..request })
@@ -38,11 +38,19 @@ pub(super) struct Refresh {
     target: Target,
     #[command(flatten)]
     options: Options,
+    /// Then refresh the instances that sit on it, bases first
+    #[arg(long, conflicts_with = "plan_only")]
+    cascade: bool,
+    /// Take over this instance's objects for resources that moved down; or `none`
+    #[arg(long, value_name = "LAYER=ID", value_parser = parse_donor)]
+    take_from: Option<Donor>,
 }
 
 impl Refresh {
     pub fn run(self, layers: &Layers) -> Result<(), Diagnostics> {
-        layers.refresh(&self.options.request(self.target.name())?)
+        let request = self.options.request(self.target.name())?;
+        let mode = if self.cascade { Mode::Cascade } else { request.mode };
+        layers.refresh(&Request { mode, donor: self.take_from.unwrap_or_default(), ..request })
     }
 }
 
@@ -60,16 +68,19 @@ struct Options {
     #[arg(long, env = "LF_ENABLE_TAGS", value_name = "BOOL", value_parser = FalseyValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     cost_tags: Option<bool>,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    plan_only: bool,
 }
 
 impl Options {
     fn request(self, name: InstanceName) -> Result<Request> {
         Ok(Request {
-            name,
             bases: self.base,
             variables: self.variables.parse()?,
             tags: self.cost_tags,
             expiry: self.ttl,
+            ..Request::new(name, if self.plan_only { Mode::PlanOnly } else { Mode::Apply })
         })
     }
 }
@@ -126,6 +137,10 @@ impl Variables {
 fn parse_base(text: &str) -> Result<InstanceName, String> {
     let (layer, id) = text.split_once('=').ok_or("expected LAYER=ID")?;
     Ok(InstanceName::new(&parse_name(layer)?, &parse_name(id)?))
+}
+
+fn parse_donor(text: &str) -> Result<Donor, String> {
+    if text == "none" { Ok(Donor::Nobody) } else { parse_base(text).map(Donor::Named) }
 }
 
 fn parse_expiry(text: &str) -> Result<Expiry, String> {

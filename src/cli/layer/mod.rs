@@ -65,7 +65,7 @@ enum Command {
     /// Print the outputs of an instance and its bases
     #[command(after_help = "Example:\n  terrace layer output pods ann --template env.mustache")]
     Output(show::Output),
-    /// List the published layers or their instances
+    /// List the published layers, their instances or the names of stored variables
     #[command(after_help = "Example:\n  terrace layer list instances --format json")]
     List(show::List),
     /// Store an environment variable that Terraform gets for every instance

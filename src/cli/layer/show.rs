@@ -44,6 +44,8 @@ pub(super) struct List {
 enum Subject {
     Definitions,
     Instances,
+    #[value(alias = "env")]
+    Variables,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,9 +56,11 @@ enum Format {
 
 impl List {
     pub fn run(self, layers: &Layers, cx: &Context) -> Result<(), Diagnostics> {
+        layers.warn_if_unconfigured()?;
         match self.subject {
             Subject::Definitions => Ok(definitions(self.format, layers, cx)?),
             Subject::Instances => instances(self.format, layers, cx),
+            Subject::Variables => variables(self.format, layers, cx),
         }
     }
 }
@@ -83,7 +87,7 @@ fn instances(format: Format, layers: &Layers, cx: &Context) -> Result<(), Diagno
     match format {
         Format::Text => {
             cx.print(table(
-                ["ID", "LAYER", "BASES", "STATUS", "EXPIRES", "NOTES"],
+                ["ID", "LAYER", "BASES", "STATUS", "EXPIRES", "OWNER", "NOTES"],
                 instances.iter().map(row),
             ))?;
         }
@@ -92,7 +96,20 @@ fn instances(format: Format, layers: &Layers, cx: &Context) -> Result<(), Diagno
     unreadable.or_ok(())
 }
 
-fn row(instance: &Instance) -> [String; 6] {
+fn variables(format: Format, layers: &Layers, cx: &Context) -> Result<(), Diagnostics> {
+    let (variables, unreadable) = layers.stored_variables()?;
+    match format {
+        Format::Text => {
+            let rows =
+                variables.into_iter().map(|it| [it.name, it.instance.unwrap_or_default(), it.source.into()]);
+            cx.print(table(["NAME", "INSTANCE", "SOURCE"], rows))?;
+        }
+        Format::Json => cx.print_json(&variables)?,
+    }
+    unreadable.or_ok(())
+}
+
+fn row(instance: &Instance) -> [String; 7] {
     let bases: Vec<_> = instance.bases.iter().map(|(layer, id)| format!("{layer}={id}")).collect();
     let notes = [
         (!instance.behind.is_empty()).then(|| format!("behind {}", instance.behind.join(", "))),
@@ -105,6 +122,7 @@ fn row(instance: &Instance) -> [String; 6] {
         bases.join(","),
         instance.status.as_str().to_owned(),
         instance.expires.clone().unwrap_or_default(),
+        instance.owner.clone(),
         notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
     ]
 }
@@ -114,7 +132,7 @@ fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; 
     let filled = rows.map(|row| row.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell }));
     let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(filled).collect();
     let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {
         let padded: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         format!("{}\n", padded.trim_end())

@@ -8,17 +8,12 @@ use super::team::Team;
 #[ignore = "needs tofu"]
 fn the_plan_is_shown_and_only_yes_applies_it() {
     let team = Team::local().with_pods_on_eks();
-    let answer = |arguments: &str, answers: &str| {
-        team.sandbox.write("../answers", answers);
-        let answers = std::fs::File::open(team.sandbox.path("../answers")).unwrap();
-        team.sandbox.capture(team.command(arguments).stdin(answers))
-    };
-    answer("spawn pods ann", "").refused(&["terraform_data.eks will be created", "--auto-approve"]);
-    answer("spawn pods ann", "yes\ny\n")
+    team.answering("spawn pods ann", "").refused(&["terraform_data.eks will be created", "--auto-approve"]);
+    team.answering("spawn pods ann", "yes\ny\n")
         .refused(&["terraform_data.pods will be created", "did not spawn pods/ann"]);
-    answer("spawn pods ann", "yes\n").ok();
-    answer("refresh pods ann", "").ok();
-    answer("kill eks default --force", "no\n").refused(&["terraform_data.pods will be destroyed"]);
+    team.answering("spawn pods ann", "yes\n").ok();
+    team.answering("refresh pods ann", "").ok();
+    team.answering("kill eks default --force", "no\n").refused(&["terraform_data.pods will be destroyed"]);
     assert_eq!(team.journal(), "+eks-default +pods-ann");
     assert_eq!(team.instances(), "eks/default, pods/ann");
 }

@@ -1,12 +1,17 @@
 //! `terrace layer`, with real OpenTofu and a real S3 server.
 
+mod cascade;
 mod commands;
 mod definitions;
 mod import;
+mod messages;
 pub mod minio;
+mod moving;
+mod planning;
 mod promise;
 mod recovery;
 mod released;
 mod settings;
 mod sharing;
+mod staging;
 mod team;

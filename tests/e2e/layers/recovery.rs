@@ -1,6 +1,8 @@
 //! An apply that fails, is interrupted or is killed keeps its state.
 
-use rustix::process::Signal;
+use std::os::unix::process::CommandExt;
+
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::team::{Team, eks, resource, wait_until};
 
@@ -48,6 +50,32 @@ fn an_interrupt_reaches_terraform_once_and_the_state_is_stored() {
         team.journal();
         team.run(&format!("kill pods {id}")).ok();
         assert!(team.journal().ends_with(&format!("-disk-{id}")));
+    }
+}
+
+#[test]
+#[ignore = "needs tofu"]
+fn the_state_is_stored_when_the_reader_of_the_output_goes_away() {
+    let team = with_two_step_pods(Team::local());
+    team.run("spawn eks").ok();
+    for (id, signal) in [("head", None), ("tee", Some(Signal::INT)), ("ssh", Some(Signal::HUP))] {
+        team.set(&format!("hold-web-{id}"));
+        let (reader, writer) = std::io::pipe().unwrap();
+        let mut command = team.command(&format!("spawn pods {id} --auto-approve"));
+        let mut spawn =
+            command.process_group(0).stdout(writer.try_clone().unwrap()).stderr(writer).spawn().unwrap();
+        wait_until(
+            || team.sandbox.exists(&format!("../world/held-web-{id}")),
+            || format!("{id} is not held"),
+        );
+        drop(reader);
+        if let Some(signal) = signal {
+            kill_process_group(Pid::from_child(&spawn), signal).unwrap();
+        }
+        team.clear(&format!("hold-web-{id}"));
+        spawn.wait().unwrap();
+        team.run(&format!("kill pods {id}")).ok();
+        assert!(team.journal().ends_with(&format!("-disk-{id}")), "{id}");
     }
 }
 

@@ -37,3 +37,24 @@ fn its_files_variables_and_states_serve_a_refresh_and_a_kill() {
     assert!(ids.iter().all(|id| destroyed.contains(id.as_str().unwrap())), "{destroyed}");
     assert_eq!((destroyed.lines().count(), &*team.instances()), (4, ""));
 }
+
+#[test]
+#[ignore = "needs tofu"]
+fn its_instances_are_planned_cascaded_and_hand_a_module_down() {
+    let team = released();
+    let before = (team.stored(), team.json("output app ann --show-sensitive"));
+    team.run("refresh cluster default --var nodes=5 --plan-only").ok();
+    assert_eq!(team.stored(), before.0);
+
+    let project = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/released/107a460/layers/project");
+    team.sandbox.sh(&format!(
+        "cp -R '{project}/.' .; cd tf; sed 's/lf_names.queue/lf_names.cluster/' queue.tf >> cluster.tf; : > queue.tf"
+    ));
+    team.run("configure").ok();
+    let cascade = team.run("refresh cluster default --cascade");
+    assert!(cascade.stderr.contains("takes over module.queue from queue/default"), "{cascade}");
+    cascade.ok();
+    team.run("kill queue default --force").ok();
+    assert_eq!(team.json("output cluster default")["queue_id"], before.1["queue_id"]);
+    assert_eq!(team.sandbox.read("../home/destroyed").lines().count(), 2, "only the pods");
+}

@@ -12,10 +12,10 @@ fn two_engineers_share_one_base_without_a_checkout() {
     assert_eq!(team.json("output pods bob")["on"], team.json("output pods eve")["on"]);
     assert_eq!(team.json("list instances --format json")[2]["owner"], "eve");
     insta::assert_snapshot!(team.run("list instances").ok(), @"
-    ID       LAYER  BASES        STATUS  EXPIRES  NOTES
-    default  eks    -            alive   -        -
-    bob      pods   eks=default  alive   -        -
-    eve      pods   eks=default  alive   -        -
+    ID       LAYER  BASES        STATUS  EXPIRES  OWNER  NOTES
+    default  eks    -            alive   -        bob    -
+    bob      pods   eks=default  alive   -        bob    -
+    eve      pods   eks=default  alive   -        eve    -
     ");
 
     team.run_as("bob", "kill pods bob").ok();

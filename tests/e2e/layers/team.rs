@@ -100,11 +100,21 @@ impl Team {
         self.sandbox.capture(self.command(arguments).arg("--auto-approve"))
     }
 
+    /// Runs with `answers` for its questions.
+    pub fn answering(&self, arguments: &str, answers: &str) -> Output {
+        self.sandbox.write("../answers", answers);
+        let answers = File::open(self.sandbox.path("../answers")).unwrap();
+        self.sandbox.capture(self.command(arguments).stdin(answers))
+    }
+
     /// Runs as someone with another home and no checkout.
     pub fn run_as(&self, user: &str, arguments: &str) -> Output {
         let home = self.sandbox.path(&format!("../{user}"));
         std::fs::create_dir_all(&home).unwrap();
         let mut command = self.command(arguments);
+        if self.store.is_none() {
+            command.env("TERRACE_LAYER_STORE", self.sandbox.path(".terrace/layers"));
+        }
         self.sandbox
             .capture(command.arg("--auto-approve").env("USER", user).env("HOME", &home).current_dir(home))
     }
@@ -155,6 +165,11 @@ impl Team {
         };
         let instances = self.json("list instances --format json");
         instances.as_array().unwrap().iter().map(describe).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Changes with any write to the default store.
+    pub fn stored(&self) -> String {
+        self.sandbox.sh("find .terrace -type f -exec cksum {} \\; -exec ls -i {} \\;")
     }
 
     /// The files that commands have left in their private directories.

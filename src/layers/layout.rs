@@ -1,0 +1,276 @@
+//! Where each file of each layer goes in the root module, and what is taken out of it there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde_json::{Map, Value, json};
+
+use super::definition::{Definition, File, FilePath};
+use super::name::list;
+use super::outline::{self, Block, ConfigFile, is_config};
+use super::repeats::Seen;
+use super::requirements::Requirements;
+use super::state::aside;
+use super::variable_files::is_auto_loaded;
+use super::workspace::{GENERATED, LOCK_FILE, Member, Part, write_file, write_json};
+use super::{Action, InstanceName};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::path::clean;
+use crate::syntax::{self, Attribute};
+use crate::terraform::tofu_twin;
+
+/// The merged `required_providers`, for Terraform and for OpenTofu, which read different files of a layer.
+pub(super) const PROVIDER_FILES: [&str; 2] = ["zz_terrace_required.tf.json", "zz_terrace_required.tofu.json"];
+
+/// Directories for `../` to climb out of.
+pub(super) fn headroom(levels: usize) -> String {
+    "_/".repeat(levels)
+}
+
+#[derive(Default)]
+pub(super) struct Layout<'a> {
+    /// By path from the root module.
+    files: BTreeMap<String, Placed<'a>>,
+    /// Overrides for the `source` of module calls, by their name.
+    redirected: Map<String, Value>,
+    /// The text of each `provider` block of the lock files.
+    provider_locks: BTreeMap<String, String>,
+    /// A destroy plan hardly depends on file contents, and a clash must not make an instance immortal.
+    bases_win: bool,
+    seen: Seen,
+    /// The Terraform files that are written with other text than the user's.
+    edited: BTreeMap<String, String>,
+    /// Whether several layers have `required_providers`, of which a root module may have one.
+    merges_providers: bool,
+    required_providers: Vec<(Placed<'a>, Vec<Attribute>)>,
+}
+
+#[derive(Clone, Copy)]
+struct Placed<'a> {
+    layer: &'a Definition,
+    path: &'a FilePath,
+    file: &'a File,
+}
+
+impl Placed<'_> {
+    fn origin(&self) -> String {
+        self.layer.origin(self.path)
+    }
+}
+
+impl<'a> Layout<'a> {
+    /// An empty layout, to which each of `parts` is then added.
+    pub fn for_parts(parts: &[Part], action: Action) -> Result<Self, Diagnostics> {
+        let mut requiring = 0;
+        for part in parts {
+            requiring += usize::from(part.definition.configs()?.values().any(ConfigFile::requires_providers));
+        }
+        Ok(Self { bases_win: action == Action::Kill, merges_providers: requiring > 1, ..Self::default() })
+    }
+
+    pub fn has_variable_files(&self) -> bool {
+        self.files.keys().any(|path| !path.contains('/') && is_auto_loaded(path))
+    }
+
+    pub fn add(&mut self, part: &Part<'a>) -> Result<Member, Diagnostics> {
+        let layer = part.definition;
+        let mut configs = layer.configs()?;
+        let clashing_modules = self.clashing_modules(layer);
+        let mut names = BTreeMap::new();
+        for (path, file) in &layer.files {
+            let placed = Placed { layer, path, file };
+            let is_read_by_root =
+                || !is_config(path.name()) && configs.values().any(|it| it.text().contains(path.name()));
+            if path.as_str() == LOCK_FILE {
+                self.add_provider_locks(placed)?;
+            } else if path.is_root_config() || is_auto_loaded(path.as_str()) {
+                names.extend(self.add_loaded_file(part, placed, configs.get(path))?.map(|name| (path, name)));
+            } else if !clashing_modules.iter().any(|dir| path.as_str().starts_with(dir)) || is_read_by_root()
+            {
+                self.place(path.as_str().to_owned(), placed)?;
+            }
+        }
+        configs.retain(|path, _| names.contains_key(path));
+        if self.bases_win {
+            self.seen.give_way(&layer.name, &mut configs);
+        } else {
+            self.seen.drop_copies(&mut configs);
+        }
+        for (path, config) in &mut configs {
+            self.finish_config(&names[path], config);
+        }
+        let blocks = outline::merge(configs.into_values());
+        self.seen.add(&blocks, layer.claims()?);
+        // Tags are written into modules, so a tagged layer cannot share them either.
+        if part.tagged || !clashing_modules.is_empty() {
+            self.give_own_modules(layer, &blocks);
+        }
+        Ok(Member { name: InstanceName::new(&layer.name, part.id), tagged: part.tagged, blocks })
+    }
+
+    /// Takes the `required_providers` out of the file at `name`, and notes the text that is left.
+    fn finish_config(&mut self, name: &str, config: &mut ConfigFile) {
+        let placed = self.files[name];
+        if self.merges_providers && config.requires_providers() {
+            self.required_providers.push((placed, config.take_required_providers()));
+        }
+        self.edited.extend(config.edited().map(|text| (name.to_owned(), text)));
+    }
+
+    pub fn origins(&self) -> BTreeMap<String, String> {
+        let as_shown = |path: &str| match path.starts_with("./") {
+            true => clean(&Path::new("/").join(path)).to_string_lossy()[1..].to_owned(),
+            false => path.to_owned(),
+        };
+        let merged = list(self.required_providers.iter().map(|(placed, _)| placed.origin()));
+        let merged = PROVIDER_FILES
+            .map(|name| (name.to_owned(), format!("the `required_providers` of {merged}, merged,")));
+        self.files.iter().map(|(path, placed)| (as_shown(path), placed.origin())).chain(merged).collect()
+    }
+
+    pub fn renamed(&self, parts: &[Part]) -> Vec<String> {
+        let is_top = |it: &Placed| parts.last().is_some_and(|top| top.definition.name == it.layer.name);
+        let is_renamed =
+            |name: &str, it: &Placed| !name.contains('/') && is_config(name) && name != it.path.as_str();
+        self.files
+            .iter()
+            .filter(|(name, it)| is_top(it) && is_renamed(name, it))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    /// The module directories of `layer` that an earlier layer has with other contents.
+    fn clashing_modules(&self, layer: &'a Definition) -> BTreeSet<&'a str> {
+        let mut dirs = layer.module_dirs();
+        dirs.retain(|dir| {
+            let inside = |(path, _): &(&str, &File)| path.starts_with(dir);
+            let theirs: Vec<_> =
+                self.files.iter().map(|(path, it)| (&**path, it.file)).filter(inside).collect();
+            let ours = layer.files.iter().map(|(path, file)| (path.as_str(), file)).filter(inside);
+            !theirs.is_empty() && !ours.eq(theirs)
+        });
+        dirs
+    }
+
+    /// Points the layer's module calls at a copy of its files that no other layer uses.
+    fn give_own_modules(&mut self, layer: &'a Definition, blocks: &[Block]) {
+        let dir = format!("./.layers/{}/{}", layer.name, headroom(layer.reach()));
+        for (name, source) in blocks.iter().filter_map(Block::local_module) {
+            self.redirected.insert(name.to_owned(), json!({ "source": format!("{dir}{source}") }));
+        }
+        let copies = layer
+            .files
+            .iter()
+            .map(|(path, file)| (format!("{dir}{}", path.as_str()), Placed { layer, path, file }));
+        self.files.extend(copies);
+    }
+
+    /// Adds a file that Terraform finds by its extension, and that can therefore be renamed.
+    /// Returns its name, or `None` if an earlier layer has brought it already.
+    fn add_loaded_file(
+        &mut self,
+        part: &Part,
+        new: Placed<'a>,
+        config: Option<&ConfigFile>,
+    ) -> Result<Option<String>> {
+        let name = new.path.as_str();
+        // Directories often hold identical copies of the files that set up providers and variables.
+        let only_sets_up = config.is_some_and(|config| config.declared().next().is_none());
+        let is_twin = |old: &&Placed| {
+            old.path == new.path && (old.layer.dir == new.layer.dir || only_sets_up && old.file == new.file)
+        };
+        // A file that has moved into a base still has to destroy what it made up here.
+        let is_set_aside = |block: String| part.held.contains(&aside(&block, &new.layer.name));
+        let is_needed = self.bases_win && config.is_some_and(|config| config.declared().any(is_set_aside));
+        if !is_needed && let Some(&twin) = self.files.values().find(is_twin) {
+            return self.check_same(twin, new).map(|()| None);
+        }
+        let mut free_name = name.to_owned();
+        while self.is_taken(&free_name, new.layer) {
+            free_name = format!("{}_{free_name}", new.layer.name)
+                .replace("_terraform.tfvars", "_terraform.auto.tfvars");
+        }
+        self.files.insert(free_name.clone(), new);
+        Ok(Some(free_name))
+    }
+
+    /// OpenTofu reads `x.tofu` in place of `x.tf`, which is right only for two files of one layer.
+    fn is_taken(&self, name: &str, layer: &Definition) -> bool {
+        let as_read = |name: &str| tofu_twin(name).unwrap_or_else(|| name.to_owned());
+        let is_own = |old: &Placed| layer.files.get(old.path) == Some(old.file);
+        self.files.iter().any(|(path, old)| path == name || as_read(path) == as_read(name) && !is_own(old))
+    }
+
+    fn place(&mut self, path: String, new: Placed<'a>) -> Result<()> {
+        let old = *self.files.entry(path).or_insert(new);
+        self.check_same(old, new)
+    }
+
+    fn check_same(&self, old: Placed, new: Placed) -> Result<()> {
+        if old.file.content == new.file.content || self.bases_win {
+            return Ok(());
+        }
+        let (first, second, origin) = (&old.layer.name, &new.layer.name, old.origin());
+        Err(if origin == new.origin() {
+            Diagnostic::error(format!("`{first}` and `{second}` have different versions of {origin}"))
+        } else {
+            let path = new.path.as_str();
+            Diagnostic::error(format!("`{first}` and `{second}` both have a file at `{path}`"))
+                .note(format!("they are {origin} and {}, and layers run in one directory", new.origin()))
+                .hint("rename one of them")
+        })
+    }
+
+    /// A base's choice of provider stands, since another version could see changes in its resources.
+    fn add_provider_locks(&mut self, placed: Placed) -> Result<()> {
+        for block in syntax::parse_file(&placed.origin(), placed.file.content.clone())?.blocks {
+            let provider = block.labels.first().map(|label| label.text.to_string()).unwrap_or_default();
+            self.provider_locks.entry(provider).or_insert_with(|| format!("{}\n", block.span.text()));
+        }
+        Ok(())
+    }
+
+    fn write_required_providers(&self, root: &Path) -> Result<()> {
+        if !self.merges_providers {
+            return Ok(());
+        }
+        let terraform_reads = |it: &Placed| tofu_twin(it.path.as_str()).is_some();
+        let tofu_reads = |it: &Placed| {
+            let twin = tofu_twin(it.path.as_str());
+            !it.layer.files.keys().any(|path| Some(path.as_str()) == twin.as_deref())
+        };
+        for (name, reads) in PROVIDER_FILES.into_iter().zip([terraform_reads, tofu_reads]) {
+            let mut merged = Requirements::default();
+            for (_, entries) in self.required_providers.iter().filter(|(placed, _)| reads(placed)) {
+                entries.iter().try_for_each(|entry| merged.add(entry, self.bases_win))?;
+            }
+            write_json(&root.join(name), &merged.to_json())?;
+        }
+        Ok(())
+    }
+
+    pub fn write(self, root: &Path) -> Result<()> {
+        for (path, Placed { file, .. }) in &self.files {
+            let content = self.edited.get(path).map_or(&file.content[..], String::as_bytes);
+            let path = root.join(path);
+            write_file(&path, content)?;
+            #[cfg(unix)]
+            if file.executable {
+                std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+                    .map_err(|cause| Diagnostic::io("write", path.display(), &cause))?;
+            }
+        }
+        self.write_required_providers(root)?;
+        if !self.redirected.is_empty() {
+            let file = root.join(format!("{GENERATED}_modules_override.tf.json"));
+            write_json(&file, &json!({ "module": self.redirected }))?;
+        }
+        if !self.provider_locks.is_empty() {
+            write_file(
+                &root.join(LOCK_FILE),
+                self.provider_locks.into_values().collect::<String>().as_bytes(),
+            )?;
+        }
+        Ok(())
+    }
+}

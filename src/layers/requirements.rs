@@ -1,0 +1,96 @@
+//! The `required_providers` of several layers as the one block that a root module may have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::syntax::{Attribute, Expr, ExprKind};
+
+#[derive(Default)]
+pub(super) struct Requirements(BTreeMap<String, Requirement>);
+
+#[derive(Serialize)]
+struct Requirement {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    configuration_aliases: BTreeSet<String>,
+    #[serde(skip)]
+    name_span: Span,
+}
+
+impl Requirements {
+    /// Adds an entry. Every layer's constraint has to hold, unless `first_wins`.
+    pub fn add(&mut self, entry: &Attribute, first_wins: bool) -> Result<()> {
+        let new = Requirement::read(entry)?;
+        let Some(old) = self.0.get_mut(&*entry.name) else {
+            self.0.insert(entry.name.to_string(), new);
+            return Ok(());
+        };
+        let (first, second) = (old.provider(&entry.name), new.provider(&entry.name));
+        old.configuration_aliases.extend(new.configuration_aliases);
+        if first_wins {
+            return Ok(());
+        }
+        if first != second {
+            let message = format!("`{}` is {second} here, but {first} in another layer", entry.name);
+            return Err(Diagnostic::error(message)
+                .at(&new.name_span)
+                .related(&old.name_span, "first required here")
+                .hint("layers run as one root module, so give the two providers different names"));
+        }
+        old.version = match (old.version.take(), new.version) {
+            (Some(first), Some(second)) if first != second => Some(format!("{first}, {second}")),
+            (first, second) => first.or(second),
+        };
+        Ok(())
+    }
+
+    pub fn to_json(&self) -> Value {
+        json!({ "terraform": { "required_providers": self.0 } })
+    }
+}
+
+impl Requirement {
+    fn read(entry: &Attribute) -> Result<Self> {
+        let name_span = entry.name_span.clone();
+        let mut read =
+            Self { source: None, version: None, configuration_aliases: BTreeSet::new(), name_span };
+        let ExprKind::Object(items) = &entry.value.kind else {
+            return Ok(Self { version: Some(text(&entry.value)?), ..read });
+        };
+        for (key, value) in items {
+            match (key.as_str().or(key.keyword()), &value.kind) {
+                (Some("source"), _) => read.source = Some(text(value)?),
+                (Some("version"), _) => read.version = Some(text(value)?),
+                (Some("configuration_aliases"), ExprKind::Tuple(aliases)) => read
+                    .configuration_aliases
+                    .extend(aliases.iter().map(|it| it.as_str().unwrap_or(it.span.text()).to_owned())),
+                _ => {
+                    let message = "expected `source`, `version` or a list of `configuration_aliases`";
+                    return Err(Diagnostic::error(message).at(&key.span));
+                }
+            }
+        }
+        Ok(read)
+    }
+
+    /// The source in one spelling, without the host of a default registry.
+    fn provider(&self, name: &str) -> String {
+        let source = self.source.as_deref().unwrap_or(name).to_lowercase();
+        match *source.split('/').collect::<Vec<_>>() {
+            [kind] => format!("hashicorp/{kind}"),
+            ["registry.terraform.io" | "registry.opentofu.org", owner, kind] => format!("{owner}/{kind}"),
+            _ => source,
+        }
+    }
+}
+
+fn text(value: &Expr) -> Result<String> {
+    let text = value.as_str().map(String::from);
+    text.ok_or_else(|| Diagnostic::error("expected a string without references").at(&value.span))
+}
