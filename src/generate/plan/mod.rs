@@ -153,9 +153,9 @@ impl<'p> Planner<'p> {
         let (globals, (root_files, budget)) = (Globals::new(project), Default::default());
         let mut plan =
             work(&mut Planner { project, globals, targets, root_files, budget, new_stacks: &new_stacks });
-        new_stacks.finish(&mut plan);
         let (yaml, files) = project.world().layered_config();
         plan.warnings.extend(yaml.warnings.all(files));
+        new_stacks.finish(&mut plan);
         plan
     }
 
