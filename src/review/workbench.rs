@@ -17,7 +17,9 @@ use crate::files::Memo;
 use crate::path::ProjectPath;
 use crate::process::{self, Output};
 use crate::run::{Executor, Job, Planner, Sharing};
-use crate::terraform::{self, Argument, InputKind, Invocation, LOCK_FILE, Plan, RequiredProvider, Secrets};
+use crate::terraform::{
+    self, Argument, InputKind, Invocation, LOCAL_STATE, LOCK_FILE, Location, Plan, RequiredProvider, Secrets,
+};
 use crate::terragrunt::{Reader, Unit, find_units};
 
 /// What is the same for all stacks of a run.
@@ -247,11 +249,30 @@ impl<'a> Workbench<'a> {
             words.push("-reconfigure");
             outcome = self.ask(bench, &words, &[], &[0]);
         }
+        // In a new data directory, Terraform wants to copy local workspaces to the backend that already has them.
+        if says(&outcome, "Error asking for state migration") && self.would_copy_state_onto_itself(bench) {
+            words.push("-force-copy");
+            outcome = self.ask(bench, &words, &[], &[0]);
+        }
         if !says(&outcome, "Currently selected workspace") {
             return outcome.map(|_| None);
         }
         self.ask(bench, &words, &[("TF_WORKSPACE", "default")], &[0])?;
         Ok(Some("its workspace does not exist yet, so its state is empty".to_owned()))
+    }
+
+    /// Whether each state that Terraform would find with no backend is where the backend keeps it too.
+    fn would_copy_state_onto_itself(&self, bench: &Bench) -> bool {
+        let (dir, own) = (&bench.deployment.stack.dir, self.placement(bench.deployment).location);
+        let implied = Location::of(None, dir);
+        let agrees = |workspace| own.state(dir, workspace) == implied.state(dir, workspace);
+        let has_default_state = || dir.child(LOCAL_STATE).to_host(self.all.project.root()).exists();
+        let arguments =
+            ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].map(|name| bench.variable(name).unwrap_or_default());
+        self.unit(bench.deployment).is_none()
+            && !arguments.iter().any(|words| words.contains("backend-config"))
+            && agrees(Some("any"))
+            && (agrees(None) || !has_default_state())
     }
 
     fn placement(&self, deployment: &Deployment) -> Placement {
