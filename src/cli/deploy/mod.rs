@@ -64,6 +64,7 @@ impl EngineArgs {
             selector.tree.root.is_git.then(|| Repository::open(project.root()).resolve("HEAD")).flatten();
         let head = head.ok_or_else(|| {
             Diagnostic::error("a review is of a commit, so this needs a git repository that has one")
+                .hint("commit the project's files first")
         })?;
         let safeguards = Safeguards::new(project, &self.safeguards.disabled(cx))?;
         safeguards.check_generated_code(&selector.criteria.dir)?;

@@ -14,6 +14,7 @@ use crate::generate::Plan;
 use crate::path::ProjectPath;
 use crate::project::{Project, SETTINGS_FILE};
 use crate::syntax::{self, quote};
+use crate::terraform::local_states;
 use crate::terragrunt::is_unit;
 
 impl Init {
@@ -22,7 +23,7 @@ impl Init {
         let is_excluded =
             |path: &ProjectPath| excluded.iter().any(|glob| path.ancestors().any(|dir| glob.is_match(dir)));
         let (mut init, roots) = (Self::default(), Roots::find(project, within));
-        init.name_what_is_passed_over(&roots, &is_excluded);
+        init.name_what_is_passed_over(project, &roots, &is_excluded);
         let units = UnitStacks::new(project, within, &|dir| !is_excluded(dir), &Attributes::default())?;
         init.warnings.extend(units.warnings);
         let is_terragrunts = |dir: &ProjectPath| {
@@ -63,7 +64,12 @@ impl Init {
         Ok(init)
     }
 
-    fn name_what_is_passed_over(&mut self, roots: &Roots, is_excluded: &dyn Fn(&ProjectPath) -> bool) {
+    fn name_what_is_passed_over(
+        &mut self,
+        project: &Project,
+        roots: &Roots,
+        is_excluded: &dyn Fn(&ProjectPath) -> bool,
+    ) {
         let is_wanted =
             |error: &&Diagnostic| error.span.as_ref().is_none_or(|span| !is_excluded(&span.file()));
         let hint = "if its directory is a root module, mend it and try again; if not, pass `--exclude`";
@@ -75,6 +81,12 @@ impl Init {
                 self.warnings.push(Diagnostic::warning(format!(
                     "{dir} is not made a stack: {caller} calls it as a module"
                 )));
+            }
+            if matches!(reason, Reason::NoSign) && !local_states(project.files().as_ref(), dir).is_empty() {
+                let message =
+                    format!("{dir} has a state, but is not made a stack: it has no backend and no provider");
+                self.warnings
+                    .push(Diagnostic::warning(message).hint(format!("`terrace create {dir}` makes it one")));
             }
         }
     }

@@ -115,7 +115,8 @@ generate_hcl "002_terramate_generated_location.tf" {
 }
 "#;
 
-const IGNORED: &str = ".terraform/\n.tfstate/\n*.tfstate\n*.tfstate.*\n*.tfplan\ncrash.log\n";
+const IGNORED: &str =
+    ".terraform/\n.tfstate/\n*.tfstate\n*.tfstate.*\n*.tfplan\nterrace-review-*.json\ncrash.log\n";
 
 impl Init {
     /// Also gives a directory for the first stack. Outside git, a file marks the project's root.

@@ -102,3 +102,19 @@ fn adopting_nothing_is_an_error() {
         .terrace("init --adopt")
         .refused(&["no root module"]);
 }
+
+#[test]
+fn a_directory_with_only_a_local_state_is_not_passed_over_in_silence() {
+    let code = "resource \"terraform_data\" \"a\" {}\n";
+    let repo = Sandbox::new(&[
+        (".gitignore", "*.tfstate\n"),
+        ("a/main.tf", "provider \"aws\" {}\n"),
+        ("b/main.tf", code),
+        ("b/terraform.tfstate", "{}"),
+        ("module/main.tf", code),
+    ]);
+    let adopted = repo.terrace("init --adopt");
+    assert_eq!(adopted.stderr.matches("is not made a stack").count(), 1, "{adopted}");
+    assert!(adopted.stderr.contains("`terrace create /b`"), "{adopted}");
+    assert_eq!(repo.sh("terrace create /b > /dev/null; terrace list"), "a\nb\n");
+}
