@@ -1,5 +1,7 @@
 //! The manual agrees with the repository.
 
+mod guides;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -46,13 +48,13 @@ fn every_link_leads_somewhere() {
 
 #[test]
 fn every_difference_from_terramate_has_a_test() {
-    let lines: Vec<_> = include_str!("../../docs/compatibility.md").lines().collect();
+    let lines: Vec<_> = include_str!("../../../docs/compatibility.md").lines().collect();
     let is_row = |pair: &&[&str]| pair[0].starts_with("| ") && !pair[1].starts_with("|-");
     let ended = [&lines[..], &[""]].concat();
     let rows: BTreeSet<_> =
         ended.windows(2).filter(is_row).map(|pair| pair[0][2..].split(" | ").next().unwrap()).collect();
     let held: Vec<_> =
-        include_str!("../differences.tsv").lines().filter_map(|line| line.split_once('\t')).collect();
+        include_str!("../../differences.tsv").lines().filter_map(|line| line.split_once('\t')).collect();
     let unmatched = &rows ^ &held.iter().map(|(row, _)| *row).collect();
     assert!(unmatched.is_empty(), "in only one of the page and tests/differences.tsv: {unmatched:#?}");
 
