@@ -50,6 +50,9 @@ pub(super) fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     loop {
         match without_variables(Cli::command(), &turned_off).try_get_matches_from(&arguments) {
             Ok(matches) => return Ok(with_all_tags(Cli::from_arg_matches(&matches)?, &matches, &arguments)),
+            Err(error) if error.kind() == ErrorKind::UnknownArgument => {
+                spell_out_switch(&mut arguments, &error).ok_or(error)?
+            }
             Err(error) => drop_switch_value(&mut arguments, &mut turned_off, &error).ok_or(error)?,
         }
     }
@@ -70,6 +73,24 @@ fn find_flag<'c>(command: &'c clap::Command, name: &str) -> Option<&'c Arg> {
     let is_switch = |flag: &&Arg| flag.get_long() == Some(name) && !flag.get_action().takes_values();
     let own = command.get_arguments().find(is_switch);
     own.or_else(|| command.get_subcommands().find_map(|command| find_flag(command, name)))
+}
+
+/// Rewrites `-v=3`, which clap takes for the flags `-v` and `-=`, as `--verbose=3`.
+fn spell_out_switch(arguments: &mut [OsString], error: &clap::Error) -> Option<()> {
+    if error.get(ContextKind::InvalidArg)?.to_string() != "-=" {
+        return None;
+    }
+    let command = Cli::command();
+    let spelt_out = |word: &str| {
+        let (short, value) = word.strip_prefix('-')?.split_once('=')?;
+        let mut switches = command.get_arguments().filter(|flag| !flag.get_action().takes_values());
+        let flag = switches.find(|flag| flag.get_short().is_some_and(|it| short.chars().eq([it])))?;
+        Some(format!("--{}={value}", flag.get_long()?))
+    };
+    let (word, long) =
+        arguments.iter_mut().find_map(|word| spelt_out(word.to_str()?).map(|long| (word, long)))?;
+    *word = long.into();
+    Some(())
 }
 
 /// Rewrites the `--flag=true`, `--flag=false` or `--verbose=2` that `error` is about, if it is about one.
