@@ -57,6 +57,7 @@ impl Selection {
             .collect()
     }
 
+    #[cfg(all(feature = "provider", unix))]
     pub(crate) fn check_layout(layout: &str) -> Result<()> {
         parse_layout(layout).map(drop)
     }

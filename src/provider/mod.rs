@@ -7,7 +7,9 @@ pub(crate) mod mirror;
 mod plugin;
 mod secrets;
 
-pub(crate) use input::{Input, PROJECT_VARIABLE, unwritable};
+#[cfg(all(feature = "kubernetes", unix))]
+pub(crate) use input::PROJECT_VARIABLE;
+pub(crate) use input::{Input, unwritable};
 #[cfg(all(feature = "provider", unix))]
 pub(crate) use plugin::serve;
 

@@ -158,7 +158,8 @@ fn encode(attributes: [(&str, String); 3]) -> Encoded {
 fn problem(diagnostic: &Diagnostic) -> Problem {
     let rendered = diagnostic.render(false);
     // Terraform wraps each line that does not start with a space.
-    let detail = rendered.lines().skip(diagnostic.message.lines().count()).map(|line| format!(" {line}"));
+    let detail = rendered.lines().skip(diagnostic.message.lines().count());
+    let detail = detail.skip_while(|line| line.trim() == "|").map(|line| format!(" {line}"));
     Problem {
         severity: if diagnostic.severity == Severity::Error { 1 } else { 2 },
         summary: diagnostic.to_string(),

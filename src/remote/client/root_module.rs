@@ -160,8 +160,12 @@ impl<'p> RootModule<'p> {
         let mut seen = BTreeSet::new();
         for input in &inputs.list {
             let is_module = input.kind == InputKind::Module;
+            let host = input.path.to_host(&self.root);
+            if input.kind == InputKind::Config && host.is_dir() {
+                files.levels.insert(host.clone());
+            }
             match input.kind {
-                InputKind::Link => files.add_link(&input.path.to_host(&self.root))?,
+                InputKind::Link => files.add_link(&host)?,
                 _ if input.pattern.is_none() && !seen.insert((&input.path, is_module)) => {}
                 InputKind::Module => self.add(&mut files, &input.path, |path, _| !is_other_stack(path))?,
                 _ => self.add(&mut files, &input.path, |path, is_dir| {

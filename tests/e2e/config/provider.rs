@@ -51,14 +51,8 @@ fn project(files: &[(&str, &str)]) -> Sandbox {
 /// Runs `test` with each program that starts providers.
 fn with_both(test: impl Fn(&str) + Sync) {
     std::thread::scope(|scope| {
-        ["tofu", "terraform"]
-            .map(|program| {
-                scope.spawn({
-                    let test = &test;
-                    move || test(program)
-                })
-            })
-            .map(|it| it.join().unwrap())
+        scope.spawn(|| test("tofu"));
+        test("terraform");
     });
 }
 
