@@ -8,6 +8,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use self::Preparation::{Backend, BackendIfPossible, Modules, Nothing, Providers};
+use super::errand::Errand;
 use crate::diagnostic::nearest;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,6 +67,9 @@ const fn revealing(name: &'static str) -> Command {
 /// Stands for everything that is not in [`COMMANDS`].
 const SH: Command = Command { name: "sh", queued: true, needs: BackendIfPossible, reveals: true };
 
+const BACKUPS: Command = immediate("backups", Nothing);
+const RESTORE: Command = queued("restore", Nothing);
+
 /// A command comes before any that is its prefix.
 const COMMANDS: &[Command] = &[
     queued("apply", Backend),
@@ -121,7 +125,11 @@ impl Invocation {
             let mut args = self.args.iter();
             command.name.split(' ').all(|word| args.next().is_some_and(|arg| arg == word))
         };
-        COMMANDS.iter().find(starts_with).filter(|_| self.is_terraform()).unwrap_or(&SH)
+        match Errand::of(self) {
+            Some(Errand::Backups { .. }) => &BACKUPS,
+            Some(Errand::Restore { .. }) => &RESTORE,
+            None => COMMANDS.iter().find(starts_with).filter(|_| self.is_terraform()).unwrap_or(&SH),
+        }
     }
 
     pub(super) fn is_known(&self) -> bool {
@@ -136,6 +144,8 @@ impl Invocation {
     pub(super) fn is_privileged(&self, privileged: &[String]) -> bool {
         let listed = |name: &str| privileged.iter().any(|entry| covers(entry, name));
         match self.command().name {
+            // A backup may be from an earlier workspace of this name, which only its administrators could bring back.
+            "restore" => true,
             "sh" => !privileged.is_empty(),
             "apply" if APPLY_MODES.iter().any(|(flag, name)| self.has_flag(flag) && listed(name)) => true,
             name => listed(name),

@@ -101,7 +101,7 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
         if found.is_none() && choice.reason == Reason::StackId {
             let (spec, patience) = (self.new_spec()?, self.settings.patience.operator);
             if let Some(created) =
-                cluster.create_workspace(&choice.workspace, spec, Some(module.identity()), patience)?
+                cluster.create_workspace(&choice.workspace, spec, Some(module.identity()), patience, &say)?
             {
                 say(format!("Created the workspace {}, named after the stack's id", created.reference()));
                 return Ok(created);

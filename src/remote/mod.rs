@@ -10,6 +10,7 @@ mod api;
 mod archive;
 pub(crate) mod client;
 mod command;
+mod errand;
 pub(crate) mod executor;
 pub(crate) mod install;
 mod layout;
@@ -23,4 +24,6 @@ mod state;
 
 pub(crate) use command::{Invocation, check_command_name};
 pub(crate) use protocol::WindowSize;
-pub(crate) use resources::{Cache, Input, Run, Workspace, WorkspaceRef, WorkspaceSpec, check_namespace};
+pub(crate) use resources::{
+    BackupSummary, Cache, Input, Run, Workspace, WorkspaceRef, WorkspaceSpec, check_namespace,
+};

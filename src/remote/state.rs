@@ -8,10 +8,11 @@ use kube::ResourceExt;
 use kube::api::{ListParams, ObjectMeta};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::api::now;
-use super::archive::gunzip;
+use super::archive::{gunzip, gzip};
 use super::resources::StateSummary;
 
 /// The most that a Secret holds.
@@ -21,7 +22,7 @@ pub(super) const SUFFIX_LABEL: &str = "tfstateSecretSuffix";
 /// `pending` until someone pushes a state, then `resolved`.
 pub(super) const RESCUE_LABEL: &str = "terrace.dev/rescue";
 const PARTS_LABEL: &str = "terrace.dev/parts";
-const KEY: &str = "tfstate";
+pub(super) const KEY: &str = "tfstate";
 const LONGEST_OUTPUT: usize = 1_000;
 const MOST_OUTPUTS: usize = 200;
 
@@ -45,6 +46,11 @@ pub(super) fn secret_name(workspace: &str) -> String {
     format!("tfstate-default-{}", suffix(workspace))
 }
 
+/// The Lease that locks the state.
+pub(super) fn lock_name(workspace: &str) -> String {
+    format!("lock-{}", secret_name(workspace))
+}
+
 /// A `.tf.json` file that declares the backend, in the cluster at `host`.
 ///
 /// Whatever is left out, the backend takes from the `KUBE_*` variables, which are meant for a provider and another
@@ -58,7 +64,7 @@ pub(super) fn backend_declaration(namespace: &str, workspace: &str, host: &str, 
 }
 
 /// The Secrets of the backend's state. Terraform, unlike OpenTofu, continues a large one in `NAME-part-N`.
-fn parts<'a>(workspace: &str, secrets: &'a [Secret]) -> Vec<&'a Secret> {
+pub(super) fn parts<'a>(workspace: &str, secrets: &'a [Secret]) -> Vec<&'a Secret> {
     let first = secret_name(workspace);
     let names = std::iter::once(first.clone()).chain((1..).map(|index| format!("{first}-part-{index}")));
     names.map_while(|name| secrets.iter().find(|secret| secret.name_any() == name)).collect()
@@ -82,6 +88,33 @@ pub(super) fn unfinished(workspace: &str, secrets: &[Secret]) -> Vec<String> {
 /// An encrypted state is a JSON object too.
 pub(super) fn is_whole(gzipped: &[u8]) -> bool {
     gunzip(gzipped).is_ok_and(|state| serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(&state).is_ok())
+}
+
+/// Where a state stands among others. An encrypted one shows this too.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct History {
+    pub serial: u64,
+    pub lineage: String,
+}
+
+impl History {
+    /// `None` for a state that is not whole.
+    pub fn of(gzipped: &[u8]) -> Option<Self> {
+        let state = gunzip(gzipped).ok().filter(|state| state.trim_ascii_start().starts_with(b"{"))?;
+        serde_json::from_slice(&state).ok()
+    }
+}
+
+/// The state with no other change. An encrypted one stays as it is, since its real serial is sealed in.
+pub(super) fn with_serial(gzipped: &[u8], serial: u64) -> std::io::Result<Vec<u8>> {
+    let state = gunzip(gzipped)?;
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&state)?;
+    let (Some(old), None) = (fields.get("serial"), fields.get("encrypted_data")) else {
+        return Ok(gzipped.into());
+    };
+    let start = old.get().as_ptr().addr() - state.as_ptr().addr();
+    gzip(&[&state[..start], serial.to_string().as_bytes(), &state[start + old.get().len()..]].concat())
 }
 
 /// A gzipped state, and the Secrets that hold it.
@@ -234,7 +267,7 @@ mod tests {
     #[test]
     fn each_step_of_a_write_in_parts_is_unfinished() {
         let [old, new] = [r#"{"serial": 1, "lineage": "a longer one"}"#, r#"{"serial": 2}"#]
-            .map(|state| crate::remote::archive::gzip(state.as_bytes()).unwrap());
+            .map(|state| gzip(state.as_bytes()).unwrap());
         let is_unfinished = |contents: &[&[u8]]| {
             let mut secrets: Vec<_> = contents.iter().map(|content| state_secret("app", content)).collect();
             for (index, secret) in secrets.iter_mut().enumerate().skip(1) {
@@ -252,6 +285,16 @@ mod tests {
             &[&new, &old[20..]],
         ];
         assert_eq!(steps.map(is_unfinished), [true; 6]);
+    }
+
+    #[test]
+    fn a_new_serial_changes_nothing_else() {
+        let renumbered =
+            |state: &str| gunzip(&with_serial(&gzip(state.as_bytes()).unwrap(), 10).unwrap()).unwrap();
+        let state = r#"{"outputs": {"serial": 1.50}, "serial": 9, "lineage": "x"}"#;
+        assert_eq!(renumbered(state), state.replace('9', "10").as_bytes());
+        let sealed = r#"{"serial": 9, "encrypted_data": "AAAA"}"#;
+        assert_eq!(renumbered(sealed), sealed.as_bytes());
     }
 
     #[test]

@@ -19,8 +19,10 @@ impl Directory {
     }
 
     fn read(&self, key: &str) -> io::Result<Option<Object>> {
-        match fs::read(self.root.join(key)) {
-            Ok(bytes) => Ok(Some(Object { version: version_of(&bytes), bytes })),
+        let path = self.root.join(key);
+        let modified = || path.metadata().and_then(|metadata| metadata.modified()).ok();
+        match fs::read(&path) {
+            Ok(bytes) => Ok(Some(Object { version: version_of(&bytes), bytes, modified: modified() })),
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
             Err(cause) => Err(cause),
         }

@@ -10,7 +10,7 @@ mod locks;
 
 use std::fmt;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 #[cfg(feature = "cloud-storage")]
 pub(crate) use bucket::{AwsApi, AwsService};
@@ -30,6 +30,8 @@ pub(crate) struct Version {
 pub(crate) struct Object {
     pub bytes: Vec<u8>,
     pub version: Version,
+    #[cfg_attr(not(all(feature = "kubernetes", unix)), expect(dead_code, reason = "only backups show it"))]
+    pub modified: Option<SystemTime>,
 }
 
 trait Backend: Send + Sync {

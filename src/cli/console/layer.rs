@@ -1,8 +1,6 @@
 //! The progress and the questions of `layer`.
 
-use std::io::Write;
-
-use super::{Console, answer};
+use super::{Console, confirm};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::layers::{Action, Event, Question, User};
 
@@ -50,14 +48,6 @@ impl User for Console<'_> {
                 "did not release the lock".to_owned(),
             ),
         };
-        _ = write!(std::io::stderr(), "\n{prompt} Only `yes` goes ahead: ");
-        let answer = answer();
-        _ = writeln!(std::io::stderr());
-        match answer? {
-            None => Err(Diagnostic::error(format!("{refusal}: nobody answered"))
-                .hint("`--auto-approve` goes ahead without asking")),
-            Some(line) if line.trim_ascii() == b"yes" => Ok(()),
-            _ => Err(Diagnostic::error(format!("{refusal}: the answer was not `yes`"))),
-        }
+        confirm(&prompt, &refusal)
     }
 }

@@ -3,7 +3,7 @@
 mod layer;
 mod stack;
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Write};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
@@ -58,6 +58,19 @@ pub(super) fn typed_line(patience: Duration) -> Result<Vec<u8>, RecvTimeoutError
         Mutex::new(receiver)
     });
     LINES.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(patience)
+}
+
+/// Asks for a typed `yes`. `refusal` says what did not happen otherwise.
+pub(super) fn confirm(prompt: &str, refusal: &str) -> Result<()> {
+    _ = write!(io::stderr(), "\n{prompt} Only `yes` goes ahead: ");
+    let answer = answer();
+    _ = writeln!(io::stderr());
+    match answer? {
+        None => Err(Diagnostic::error(format!("{refusal}: nobody answered"))
+            .hint("`--auto-approve` goes ahead without asking")),
+        Some(line) if line.trim_ascii() == b"yes" => Ok(()),
+        _ => Err(Diagnostic::error(format!("{refusal}: the answer was not `yes`"))),
+    }
 }
 
 /// `None` at the end of input.

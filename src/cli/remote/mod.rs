@@ -1,5 +1,6 @@
 //! `terrace remote`
 
+mod backups;
 mod command;
 mod console;
 mod install;

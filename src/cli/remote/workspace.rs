@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::target::Target;
 use super::values::{self, Pairs};
-use super::{Context, Outcome, table};
+use super::{Context, Outcome, backups, table};
 use crate::diagnostic::Diagnostic;
 use crate::remote::client::{Memory, RootModule};
 use crate::remote::{Cache, Workspace, WorkspaceRef, WorkspaceSpec, check_command_name};
@@ -56,6 +56,8 @@ pub(super) enum Command {
         #[arg(long)]
         json: bool,
     },
+    Backups(backups::List),
+    Restore(backups::Restore),
     /// Delete a workspace with its state, runs and cache; backups stay
     #[command(after_help = "Example:\n  terrace remote workspace delete network")]
     Delete {
@@ -154,7 +156,7 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
             let module = target.root_module(cx).ok();
             let made_for = module.as_ref().map(RootModule::identity);
             let created = cluster
-                .create_workspace(&name, settings.into_spec(), made_for, timeout)?
+                .create_workspace(&name, settings.into_spec(), made_for, timeout, &|line| cx.say(line))?
                 .ok_or_else(|| {
                     Diagnostic::error(format!("the workspace {name} already exists")).hint(format!(
                         "`terrace remote workspace select {name}` chooses it for this directory"
@@ -192,6 +194,8 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
             let workspace = cluster.workspace(&name)?;
             if json { cx.print_json(&as_json(&workspace))? } else { cx.print(details(&workspace))? }
         }
+        Command::Backups(args) => return backups::list(args, &cluster, target, cx),
+        Command::Restore(args) => return backups::restore(args, &cluster, target, cx),
         Command::Delete { name, force, timeout } => {
             let name = cluster.qualify(&target.place(name));
             cluster.delete_workspace(&name, force, timeout)?;
@@ -206,7 +210,7 @@ fn as_json(workspace: &Workspace) -> serde_json::Value {
     json!({"namespace": namespace, "name": name, "owner": workspace.owner(), "spec": workspace.spec, "status": workspace.status})
 }
 
-fn resources(workspace: &Workspace) -> String {
+pub(super) fn resources(workspace: &Workspace) -> String {
     let count = workspace.status.state.as_ref().map_or(Some(0), |state| state.resources);
     count.map_or_else(|| "unknown".into(), |count| count.to_string())
 }

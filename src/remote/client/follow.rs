@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::stream::LocalBoxStream;
 use futures_util::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DeleteParams, Preconditions};
 use kube::client::UpgradeConnectionError;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::watch_object;
@@ -128,6 +129,7 @@ impl<'a> Follower<'a> {
     pub async fn follow(mut self, patience: Option<Patience>) -> Result<i32> {
         let code = match self.await_start(patience).await? {
             Some(code) => code,
+            None if self.run.errand().is_some() => self.report_errand()?,
             None => self.await_end().await?,
         };
         self.inbox.failure.map_or(Ok(code), Err)
@@ -138,10 +140,13 @@ impl<'a> Follower<'a> {
         let (name, began) = (self.run.name_any(), Instant::now());
         let mut updates = pin!(watch_object(self.runs(), &name).default_backoff());
         let (mut next_report, mut reported) = (began + QUIET_WAIT, String::new());
-        while matches!(self.run.status.phase, Phase::New | Phase::Queued | Phase::Starting) {
+        // An errand has no pod to talk to, so its end is awaited here.
+        let is_errand = self.run.errand().is_some();
+        while !self.run.status.phase.is_final() && (is_errand || self.run.status.phase != Phase::Running) {
             tokio::select! {
                 biased;
                 control = self.outbox.controls.next() => match control {
+                    Control::Interrupt if is_errand => return self.withdraw_errand().await.map(Some),
                     Control::Interrupt => return self.interrupt_early().await,
                     Control::Detach => return Ok(Some(self.detach())),
                     input => self.outbox.frames.extend(frame_for(input)),
@@ -178,9 +183,44 @@ impl<'a> Follower<'a> {
         self.cancel().await.map(|()| Some(CANCELLED))
     }
 
+    /// One that the operator has begun goes on, and must not be reported as cancelled.
+    async fn withdraw_errand(&mut self) -> Result<i32> {
+        let (name, action) = (self.run.name_any(), "cancel the run");
+        loop {
+            self.run = self.runs().get(&name).await.or_cannot(action)?;
+            match self.run.status.phase {
+                Phase::Completed | Phase::Failed => return self.report_errand(),
+                Phase::Running => return Ok(self.detach()),
+                _ => {}
+            }
+            let unchanged = Preconditions { resource_version: self.run.resource_version(), uid: None };
+            match self.runs().delete(&name, &DeleteParams::background().preconditions(unchanged)).await {
+                Err(cause) if has_code(&cause, 409) => continue,
+                deleted => deleted.or_cannot(action)?,
+            };
+            self.inbox.notice(format!("{name} is cancelled"));
+            return Ok(CANCELLED);
+        }
+    }
+
+    fn report_errand(&mut self) -> Result<i32> {
+        let message = self.run.status.message.clone();
+        match self.run.status.exit_code {
+            Some(0) if message.is_empty() => {}
+            Some(0) => self.inbox.notice(message),
+            None => return Err(Diagnostic::error(message)),
+            Some(_) => {
+                return Err(Diagnostic::error("the operator is too old to list or restore backups")
+                    .hint("upgrade it with `terrace remote install`"));
+            }
+        }
+        Ok(0)
+    }
+
     async fn obstacle(&self) -> Option<String> {
         let status = &self.run.status;
         match status.phase {
+            Phase::Running => Some("the operator has not finished it".into()),
             _ if !status.message.is_empty() => Some(status.message.clone()),
             Phase::New => Some("the operator has not answered".into()),
             Phase::Queued => {

@@ -1,6 +1,7 @@
 //! The user's side: managing workspaces, submitting runs and following them. Every call blocks.
 
 mod arguments;
+mod backups;
 mod choice;
 mod files;
 mod follow;
@@ -10,6 +11,7 @@ mod root_module;
 mod runs;
 mod workspaces;
 
+pub(crate) use backups::Waiter;
 pub(crate) use choice::{Choice, Reason};
 pub(crate) use follow::{Control, Controls, Event, Patience};
 pub(crate) use job::Job;

@@ -56,25 +56,34 @@ impl Cluster {
     /// Puts the approval and the upload in place. From its creation on, the run needs no client.
     async fn stage(&self, job: &Job<'_>, archive: &[u8], workspace: &Workspace) -> Result<Run> {
         let spec = RunSpec {
-            workspace: workspace.name_any(),
-            user: self.user().await?.clone(),
             invocation: job.invocation.clone(),
             directory: job.directory().to_string(),
             upload: digest(archive),
             input: job.input,
+            ..RunSpec::default()
         };
-        let unique = uuid::Uuid::new_v4().simple().to_string();
-        let name = format!("{}-{}", spec.invocation.command().name.replace(' ', "-"), &unique[..10]);
-        let mut run = Run::new(&name, spec);
+        let mut run = self.approved_run(spec, workspace).await?;
         run.annotations_mut().extend(job.annotations());
-        if run.spec.invocation.is_privileged(&workspace.spec.privileged_commands) {
-            self.approve(&run, workspace).await?;
-        }
+        let name = run.name_any();
         let template =
             ObjectMeta { labels: Some([(RUN_LABEL.into(), name.clone())].into()), ..Default::default() };
         Upload::write(&self.api(workspace.namespace().as_deref()), &name, &template, archive)
             .await
             .or_cannot("upload")?;
+        Ok(run)
+    }
+
+    /// Ours in `workspace`, and not created yet.
+    pub(super) async fn approved_run(&self, spec: RunSpec, workspace: &Workspace) -> Result<Run> {
+        let unique = uuid::Uuid::new_v4().simple().to_string();
+        let name = format!("{}-{}", spec.invocation.command().name.replace(' ', "-"), &unique[..10]);
+        let run = Run::new(
+            &name,
+            RunSpec { workspace: workspace.name_any(), user: self.user().await?.clone(), ..spec },
+        );
+        if run.spec.invocation.is_privileged(&workspace.spec.privileged_commands) {
+            self.approve(&run, workspace).await?;
+        }
         Ok(run)
     }
 

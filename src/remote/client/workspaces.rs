@@ -1,6 +1,6 @@
 //! Creating, reading and deleting workspaces.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use kube::runtime::wait::await_condition;
@@ -41,13 +41,14 @@ impl Cluster {
             .suggest(&workspace.name, others.iter().map(String::as_str)))
     }
 
-    /// Returns once the workspace is ready, or `None` if the name is taken.
+    /// Returns once the workspace is ready, or `None` if the name is taken. `say` is told of a long wait.
     pub fn create_workspace(
         &self,
         workspace: &WorkspaceRef,
         spec: WorkspaceSpec,
         made_for: Option<&Owner>,
         timeout: Duration,
+        say: &dyn Fn(String),
     ) -> Result<Option<Workspace>> {
         let (api, full_name) = (self.workspaces_near(workspace), self.qualify(workspace));
         let mut new = Workspace::new(&workspace.name, spec);
@@ -60,7 +61,23 @@ impl Cluster {
         let answered = |found: Option<&Workspace>| {
             found.is_none_or(|found| found.status.ready || !found.status.message.is_empty())
         };
-        let problem = match self.await_workspace(workspace, timeout, answered) {
+        let awaits_bucket = |found: &Workspace| {
+            !found.status.ready && found.status.message.starts_with(Workspace::AWAITS_BUCKET)
+        };
+        let began = Instant::now();
+        let mut answer = self.await_workspace(workspace, timeout, answered);
+        if let Some(Some(found)) = &answer
+            && awaits_bucket(found)
+        {
+            say(format!(
+                "The workspace {full_name} waits, since it may have a backup: {}",
+                found.status.message
+            ));
+            let left = timeout.saturating_sub(began.elapsed());
+            answer =
+                self.await_workspace(workspace, left, |found| !found.is_some_and(awaits_bucket)).or(answer);
+        }
+        let problem = match answer {
             Some(Some(found)) if found.status.ready => return Ok(Some(found)),
             Some(Some(found)) => found.status.message,
             Some(None) => "it was deleted".into(),

@@ -51,7 +51,7 @@ rules:
   - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [serviceaccounts, persistentvolumeclaims], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [terrace-runner], verbs: [bind]}
 ---

@@ -114,6 +114,19 @@ spec:
                 message: {type: string}
                 exitCode: {type: integer}
                 finishedAt: {type: string, format: date-time}
+                backups:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      number: {type: integer}
+                      key: {type: string}
+                      time: {type: string, format: date-time}
+                      current: {type: boolean}
+                      damaged: {type: boolean}
+                      serial: {type: integer}
+                      lineage: {type: string}
+                      resources: {type: integer}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

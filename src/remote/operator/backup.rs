@@ -3,73 +3,38 @@
 //! Backups are `v1/NAMESPACE/WORKSPACE/NUMBER-DIGEST.tfstate.gz`. The number counts backups, not serials,
 //! since `state push -force` can lower a serial. None is ever overwritten or deleted.
 
-use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 
 use super::Scope;
+use super::bucket::Bucket;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::remote::api::OrCannot;
-use crate::remote::resources::{Backup, StateSummary, Workspace, digest};
-use crate::remote::state::{self, Stored};
+use crate::remote::resources::{Backup, BackupSummary, StateSummary, Workspace, digest};
+use crate::remote::state::{self, History, Stored};
 use crate::store::Store;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
-/// Short, since runs wait meanwhile, and the next pass tries again.
-const PATIENCE: Duration = Duration::from_secs(2);
-const SLOW: Duration = Duration::from_secs(1);
-/// For this long after a slow failure, calls fail at once, so that runs do not wait for a store that is down.
-const REST: Duration = Duration::from_secs(30);
-
-pub(super) struct Backups {
-    location: String,
-    /// Opened on first use, so that a bad setting shows in each workspace and does not crash the operator.
-    store: Arc<OnceLock<Result<Store>>>,
-    outage: Mutex<Option<(Instant, Diagnostic)>>,
-}
-
-impl Backups {
-    pub fn new(location: String) -> Self {
-        Self { location, store: Arc::default(), outage: Mutex::default() }
-    }
-
-    async fn call<T: Send + 'static>(
-        &self,
-        call: impl FnOnce(&Store) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let outage = || self.outage.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, error)) = outage().as_ref().filter(|(since, _)| since.elapsed() < REST) {
-            return Err(error.clone());
-        }
-        let (store, location, began) = (self.store.clone(), self.location.clone(), Instant::now());
-        let task = tokio::task::spawn_blocking(move || {
-            call(
-                store
-                    .get_or_init(|| Store::open_with_patience(&location, Path::new("/"), PATIENCE))
-                    .as_ref()
-                    .map_err(Clone::clone)?,
-            )
-        });
-        let outcome = match tokio::time::timeout(TIMEOUT, task).await {
-            Ok(Ok(outcome)) => outcome,
-            _ => Err(Diagnostic::error("the store for backups does not answer")),
-        };
-        if let Some(error) = outcome.as_ref().err().filter(|_| began.elapsed() > SLOW) {
-            *outage() = Some((Instant::now(), error.clone()));
-        }
-        outcome
-    }
-}
+/// Room for the UUID that Terraform writes. A run could write any text there.
+const LONGEST_LINEAGE: usize = 64;
 
 impl Scope<'_> {
-    fn backups_for(&self, workspace: &Workspace) -> Option<(&Backups, String)> {
+    fn backups_for(&self, workspace: &Workspace) -> Option<(&Arc<Bucket>, String)> {
         let backups = self.operator.backups.as_ref().filter(|_| !workspace.spec.ephemeral)?;
         Some((backups, format!("v1/{}/{}", self.namespace, self.name)))
+    }
+
+    pub(super) fn require_backups(&self, workspace: &Workspace) -> Result<(&Arc<Bucket>, String)> {
+        self.backups_for(workspace).ok_or_else(|| {
+            Diagnostic::error(match workspace.spec.ephemeral {
+                true => "the workspace is ephemeral, so it has no backups",
+                false => "the operator keeps no backups; install it with `--s3-bucket` or `--gcs-bucket`",
+            })
+        })
     }
 
     /// Restores a missing state, sums it up in the status, and returns the latest, which may be a rescued one.
@@ -104,20 +69,26 @@ impl Scope<'_> {
         Ok(rescued.or(current))
     }
 
-    /// Returns the Secrets that it made. A state that no Secret can hold comes back as a rescued one.
+    /// Returns the Secrets that it made.
     async fn restore(&self, workspace: &Workspace) -> Result<Vec<Secret>> {
         let Some((backups, directory)) = self.backups_for(workspace) else { return Ok(Vec::new()) };
-        let found = backups.call(move |store| read_latest(store, &directory)).await?;
+        let found = backups.call(move |store| read_latest(store, &directory)).await??;
         let Some((key, gzipped)) = found else { return Ok(Vec::new()) };
+        let secrets = self.create_secrets(&gzipped).await?;
+        self.log(format!("restored {key}"));
+        Ok(secrets)
+    }
+
+    /// A state that no Secret can hold comes back as a rescued one.
+    pub(super) async fn create_secrets(&self, gzipped: &[u8]) -> Result<Vec<Secret>> {
         let secrets = if gzipped.len() <= state::SECRET_SIZE {
-            vec![state::state_secret(self.name, &gzipped)]
+            vec![state::state_secret(self.name, gzipped)]
         } else {
-            state::rescue_secrets(self.name, &gzipped)
+            state::rescue_secrets(self.name, gzipped)
         };
         for secret in &secrets {
             self.api().create(&PostParams::default(), secret).await.or_cannot("restore the state")?;
         }
-        self.log(format!("restored {key}"));
         Ok(secrets)
     }
 
@@ -159,33 +130,71 @@ fn keep_summary(workspace: &mut Workspace, name: &str, secrets: &[Secret]) -> Op
     rescued
 }
 
+/// `None` for a key that is no backup directly in `directory`.
+pub(super) fn number_of(directory: &str, key: &str) -> Option<u64> {
+    key.strip_prefix(directory)?.strip_prefix('/')?.split_once('-')?.0.parse().ok()
+}
+
 /// The number and the key of each backup, the last one first.
 fn newest_first(store: &Store, directory: &str) -> Result<Vec<(u64, String)>> {
-    let number = |key: &str| key.strip_prefix(directory)?.strip_prefix('/')?.split_once('-')?.0.parse().ok();
-    let mut backups: Vec<_> =
-        store.list(directory)?.into_iter().filter_map(|key| Some((number(&key)?, key))).collect();
+    let mut backups: Vec<_> = store
+        .list(directory)?
+        .into_iter()
+        .filter_map(|key| Some((number_of(directory, &key)?, key)))
+        .collect();
     backups.sort_by(|a, b| b.cmp(a));
     Ok(backups)
 }
 
-/// The newest backup that is a whole state.
-fn read_latest(store: &Store, directory: &str) -> Result<Option<(String, Vec<u8>)>> {
+/// The newest `limit` backups whose number is at most `newest`.
+pub(super) fn describe(
+    store: &Store,
+    directory: &str,
+    limit: usize,
+    newest: u64,
+) -> Result<Vec<BackupSummary>> {
+    let mut summaries = Vec::new();
+    for (number, key) in newest_first(store, directory)?.into_iter().filter(|it| it.0 <= newest).take(limit) {
+        let Some(object) = store.get(&key)? else { continue };
+        let history = History::of(&object.bytes);
+        summaries.push(BackupSummary {
+            number,
+            key,
+            time: object.modified.and_then(|time| time.try_into().ok()).map(Time),
+            current: false,
+            damaged: history.is_none(),
+            serial: history.as_ref().map_or(0, |history| history.serial),
+            lineage: history.unwrap_or_default().lineage.chars().take(LONGEST_LINEAGE).collect(),
+            resources: state::summarize_gzipped(&object.bytes).resources,
+        });
+    }
+    Ok(summaries)
+}
+
+/// The key and the content of a backup, if there is any.
+type Latest = Option<(String, Vec<u8>)>;
+
+/// The newest backup that is a whole state. The outer error is the store's.
+fn read_latest(store: &Store, directory: &str) -> Result<Result<Latest>> {
     let backups = newest_first(store, directory)?;
     for (_, key) in &backups {
-        let object =
-            store.get(key)?.ok_or_else(|| Diagnostic::error(format!("the backup {key} has vanished")))?;
+        let Some(object) = store.get(key)? else {
+            return Ok(Err(Diagnostic::error(format!("the backup {key} has vanished"))));
+        };
         if state::is_whole(&object.bytes) {
-            return Ok(Some((key.clone(), object.bytes)));
+            return Ok(Ok(Some((key.clone(), object.bytes))));
         }
     }
     if backups.is_empty() {
-        return Ok(None);
+        return Ok(Ok(None));
     }
-    Err(Diagnostic::error(format!("every backup in {directory} is damaged; move them away to start afresh")))
+    Ok(Err(Diagnostic::error(format!(
+        "every backup in {directory} is damaged; move them away to start afresh"
+    ))))
 }
 
 /// Returns the key of the last backup, which is a new one unless it already held this state.
-fn append(store: &Store, directory: &str, gzipped: &[u8]) -> Result<String> {
+pub(super) fn append(store: &Store, directory: &str, gzipped: &[u8]) -> Result<String> {
     let ending = format!("-{}.tfstate.gz", &digest(gzipped)[..16]);
     let key = match newest_first(store, directory)?.into_iter().next() {
         Some((_, key)) if key.ends_with(&ending) => return Ok(key),
@@ -204,7 +213,7 @@ mod tests {
     fn each_change_is_a_new_object_and_the_last_is_restored() {
         let scratch = tempfile::tempdir().unwrap();
         let store = Store::open("backups", scratch.path()).unwrap();
-        assert_eq!(read_latest(&store, "v1/team/app").unwrap(), None);
+        assert_eq!(read_latest(&store, "v1/team/app").unwrap().unwrap(), None);
         let state = |serial| gzip(json!({"serial": serial}).to_string().as_bytes()).unwrap();
         for serial in [1, 2, 2, 1] {
             append(&store, "v1/team/app", &state(serial)).unwrap();
@@ -212,8 +221,16 @@ mod tests {
         append(&store, "v1/team/app-2", b"other").unwrap();
         assert_eq!(store.list("v1/team/app").unwrap().len(), 3);
         append(&store, "v1/team/app", &state(3)[..20]).unwrap();
-        let (key, restored) = read_latest(&store, "v1/team/app").unwrap().unwrap();
+        let (key, restored) = read_latest(&store, "v1/team/app").unwrap().unwrap().unwrap();
         assert!(key.starts_with("v1/team/app/00000003-") && restored == state(1), "{key}");
-        assert!(read_latest(&store, "v1/team/app-2").unwrap_err().message.contains("damaged"));
+        assert!(read_latest(&store, "v1/team/app-2").unwrap().unwrap_err().message.contains("damaged"));
+
+        let listed = |limit, newest| {
+            let backups = describe(&store, "v1/team/app", limit, newest).unwrap();
+            backups.iter().map(|backup| (backup.number, backup.serial, backup.damaged)).collect::<Vec<_>>()
+        };
+        assert_eq!(listed(2, u64::MAX), [(4, 0, true), (3, 1, false)]);
+        assert_eq!(listed(5, 2), [(2, 2, false), (1, 1, false)]);
+        assert_eq!(number_of("v1/team/app", "v1/team/app-2/00000001-0.tfstate.gz"), None);
     }
 }

@@ -2,6 +2,8 @@
 //! API server holds, and every step can be repeated, so it may be killed at any moment.
 
 mod backup;
+mod bucket;
+mod errands;
 mod pod;
 mod queue;
 mod runs;
@@ -19,8 +21,9 @@ use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource, ResourceExt};
 pub(super) use pod::{container_security, pod_security};
+use tokio::sync::mpsc::UnboundedReceiver;
 
-use self::backup::Backups;
+use self::bucket::Bucket;
 use super::resources::{Run, WORKSPACE_LABEL, Workspace};
 use super::{api, state};
 use crate::diagnostic::Result;
@@ -40,7 +43,7 @@ pub(crate) struct Settings {
 struct Operator {
     client: Client,
     settings: Settings,
-    backups: Option<Backups>,
+    backups: Option<Arc<Bucket>>,
     log: fn(&str),
 }
 
@@ -63,14 +66,15 @@ impl Scope<'_> {
 
 /// Runs until SIGTERM.
 pub(crate) fn serve(settings: Settings, log: fn(&str)) -> Result<()> {
-    let backups = settings.backups.clone().map(Backups::new);
+    let (recovered, recoveries) = tokio::sync::mpsc::unbounded_channel();
+    let backups = settings.backups.clone().map(|location| Bucket::new(location, recovered.clone(), log));
     api::runtime()?.block_on(async {
         let (stop, mut stops) = tokio::sync::mpsc::unbounded_channel();
         crate::process::on_stop(move |_, _| _ = stop.send(()))?;
         let operator = Arc::new(Operator { client: api::connect(None).await?, settings, backups, log });
         log(concat!("terrace ", env!("CARGO_PKG_VERSION"), " is watching workspaces"));
         tokio::select! {
-            () = control(operator.clone()) => {}
+            () = control(operator.clone(), recoveries) => {}
             () = sweep::forever(&operator) => {}
             _ = stops.recv() => {}
         }
@@ -78,7 +82,7 @@ pub(crate) fn serve(settings: Settings, log: fn(&str)) -> Result<()> {
     })
 }
 
-async fn control(operator: Arc<Operator>) {
+async fn control(operator: Arc<Operator>, mut recoveries: UnboundedReceiver<()>) {
     fn owner(object: &impl ResourceExt, workspace: Option<&str>) -> Option<ObjectRef<Workspace>> {
         Some(ObjectRef::new(workspace?).within(&object.namespace()?))
     }
@@ -98,6 +102,7 @@ async fn control(operator: Arc<Operator>) {
             all().labels(state::SUFFIX_LABEL).page_size(20),
             |secret| owner(&secret, state::workspace_of(&secret)),
         )
+        .reconcile_all_on(futures_util::stream::poll_fn(move |task| recoveries.poll_recv(task)))
         .with_config(controller::Config::default().concurrency(WORKSPACES_AT_ONCE))
         .run(reconcile, |_, _, _| Action::requeue(RETRY), operator.clone())
         .for_each(async |outcome| {

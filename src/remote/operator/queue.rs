@@ -51,9 +51,15 @@ pub(super) fn failed(run: &Run, message: impl Into<String>) -> RunStatus {
     }
 }
 
-/// Whether the run is in the queue, as opposed to starting at once.
+/// For a run that the operator has carried out itself.
+pub(super) fn completed(run: &Run) -> RunStatus {
+    RunStatus { phase: Phase::Completed, exit_code: Some(0), finished_at: Some(now()), ..run.status.clone() }
+}
+
+/// Whether the run is in the queue, as opposed to starting at once. An errand that was cut short keeps its place.
 pub(super) fn is_waiting_its_turn(run: &Run) -> bool {
-    run.status.phase == Phase::Queued && run.spec.invocation.command().queued
+    let is_cut_short = run.status.phase == Phase::Running && run.errand().is_some();
+    (run.status.phase == Phase::Queued || is_cut_short) && run.spec.invocation.command().queued
 }
 
 #[cfg(test)]

@@ -25,7 +25,9 @@ impl Scope<'_> {
             let name = run.pod_name();
             let phase = |phase, message| RunStatus { phase, message, ..run.status.clone() };
             let status = match pods.iter().find(|pod| pod.name_any() == name).map(pod::progress) {
-                None if matches!(run.status.phase, Phase::New | Phase::Queued) => continue,
+                None if matches!(run.status.phase, Phase::New | Phase::Queued) || run.errand().is_some() => {
+                    continue;
+                }
                 None => queue::failed(run, "its pod was deleted"),
                 Some(Progress::Pending(obstacle)) => phase(Phase::Starting, obstacle),
                 Some(Progress::Running) => phase(Phase::Running, String::new()),
@@ -133,7 +135,7 @@ impl Scope<'_> {
         Some(self.operator.settings.keep_runs.as_secs().saturating_sub(age))
     }
 
-    async fn set_status(&self, run: &mut Run, status: RunStatus) -> Result<()> {
+    pub(super) async fn set_status(&self, run: &mut Run, status: RunStatus) -> Result<()> {
         if run.status == status {
             return Ok(());
         }

@@ -44,7 +44,7 @@ impl Scope<'_> {
         let is_held_up =
             !unfinished.is_empty() && workspace.status.rescued.is_empty() && workspace.may_track_resources();
         let open = workspace.status.ready && !leaving && !is_held_up;
-        for run in &mut runs {
+        for run in runs.iter_mut().filter(|run| run.errand().is_none()) {
             if open && run.status.phase == Phase::Queued && !queue::is_waiting_its_turn(run) {
                 self.start(run, &workspace).await?;
             }
@@ -54,16 +54,19 @@ impl Scope<'_> {
             Ok(latest) => self.back_up(&mut workspace, latest).await,
             Err(error) => Err(error),
         };
-        let next = runs.iter_mut().find(|run| queue::is_waiting_its_turn(run));
-        if let Some(next) = next.filter(|_| open && workspace.status.active.is_empty()) {
-            // An empty state is anyone's. It changes hands now, since even a run that fails can leave resources.
-            if !workspace.may_track_resources() {
-                self.record_owner(&mut workspace, next).await?;
+        for run in runs
+            .iter_mut()
+            .filter(|run| run.status.phase == Phase::Queued && !queue::is_waiting_its_turn(run))
+        {
+            if let Some(errand) = run.errand() {
+                self.carry_out(errand, run, &workspace).await?;
             }
-            self.start(next, &workspace).await?;
-            if next.status.phase == Phase::Starting {
-                workspace.status.active = next.name_any();
-            }
+        }
+        // Going back mends a half-written state, so it need not wait behind the runs that this holds up.
+        let can_go = |run: &Run| if run.errand().is_some() { !leaving } else { open };
+        let next = runs.iter_mut().find(|run| queue::is_waiting_its_turn(run) && can_go(run));
+        if let Some(next) = next.filter(|_| workspace.status.active.is_empty()) {
+            self.take_turn(next, &mut workspace).await?;
         }
         self.clean_up(&runs, &pods).await?;
         // Even a forced deletion waits for the backup, which whoever forced it may be counting on.
@@ -77,7 +80,7 @@ impl Scope<'_> {
             saved.err().map_or_else(|| notice(&workspace), |error| error.message.clone());
         if is_held_up && workspace.status.active.is_empty() {
             workspace.status.message = format!(
-                "its state is half written, and no run is writing it; to restore the last backup, delete the Secrets {}",
+                "its state is half written, and no run is writing it; go back to a backup with `terrace remote workspace restore`, or delete the Secrets {}",
                 unfinished.join(", ")
             );
         }
@@ -87,6 +90,22 @@ impl Scope<'_> {
         let expiries =
             runs.iter().filter_map(|run| self.seconds_to_keep(run)).map(|left| Duration::from_secs(left + 1));
         Ok(expiries.fold(if busy { BUSY_DELAY } else { IDLE_DELAY }, Duration::min))
+    }
+
+    async fn take_turn(&self, run: &mut Run, workspace: &mut Workspace) -> Result<()> {
+        if let Some(errand) = run.errand() {
+            // Its end starts another pass, which backs up the new state before the next run.
+            return self.carry_out(errand, run, workspace).await;
+        }
+        // An empty state is anyone's. It changes hands now, since even a run that fails can leave resources.
+        if !workspace.may_track_resources() {
+            self.record_owner(workspace, run).await?;
+        }
+        self.start(run, workspace).await?;
+        if run.status.phase == Phase::Starting {
+            workspace.status.active = run.name_any();
+        }
+        Ok(())
     }
 
     async fn runs_and_pods(&self) -> Result<(Vec<Run>, Vec<Pod>)> {
@@ -171,7 +190,7 @@ impl Scope<'_> {
                 .await
                 .or_cannot("delete the state")?;
         }
-        let lock = format!("lock-{}", state::secret_name(self.name));
+        let lock = state::lock_name(self.name);
         delete_if_present(&self.api::<Lease>(), &lock).await.or_cannot("delete the lock")?;
         self.log("deleted");
         self.set_finalizers(workspace, None).await

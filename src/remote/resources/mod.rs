@@ -7,7 +7,7 @@ mod workspace;
 
 pub(crate) use owner::Owner;
 pub(super) use part::{Parts, Transcript, Upload};
-pub(crate) use run::{Input, Run};
+pub(crate) use run::{BackupSummary, Input, Run};
 pub(super) use run::{Phase, RunSpec, RunStatus};
 use sha2::{Digest, Sha256};
 pub(super) use workspace::{Backup, StateSummary, WorkspaceStatus};

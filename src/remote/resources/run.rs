@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{custom_resource, digest, types_of};
 use crate::remote::command::Invocation;
+use crate::remote::errand::Errand;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
@@ -53,12 +54,38 @@ pub(crate) struct RunStatus {
     /// The order of admission within the workspace. The queue is rebuilt from these.
     pub ticket: u64,
     pub approved: bool,
-    /// Why the run waits, or why it has no exit code.
+    /// Why the run waits, or why it has no exit code; or what the operator did for it.
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
+    /// The answer to a run that lists backups.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub backups: Vec<BackupSummary>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct BackupSummary {
+    pub number: u64,
+    pub key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Time>,
+    /// It is the backup that was last made of the workspace's state.
+    pub current: bool,
+    /// It is no whole state, so the rest says nothing.
+    pub damaged: bool,
+    pub serial: u64,
+    pub lineage: String,
+    /// Absent if the state cannot be read, as when it is encrypted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<usize>,
+}
+
+impl BackupSummary {
+    /// Each is downloaded, while the workspace's other runs wait to be started.
+    pub const MOST_LISTED: usize = 100;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +112,10 @@ impl Run {
     pub fn new(name: &str, spec: RunSpec) -> Self {
         let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
         Self { types: types_of::<Self>(), metadata, spec, status: RunStatus::default() }
+    }
+
+    pub(in crate::remote) fn errand(&self) -> Option<Errand> {
+        Errand::of(&self.spec.invocation)
     }
 
     pub fn of_workspace(name: &str) -> ListParams {

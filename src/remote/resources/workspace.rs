@@ -96,6 +96,8 @@ impl Workspace {
     pub const FINALIZER: &str = "terrace.dev/state";
     /// The annotation that `delete --force` sets.
     pub const FORCE: &str = "terrace.dev/force-delete";
+    /// How a message starts that will pass by itself.
+    pub const AWAITS_BUCKET: &str = "the bucket for backups does not answer";
 
     pub fn new(name: &str, spec: WorkspaceSpec) -> Self {
         let finalizers = Some(vec![Self::FINALIZER.into()]);

@@ -119,7 +119,8 @@ impl Backend for Bucket {
                 Err(cause) => return Err(describe(cause)),
             };
             let version = Version { tag: found.meta.e_tag.clone(), generation: found.meta.version.clone() };
-            Ok(Some(Object { bytes: found.bytes().await.map_err(describe)?.into(), version }))
+            let modified = Some(found.meta.last_modified.into());
+            Ok(Some(Object { bytes: found.bytes().await.map_err(describe)?.into(), version, modified }))
         })
     }
 

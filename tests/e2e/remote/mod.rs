@@ -1,6 +1,7 @@
 //! `terrace remote`. The ignored tests need the cluster that `.ci/cluster-tests` starts.
 
 mod access;
+mod backups;
 mod cluster;
 mod commands;
 mod install;
@@ -10,4 +11,5 @@ mod queue;
 mod released;
 mod stacks;
 mod state;
+mod tour;
 mod upload;

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::cluster::{Team, eventually, install, put_backup};
 use super::queue::Outage;
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/released/107a460/cluster");
-const BACKUP: &str = "v1/kept/network/00000002-9468578220246f68.tfstate.gz";
+pub const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/released/107a460/cluster");
+pub const BACKUP: &str = "v1/kept/network/00000002-9468578220246f68.tfstate.gz";
 
 fn objects(name: &str) -> Vec<Value> {
     let stored: Value =
