@@ -62,7 +62,7 @@ impl ProjectPath {
         for name in path.split('/') {
             match name {
                 "" | "." => {}
-                ".." => match text.rfind('/') {
+                ".." => match last_slash(&text) {
                     Some(slash) => text.truncate(slash),
                     None if clamp => {}
                     None => return None,
@@ -90,7 +90,7 @@ impl ProjectPath {
     /// This path, then each directory above it up to the root, as keys for maps of paths.
     pub fn ancestors(&self) -> impl Iterator<Item = &str> {
         std::iter::successors(Some(self.as_str()), |text| {
-            text.rfind('/').filter(|_| text.len() > 1).map(|slash| &text[..slash.max(1)])
+            last_slash(text).filter(|_| text.len() > 1).map(|slash| &text[..slash.max(1)])
         })
     }
 
@@ -129,7 +129,7 @@ impl ProjectPath {
 
     /// The last name; empty for the root.
     pub fn name(&self) -> &str {
-        self.names().next_back().unwrap_or("")
+        &self.0[last_slash(&self.0).map_or(0, |slash| slash + 1)..]
     }
 
     /// The path with no leading slash, as git spells it; empty for the root.
@@ -164,6 +164,11 @@ impl serde::Serialize for ProjectPath {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.0)
     }
+}
+
+/// Names are too short for the setup of `rfind` to pay.
+fn last_slash(text: &str) -> Option<usize> {
+    text.bytes().rposition(|byte| byte == b'/')
 }
 
 /// Removes `.` and `..` from a host path without asking the file system.

@@ -89,7 +89,7 @@ impl ChangedPaths {
 
     fn range_below(&self, dir: &ProjectPath) -> Range<usize> {
         // `/a-b` sorts between `/a` and `/a/b`, so the search starts at the slash.
-        let prefix = if dir.is_root() { "/".to_owned() } else { format!("{dir}/") };
+        let prefix = if dir.is_root() { "/".to_owned() } else { [dir.as_str(), "/"].concat() };
         let start = self.sorted.partition_point(|path| path.as_str() < prefix.as_str());
         start..start + self.sorted[start..].partition_point(|path| path.as_str().starts_with(&prefix))
     }

@@ -14,7 +14,7 @@ pub(super) const fn byte_set(mut bytes: &[u8], value: bool) -> [bool; 256] {
     table
 }
 
-pub(super) static IS_ASCII_NAME_PART: [bool; 256] =
+pub(crate) static IS_ASCII_NAME_PART: [bool; 256] =
     byte_set(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-", true);
 
 pub(super) fn starts_identifier(c: char) -> bool {

@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::reads::is_file_function;
+use crate::syntax::IS_ASCII_NAME_PART;
 
 const MAX_DEPTH: usize = 64;
 
@@ -64,7 +65,7 @@ impl<'a> Skimmer<'a> {
 
     fn word(&mut self) -> &'a str {
         let start = self.at;
-        self.skip_while(|byte| matches!(byte, b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' | b'-'));
+        self.skip_while(|byte| IS_ASCII_NAME_PART[usize::from(byte)]);
         self.text.get(start..self.at).unwrap_or("")
     }
 
