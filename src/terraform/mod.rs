@@ -51,9 +51,7 @@ pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use state::State;
 pub(crate) use state_reads::StateRead;
 pub(crate) use text::{Place, UNKNOWN};
-pub(crate) use workspaces::WorkspaceUse;
-#[cfg(all(feature = "kubernetes", unix))]
-pub(crate) use workspaces::local_states;
+pub(crate) use workspaces::{WorkspaceUse, local_states};
 
 use self::links::Links;
 use crate::diagnostic::{Diagnostics, Result, Span};
