@@ -3,12 +3,12 @@
 
 mod bundles;
 mod reader;
-#[cfg(test)]
-mod reference;
 mod settings;
 mod stacks;
 mod templates;
 mod terramate;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use self::bundles::INSTANCE_FILE;
 pub(super) use self::reader::{Reader, in_same_directory, repeated};

@@ -28,7 +28,7 @@ fn documented(file: &BlockSchema) -> impl Iterator<Item = &'static BlockSchema> 
 struct Page {
     text: String,
     described: Vec<(&'static BlockSchema, String)>,
-    ignored: Vec<String>,
+    ignored: BTreeSet<String>,
 }
 
 impl Page {
@@ -80,7 +80,7 @@ impl Page {
     }
 
     fn ignore(&mut self, top: &str, name: &str) {
-        self.ignored.push(format!("{top}.{name}"));
+        self.ignored.insert(format!("{top}.{name}"));
     }
 }
 
@@ -103,7 +103,7 @@ fn the_page_is_current() {
         "Terramate ignores this file, which holds what only terrace knows: ",
         &SETTINGS,
     );
-    let ignored = page.ignored.join("`, `");
+    let ignored = Vec::from_iter(page.ignored).join("`, `");
     write!(
         page.text,
         "\n## Accepted without effect\n\nTerramate's cloud and prompts use these: `{ignored}`.\n"
