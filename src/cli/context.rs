@@ -90,7 +90,7 @@ impl Context {
     }
 
     /// Waits for any run that is editing the project, and undoes the edit of one that was killed.
-    fn lock(&self, root: &Path) -> Result<ProjectLock, Diagnostic> {
+    pub fn lock(&self, root: &Path) -> Result<ProjectLock, Diagnostic> {
         let lock =
             ProjectLock::acquire(root, || self.say("Waiting for another run of terrace in this project"));
         self.report(recover(&lock)?);

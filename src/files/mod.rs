@@ -7,6 +7,7 @@ mod memo;
 #[cfg(unix)]
 mod opened;
 mod overlay;
+mod watched;
 mod write;
 
 use std::fs::{self, File};
@@ -19,6 +20,7 @@ pub(crate) use host::read_whole;
 pub(crate) use journal::{Journal, has_journal, recover};
 pub(crate) use memo::Memo;
 pub(crate) use overlay::{Overlay, UnixLineEnds};
+pub(crate) use watched::Watched;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use write::write_with_mode;
 pub(crate) use write::{ProjectLock, Staged, is_temporary, unix_mode, write_file};

@@ -2,6 +2,7 @@
 
 pub(super) mod diff;
 pub(super) mod report;
+mod watch;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -34,6 +35,9 @@ pub(super) struct Args {
     /// Judge the git index instead of the working tree; implies --check
     #[arg(long)]
     staged: bool,
+    /// Keep running, and generate again whenever a file is saved
+    #[arg(long, conflicts_with_all = ["detailed_exit_code", "check", "diff", "staged", "format"])]
+    watch: bool,
     /// The form of the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -57,6 +61,9 @@ impl Args {
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     start_threads(args.parallel);
+    if args.watch {
+        return watch::run(cx);
+    }
     let (project, mut plan) = prepare(&args, cx).or_else(|errors| {
         if args.format == Format::Json {
             cx.print_json(&json!({ "written": false, "changes": [], "errors": &*errors.clone().merged(), "warnings": [] }))?;
@@ -110,6 +117,12 @@ fn staged_project(cx: &Context) -> Result<&Project, Diagnostics> {
 
 /// Plans with progress on a terminal, and shows the warnings.
 pub(super) fn plan(project: &Project, targets: &[ProjectPath], cx: &Context) -> Plan {
+    let plan = plan_quietly(project, targets, cx);
+    cx.report(plan.warnings.clone());
+    plan
+}
+
+fn plan_quietly(project: &Project, targets: &[ProjectPath], cx: &Context) -> Plan {
     let total = targets.iter().map(|target| project.stacks_within(target).count()).sum();
     let mut plan = Progress::during(cx, "Generating", Some(total), |progress| {
         Plan::with_progress(project, targets, &|| progress.advance())
@@ -117,16 +130,18 @@ pub(super) fn plan(project: &Project, targets: &[ProjectPath], cx: &Context) -> 
     plan.warnings.extend(project.duplicate_ids().into_iter().map(Diagnostic::into_warning));
     let moved_state = backend_changes(project, &plan);
     plan.warnings.extend(moved_state);
-    cx.report(plan.warnings.clone());
     plan
+}
+
+fn changes_configuration(plan: &Plan) -> impl Iterator<Item = &Change> {
+    plan.changes()
+        .filter(|change| is_config_file(change.path.name()) || change.path.name().ends_with(".tmgen"))
+        .filter(|change| plan.stack_files.binary_search(&change.path).is_err())
 }
 
 /// The project was read before these files were written, so they have had no effect yet.
 pub(super) fn note_new_configuration(plan: &Plan, cx: &Context) {
-    let mut configuration = plan
-        .changes()
-        .filter(|change| is_config_file(change.path.name()) || change.path.name().ends_with(".tmgen"))
-        .filter(|change| plan.stack_files.binary_search(&change.path).is_err());
+    let mut configuration = changes_configuration(plan);
     if let Some(first) = configuration.next() {
         let others = match configuration.count() {
             0 => String::new(),
