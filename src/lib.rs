@@ -16,6 +16,8 @@ mod git;
 mod globals;
 mod layered;
 mod layers;
+#[cfg(feature = "lsp")]
+mod lsp;
 mod path;
 mod process;
 mod project;

@@ -1,9 +1,11 @@
-//! Times whole runs of terrace: `cargo bench`, or `cargo bench -- jobs`, `bundles`, `scaling` or `layered` for one table.
+//! Times whole runs of terrace: `cargo bench`, or one table, as in `cargo bench -- jobs`.
 //!
 //! `TERRACE_BENCH_PEER` names a Terramate binary to time beside it, `TERRACE_BENCH_STACKS` the size,
 //! `TERRACE_BENCH_DIRECTION` a word in the directions to grow, and `TERRACE_BENCH_PROGRAM` another build to time.
 
 mod bundles;
+#[cfg(feature = "lsp")]
+mod editor;
 mod layered;
 mod reference;
 mod scaling;
@@ -33,6 +35,10 @@ fn main() {
     }
     if is_wanted("bundles") {
         bundles::table(&ours, peer.as_ref(), stacks);
+    }
+    #[cfg(feature = "lsp")]
+    if is_wanted("editor") {
+        editor::table(&ours, stacks);
     }
     if is_wanted("layered") {
         layered::table(&ours);

@@ -67,6 +67,21 @@ pub(crate) fn check(
     requested: Option<&str>,
     scope: &ProjectPath,
 ) -> Result<Report, Diagnostics> {
+    apply_rules(project, plan, Some((tree, requested)), scope)
+}
+
+/// The findings that need no base commit.
+#[cfg(feature = "lsp")]
+pub(crate) fn without_git(project: &Project, plan: &Plan) -> Result<Vec<Finding>, Diagnostics> {
+    Ok(apply_rules(project, plan, None, &ProjectPath::root())?.findings)
+}
+
+fn apply_rules(
+    project: &Project,
+    plan: &Plan,
+    git: Option<(&WorkingTree, Option<&str>)>,
+    scope: &ProjectPath,
+) -> Result<Report, Diagnostics> {
     let disabled = Disabled::read(&project.settings.disabled_rules)?;
     let files = plan.overlay(project);
     let reader = Reader::new(&files);
@@ -77,7 +92,10 @@ pub(crate) fn check(
     };
     let (mut findings, mut skipped): (Vec<_>, _) =
         (rules.par_iter().flat_map_iter(now).collect(), Vec::new());
-    let base = history::base(project, tree, requested)?;
+    let base = match git {
+        Some((tree, requested)) => history::base(project, tree, requested)?,
+        None => Err("git is not asked".to_owned()),
+    };
     for &rule in rules {
         let (Find::SinceBase(find) | Find::Both(_, find)) = rule.find else { continue };
         let unreadable = |errors: Diagnostics| format!("the base commit cannot be read: {}", errors[0]);

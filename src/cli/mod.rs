@@ -22,6 +22,7 @@ mod init;
 mod layer;
 mod list;
 mod log;
+mod lsp;
 mod r#move;
 mod progress;
 mod provider;
@@ -95,6 +96,7 @@ enum Command {
     Provider(provider::Args),
     Layer(layer::Args),
     Remote(remote::Args),
+    Lsp(lsp::Args),
     Debug(debug::Args),
     Experimental(experimental::Args),
     Completions(completions::Args),
@@ -135,7 +137,7 @@ fn parse_and_run(context: &mut Option<Context>) -> ExitCode {
     if provider::is_started_as_plugin() {
         return provider::serve();
     }
-    let cli = match flags::parse(std::env::args_os().collect()) {
+    let cli = match flags::parse(lsp::translated(std::env::args_os().collect())) {
         Ok(cli) => cli,
         Err(error) => {
             _ = error.print();
@@ -178,6 +180,7 @@ fn run(command: Command, cx: &Context) -> Outcome {
         Command::Provider(args) => provider::run(args, cx),
         Command::Layer(args) => layer::run(args, cx),
         Command::Remote(args) => remote::run(args, cx),
+        Command::Lsp(args) => lsp::run(args, cx),
         Command::Debug(args) => debug::run(args, cx),
         Command::Experimental(args) => experimental::run(args, cx),
         Command::Completions(args) => completions::run(args, cx),

@@ -36,7 +36,7 @@ pub(crate) struct Setter {
 
 /// A value, which is HCL in text and JSON in JSON.
 #[derive(Clone)]
-pub(crate) struct Shown(Value);
+pub(crate) struct Shown(pub Value);
 
 #[derive(Serialize)]
 pub(crate) struct GlobalStory {

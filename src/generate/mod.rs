@@ -17,8 +17,12 @@ mod tests;
 pub(crate) mod vendor;
 
 pub(crate) use abandoned::Abandoned;
+#[cfg(feature = "lsp")]
+pub(crate) use plan::one_for_each_place;
 pub(crate) use plan::{Change, ChangeKind, DirectoryPlan, Plan};
 pub(crate) use planned::Planned;
+#[cfg(feature = "lsp")]
+pub(crate) use render::Rendering;
 pub(crate) use render::{Rendered, render_root, render_stack};
 
 use crate::terraform::header;

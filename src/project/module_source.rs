@@ -2,10 +2,13 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::diagnostic::Diagnostic;
 use crate::path::ProjectPath;
 use crate::process;
+
+static MAY_DOWNLOAD: AtomicBool = AtomicBool::new(true);
 
 #[derive(Clone, Debug)]
 pub(crate) struct ModuleSource {
@@ -48,6 +51,19 @@ impl ModuleSource {
         };
         let place = place.trim_end_matches('/').trim_end_matches(".git").to_owned();
         Ok(Self { text: text.to_owned(), url, reference, subdir: subdir.to_owned(), place })
+    }
+
+    /// From now on this process makes do with the repositories that it has.
+    #[cfg(feature = "lsp")]
+    pub fn forbid_downloads() {
+        MAY_DOWNLOAD.store(false, Ordering::Relaxed);
+    }
+
+    pub(super) fn check_may_download(&self) -> Result<(), Diagnostic> {
+        if MAY_DOWNLOAD.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        Err(Diagnostic::error(format!("{} has not been fetched", self.text)).hint("run `terrace generate`"))
     }
 
     /// Clones the repository to `target`, at its `ref` if it has one. git is started in `root`.

@@ -12,6 +12,8 @@ mod fixtures;
 mod generate;
 mod inspect;
 mod layers;
+#[cfg(feature = "lsp")]
+mod lsp;
 mod manual;
 #[cfg(feature = "kubernetes")]
 mod remote;
@@ -21,3 +23,4 @@ mod sandbox;
 #[cfg(feature = "cloud-storage")]
 mod services;
 mod terragrunt;
+mod watch;

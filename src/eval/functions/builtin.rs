@@ -5,7 +5,10 @@ use crate::value::{Error, Type, Value};
 
 pub(crate) struct Builtin {
     pub(crate) name: &'static str,
-    #[cfg_attr(not(test), allow(dead_code, reason = "a test writes the reference page from it"))]
+    #[cfg_attr(
+        not(feature = "lsp"),
+        allow(dead_code, reason = "only the language server and the manual show it")
+    )]
     pub(crate) doc: &'static str,
     pub(crate) params: &'static [Param],
     pub(crate) effect: Effect,

@@ -86,28 +86,7 @@ impl Plan {
 
     /// One error for each mistake, even if its message differs from stack to stack.
     pub fn errors(&self) -> Diagnostics {
-        const VARIANTS_SHOWN: usize = 3;
-        let mut groups: Vec<Vec<Diagnostic>> = Vec::new();
-        let mut places = FxHashMap::default();
-        for error in self.every_error() {
-            let place =
-                error.span.clone().map_or(groups.len(), |span| *places.entry(span).or_insert(groups.len()));
-            groups.resize_with(groups.len().max(place + 1), Vec::new);
-            groups[place].push(error);
-        }
-        let folded = groups.into_iter().map(|group| {
-            let (mut first, others) = (group[0].clone(), &group[1..]);
-            for other in others.iter().take(VARIANTS_SHOWN) {
-                let stack = other.stacks.first().map(|stack| format!(" in {stack}")).unwrap_or_default();
-                first = first.note(format!("also{stack}: {}", other.message));
-            }
-            if let Some(rest @ 1..) = others.len().checked_sub(VARIANTS_SHOWN) {
-                first = first
-                    .note(format!("and {rest} more, which `terrace generate --check --format json` lists"));
-            }
-            others.iter().flat_map(|other| &other.stacks).fold(first, Diagnostic::in_stack)
-        });
-        folded.collect::<Diagnostics>().merged()
+        one_for_each_place(self.every_error())
     }
 
     /// One error for each distinct message.
@@ -115,6 +94,32 @@ impl Plan {
         let all = self.directories.iter().flat_map(|directory| directory.errors.iter().cloned());
         all.collect::<Diagnostics>().merged()
     }
+}
+
+/// Folds errors that differ only in their message, as those of one mistake do from stack to stack.
+pub(crate) fn one_for_each_place(errors: Diagnostics) -> Diagnostics {
+    const VARIANTS_SHOWN: usize = 3;
+    let mut groups: Vec<Vec<Diagnostic>> = Vec::new();
+    let mut places = FxHashMap::default();
+    for error in errors {
+        let place =
+            error.span.clone().map_or(groups.len(), |span| *places.entry(span).or_insert(groups.len()));
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(error);
+    }
+    let folded = groups.into_iter().map(|group| {
+        let (mut first, others) = (group[0].clone(), &group[1..]);
+        for other in others.iter().take(VARIANTS_SHOWN) {
+            let stack = other.stacks.first().map(|stack| format!(" in {stack}")).unwrap_or_default();
+            first = first.note(format!("also{stack}: {}", other.message));
+        }
+        if let Some(rest @ 1..) = others.len().checked_sub(VARIANTS_SHOWN) {
+            first =
+                first.note(format!("and {rest} more, which `terrace generate --check --format json` lists"));
+        }
+        others.iter().flat_map(|other| &other.stacks).fold(first, Diagnostic::in_stack)
+    });
+    folded.collect::<Diagnostics>().merged()
 }
 
 /// The part of a plan that one thread works out.

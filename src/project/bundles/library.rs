@@ -134,6 +134,7 @@ fn check_out(project: &Project, text: &str) -> Result<ProjectPath> {
     if target.is_dir() {
         return Ok(dir);
     }
+    source.check_may_download()?;
     let cannot_create = |cause| Diagnostic::io("create", &dir, &cause);
     fs::create_dir_all(&parent)
         .and_then(|()| write_file(&parent.join(".gitignore"), b"*\n"))

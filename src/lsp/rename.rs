@@ -1,0 +1,225 @@
+//! Renames globals, lets, imported files and stacks. Each rename is tried on a copy of the project first.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gen_lsp_types::TextEdit;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::{Value, json};
+
+use super::cursor::Cursor;
+use super::index::{Index, Link, Mention, narrowed};
+use super::navigate::related;
+use super::workspace::View;
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::edit::r#move::Move;
+use crate::files::{self, EntryKind, Overlay};
+use crate::generate::Plan;
+use crate::path::ProjectPath;
+use crate::project::Project;
+use crate::project::schema::Kind;
+use crate::syntax::{self, MAX_FILE_BYTES};
+
+pub(super) struct Renamed {
+    /// A `WorkspaceEdit`.
+    pub edit: Value,
+    pub warnings: Diagnostics,
+}
+
+#[derive(Default)]
+struct Edit {
+    /// By the paths that files have before the move.
+    texts: BTreeMap<ProjectPath, Vec<TextEdit>>,
+    moved: Option<[ProjectPath; 2]>,
+    warnings: Diagnostics,
+}
+
+enum Subject<'c> {
+    Variable(&'c Mention),
+    Import(&'c Link, ProjectPath),
+    Stack(&'c Link, ProjectPath),
+}
+
+fn subject<'c>(cursor: &'c Cursor) -> Option<Subject<'c>> {
+    if let Some(mention) = cursor.mention() {
+        let names: Vec<_> = mention.path.iter().map(|name| &**name).collect();
+        let is_ours = matches!(names[..], ["global" | "let", _, ..] | ["bundle", "let", _, ..]);
+        return is_ours.then_some(Subject::Variable(mention));
+    }
+    let (link, project) = (cursor.link()?, cursor.view.project);
+    let path = link.path()?;
+    match project.files().kind(&path).ok()? {
+        EntryKind::File if link.is_import => Some(Subject::Import(link, path)),
+        EntryKind::Directory if link.kind == Kind::Stacks && !path.is_root() => {
+            Some(Subject::Stack(link, path))
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn prepare(cursor: &Cursor) -> Option<Value> {
+    let span = match subject(cursor)? {
+        Subject::Variable(mention) => mention.span.clone(),
+        Subject::Import(link, _) | Subject::Stack(link, _) => narrowed(&link.span, &link.text),
+    };
+    Some(json!({ "range": cursor.view.range(&span), "placeholder": span.text() }))
+}
+
+pub(super) fn rename(cursor: &Cursor, new_name: &str, renames_files: bool) -> Result<Renamed, Diagnostics> {
+    let view = cursor.view;
+    let subject = subject(cursor).ok_or_else(|| {
+        Diagnostic::error("only a global, a let, or the path of an import or a stack can be renamed")
+    })?;
+    if let Some(error) = view.load_errors().first() {
+        return Err(error.clone().hint("mend this first, or the rename could miss something").into());
+    }
+    let destination = |link: &Link| {
+        if !renames_files {
+            return Err(
+                Diagnostic::error("this editor cannot rename files").hint("for a stack, run `terrace move`")
+            );
+        }
+        let path = link.span.file().parent().and_then(|dir| dir.resolve(new_name));
+        path.ok_or_else(|| Diagnostic::error(format!("{new_name} is outside the project")))
+    };
+    let Edit { texts, moved, warnings } = match subject {
+        Subject::Variable(mention) => variable(cursor, mention, new_name)?,
+        Subject::Import(link, from) => import(view, from, destination(link)?)?,
+        Subject::Stack(link, from) => stack(view, from, destination(link)?)?,
+    };
+    let texts = texts.into_iter().filter_map(|(path, edits)| Some((view.uri(&path)?, path, edits)));
+    let Some([from, to]) = moved else {
+        let changes: BTreeMap<_, _> = texts.map(|(uri, _, edits)| (uri.to_string(), edits)).collect();
+        return Ok(Renamed { edit: json!({ "changes": changes }), warnings });
+    };
+    let edits = texts.map(|(uri, path, edits)| {
+        let version = view.workspace.documents.get(&path).map(|document| document.version);
+        json!({ "textDocument": { "uri": uri, "version": version }, "edits": edits })
+    });
+    let renaming = json!({ "kind": "rename", "oldUri": view.uri(&from), "newUri": view.uri(&to) });
+    Ok(Renamed { edit: json!({ "documentChanges": edits.chain([renaming]).collect::<Vec<_>>() }), warnings })
+}
+
+fn variable(cursor: &Cursor, mention: &Mention, new_name: &str) -> Result<Edit, Diagnostics> {
+    let (old_name, parents) = mention.path.split_last().expect("a path starts with its variable");
+    if !syntax::is_identifier(new_name) {
+        return Err(Diagnostic::error(format!("{new_name:?} is not a valid name")).into());
+    }
+    if **old_name == *new_name {
+        return Ok(Edit::default());
+    }
+    let renamed =
+        Mention { path: parents.iter().cloned().chain([new_name.into()]).collect(), ..mention.clone() };
+    if let Some(taken) = related(cursor, &renamed).iter().find(|other| other.sets) {
+        return Err(Diagnostic::error(format!("`{}` is set already", renamed.path.join(".")))
+            .at(&taken.span)
+            .into());
+    }
+    let all = related(cursor, mention);
+    if all.iter().all(|other| !other.sets) {
+        return Err(
+            Diagnostic::error(format!("no attribute or key sets `{}`", mention.path.join("."))).into()
+        );
+    }
+    if let Some(odd) = all.iter().find(|other| other.span.text() != &**old_name) {
+        return Err(Diagnostic::error("this name is written with escapes").at(&odd.span).into());
+    }
+    tried(cursor.view, all.into_iter().map(|other| (other.span, new_name.to_owned())).collect(), None)
+}
+
+fn import(view: &View, from: ProjectPath, to: ProjectPath) -> Result<Edit, Diagnostics> {
+    if view.project.files().link_target(&to).is_ok() {
+        return Err(Diagnostic::error(format!("{to} already exists")).into());
+    }
+    let links = Index::of_project(view, |_| true).into_iter().flat_map(|(_, index)| index.links);
+    let moved = |path: ProjectPath| if path == from { to.clone() } else { path };
+    // The file's own relative paths start elsewhere afterwards.
+    let respelt = links.filter_map(|link| {
+        let (home, target) = (link.span.file(), link.path()?);
+        let (dir, target) = (moved(home).parent()?, moved(target));
+        let text = if link.text.starts_with('/') { target.to_string() } else { target.relative_to(&dir) };
+        (dir.resolve(&link.text) != Some(target)).then(|| (link.span, syntax::quote(&text)))
+    });
+    tried(view, respelt.collect(), Some([from.clone(), to.clone()]))
+}
+
+/// As `terrace move`, but for generating. What only that command can do safely is left to it.
+fn stack(view: &View, from: ProjectPath, to: ProjectPath) -> Result<Edit, Diagnostics> {
+    let planned = Move::prepare(view.project, &from, &to)?;
+    let left_to_command = |why: String| {
+        Err(Diagnostic::error(why)
+            .hint(format!("run `terrace move {from} {to}`, which deals with that"))
+            .into())
+    };
+    if let Some(moved) = planned.state_moves.first() {
+        return left_to_command(format!("the state of {} would be sought elsewhere", moved.old_dir));
+    }
+    if planned.links().next().is_some() || !planned.new_stacks.is_empty() {
+        return left_to_command("links would have to change, or stacks be made".to_owned());
+    }
+    let mut texts = BTreeMap::new();
+    for (path, bytes) in &planned.written {
+        let path = path.below(&to).map_or_else(|| path.clone(), |rest| from.resolve_clamped(rest));
+        let (old, new) = (text_of(view.project, &path)?, files::text(path.relative(), bytes.clone())?);
+        texts.insert(path.clone(), view.lines(&path, &old).edits(&old, &new));
+    }
+    let mut warnings = planned.warnings.clone();
+    warnings.extend(changed_code(planned.plan.changes().map(|change| &change.path).collect()));
+    Ok(Edit { texts, moved: Some([from, to]), warnings })
+}
+
+fn text_of(project: &Project, path: &ProjectPath) -> Result<String> {
+    let bytes =
+        project.files().read(path, MAX_FILE_BYTES).map_err(|cause| Diagnostic::io("read", path, &cause))?;
+    files::text(path.relative(), bytes)
+}
+
+/// Refuses replacements that bring new errors, as they do where a name is computed, and warns if code changes.
+fn tried(
+    view: &View,
+    mut replacements: Vec<(Span, String)>,
+    moved: Option<[ProjectPath; 2]>,
+) -> Result<Edit, Diagnostics> {
+    let (project, mut edit, mut texts) = (view.project, Edit::default(), BTreeMap::new());
+    replacements.sort_by_key(|(span, _)| std::cmp::Reverse(span.range().start));
+    for (span, new) in replacements {
+        let text = texts.entry(span.file()).or_insert_with(|| span.source().text.clone());
+        if text.get(span.range()) != Some(span.text()) {
+            return Err(Diagnostic::error("this cannot be edited in place").at(&span).into());
+        }
+        text.replace_range(span.range(), &new);
+        edit.texts.entry(span.file()).or_default().insert(0, TextEdit::new(view.range(&span), new));
+    }
+    let mut overlay = Overlay::new(project.files().clone());
+    if let Some([from, to]) = &moved {
+        overlay.write(to, texts.remove(from).map_or_else(|| text_of(project, from), Ok)?);
+        overlay.remove(from);
+    }
+    texts.into_iter().for_each(|(path, text)| overlay.write(&path, text));
+    let refused =
+        |error: &Diagnostic| error.clone().hint("the rename would cause this, so nothing is renamed");
+    let after = project
+        .reload(Arc::new(overlay))
+        .map_err(|errors| errors.iter().map(refused).collect::<Diagnostics>())?;
+    let [before, after] = [project, &after].map(|project| Plan::new(project, &ProjectPath::root()));
+    let failing = before.directories.iter().filter(|directory| !directory.errors.is_empty());
+    let failing: FxHashSet<_> = failing.map(|directory| &directory.dir).collect();
+    let mut newly = after.directories.iter().filter(|directory| !failing.contains(&directory.dir));
+    if let Some(error) = newly.find_map(|directory| directory.errors.first()) {
+        return Err(refused(error).into());
+    }
+    let [old, new] = [&before, &after]
+        .map(|plan| plan.changes().map(|it| (&it.path, (it.kind, &it.content))).collect::<FxHashMap<_, _>>());
+    let mended = |path: &ProjectPath| failing.iter().any(|dir| path.is_within(dir));
+    let differing =
+        old.keys().chain(new.keys()).copied().filter(|path| old.get(path) != new.get(path) && !mended(path));
+    edit.warnings.extend(changed_code(differing.collect()));
+    Ok(Edit { moved, ..edit })
+}
+
+fn changed_code(paths: std::collections::BTreeSet<&ProjectPath>) -> Option<Diagnostic> {
+    let others = if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+    let warning =
+        Diagnostic::warning(format!("the rename changes generated code: {}{others}", paths.first()?));
+    Some(warning.hint("save, and read `terrace generate --diff`"))
+}

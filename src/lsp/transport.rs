@@ -1,0 +1,62 @@
+//! Messages on the wire. `lsp_server`'s own reader gives up at the first bad one, and trusts any length.
+
+use std::io::{self, BufRead, Read, Write};
+
+use lsp_server::{ErrorCode, Message};
+use serde_json::{Value, json};
+
+/// Room for the largest file that terrace reads, with every byte escaped.
+const MAX_MESSAGE: u64 = 128 << 20;
+
+/// What is wrong with a message, as the response that says so.
+pub(super) struct Malformed(Value);
+
+impl Malformed {
+    fn new(id: Value, code: ErrorCode, message: impl ToString) -> Self {
+        let error = json!({ "code": code as i32, "message": message.to_string() });
+        Self(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
+    }
+
+    pub fn write(&self, output: &mut impl Write) -> io::Result<()> {
+        let text = self.0.to_string();
+        write!(output, "Content-Length: {}\r\n\r\n{text}", text.len())?;
+        output.flush()
+    }
+}
+
+/// `None` at the end of the input. Whatever comes before the next `Content-Length` is passed over.
+pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed>> {
+    let (mut line, mut length) = (Vec::new(), None);
+    let length = loop {
+        line.clear();
+        if input.take(MAX_MESSAGE).read_until(b'\n', &mut line).ok()? == 0 {
+            return None;
+        }
+        let header = String::from_utf8_lossy(&line).to_ascii_lowercase();
+        match (header.rsplit_once("content-length:"), length) {
+            (Some((_, number)), _) => length = Some(number.trim().parse::<u64>().ok()),
+            (None, Some(length)) if header.trim().is_empty() => break length,
+            _ => {}
+        }
+    };
+    let Some(length) = length.filter(|length| *length <= MAX_MESSAGE) else {
+        let message = format!("Content-Length must be a number of at most {MAX_MESSAGE}");
+        return Some(Err(Malformed::new(Value::Null, ErrorCode::ParseError, message)));
+    };
+    let mut body = Vec::new();
+    input.take(length).read_to_end(&mut body).ok()?;
+    Some(parse(&body))
+}
+
+fn parse(body: &[u8]) -> Result<Message, Malformed> {
+    let json: Value = serde_json::from_slice(body)
+        .map_err(|cause| Malformed::new(Value::Null, ErrorCode::ParseError, cause))?;
+    let id = json.get("id").cloned().unwrap_or_default();
+    match serde_json::from_value(json) {
+        // With an id that cannot be read, a request looks like a notification.
+        Ok(message) if id.is_null() || !matches!(message, Message::Notification(_)) => Ok(message),
+        _ => {
+            Err(Malformed::new(id, ErrorCode::InvalidRequest, "this is no request, response or notification"))
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What is being typed, judged by the tokens before the cursor.
+
+use super::scan::{Kind, Scanner, Token};
+
+/// Its last word is unfinished, and may be empty.
+pub(crate) struct Typing<'t> {
+    pub spot: Spot<'t>,
+    pub word: &'t str,
+}
+
+pub(crate) enum Spot<'t> {
+    /// The name of an attribute or block, or after these words a label with no quotes.
+    Name(Vec<&'t str>),
+    /// A quoted label, after these words.
+    Label(Vec<&'t str>),
+    /// A string in the value of this attribute.
+    Text(&'t str),
+    /// A name in the value of this attribute, after the steps of a reference such as `global.a.`.
+    Code(&'t str, Vec<&'t str>),
+}
+
+/// `text` runs from the start of an attribute, a block or a line to the cursor.
+pub(crate) fn typing(text: &str) -> Option<Typing<'_>> {
+    use Kind::*;
+    let all: Vec<Token> = Scanner::code(text).collect();
+    if all
+        .last()
+        .is_some_and(|last| last.text.starts_with(['#', '/']) && last.kind == Comment && !last.ends_line())
+    {
+        return None;
+    }
+    let (word, before) = match all.split_last() {
+        Some((last, before)) if matches!(last.kind, Identifier | Text) && last.range().end == text.len() => {
+            (last.text, before)
+        }
+        _ => ("", &all[..]),
+    };
+    let last = before.last().map(|token| token.kind);
+    let in_text = matches!(last, Some(OpenHeredoc | Text | CloseSequence | Invalid));
+    let sign = before.iter().position(|token| token.kind == Assign);
+    let spot = match sign.and_then(|sign| before[..sign].last()) {
+        _ if in_text => return None,
+        Some(attribute) if last == Some(OpenQuote) => Spot::Text(attribute.text),
+        Some(attribute) => Spot::Code(attribute.text, steps(before)?),
+        None if last == Some(Dot) => Spot::Code("", steps(before)?),
+        None => {
+            let header = before.rsplit(|token| token.kind == OpenBrace).next().unwrap_or_default();
+            if header.iter().any(|token| token.kind == CloseBrace) {
+                return None;
+            }
+            let words = header.iter().filter(|token| matches!(token.kind, Identifier | Text));
+            let words = words.map(|token| token.text).collect();
+            if last == Some(OpenQuote) { Spot::Label(words) } else { Spot::Name(words) }
+        }
+    };
+    Some(Typing { spot, word })
+}
+
+/// The names in the reference that `tokens` end with, up to its last dot. `None` if it is computed.
+fn steps<'t>(tokens: &[Token<'t>]) -> Option<Vec<&'t str>> {
+    use Kind::*;
+    let Some((_, mut rest)) = tokens.split_last().filter(|(last, _)| last.kind == Dot) else {
+        return Some(Vec::new());
+    };
+    let mut names = Vec::new();
+    loop {
+        let kinds: Vec<_> = rest.iter().rev().take(5).map(|token| token.kind).collect();
+        let (back, taken) = match kinds[..] {
+            [CloseBracket, CloseQuote, Text, OpenQuote, OpenBracket] => (3, 5),
+            [Identifier, Dot, ..] => (1, 2),
+            [Identifier, ..] => break,
+            _ => return None,
+        };
+        names.push(rest[rest.len() - back].text);
+        rest = &rest[..rest.len() - taken];
+    }
+    names.push(rest.last()?.text);
+    names.reverse();
+    Some(names)
+}
