@@ -56,6 +56,15 @@ fn states(repo: &Sandbox) -> String {
     repo.sh("find . -name '.terra*' -prune -o -name '*.tfstate' -exec cksum {} + | sort")
 }
 
+fn adopt(repo: &Sandbox, heading: &str, state_count: usize) {
+    let before = states(repo);
+    assert_eq!(before.lines().count(), state_count);
+    follow(section(ADOPTING, heading), repo);
+    follow(section(ADOPTING, "Prove that nothing changes"), repo);
+    assert_eq!(states(repo), before);
+    assert_eq!(repo.sh("terrace list --pending; git status --short"), "");
+}
+
 const DEPLOY_PLAIN: &str = "cd network; tofu init; tofu apply -auto-approve; cd ../app; tofu init
     for env in staging prod; do tofu workspace new $env; tofu apply -auto-approve -var-file envs/$env.tfvars; done";
 
@@ -76,24 +85,14 @@ fn getting_started_leads_from_an_empty_directory_to_an_apply() {
 #[test]
 #[ignore = "needs OpenTofu"]
 fn plain_terraform_is_adopted_with_its_states_untouched() {
-    let repo = deployed("plain", DEPLOY_PLAIN);
-    let before = states(&repo);
-    follow(section(ADOPTING, "From plain Terraform"), &repo);
-    follow(section(ADOPTING, "Prove that nothing changes"), &repo);
-    assert_eq!((before.lines().count(), states(&repo)), (3, before.clone()));
-    assert_eq!(repo.sh("terrace list --pending; git status --short"), "");
+    adopt(&deployed("plain", DEPLOY_PLAIN), "From plain Terraform", 3);
 }
 
 #[test]
 #[ignore = "needs OpenTofu and Terragrunt"]
 fn terragrunt_is_adopted_with_its_states_untouched() {
     let deploy = "export TG_TF_PATH=tofu; for unit in network app; do (cd live/$unit; terragrunt apply -auto-approve); done";
-    let repo = deployed("terragrunt", deploy);
-    let before = states(&repo);
-    follow(section(ADOPTING, "From Terragrunt"), &repo);
-    follow(section(ADOPTING, "Prove that nothing changes"), &repo);
-    assert_eq!((before.lines().count(), states(&repo)), (2, before.clone()));
-    assert_eq!(repo.sh("terrace list --pending; git status --short"), "");
+    adopt(&deployed("terragrunt", deploy), "From Terragrunt", 2);
 }
 
 #[test]
