@@ -8,8 +8,8 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 
-use super::Cli;
 use super::frequent::Frequent;
+use super::{Cli, help};
 
 /// The value of a switch in a variable.
 pub(super) fn switch(text: &str) -> Result<bool, String> {
@@ -50,12 +50,20 @@ pub(super) fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     loop {
         match without_variables(Cli::command(), &turned_off).try_get_matches_from(&arguments) {
             Ok(matches) => return Ok(with_all_tags(Cli::from_arg_matches(&matches)?, &matches, &arguments)),
+            Err(error) if is_help(&error) => {
+                let command = help::with_screens(without_variables(Cli::command(), &turned_off));
+                return Err(command.try_get_matches_from(&arguments).err().unwrap_or(error));
+            }
             Err(error) if error.kind() == ErrorKind::UnknownArgument => {
                 spell_out_switch(&mut arguments, &error).ok_or(error)?
             }
             Err(error) => drop_switch_value(&mut arguments, &mut turned_off, &error).ok_or(error)?,
         }
     }
+}
+
+fn is_help(error: &clap::Error) -> bool {
+    matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand)
 }
 
 /// Keeps variables from the flags that are `turned_off`. CI also sets one to nothing where it means to leave it out.

@@ -18,6 +18,7 @@ mod fmt;
 mod frequent;
 mod generate;
 mod graph;
+mod help;
 mod init;
 mod layer;
 mod list;
@@ -147,7 +148,7 @@ fn parse_and_run(context: &mut Option<Context>) -> ExitCode {
     };
     let command = if cli.version { Some(Command::Version(version::Args::default())) } else { cli.command };
     let Some(command) = command else {
-        _ = Cli::command().print_help();
+        _ = help::with_screens(Cli::command()).print_help();
         return ExitCode::SUCCESS;
     };
     Context::new(cli.global).and_then(|cx| run(command, context.insert(cx))).unwrap_or_else(|errors| {

@@ -5,7 +5,7 @@ use clap::{Arg, Command, CommandFactory};
 use super::Cli;
 
 /// Each command that `--help` lists, outer ones first, with its full name.
-fn commands() -> Vec<(String, Command)> {
+pub(super) fn commands() -> Vec<(String, Command)> {
     let mut pending = vec![("terrace".to_owned(), Cli::command())];
     let mut all = Vec::new();
     while let Some((name, command)) = pending.pop() {

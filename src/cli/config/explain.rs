@@ -12,7 +12,7 @@ use crate::provider::Input;
 /// Show which file and line set a key, and what that overrode
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  terrace config explain config/prod/eu database.size --layout 'config/{{facts.environment}}/{{facts.region}}'"
+    after_help = "Example:\n  terrace config explain config/prod database.size --layout 'config/{{facts.environment}}'"
 )]
 pub(super) struct Args {
     /// The most specific directory
@@ -26,6 +26,7 @@ pub(super) struct Args {
     /// The files to merge at each level [default: config.yaml, *.config.yaml]
     #[arg(long)]
     glob: Vec<String>,
+    /// The form of the answer
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
     #[command(flatten)]

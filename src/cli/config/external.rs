@@ -14,7 +14,7 @@ use crate::value::limits::MAX_WEIGHT;
 /// Answer a query from Terraform's `external` data source
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  echo '{\"project_config\": \"config/{{facts.environment}}\", \"config_path\": \"config/prod\"}' | terrace config external"
+    after_help = "Example:\n  echo '{\"project_config\": \"config/{{facts.environment}}\", \"config_path\": \"config/prod\"}' |\n    terrace config external"
 )]
 pub(super) struct Args {
     #[command(flatten)]

@@ -38,6 +38,7 @@ pub(super) struct Args {
     /// Carry out `inject`, and leave the other operators as they are written
     #[arg(long, conflicts_with = "skip_eval")]
     inject_only: bool,
+    /// The form of the result
     #[arg(long, value_enum, default_value_t = Format::Yaml)]
     format: Format,
     #[command(flatten)]

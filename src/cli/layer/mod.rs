@@ -25,6 +25,13 @@ const SPAWN_LOCK_TIMEOUT: Duration = Duration::from_secs(45 * 60);
 pub(super) struct Args {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Layer options")]
+struct Shared {
     /// A directory, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX [default: .terrace/layers]
     #[arg(long, global = true, env = "TERRACE_LAYER_STORE", hide_env_values = true, value_name = "LOCATION")]
     store: Option<String>,
@@ -121,11 +128,11 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         );
     }
     let settings = Settings::find(&cx.working_dir)?;
-    let store = match &args.store {
+    let store = match &args.shared.store {
         Some(location) => Store::open(location, &cx.working_dir)?,
         None => settings.store(&cx.working_dir)?,
     };
-    let terraform = args.terraform.map(|name| program(&name, &cx.working_dir));
+    let terraform = args.shared.terraform.map(|name| program(&name, &cx.working_dir));
     let is_spawn = matches!(args.command, Command::Spawn(_));
     let cleans_up = !matches!(
         args.command,
@@ -139,8 +146,12 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         working_dir: &cx.working_dir,
         terraform: terraform.or_else(|| Some(program(settings.terraform.as_ref()?, &settings.dir))),
         color: std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
-        lock_timeout: args.lock_timeout.unwrap_or(if is_spawn { SPAWN_LOCK_TIMEOUT } else { Duration::ZERO }),
-        user: &Console { cx, auto_approve: args.auto_approve },
+        lock_timeout: args.shared.lock_timeout.unwrap_or(if is_spawn {
+            SPAWN_LOCK_TIMEOUT
+        } else {
+            Duration::ZERO
+        }),
+        user: &Console { cx, auto_approve: args.shared.auto_approve },
     };
     match args.command {
         Command::Configure { file } => configure(&file, &layers, cx)?,

@@ -14,7 +14,7 @@ use crate::remote::{BackupSummary, Input, Invocation, Workspace, WorkspaceRef};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  terrace remote workspace backups network --limit 5")]
 pub(super) struct List {
-    /// [default: this directory's]
+    /// The workspace [default: this directory's]
     #[arg(value_name = "[NAMESPACE/]NAME")]
     name: Option<WorkspaceRef>,
     /// List this many, up to 100

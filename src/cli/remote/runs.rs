@@ -23,7 +23,7 @@ pub(super) struct List {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  terrace remote logs apply-3f2a9c01de")]
 pub(super) struct Logs {
-    /// [default: your oldest unfinished run in the workspace, or else the latest]
+    /// The run [default: your oldest unfinished one in the workspace, or else the latest]
     run: Option<String>,
     /// Only watch, even if the run is yours and reads input
     #[arg(long)]
@@ -34,6 +34,7 @@ pub(super) struct Logs {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  terrace remote cancel apply-3f2a9c01de")]
 pub(super) struct Cancel {
+    /// The run, as `runs` names it
     run: String,
 }
 

@@ -23,6 +23,7 @@ pub(super) enum Command {
         after_help = "Example:\n  terrace remote workspace new network --privileged-commands apply,destroy"
     )]
     New {
+        /// The name of the new workspace
         #[arg(value_name = NAME)]
         name: WorkspaceRef,
         #[command(flatten)]
@@ -44,12 +45,14 @@ pub(super) enum Command {
     /// Choose the workspace of this directory
     #[command(after_help = "Example:\n  terrace remote workspace select prod/network")]
     Select {
+        /// The workspace
         #[arg(value_name = NAME)]
         name: WorkspaceRef,
     },
     /// Show a workspace: by default, this directory's
     #[command(after_help = "Example:\n  terrace remote workspace show --json")]
     Show {
+        /// The workspace [default: this directory's]
         #[arg(value_name = NAME)]
         name: Option<WorkspaceRef>,
         /// Print JSON
@@ -61,6 +64,7 @@ pub(super) enum Command {
     /// Delete a workspace with its state, runs and cache; backups stay
     #[command(after_help = "Example:\n  terrace remote workspace delete network")]
     Delete {
+        /// The workspace
         #[arg(value_name = NAME)]
         name: WorkspaceRef,
         /// Even if it still tracks resources
