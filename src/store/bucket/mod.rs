@@ -49,8 +49,8 @@ impl Bucket {
         let retry = RetryConfig { backoff, max_retries: 1_000, retry_timeout: patience };
         let runtime = start_runtime()?;
         let client: Box<dyn ObjectStore> = match url.scheme() {
-            "s3" => Box::new(runtime.block_on(s3::open(name, options, retry))?),
-            _ => Box::new(gcs::open(name, options, retry)?),
+            "s3" => Box::new(runtime.block_on(s3::open(name, options, retry)).map_err(with_reason)?),
+            _ => Box::new(gcs::open(name, options, retry).map_err(with_reason)?),
         };
         Ok(Self {
             objects: PrefixStore::new(client, Path::from_url_path(url.path())?),
@@ -90,6 +90,14 @@ fn causes<'a>(
     error: &'a (dyn std::error::Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| error.source())
+}
+
+/// On a system without root certificates, the HTTP client itself says only "builder error".
+fn with_reason(failure: Failure) -> Failure {
+    match causes(&*failure).last().map(describe) {
+        Some(reason) if !describe(&failure).contains(&reason) => format!("{failure}: {reason}").into(),
+        _ => failure,
+    }
 }
 
 /// The vendors' errors leave the reason to their causes.

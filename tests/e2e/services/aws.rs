@@ -194,3 +194,10 @@ fn an_encryption_key_is_used_or_refused() {
         &["cannot be used with"],
     );
 }
+
+#[test]
+#[ignore = "needs openssl, and a network of its own"]
+fn a_system_without_root_certificates_is_told_so() {
+    let bare = format!("{KEYS} SSL_CERT_FILE=/dev/null SSL_CERT_DIR=$PWD");
+    StandIn::start(|_| None).refuses(BUCKET, &bare, &["CA certificates"]);
+}
