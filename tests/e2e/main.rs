@@ -22,5 +22,6 @@ mod safety;
 mod sandbox;
 #[cfg(feature = "cloud-storage")]
 mod services;
+mod shipping;
 mod terragrunt;
 mod watch;
