@@ -49,7 +49,7 @@ impl Diagnosis {
         self.errors.iter().chain(self.findings.iter().filter(move |finding| !is_repeat(finding)))
     }
 
-    /// Does the next piece of work. An edit stays due if its evaluation is interrupted.
+    /// Does the next piece of work. Work that is interrupted stays due.
     pub fn advance(
         &mut self,
         workspace: &mut Workspace,
@@ -81,7 +81,12 @@ impl Diagnosis {
             return Ok(());
         }
         if load_errors.is_empty() {
-            self.findings = findings(&view, &**disk);
+            let plan = Plan::new(view.project, &ProjectPath::root());
+            if !is_small && is_interrupted() {
+                self.due = Due::Rules;
+                return Ok(());
+            }
+            self.findings = findings(&view, &plan, &**disk);
         }
         if disk.follow()? {
             self.due = Due::Reload;
@@ -166,10 +171,9 @@ fn sound_stacks<'p>(project: &'p Project, load_errors: &Diagnostics) -> Vec<&'p 
         .collect()
 }
 
-fn findings(view: &View, disk: &dyn Files) -> Vec<(Url, lsp::Diagnostic)> {
-    let plan = Plan::new(view.project, &ProjectPath::root());
+fn findings(view: &View, plan: &Plan, disk: &dyn Files) -> Vec<(Url, lsp::Diagnostic)> {
     let mut problems = plan.errors();
-    let found = problems.keep(check::without_git(view.project, &plan)).unwrap_or_default();
+    let found = problems.keep(check::without_git(view.project, plan)).unwrap_or_default();
     let failures: FxHashSet<_> = problems.iter().map(|problem| &problem.span).collect();
     let is_saved = |document: &Document| {
         let saved = disk.read(&document.path, crate::syntax::MAX_FILE_BYTES).unwrap_or_default();
