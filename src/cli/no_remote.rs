@@ -52,7 +52,7 @@ impl TypedValueParser for OnlyOff {
         if value == "false" {
             return Ok(false);
         }
-        let text = refusal().render(false);
+        let text = refusal().render(false) + "\n";
         Err(clap::Error::raw(ErrorKind::InvalidValue, text.trim_start_matches("error: ")))
     }
 }
