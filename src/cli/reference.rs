@@ -80,7 +80,7 @@ fn every_command_has_a_description_and_an_example() {
 #[test]
 #[cfg_attr(not(feature = "kubernetes"), ignore = "the reference describes the default features")]
 fn the_reference_is_current() {
-    const INTRODUCTION: &str = "# Commands\n\nThis page is written from the command definitions; `UPDATE_DOCS=1 cargo test` rewrites it. \
+    const INTRODUCTION: &str = "# Commands\n\n\
         The arguments of `terrace` itself work with every command. Bad usage exits with 1.\n";
     let page = commands()
         .iter()

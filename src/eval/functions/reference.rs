@@ -9,8 +9,6 @@ fn reference() -> String {
     let mut page = format!(
         "# Functions
 
-<!-- Written from src/eval/functions by `UPDATE_DOCS=1 cargo test --lib functions::reference`. -->
-
 The functions are those of Terramate 0.17.2, with the same results, and `tm_merge_config`. Most are OpenTofu's with `tm_` in front.
 
 - `[name]` is an optional argument, and `name...` stands for any number of them.
