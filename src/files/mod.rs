@@ -1,5 +1,6 @@
 //! The one door to a project's files, so that it can be read from the disk, a commit or the index.
 
+mod diff;
 mod glob;
 mod host;
 mod journal;
@@ -15,6 +16,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use diff::line_edits;
 pub(crate) use glob::Glob;
 pub(crate) use host::read_whole;
 pub(crate) use journal::{Journal, has_journal, recover};

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Write};
 #[cfg(unix)]
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Hidden from Terraform and from terrace, and recognised by the next run if this one is killed.
@@ -95,10 +96,10 @@ fn symlink(target: &Path, link: &Path) -> io::Result<()> {
 
 fn create_beside(target: &Path, options: &fs::OpenOptions) -> io::Result<(PathBuf, File)> {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
+    static PROCESS: LazyLock<u32> = LazyLock::new(std::process::id);
     let mut has_made_directory = false;
     loop {
-        let name =
-            format!("{TEMPORARY_PREFIX}{}-{}", std::process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
+        let name = format!("{TEMPORARY_PREFIX}{}-{}", *PROCESS, NEXT.fetch_add(1, Ordering::Relaxed));
         let temporary = target.with_file_name(name);
         match (options.open(&temporary), target.parent()) {
             // Containers give every run the same process id.

@@ -3,7 +3,9 @@
 use std::ops;
 
 use gen_lsp_types::{Position, Range, TextEdit};
-use similar::{DiffTag, TextDiff};
+use similar::{DiffTag, DiffableStr};
+
+use crate::files::line_edits;
 
 #[derive(Clone, Copy, Default)]
 pub(super) enum Encoding {
@@ -83,13 +85,13 @@ impl Lines {
     pub fn edits(&self, text: &str, new: &str) -> Vec<TextEdit> {
         let (mark, old) = text.split_at(self.starts[0]);
         let new = new.strip_prefix(mark).unwrap_or(new);
-        let diff = TextDiff::configure().timeout(std::time::Duration::from_millis(200)).diff_lines(old, new);
+        let diff = line_edits(&old.tokenize_lines(), &new.tokenize_lines());
         let new_lines = Self::new(new, self.encoding);
         let bytes = |lines: &Self, text: &str, range: ops::Range<usize>| {
             let start_of = |line: usize| lines.starts.get(line).copied().unwrap_or(text.len());
             start_of(range.start)..start_of(range.end)
         };
-        let changes = diff.ops().iter().filter(|change| change.tag() != DiffTag::Equal);
+        let changes = diff.iter().filter(|change| change.tag() != DiffTag::Equal);
         let edit = |change: &similar::DiffOp| TextEdit {
             range: self.range(text, bytes(self, text, change.old_range())),
             new_text: new[bytes(&new_lines, new, change.new_range())].to_owned(),

@@ -1,16 +1,15 @@
 //! Changes as a unified diff, which `git apply` accepts.
 
 use std::io::Write;
-use std::time::{Duration, Instant};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
+use similar::ChangeTag;
 use similar::udiff::UnifiedHunkHeader;
-use similar::{Algorithm, ChangeTag};
 
 use crate::cli::Context;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::files::Files;
+use crate::files::{Files, line_edits};
 use crate::generate::{Change, ChangeKind};
 use crate::value::limits::MAX_WEIGHT;
 
@@ -86,9 +85,7 @@ fn patch(old: &Old, Change { kind, path, content, .. }: &Change, is_in_subdirect
 fn write_hunks(old: &[u8], new: &[u8], out: &mut Vec<u8>) {
     const CONTEXT_LINES: usize = 3;
     let [old, new] = [old, new].map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
-    let deadline = Instant::now() + Duration::from_secs(1);
-    let edits = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(deadline));
-    for hunk in similar::group_diff_ops(edits, CONTEXT_LINES) {
+    for hunk in similar::group_diff_ops(line_edits(&old, &new), CONTEXT_LINES) {
         _ = writeln!(out, "{}", UnifiedHunkHeader::new(&hunk));
         for line in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
             out.push(match line.tag() {

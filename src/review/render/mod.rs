@@ -6,6 +6,7 @@ mod text;
 
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
+use similar::{DiffTag, DiffableStr};
 
 pub(crate) use html::html;
 pub(crate) use markdown::markdown;
@@ -13,6 +14,7 @@ pub(crate) use text::text;
 
 use super::changes::{Action, Attribute, ResourceChange};
 use super::{Review, StackPlan, Status};
+use crate::files::line_edits;
 use crate::terraform::MASK;
 
 const COLUMNS: [&str; 8] = ["create", "update", "replace", "delete", "move", "import", "outputs", "drift"];
@@ -275,8 +277,9 @@ pub(super) fn lines_of(change: &ResourceChange, is_output: bool) -> Vec<String> 
                 if old.contains('\n') && new.contains('\n') && old != new =>
             {
                 lines.push(format!("    {path}:{marks}"));
-                let diff = similar::TextDiff::from_lines(old, new);
-                let changed = diff.iter_all_changes().filter(|line| line.tag() != similar::ChangeTag::Equal);
+                let (old, new) = (old.tokenize_lines(), new.tokenize_lines());
+                let edits = line_edits(&old, &new).into_iter().filter(|edit| edit.tag() != DiffTag::Equal);
+                let changed = edits.flat_map(|edit| edit.iter_changes(&old, &new));
                 lines.extend(changed.map(|line| format!("      {} {}", line.tag(), line.value().trim_end())));
             }
             (Value::Null, _) if change.action != Action::Update || attribute.unknown => {
