@@ -60,6 +60,9 @@ impl Evaluator<'_> {
 
     /// Code from `tm_hcl_expression` in the form that Terramate writes it.
     pub(super) fn reprinted(&self, text: &str) -> Result<Value, Error> {
+        if syntax::is_plain_reference(text) {
+            return Ok(Value::Expression(text.into()));
+        }
         let parsed = syntax::parse_expression(&Source::new("the expression", text)).map_err(flattened)?;
         let mut printed = String::new();
         Printer::new(&mut printed).expression(&parsed).map_err(|cause| flattened(cause.into()))?;
@@ -102,6 +105,9 @@ impl Host for Evaluator<'_> {
     }
 
     fn check_expression(&self, text: &str) -> Result<(), Error> {
+        if syntax::is_plain_reference(text) {
+            return Ok(());
+        }
         syntax::parse_expression(&Source::new("the expression", text)).map(drop).map_err(flattened)
     }
 

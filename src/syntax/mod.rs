@@ -28,6 +28,7 @@ pub(crate) use layout::{check_generated_size, format, format_generated};
 #[cfg(feature = "lsp")]
 pub(crate) use mend::{Mended, mend};
 pub(crate) use parse::{parse_body, parse_expression, parse_file, parse_template};
+pub(crate) use plain::is_plain_reference;
 pub(crate) use print::{Printer, print_expression, print_value};
 pub(crate) use scan::{Comment, comments};
 pub(crate) use text::{IS_ASCII_NAME_PART, go_quote, is_identifier, quote, write_quoted};

@@ -23,6 +23,15 @@ pub(super) fn body(source: &Arc<Source>) -> Option<Body> {
     reader.body(0).filter(|_| reader.tokens.peek().is_none())
 }
 
+/// Whether `text` is names joined by dots, such as `var.name`, which parses and prints as it stands.
+pub(crate) fn is_plain_reference(text: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
+    };
+    text.len() <= MAX_BYTES && text.split('.').enumerate().all(|(at, name)| at < MAX_DEPTH && is_name(name))
+}
+
 struct Reader<'a> {
     source: &'a Arc<Source>,
     tokens: Peekable<Scanner<'a>>,
@@ -160,7 +169,8 @@ fn repeats_a_name(attributes: &[Attribute]) -> bool {
 mod tests {
     use fastrand::Rng;
 
-    use super::super::parse::parse_any_body;
+    use super::super::Printer;
+    use super::super::parse::{parse_any_body, parse_expression};
     use crate::diagnostic::Source;
 
     fn pick(random: &mut Rng, choices: &[&'static str]) -> &'static str {
@@ -212,6 +222,27 @@ mod tests {
             format!("{} {rest}{}", name(random), line_end(random))
         });
         lines.collect()
+    }
+
+    #[test]
+    fn a_plain_reference_prints_as_it_stands() {
+        let mut taken = 0;
+        for seed in 0..20_000 {
+            let random = &mut Rng::with_seed(seed);
+            let parts = (0..random.usize(..8)).map(|_| match random.u8(..5) {
+                0 | 1 => name(random),
+                2 | 3 => ".",
+                _ => pick(random, &["-", "0", "_", " ", "é", "*", "if", "false"]),
+            });
+            let text: String = parts.collect();
+            if super::is_plain_reference(&text) {
+                taken += usize::from(text.contains('.'));
+                let (parsed, mut printed) = (parse_expression(&Source::new("f", &*text)), String::new());
+                Printer::new(&mut printed).expression(&parsed.expect(&text)).unwrap();
+                assert_eq!(printed, text);
+            }
+        }
+        assert!(taken > 300, "only {taken} references with a dot");
     }
 
     #[test]
