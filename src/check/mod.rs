@@ -144,7 +144,7 @@ impl<'a> Subject<'a> {
             Placement::new(reader, &reader.module(&it.stack.dir), &project.config, &it.invocation)
         };
         let (placements, state_graph) =
-            (deployments.par_iter().map(place).collect(), StateGraph::new(&deployments, files));
+            (deployments.par_iter().map(place).collect(), StateGraph::with_reader(&deployments, reader));
         let sources = plan.vendor_requests.iter();
         let vendored = sources
             .filter_map(|source| Some((locate(&project.vendor.dir(), source).ok()?, &**source)))

@@ -65,16 +65,25 @@ impl StateGraph {
         Self { reads: units.flat_map_iter(of_deployment).collect() }
     }
 
+    /// Keeps the code of no more stacks in memory than there are threads.
     pub fn new(all: &Deployments, files: &dyn Files) -> Self {
-        let (reader, config) = (Reader::new(files), &all.project.config);
+        Self::read(all, &Reader::new(files), &|stack| Arc::new(Module::read(files, &stack.dir)))
+    }
+
+    /// For a caller that needs each stack's code too, so that it is parsed once.
+    pub fn with_reader(all: &Deployments, reader: &Reader) -> Self {
+        Self::read(all, reader, &|stack| reader.module(&stack.dir))
+    }
+
+    fn read(all: &Deployments, reader: &Reader, module_of: &(dyn Fn(&Stack) -> Arc<Module> + Sync)) -> Self {
         let of_stack = |stack: &Stack| {
-            let module = Arc::new(Module::read(files, &stack.dir));
+            let module = module_of(stack);
             let found = all.of(stack).iter().map(|deployment| {
                 let mut reads = reader.state_reads(module.clone(), &deployment.invocation);
                 if let Some(source) = reader.unit_of(&module).and_then(|unit| unit.source.clone()) {
                     reads.extend(reader.state_reads(reader.module(&source), &deployment.invocation));
                 }
-                let placement = Placement::new(&reader, &module, config, &deployment.invocation);
+                let placement = Placement::new(reader, &module, &all.project.config, &deployment.invocation);
                 (states_of(&placement), reads)
             });
             found.collect::<Vec<_>>()
@@ -108,7 +117,7 @@ impl StateGraph {
         let mut reads: Vec<_> = numbered
             .flat_map_iter(|(index, reads)| reads.into_iter().map(move |read| resolve(index, read)))
             .collect();
-        reads.extend(Self::of_units(all, &reader).reads);
+        reads.extend(Self::of_units(all, reader).reads);
         reads.sort_by_key(|read| read.reader);
         Self { reads }
     }
