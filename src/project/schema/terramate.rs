@@ -71,16 +71,28 @@ static CONFIG: BlockSchema = block("config", "Holds the other settings.")
 static GIT: BlockSchema = block("git", "What `--changed` compares with.").attributes(&[
     optional("default_branch", Kind::String, "The branch that is deployed."),
     optional("default_remote", Kind::String, "The remote that has it."),
-    outdated("check_untracked", Kind::Bool, "`false` is the older way to disable `git-untracked`."),
-    outdated("check_uncommitted", Kind::Bool, "`false` is the older way to disable `git-uncommitted`."),
-    outdated("check_remote", Kind::Bool, "`false` is the older way to disable `git-out-of-sync`."),
+    outdated(
+        "check_untracked",
+        Kind::Bool,
+        "`check_untracked = false` is the older way to disable `git-untracked`.",
+    ),
+    outdated(
+        "check_uncommitted",
+        Kind::Bool,
+        "`check_uncommitted = false` is the older way to disable `git-uncommitted`.",
+    ),
+    outdated(
+        "check_remote",
+        Kind::Bool,
+        "`check_remote = false` is the older way to disable `git-out-of-sync`.",
+    ),
 ]);
 
 static RUN: BlockSchema = block("run", "Settings for the commands that run in stacks.")
     .attributes(&[outdated(
         "check_gen_code",
         Kind::Bool,
-        "`false` is the older way to disable `outdated-code`.",
+        "`check_gen_code = false` is the older way to disable `outdated-code`.",
     )])
     .blocks(&[&ENV]);
 
