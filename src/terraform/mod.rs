@@ -1,10 +1,12 @@
 //! The one model of a Terraform directory: its files, blocks, backend and state location, and what it reads.
 
 mod backend;
+pub(crate) mod client;
 mod code;
 mod config;
 mod credentials;
 mod driver;
+mod flags;
 pub(crate) mod header;
 mod inputs;
 mod invocation;
@@ -35,6 +37,7 @@ use std::sync::Arc;
 pub(crate) use backend::Backend;
 pub(crate) use code::{Code, parse_blocks};
 pub(crate) use driver::{Driver, PROGRAMS, find_program, json_in, option};
+pub(crate) use flags::{Flag, Flags, quote_word};
 pub(crate) use invocation::{Argument, Invocation, split_words};
 pub(crate) use json::{attributes as json_attributes, json_error, members as json_members};
 pub(crate) use location::Location;

@@ -1,0 +1,224 @@
+//! What Terraform prints with `-json`: one message on each line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Write;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// An error or a warning of Terraform.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(crate) struct Problem {
+    severity: String,
+    pub summary: String,
+    pub detail: String,
+    /// The resource or data source that it is about.
+    pub address: Option<String>,
+    range: Option<Range>,
+    snippet: Option<Snippet>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Range {
+    filename: String,
+    start: Position,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Position {
+    line: usize,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Snippet {
+    /// The head of the block, such as `resource "aws_vpc" "main"`.
+    context: Option<String>,
+    code: String,
+    start_line: usize,
+    values: Vec<Observation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Observation {
+    traversal: String,
+    statement: String,
+}
+
+impl Problem {
+    pub fn is_error(&self) -> bool {
+        self.severity == "error"
+    }
+
+    /// The head of the block that it is in, such as `data "aws_vpc" "main"`.
+    pub fn block(&self) -> &str {
+        self.snippet.as_ref().and_then(|snippet| snippet.context.as_deref()).unwrap_or_default()
+    }
+}
+
+/// The problem as Terraform itself would print it, without colour.
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", if self.is_error() { "Error" } else { "Warning" }, self.summary)?;
+        if let Some(address) = &self.address {
+            write!(f, "\n  with {address}")?;
+        }
+        if let Some(range) = &self.range {
+            write!(f, "\n  on {} line {}", range.filename, range.start.line)?;
+            if !self.block().is_empty() {
+                write!(f, ", in {}", self.block())?;
+            }
+        }
+        if let Some(snippet) = &self.snippet {
+            for (offset, line) in snippet.code.lines().enumerate() {
+                write!(f, "\n  {:>3}: {line}", snippet.start_line.saturating_add(offset))?;
+            }
+            for Observation { traversal, statement } in &snippet.values {
+                write!(f, "\n       {traversal} {statement}")?;
+            }
+        }
+        if !self.detail.is_empty() {
+            write!(f, "\n{}", self.detail.trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(rename = "@message")]
+    text: String,
+    #[serde(rename = "type", default)]
+    kind: String,
+    diagnostic: Option<Problem>,
+    changes: Option<Summary>,
+    outputs: Option<BTreeMap<String, PrintedOutput>>,
+    tofu: Option<String>,
+    terraform: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Summary {
+    operation: String,
+}
+
+#[derive(Deserialize)]
+struct PrintedOutput {
+    sensitive: bool,
+    value: Option<Box<RawValue>>,
+}
+
+/// What the messages of one command say about its outcome.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Report {
+    pub problems: Vec<Problem>,
+    /// Terraform has said that its apply ran to the end.
+    pub has_applied: bool,
+    /// The program that really ran, whatever a wrapper is called.
+    pub program: Option<Program>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Program {
+    /// `tofu` or `terraform`
+    pub name: &'static str,
+    pub version: String,
+}
+
+impl Report {
+    pub fn errors(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter().filter(|problem| problem.is_error())
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.iter().filter(|problem| !problem.is_error())
+    }
+
+    /// Takes in one line of output, and returns what a person should see in its place.
+    pub(super) fn read_line(&mut self, line: &str) -> Option<String> {
+        // A hook of a wrapper may have left its last line open.
+        let start = line.find("{\"@level\"").unwrap_or(0);
+        let Ok(message) = serde_json::from_str::<Message>(&line[start..]) else {
+            return Some(line.to_owned());
+        };
+        if let Some(problem) = message.diagnostic {
+            let text = format!("\n{problem}\n");
+            self.problems.push(problem);
+            return Some(text);
+        }
+        match &*message.kind {
+            // A wrapper that tries again starts another Terraform, and only the last one counts.
+            "version" => {
+                let tofu = message.tofu.map(|version| Program { name: "tofu", version });
+                let terraform = message.terraform.map(|version| Program { name: "terraform", version });
+                *self = Self { program: tofu.or(terraform), ..Self::default() };
+                None
+            }
+            "planned_change" | "resource_drift" => None,
+            "outputs" => outputs_text(&message.outputs.unwrap_or_default()),
+            _ => {
+                self.has_applied |= message.changes.is_some_and(|summary| summary.operation != "plan");
+                Some(message.text)
+            }
+        }
+    }
+}
+
+fn outputs_text(outputs: &BTreeMap<String, PrintedOutput>) -> Option<String> {
+    let mut text = String::new();
+    for (name, output) in outputs {
+        match &output.value {
+            _ if output.sensitive => text += &format!("\n  {name} = <sensitive>"),
+            Some(value) => text += &format!("\n  {name} = {value}"),
+            None => {}
+        }
+    }
+    (!text.is_empty()).then(|| format!("Outputs:{text}"))
+}
+
+/// A writer that takes Terraform's messages, and passes them on as text for people.
+pub(super) struct Narrator<'a> {
+    audience: &'a mut (dyn Write + Send),
+    unfinished: Vec<u8>,
+    report: Report,
+}
+
+impl<'a> Narrator<'a> {
+    pub fn new(audience: &'a mut (dyn Write + Send)) -> Self {
+        Self { audience, unfinished: Vec::new(), report: Report::default() }
+    }
+
+    pub fn finish(mut self) -> Report {
+        self.tell(self.unfinished.len());
+        self.report
+    }
+
+    fn tell(&mut self, length: usize) {
+        let bytes: Vec<u8> = self.unfinished.drain(..length).collect();
+        for line in String::from_utf8_lossy(&bytes).lines() {
+            if let Some(text) = self.report.read_line(line) {
+                // An audience that has gone away must not cost us the report.
+                _ = self.audience.write_all(format!("{text}\n").as_bytes());
+            }
+        }
+    }
+}
+
+impl Write for Narrator<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.unfinished.extend(bytes);
+        if let Some(end) = memchr::memrchr(b'\n', bytes) {
+            self.tell(self.unfinished.len() - bytes.len() + end + 1);
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! A state, as `state pull` prints it, and outputs, as a state and `output -json` have them.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::terraform::Secrets;
+
+/// The parts of a state that tell which one it is and what it holds.
+#[derive(Clone, Deserialize)]
+pub(crate) struct StateFile {
+    /// Terraform draws it when it first writes a state, and keeps it from then on.
+    pub lineage: String,
+    /// Grows with each write that changes the state.
+    pub serial: u64,
+    #[serde(default)]
+    pub outputs: Outputs,
+    #[serde(default)]
+    resources: Vec<Resource>,
+}
+
+pub(crate) type Outputs = BTreeMap<String, OutputValue>;
+
+#[derive(Clone, Deserialize)]
+pub(crate) struct OutputValue {
+    /// The text is kept, since a number may have more digits than a float. It is `None` for null.
+    pub value: Option<Box<RawValue>>,
+    #[serde(rename = "type", default)]
+    pub kind: Value,
+    #[serde(default)]
+    pub sensitive: bool,
+}
+
+#[derive(Clone, Deserialize)]
+struct Resource {
+    module: Option<String>,
+    mode: String,
+    #[serde(rename = "type")]
+    kind: String,
+    name: String,
+    #[serde(default)]
+    instances: Vec<Instance>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Instance {
+    index_key: Option<Value>,
+    #[serde(default)]
+    attributes: Attributes,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct Attributes {
+    #[serde(default)]
+    id: Value,
+}
+
+/// One object that a state manages.
+pub(crate) struct StateObject<'a> {
+    /// The address of its resource, without the instance's key.
+    pub resource: String,
+    pub key: Option<&'a Value>,
+    pub id: &'a Value,
+}
+
+impl StateFile {
+    /// The managed objects, without data sources.
+    pub fn objects(&self) -> impl Iterator<Item = StateObject<'_>> {
+        let managed = self.resources.iter().filter(|resource| resource.mode == "managed");
+        managed.flat_map(|resource| {
+            let module = resource.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
+            let address = format!("{module}{}.{}", resource.kind, resource.name);
+            resource.instances.iter().map(move |instance| StateObject {
+                resource: address.clone(),
+                key: instance.index_key.as_ref(),
+                id: &instance.attributes.id,
+            })
+        })
+    }
+}
+
+impl OutputValue {
+    pub fn json(&self) -> &str {
+        self.value.as_deref().map_or("null", RawValue::get)
+    }
+}
+
+/// Adds the sensitive outputs, which lose their mark in the stacks that read them.
+pub(crate) fn add_secret_outputs(outputs: &Outputs, secrets: &mut Secrets) {
+    for output in outputs.values().filter(|output| output.sensitive) {
+        secrets.add(&serde_json::from_str(output.json()).unwrap_or_default());
+    }
+}
