@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::load::Document;
 use super::split::Split;
-use super::{Environment, Merged, Purpose, Selection, Setting, Warnings};
-use crate::diagnostic::{Diagnostic, Result};
+use super::{Environment, Merged, Purpose, Selection, Setting};
+use crate::diagnostic::{Diagnostic, Result, nearest};
 use crate::files::{Entry, EntryKind, Files, Glob, Memo};
 use crate::value::limits::MAX_WEIGHT;
 
@@ -16,7 +16,6 @@ use crate::value::limits::MAX_WEIGHT;
 pub(crate) struct Cache {
     root: PathBuf,
     pub(crate) environment: Environment,
-    pub(crate) warnings: Warnings,
     /// `None` for a directory that has the name of a file.
     documents: Memo<OsString, Result<Option<Document>>>,
     /// By a directory, its depth in the layout, and the globs.
@@ -31,7 +30,6 @@ impl Cache {
         Self {
             root,
             environment: Environment::default(),
-            warnings: Warnings::default(),
             includers: Memo::default(),
             documents: Memo::default(),
             levels: Memo::default(),
@@ -50,7 +48,7 @@ impl Cache {
     /// The same, in time that does not grow with the top-level keys that it leaves alone.
     pub(crate) fn merge_for_stack(&self, selection: &Selection, files: &dyn Files) -> Result<Split> {
         let mut merged = self.down_to(selection.directories().len() - 1, selection, files)?;
-        merged.add(&Document { root: selection.facts(), left_out: None })?;
+        merged.add(&Document { root: selection.facts() })?;
         Ok(merged)
     }
 
@@ -63,7 +61,7 @@ impl Cache {
     ) -> Vec<PathBuf> {
         let boundaries = &[self.root(), selection.root()];
         let purpose = Purpose::Command { secrets: None };
-        let setting = Setting { files, base_dir, boundaries, purpose, warnings: &self.warnings };
+        let setting = Setting { files, base_dir, boundaries, purpose };
         self.merge_for_stack(selection, files)
             .map(|merged| merged.included_files(&setting))
             .unwrap_or_default()
@@ -103,7 +101,13 @@ impl Cache {
             }
             None => Split::default(),
         };
-        for path in matching_files(dir, &self.list(dir, depth, files)?, selection.globs())? {
+        let entries = self.list(dir, depth, files)?;
+        // The upper levels are cached for all layouts, so it is the last level that checks this layout.
+        let is_last = depth + 1 == selection.directories().len();
+        if is_last && entries.is_none() {
+            self.check_missing_levels(selection, files)?;
+        }
+        for path in matching_files(dir, &entries.unwrap_or_default(), selection.globs())? {
             if let Some(document) = self.documents.get(path.clone().into(), || self.read(&path, files))? {
                 merged.add(&document)?;
             }
@@ -111,7 +115,28 @@ impl Cache {
         Ok(merged)
     }
 
-    fn list(&self, dir: &Path, depth: usize, files: &dyn Files) -> Result<Vec<Entry>> {
+    /// Fails if a directory of `selection` is missing, and its level is not optional.
+    fn check_missing_levels(&self, selection: &Selection, files: &dyn Files) -> Result<()> {
+        for (depth, dir) in selection.directories().iter().enumerate() {
+            let Some(key) = selection.required_key(depth) else { continue };
+            if self.list(dir, depth, files)?.is_some() {
+                continue;
+            }
+            let error = Diagnostic::error(format!("{} does not exist", self.name(dir)))
+                .note("only the levels above it would be merged");
+            let way_out = format!(
+                "if that is meant, create it with an empty YAML file, or write `{{{{{key}?}}}}` in the layout"
+            );
+            return Err(match similar_directory(dir, files) {
+                Some(similar) => error.hint(format!("did you mean `{similar}`? Or, {way_out}")),
+                None => error.hint(way_out),
+            });
+        }
+        Ok(())
+    }
+
+    /// The entries of a level's directory, or `None` if it does not exist.
+    fn list(&self, dir: &Path, depth: usize, files: &dyn Files) -> Result<Option<Vec<Entry>>> {
         match files.list_host(dir) {
             Err(cause) if cause.kind() != ErrorKind::NotFound => {
                 Err(Diagnostic::io("list", self.name(dir), &cause))
@@ -121,11 +146,8 @@ impl Cache {
                 dir.display()
             ))
             .hint("a relative path starts at the stack in a template, and else at the working directory")),
-            Err(_) => {
-                self.warnings.add_missing(dir);
-                Ok(Vec::new())
-            }
-            Ok(entries) => Ok(entries),
+            Err(_) => Ok(None),
+            Ok(entries) => Ok(Some(entries)),
         }
     }
 
@@ -134,7 +156,7 @@ impl Cache {
             Ok(mut bytes) => {
                 // The text is kept, for messages.
                 bytes.shrink_to_fit();
-                Document::parse(&self.name(path), bytes, &self.warnings).map(Some)
+                Document::parse(&self.name(path), bytes).map(Some)
             }
             Err(cause) if cause.kind() == ErrorKind::IsADirectory => Ok(None),
             Err(cause) => Err(Diagnostic::io("read", self.name(path), &cause)),
@@ -144,6 +166,13 @@ impl Cache {
     fn name(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
     }
+}
+
+/// The name of the directory beside `missing` that it is most likely a misspelling of.
+fn similar_directory(missing: &Path, files: &dyn Files) -> Option<String> {
+    let siblings = files.list_host(missing.parent()?).ok()?;
+    let directories = siblings.iter().filter(|entry| entry.kind != EntryKind::File);
+    nearest(missing.file_name()?.to_str()?, directories.map(|entry| &*entry.name)).map(str::to_owned)
 }
 
 /// Glob by glob, and by name within each. A file that two globs match is there twice.

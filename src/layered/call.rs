@@ -118,6 +118,9 @@ fn term(word: &str) -> Result<Term, String> {
     {
         return Ok(Term::Environment(name.to_owned()));
     }
+    if word.starts_with('0') && !word.contains('e') && scalar::loses_digits(word) {
+        return Err(format!("as a number, {word} would not keep its digits; put it in quotes"));
+    }
     match (word, scalar::decimal(word).filter(|_| !word.contains(['e', 'E']))) {
         (_, Some(number)) => literal(number),
         ("nil" | "Nil" | "NIL" | "null" | "Null" | "NULL" | "~", _) => literal(Kind::Null),

@@ -10,8 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call::{self, Argument, Step, Term};
 use super::node::{Kind, Location, NAME_KEYS, Node};
-use super::{Purpose, Setting, Warnings, load, operators, scalar};
+use super::{Setting, load, operators};
 use crate::diagnostic::{Diagnostic, Diagnostics, nearest};
+use crate::value::yaml::{self, Content, Style};
 use crate::value::{Error, limits};
 
 const MAX_ERRORS: usize = 100;
@@ -216,11 +217,7 @@ impl<'a> Evaluator<'a> {
         match term {
             Term::Literal(node) => Ok(Found { node: node.clone(), location: None }),
             Term::Environment(name) => {
-                let text = self.variable(name);
-                if text.as_deref().is_some_and(scalar::is_padded_id) {
-                    self.warn_of_id_in(name);
-                }
-                Ok(Found { node: environment(name, text)?, location: None })
+                Ok(Found { node: environment(name, self.variable(name))?, location: None })
             }
             Term::Reference(steps) => {
                 self.follow(&steps.iter().map(|step| self.step(step)).collect::<Outcome<Vec<_>>>()?)
@@ -228,20 +225,10 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn warn_of_id_in(&self, variable: &str) {
-        let message = format!("`${variable}` starts with a zero, so YAML 1.1 reads it as another number");
-        let warning = self.chain.last().map(|location| self.root.error_at(location, message).into_warning());
-        let hint = format!("`(( raw_env ${variable} ))` keeps its digits");
-        self.setting.warnings.add(warning.map(|warning| warning.hint(hint)));
-    }
-
     /// A variable of the environment, for the operator that is running.
     pub(super) fn variable(&self, name: &str) -> Option<String> {
-        let value = std::env::var(name).ok()?;
-        let Purpose::Template(environment) = self.setting.purpose else { return Some(value) };
-        let operator =
-            self.chain.last().and_then(|location| self.root.error_at(location, String::new()).span.clone());
-        Some(environment.pass(name, value, operator))
+        let operator = || self.root.at(self.chain.last()?)?.origin.clone();
+        self.setting.variable(name, operator())
     }
 
     fn step(&self, step: &Step) -> Outcome<String> {
@@ -334,9 +321,9 @@ fn no_such_key(parent: &Node, steps: &[String]) -> String {
 }
 
 /// A step as `inject` sees it, when no other operator has run.
-pub(super) fn step_before_evaluation(root: &Node, step: &Step) -> Option<String> {
+pub(super) fn step_before_evaluation(root: &Node, step: &Step, setting: &Setting) -> Option<String> {
     if let Some(name) = step.text.strip_prefix('$') {
-        return Some(std::env::var(name).unwrap_or_default());
+        return Some(setting.variable(name, None).unwrap_or_default());
     }
     if !step.computed {
         return Some(step.text.clone());
@@ -348,9 +335,21 @@ pub(super) fn step_before_evaluation(root: &Node, step: &Step) -> Option<String>
 fn environment(name: &str, text: Option<String>) -> Outcome<Node> {
     let text = text.filter(|text| !text.is_empty());
     let text = text.ok_or_else(|| Stop::Missing(format!("the environment variable `{name}` is not set")))?;
-    // A warning from here would show the value.
-    let parsed = load::data(&format!("${name}"), text.clone(), &Warnings::default())
-        .ok()
-        .filter(|node| node.as_text().is_none());
-    Ok(parsed.unwrap_or_else(|| Node::new(Kind::text(text), None)))
+    let is_yaml = yaml::parse(&text).is_ok_and(|documents| {
+        documents.first().is_none_or(|first| match &first.content {
+            Content::Scalar(scalar, style) => {
+                *style == Style::Plain && super::scalar::resolve(scalar).is_some()
+            }
+            Content::Sequence(_) | Content::Mapping(_) => true,
+        })
+    });
+    match load::data(&format!("${name}"), text.clone()) {
+        Ok(node) if node.as_text().is_none() => Ok(node),
+        // The loader's own error would show the value.
+        Err(_) if is_yaml => Err(Stop::Failed(format!(
+            "`${name}` cannot be read as YAML without changing it, as happens to an id that starts with a zero; \
+             `(( raw_env ${name} ))` keeps it as it is"
+        ))),
+        _ => Ok(Node::new(Kind::text(text), None)),
+    }
 }

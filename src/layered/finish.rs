@@ -55,7 +55,7 @@ impl Merged {
         let (prunes, picks, mut marks) = (prunes?, picks?, self.marks.clone());
         let root = match filter.operators {
             Operators::None => self.root.clone(),
-            Operators::Inject | Operators::All => inject::expand(self.root.clone(), &mut marks)?,
+            Operators::Inject | Operators::All => inject::expand(self.root.clone(), setting, &mut marks)?,
         };
 
         let mut evaluator = Evaluator::new(&root, setting);
@@ -94,7 +94,7 @@ impl Merged {
 
     /// The files that `file` and `load` name, as far as evaluation gets. They need not exist.
     pub(super) fn included_files(&self, setting: &Setting) -> Vec<PathBuf> {
-        let Ok(root) = inject::expand(self.root.clone(), &mut Vec::new()) else { return Vec::new() };
+        let Ok(root) = inject::expand(self.root.clone(), setting, &mut Vec::new()) else { return Vec::new() };
         let mut evaluator = Evaluator::new(&root, setting);
         let readers = calls_for(&root, &[])
             .into_iter()

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::call::Call;
 use super::node::{Key, Kind, Node};
-use super::{Warnings, scalar};
+use super::scalar;
 use crate::diagnostic::{Diagnostic, Result, Source, Span};
 use crate::files;
 use crate::value::yaml::{self, Content, Style};
@@ -18,69 +18,56 @@ use crate::value::yaml::{self, Content, Style};
 pub(super) struct Document {
     /// Always a map.
     pub(super) root: Node,
-    pub(super) left_out: Option<Diagnostic>,
 }
 
 impl Document {
-    pub(super) fn parse(name: &str, bytes: Vec<u8>, warnings: &Warnings) -> Result<Document> {
-        let mut documents = parse(&Source::new(name, files::text(name, bytes)?), true, warnings)?.into_iter();
-        let root = match documents.next() {
-            None | Some(Node { kind: Kind::Null, .. }) => Node::empty_map(),
-            Some(root) if root.as_map().is_some() => root,
-            Some(root) => {
-                return Err(root.error(format!("the root of {name} is {}, not a map", root.description())));
-            }
-        };
-        let ignored = documents.find(|document| !matches!(document.kind, Kind::Null));
-        let warning =
-            ignored.map(|document| document.error(format!("only the first document of {name} is merged")));
-        Ok(Document {
-            root,
-            left_out: warning
-                .map(|warning| warning.hint("give each document a file of its own").into_warning()),
-        })
+    pub(super) fn parse(name: &str, bytes: Vec<u8>) -> Result<Document> {
+        let root = only_document(&Source::new(name, files::text(name, bytes)?), Parentheses::Operator)?;
+        match root.kind {
+            Kind::Null => Ok(Document { root: Node::empty_map() }),
+            Kind::Map(_) => Ok(Document { root }),
+            _ => Err(root.error(format!("the root of {name} is {}, not a map", root.description()))),
+        }
     }
 }
 
-/// The first document of `text`, in which `(( ))` is only text.
-pub(super) fn data(name: &str, text: String, warnings: &Warnings) -> Result<Node> {
-    Ok(parse(&Source::new(name, text), false, warnings)?
-        .into_iter()
-        .next()
-        .unwrap_or(Node::new(Kind::Null, None)))
+/// The document in `text`, in which `(( ))` is only text.
+pub(super) fn data(name: &str, text: String) -> Result<Node> {
+    only_document(&Source::new(name, text), Parentheses::Text)
 }
 
-fn parse(source: &Arc<Source>, with_calls: bool, warnings: &Warnings) -> Result<Vec<Node>> {
+/// What a scalar of the form `(( ))` is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Parentheses {
+    Operator,
+    Text,
+}
+
+/// The first document of `source`, or null if there is none. Any other must be empty.
+fn only_document(source: &Arc<Source>, parentheses: Parentheses) -> Result<Node> {
     let documents = yaml::parse(&source.text).map_err(|failure| {
         Diagnostic::error(format!("invalid YAML: {}", failure.error))
             .at(&Span::new(source, failure.offset..failure.offset))
     })?;
-    let mut loader = Loader { source, with_calls, anchored: FxHashMap::default(), ids: Vec::new() };
-    let loaded = documents.iter().map(|document| loader.node(document, document)).collect();
-    warnings.add(misread_ids(&loader.ids));
-    loaded
-}
-
-/// One warning for a file.
-fn misread_ids(ids: &[(Span, Arc<str>)]) -> Option<Diagnostic> {
-    let (first, number) = ids.iter().min_by_key(|(span, _)| span.range().start)?;
-    let written = first.text();
-    let warning = Diagnostic::warning(format!("YAML 1.1 reads {written} as the number {number}"))
-        .at(first)
-        .hint(format!("put it in quotes to keep its digits: \"{written}\""));
-    Some(match ids.len() - 1 {
-        0 => warning,
-        more => warning.note(format!("the file has {more} more like it")),
-    })
+    let mut loader = Loader { source, parentheses, anchored: FxHashMap::default() };
+    let mut first = Node::new(Kind::Null, None);
+    for (index, document) in documents.iter().enumerate() {
+        let root = loader.node(document, document)?;
+        if index == 0 {
+            first = root;
+        } else if !matches!(root.kind, Kind::Null) {
+            let message = format!("{} has a second document, which would be left out", source.name);
+            return Err(root.error(message).hint("give each document a file of its own"));
+        }
+    }
+    Ok(first)
 }
 
 struct Loader<'a> {
     source: &'a Arc<Source>,
-    with_calls: bool,
+    parentheses: Parentheses,
     /// What an alias names is loaded once.
     anchored: FxHashMap<*const yaml::Node<'a>, Kind>,
-    /// What looks like an id, with the number that it becomes.
-    ids: Vec<(Span, Arc<str>)>,
 }
 
 impl<'a> Loader<'a> {
@@ -134,13 +121,11 @@ impl<'a> Loader<'a> {
             // As in spruce, any other tag is dropped.
             _ => None,
         };
-        if let Some(Kind::Number(number)) = &resolved
-            && node.tag.is_none()
-            && scalar::is_padded_id(text)
-        {
-            self.ids.push((self.span(node), number.clone()));
+        if node.tag.is_none() && style == Style::Plain && scalar::loses_digits(text) {
+            return Err(scalar::misread_id(text).at(&self.span(node)));
         }
-        let call = || self.with_calls.then(|| Call::parse(text))?.map(|call| Kind::Call(Arc::new(call)));
+        let has_operators = self.parentheses == Parentheses::Operator;
+        let call = || has_operators.then(|| Call::parse(text))?.map(|call| Kind::Call(Arc::new(call)));
         Ok(resolved.or_else(call).unwrap_or_else(|| Kind::text(text)))
     }
 

@@ -1,6 +1,7 @@
 //! The items of a list that say how it is merged, such as `(( append ))`.
 
 use super::call::Call;
+use super::node::Node;
 
 pub(super) enum Marker {
     Append,
@@ -18,7 +19,12 @@ pub(super) enum Place {
 }
 
 impl Marker {
-    pub(super) fn parse(call: &Call) -> Option<Marker> {
+    /// The marker that an item of a list is, if it is one.
+    pub(super) fn of(item: &Node) -> Option<Marker> {
+        item.as_call().and_then(Marker::parse)
+    }
+
+    fn parse(call: &Call) -> Option<Marker> {
         let (word, rest) = call.rest.split_once(char::is_whitespace).unwrap_or((&call.rest, ""));
         match (call.name.as_str(), word, rest.trim()) {
             ("append", "", _) => Some(Marker::Append),

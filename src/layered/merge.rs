@@ -6,7 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::marker::{Marker, Place};
 use super::named_list::NamedList;
-use super::node::{Key, Kind, Node};
+use super::node::{Branch, Key, Kind, Node};
+use super::recipe::{Recipe, Update, names_an_item};
 use crate::diagnostic::{Diagnostic, Result};
 
 /// The key by which list items are matched, unless a marker names another.
@@ -28,6 +29,8 @@ pub(super) struct Mark {
 pub(super) struct Merger {
     /// Whether lists that cannot be merged by name are joined, as under `inject`, or merged by position.
     append_lists: bool,
+    /// Whether a map around `path` has an `inject` that is still to be carried out.
+    pub(super) is_under_inject: bool,
     path: Vec<Arc<str>>,
     pub(super) marks: Vec<Mark>,
 }
@@ -49,10 +52,15 @@ fn is_mark(node: &Node) -> bool {
     node.as_call().is_some_and(|call| (call.name == "prune" && call.rest.is_empty()) || call.name == "sort")
 }
 
+/// Whether one of a map's `entries` is an `inject`.
+pub(super) fn has_inject(entries: &[(Key, Node)]) -> bool {
+    entries.iter().any(|(_, node)| node.as_call().is_some_and(|call| call.name == "inject"))
+}
+
 impl Merger {
     /// A merger for what lies at `path`.
     pub(super) fn appending(path: Vec<Arc<str>>) -> Self {
-        Self { append_lists: true, path, marks: Vec::new() }
+        Self { append_lists: true, path, ..Self::default() }
     }
 
     fn error(&self, node: &Node, message: impl std::fmt::Display) -> Diagnostic {
@@ -70,9 +78,9 @@ impl Merger {
         }
         let kind = match (old.map(|old| &old.kind), &new.kind) {
             (Some(Kind::Map(old)), Kind::Map(new)) => self.maps(old, new)?,
-            (Some(Kind::List(old)), Kind::List(new)) => Kind::list(self.lists(old, new)?),
+            (Some(Kind::List(old)), Kind::List(new)) => self.lists(Some(old), new)?,
             (_, Kind::Map(entries)) if new.has_calls() => self.maps(&[], entries)?,
-            (_, Kind::List(items)) if new.has_calls() => Kind::list(self.lists(&[], items)?),
+            (_, Kind::List(items)) if new.has_calls() => self.lists(None, items)?,
             (_, kind) => kind.clone(),
         };
         Ok(old.map_or_else(
@@ -97,6 +105,8 @@ impl Merger {
     }
 
     fn maps(&mut self, old: &[(Key, Node)], new: &[(Key, Node)]) -> Result<Kind> {
+        let was_under_inject = self.is_under_inject;
+        self.is_under_inject |= has_inject(old) || has_inject(new);
         let mut merged = Vec::with_capacity(old.len() + new.len());
         let mut old = old.iter().peekable();
         for (key, node) in new {
@@ -106,17 +116,66 @@ impl Merger {
             merged.push((key.clone(), self.within(key.text.clone(), before, node)?));
         }
         merged.extend(old.cloned());
+        self.is_under_inject = was_under_inject;
         Ok(Kind::sorted_map(merged))
     }
 
-    /// Each marker in `new` says what happens to the items that follow it.
-    fn lists(&mut self, old: &[Node], new: &[Node]) -> Result<Vec<Node>> {
-        let marker_of = |item: &Node| item.as_call().and_then(Marker::parse);
-        let unmarked = new.iter().position(|item| marker_of(item).is_some()).unwrap_or(new.len());
-        let mut list = self.by_default(old, &new[..unmarked])?;
-        let sections = new[unmarked..].chunk_by(|_, next| marker_of(next).is_none());
+    /// Merges two lists. One whose markers wait for an injection keeps them among its items until then.
+    fn lists(&mut self, old: Option<&Branch<Node>>, new: &Branch<Node>) -> Result<Kind> {
+        let written: &[Node] = match new.recipe.as_deref() {
+            Some(Recipe::Items(items)) if self.append_lists => items,
+            Some(Recipe::Ambiguous(node)) if self.append_lists && old.is_some() => {
+                return Err(self.ambiguous(node));
+            }
+            _ => new,
+        };
+        let first_marker = written.iter().position(|item| Marker::of(item).is_some());
+        let (unmarked, marked) = written.split_at(first_marker.unwrap_or(written.len()));
+        let earlier: &[Node] = old.map_or(&[], |old| old);
+        let update =
+            Update { earlier, earlier_recipe: old.and_then(|old| old.recipe.as_deref()), unmarked, marked };
+        let is_waiting = earlier.iter().any(|item| Marker::of(item).is_some());
+        if is_waiting && let Some(recipe) = update.recipe(earlier) {
+            return self.waiting(recipe);
+        }
+
+        let start = self.by_default(earlier, unmarked)?;
+        let recipe = match self.append_lists {
+            // The injected items are the list's own from here on, should there be a second injection.
+            true => first_marker.map(|_| Recipe::Items([&start, marked].concat())),
+            false => update.recipe(&start),
+        };
+        match self.apply_markers(start, marked) {
+            Ok(merged) if update.replaces() && !self.append_lists => {
+                let recipe = update.replacing(&merged);
+                Ok(Kind::list_with_recipe(merged, recipe))
+            }
+            Ok(merged) => Ok(Kind::list_with_recipe(merged, recipe)),
+            Err(error) => match recipe {
+                Some(recipe) if self.is_under_inject && names_an_item(marked) => self.waiting(recipe),
+                _ => Err(error),
+            },
+        }
+    }
+
+    /// A list that cannot be merged until an injection has brought more items.
+    fn waiting(&self, recipe: Recipe) -> Result<Kind> {
+        match recipe {
+            Recipe::Items(items) => Ok(Kind::list_with_recipe(items.clone(), Some(Recipe::Items(items)))),
+            Recipe::Ambiguous(node) => Err(self.ambiguous(&node)),
+        }
+    }
+
+    fn ambiguous(&self, node: &Node) -> Diagnostic {
+        self.error(node, "this has no certain place in a list that has both markers and injected items")
+            .hint("put `(( append ))`, `(( prepend ))` or `(( merge ))` before items, and name the item that a marker means")
+    }
+
+    /// Each marker in `marked` says what happens to the items that follow it.
+    fn apply_markers(&mut self, mut list: Vec<Node>, marked: &[Node]) -> Result<Vec<Node>> {
+        let sections = marked.chunk_by(|_, next| Marker::of(next).is_none());
         let sections: Vec<Section> = sections
-            .filter_map(|section| Some((marker_of(&section[0])?, &section[0], &section[1..])))
+            .filter_map(|section| Some((Marker::of(&section[0])?, &section[0], &section[1..])))
             .collect();
         let is_alike = |a: &Section, b: &Section| key_of(&a.0).is_some() && key_of(&a.0) == key_of(&b.0);
         for run in sections.chunk_by(is_alike) {

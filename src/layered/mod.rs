@@ -18,12 +18,12 @@ mod named_list;
 mod node;
 mod operators;
 mod output;
+mod recipe;
 mod scalar;
 mod setting;
 mod split;
 #[cfg(test)]
 mod tests;
-mod warnings;
 
 pub(crate) use cache::Cache;
 pub(crate) use environment::Environment;
@@ -31,10 +31,10 @@ pub(crate) use explain::{Definition, Explanation};
 pub(crate) use finish::{Filter, Operators};
 pub(crate) use layout::{DEFAULT_GLOBS, Selection, split_globs};
 pub(crate) use node::Node;
+pub(crate) use scalar::{loses_digits, misread_id};
 pub(crate) use setting::{Purpose, SecretStore, Secrets, Setting};
-pub(crate) use warnings::Warnings;
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use load::Document;
 use merge::{Mark, Merger};
 
@@ -43,20 +43,18 @@ use merge::{Mark, Merger};
 pub(crate) struct Merged {
     root: Node,
     marks: Vec<Mark>,
-    /// A warning for each file with documents that are not merged.
-    pub(crate) left_out: Vec<Diagnostic>,
 }
 
 impl Default for Merged {
     fn default() -> Self {
-        Self { root: Node::empty_map(), marks: Vec::new(), left_out: Vec::new() }
+        Self { root: Node::empty_map(), marks: Vec::new() }
     }
 }
 
 impl Merged {
     /// Merges a file over what is there. `name` is for messages.
-    pub(crate) fn add_file(&mut self, name: &str, bytes: Vec<u8>, warnings: &Warnings) -> Result<()> {
-        self.add(&Document::parse(name, bytes, warnings)?)
+    pub(crate) fn add_file(&mut self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        self.add(&Document::parse(name, bytes)?)
     }
 
     fn add(&mut self, document: &Document) -> Result<()> {
@@ -64,7 +62,6 @@ impl Merged {
         // The root needs no history, which would keep every earlier tree alive.
         self.root = Node::new(merger.merge(Some(&self.root), &document.root)?.kind, None);
         self.marks.append(&mut merger.marks);
-        self.left_out.extend(document.left_out.clone());
         self.root
             .check_limits()
             .map_err(|error| document.root.error(error.within("the merged configuration").message))

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::FxHashMap;
 
 use super::call::Call;
+use super::recipe::Recipe;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::value::{Error, Value, limits};
 
@@ -48,6 +49,8 @@ pub(super) struct Branch<T> {
     pub(super) value: OnceLock<Value>,
     /// For a list, the position that each name stands for.
     names: OnceLock<FxHashMap<Box<str>, usize>>,
+    /// For a list that was written with markers, how it goes over an injected one.
+    pub(super) recipe: Option<Box<Recipe>>,
 }
 
 /// A place in a tree: the position among its siblings of each node on the way.
@@ -57,21 +60,22 @@ pub(super) type Location = Vec<usize>;
 pub(super) const NAME_KEYS: [&str; 3] = ["name", "key", "id"];
 
 impl<T> Branch<T> {
-    fn new(entries: Vec<T>, parts: impl Fn(&T) -> (usize, &Node)) -> Arc<Self> {
+    fn new(entries: Vec<T>, parts: impl Fn(&T) -> (usize, &Node)) -> Self {
         let (mut weight, mut depth, mut has_calls) = (0usize, 0, false);
         for (key_length, node) in entries.iter().map(parts) {
             weight = weight.saturating_add(key_length).saturating_add(node.weight());
             depth = depth.max(node.depth());
             has_calls |= node.has_calls();
         }
-        Arc::new(Self {
+        Self {
             entries,
             weight,
             depth: depth + 1,
             has_calls,
             value: OnceLock::new(),
             names: OnceLock::new(),
-        })
+            recipe: None,
+        }
     }
 }
 
@@ -109,7 +113,13 @@ impl Kind {
     }
 
     pub(super) fn list(items: Vec<Node>) -> Kind {
-        Kind::List(Branch::new(items, |item| (0, item)))
+        Kind::list_with_recipe(items, None)
+    }
+
+    pub(super) fn list_with_recipe(items: Vec<Node>, recipe: Option<Recipe>) -> Kind {
+        let mut list = Branch::new(items, |item| (0, item));
+        list.recipe = recipe.map(Box::new);
+        Kind::List(Arc::new(list))
     }
 
     /// Of two entries with one key, the later wins.
@@ -125,7 +135,7 @@ impl Kind {
     /// For distinct keys in ascending order.
     pub(super) fn sorted_map(entries: Vec<(Key, Node)>) -> Kind {
         debug_assert!(entries.is_sorted_by(|a, b| a.0.text < b.0.text));
-        Kind::Map(Branch::new(entries, |(key, node)| (key.text.len(), node)))
+        Kind::Map(Arc::new(Branch::new(entries, |(key, node)| (key.text.len(), node))))
     }
 }
 
@@ -317,6 +327,11 @@ impl Node {
 
     pub(super) fn replace_at(&self, location: &[usize], new: &Node) -> Node {
         let Some((&position, rest)) = location.split_first() else { return new.clone() };
+        if let Kind::List(list) = &self.kind {
+            let mut items = list.to_vec();
+            items[position] = items[position].replace_at(rest, new);
+            return self.with_kind(Kind::list_with_recipe(items, list.recipe.as_deref().cloned()));
+        }
         self.map_children(|at, child| {
             Some(if at == position { child.replace_at(rest, new) } else { child.clone() })
         })

@@ -1,6 +1,7 @@
 //! What unquoted text means, by the YAML 1.1 rules that spruce follows.
 
 use super::node::Kind;
+use crate::diagnostic::Diagnostic;
 use crate::value::yaml;
 
 /// The null, boolean or number that `text` stands for; `None` if it is a string.
@@ -27,9 +28,27 @@ pub(super) fn resolve(text: &str) -> Option<Kind> {
     }
 }
 
-/// Digits that start with a zero, as an account id may, and are too many for a file mode such as `02755`.
-pub(super) fn is_padded_id(text: &str) -> bool {
-    text.len() > 5 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit())
+/// Whether `text` looks like an id, and would be another one as a number.
+///
+/// That is an account id that starts with a zero and is too long for a file mode such as `02755`, or a
+/// commit such as `12345e6`, which reads as a number with an exponent.
+pub(crate) fn loses_digits(text: &str) -> bool {
+    const SHORTEST_ACCOUNT: usize = 6;
+    const SHORTEST_COMMIT: usize = 7;
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    match text.split_once('e') {
+        None => text.len() >= SHORTEST_ACCOUNT && text.starts_with('0') && is_digits(text),
+        Some((before, after)) => {
+            let is_number = text.parse().is_ok_and(f64::is_finite);
+            text.len() >= SHORTEST_COMMIT && is_digits(before) && is_digits(after) && is_number
+        }
+    }
+}
+
+/// The error for an id that is `written` without quotes.
+pub(crate) fn misread_id(written: &str) -> Diagnostic {
+    Diagnostic::error(format!("YAML reads {written} as a number, which would not keep its digits"))
+        .hint(format!("put it in quotes: \"{written}\""))
 }
 
 fn is_whole(text: &str) -> bool {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Environment, Warnings};
+use super::Environment;
+use crate::diagnostic::Span;
 use crate::files::Files;
 
 /// What operators may reach, besides the tree and the environment.
@@ -13,7 +14,6 @@ pub(crate) struct Setting<'a> {
     /// The directories that `file` and `load` cannot leave.
     pub(crate) boundaries: &'a [&'a Path],
     pub(crate) purpose: Purpose<'a>,
-    pub(crate) warnings: &'a Warnings,
 }
 
 pub(crate) trait Secrets {
@@ -38,6 +38,15 @@ pub(crate) enum Purpose<'a> {
 }
 
 impl Setting<'_> {
+    /// A variable of the environment. `reader` is the operator that asks for it.
+    pub(super) fn variable(&self, name: &str, reader: Option<Span>) -> Option<String> {
+        let value = std::env::var(name).ok()?;
+        match self.purpose {
+            Purpose::Template(environment) => Some(environment.pass(name, value, reader)),
+            Purpose::Command { .. } => Some(value),
+        }
+    }
+
     /// The file that `file` or `load` means by `name`.
     pub(super) fn included_path(&self, name: &str) -> PathBuf {
         let base = std::env::var_os("SPRUCE_FILE_BASE_PATH").unwrap_or_default();

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::load::Document;
 use super::node::{Key, Kind, Node};
 use super::{Filter, Merged, Setting};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::diagnostic::{Diagnostics, Result};
 use crate::value::{Error, Value};
 
 const FEWEST_TO_SET_ASIDE: usize = 64;
@@ -21,10 +21,6 @@ pub(crate) struct Split {
 }
 
 impl Split {
-    pub(crate) fn left_out(&self) -> &[Diagnostic] {
-        &self.active.left_out
-    }
-
     /// Sets keys aside if there are many, for a level that others are merged over.
     pub(super) fn for_sharing(self) -> Self {
         if entries(&self.active.root).iter().filter(|(_, node)| !node.has_calls()).count()

@@ -2,10 +2,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::*;
+use crate::diagnostic::Diagnostic;
 use crate::files::{Disk, Overlay};
 use crate::path::ProjectPath;
-
-static UNREAD: std::sync::LazyLock<Warnings> = std::sync::LazyLock::new(Warnings::default);
 
 /// Files below `/p`, by their absolute paths.
 fn memory(files: &[(&str, &str)]) -> Overlay {
@@ -23,7 +22,6 @@ fn setting(files: &Overlay) -> Setting<'_> {
         base_dir: Path::new("/p"),
         boundaries: &*BOUNDARIES,
         purpose: Purpose::Command { secrets: None },
-        warnings: &UNREAD,
     }
 }
 
@@ -32,7 +30,7 @@ fn evaluated(documents: &[&str], filter: &Filter) -> Result<Node, String> {
     let mut merged = Merged::default();
     for (index, text) in documents.iter().enumerate() {
         merged
-            .add_file(&format!("{index}.yml"), text.as_bytes().to_vec(), &UNREAD)
+            .add_file(&format!("{index}.yml"), text.as_bytes().to_vec())
             .map_err(|error| error.to_string())?;
     }
     let lines = |errors: &[Diagnostic]| errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
@@ -191,6 +189,119 @@ fn injected_keys_lose_to_local_ones() {
     assert_mentions(merge(&["a: {b: {_: (( inject a ))}}"]), "a.b._: `inject` needs its own result");
 }
 
+/// The list `site.l`, which `files` set one after another, over the injected list `inherited`.
+fn injected_list(inherited: &str, files: &[&str]) -> String {
+    let inject = format!("base: {{l: [{inherited}]}}\nsite: {{_: (( inject base ))}}");
+    let mut documents = vec![inject];
+    documents.extend(files.iter().map(|items| format!("site: {{l: [{items}]}}")));
+    let merged = merge(&documents.iter().map(String::as_str).collect::<Vec<_>>());
+    merged.split_once("'site':{'l':").map_or(&*merged, |(_, list)| list.trim_end_matches('}')).to_owned()
+}
+
+#[test]
+fn markers_are_carried_out_on_an_injected_list() {
+    let cases: [(&[&str], &str); 12] = [
+        (&["x"], "['a','b','x']"),
+        (&["(( prepend )), x"], "['x','a','b']"),
+        (&["(( replace )), x"], "['x']"),
+        (&["(( inline )), x"], "['x','b']"),
+        (&["(( delete a ))"], "['b']"),
+        (&["(( insert after 0 )), x"], "['a','x','b']"),
+        (&["x", "(( prepend )), w"], "['w','a','b','x']"),
+        (&["(( prepend )), x", "(( append )), z"], "['x','a','b','z']"),
+        (&["(( delete a ))", "(( delete b )), (( append )), z"], "['z']"),
+        (&["(( replace )), x, z", "w"], "['w','z']"),
+        (&["(( append )), x", "w"], "['a','b','w']"),
+        (&["x, z", "(( delete 0 ))"], "['a','b','z']"),
+    ];
+    for (files, expected) in cases {
+        assert_eq!(injected_list("a, b", files), expected, "{files:?}");
+    }
+    assert_mentions(injected_list("a", &["(( delete z ))"]), "1.yml:1:12: site.l: the list has no item");
+    assert_mentions(
+        injected_list("a", &["(( prepend )), x", "w"]),
+        "2.yml:1:12: site.l: this has no certain place",
+    );
+}
+
+#[test]
+fn markers_meet_every_injection_wherever_it_is_written() {
+    let bases = "a: {m: {l: [a]}}\nb: {m: {l: [b]}}";
+    let site = |files: &[&str]| merge(&[&[bases], files].concat());
+    let in_a_later_file = site(&["site: {m: {l: [(( prepend )), x]}}", "site: {_: (( inject a ))}"]);
+    assert_mentions(in_a_later_file, "'site':{'m':{'l':['x','a']}}");
+    let twice = "site: {_a: (( inject a )), _b: (( inject b )), m: {l: [ITEMS]}}";
+    for (items, expected) in
+        [("(( prepend )), x", "['x','b','a']"), ("(( replace )), x", "['x']"), ("(( delete b ))", "['a']")]
+    {
+        assert_mentions(
+            site(&[&twice.replace("ITEMS", items)]),
+            &format!("'site':{{'m':{{'l':{expected}}}}}"),
+        );
+    }
+    let inside_an_item = "site: {z: (( inject a )), m: {l: [(( prepend )), {_: (( inject b.m ))}]}}";
+    assert_mentions(site(&[inside_an_item]), "'site':{'m':{'l':[{'l':['b']},'a']}}");
+    assert_mentions(site(&["site: {_: (( inject a )), l: [(( delete x ))]}"]), "the list has no item");
+}
+
+#[test]
+fn markers_do_to_an_injected_list_what_they_do_to_that_of_an_earlier_file() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let markers = ["append", "prepend", "replace", "inline", "delete a", "delete 1", "insert after 0"];
+    for _ in 0..300 {
+        let mut items = Vec::new();
+        for index in 0..random.usize(1..4) {
+            let marker = markers[random.usize(..markers.len())];
+            items.push(format!("(( {marker} ))"));
+            if !marker.starts_with("delete") {
+                items.push(format!("x{index}"));
+            }
+        }
+        let items = items.join(", ");
+        let over_a_file = merge(&["l: [a, b, c]", &format!("l: [{items}]")]);
+        let injected = injected_list("a, b, c", &[&items]);
+        match over_a_file.strip_prefix("{'l':") {
+            Some(list) => assert_eq!(injected, list.trim_end_matches('}'), "{items}"),
+            None => assert_mentions(injected, "site.l: "),
+        }
+    }
+}
+
+#[test]
+fn an_id_that_would_lose_its_digits_is_an_error() {
+    for yaml in
+        ["a: 012345670123", "a: [012345678901]", "012345678901: a", "a: 12345e6", "a: (( concat 012345 1 ))"]
+    {
+        assert_mentions(merge(&[yaml]), "keep its digits");
+    }
+    assert_eq!(
+        merge(&["l: [0644, 02755, '012345670123', !!int 0123456, 123456789012, 1e3, 12e4567]"]),
+        "{'l':[420,1517,'012345670123',42798,123456789012,1e3,'12e4567']}"
+    );
+}
+
+#[test]
+fn a_second_document_is_an_error_unless_it_is_empty() {
+    assert_mentions(merge(&["a: 1\n---\nb: 2"]), "0.yml:3:1: 0.yml has a second document");
+    assert_eq!(merge(&["---\na: 1\n---\n# nothing\n"]), "{'a':1}");
+    assert!(load::data("more.yml", "- 1\n---\n- 2".into()).is_err());
+}
+
+#[test]
+fn only_an_optional_level_may_be_missing() {
+    let files = memory(&[("/p/c/config.yaml", "a: 1"), ("/p/c/production/config.yaml", "a: 2")]);
+    // One cache serves all layouts, and must not let what one allows pass for another.
+    let cache = Cache::new("/p".into());
+    let error = |layout: &str, dir: &str| {
+        let selection = Selection::new(layout, Path::new(dir), &[]).unwrap();
+        cache.merge(&selection, &files).err().map(|error| error.with_hint()).unwrap_or_default()
+    };
+    assert_eq!(error("c/{{e?}}/{{r?}}", "/p/c/prodution/eu"), "");
+    assert_mentions(error("c/{{e}}/{{r?}}", "/p/c/prodution/eu"), "did you mean `production`?");
+    assert_eq!(error("c/{{e}}/{{r?}}", "/p/c/production/eu"), "");
+    assert_mentions(error("c/{{e}}/{{r}}", "/p/c/production/eu"), "`{{r?}}`");
+}
+
 #[test]
 fn pruning_sorting_and_picking_come_last() {
     assert_eq!(
@@ -300,8 +411,8 @@ fn any_string_survives_being_written_as_yaml() {
     for _ in 0..2_000 {
         let text: String = (0..random.usize(..9)).map(|_| pieces[random.usize(..pieces.len())]).collect();
         let json = serde_json::json!({ &text: [&text] }).to_string();
-        let yaml = load::data("in", json.clone(), &UNREAD).unwrap().to_yaml().unwrap();
-        assert_eq!(load::data("out", yaml.clone(), &UNREAD).unwrap().to_json().unwrap(), json, "{yaml}");
+        let yaml = load::data("in", json.clone()).unwrap().to_yaml().unwrap();
+        assert_eq!(load::data("out", yaml.clone()).unwrap().to_json().unwrap(), json, "{yaml}");
     }
 }
 
@@ -337,7 +448,7 @@ fn levels_merge_from_the_top_with_facts_last_and_each_file_read_once() {
     // The second selection finds everything in the cache.
     for (app, files) in [("1", memory(&files)), ("config", memory(&[]))] {
         let selection = Selection::new(
-            "config/{{facts.env}}/{{ facts.app }}",
+            "config/{{facts.env?}}/{{ facts.app? }}",
             &Path::new("/p/config/prod").join(app),
             &[],
         )
@@ -368,7 +479,7 @@ fn a_path_must_fit_its_layout() {
 fn included_files_are_known_even_if_other_operators_fail() {
     let files =
         memory(&[("/p/c/config.yaml", "a: (( file name ))\nname: (( concat e \".txt\" ))\nb: (( param ))")]);
-    let selection = Selection::new("c/{{e}}", Path::new("/p/c/dev"), &[]).unwrap();
+    let selection = Selection::new("c/{{e?}}", Path::new("/p/c/dev"), &[]).unwrap();
     assert_eq!(
         Cache::new("/p".into()).included_files(&selection, Path::new("/p/s"), &files),
         [Path::new("/p/s/dev.txt")]
@@ -432,7 +543,7 @@ fn keys_that_are_set_aside_change_no_result() {
         let texts: Vec<_> = (0..4).map(|_| lines[random.usize(..lines.len())]).collect();
         let (mut whole, mut split) = (Merged::default(), split::Split::default());
         for (index, text) in [&*table].into_iter().chain(texts.clone()).enumerate() {
-            let document = Document::parse("c.yaml", text.into(), &UNREAD).unwrap();
+            let document = Document::parse("c.yaml", text.into()).unwrap();
             whole.add(&document).unwrap();
             split.add(&document).unwrap();
             if index > 1 || random.bool() {

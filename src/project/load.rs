@@ -41,7 +41,17 @@ impl Project {
     /// Every block that can be read, and the errors of the rest. A project with errors is incomplete, so nothing
     /// may be written or run by it. Files that are the same in `earlier` are not parsed again.
     pub fn read(files: Arc<dyn Files>, earlier: Option<&Self>) -> (Self, Diagnostics) {
-        let mut world = FileWorld::new(files);
+        Self::read_in(FileWorld::new(files), earlier)
+    }
+
+    /// This project as far as it loads when layered YAML gets another value for a variable of the environment.
+    pub fn with_variable_altered(&self, name: &str) -> Self {
+        let world = FileWorld::new(self.files().clone());
+        crate::eval::World::layered_config(&world).0.environment.alter(name);
+        Self::read_in(world, Some(self)).0
+    }
+
+    fn read_in(mut world: FileWorld, earlier: Option<&Self>) -> (Self, Diagnostics) {
         let parser = Parser::new(&world, earlier);
         let found = Mutex::new(Vec::new());
         rayon::scope(|scope| walk(parser, world.files.clone(), ProjectPath::root(), 0, scope, &found));

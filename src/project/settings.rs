@@ -15,6 +15,8 @@ pub(crate) const SETTINGS_FILE: &str = "terrace.hcl";
 pub(crate) struct Settings {
     /// Generated files keep their template's comments, order and blank lines.
     pub preserve_layout: bool,
+    /// The variables of the environment that layered YAML may bring into committed files.
+    pub committed_variables: Vec<String>,
     pub disabled_rules: Vec<DisabledRule>,
     pub layers: LayerSettings,
     /// A stack runs after those whose state it reads.
@@ -60,7 +62,11 @@ type ReadBlock = fn(&mut Reader, &mut Settings);
 
 /// Each block, with how to take it apart. Whatever is not taken from it is an error.
 const BLOCKS: &[(&str, ReadBlock)] = &[
-    ("generate", |block, settings| settings.preserve_layout |= block.flag("preserve_layout") == Some(true)),
+    ("generate", |block, settings| {
+        settings.preserve_layout |= block.flag("preserve_layout") == Some(true);
+        let variables = block.strings("environment").unwrap_or_default();
+        settings.committed_variables.extend(variables.iter().map(|name| name.text.to_string()));
+    }),
     ("check", |block, settings| settings.disabled_rules.extend(block.each("disable", disabled_rule))),
     ("layers", |block, Settings { layers, .. }| {
         layers.store = block.string("store").map(|store| store.text.to_string()).or(layers.store.take());

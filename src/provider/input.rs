@@ -4,9 +4,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use super::secrets::Sources;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::files::{Disk, read_whole};
-use crate::layered::{Cache, Merged, Purpose, Secrets, Selection, Setting, Warnings};
+use crate::layered::{Cache, Merged, Purpose, Secrets, Selection, Setting};
 use crate::project::find_root;
 use crate::value::limits::MAX_WEIGHT;
 
@@ -19,7 +19,6 @@ pub(crate) struct Input {
     working_dir: PathBuf,
     /// The directories that `file` and `load` may read.
     boundaries: Vec<PathBuf>,
-    warnings: Warnings,
 }
 
 /// The directory that `path` means from `working_dir`, as `layout` reads it.
@@ -42,13 +41,12 @@ impl Input {
         let cache = Cache::new(working_dir.to_owned());
         let merged = cache.merge(selection, &Disk::new(working_dir))?;
         boundaries.push(selection.root().to_owned());
-        Ok(Self::new(working_dir, merged, boundaries, cache.warnings))
+        Ok(Self::new(working_dir, merged, boundaries))
     }
 
     /// `-` is standard input.
     pub fn from_files(working_dir: &Path, files: &[PathBuf]) -> Result<Self> {
         let (mut merged, mut boundaries) = (Merged::default(), vec![working_dir.to_owned()]);
-        let warnings = Warnings::default();
         for file in files {
             let (name, bytes) = if file == Path::new("-") {
                 ("standard input".to_owned(), read_whole(std::io::stdin(), MAX_WEIGHT))
@@ -60,30 +58,22 @@ impl Input {
                     File::open(working_dir.join(file)).and_then(|file| read_whole(file, MAX_WEIGHT)),
                 )
             };
-            merged.add_file(
-                &name,
-                bytes.map_err(|cause| Diagnostic::io("read", &name, &cause))?,
-                &warnings,
-            )?;
+            merged.add_file(&name, bytes.map_err(|cause| Diagnostic::io("read", &name, &cause))?)?;
         }
-        Ok(Self::new(working_dir, merged, boundaries, warnings))
+        Ok(Self::new(working_dir, merged, boundaries))
     }
 
-    fn new(working_dir: &Path, merged: Merged, mut boundaries: Vec<PathBuf>, warnings: Warnings) -> Self {
+    fn new(working_dir: &Path, merged: Merged, mut boundaries: Vec<PathBuf>) -> Self {
         boundaries.extend(find_root(working_dir).map(|root| root.dir));
         let copy = std::env::var_os(PROJECT_VARIABLE).map(PathBuf::from);
         boundaries.extend(copy.filter(|root| root.is_absolute() && working_dir.starts_with(root)));
         boundaries.sort();
         boundaries.dedup_by(|inner, outer| inner.starts_with(outer));
-        Self { merged, working_dir: working_dir.to_owned(), boundaries, warnings }
+        Self { merged, working_dir: working_dir.to_owned(), boundaries }
     }
 
-    /// What `work` gives, and the warnings of merging and of that.
-    pub fn with_setting<T>(
-        &self,
-        allow_secrets: bool,
-        work: impl FnOnce(&Merged, &Setting) -> T,
-    ) -> (T, Diagnostics) {
+    /// Calls `work` with the merged files, and with what their operators may reach.
+    pub fn with_setting<T>(&self, allow_secrets: bool, work: impl FnOnce(&Merged, &Setting) -> T) -> T {
         let (sources, files) = (Sources::default(), Disk::new(&self.working_dir));
         let boundaries: Vec<&Path> = self.boundaries.iter().map(PathBuf::as_path).collect();
         let setting = Setting {
@@ -91,10 +81,8 @@ impl Input {
             base_dir: &self.working_dir,
             boundaries: &boundaries,
             purpose: Purpose::Command { secrets: allow_secrets.then_some(&sources as &dyn Secrets) },
-            warnings: &self.warnings,
         };
-        let outcome = work(&self.merged, &setting);
-        (outcome, self.merged.left_out.iter().cloned().chain(self.warnings.all(&files)).collect())
+        work(&self.merged, &setting)
     }
 }
 

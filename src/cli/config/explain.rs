@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{SecretArgs, evaluate};
+use super::SecretArgs;
 use crate::cli::{Context, Outcome};
 use crate::layered::{Definition, Explanation, Node};
 use crate::provider::Input;
@@ -41,8 +41,8 @@ enum Format {
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let input = Input::from_layout(&cx.working_dir, &args.layout, &args.path, &args.glob)?;
-    let (explanations, _) =
-        evaluate(cx, &input, &args.secrets, |merged, setting| merged.explain(setting, &args.keys))?;
+    let explanations = input
+        .with_setting(args.secrets.allow_secrets, |merged, setting| merged.explain(setting, &args.keys))?;
     match args.format {
         Format::Text => cx.print(explanations.iter().map(describe).collect::<String>())?,
         Format::Json => cx.print_json(&explanations)?,

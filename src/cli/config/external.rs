@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{SecretArgs, evaluate};
+use super::SecretArgs;
 use crate::cli::{Context, Outcome};
 use crate::diagnostic::Diagnostic;
 use crate::files::read_whole;
@@ -34,9 +34,6 @@ struct Answer {
     /// YAML.
     result: String,
     json: String,
-    /// Terraform shows standard error only if the program fails.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    warnings: String,
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
@@ -49,12 +46,12 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     })?;
     let globs = query.config_globs.as_deref().map(split_globs).unwrap_or_default();
     let input = Input::from_layout(&cx.working_dir, &query.project_config, &query.config_path, &globs)?;
-    let (result, warnings) =
-        evaluate(cx, &input, &args.secrets, |merged, setting| merged.evaluate(setting, &Filter::default()))?;
+    let result = input.with_setting(args.secrets.allow_secrets, |merged, setting| {
+        merged.evaluate(setting, &Filter::default())
+    })?;
     cx.print_json(&Answer {
         result: result.to_yaml().map_err(unwritable)?,
         json: result.to_json().map_err(unwritable)?,
-        warnings: warnings.iter().map(Diagnostic::with_hint).collect::<Vec<_>>().join("\n"),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{SecretArgs, evaluate};
+use super::SecretArgs;
 use crate::cli::{Context, Outcome};
 use crate::layered::{Filter, Operators};
 use crate::provider::{Input, unwritable};
@@ -62,8 +62,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         _ => Operators::All,
     };
     let filter = Filter { prune: &args.prune, pick: &args.cherry_pick, operators };
-    let (result, _) =
-        evaluate(cx, &input, &args.secrets, |merged, setting| merged.evaluate(setting, &filter))?;
+    let result = input
+        .with_setting(args.secrets.allow_secrets, |merged, setting| merged.evaluate(setting, &filter))?;
     match args.format {
         Format::Yaml => cx.print(result.to_yaml().map_err(unwritable)?)?,
         Format::Json => cx.print_json(&result)?,

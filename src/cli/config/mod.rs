@@ -5,9 +5,6 @@ mod external;
 mod merge;
 
 use super::{Context, Outcome};
-use crate::diagnostic::Diagnostics;
-use crate::layered::{Merged, Setting};
-use crate::provider::Input;
 
 /// Merge layered YAML configuration
 #[derive(clap::Args)]
@@ -39,16 +36,4 @@ struct SecretArgs {
     /// Let `vault`, `awsparam` and `awssecret` read secrets, which then appear in the output
     #[arg(long)]
     allow_secrets: bool,
-}
-
-/// What `work` gives, and the warnings, which have been shown.
-fn evaluate<T>(
-    cx: &Context,
-    input: &Input,
-    secrets: &SecretArgs,
-    work: impl FnOnce(&Merged, &Setting) -> Result<T, Diagnostics>,
-) -> Result<(T, Diagnostics), Diagnostics> {
-    let (outcome, warnings) = input.with_setting(secrets.allow_secrets, work);
-    cx.report(warnings.clone());
-    Ok((outcome?, warnings))
 }

@@ -22,17 +22,12 @@ fn merge_config(args: &Args) -> CallResult {
     let selection =
         Selection::new(args.str(0), Path::new(&dir), &globs).map_err(|error| described(&[error]))?;
     let merged = cache.merge_for_stack(&selection, files).map_err(|error| broken_files(&[error]))?;
-    // The generated file would lack what they hold.
-    if !merged.left_out().is_empty() {
-        return Err(broken_files(merged.left_out()));
-    }
     let boundaries = &[cache.root(), selection.root()];
     let setting = Setting {
         files,
         base_dir: args.host.base_dir(),
         boundaries,
         purpose: Purpose::Template(&cache.environment),
-        warnings: &cache.warnings,
     };
     Ok(merged.to_value(&setting).map_err(|errors| broken_files(&errors))??)
 }

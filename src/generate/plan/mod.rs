@@ -69,15 +69,8 @@ impl Plan {
     }
 
     /// Plans for several directories at once, calling `on_stack` from any thread as each stack is done.
-    /// Also warns of what the environment adds to the files.
     pub fn with_progress(project: &Project, targets: &[ProjectPath], on_stack: &(dyn Fn() + Sync)) -> Self {
-        Planner::with(project, targets, |planner| {
-            let mut plan = planner.plan(on_stack);
-            if planner.budget.refusal.get().is_none() {
-                plan.warnings.extend(environment::warnings(planner.project, &|path| planner.covers(path)));
-            }
-            plan
-        })
+        Planner::with(project, targets, |planner| planner.plan(on_stack))
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &Change> {
@@ -158,8 +151,6 @@ impl<'p> Planner<'p> {
         let (globals, (root_files, budget)) = (Globals::new(project), Default::default());
         let mut plan =
             work(&mut Planner { project, globals, targets, root_files, budget, new_stacks: &new_stacks });
-        let (yaml, files) = project.world().layered_config();
-        plan.warnings.extend(yaml.warnings.all(files));
         new_stacks.finish(&mut plan);
         plan
     }
@@ -195,6 +186,8 @@ impl<'p> Planner<'p> {
         );
         if let Some(refusal) = self.budget.refusal.get() {
             parts = vec![(ProjectPath::root(), Part { errors: refusal.clone().into(), ..Part::default() })];
+        } else {
+            environment::refuse_leaks(project, &|path| self.covers(path), &mut parts);
         }
         let litter = covered().flat_map(|directory| {
             directory

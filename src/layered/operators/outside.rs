@@ -21,7 +21,9 @@ fn read(call: &mut Invocation, name: &str) -> Outcome<String> {
 }
 
 fn in_included_file(error: Diagnostic) -> String {
-    error.span.as_ref().map_or_else(|| error.message.clone(), |span| format!("{span}: {}", error.message))
+    let place = error.span.as_ref().map(|span| format!("{span}: ")).unwrap_or_default();
+    let hint = error.hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default();
+    format!("{place}{}{hint}", error.message)
 }
 
 pub(super) fn file(call: &mut Invocation) -> Outcome<Kind> {
@@ -35,7 +37,7 @@ pub(super) fn load(call: &mut Invocation) -> Outcome<Kind> {
     if name.contains("://") {
         return Err("`load` reads only local files, not a URL; download it into the project first".into());
     }
-    let loaded = load::data(&name, read(call, &name)?, call.setting.warnings).map_err(in_included_file)?;
+    let loaded = load::data(&name, read(call, &name)?).map_err(in_included_file)?;
     match loaded.scalar() {
         None => Ok(loaded.kind),
         Some(_) => Err(format!("the root of {name} is {}, not a map or list", loaded.description()).into()),

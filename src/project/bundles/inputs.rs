@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::definition::{Definitions, Input, Interface};
 use super::types::{Checker, Fault};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, nearest};
 use crate::eval::functions::Host;
 use crate::eval::{Evaluator, World};
 use crate::project::Reference;
@@ -102,6 +102,23 @@ impl<'a> Supply<'a> {
         })
     }
 
+    /// The error for an undeclared key of an instance, if it is close to the name of an input that has no value.
+    fn misspelling(self, name: &str, given: &[Option<(Origin, Value)>]) -> Option<Diagnostic> {
+        let object = self.object.filter(|_| self.variable == "bundle")?;
+        let unset = self.interface.inputs.iter().zip(given).filter(|(_, given)| given.is_none());
+        let meant = nearest(name, unset.map(|(input, _)| &*input.name.text))?;
+        let key = match &object.kind {
+            ExprKind::Object(entries) => {
+                entries.iter().map(|(key, _)| key).find(|key| key.keyword().or(key.as_str()) == Some(name))
+            }
+            _ => None,
+        };
+        let error = Diagnostic::error(format!("the bundle has no input `{name}`"))
+            .at(&key.unwrap_or(object).span)
+            .hint(format!("did you mean `{meant}`? If not, remove `{name}`, or give `{meant}` a value too"));
+        Some(error)
+    }
+
     fn undeclared(self, name: &str) -> Diagnostic {
         Diagnostic::error(format!("the {} has no input `{name}`", self.variable))
             .suggest(name, self.interface.inputs.iter().map(|input| &*input.name.text))
@@ -109,6 +126,7 @@ impl<'a> Supply<'a> {
 
     fn given(self, evaluator: &mut Evaluator) -> Result<Vec<Option<(Origin, Value)>>, Diagnostics> {
         let (mut given, mut errors) = (vec![None; self.interface.inputs.len()], Diagnostics::default());
+        let mut undeclared = Vec::new();
         if let Some(expr) = self.object {
             let object = evaluator.evaluate(expr)?;
             let entries = object.as_fields().ok_or_else(|| {
@@ -116,8 +134,9 @@ impl<'a> Supply<'a> {
                     .at(&expr.span)
             })?;
             for (name, value) in entries.iter() {
-                if let Some(index) = self.interface.position(name) {
-                    given[index] = Some((Origin::Object, value.clone()));
+                match self.interface.position(name) {
+                    Some(index) => given[index] = Some((Origin::Object, value.clone())),
+                    None => undeclared.push(name.clone()),
                 }
             }
         }
@@ -127,6 +146,7 @@ impl<'a> Supply<'a> {
                 None => errors.push(self.undeclared(&attribute.name).at(&attribute.name_span)),
             }
         }
+        errors.extend(undeclared.iter().filter_map(|name| self.misspelling(name, &given)));
         for (input, given) in self.interface.inputs.iter().zip(&given) {
             if given.is_none() && input.default.is_none() {
                 let (user, name) = (self.user, &input.name);

@@ -107,6 +107,8 @@ fn yaml_scalars_mean_what_they_do_in_terramate() {
 fn mistakes_in_yaml_have_a_line() {
     for (value, place, words) in [
         ("2026-01-31", ":8:8", "put it in quotes"),
+        ("012345670123", ":8:8", "would not keep its digits"),
+        ("[123456789012345678901]", ":8:9", "would not keep its digits"),
         (";      a: 1;      a: 2", ":10:7", "defined twice"),
         ("{<<: {a: 1}}", ":8:9", "cannot merge"),
         ("!hcl global.absent", ":8:", "absent"),
@@ -138,7 +140,22 @@ fn inputs_are_never_dropped_in_silence() {
         &["i.tm:4", "cannot have an `inputs` block"],
     );
     assert_has(&with("environment \"dev\" {;inputs {;sise = 2;};}"), &["i.tm:5", "did you mean `size`"]);
-    assert_has(&with("inputs = { sise = 2 };environment \"dev\" {}"), &["i.tm:3", "no input `sise`"]);
+    for (inputs, words) in [
+        ("{ sise = 2 }", "give `size` a value too"),
+        ("tm_merge({ sise = 2 })", "give `size` a value too"),
+        ("{ sise = 2, size = 3 }", "no input `sise`"),
+        ("{ colour = 2 }", "no input `colour`"),
+    ] {
+        let text = instance("i", "/b", &format!("inputs = {inputs};environment \"dev\" {{}}"));
+        let files = [("b/b.tm", &*definition), ENVIRONMENTS, ("i.tm", &text)]
+            .map(|(name, text)| (name, text.replace(';', "\n")));
+        let (said, is_refused) = match in_memory(&files.each_ref().map(|(name, text)| (*name, &**text))) {
+            Ok(project) => (project.warnings[0].with_hint(), false),
+            Err(errors) => (errors[0].with_hint(), true),
+        };
+        assert_has(&said, &["i.tm:3", words]);
+        assert_eq!(is_refused, words.starts_with("give"), "{inputs}");
+    }
     assert_has(&with("environment \"deb\" {}"), &["no environment `deb`"]);
     assert_has(&with(""), &["at least one environment"]);
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Diagnostic, Result, Source, Span};
+use crate::layered;
 use crate::project::schema::{BlockSchema, INSTANCE_FILE, repeated};
 use crate::syntax::{self, Attribute, Block, Body, Expr, ExprKind, Label};
 use crate::value::yaml::{self, Content, Node, Style};
@@ -149,6 +150,9 @@ impl File<'_> {
         let string = |text: &str| ExprKind::String(normalize(text).into());
         let kind = match (&node.content, node.tag.as_deref()) {
             (Content::Scalar(text, style), Some("!hcl")) => return self.hcl(text, *style, &span),
+            (Content::Scalar(text, Style::Plain), None) if is_misread_id(text) => {
+                return Err(layered::misread_id(text).at(&span));
+            }
             (Content::Scalar(text, Style::Plain), None)
             | (Content::Scalar(text, _), Some("!!null" | "!!bool" | "!!int" | "!!float")) => {
                 plain(text).map_err(|error| error.at(&span))?.map_or_else(|| string(text), ExprKind::Literal)
@@ -231,6 +235,12 @@ fn plain(text: &str) -> Result<Option<Value>> {
     }
     let float = digits.parse::<f64>().ok().filter(|float| yaml::is_decimal(&digits) && float.is_finite());
     Ok(float.and_then(|float| Number::from_f64(float).ok()).map(Value::from))
+}
+
+/// Whether unquoted `text` would lose digits. Here that includes a whole number of more than 64 bits.
+fn is_misread_id(text: &str) -> bool {
+    let is_digits = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    layered::loses_digits(text) || is_digits && text.parse::<u64>().is_err()
 }
 
 /// Such as `2026-01-31`, alone or with a time.

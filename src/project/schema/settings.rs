@@ -6,15 +6,23 @@ pub(crate) static SETTINGS: BlockSchema =
     block("", "").blocks(&[&GENERATE, &CHANGES, &ORDER, &DEPLOYMENT, &RECORD, &CHECK, &LAYERS]);
 
 static GENERATE: BlockSchema = block("generate", "How code is generated.")
-    .attributes(&[optional(
-        "preserve_layout",
-        Kind::Bool,
-        "Generated files keep their template's order, blank lines and comments.",
-    )])
+    .attributes(&[
+        optional(
+            "preserve_layout",
+            Kind::Bool,
+            "Generated files keep their template's order, blank lines and comments.",
+        ),
+        optional(
+            "environment",
+            Kind::Strings(&[]),
+            "Variables of the environment that `tm_merge_config` may bring into committed files.",
+        ),
+    ])
     .example(
         r#"
 generate {
   preserve_layout = true
+  environment     = ["RELEASE"]
 }
 "#,
     );

@@ -80,12 +80,12 @@ impl Merger {
 
     pub fn read(&self, arguments: Arguments) -> Reading {
         let mut diagnostics = Diagnostics::default();
-        let state = self.merge(arguments, &mut diagnostics);
+        let state = self.merge(arguments);
         Reading { state: diagnostics.keep(state), problems: diagnostics.iter().map(problem).collect() }
     }
 
     /// Nothing is kept from one call to the next, since an apply may write the files.
-    fn merge(&self, arguments: Arguments, warnings: &mut Diagnostics) -> Result<Encoded, Diagnostics> {
+    fn merge(&self, arguments: Arguments) -> Result<Encoded, Diagnostics> {
         let settings = self.settings.lock().unwrap_or_else(PoisonError::into_inner).clone();
         settings.refuse_unknown()?;
         let arguments = Object::decode(arguments.config)?;
@@ -93,8 +93,7 @@ impl Merger {
         let selection = select(&self.working_dir, layout, Path::new(path), &globs(&settings)?)?;
         let input = Input::from_selection(&self.working_dir, &selection, vec![self.working_dir.clone()])?;
         let allow_secrets = settings.get("allow_secrets").as_bool() == Some(true);
-        let result;
-        (result, *warnings) =
+        let result =
             input.with_setting(allow_secrets, |merged, setting| merged.evaluate(setting, &Filter::default()));
         Ok(encode([
             ("config_path", path.to_owned()),

@@ -25,46 +25,39 @@ fn a_missing_root_is_an_error() {
 }
 
 #[test]
-fn a_missing_level_is_one_warning() {
+fn a_missing_level_is_an_error_unless_it_is_optional() {
     let repo = project("../config/prodution/eu");
-    for command in ["generate", "generate --check", "check"] {
-        let output = repo.terrace(command);
-        assert_eq!(output.stderr.matches("does not exist").count(), 1, "{output}");
-        assert!(output.stderr.contains("config/prodution does not exist"), "{output}");
-        assert!(output.stderr.contains("did you mean `production`?") && output.code == Some(0), "{output}");
-    }
-    assert!(repo.read("a/g.tf").contains("small"));
-    let answer =
-        |path| serde_json::from_str::<serde_json::Value>(&repo.sh(&QUERY.replace("PATH", path))).unwrap();
-    assert!(
-        answer("config/prodution/eu")["warnings"].as_str().unwrap().contains("did you mean `production`?")
-    );
-    assert!(answer("config/production/eu").get("warnings").is_none());
+    let words = ["config/prodution does not exist", "did you mean `production`?"];
+    repo.terrace("generate").refused(&words);
+    assert!(!repo.exists("a/g.tf"));
+    assert_eq!(repo.terrace("check").code, Some(1));
+    repo.attempt(&QUERY.replace("PATH", "config/prodution/eu")).refused(&words);
+
+    let query = QUERY.replace("PATH", "config/production/us");
+    repo.attempt(&query).refused(&["`{{region?}}`"]);
+    assert!(repo.sh(&query.replace("{{region}}", "{{region?}}")).contains("region: us"));
 }
 
 #[test]
-fn an_id_that_yaml_takes_for_another_number_is_a_warning() {
+fn an_id_that_yaml_takes_for_another_number_is_an_error() {
     let repo = project("../config/production/eu");
-    let harmless = "size: x\nmode: 0644\nsticky: 02755\nquoted: '012345670123'\nmeant: !!int 0123456\nid: 123456789012\n";
-    repo.write("config/config.yaml", harmless);
-    assert_eq!(repo.terrace("generate").stderr, "");
-
     repo.write("ids.yml", "- 000123456789\n");
-    for (yaml, warning) in [
-        ("size: x\nid: 012345670123", "reads 012345670123 as the number 1402433619"),
-        (
-            "size: x\nnames: {012345678901: a, 012345678902: b}",
-            "reads 012345678901 as the number 12345678901",
-        ),
-        ("size: x\nid: (( grab $ID ))", "`$ID` starts with a zero"),
+    for (yaml, words) in [
+        ("size: x\nid: 012345670123", "put it in quotes"),
+        ("size: x\nid: (( grab $ID ))", "raw_env $ID"),
+        ("size: x\nid: (( grab $IDS ))", "raw_env $IDS"),
+        ("size: x\nids: (( load \"../ids.yml\" ))", "ids.yml:1"),
     ] {
         repo.write("config/config.yaml", yaml);
-        for command in ["generate", "config merge --files config/config.yaml"] {
-            let output = repo.attempt(&format!("ID=012345670123 terrace {command}"));
-            assert_eq!((output.code, output.stderr.matches("warning").count()), (Some(0), 1), "{output}");
-            assert!(output.stderr.contains(warning) && output.stderr.contains("config.yaml:2"), "{output}");
+        for command in ["generate", "-C a config merge --files ../config/config.yaml ../empty.yml"] {
+            let script = format!("touch empty.yml; ID=011111111111 IDS=[011111111111] terrace {command}");
+            let output = repo.attempt(&script).refused(&[words, "config.yaml:2"]);
+            assert!(!output.to_string().contains("11111"), "{output}");
         }
     }
-    repo.write("config/config.yaml", "ids: (( load \"../ids.yml\" ))");
-    assert!(repo.terrace("generate").stderr.contains("ids.yml:1"));
+    repo.write("config/config.yaml", "id: (( raw_env $ID ))");
+    assert_eq!(
+        repo.sh("ID=011111111111 terrace config merge --files config/config.yaml"),
+        "id: \"011111111111\"\n"
+    );
 }

@@ -126,18 +126,6 @@ fn mistakes_name_file_line_and_key() {
     merge("config/prod/eu").refused(&["config/prod/eu/config.yaml:", "invalid YAML"]);
 }
 
-#[test]
-fn what_is_left_out_is_warned_about() {
-    let sandbox = tree();
-    sandbox.write("config/prod/x.config.yaml", "a: 1\n---\nb: 2\n");
-    let output = sandbox.terrace(&format!("config merge config/prod/typo --layout {LAYOUT}"));
-    assert!(
-        output.stderr.contains("only the first document") && output.stderr.contains("typo does not exist"),
-        "{output}"
-    );
-    assert!(output.ok().contains("region: typo"));
-}
-
 #[cfg(unix)]
 #[test]
 fn a_link_does_not_lead_out_of_the_tree() {

@@ -35,26 +35,24 @@ fn a_template_reads_through_no_link_that_leaves_the_project() {
 }
 
 #[test]
-fn a_variable_that_reaches_a_committed_file_is_warned_of() {
-    let warnings = |repo: &Sandbox| {
-        let output = repo.attempt("TOKEN=hunter2 terrace generate");
-        assert!(output.code == Some(0) && !output.to_string().contains("hunter2"), "{output}");
-        output.stderr
-    };
+fn a_variable_reaches_a_committed_file_only_if_the_settings_name_it() {
+    const GENERATE: &str = "TOKEN=hunter2 terrace generate";
     for (yaml, expression) in [
         ("word: (( grab $TOKEN ))", "CONFIG"),
         ("word: (( raw_env $TOKEN ))", "tm_base64encode(CONFIG.word)"),
         ("word: (( grab all.$TOKEN ))\nall: {hunter2: 1}", "CONFIG.word"),
+        ("word: {_: (( inject all.$TOKEN ))}\nall: {hunter2: {a: 1}}", "CONFIG.word"),
     ] {
         let repo = project(yaml, expression);
-        let said = warnings(&repo);
-        assert!(said.contains("`TOKEN` reaches /stacks/a/g.tf"), "{said}");
-        assert!(said.contains("stacks/config.yaml:1"), "{said}");
+        let output = repo.attempt(GENERATE).refused(&["`TOKEN` reaches /stacks/a/g.tf", "terrace.hcl"]);
+        assert!(!repo.exists("stacks/a/g.tf") && !output.to_string().contains("hunter2"), "{output}");
+        repo.attempt("TOKEN=hunter2 terrace create stacks/b").refused(&["`TOKEN` reaches"]);
+
         repo.write(".gitignore", "g.tf\n");
-        assert_eq!(warnings(&repo), "");
+        repo.sh(&format!("{GENERATE}; rm .gitignore stacks/a/g.tf"));
+        repo.write("terrace.hcl", "generate {\n  environment = [\"TOKEN\"]\n}\n");
+        repo.sh(GENERATE);
+        assert!(repo.exists("stacks/a/g.tf"));
     }
-    assert_eq!(
-        warnings(&project("word: (( grab $TOKEN ))\nsize: (( grab $UNSET || 1 ))", "CONFIG.size")),
-        ""
-    );
+    project("word: (( grab $TOKEN ))\nsize: (( grab $UNSET || 1 ))", "CONFIG.size").sh(GENERATE);
 }

@@ -52,8 +52,9 @@ fn opentofu_reads_the_configuration_through_the_module() {
     assert_eq!(sandbox.sh("tofu -chdir=config/prod/eu output -raw summary"), "prod-db b");
 
     sandbox.write("config/prod/eu/config.yaml", "account: 012345670123");
-    let plan = sandbox.sh("tofu -chdir=config/prod/eu plan -no-color");
-    assert!(plan.contains("Warning") && plan.contains("config.yaml:1:10: YAML 1.1"), "{plan}");
+    sandbox
+        .attempt("tofu -chdir=config/prod/eu plan -no-color")
+        .refused(&["config.yaml:1:10", "012345670123"]);
 
     sandbox.write("config/prod/eu/config.yaml", "owner: (( param \"Who pays?\" ))");
     sandbox.attempt("tofu -chdir=config/prod/eu plan -no-color").refused(&["config.yaml:1", "Who pays?"]);

@@ -204,22 +204,20 @@ fn mistakes_reach_the_user_with_their_places() {
             repo.write("main.tf", reading(&format!("{path:?}")));
             repo.attempt(&format!("{program} plan -no-color"))
         };
-        let said = plan("config/prodution/us-west-2/s3bucket").ok();
-        assert!(
-            said.contains("Warning: config/prodution does not exist") && said.contains("`production`?"),
-            "{said}"
-        );
+        plan("config/prodution/us-west-2/s3bucket")
+            .refused(&["Error: config/prodution does not exist", "`production`?"]);
         plan("elsewhere/config/production/us-west-2/s3bucket")
             .refused(&["the root of the layout, does not exist"]);
         plan("config/production").refused(&["does not fit the layout"]);
 
         let sound = "config/production/us-west-2/s3bucket";
+        repo.write("config/production/config.yaml", "account: 012345670123\n");
+        plan(sound).refused(&["Error: config/production/config.yaml:1:10: YAML reads"]);
         repo.write(
             "config/production/config.yaml",
-            "account: 012345670123\ntoken: (( vault \"a:b\" ))\nb: (( grab sise ))\n",
+            "account: '012345670123'\ntoken: (( vault \"a:b\" ))\nb: (( grab sise ))\n",
         );
         plan(sound).refused(&[
-            "Warning: config/production/config.yaml:1:10: YAML 1.1",
             "Error: config/production/config.yaml:2:8: token:",
             "`allow_secrets = true`",
             "3 | b: (( grab sise ))",
