@@ -1,10 +1,12 @@
 //! Errors and warnings as data: what went wrong, where, and what to do about it.
 
 mod machine;
+mod printable;
 mod render;
 mod source;
 
 pub(crate) use machine::github_annotation;
+pub(crate) use printable::{printable, printable_lines};
 pub(crate) use source::{Origin, Source, Span};
 
 use crate::path::ProjectPath;

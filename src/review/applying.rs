@@ -5,11 +5,10 @@ use std::sync::{Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::changes::Planned;
-use super::difference::differences;
 use super::planning::{has_flag, is_partial};
 use super::recorder::Subject;
 use super::workbench::{Bench, text_of};
+use super::{Allowance, PlanKind, RawChanges, Review, differences};
 use super::{Arguments, Recorder, StackPlan, Status, Workbench};
 use crate::changes::{Attempt, Identity};
 use crate::deployments::Deployment;
@@ -52,6 +51,7 @@ pub(crate) struct Applier<'a> {
     /// Those of the review, without what a removal adds.
     pub is_partial: bool,
     pub recorder: &'a Recorder<'a>,
+    pub review: &'a Review,
 }
 
 impl<'a> Applier<'a> {
@@ -78,9 +78,9 @@ impl<'a> Applier<'a> {
                 Ok(now) => now
                     .providers
                     .iter()
-                    .find(|(address, version)| reviewed.providers.get(*address) != Some(version))
+                    .find(|(address, version)| reviewed.basis.providers.get(*address) != Some(version))
                     .map(|(address, version)| {
-                        let was = reviewed.providers.get(address).map_or("none", String::as_str);
+                        let was = reviewed.basis.providers.get(address).map_or("none", String::as_str);
                         let error = Diagnostic::error(format!(
                             "{deployment} now gets {address} {version}, and was planned with {was}"
                         ));
@@ -178,7 +178,7 @@ impl<'a> Applier<'a> {
             if !self.workbench.has_code(deployment) {
                 return self
                     .recorder
-                    .note_work(subject, Attempt::Applied, &reviewed.digest, &[], 0)
+                    .note_work(subject, Attempt::Applied, &reviewed.basis.digest, &[], 0)
                     .map(|()| Outcome::Unchanged);
             }
             match self.workbench.bench(deployment, &self.arguments.0) {
@@ -208,13 +208,14 @@ impl<'a> Applier<'a> {
             .init(bench)
             .and_then(|_| workbench.add_inputs(bench, false))
             .and_then(|()| workbench.plan(bench, &self.arguments.0));
-        let reviewed_outputs: Vec<_> = reviewed.outputs.iter().map(|output| output.address.clone()).collect();
+        let reviewed_outputs: Vec<_> =
+            reviewed.changes.outputs.iter().map(|output| output.address.clone()).collect();
         let plan = match planned {
             _ if process::stop_requests() > 0 => return Ok(Outcome::Skipped),
             Ok(Some(plan)) => plan,
             Ok(None) => {
                 return recorder
-                    .note_work(subject, success, &reviewed.digest, &reviewed_outputs, read_at)
+                    .note_work(subject, success, &reviewed.basis.digest, &reviewed_outputs, read_at)
                     .map(|()| Outcome::Unchanged);
             }
             Err(error) => {
@@ -228,16 +229,19 @@ impl<'a> Applier<'a> {
         };
         let is_resumed =
             matches!(recorder.earlier_attempt(subject), Some(Attempt::Started | Attempt::Failed));
+        let kind = if has_flag(&words, "refresh-only") { PlanKind::RefreshOnly } else { PlanKind::Normal };
+        let now = RawChanges::of(&plan, kind);
+        let allowed = Allowance { is_retry: is_resumed, ..Allowance::default() };
         let lines =
-            differences(reviewed, &plan, has_flag(&words, "refresh-only"), is_resumed, &bench.secrets);
+            differences(&reviewed.changes, &now, &allowed, &bench.secrets, self.review.sealer_of(reviewed));
         if !lines.is_empty() {
             let error = Diagnostic::error(format!("the plan of {name} is not the one that was reviewed"))
                 .note(lines.join("\n"));
             observer.report(error.hint("it stays pending, so plan and review it again").into());
             return recorder.note_idle(subject, Attempt::Refused).map(|()| Outcome::Refused);
         }
-        let outputs: Vec<_> = Planned::outputs(&plan).into_iter().map(|output| output.address).collect();
-        recorder.note_work(subject, Attempt::Started, &reviewed.digest, &outputs, read_at)?;
+        let outputs: Vec<_> = now.changed_outputs();
+        recorder.note_work(subject, Attempt::Started, &reviewed.basis.digest, &outputs, read_at)?;
         observer.starting(&Task {
             command: vec![workbench.program(bench.deployment).into(), "apply".into()],
             ..Default::default()
@@ -255,6 +259,6 @@ impl<'a> Applier<'a> {
         observer.report(
             applied.err().map(|error| Diagnostic::error(format!("{name}: {error}"))).into_iter().collect(),
         );
-        recorder.note_work(subject, attempt, &reviewed.digest, &outputs, read_at).map(|()| outcome)
+        recorder.note_work(subject, attempt, &reviewed.basis.digest, &outputs, read_at).map(|()| outcome)
     }
 }

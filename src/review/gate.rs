@@ -33,10 +33,9 @@ impl Review {
                     .hint("mend them, and plan again"),
             );
         }
-        let destroys = self
-            .stacks()
-            .iter()
-            .flat_map(|stack| stack.destroys().map(|change| format!("{}: {}", stack.name(), change.address)));
+        let destroys = self.stacks().iter().flat_map(|stack| {
+            stack.changes.destroys().map(|change| format!("{}: {}", stack.name(), change.address))
+        });
         let destroys: Vec<_> = destroys.collect();
         if !destroys.is_empty() && !allows_destroy {
             let error =
@@ -67,7 +66,7 @@ impl Review {
             found
                 .iter()
                 .zip(digests)
-                .filter(|((_, stack), digest)| stack.digest != *digest)
+                .filter(|((_, stack), digest)| stack.basis.digest != *digest)
                 .map(|((_, stack), _)| stack.name()),
         );
         if !differing.is_empty() {

@@ -1,24 +1,55 @@
 //! Output with its secrets hidden.
 
 use std::io::Write;
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use crate::terraform::Secrets;
 
-/// Passes on whole lines, without the secrets in them.
-pub(super) struct Hiding<'a> {
+/// Anything that can hide the secrets in whole lines.
+pub(crate) trait MaskLines: Sync {
+    fn mask_lines(&self, lines: &str) -> String;
+}
+
+impl MaskLines for Secrets {
+    fn mask_lines(&self, lines: &str) -> String {
+        self.hide_in(lines)
+    }
+}
+
+impl MaskLines for RwLock<Secrets> {
+    fn mask_lines(&self, lines: &str) -> String {
+        self.read().unwrap_or_else(PoisonError::into_inner).hide_in(lines)
+    }
+}
+
+impl MaskLines for Mutex<Secrets> {
+    fn mask_lines(&self, lines: &str) -> String {
+        self.lock().unwrap_or_else(PoisonError::into_inner).hide_in(lines)
+    }
+}
+
+impl<F: Fn(&str) -> String + Sync> MaskLines for F {
+    fn mask_lines(&self, lines: &str) -> String {
+        self(lines)
+    }
+}
+
+/// A writer that passes on whole lines, without their secrets and without anything that steers a terminal or a runner.
+pub(crate) struct Hiding<'a> {
     inner: &'a mut (dyn Write + Send),
-    secrets: &'a Secrets,
+    mask: &'a dyn MaskLines,
     unfinished: Vec<u8>,
 }
 
 impl<'a> Hiding<'a> {
-    pub fn new(inner: &'a mut (dyn Write + Send), secrets: &'a Secrets) -> Self {
-        Self { inner, secrets, unfinished: Vec::new() }
+    pub fn new(inner: &'a mut (dyn Write + Send), mask: &'a dyn MaskLines) -> Self {
+        Self { inner, mask, unfinished: Vec::new() }
     }
 
     fn pass_on(&mut self, length: usize) -> std::io::Result<()> {
         let lines: Vec<_> = self.unfinished.drain(..length).collect();
-        self.inner.write_all(self.secrets.hide_in(&String::from_utf8_lossy(&lines)).as_bytes())
+        let masked = self.mask.mask_lines(&String::from_utf8_lossy(&lines));
+        self.inner.write_all(crate::diagnostic::printable_lines(&masked).as_bytes())
     }
 }
 
@@ -31,6 +62,7 @@ impl Write for Hiding<'_> {
         Ok(bytes.len())
     }
 
+    /// An unfinished line is held back, since it may end in half a secret.
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
     }

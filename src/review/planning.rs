@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::changes::{Action, Planned, ResourceChange};
-use super::seal::Seal;
 use super::units;
 use super::workbench::Bench;
-use super::{StackPlan, Status, Workbench};
+use super::{Basis, PlanKind, RawChanges, Sealer, StackPlan, Status, Workbench};
 use crate::deployments::Deployment;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::process;
@@ -157,14 +154,11 @@ pub(crate) fn plan(
 
 /// Such a plan was made with the old values, so `apply` may find another.
 fn note_changing_sources(workbench: &Workbench, order: &Order, drafts: &mut [Option<Draft>]) {
-    let changing = order
-        .deployments
-        .iter()
-        .zip(&*drafts)
-        .filter_map(|(it, draft)| Some((it.index, Planned::outputs(draft.as_ref()?.plan.as_ref()?))));
-    let changing: FxHashMap<_, Vec<_>> = changing
-        .map(|(index, outputs)| (index, outputs.into_iter().map(|output| output.address).collect()))
-        .collect();
+    let changing = order.deployments.iter().zip(&*drafts).filter_map(|(it, draft)| {
+        Some((it.index, RawChanges::of(draft.as_ref()?.plan.as_ref()?, PlanKind::Normal)))
+    });
+    let changing: FxHashMap<_, Vec<_>> =
+        changing.map(|(index, outputs)| (index, outputs.changed_outputs())).collect();
     for (deployment, draft) in order
         .deployments
         .iter()
@@ -255,49 +249,13 @@ impl Draft {
     }
 
     /// Fills in what the plan says.
-    pub(super) fn finish(self, stack: StackPlan, secrets: &Secrets) -> StackPlan {
-        let (resources, outputs, drift) =
-            self.plan.as_ref().map(|plan| sealed(plan, self.is_refresh, secrets)).unwrap_or_default();
+    pub(super) fn finish(self, stack: StackPlan, secrets: &Secrets, sealer: &Sealer) -> StackPlan {
+        let kind = if self.is_refresh { PlanKind::RefreshOnly } else { PlanKind::Normal };
+        let raw = self.plan.as_ref().map(|plan| RawChanges::of(plan, kind)).unwrap_or_default();
+        let changes = raw.mask(secrets, sealer, &Default::default());
         let (error, notes) =
             (self.error.map(|error| secrets.hide_in(&error)), [stack.notes, self.notes].concat());
-        StackPlan {
-            status: self.status,
-            resources,
-            outputs,
-            drift,
-            error,
-            notes,
-            providers: self.providers,
-            ..stack
-        }
+        let basis = Basis { providers: self.providers, ..stack.basis };
+        StackPlan { status: self.status, changes, error, notes, basis, ..stack }
     }
-}
-
-/// The changes to resources and to outputs, and the drift.
-pub(super) fn sealed(
-    plan: &Plan,
-    is_refresh: bool,
-    secrets: &Secrets,
-) -> (Vec<ResourceChange>, Vec<ResourceChange>, Vec<ResourceChange>) {
-    // Providers turn `null` into `[]` and the like at each refresh.
-    let is_empty = |value: &serde_json::Value| {
-        value.is_null()
-            || *value == ""
-            || value.as_array().is_some_and(Vec::is_empty)
-            || value.as_object().is_some_and(|it| it.is_empty())
-    };
-    let drift = Planned::among(&plan.resource_drift).filter(|_| !is_refresh).filter_map(|planned| {
-        let mut drift = planned.shown(secrets, None).0;
-        drift.attributes.retain(|attribute| !(is_empty(&attribute.before) && is_empty(&attribute.after)));
-        (!drift.attributes.is_empty() || drift.action == Action::Delete).then_some((planned.address, drift))
-    });
-    let drift: BTreeMap<_, _> = drift.collect();
-    let seal = |planned: &Planned| {
-        let (shown, has_secret) =
-            planned.shown(secrets, drift.get(&planned.address).filter(|_| planned.resource.is_some()));
-        ResourceChange { seal: Some(Seal::new(planned, has_secret)), ..shown }
-    };
-    let [resources, outputs] = [Planned::resources(plan, is_refresh), Planned::outputs(plan)]
-        .map(|all| all.par_iter().map(seal).collect());
-    (resources, outputs, drift.into_values().collect())
 }

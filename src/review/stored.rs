@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Draft;
-use super::changes::{Action, ResourceChange};
+use super::format_one::OldPart;
+use super::{Draft, Sealer, StackPlan, Status};
 use crate::changes::{REVIEW_STEM, hash};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::files::{versioned_json, write_file};
@@ -14,18 +14,20 @@ use crate::git::Commit;
 use crate::select::Shard;
 use crate::terraform::Secrets;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// What one run of `plan` writes.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Part {
-    format: u32,
+    pub(super) format: u32,
     /// Tells this run from any other.
-    id: String,
+    pub(super) id: String,
     pub shard: Shard,
     /// Equal for the shards of one selection with the same inputs.
     pub selection: String,
     pub commit: Commit,
+    /// The files that differed from that commit.
+    pub uncommitted: Vec<String>,
     /// `tofu` or `terraform`
     pub program: String,
     /// It was planned in pods, where a stack with no backend has another state than here.
@@ -34,75 +36,43 @@ pub(crate) struct Part {
     pub arguments: Vec<String>,
     /// Such a plan leaves changes out, so applying it does not settle a stack.
     pub is_partial: bool,
+    /// Makes the hashes of this file's stacks.
+    pub sealer: Sealer,
     pub stacks: Vec<StackPlan>,
     /// The entries of the record whose state another stack has now.
     pub moved: Vec<String>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct StackPlan {
-    pub stack: String,
-    pub deployment: Option<String>,
-    pub status: Status,
-    /// Why it was selected.
-    pub reason: String,
-    /// For a stack that is removed: the commit that has its code.
-    pub removed_from: Option<Commit>,
-    /// Its place in the order, among all shards.
-    pub place: usize,
-    /// How many stacks must run before it, one after another.
-    pub depth: usize,
-    /// A few of those that it runs after.
-    pub after: Vec<String>,
-    pub resources: Vec<ResourceChange>,
-    pub outputs: Vec<ResourceChange>,
-    /// What has changed outside Terraform.
-    pub drift: Vec<ResourceChange>,
-    pub error: Option<String>,
-    pub notes: Vec<String>,
-    /// The digest of its inputs.
-    pub digest: String,
-    /// The version of each provider.
-    pub providers: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Status {
-    Changed,
-    Unchanged,
-    /// It can be planned only once a stack before it has been applied.
-    Deferred,
-    #[default]
-    Failed,
-}
-
-impl StackPlan {
-    /// `/apps/web@production`
-    pub fn name(&self) -> String {
-        self.deployment.iter().fold(self.stack.clone(), |stack, deployment| format!("{stack}@{deployment}"))
-    }
-
-    pub fn destroys(&self) -> impl Iterator<Item = &ResourceChange> {
-        self.resources.iter().filter(|resource| matches!(resource.action, Action::Delete | Action::Replace))
-    }
-}
-
 impl Part {
     pub fn new(shard: Shard, selection: String, commit: Commit, program: String) -> Self {
-        let (is_remote, arguments, is_partial, stacks, moved) = Default::default();
         Self {
             format: FORMAT,
             id: uuid::Uuid::new_v4().to_string(),
             shard,
             selection,
             commit,
+            uncommitted: Vec::new(),
             program,
-            is_remote,
-            arguments,
-            is_partial,
-            stacks,
-            moved,
+            is_remote: false,
+            arguments: Vec::new(),
+            is_partial: false,
+            sealer: Sealer::default(),
+            stacks: Vec::new(),
+            moved: Vec::new(),
+        }
+    }
+
+    /// Reads a file of this format or of an older one.
+    fn read(file: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        let bytes = std::fs::read(file).map_err(|cause| Diagnostic::io("read", file.display(), &cause))?;
+        let name = file.to_string_lossy();
+        match versioned_json::<Header>(&bytes, FORMAT, &name, "a review")?.format {
+            FORMAT => versioned_json(&bytes, FORMAT, &name, "a review"),
+            _ => versioned_json(&bytes, FORMAT, &name, "a review").map(OldPart::migrate),
         }
     }
 
@@ -132,7 +102,8 @@ impl Part {
                 error.hint("set the variable with TF_VAR_ in the environment, for `plan` and for `apply`")
             );
         }
-        self.stacks = drafts.into_iter().map(|(stack, draft)| draft.finish(stack, &secrets)).collect();
+        self.stacks =
+            drafts.into_iter().map(|(stack, draft)| draft.finish(stack, &secrets, &self.sealer)).collect();
         Ok(())
     }
 
@@ -164,11 +135,13 @@ fn parts_in(dir: &Path) -> Result<Vec<PathBuf>> {
 
 /// All the shards that could be found.
 pub(crate) struct Review {
-    /// The first shard's, with the stacks of all in their order.
+    /// All shards merged, with their stacks in order.
     pub whole: Part,
     /// The same for the same shards, and for no others.
     pub id: String,
     pub missing_shards: Vec<usize>,
+    /// By the number of their shard.
+    sealers: BTreeMap<usize, Sealer>,
 }
 
 impl Review {
@@ -187,20 +160,18 @@ impl Review {
                     .hint("`terrace plan --out DIR` writes one"));
             }
             for file in files {
-                let bytes =
-                    std::fs::read(&file).map_err(|cause| Diagnostic::io("read", file.display(), &cause))?;
-                parts.push(versioned_json(&bytes, FORMAT, &file.to_string_lossy(), "a review")?);
+                parts.push(Part::read(&file)?);
             }
         }
         Self::of(parts)
     }
 
-    /// What one run has planned, where the other shards are not missed.
+    /// The review of one shard alone, which does not count the others as missing.
     pub fn of_own(part: Part) -> Result<Self> {
         Ok(Self { missing_shards: Vec::new(), ..Self::of(vec![part])? })
     }
 
-    pub(super) fn of(mut parts: Vec<Part>) -> Result<Self> {
+    pub fn of(mut parts: Vec<Part>) -> Result<Self> {
         const MOST_SHARDS: usize = 10_000;
         parts.sort_by_key(|part| part.shard.number);
         parts.dedup_by(|a, b| a.id == b.id);
@@ -220,17 +191,38 @@ impl Review {
         }
         let id = hash(parts.iter().map(|part| &*part.id).collect::<String>())[..16].to_owned();
         let numbers: Vec<_> = parts.iter().map(|part| part.shard.number).collect();
+        let mut sealers = BTreeMap::new();
+        for part in &mut parts {
+            sealers.insert(part.shard.number, part.sealer.clone());
+            for stack in &mut part.stacks {
+                stack.shard_number = part.shard.number;
+            }
+        }
         let whole = parts.into_iter().reduce(|mut whole, part| {
             whole.stacks.extend(part.stacks);
             whole.moved.extend(part.moved);
+            whole.uncommitted.extend(part.uncommitted);
+            whole.format = whole.format.min(part.format);
             whole
         });
         let mut whole = whole.ok_or_else(|| Diagnostic::error("there is no review"))?;
         whole.stacks.sort_by_key(|stack| stack.place);
+        whole.uncommitted.sort();
+        whole.uncommitted.dedup();
         let missing_shards = (1..=whole.shard.count.min(MOST_SHARDS))
             .filter(|number| numbers.binary_search(number).is_err())
             .collect();
-        Ok(Self { whole, id, missing_shards })
+        Ok(Self { whole, id, missing_shards, sealers })
+    }
+
+    /// Whether an earlier release wrote it. It can be shown, but has no hashes that `apply` can check.
+    pub fn is_of_older_format(&self) -> bool {
+        self.whole.format < FORMAT
+    }
+
+    /// The sealer of the file that has `stack`.
+    pub fn sealer_of(&self, stack: &StackPlan) -> &Sealer {
+        self.sealers.get(&stack.shard_number).unwrap_or(&self.whole.sealer)
     }
 
     pub fn stacks(&self) -> &[StackPlan] {

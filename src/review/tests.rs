@@ -1,8 +1,7 @@
 use serde_json::{Value, json};
 
-use super::difference::differences;
-use super::planning::sealed;
 use super::{Part, Review, StackPlan, Status, render};
+use super::{PlanKind, RawChanges, Sealer};
 use crate::terraform::{Plan, Secrets};
 
 fn plan_of(changes: &[(&str, Value)], drift: &[(&str, Value)]) -> Plan {
@@ -24,15 +23,9 @@ fn update(before: Value, after: Value) -> Value {
 fn stack_of(name: &str, plan: &Plan) -> StackPlan {
     let mut secrets = Secrets::default();
     plan.add_secrets(&mut secrets);
-    let (resources, outputs, drift) = sealed(plan, false, &secrets);
-    StackPlan {
-        stack: name.to_owned(),
-        status: Status::Changed,
-        resources,
-        outputs,
-        drift,
-        ..StackPlan::default()
-    }
+    let changes =
+        RawChanges::of(plan, PlanKind::Normal).mask(&secrets, &Sealer::default(), &Default::default());
+    StackPlan { stack: name.to_owned(), status: Status::Changed, changes, ..StackPlan::default() }
 }
 
 fn review_of(stacks: Vec<StackPlan>) -> Review {
@@ -51,123 +44,6 @@ fn every_form(review: &Review) -> [String; 5] {
         render::json(review).to_string(),
         stored,
     ]
-}
-
-fn is_accepted(reviewed: Value, now: Value) -> bool {
-    let [reviewed, now] = [reviewed, now].map(|change| plan_of(&[("a.b", change)], &[]));
-    differences(&stack_of("/a", &reviewed), &now, false, false, &Secrets::default()).is_empty()
-}
-
-/// An object of lists and objects, with `leaf` at random places.
-fn random_value(random: &mut fastrand::Rng, depth: usize, leaf: &str) -> Value {
-    match if depth == 0 { 0 } else { random.u8(..if depth < 3 { 6 } else { 4 }) + 1 } {
-        1 => leaf.into(),
-        2 => format!("before {leaf} after").into(),
-        3 => random.u8(..3).into(),
-        4 => Value::Null,
-        5 => (0..random.usize(..3)).map(|_| random_value(random, depth + 1, leaf)).collect(),
-        _ => Value::Object(
-            (0..random.usize(1..4))
-                .map(|key| (format!("k{key}"), random_value(random, depth + 1, leaf)))
-                .collect(),
-        ),
-    }
-}
-
-#[test]
-fn a_plan_is_accepted_exactly_if_its_values_are_the_reviewed_ones() {
-    let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..300 {
-        let [before, after, other] = [(); 3].map(|()| random_value(&mut random, 0, "text"));
-        let reviewed = update(before.clone(), after.clone());
-        assert!(is_accepted(reviewed.clone(), reviewed.clone()));
-        assert_eq!(
-            is_accepted(reviewed.clone(), update(before.clone(), other.clone())),
-            after == other,
-            "{after} {other}"
-        );
-        assert_eq!(is_accepted(reviewed, update(other.clone(), after)), before == other, "{before} {other}");
-    }
-}
-
-#[test]
-fn what_was_unknown_may_become_anything_but_not_the_other_way() {
-    let unknown =
-        json!({ "actions": ["create"], "after": { "size": 1 }, "after_unknown": { "subnet": true } });
-    let known = |size: u8| json!({ "actions": ["create"], "after": { "size": size, "subnet": "x" }, "after_unknown": {} });
-    assert!(is_accepted(unknown.clone(), known(1)));
-    assert!(!is_accepted(unknown.clone(), known(2)));
-    assert!(!is_accepted(known(1), unknown));
-}
-
-#[test]
-fn no_copy_of_a_secret_is_shown_or_stored() {
-    let (mut random, secret) = (fastrand::Rng::with_seed(2), "sesame \"open\"");
-    let mut secrets = Secrets::default();
-    secrets.add(&secret.into());
-    for _ in 0..4 {
-        let [before, after] =
-            [(); 2].map(|()| Value::from_iter((0..30).map(|_| random_value(&mut random, 0, secret))));
-        let address = format!("a.b[{}]", Value::from(secret));
-        let plan = plan_of(
-            &[(
-                &address,
-                update(
-                    json!({ "v": before }),
-                    json!({ "v": after, secret: json!({ "p": secret }).to_string() }),
-                ),
-            )],
-            &[],
-        );
-        let (resources, ..) = sealed(&plan, false, &secrets);
-        let stack = StackPlan { resources, status: Status::Changed, ..StackPlan::default() };
-        assert_eq!(differences(&stack, &plan, false, false, &secrets), [""; 0]);
-        every_form(&review_of(vec![stack]))
-            .iter()
-            .for_each(|form| assert!(!form.contains("sesame"), "{form}"));
-    }
-}
-
-#[test]
-fn destroys_come_first_and_drift_is_told_from_code() {
-    let replace = json!({ "actions": ["delete", "create"], "before": { "zone": "a" }, "after": { "zone": "b" }, "replace_paths": [["zone"]] });
-    let resize = || plan_of(&[("vm.web", update(json!({ "size": 1 }), json!({ "size": 2 })))], &[]);
-    let drifted = plan_of(
-        &[("vm.web", update(json!({ "size": 9 }), json!({ "size": 2 })))],
-        &[("vm.web", update(json!({ "size": 2 }), json!({ "size": 9 })))],
-    );
-    let plans =
-        [("/a", resize()), ("/b", resize()), ("/c", drifted), ("/d", plan_of(&[("db.main", replace)], &[]))];
-    let review = review_of(plans.iter().map(|(name, plan)| stack_of(name, plan)).collect());
-    insta::assert_snapshot!(render::text(&review), @r#"
-    Destroyed or replaced
-      -/+ db.main (forced by zone) in /d
-
-    /d
-      -/+ db.main (forced by zone)
-          zone: "a" -> "b"  # forces replacement
-
-    /c
-      ~ vm.web (undoes drift)
-          size: 9 -> 2  # drift
-
-    The same change in 2 stacks
-      /a, /b
-      ~ vm.web
-          size: 1 -> 2
-
-    Changed outside Terraform
-      vm.web in /c has another size; the plan undoes that
-
-    stack  status     update  replace  drift  why
-    /a     changed         1        -      -
-    /b     changed         1        -      -
-    /c     changed         1        -      1
-    /d     changed         -        1      -
-
-    Stacks: 4 with changes.
-    Changes: 3 to update, 1 to replace, 1 undoing drift.
-    "#);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The one model of a Terraform directory: its files, blocks, backend and state location, and what it reads.
 
+pub(crate) mod address;
 mod backend;
 pub(crate) mod client;
 mod code;
@@ -18,6 +19,7 @@ mod module;
 mod names;
 mod owners;
 mod plan;
+mod plan_value;
 mod providers;
 mod reads;
 mod satellites;
@@ -48,7 +50,8 @@ pub(crate) use names::{
     is_terraform_file, tofu_twin,
 };
 pub(crate) use owners::Owners;
-pub(crate) use plan::{Change, Plan, ResourceChange};
+pub(crate) use plan::{ActionInvocation, Change, Plan, ResourceChange};
+pub(crate) use plan_value::{KNOWN_AFTER_APPLY, PlanValue};
 pub(crate) use providers::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers};
 pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use state::State;

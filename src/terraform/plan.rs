@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::Secrets;
+use super::{PlanValue, Secrets};
 
 /// The parts of `show -json` that terrace reads.
 #[derive(Deserialize)]
 pub(crate) struct Plan {
     pub format_version: String,
     #[serde(default)]
-    terraform_version: String,
+    pub terraform_version: String,
     #[serde(default)]
     pub variables: BTreeMap<String, PlannedVariable>,
     #[serde(default)]
@@ -23,9 +23,54 @@ pub(crate) struct Plan {
     #[serde(default)]
     pub output_changes: BTreeMap<String, Change>,
     #[serde(default)]
+    pub action_invocations: Vec<ActionInvocation>,
+    #[serde(default)]
+    pub checks: Vec<Check>,
+    #[serde(default)]
     prior_state: PriorState,
     #[serde(default)]
     configuration: Configuration,
+}
+
+/// JSON that is read only on demand, since most of a plan is about resources that do not change.
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+struct Unread(Option<Box<RawValue>>);
+
+impl Unread {
+    fn read(&self) -> PlanValue {
+        self.0.as_deref().map(PlanValue::from_json).unwrap_or_default()
+    }
+
+    /// For marks: whether any of them may be set.
+    fn may_mark(&self) -> bool {
+        self.0.as_ref().is_some_and(|json| json.get().contains("true"))
+    }
+
+    /// The value with its marks in place.
+    fn with_marks(&self, unknown: &Self, sensitive: &Self) -> PlanValue {
+        let mut value = self.read();
+        if unknown.may_mark() {
+            value.mark_unknown(&unknown.read());
+        }
+        if sensitive.may_mark() {
+            value.mark_sensitive(&sensitive.read());
+        }
+        value
+    }
+
+    fn add_sensitive_parts(&self, sensitive: &Self, secrets: &mut Secrets) {
+        if sensitive.may_mark() {
+            secrets.add_sensitive_parts(&self.with_marks(&Self::default(), sensitive));
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct StateOutput {
+    sensitive: bool,
+    value: Unread,
 }
 
 #[derive(Default, Deserialize)]
@@ -37,6 +82,7 @@ struct PriorState {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StateValues {
+    outputs: BTreeMap<String, StateOutput>,
     root_module: StateModule,
 }
 
@@ -50,8 +96,10 @@ struct StateModule {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StateResource {
-    values: Value,
-    sensitive_values: Value,
+    #[serde(rename = "type")]
+    resource_type: String,
+    values: Unread,
+    sensitive_values: Unread,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,7 +111,30 @@ struct Configuration {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ConfiguredModule {
-    variables: BTreeMap<String, Value>,
+    variables: BTreeMap<String, DeclaredVariable>,
+    resources: Vec<ConfiguredResource>,
+    module_calls: BTreeMap<String, ModuleCall>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct DeclaredVariable {
+    sensitive: bool,
+    ephemeral: bool,
+    default: Unread,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ConfiguredResource {
+    address: String,
+    expressions: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ModuleCall {
+    module: ConfiguredModule,
 }
 
 #[derive(Deserialize)]
@@ -82,22 +153,76 @@ pub(crate) struct ResourceChange {
     pub change: Change,
 }
 
-/// The marks have the shape of their values, with `true` for each part that they apply to.
+/// What happens to one resource or output.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Change {
     pub actions: Vec<String>,
-    pub importing: Option<Value>,
-    pub before: Value,
-    pub after: Value,
-    pub after_unknown: Value,
-    pub before_sensitive: Value,
-    pub after_sensitive: Value,
+    /// The `id` or the `identity` by which it is imported.
+    pub importing: Option<PlanValue>,
+    before: Unread,
+    after: Unread,
+    after_unknown: Unread,
+    before_sensitive: Unread,
+    after_sensitive: Unread,
     /// The attributes that force a replacement, each as a list of steps.
-    pub replace_paths: Vec<Vec<Value>>,
+    pub replace_paths: Vec<Vec<PlanValue>>,
+}
+
+/// One run of one of Terraform's `action` blocks.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ActionInvocation {
+    pub address: String,
+    /// None for an action that `-invoke` asks for.
+    pub lifecycle_action_trigger: Option<ActionTrigger>,
+    config_values: Unread,
+    config_unknown: Unread,
+    config_sensitive: Unread,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ActionTrigger {
+    pub triggering_resource_address: String,
+    /// Such as `AfterCreate`.
+    pub action_trigger_event: String,
+}
+
+/// The result of a `check` block or of a condition, or that of one instance of it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Check {
+    pub address: CheckAddress,
+    /// `pass`, `fail`, `error` or `unknown`
+    pub status: String,
+    pub instances: Vec<Check>,
+    pub problems: Vec<CheckProblem>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct CheckAddress {
+    pub to_display: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct CheckProblem {
+    pub message: String,
 }
 
 impl Change {
+    /// The old value, with its sensitive parts marked.
+    pub fn before(&self) -> PlanValue {
+        self.before.with_marks(&Unread::default(), &self.before_sensitive)
+    }
+
+    /// The new value, with its unknown and its sensitive parts marked.
+    pub fn after(&self) -> PlanValue {
+        self.after.with_marks(&self.after_unknown, &self.after_sensitive)
+    }
+
     pub fn effect(&self) -> Option<String> {
         match &*self.actions {
             [action] if action == "no-op" => self.importing.as_ref().map(|_| "import".into()),
@@ -108,10 +233,27 @@ impl Change {
 }
 
 impl ResourceChange {
+    /// Whether applying can change it, unlike a data source or an ephemeral resource.
+    pub fn is_managed(&self) -> bool {
+        !matches!(&*self.mode, "data" | "ephemeral")
+    }
+
+    /// The address that it is moved from.
+    pub fn moved_from(&self) -> Option<&str> {
+        self.previous_address.as_deref().filter(|previous| *previous != self.address)
+    }
+
     /// What happens to a managed resource, such as `update` or `move`.
     pub fn effect(&self) -> Option<String> {
-        let moved = self.previous_address.as_ref().is_some_and(|previous| *previous != self.address);
-        self.change.effect().or_else(|| moved.then(|| "move".into())).filter(|_| self.mode == "managed")
+        let effect = self.change.effect().or_else(|| self.moved_from().map(|_| "move".into()));
+        effect.filter(|_| self.is_managed())
+    }
+}
+
+impl ActionInvocation {
+    /// Its settings, with their unknown and sensitive parts marked.
+    pub fn config(&self) -> PlanValue {
+        self.config_values.with_marks(&self.config_unknown, &self.config_sensitive)
     }
 }
 
@@ -119,43 +261,88 @@ impl Plan {
     pub fn changes_anything(&self) -> bool {
         self.resource_changes.iter().any(|resource| resource.effect().is_some())
             || self.output_changes.values().any(|output| output.effect().is_some())
+            || !self.action_invocations.is_empty()
+    }
+
+    /// The names of the root module's sensitive variables.
+    pub fn sensitive_variables(&self) -> impl Iterator<Item = &str> {
+        let declared = self.configuration.root_module.variables.iter();
+        declared.filter(|(_, variable)| variable.sensitive).map(|(name, _)| &**name)
+    }
+
+    /// The names of the root module's ephemeral variables. Not every release tells them.
+    pub fn ephemeral_variables(&self) -> impl Iterator<Item = &str> {
+        let declared = self.configuration.root_module.variables.iter();
+        declared.filter(|(_, variable)| variable.ephemeral).map(|(name, _)| &**name)
+    }
+
+    /// The arguments and blocks that each resource has in the code, by its address without instance keys.
+    /// Terraform leaves `dynamic` blocks out.
+    pub fn written_arguments(&self) -> BTreeMap<String, Vec<&str>> {
+        let mut arguments = BTreeMap::new();
+        let mut modules = vec![(String::new(), &self.configuration.root_module)];
+        while let Some((prefix, module)) = modules.pop() {
+            for resource in &module.resources {
+                let names = resource.expressions.keys().map(String::as_str).collect();
+                arguments.insert(format!("{prefix}{}", resource.address), names);
+            }
+            for (name, call) in &module.module_calls {
+                modules.push((format!("{prefix}module.{name}."), &call.module));
+            }
+        }
+        arguments
     }
 
     /// Adds the sensitive values that the plan replaces or destroys, whose variables may be long gone.
     pub fn add_old_secrets(&self, secrets: &mut Secrets) {
         for ResourceChange { change, .. } in self.resource_changes.iter().filter(|it| it.effect().is_some()) {
-            secrets.add_marked(&change.before, &change.before_sensitive);
+            change.before.add_sensitive_parts(&change.before_sensitive, secrets);
         }
     }
 
-    /// Adds every value that the plan marks as sensitive, old or new.
+    /// Adds every secret that the plan can tell, old or new, and the names that must stay legible.
     pub fn add_secrets(&self, secrets: &mut Secrets) {
-        let resources =
-            self.resource_changes.iter().chain(&self.resource_drift).map(|resource| &resource.change);
-        for change in resources.chain(self.output_changes.values()) {
-            secrets.add_marked(&change.before, &change.before_sensitive);
-            secrets.add_marked(&change.after, &change.after_sensitive);
+        let resources = || self.resource_changes.iter().chain(&self.resource_drift);
+        for change in resources().map(|resource| &resource.change).chain(self.output_changes.values()) {
+            change.before.add_sensitive_parts(&change.before_sensitive, secrets);
+            change.after.add_sensitive_parts(&change.after_sensitive, secrets);
+        }
+        for action in &self.action_invocations {
+            action.config_values.add_sensitive_parts(&action.config_sensitive, secrets);
+        }
+        self.add_secrets_of_state(secrets);
+        self.add_secret_variables(secrets);
+        for resource in resources() {
+            secrets.add_names(&super::address::without_keys(&resource.address));
+        }
+        for name in self.output_changes.keys() {
+            secrets.add_names(name);
+        }
+    }
+
+    fn add_secrets_of_state(&self, secrets: &mut Secrets) {
+        for output in self.prior_state.values.outputs.values().filter(|output| output.sensitive) {
+            secrets.add_value(&output.value.read());
         }
         let mut modules = vec![&self.prior_state.values.root_module];
         while let Some(module) = modules.pop() {
-            module
-                .resources
-                .iter()
-                .for_each(|resource| secrets.add_marked(&resource.values, &resource.sensitive_values));
+            for resource in &module.resources {
+                resource.values.add_sensitive_parts(&resource.sensitive_values, secrets);
+                // terrace's own provider lists there what it has read from Vault or AWS.
+                if resource.resource_type.starts_with("config-merger_") {
+                    secrets.add_value(resource.values.read().get("secrets"));
+                }
+            }
             modules.extend(&module.child_modules);
         }
-        for (name, declared) in self
-            .configuration
-            .root_module
-            .variables
-            .iter()
-            .filter(|(_, declared)| declared["sensitive"] == true)
-        {
-            let given = self
-                .variables
-                .get(name)
-                .and_then(|given| serde_json::from_str(given.value.as_ref()?.get()).ok());
-            given.iter().chain([&declared["default"]]).for_each(|value| secrets.add(value));
+    }
+
+    fn add_secret_variables(&self, secrets: &mut Secrets) {
+        for name in self.sensitive_variables().chain(self.ephemeral_variables()) {
+            if let Some(PlannedVariable { value: Some(value) }) = self.variables.get(name) {
+                secrets.add_value(&PlanValue::from_json(value));
+            }
+            secrets.add_value(&self.configuration.root_module.variables[name].default.read());
         }
     }
 

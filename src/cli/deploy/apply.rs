@@ -79,6 +79,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
                 arguments: if is_removal { arguments.destroying() } else { arguments.clone() },
                 is_partial: review.whole.is_partial,
                 recorder: &recorder,
+                review: &review,
             })
         })
     };

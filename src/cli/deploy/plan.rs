@@ -84,7 +84,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let digests: FxHashMap<_, _> = living.chosen.iter().zip(digests).collect();
     batches.plan(&living, &own, &arguments, false, |deployment| StackPlan {
         reason: reason(&living, deployment, &selector),
-        digest: digests[&deployment.index].clone(),
+        basis: review::Basis { digest: digests[&deployment.index].clone(), ..Default::default() },
         notes: notes(&selector, project, deployment),
         ..StackPlan::default()
     })?;

@@ -90,7 +90,7 @@ fn linked(stack: &StackPlan, inside: String, anchors: &FxHashMap<String, usize>)
 }
 
 fn class_of(stack: &StackPlan) -> &'static str {
-    if stack.destroys().next().is_some() { "destroys" } else { status_of(stack) }
+    if stack.changes.destroys().next().is_some() { "destroys" } else { status_of(stack) }
 }
 
 fn table(review: &Review, anchors: &FxHashMap<String, usize>) -> String {

@@ -149,7 +149,7 @@ fn table(review: &Review) -> Section {
         format!("|{}|{}|{cells}{}|\n", escaped(&stack.name()), status_of(stack), escaped(&stack.reason))
     };
     let mut stacks = notable(review);
-    stacks.sort_by_key(|stack| (stack.destroys().next().is_none(), stack.status != Status::Failed));
+    stacks.sort_by_key(|stack| (stack.changes.destroys().next().is_none(), stack.status != Status::Failed));
     let start = format!("|stack|status|{}|why|\n|-|-|{}-|\n", COLUMNS.join("|"), "-:|".repeat(COLUMNS.len()));
     Section {
         start,

@@ -12,10 +12,11 @@ pub(crate) use html::html;
 pub(crate) use markdown::markdown;
 pub(crate) use text::text;
 
-use super::changes::{Action, Attribute, ResourceChange};
+use super::Action;
+use super::changes::{Attribute, ResourceChange};
 use super::{Review, StackPlan, Status};
 use crate::files::line_edits;
-use crate::terraform::MASK;
+use crate::terraform::{MASK, PlanValue};
 
 const COLUMNS: [&str; 8] = ["create", "update", "replace", "delete", "move", "import", "outputs", "drift"];
 
@@ -48,7 +49,7 @@ impl Group<'_> {
 fn groups(review: &Review) -> Vec<Group<'_>> {
     let (mut places, mut groups) = (FxHashMap::default(), Vec::<Group>::new());
     for stack in by_name(review).into_iter().filter(|stack| stack.status == Status::Changed) {
-        let [resources, outputs] = [&stack.resources, &stack.outputs]
+        let [resources, outputs] = [&stack.changes.resources, &stack.changes.outputs]
             .map(|changes| changes.iter().map(common_part).collect::<Vec<_>>());
         let place = *places.entry((resources.clone(), outputs.clone())).or_insert(groups.len());
         match groups.get_mut(place) {
@@ -59,28 +60,28 @@ fn groups(review: &Review) -> Vec<Group<'_>> {
     for group in &mut groups {
         if let [only] = group.stacks[..] {
             [group.resources, group.outputs] =
-                [&only.resources, &only.outputs].map(|changes| unsealed(changes));
+                [&only.changes.resources, &only.changes.outputs].map(|changes| unsealed(changes));
         }
         group.resources.sort_by_key(|change| change.action);
     }
-    groups.sort_by_key(|group| (group.stacks[0].destroys().next().is_none(), group.stacks.len()));
+    groups.sort_by_key(|group| (group.stacks[0].changes.destroys().next().is_none(), group.stacks.len()));
     groups
 }
 
 /// A change without the old values that are each resource's own, such as its id.
 fn common_part(change: &ResourceChange) -> ResourceChange {
-    let mut common = ResourceChange { seal: None, ..change.clone() };
+    let mut common = change.clone();
     common.attributes.retain(|_| !matches!(change.action, Action::Delete | Action::Forget));
     common
         .attributes
         .iter_mut()
         .filter(|attribute| attribute.unknown)
-        .for_each(|attribute| attribute.before = Value::Null);
+        .for_each(|attribute| attribute.before = PlanValue::Null);
     common
 }
 
 fn unsealed(changes: &[ResourceChange]) -> Vec<ResourceChange> {
-    changes.iter().map(|change| ResourceChange { seal: None, ..change.clone() }).collect()
+    changes.iter().map(|change| change.clone()).collect()
 }
 
 fn by_name(review: &Review) -> Vec<&StackPlan> {
@@ -100,7 +101,7 @@ fn notable(review: &Review) -> Vec<&StackPlan> {
 /// In the order of [`COLUMNS`].
 fn counts(stack: &StackPlan) -> [usize; 8] {
     let count = |is_it: &dyn Fn(&ResourceChange) -> bool| {
-        stack.resources.iter().filter(|change| is_it(change)).count()
+        stack.changes.resources.iter().filter(|change| is_it(change)).count()
     };
     let doing = |action: Action| count(&|change| change.action == action);
     [
@@ -110,7 +111,7 @@ fn counts(stack: &StackPlan) -> [usize; 8] {
         doing(Action::Delete),
         count(&|change| change.previous_address.is_some()),
         count(&|change| change.import.is_some()),
-        stack.outputs.len(),
+        stack.changes.outputs.len(),
         count(&|change| change.undoes_drift),
     ]
 }
@@ -183,19 +184,24 @@ fn summary(review: &Review) -> Vec<String> {
 
 /// A line for each resource that is destroyed or replaced, with the stacks that share it.
 fn destroys(review: &Review) -> Vec<String> {
-    let all =
-        by_name(review).into_iter().flat_map(|stack| stack.destroys().map(move |change| (stack, change)));
+    let all = by_name(review)
+        .into_iter()
+        .flat_map(|stack| stack.changes.destroys().map(move |change| (stack, change)));
     all.map(|(stack, change)| format!("{} in {}", heading(change, false), stack.name())).collect()
 }
 
 /// A line for each change that was made outside Terraform.
 fn drift(review: &Review) -> Vec<String> {
     let mut lines = Vec::new();
-    for (stack, change) in
-        by_name(review).into_iter().flat_map(|stack| stack.drift.iter().map(move |change| (stack, change)))
+    for (stack, change) in by_name(review)
+        .into_iter()
+        .flat_map(|stack| stack.changes.drift.iter().map(move |change| (stack, change)))
     {
-        let is_undone =
-            stack.resources.iter().any(|planned| planned.undoes_drift && planned.address == change.address);
+        let is_undone = stack
+            .changes
+            .resources
+            .iter()
+            .any(|planned| planned.undoes_drift && planned.address == change.address);
         let what = match change.action {
             Action::Delete => "was deleted".to_owned(),
             _ => format!(
@@ -244,7 +250,7 @@ fn heading(change: &ResourceChange, is_output: bool) -> String {
         Action::Delete => "-",
         Action::Replace => "-/+",
         Action::Forget => ".",
-        Action::Update | Action::Refresh | Action::Import | Action::Move => "~",
+        _ => "~",
     };
     let remarks = [
         change.cause.clone(),
@@ -270,10 +276,12 @@ pub(super) fn lines_of(change: &ResourceChange, is_output: bool) -> Vec<String> 
         let marks =
             [(attribute.forces_replacement, "  # forces replacement"), (attribute.drifted, "  # drift")];
         let marks: String = marks.into_iter().filter(|(is_set, _)| *is_set).map(|(_, mark)| mark).collect();
-        let show = |value: &Value| if *value == MASK { MASK.to_owned() } else { value.to_string() };
+        let show = |value: &PlanValue| {
+            if value.as_str() == Some(MASK) { MASK.to_owned() } else { value.to_string() }
+        };
         let after = if attribute.unknown { "(known after apply)".to_owned() } else { show(&attribute.after) };
         match (&attribute.before, &attribute.after) {
-            (Value::String(old), Value::String(new))
+            (PlanValue::String(old), PlanValue::String(new))
                 if old.contains('\n') && new.contains('\n') && old != new =>
             {
                 lines.push(format!("    {path}:{marks}"));
@@ -282,7 +290,7 @@ pub(super) fn lines_of(change: &ResourceChange, is_output: bool) -> Vec<String> 
                 let changed = edits.flat_map(|edit| edit.iter_changes(&old, &new));
                 lines.extend(changed.map(|line| format!("      {} {}", line.tag(), line.value().trim_end())));
             }
-            (Value::Null, _) if change.action != Action::Update || attribute.unknown => {
+            (PlanValue::Null, _) if change.action != Action::Update || attribute.unknown => {
                 lines.push(format!("    {path} = {after}{marks}"))
             }
             (before, _) if change.action == Action::Delete => {
@@ -316,9 +324,9 @@ pub(crate) fn json(review: &Review) -> Value {
             "reason": stack.reason,
             "after": stack.after,
             "counts": counted(counts(stack)),
-            "resources": unsealed(&stack.resources),
-            "outputs": unsealed(&stack.outputs),
-            "drift": stack.drift,
+            "resources": unsealed(&stack.changes.resources),
+            "outputs": unsealed(&stack.changes.outputs),
+            "drift": stack.changes.drift,
             "error": stack.error,
             "notes": stack.notes,
         })
@@ -333,4 +341,8 @@ pub(crate) fn json(review: &Review) -> Value {
         "stacks": by_name(review).into_iter().map(stack).collect::<Vec<_>>(),
         "groups": groups(review).iter().map(group).collect::<Vec<_>>(),
     })
+}
+
+pub(super) fn plain_lines(change: &ResourceChange, subject: super::describe::Subject) -> Vec<String> {
+    lines_of(change, subject == super::describe::Subject::Output)
 }
