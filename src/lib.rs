@@ -14,6 +14,7 @@ mod files;
 mod generate;
 mod git;
 mod globals;
+mod graph;
 mod layered;
 mod layers;
 #[cfg(feature = "lsp")]

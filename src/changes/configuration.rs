@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Base, Fate, Reason, predecessors, removals};
-use crate::deployments::{Deployment, Deployments, Outside, Settings};
+use crate::deployments::{Deployment, DeploymentId, Deployments, Outside, Settings};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span, listing};
 use crate::generate::{Abandoned, Plan};
 use crate::globals::Globals;
@@ -15,8 +15,7 @@ use crate::terraform::is_terraform_file;
 /// Empty, and the base is never loaded, unless configuration has changed.
 #[derive(Default)]
 pub(super) struct Differences {
-    /// By the index of a deployment.
-    reasons: FxHashMap<usize, Vec<Reason>>,
+    reasons: FxHashMap<DeploymentId, Vec<Reason>>,
     /// By the index of a stack: the entries that its `watch` lost with the files that they name.
     former_watch: FxHashMap<usize, Vec<Reference>>,
     /// The directories of the stacks that are gone.
@@ -59,7 +58,7 @@ impl Differences {
     }
 
     pub fn of(&self, deployment: &Deployment) -> &[Reason] {
-        self.reasons.get(&deployment.index).map_or(&[], Vec::as_slice)
+        self.reasons.get(&deployment.id).map_or(&[], Vec::as_slice)
     }
 
     pub fn former_watch(&self, stack: &Stack) -> &[Reference] {
@@ -74,10 +73,10 @@ impl Differences {
             // Being put in a wave changes nothing for a stack.
             let only = was.first().filter(|_| was.len() == 1 && all.of(deployment.stack).len() == 1);
             let reasons = match was.iter().find(|old| old.name() == deployment.name()).or(only) {
-                Some(old) => changed_settings(&old.settings(&globals), &settings[deployment.index]),
+                Some(old) => changed_settings(&old.settings(&globals), &settings[deployment.id]),
                 None => vec![Reason::NewDeployment],
             };
-            Some((deployment.index, reasons))
+            Some((deployment.id, reasons))
         };
         self.reasons = all.par_iter().filter_map(reasons).collect();
         for (stack, was) in all.project.stacks().iter().zip(predecessors) {

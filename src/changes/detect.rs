@@ -10,7 +10,7 @@ use super::footprint::Footprints;
 use super::tree::Tree;
 use super::trigger::Triggers;
 use super::{Base, Changed, ChangedPaths, Reason, Watches, net};
-use crate::deployments::{Deployment, Deployments};
+use crate::deployments::{Deployment, DeploymentId, Deployments};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::{Files, Memo};
 use crate::path::ProjectPath;
@@ -33,7 +33,7 @@ pub(crate) struct Options<'a> {
 /// Those of `candidates` that `paths` change, and warnings about all that is not selected but may have to be.
 pub(crate) fn changed(
     all: &Deployments,
-    candidates: &[usize],
+    candidates: &[DeploymentId],
     paths: &ChangedPaths,
     options: Options,
 ) -> Result<(Changed, Diagnostics), Diagnostics> {
@@ -70,7 +70,7 @@ pub(crate) fn changed(
         changed.extend((!reasons.is_empty()).then_some((index, reasons)));
     }
     if !strays.is_empty() {
-        let others = all.par_iter().filter(|deployment| candidates.binary_search(&deployment.index).is_err());
+        let others = all.par_iter().filter(|deployment| candidates.binary_search(&deployment.id).is_err());
         let reasons: Vec<_> =
             others.flat_map_iter(|other| detector.footprints.of(other, &[], usize::MAX).0).collect();
         reasons.iter().filter_map(Reason::file).for_each(|file| _ = strays.remove(file));

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use super::footprint::Footprints;
 use super::trigger::TRIGGERS_DIR;
 use super::{ChangedPaths, Reason, WorkingTree};
-use crate::deployments::{Deployment, Deployments};
+use crate::deployments::{Deployment, DeploymentId, Deployments};
 use crate::diagnostic::{Diagnostics, Result};
 use crate::files::{EntryKind, Files};
 use crate::generate::Plan;
@@ -75,7 +75,7 @@ fn object_name(files: &dyn Files, path: &ProjectPath) -> Option<String> {
 /// The digest of each of `chosen`, and warnings about what could not be followed.
 pub(crate) fn digests(
     all: &Deployments,
-    chosen: &[usize],
+    chosen: &[DeploymentId],
     mut contents: Contents,
 ) -> Result<(Vec<String>, Diagnostics)> {
     let project = all.project;

@@ -29,6 +29,7 @@ pub(crate) use removed::{Fate, Removal, removals};
 pub(crate) use watch::Watches;
 pub(crate) use why::why;
 
+use crate::deployments::DeploymentId;
 use crate::diagnostic::Span;
 use crate::path::ProjectPath;
 use crate::terraform::InputKind;
@@ -83,5 +84,5 @@ impl Reason {
     }
 }
 
-/// The indexes of deployments, in order, each with at least one reason.
-pub(crate) type Changed = Vec<(usize, Vec<Reason>)>;
+/// Deployments, sorted, each with at least one reason.
+pub(crate) type Changed = Vec<(DeploymentId, Vec<Reason>)>;

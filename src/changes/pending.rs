@@ -4,11 +4,10 @@ use rayon::prelude::*;
 
 use super::digest::{Contents, digests};
 use super::record::{Attempt, Entry, Identity, Record};
-use crate::deployments::{Deployment, Deployments, StateGraph};
+use crate::deployments::{Dependencies, DeploymentId, Deployments};
 use crate::diagnostic::Result;
 use crate::generate::Plan;
 use crate::git::Commit;
-use crate::globals::Globals;
 use crate::path::ProjectPath;
 use crate::project::Project;
 use crate::syntax::Name;
@@ -27,7 +26,7 @@ impl Standing {
         Ok(Self { places: record.places(&identities), record, identities })
     }
 
-    pub fn entry(&self, deployment: usize) -> Option<&Entry> {
+    pub fn entry(&self, deployment: DeploymentId) -> Option<&Entry> {
         Some(&self.record.stacks[self.places[deployment]?])
     }
 
@@ -39,9 +38,14 @@ impl Standing {
     }
 
     /// Why each of `chosen`, whose digests are `digests`, is pending, if it is.
-    pub fn pending(&self, all: &Deployments, chosen: &[usize], digests: &[String]) -> Vec<Option<String>> {
-        let (graph, globals) = (StateGraph::new(all, all.project.listed_files()), Globals::new(all.project));
-        let reason = |(&index, digest): (&usize, &String)| {
+    pub fn pending(
+        &self,
+        all: &Deployments,
+        chosen: &[DeploymentId],
+        digests: &[String],
+    ) -> Vec<Option<String>> {
+        let graph = Dependencies::new(all, all.project.listed_files());
+        let reason = |(&index, digest): (&DeploymentId, &String)| {
             let Some(entry) = self.entry(index) else { return Some("has never been applied".to_owned()) };
             let own = match entry.attempt {
                 Attempt::Started => "was being applied, and has not reported its end",
@@ -52,7 +56,7 @@ impl Standing {
                 Attempt::Applied if entry.digest.as_ref() != Some(digest) => {
                     return Some(format!("has other inputs than were applied at {}", entry.commit.short()));
                 }
-                Attempt::Applied => return self.stale_read(&all[index], entry, all, &graph, &globals),
+                Attempt::Applied => return self.stale_read(index, entry, all, &graph),
             };
             Some(own.to_owned())
         };
@@ -61,13 +65,12 @@ impl Standing {
 
     fn stale_read(
         &self,
-        reader: &Deployment,
+        reader: DeploymentId,
         entry: &Entry,
         all: &Deployments,
-        graph: &StateGraph,
-        globals: &Globals,
+        graph: &Dependencies,
     ) -> Option<String> {
-        graph.outputs_read_by(reader, all, globals).into_iter().find_map(|(owner, used)| {
+        graph.outputs_read_by(reader).into_iter().find_map(|(owner, used)| {
             let is_used = |name: &str| {
                 used.as_ref().is_none_or(|used: &Vec<Name>| used.iter().any(|used| **used == *name))
             };
@@ -87,7 +90,7 @@ fn identities(all: &Deployments) -> Vec<Identity> {
 
 /// Records `then`, the deployments of `commit`, as applied, and counts those that had no entry.
 pub(crate) fn seed(project: &Project, then: &Deployments, commit: &Commit) -> Result<usize> {
-    let (digests, _) = digests(then, &Vec::from_iter(0..then.len()), Contents::of_commit(project, commit)?)?;
+    let (digests, _) = digests(then, &Vec::from_iter(then.ids()), Contents::of_commit(project, commit)?)?;
     let (identities, added) = (identities(then), std::cell::Cell::new(0));
     Record::update(project, &format!("Seed from {commit}"), commit, |record| {
         let (places, before) = (record.places(&identities), record.stacks.len());

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{ChangedPaths, Outline, is_approved_move};
-use crate::deployments::{Deployment, Deployments, Overlap, Placement};
+use crate::deployments::{Deployment, DeploymentId, Deployments, Overlap, Placement};
 use crate::files::Files;
 use crate::generate::Plan;
 use crate::path::ProjectPath;
@@ -16,7 +16,7 @@ use crate::terragrunt::Reader;
 
 pub(crate) struct Removal {
     /// Its index among the deployments of the earlier project.
-    pub deployment: usize,
+    pub deployment: DeploymentId,
     /// The changed file that removes it.
     pub cause: ProjectPath,
     /// Otherwise the stack lives on in other deployments.
@@ -91,7 +91,7 @@ pub(crate) fn removals(
             _ if cause.name() == SKIP_FILE => Fate::Unclear(format!("it is only parked behind {cause}")),
             fate => fate,
         };
-        Removal { deployment: old.index, cause, is_whole_stack, fate }
+        Removal { deployment: old.id, cause, is_whole_stack, fate }
     };
     removed.into_par_iter().map(removal).collect()
 }

@@ -34,8 +34,7 @@ fn selected(repo: &Repo) -> String {
             base: Some(base),
             selects_removed: false,
         };
-        let (found, warnings) =
-            changed(all, &(0..all.len()).collect::<Vec<_>>(), &base.paths, options).unwrap();
+        let (found, warnings) = changed(all, &all.ids().collect::<Vec<_>>(), &base.paths, options).unwrap();
         let names = found.iter().map(|(index, _)| all[*index].to_string());
         names
             .chain(warnings.iter().map(|warning| format!("({})", warning.message)))

@@ -18,14 +18,14 @@ pub(crate) use rules::RULES;
 use self::finding::Find;
 use self::settings::Disabled;
 use crate::changes::WorkingTree;
-use crate::deployments::{Deployment, Deployments, Outside, Placement, StateGraph};
-use crate::diagnostic::Diagnostics;
+use crate::deployments::{Dependencies, DependencyKind, Deployment, Deployments, Outside, Placement};
+use crate::diagnostic::{Diagnostics, Result};
 use crate::generate::vendor::locate;
 use crate::generate::{Plan, Planned};
 use crate::globals::Globals;
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack};
-use crate::select::Links;
+use crate::select::{DeploymentGraph, StateReads};
 use crate::terraform::{Backend, Input, InputKind, Module, Options};
 use crate::terragrunt::Reader;
 
@@ -43,12 +43,13 @@ struct Subject<'a> {
     plan: &'a Plan,
     files: &'a Planned<'a>,
     globals: Globals<'a>,
-    relations: Links<'a>,
     reader: &'a Reader<'a>,
-    deployments: Deployments<'a>,
+    deployments: &'a Deployments<'a>,
     /// For each deployment, where its state is.
     placements: Vec<Placement>,
-    state_graph: StateGraph,
+    dependencies: Dependencies,
+    /// The graph of the whole project, unless an `after` or a `before` cannot be read.
+    graph: Result<DeploymentGraph<'a, 'a>>,
     /// For each stack, the backends in force.
     backends: Vec<Vec<Backend>>,
     /// For each stack, the modules and links that it uses.
@@ -85,7 +86,8 @@ fn apply_rules(
     let disabled = Disabled::read(&project.settings.disabled_rules)?;
     let files = plan.overlay(project);
     let reader = Reader::new(&files);
-    let subject = Subject::new(project, plan, &files, &reader)?;
+    let deployments = Deployments::new(project, Outside::Unknown)?;
+    let subject = Subject::new(&deployments, plan, &files, &reader);
     let rules: Vec<_> = RULES.iter().filter(|&&rule| !disabled.is_off(rule)).collect();
     let now = |rule: &&Rule| {
         if let Find::Now(find) | Find::Both(find, _) = rule.find { find(&subject) } else { Vec::new() }
@@ -114,13 +116,8 @@ fn concerns(finding: &Finding, scope: &ProjectPath) -> bool {
 }
 
 impl<'a> Subject<'a> {
-    fn new(
-        project: &'a Project,
-        plan: &'a Plan,
-        files: &'a Planned,
-        reader: &'a Reader,
-    ) -> Result<Self, Diagnostics> {
-        let deployments = Deployments::new(project, Outside::Unknown)?;
+    fn new(deployments: &'a Deployments<'a>, plan: &'a Plan, files: &'a Planned, reader: &'a Reader) -> Self {
+        let project = deployments.project;
         let read = |stack: &Stack| {
             let (module, own) = (reader.module(&stack.dir), deployments.of(stack));
             let inputs = own.iter().flat_map(|deployment| {
@@ -143,27 +140,38 @@ impl<'a> Subject<'a> {
         let place = |it: &Deployment| {
             Placement::new(reader, &reader.module(&it.stack.dir), &project.config, &it.invocation)
         };
-        let (placements, state_graph) =
-            (deployments.par_iter().map(place).collect(), StateGraph::with_reader(&deployments, reader));
+        let placements = deployments.par_iter().map(place).collect();
+        let dependencies = Dependencies::with_reader(deployments, reader);
+        let everything = Vec::from_iter(deployments.ids());
+        let graph = DeploymentGraph::new(deployments, &everything, &dependencies, StateReads::of(project));
         let sources = plan.vendor_requests.iter();
         let vendored = sources
             .filter_map(|source| Some((locate(&project.vendor.dir(), source).ok()?, &**source)))
             .collect();
-        let (globals, relations) = (Globals::new(project), Links::new(project));
-        Ok(Self {
+        let globals = Globals::new(project);
+        Self {
             project,
             plan,
             files,
             globals,
-            relations,
             reader,
             deployments,
             placements,
-            state_graph,
+            dependencies,
+            graph,
             backends,
             inputs,
             vendored,
-        })
+        }
+    }
+
+    /// A finding of `rule` for each dependency of these kinds that gives no order.
+    fn unordered(&self, rule: Rule, kinds: &[DependencyKind]) -> Vec<Finding> {
+        let unordered = self.graph.iter().flat_map(|graph| &graph.unordered);
+        unordered
+            .filter(|it| kinds.contains(&it.kind))
+            .map(|it| rule.finding(&it.problem, it.problem.clone()))
+            .collect()
     }
 
     /// The stack's own module, and each that it calls.

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::selection::SelectionArgs;
 use super::{Context, Outcome};
 use crate::path::ProjectPath;
-use crate::select::{Edge, Graph, Node};
+use crate::select::{Arrow, Drawing, Shape};
 
 /// Draw the selected stacks, their order and their module calls
 #[derive(clap::Args)]
@@ -36,7 +36,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let mut selector = args.selection.selector(cx)?;
     selector.criteria.by_deployment = !args.selection.deleted;
     let selection = selector.select(cx.project()?)?;
-    let mut graph = Graph::of_order(&selection);
+    let (mut graph, warnings) = Drawing::of_order(&selection)?;
+    cx.report(warnings);
     if !args.no_modules {
         cx.report(graph.add_calls(selection.project(), &selection.stacks()));
         graph.add_instances(selection.project(), &selection.stacks());
@@ -45,16 +46,16 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn text(graph: &Graph, format: Format) -> String {
-    let numbers: BTreeMap<&Node, usize> = graph.nodes.iter().zip(1..).collect();
+fn text(graph: &Drawing, format: Format) -> String {
+    let numbers: BTreeMap<&Shape, usize> = graph.shapes.iter().zip(1..).collect();
     let nodes = numbers.iter().map(|(node, number)| format!("  n{number}{}\n", shape(node, format)));
-    let (marked, plain): (Vec<_>, Vec<_>) = graph.edges.iter().partition(|(.., edge)| *edge > Edge::Calls);
+    let (marked, plain): (Vec<_>, Vec<_>) = graph.arrows.iter().partition(|(.., edge)| *edge > Arrow::Calls);
     let edges = plain.into_iter().chain(marked).map(|(from, to, edge)| {
         let (arrow, attributes) = match edge {
-            Edge::RunsBefore => ("-->", ""),
-            Edge::Calls => ("-.->", " [style=dashed]"),
-            Edge::StateIsReadBy => ("-- state -->", " [label=state]"),
-            Edge::Makes => ("-. makes .->", " [label=makes, style=dashed]"),
+            Arrow::RunsBefore => ("-->", ""),
+            Arrow::Calls => ("-.->", " [style=dashed]"),
+            Arrow::StateIsReadBy => ("-- state -->", " [label=state]"),
+            Arrow::Makes => ("-. makes .->", " [label=makes, style=dashed]"),
         };
         match format {
             Format::Mermaid => format!("  n{} {arrow} n{}\n", numbers[from], numbers[to]),
@@ -68,14 +69,14 @@ fn text(graph: &Graph, format: Format) -> String {
     }
 }
 
-fn shape(node: &Node, format: Format) -> String {
+fn shape(node: &Shape, format: Format) -> String {
     let name = |path: &ProjectPath| path.relative_to(&ProjectPath::root());
     let (label, [open, close], attributes) = match (node, format) {
-        (Node::Junction(_), Format::Dot) => return " [shape=point];".to_owned(),
-        (Node::Junction(_), _) => (" ".to_owned(), ["((", "))"], ""),
-        (Node::Stack(dir), _) => (name(dir), ["[", "]"], ", shape=box"),
-        (Node::Module(dir), _) => (name(dir), ["([", "])"], ""),
-        (Node::Instance(file, own), _) => {
+        (Shape::Junction(_), Format::Dot) => return " [shape=point];".to_owned(),
+        (Shape::Junction(_), _) => (" ".to_owned(), ["((", "))"], ""),
+        (Shape::Stack(dir), _) => (name(dir), ["[", "]"], ", shape=box"),
+        (Shape::Module(dir), _) => (name(dir), ["([", "])"], ""),
+        (Shape::Instance(file, own), _) => {
             (format!("{own} in {}", name(file)), ["{{", "}}"], ", shape=hexagon")
         }
     };

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{Context, Outcome};
+use crate::deployments::{Deployments, Outside};
 use crate::diagnostic::Diagnostic;
 use crate::project::Stack;
-use crate::select::dot_graph;
+use crate::select::Selection;
 
-/// Print `after` and `before` as a Graphviz graph
+/// Print `after`, `before` and dependencies as a Graphviz graph
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  terrace experimental run-graph --label stack.dir | dot -Tsvg > order.svg"
@@ -25,15 +26,19 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let project = cx.project()?;
     project.duplicate_ids().or_ok(())?;
-    let stacks: Vec<_> = project.stacks_within(&cx.current_dir(project.root())?).collect();
+    let all = Deployments::new(project, Outside::Unknown)?;
+    let here = cx.current_dir(project.root())?;
+    let chosen = all.ids().filter(|&id| all[id].stack.dir.is_within(&here)).collect();
+    let selection = Selection::new(all, chosen);
     let label: fn(&Stack) -> &str =
         if args.label == "stack.dir" { |stack| stack.dir.as_str() } else { |stack| &stack.name };
-    let (graph, warnings) = dot_graph(project, &stacks, label)?;
-    cx.report(warnings);
+    let graph = selection.graph()?;
+    let text = graph.to_dot(label);
+    cx.report(graph.warnings);
     match args.outfile.filter(|file| !file.as_os_str().is_empty()) {
-        Some(file) => std::fs::write(cx.working_dir.join(&file), graph)
+        Some(file) => std::fs::write(cx.working_dir.join(&file), text)
             .map_err(|cause| Diagnostic::io("write", file.display(), &cause))?,
-        None => cx.print(graph)?,
+        None => cx.print(text)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -132,7 +132,7 @@ impl SelectionArgs {
             dependencies,
             follows_wants: false,
             all_reasons: false,
-            heeds_state_reads: false,
+            always_follows_state_reads: false,
             takes_removed: false,
             left_out: Vec::new(),
             by_deployment: false,

@@ -6,7 +6,7 @@ use super::environment::LazyScope;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::eval::Evaluator;
 use crate::files::Glob;
-use crate::project::{DeploymentBlock, Reference, Stack, TagFilter};
+use crate::project::{DeploymentBlock, Project, Reference, Stack, TagFilter};
 use crate::syntax::{Expr, Name};
 use crate::terraform::{Argument, Invocation};
 use crate::value::Value;
@@ -50,13 +50,19 @@ impl<'b> Members<'b> {
     pub(super) fn includes(&self, stack: &Stack) -> bool {
         self.0.as_ref().is_none_or(|members| members.iter().any(|(_, member)| member.includes(stack)))
     }
+}
 
-    /// The entries that name none of `stacks`.
-    pub fn dangling(&self, stacks: &[Stack]) -> Vec<&'b Reference> {
-        let unmatched =
-            self.0.iter().flatten().filter(|(_, member)| !stacks.iter().any(|stack| member.includes(stack)));
-        unmatched.map(|(entry, _)| *entry).collect()
+/// The entries in the `stacks` of `deployment` blocks that name no stack of the project.
+pub(crate) fn unmatched_members(project: &Project) -> Vec<&Reference> {
+    let mut unmatched = Vec::new();
+    for members in project.settings.deployments.iter().filter_map(|block| Members::new(block).ok()) {
+        for (entry, member) in members.0.into_iter().flatten() {
+            if !project.stacks().iter().any(|stack| member.includes(stack)) {
+                unmatched.push(entry);
+            }
+        }
     }
+    unmatched
 }
 
 impl Member<'_> {

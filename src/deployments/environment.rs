@@ -60,6 +60,11 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         errors.clone().or_ok(scope)
     }
 
+    /// The scope with those of the globals that can be evaluated.
+    pub fn as_far_as_possible(&self) -> &Scope<'p> {
+        &self.partial().0
+    }
+
     fn partial(&self) -> &(Scope<'p>, Diagnostics) {
         self.scope
             .get_or_init(|| self.globals.as_far_as_possible(self.project().directory_of(self.stack), &[]))

@@ -1,9 +1,10 @@
 //! A stack as it is run: in each of its deployments, with its environment and its state.
 
 mod declared;
+mod dependencies;
 mod environment;
 mod placement;
-mod state_graph;
+mod state_owners;
 #[cfg(test)]
 mod tests;
 
@@ -12,23 +13,30 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub(crate) use declared::{Declared, Members};
+pub(crate) use declared::{Declared, unmatched_members};
+pub(crate) use dependencies::{Dependencies, Dependency, DependencyKind, unknown_stack_id};
 pub(crate) use environment::{Outside, Settings, nearest_variables};
 pub(crate) use placement::{Overlap, Placement};
-pub(crate) use state_graph::{ResolvedRead, StateGraph, Tie};
+pub(crate) use state_owners::{StateOwners, UnresolvedRead};
 
+use self::declared::Members;
 use self::environment::LazyScope;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::globals::Globals;
+use crate::graph::index_type;
 use crate::path::ProjectPath;
 use crate::project::{Project, Reference, Stack};
 use crate::terraform::{Argument, Invocation};
 
+index_type! {
+    /// The place of a deployment among the [`Deployments`] of one project.
+    DeploymentId
+}
+
 /// One stack in one deployment. A stack that no `deployment` block names has one without a name.
 #[derive(Clone)]
 pub(crate) struct Deployment<'p> {
-    /// Its place in [`Deployments`].
-    pub index: usize,
+    pub id: DeploymentId,
     pub stack: &'p Stack,
     pub declared: Option<Arc<Declared>>,
     /// What `run.env` and the block tell Terraform.
@@ -108,11 +116,25 @@ impl<'p> Deployments<'p> {
             .collect();
         let mut errors = Diagnostics::default();
         let all = found.into_iter().filter_map(|found| errors.keep(found)).flatten();
-        let list = all.enumerate().map(|(index, deployment)| Deployment { index, ..deployment }).collect();
+        let list = all
+            .enumerate()
+            .map(|(index, deployment)| Deployment { id: DeploymentId::new(index), ..deployment })
+            .collect();
         errors.or_ok(Self { project, list })
     }
 
-    /// Never empty.
+    pub fn ids(&self) -> impl Iterator<Item = DeploymentId> + use<> {
+        DeploymentId::up_to(self.list.len())
+    }
+
+    /// The stacks of `ids`, which are sorted. Each is there once.
+    pub fn stacks_of(&self, ids: &[DeploymentId]) -> Vec<&'p Stack> {
+        let mut stacks: Vec<_> = ids.iter().map(|&id| self[id].stack).collect();
+        stacks.dedup_by_key(|stack| stack.index);
+        stacks
+    }
+
+    /// The deployments of `stack`. Never empty.
     pub fn of(&self, stack: &Stack) -> &[Deployment<'p>] {
         let rest = &self.list[self.list.partition_point(|deployment| deployment.stack.index < stack.index)..];
         &rest[..rest.partition_point(|deployment| deployment.stack.index == stack.index)]
@@ -140,7 +162,7 @@ impl<'p> std::ops::Deref for Deployments<'p> {
 impl<'p> Deployment<'p> {
     pub fn plain(stack: &'p Stack) -> Self {
         let (declared, invocation, script_files, watch) = Default::default();
-        Self { index: stack.index, stack, declared, invocation, script_files, watch }
+        Self { id: DeploymentId::new(stack.index), stack, declared, invocation, script_files, watch }
     }
 
     pub fn name(&self) -> Option<&str> {

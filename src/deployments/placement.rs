@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Deployment, Deployments};
+use super::{Deployment, DeploymentId, Deployments};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::path::ProjectPath;
 use crate::project::{Config, Stack};
@@ -105,7 +105,7 @@ impl fmt::Display for Placement {
 
 impl Deployments<'_> {
     /// Refuses those of `chosen` that have the state of any other deployment, in whatever stack.
-    pub fn refuse_any_shared_state(&self, chosen: &[usize]) -> Result<(), Diagnostics> {
+    pub fn refuse_any_shared_state(&self, chosen: &[DeploymentId]) -> Result<(), Diagnostics> {
         let reader = Reader::new(self.project.listed_files());
         let place = |it: &Deployment| {
             let module = reader.module(&it.stack.dir);
@@ -116,7 +116,7 @@ impl Deployments<'_> {
         let (placements, mut users): (Vec<_>, FxHashMap<_, Vec<_>>) =
             (self.par_iter().map(place).collect(), FxHashMap::default());
         for (index, placement) in
-            placements.iter().enumerate().filter_map(|(index, it)| Some((index, it.as_ref()?)))
+            self.ids().zip(&placements).filter_map(|(index, it)| Some((index, it.as_ref()?)))
         {
             users.entry(placement.state()).or_default().push((index, placement));
         }

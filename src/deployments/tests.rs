@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Deployments, Outside, StateGraph};
+use super::{Dependencies, Deployments, Outside};
 use crate::project::tests::in_memory;
 use crate::terraform::Argument;
 
@@ -22,7 +22,7 @@ fn edges(files: &[(&str, &str)]) -> String {
     let stacks = [("app/stack.tm", STACK), ("net/stack.tm", STACK), ("other/stack.tm", STACK)];
     let project = in_memory(&[&stacks, files].concat()).unwrap();
     let all = Deployments::new(&project, Outside::Unknown).unwrap();
-    let graph = StateGraph::new(&all, project.listed_files());
+    let graph = Dependencies::new(&all, project.listed_files());
     graph
         .edges()
         .map(|(read, owner)| format!("{}<{}", all[read.reader], all[owner]))

@@ -19,8 +19,8 @@ pub(crate) struct Settings {
     pub committed_variables: Vec<String>,
     pub disabled_rules: Vec<DisabledRule>,
     pub layers: LayerSettings,
-    /// A stack runs after those whose state it reads.
-    pub orders_by_state_reads: bool,
+    /// `order { state_reads = false }`: a stack need not run after those whose state it reads.
+    pub ignores_state_reads: bool,
     /// The `watch` of each `changes` block, to be evaluated for each stack.
     pub watch: Vec<Expr>,
     /// Globs for the files that select a stack only if its code reads them.
@@ -74,7 +74,7 @@ const BLOCKS: &[(&str, ReadBlock)] = &[
         layers.terraform = terraform.or(layers.terraform.take());
         layers.cost_tags = block.flag("cost_tags").or(layers.cost_tags);
     }),
-    ("order", |block, settings| settings.orders_by_state_reads |= block.flag("state_reads") == Some(true)),
+    ("order", |block, settings| settings.ignores_state_reads |= block.flag("state_reads") == Some(false)),
     ("changes", |block, settings| {
         settings.watch.extend(block.attribute("watch"));
         settings.ignore.extend(block.strings("ignore").into_iter().flatten());

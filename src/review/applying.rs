@@ -13,9 +13,10 @@ use super::{Arguments, Recorder, StackPlan, Status, Workbench};
 use crate::changes::{Attempt, Identity};
 use crate::deployments::Deployment;
 use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::graph::{self, Earlier, Position};
 use crate::process;
 use crate::run::{Observer, Task};
-use crate::select::{Earlier, Order, for_each_in_order};
+use crate::select::Order;
 use crate::terragrunt::Reader;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,13 +60,13 @@ impl<'a> Applier<'a> {
     pub fn check_providers(&self) -> Result<(), Diagnostics> {
         self.workbench.check(&self.order.deployments)?;
         let errors = Mutex::new(Vec::new());
-        for_each_in_order(self.order, self.workbench.setup.threads, |place, _| {
+        self.order.schedule.run(self.workbench.setup.threads, |place, _| {
             let (deployment, reviewed) = self.at(place);
             if reviewed.status == Status::Deferred
                 || !self.workbench.has_code(deployment)
                 || self.is_done(deployment, reviewed)
             {
-                return false;
+                return graph::Outcome::Passed;
             }
             let initialised = self.workbench.bench(deployment, &self.arguments.0);
             let error = match initialised
@@ -91,7 +92,7 @@ impl<'a> Applier<'a> {
                 .lock()
                 .into_iter()
                 .for_each(|mut errors| errors.extend(error.clone().map(|error| (place, error))));
-            false
+            graph::Outcome::Passed
         });
         process::check_stop()?;
         let mut errors = errors.into_inner().unwrap_or_default();
@@ -104,16 +105,17 @@ impl<'a> Applier<'a> {
         let outcomes: Vec<OnceLock<Outcome>> =
             self.order.deployments.iter().map(|_| OnceLock::new()).collect();
         let is_unrecorded = AtomicBool::new(false);
-        for_each_in_order(self.order, self.workbench.setup.threads, |place, earlier| {
+        self.order.schedule.run(self.workbench.setup.threads, |place, earlier| {
             let (deployment, reviewed) = self.at(place);
-            let went_wrong = |other: &usize| outcomes[*other].get().is_some_and(|outcome| outcome.is_bad());
+            let went_wrong =
+                |other: &Position| outcomes[*other].get().is_some_and(|outcome| outcome.is_bad());
             let is_stopped = process::stop_requests() > 0
                 || process::lost_output().is_some()
                 || is_unrecorded.load(Ordering::SeqCst);
             let is_behind_failure = || match earlier {
                 Earlier::Succeeded => false,
-                Earlier::Failed => self.order.before(&[place]).iter().any(went_wrong),
-                Earlier::WaveFailed => (0..outcomes.len()).any(|other| went_wrong(&other)),
+                Earlier::Failed => self.order.schedule.earlier_than(&[place]).iter().any(went_wrong),
+                Earlier::WaveFailed => self.order.schedule.positions().any(|other| went_wrong(&other)),
             };
             let outcome = if is_stopped || is_behind_failure() {
                 Outcome::Skipped
@@ -126,14 +128,17 @@ impl<'a> Applier<'a> {
                     Outcome::Failed
                 })
             };
-            !matches!(outcomes[place].get_or_init(|| outcome), Outcome::Applied | Outcome::Unchanged)
+            match outcomes[place].get_or_init(|| outcome) {
+                Outcome::Applied | Outcome::Unchanged => graph::Outcome::Passed,
+                _ => graph::Outcome::Failed,
+            }
         });
         let outcomes = outcomes.into_iter().map(|outcome| outcome.into_inner().unwrap_or(Outcome::Skipped));
         self.order.deployments.iter().map(ToString::to_string).zip(outcomes).collect()
     }
 
-    fn at(&self, place: usize) -> (&'a Deployment<'a>, &'a StackPlan) {
-        let deployment = &self.workbench.all[self.order.deployments[place].index];
+    fn at(&self, place: Position) -> (&'a Deployment<'a>, &'a StackPlan) {
+        let deployment = &self.workbench.all[self.order.deployments[place].id];
         (deployment, self.reviewed[&deployment.to_string()])
     }
 
@@ -149,7 +154,7 @@ impl<'a> Applier<'a> {
                 &Identity::of(deployment, project, &Reader::new(project.listed_files())),
                 commit,
             )),
-            None => work(&Subject::Living(deployment.index)),
+            None => work(&Subject::Living(deployment.id)),
         }
     }
 

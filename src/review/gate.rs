@@ -49,7 +49,7 @@ impl Review {
     /// Each must still have the inputs that it was planned with.
     pub fn narrow(&self, selection: &mut Selection, selector: &Selector) -> Result<(), Diagnostics> {
         let by_name: rustc_hash::FxHashMap<_, _> =
-            selection.all.iter().map(|it| (it.to_string(), it.index)).collect();
+            selection.all.iter().map(|it| (it.to_string(), it.id)).collect();
         let living = self.stacks().iter().filter(|stack| stack.removed_from.is_none());
         let (mut found, mut differing) = (Vec::new(), Vec::new());
         for stack in living {

@@ -11,8 +11,9 @@ use super::workbench::Bench;
 use super::{Basis, PlanKind, RawChanges, Sealer, StackPlan, Status, Workbench};
 use crate::deployments::Deployment;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::graph::{Outcome, Position};
 use crate::process;
-use crate::select::{Order, for_each_in_order};
+use crate::select::Order;
 use crate::terraform::{Argument, Plan, Secrets, split_words};
 
 /// What `plan` is given besides what terrace needs.
@@ -105,25 +106,27 @@ pub(crate) struct Draft {
 pub(crate) fn plan(
     workbench: &Workbench,
     order: &Order,
-    wanted: &[usize],
+    wanted: &[crate::deployments::DeploymentId],
     arguments: &Arguments,
     progress: &(dyn Fn(&Deployment, Status, Duration) + Sync),
-) -> Result<Vec<(usize, Draft)>, Diagnostics> {
+) -> Result<Vec<(Position, Draft)>, Diagnostics> {
     arguments.refuse_secrets(workbench, &order.deployments)?;
     workbench.check(&order.deployments)?;
-    let places: Vec<_> = (0..order.deployments.len())
-        .filter(|&place| wanted.binary_search(&order.deployments[place].index).is_ok())
+    let places: Vec<_> = order
+        .schedule
+        .positions()
+        .filter(|&place| wanted.binary_search(&order.deployments[place].id).is_ok())
         .collect();
     let read: FxHashSet<_> =
         order.deployments.iter().flat_map(|it| workbench.sources(it)).map(|(source, _)| source).collect();
     let drafts: Vec<OnceLock<Draft>> = order.deployments.iter().map(|_| OnceLock::new()).collect();
-    let plan_all = |places: &[usize], is_shown: bool| {
-        for_each_in_order(order, workbench.setup.threads, |place, _| {
+    let plan_all = |places: &[Position], is_shown: bool| {
+        order.schedule.run(workbench.setup.threads, |place, _| {
             if places.binary_search(&place).is_ok() && process::stop_requests() == 0 {
-                let (deployment, start) = (&workbench.all[order.deployments[place].index], Instant::now());
+                let (deployment, start) = (&workbench.all[order.deployments[place].id], Instant::now());
                 let draft = drafts[place].get_or_init(|| {
                     let mut draft =
-                        Draft::new(workbench, deployment, arguments, read.contains(&deployment.index));
+                        Draft::new(workbench, deployment, arguments, read.contains(&deployment.id));
                     draft.defer_if_waiting(order, place, &drafts);
                     draft
                 });
@@ -131,16 +134,16 @@ pub(crate) fn plan(
                     progress(deployment, draft.status, start.elapsed());
                 }
             }
-            false
+            Outcome::Passed
         });
     };
     plan_all(&places, true);
     // Whether a stack has failed or only waits may depend on one that another shard has.
-    let is_waiting = |&place: &usize| {
+    let is_waiting = |&place: &Position| {
         drafts[place].get().is_some_and(|draft| draft.may_wait && draft.status == Status::Failed)
     };
     let waiting: Vec<_> = places.iter().copied().filter(is_waiting).collect();
-    plan_all(&order.before(&waiting), false);
+    plan_all(&order.schedule.earlier_than(&waiting), false);
     process::check_stop()?;
     let verdicts: Vec<_> =
         waiting.iter().map(|&place| (place, Draft::awaited(order, place, &drafts))).collect();
@@ -155,7 +158,7 @@ pub(crate) fn plan(
 /// Such a plan was made with the old values, so `apply` may find another.
 fn note_changing_sources(workbench: &Workbench, order: &Order, drafts: &mut [Option<Draft>]) {
     let changing = order.deployments.iter().zip(&*drafts).filter_map(|(it, draft)| {
-        Some((it.index, RawChanges::of(draft.as_ref()?.plan.as_ref()?, PlanKind::Normal)))
+        Some((it.id, RawChanges::of(draft.as_ref()?.plan.as_ref()?, PlanKind::Normal)))
     });
     let changing: FxHashMap<_, Vec<_>> =
         changing.map(|(index, outputs)| (index, outputs.changed_outputs())).collect();
@@ -184,12 +187,11 @@ impl Draft {
         if !workbench.has_code(deployment) {
             return Self { status: Status::Unchanged, ..draft };
         }
-        let outcome =
-            workbench.bench(&workbench.all[deployment.index], &arguments.0).and_then(|mut bench| {
-                let outcome = draft.fill(workbench, &mut bench, arguments, is_read);
-                draft.secrets = std::mem::take(&mut bench.secrets);
-                outcome
-            });
+        let outcome = workbench.bench(&workbench.all[deployment.id], &arguments.0).and_then(|mut bench| {
+            let outcome = draft.fill(workbench, &mut bench, arguments, is_read);
+            draft.secrets = std::mem::take(&mut bench.secrets);
+            outcome
+        });
         draft.error = outcome.err();
         if workbench.unit(deployment).is_some() {
             draft.may_wait |= draft.error.as_deref().is_some_and(units::lacks_outputs);
@@ -221,21 +223,22 @@ impl Draft {
         Ok(())
     }
 
-    fn defer_if_waiting(&mut self, order: &Order, place: usize, drafts: &[OnceLock<Self>]) {
+    fn defer_if_waiting(&mut self, order: &Order, place: Position, drafts: &[OnceLock<Self>]) {
         if self.may_wait {
             self.wait_for(Self::awaited(order, place, drafts));
         }
     }
 
     /// The last stack before the one at `place` that is about to change.
-    fn awaited(order: &Order, place: usize, drafts: &[OnceLock<Self>]) -> Option<String> {
-        let is_changing = |earlier: &usize| {
+    fn awaited(order: &Order, place: Position, drafts: &[OnceLock<Self>]) -> Option<String> {
+        let is_changing = |earlier: &Position| {
             drafts[*earlier]
                 .get()
                 .is_some_and(|draft| matches!(draft.status, Status::Changed | Status::Deferred))
         };
         order
-            .before(&[place])
+            .schedule
+            .earlier_than(&[place])
             .into_iter()
             .rfind(is_changing)
             .map(|earlier| order.deployments[earlier].to_string())

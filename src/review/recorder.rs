@@ -19,7 +19,7 @@ pub(crate) struct Recorder<'a> {
 /// Whose entry is meant.
 pub(super) enum Subject<'a> {
     /// By the index of a deployment.
-    Living(usize),
+    Living(crate::deployments::DeploymentId),
     /// With the commit that has its code.
     Removed(&'a Identity, &'a Commit),
 }

@@ -11,7 +11,7 @@ use super::hiding::Hiding;
 use super::providers::Needs;
 use super::units;
 use crate::changes::hash;
-use crate::deployments::{Deployment, Deployments, Placement, StateGraph, Tie};
+use crate::deployments::{Dependencies, DependencyKind, Deployment, DeploymentId, Deployments, Placement};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::Memo;
 use crate::path::ProjectPath;
@@ -38,13 +38,13 @@ pub(crate) struct Workbench<'a> {
     planner: &'a Planner<'a>,
     executor: &'a dyn Executor,
     sharing: Sharing<'a>,
-    graph: &'a StateGraph,
+    graph: &'a Dependencies,
     reader: Reader<'a>,
     /// The Terragrunt units, by their directories.
     units: BTreeMap<ProjectPath, Arc<Unit>>,
     /// The deployments of one stack have one lock file.
     turns: Vec<Mutex<()>>,
-    initialised: Memo<usize, Result<Initialised, String>>,
+    initialised: Memo<DeploymentId, Result<Initialised, String>>,
     /// Plan files hold secrets, so only this user can enter it.
     scratch: TempDir,
 }
@@ -74,7 +74,7 @@ impl Drop for Bench<'_> {
 impl<'a> Workbench<'a> {
     pub fn new(
         all: &'a Deployments<'a>,
-        graph: &'a StateGraph,
+        graph: &'a Dependencies,
         planner: &'a Planner<'a>,
         executor: &'a dyn Executor,
         setup: &'a Setup,
@@ -148,8 +148,11 @@ impl<'a> Workbench<'a> {
     }
 
     /// The deployments whose outputs this one uses.
-    pub(super) fn sources(&self, deployment: &Deployment) -> Vec<(usize, Option<Vec<crate::syntax::Name>>)> {
-        self.graph.outputs_read_by(deployment, self.all, self.planner.globals())
+    pub(super) fn sources(
+        &self,
+        deployment: &Deployment,
+    ) -> Vec<(DeploymentId, Option<Vec<crate::syntax::Name>>)> {
+        self.graph.outputs_read_by(deployment.id)
     }
 
     pub(super) fn bench(
@@ -172,7 +175,7 @@ impl<'a> Workbench<'a> {
         invocation.arguments.extend(Argument::among(arguments).into_iter().map(|argument| (argument, None)));
         let (secrets, file) = (
             self.reader.secrets(self.code_dir(deployment), &invocation),
-            self.scratch.path().join(format!("{}.tfplan", deployment.index)),
+            self.scratch.path().join(format!("{}.tfplan", deployment.id.index())),
         );
         Ok(Bench { deployment, env, secrets, mocked: Vec::new(), file })
     }
@@ -182,14 +185,8 @@ impl<'a> Workbench<'a> {
         if self.all.project.directory_of(bench.deployment.stack).inputs().next().is_none() {
             return Ok(());
         }
-        let by_state: Vec<_> = self
-            .graph
-            .reads_of(bench.deployment.index)
-            .iter()
-            .filter(|read| read.tie != Tie::Order)
-            .flat_map(|read| &read.owners)
-            .collect();
-        for (source, _) in self.sources(bench.deployment).into_iter().skip(by_state.len()) {
+        let inputs = self.graph.of(bench.deployment.id).iter().filter(|it| it.kind == DependencyKind::Input);
+        for &source in inputs.flat_map(|input| &input.owners) {
             _ = self.bench(&self.all[source], &[]).and_then(|source| self.init(&source));
         }
         let inputs = self.sharing.inputs(bench.deployment, may_mock).map_err(text_of)?;
@@ -201,7 +198,7 @@ impl<'a> Workbench<'a> {
 
     /// Once for each deployment, and not at all if nothing has changed since the last time.
     pub(super) fn init(&self, bench: &Bench) -> Result<Initialised, String> {
-        self.initialised.get(bench.deployment.index, || {
+        self.initialised.get(bench.deployment.id, || {
             let _turn = self.turns[bench.deployment.stack.index].lock();
             let (needs, stamp) = self.needs(bench);
             let (stamp_file, lock) = (needs.data_dir.join("terrace-init"), || {

@@ -8,8 +8,9 @@ use super::sharing::Sharing;
 use super::{Executor, Job, Planner, StackReport, StackRun, Status, Task};
 use crate::deployments::{Deployment, Deployments};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::graph::{Earlier, Outcome};
 use crate::process::{self, Output};
-use crate::select::{Earlier, Order, for_each_in_order};
+use crate::select::Order;
 
 /// The exit code by which `terraform plan -detailed-exitcode` says that there are changes.
 const HAS_CHANGES: i32 = 2;
@@ -42,7 +43,7 @@ pub(crate) trait Observer {
 }
 
 impl Runner<'_> {
-    /// `runs` and the result match `order.stacks`. `observe` is called as each stack starts.
+    /// `runs` and the result match `order.deployments`. `observe` is called as each stack starts.
     pub fn run<O: Observer>(
         &self,
         order: &Order,
@@ -52,20 +53,20 @@ impl Runner<'_> {
         let sharing = Sharing::new(self.all, self.planner, self.executor);
         let reports: Vec<OnceLock<StackReport>> = runs.iter().map(|_| OnceLock::new()).collect();
         let has_failed = AtomicBool::new(false);
-        for_each_in_order(order, self.threads, |place, earlier| {
+        order.schedule.run(self.threads, |position, earlier| {
             let is_barred = match self.on_failure {
                 OnFailure::Stop => has_failed.load(Ordering::SeqCst) || process::lost_output().is_some(),
                 OnFailure::Continue => earlier == Earlier::WaveFailed,
                 OnFailure::SkipDependents => earlier != Earlier::Succeeded,
             };
             if is_barred || process::stop_requests() > 0 {
-                return false;
+                return Outcome::Passed;
             }
-            let stack = &order.deployments[place];
-            let report = reports[place]
-                .get_or_init(|| self.run_stack(stack, &runs[place], &sharing, &mut observe(stack)));
+            let stack = &order.deployments[position];
+            let report = reports[position]
+                .get_or_init(|| self.run_stack(stack, &runs[position], &sharing, &mut observe(stack)));
             has_failed.fetch_or(report.status == Status::Failed, Ordering::SeqCst);
-            report.status == Status::Failed
+            if report.status == Status::Failed { Outcome::Failed } else { Outcome::Passed }
         });
         let reports = reports.into_iter().zip(&order.deployments);
         reports

@@ -5,13 +5,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use rustc_hash::FxHashMap;
 
 use super::{Executor, Job, Planner};
-use crate::deployments::{Deployment, Deployments};
+use crate::deployments::{Deployment, DeploymentId, Deployments, unknown_stack_id};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::eval::{Evaluator, functions};
 use crate::globals::Globals;
 use crate::process::Output;
 use crate::project::{Input, SharingBackend, Stack};
-use crate::select::unknown_id;
 use crate::syntax::{Name, Printer};
 use crate::terraform::Secrets;
 use crate::value::Value;
@@ -19,7 +18,7 @@ use crate::value::Value;
 type Outputs = Result<Value, Diagnostics>;
 
 /// The index of a deployment, and the name of a backend.
-type Question = (usize, Name);
+type Question = (DeploymentId, Name);
 
 pub(crate) struct Sharing<'a> {
     all: &'a Deployments<'a>,
@@ -104,7 +103,7 @@ impl<'a> Sharing<'a> {
             .all
             .project
             .stack_with_id(&id)
-            .ok_or_else(|| unknown_id(&id).at(&input.from_stack_id.span))?;
+            .ok_or_else(|| unknown_stack_id(&id).at(&input.from_stack_id.span))?;
         let name = evaluator.evaluate_string(&input.backend, "backend")?;
         let missing = || {
             Diagnostic::error(format!("there is no `sharing_backend` called {name:?}"))
@@ -114,7 +113,7 @@ impl<'a> Sharing<'a> {
     }
 
     fn outputs(&self, stack: &Deployment, backend: &SharingBackend) -> Outputs {
-        let key = (stack.index, backend.name.clone());
+        let key = (stack.id, backend.name.clone());
         let cell =
             self.outputs.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         cell.get_or_init(|| self.ask(stack, backend)).clone()

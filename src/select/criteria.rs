@@ -23,8 +23,8 @@ pub(crate) struct Criteria {
     /// Add the stacks that the selected ones want.
     pub follows_wants: bool,
     pub all_reasons: bool,
-    /// Heed state reads, whatever the project says.
-    pub heeds_state_reads: bool,
+    /// Follow state reads even under `order { state_reads = false }`.
+    pub always_follows_state_reads: bool,
     /// Set if the caller also takes what is removed, so that it needs no warning.
     pub takes_removed: bool,
     /// Directories that the command itself writes to.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::selector::sparse_index;
 use super::{Selection, Selector};
 use crate::changes::{self, Base, Changed, Fate, Reason, Removal};
-use crate::deployments::{Deployment, Deployments, Outside};
+use crate::deployments::{Deployment, DeploymentId, Deployments, Outside};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::git::{Commit, Repository};
 use crate::path::ProjectPath;
@@ -78,7 +78,7 @@ impl Selector {
             // By what the stack is known, since it may have moved itself.
             let entries = standing.into_iter().flat_map(|standing| {
                 let own = standing.identities.iter().enumerate().filter(|(_, it)| it.stack == dir.as_str());
-                own.filter_map(|(index, _)| standing.entry(index))
+                own.filter_map(|(index, _)| standing.entry(DeploymentId::new(index)))
             });
             let mut applied = entries.filter(|entry| entry.digest.is_some());
             applied
@@ -97,7 +97,7 @@ impl Selector {
         let cleared = self.cleared(&before, removals)?;
         let mut selection = Selection::of_changes(before, cleared);
         (selection.base, selection.moved) = (Some(base.commit.clone()), moved);
-        selection.heeds_state_reads |= self.criteria.heeds_state_reads;
+        self.overrule_state_reads(&mut selection);
         Ok(selection)
     }
 

@@ -1,129 +1,153 @@
-//! The selected stacks, and what joins them to each other, to modules and to the instances that make them.
+//! The one graph of deployments, which `run`, `plan`, `list`, `check` and the drawings all ask.
+//!
+//! Declared orders come first: `after`, `before`, nesting and waves. A cycle among them is an error.
+//! Dependencies are added where they close no cycle, and each one that gives no order is reported.
 
-use std::collections::BTreeSet;
-
-use rayon::prelude::*;
-
-use super::{Links, Selection};
-use crate::deployments::{StateGraph, Tie};
-use crate::diagnostic::Diagnostics;
-use crate::path::ProjectPath;
+use super::by_deployment::by_deployment;
+use super::declarations::Declarations;
+use super::inferred::{Inferred, Unordered};
+use super::order::{Direction, Order};
+use super::waves::wave_edges;
+use crate::deployments::{Dependencies, Dependency, DependencyKind, DeploymentId, Deployments};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::graph::{Cycle, Edge, Graph, NodeId, Schedule};
 use crate::project::{Project, Stack};
-use crate::syntax::Name;
-use crate::terraform::{InputKind, Inputs, Options};
-use crate::terragrunt::Reader;
 
-/// More arrows than this between two groups of stacks go through a junction.
-const MOST_PAIRS: usize = 100;
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Node {
-    Stack(ProjectPath),
-    Module(ProjectPath),
-    /// A point that stands between many earlier and many later stacks, by its number.
-    Junction(usize),
-    /// Its file and its name.
-    Instance(ProjectPath, Name),
+/// Whether state reads count as dependencies. `input` blocks and Terragrunt's dependencies always do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StateReads {
+    Followed,
+    Ignored,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Edge {
-    RunsBefore,
-    Calls,
-    StateIsReadBy,
-    Makes,
+impl StateReads {
+    /// What `order { state_reads }` in `terrace.hcl` says.
+    pub fn of(project: &Project) -> Self {
+        if project.settings.ignores_state_reads { Self::Ignored } else { Self::Followed }
+    }
+
+    pub fn counts(self, dependency: &Dependency) -> bool {
+        self == Self::Followed || dependency.kind != DependencyKind::StateRead
+    }
 }
 
-#[derive(Default)]
-pub(crate) struct Graph {
-    pub nodes: BTreeSet<Node>,
-    pub edges: BTreeSet<(Node, Node, Edge)>,
+/// What waits for what among the deployments of one project.
+///
+/// Every deployment has a node. Those that are not chosen stay in the graph, since order holds through them.
+pub(crate) struct DeploymentGraph<'a, 'p> {
+    pub(super) all: &'a Deployments<'p>,
+    /// By the id of a deployment.
+    pub(super) is_chosen: Vec<bool>,
+    pub(super) declarations: Declarations<'p>,
+    /// Every edge but those of waves.
+    needs: Graph<DeploymentId>,
+    wave_edges: Vec<Edge>,
+    /// The edges that dependencies have added.
+    pub(super) inferred_edges: Vec<Edge>,
+    /// The dependencies of chosen deployments that give no order.
+    pub unordered: Vec<Unordered>,
+    /// One for each of `unordered`, for each file that may hide a dependency, and for each entry that names nothing.
+    pub warnings: Diagnostics,
 }
 
-fn node(stack: &Stack) -> Node {
-    Node::Stack(stack.dir.clone())
-}
+impl<'a, 'p> DeploymentGraph<'a, 'p> {
+    /// The graph as far as it leads from `chosen`, which is sorted. It may have a cycle, which `order` reports.
+    pub fn new(
+        all: &'a Deployments<'p>,
+        chosen: &[DeploymentId],
+        dependencies: &Dependencies,
+        state_reads: StateReads,
+    ) -> Result<Self> {
+        let mut is_chosen = vec![false; all.len()];
+        for &id in chosen {
+            is_chosen[id] = true;
+        }
+        let needed_by = |stack: &Stack| {
+            let own = all.of(stack).iter().flat_map(|deployment| dependencies.of(deployment.id));
+            let counted = own.filter(|dependency| state_reads.counts(dependency));
+            counted.flat_map(Dependency::known_and_likely_owners).map(|owner| all[owner].stack).collect()
+        };
+        let declarations = Declarations::new(all.project, &all.stacks_of(chosen), needed_by)?;
+        let mut needs = by_deployment(all, &is_chosen, &declarations.graph());
+        let wave_edges = wave_edges(all, chosen, &mut needs);
 
-impl Graph {
-    /// Order that holds through a stack that is not selected is drawn too.
-    pub fn of_order(selection: &Selection) -> Self {
-        let stacks = selection.stacks();
-        let mut graph = Self { nodes: stacks.iter().map(|stack| node(stack)).collect(), ..Self::default() };
-        for [earlier, later] in Links::new(selection.project()).waits(&stacks) {
-            let [earlier, later] =
-                [earlier, later].map(|group| Vec::from_iter(group.iter().map(|it| node(it))));
-            if earlier.len() * later.len() > MOST_PAIRS.max(earlier.len() + later.len()) {
-                let junction = [Node::Junction(graph.nodes.len())];
-                graph.put_before(&earlier, &junction);
-                graph.put_before(&junction, &later);
-                graph.nodes.extend(junction);
-            } else {
-                graph.put_before(&earlier, &later);
+        let is_reached =
+            |dependency: &Dependency| declarations.is_reached[all[dependency.reader].stack.index];
+        let counted: Vec<_> =
+            dependencies.iter().filter(|it| state_reads.counts(it) && is_reached(it)).collect();
+        let inferred = Inferred::new(all, &is_chosen, with_edges(needs.clone(), &wave_edges), counted);
+        needs = with_edges(needs, &inferred.edges);
+
+        let mut warnings = declarations.groups.warnings.clone();
+        warnings.extend(inferred.unordered.iter().map(|unordered| unordered.problem.clone().into_warning()));
+        let doubts = dependencies.doubts.iter().filter(|doubt| is_chosen[doubt.reader]);
+        warnings.extend(doubts.map(|doubt| doubt.diagnostic.clone().into_warning()));
+        Ok(Self {
+            all,
+            is_chosen,
+            declarations,
+            needs,
+            wave_edges,
+            inferred_edges: inferred.edges,
+            unordered: inferred.unordered,
+            warnings,
+        })
+    }
+
+    pub fn node(deployment: DeploymentId) -> NodeId {
+        NodeId::new(deployment.index())
+    }
+
+    /// The direct edges from what a deployment needs to that deployment. Waves are left out.
+    pub fn needs(&self) -> &Graph<DeploymentId> {
+        &self.needs
+    }
+
+    /// The same nodes and edges as [`Self::needs`], and the edges of waves.
+    pub fn with_waves(&self) -> Graph<DeploymentId> {
+        with_edges(self.needs.clone(), &self.wave_edges)
+    }
+
+    /// The chosen deployments in order, or an error that names a cycle.
+    pub fn order(&self, direction: Direction) -> Result<Order<'p>> {
+        let is_chosen = |&id: &DeploymentId| self.is_chosen[id];
+        let forward = Schedule::new(self.with_waves(), is_chosen).map_err(|cycle| self.cycle_error(cycle))?;
+        let schedule = match direction {
+            Direction::Forward => forward,
+            Direction::Reverse if self.wave_edges.is_empty() => forward.reversed(),
+            Direction::Reverse => {
+                let within_waves = with_edges(self.needs().reversed(), &self.wave_edges);
+                Schedule::new(within_waves, is_chosen).unwrap_or_else(|_| forward.reversed())
             }
-        }
-        graph.add_state_reads(selection);
-        graph
+        };
+        let deployments = schedule.items().iter().map(|&id| self.all[id].clone()).collect();
+        Ok(Order { schedule, deployments, warnings: self.warnings.clone() })
     }
 
-    fn put_before(&mut self, earlier: &[Node], later: &[Node]) {
-        for first in earlier {
-            self.edges.extend(later.iter().map(|second| (first.clone(), second.clone(), Edge::RunsBefore)));
+    fn cycle_error(&self, Cycle(deployments): Cycle<DeploymentId>) -> Diagnostic {
+        // A cycle among the stacks themselves is one in every deployment.
+        if let Some(Cycle(stacks)) = self.declarations.graph().find_cycle() {
+            let names = stacks.iter().map(|stack| stack.dir.to_string()).collect();
+            return cycle_error(names, stacks.first().map(|stack| &stack.span));
         }
+        let names = deployments.iter().map(|&id| self.all[id].to_string()).collect();
+        cycle_error(names, deployments.first().map(|&id| &self.all[id].stack.span))
+            .note("a deployment also runs after all stacks of the deployments in its `after`")
     }
+}
 
-    fn add_state_reads(&mut self, selection: &Selection) {
-        let of_units = StateGraph::of_units(&selection.all, &Reader::new(selection.project().listed_files()));
-        let by_state = selection.state_reads().into_iter().flat_map(StateGraph::edges);
-        for (read, owner) in by_state.filter(|(read, _)| read.tie == Tie::State).chain(of_units.edges()) {
-            let [owner, reader] = [owner, read.reader].map(|index| node(selection.all[index].stack));
-            if owner != reader && self.nodes.contains(&owner) && self.nodes.contains(&reader) {
-                let edge = if read.tie == Tie::State { Edge::StateIsReadBy } else { Edge::RunsBefore };
-                self.edges.insert((owner, reader, edge));
-            }
-        }
+fn cycle_error(mut names: Vec<String>, span: Option<&Span>) -> Diagnostic {
+    names.extend(names.first().cloned());
+    let mut error = Diagnostic::error(format!("the order of stacks has a cycle: {}", names.join(" after ")));
+    if let Some(span) = span {
+        error = error.at(span);
     }
+    error.note("a stack also runs after the stack that it is nested in")
+}
 
-    pub fn add_instances(&mut self, project: &Project, stacks: &[&Stack]) {
-        for stack in stacks {
-            for claim in project.bundles.claims(&stack.dir).iter().filter(|claim| claim.is_wanted) {
-                let name = project.bundles.instance(claim).name();
-                let instance = Node::Instance(name.span.file(), name.text.clone());
-                self.nodes.insert(instance.clone());
-                self.edges.insert((instance, node(stack), Edge::Makes));
-            }
-        }
+fn with_edges(mut graph: Graph<DeploymentId>, edges: &[Edge]) -> Graph<DeploymentId> {
+    for edge in edges {
+        graph.add_edge(edge.earlier, edge.later);
     }
-
-    /// Gives warnings for the calls that cannot be followed.
-    pub fn add_calls(&mut self, project: &Project, stacks: &[&Stack]) -> Diagnostics {
-        let reader = Reader::new(project.listed_files());
-        let calls = stacks.par_iter().map(|stack| {
-            let options = Options {
-                is_foreign: Some(&|_| true),
-                skip_file_reads: true,
-                skip_tests: true,
-                ..Options::default()
-            };
-            let Inputs { list: inputs, warnings } = reader.all_inputs(reader.module(&stack.dir), options);
-            let calls = inputs
-                .iter()
-                .filter(|input| matches!(input.kind, InputKind::Module | InputKind::MissingModule));
-            // A unit's source may be named in a file that it includes.
-            let caller =
-                |from: Option<usize>| match from.filter(|&index| inputs[index].kind == InputKind::Module) {
-                    Some(index) => Node::Module(inputs[index].path.clone()),
-                    None => node(stack),
-                };
-            (
-                calls.map(|call| (caller(call.from), Node::Module(call.path.clone()))).collect::<Vec<_>>(),
-                warnings,
-            )
-        });
-        let (calls, warnings): (Vec<_>, Vec<_>) = calls.unzip();
-        for (caller, module) in calls.into_iter().flatten() {
-            self.nodes.insert(module.clone());
-            self.edges.insert((caller, module, Edge::Calls));
-        }
-        warnings.into_iter().flatten().collect()
-    }
+    graph
 }

@@ -6,14 +6,20 @@
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::graph::index_type;
 use crate::path::ProjectPath;
 use crate::project::{Project, Reference, Stack, TagFilter};
 
-pub(super) struct Groups<'p> {
+index_type! {
+    /// One of the sets of stacks that a [`Groups`] has worked out.
+    GroupId
+}
+
+pub(crate) struct Groups<'p> {
     project: &'p Project,
     with_tag: FxHashMap<&'p str, Vec<&'p Stack>>,
     /// By `tag:` filter or by directory.
-    numbers: FxHashMap<String, usize>,
+    numbers: FxHashMap<String, GroupId>,
     members: Vec<Vec<&'p Stack>>,
     pub warnings: Diagnostics,
 }
@@ -34,12 +40,12 @@ impl<'p> Groups<'p> {
     }
 
     /// Sorted by path.
-    pub fn members(&self, group: usize) -> &[&'p Stack] {
+    pub fn members(&self, group: GroupId) -> &[&'p Stack] {
         &self.members[group]
     }
 
     /// The groups that are not empty among `references`, which `stack` has.
-    pub fn named(&mut self, stack: &Stack, references: &[Reference]) -> Result<Vec<usize>> {
+    pub fn named(&mut self, stack: &Stack, references: &[Reference]) -> Result<Vec<GroupId>> {
         let mut groups = Vec::new();
         for reference in references {
             let dir = stack
@@ -63,7 +69,7 @@ impl<'p> Groups<'p> {
     }
 
     /// The groups in a stack's `after`. There, a stack that it is nested in stands for that one alone.
-    pub fn earlier(&mut self, stack: &Stack) -> Result<Vec<usize>> {
+    pub fn earlier(&mut self, stack: &Stack) -> Result<Vec<GroupId>> {
         let mut groups = Vec::new();
         for reference in &stack.after {
             let dir = stack
@@ -82,14 +88,19 @@ impl<'p> Groups<'p> {
         Ok(groups)
     }
 
-    pub fn within(&mut self, dir: &ProjectPath) -> usize {
+    /// Whether an entry in the stack's `after`, `before`, `wants` or `wanted_by` names any stack.
+    pub fn names_any(&mut self, stack: &Stack, entry: &Reference) -> bool {
+        self.named(stack, std::slice::from_ref(entry)).is_ok_and(|groups| !groups.is_empty())
+    }
+
+    fn within(&mut self, dir: &ProjectPath) -> GroupId {
         match self.numbers.get(dir.as_str()) {
             Some(&group) => group,
             None => self.add(dir.to_string(), self.project.stacks_within(dir).collect()),
         }
     }
 
-    fn tagged(&mut self, text: &str) -> Result<usize> {
+    fn tagged(&mut self, text: &str) -> Result<GroupId> {
         let key = format!("tag:{text}");
         if let Some(&group) = self.numbers.get(&key) {
             return Ok(group);
@@ -106,9 +117,10 @@ impl<'p> Groups<'p> {
         Ok(self.add(key, members))
     }
 
-    fn add(&mut self, key: String, members: Vec<&'p Stack>) -> usize {
-        self.numbers.insert(key, self.members.len());
+    fn add(&mut self, key: String, members: Vec<&'p Stack>) -> GroupId {
+        let group = GroupId::new(self.members.len());
+        self.numbers.insert(key, group);
         self.members.push(members);
-        self.members.len() - 1
+        group
     }
 }

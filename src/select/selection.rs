@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 
 use rustc_hash::FxHashMap;
 
-use super::Order;
+use super::{DeploymentGraph, Direction, Order, StateReads};
 use crate::changes::{Changed, Reason, Step};
-use crate::deployments::{Deployment, Deployments, StateGraph};
+use crate::deployments::{Dependencies, DependencyKind, Deployment, DeploymentId, Deployments};
 use crate::diagnostic::Result;
 use crate::git::Commit;
 use crate::project::{Project, Stack};
@@ -15,30 +15,30 @@ use crate::terraform::InputKind;
 pub(crate) struct Selection<'p> {
     /// Those of the project that the selection is made in: with `--deleted`, the base.
     pub all: Deployments<'p>,
-    /// The indexes of the selected ones, in order.
-    pub chosen: Vec<usize>,
-    /// By the index of each deployment that has any.
-    pub reasons: FxHashMap<usize, Vec<Reason>>,
+    /// The selected ones, sorted.
+    pub chosen: Vec<DeploymentId>,
+    /// For each deployment that has any.
+    pub reasons: FxHashMap<DeploymentId, Vec<Reason>>,
     /// Set if the project is that of the base.
     pub base: Option<Commit>,
     /// The names of those that are left out although they are gone, since another has their state.
     pub moved: Vec<String>,
     /// Whether state reads order stacks and count as dependencies.
-    pub heeds_state_reads: bool,
-    state_graph: OnceCell<StateGraph>,
+    pub state_reads: StateReads,
+    dependencies: OnceCell<Dependencies>,
 }
 
 impl<'p> Selection<'p> {
-    pub fn new(all: Deployments<'p>, chosen: Vec<usize>) -> Self {
-        let heeds_state_reads = all.project.settings.orders_by_state_reads;
+    pub fn new(all: Deployments<'p>, chosen: Vec<DeploymentId>) -> Self {
+        let state_reads = StateReads::of(all.project);
         Self {
             all,
             chosen,
             reasons: FxHashMap::default(),
             base: None,
             moved: Vec::new(),
-            heeds_state_reads,
-            state_graph: OnceCell::new(),
+            state_reads,
+            dependencies: OnceCell::new(),
         }
     }
 
@@ -57,42 +57,50 @@ impl<'p> Selection<'p> {
 
     /// Sorted by path, each once.
     pub fn stacks(&self) -> Vec<&'p Stack> {
-        let mut stacks: Vec<_> = self.deployments().map(|deployment| deployment.stack).collect();
-        stacks.dedup_by_key(|stack| stack.index);
-        stacks
+        self.all.stacks_of(&self.chosen)
     }
 
     pub fn has(&self, deployment: &Deployment) -> bool {
-        self.chosen.binary_search(&deployment.index).is_ok()
+        self.chosen.binary_search(&deployment.id).is_ok()
     }
 
     pub fn reasons_of(&self, deployment: &Deployment) -> &[Reason] {
-        self.reasons.get(&deployment.index).map_or(&[], Vec::as_slice)
+        self.reasons.get(&deployment.id).map_or(&[], Vec::as_slice)
     }
 
-    /// `None` unless they are heeded.
-    pub fn state_reads(&self) -> Option<&StateGraph> {
-        self.heeds_state_reads.then(|| self.state_graph())
+    /// The dependencies of all deployments, selected or not. They are read once, on demand.
+    pub fn dependencies(&self) -> &Dependencies {
+        self.dependencies.get_or_init(|| Dependencies::new(&self.all, self.project().listed_files()))
     }
 
-    pub fn state_graph(&self) -> &StateGraph {
-        self.state_graph.get_or_init(|| StateGraph::new(&self.all, self.project().listed_files()))
+    pub fn graph(&self) -> Result<DeploymentGraph<'_, 'p>> {
+        DeploymentGraph::new(&self.all, &self.chosen, self.dependencies(), self.state_reads)
     }
 
-    pub fn order(&self, is_reversed: bool) -> Result<Order<'p>> {
-        Order::new(&self.all, &self.chosen, self.state_reads(), is_reversed)
+    pub fn order(&self, direction: Direction) -> Result<Order<'p>> {
+        // One deployment has no other to wait for, so the project's code need not be read.
+        if self.chosen.len() <= 1 {
+            let graph =
+                DeploymentGraph::new(&self.all, &self.chosen, &Dependencies::default(), self.state_reads)?;
+            return graph.order(direction);
+        }
+        self.graph()?.order(direction)
     }
 
     /// Gives a reason to each deployment that a state read has added to those of `start`.
-    pub(super) fn explain_state_reads(&mut self, start: &[usize]) {
+    pub(super) fn explain_state_reads(&mut self, start: &[DeploymentId]) {
         let mut found = Vec::new();
-        for (read, owner) in self.state_reads().into_iter().flat_map(StateGraph::output_edges) {
-            let step = |other: usize| Step {
+        for (read, owner) in self.dependencies().edges() {
+            let is_state_read = matches!(read.kind, DependencyKind::StateRead | DependencyKind::UnitOutputs);
+            if !is_state_read || !self.state_reads.counts(read) {
+                continue;
+            }
+            let step = |other: DeploymentId| Step {
                 kind: InputKind::State,
                 path: self.all[other].stack.dir.clone(),
-                span: Some(read.read.span.clone()),
+                span: Some(read.span.clone()),
             };
-            let is_in = |list: &[usize], index: usize| list.binary_search(&index).is_ok();
+            let is_in = |list: &[DeploymentId], index: DeploymentId| list.binary_search(&index).is_ok();
             let is_added_by = |index, other| {
                 is_in(&self.chosen, index)
                     && !is_in(start, index)

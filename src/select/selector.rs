@@ -1,10 +1,12 @@
 //! The stacks that a command works on: by working directory, tags, changes and dependencies.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 
-use super::{Criteria, Selection, Wanted, condition, with_wanted};
+use super::wants::Wants;
+use super::{Criteria, Selection, StateReads, Wanted, condition};
 use crate::changes::{self, Base, Changed, ChangedPaths, Contents, Reason, Standing, WorkingTree};
-use crate::deployments::{Deployments, Outside};
+use crate::deployments::{DeploymentId, Deployments, Outside};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
 use crate::files::Files;
 use crate::git::{Comparison, Repository, Snapshot};
@@ -63,7 +65,7 @@ impl Selector {
                 Selection::of_changes(all, changed)
             }
         };
-        selection.heeds_state_reads |= self.criteria.heeds_state_reads;
+        self.overrule_state_reads(&mut selection);
         if self.criteria.follows_wants {
             self.add_wanted(&mut selection)?;
         }
@@ -77,7 +79,7 @@ impl Selector {
         let own = vec![project.stack_at(here.as_str()).ok_or_else(no_stack)?];
         let chosen = self.named_in(&all, &condition::satisfying(&self.criteria.conditions, project, own)?);
         let mut selection = Selection::new(all, chosen);
-        selection.heeds_state_reads |= self.criteria.heeds_state_reads;
+        self.overrule_state_reads(&mut selection);
         self.with_dependencies(selection)
     }
 
@@ -89,35 +91,35 @@ impl Selector {
                 .hint("`deployment` blocks in terrace.hcl declare them");
             return Err(error.suggest(name, known()).into());
         }
-        let is_configured = known().next().is_some() || project.settings.orders_by_state_reads;
         let is_asked = *by_deployment || !names.is_empty() || !dependencies.is_empty();
-        match (is_asked && is_configured) || self.criteria.heeds_state_reads || !matches!(wanted, Wanted::All)
-        {
+        match is_asked || !matches!(wanted, Wanted::All) {
             true => Deployments::new(project, Outside::Unknown),
             false => Ok(Deployments::plain(project)),
         }
     }
 
+    pub(super) fn overrule_state_reads(&self, selection: &mut Selection) {
+        if self.criteria.always_follows_state_reads {
+            selection.state_reads = StateReads::Followed;
+        }
+    }
+
     /// A wanted stack comes in the deployments that want it, or else in all.
     fn add_wanted(&self, selection: &mut Selection) -> Result<()> {
-        let mut names: Vec<_> = selection.deployments().map(|deployment| deployment.name()).collect();
-        names.sort_unstable();
-        names.dedup();
-        // With nothing selected, mistakes in `wants` are still reported.
-        names.extend(names.is_empty().then_some(None));
-        let (mut chosen, mut warnings) = (selection.chosen.clone(), Diagnostics::default());
-        for name in names {
-            let wanting: Vec<_> =
-                selection.deployments().filter(|it| it.name() == name).map(|it| it.stack).collect();
-            let wanted;
-            (wanted, warnings) = with_wanted(selection.project(), &wanting)?;
-            chosen.extend(
-                wanted.iter().flat_map(|stack| selection.all.counterparts(stack, name)).map(|it| it.index),
-            );
+        let wants = Wants::new(selection.project())?;
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        for deployment in selection.deployments() {
+            by_name.entry(deployment.name()).or_default().push(deployment.stack);
+        }
+        let mut chosen = selection.chosen.clone();
+        for (name, wanting) in by_name {
+            for stack in wants.with_wanted(&wanting) {
+                chosen.extend(selection.all.counterparts(stack, name).iter().map(|it| it.id));
+            }
         }
         chosen.sort_unstable();
         chosen.dedup();
-        selection.chosen = self.warned((chosen, warnings));
+        selection.chosen = self.warned((chosen, wants.warnings));
         Ok(())
     }
 
@@ -127,7 +129,8 @@ impl Selector {
             selection.chosen = self.warned(self.criteria.dependencies.apply(
                 &selection.all,
                 &start,
-                selection.state_reads(),
+                selection.dependencies(),
+                selection.state_reads,
             )?);
             selection.explain_state_reads(&start);
         }
@@ -147,17 +150,17 @@ impl Selector {
         names.is_empty() || names.iter().any(|wanted| Some(&**wanted) == name)
     }
 
-    fn named_in(&self, all: &Deployments, stacks: &[&Stack]) -> Vec<usize> {
+    fn named_in(&self, all: &Deployments, stacks: &[&Stack]) -> Vec<DeploymentId> {
         stacks
             .iter()
             .flat_map(|stack| all.of(stack))
             .filter(|it| self.is_named(it.name()))
-            .map(|it| it.index)
+            .map(|it| it.id)
             .collect()
     }
 
     /// The deployments that pass every filter that needs no git.
-    pub(super) fn candidates(&self, all: &Deployments) -> Result<Vec<usize>, Diagnostics> {
+    pub(super) fn candidates(&self, all: &Deployments) -> Result<Vec<DeploymentId>, Diagnostics> {
         let tagged = self.warned(self.criteria.tags.within(all.project, &self.criteria.dir)?);
         Ok(self.named_in(all, &condition::satisfying(&self.criteria.conditions, all.project, tagged)?))
     }
@@ -175,7 +178,7 @@ impl Selector {
     }
 
     /// The digests of the inputs that `chosen` have in the working tree.
-    pub fn digests(&self, all: &Deployments, chosen: &[usize]) -> Result<(Vec<String>, Diagnostics)> {
+    pub fn digests(&self, all: &Deployments, chosen: &[DeploymentId]) -> Result<(Vec<String>, Diagnostics)> {
         changes::digests(
             all,
             chosen,

@@ -1,6 +1,7 @@
 //! One of several parts of a selection, for as many machines.
 
 use super::Selection;
+use crate::deployments::DeploymentId;
 
 /// `3/8`
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -25,7 +26,7 @@ impl std::str::FromStr for Shard {
 
 impl Shard {
     /// The stacks are dealt out in turn, each with all its deployments.
-    pub fn part_of(self, Selection { all, chosen, .. }: &Selection) -> Vec<usize> {
+    pub fn part_of(self, Selection { all, chosen, .. }: &Selection) -> Vec<DeploymentId> {
         let stacks = chosen.chunk_by(|&a, &b| all[a].stack.index == all[b].stack.index);
         stacks.skip(self.number - 1).step_by(self.count).flatten().copied().collect()
     }

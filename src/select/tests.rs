@@ -1,8 +1,10 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use super::schedule::for_each_in_order;
-use super::{Order, Selection, with_wanted};
+use super::wants::Wants;
+use super::{Direction, Selection};
 use crate::deployments::{Deployments, Outside};
+use crate::graph::Outcome;
 use crate::project::tests::in_memory;
 use crate::project::{Project, Stack};
 
@@ -91,15 +93,18 @@ fn the_order_is_that_of_a_graph_with_an_edge_for_each_pair() {
             queue.extend(free);
         }
         queue.retain(|stack| is_selected(stack));
-        let Ok(order) = Order::new(&Deployments::plain(&project), &indexes(&selected), None, false) else {
+        let all = Deployments::plain(&project);
+        let chosen = selected.iter().map(|stack| all.of(stack)[0].id).collect();
+        let Ok(order) = Selection::new(all, chosen).order(Direction::Forward) else {
             assert!(!left.is_empty(), "a cycle was reported where there is none");
             continue;
         };
-        assert_eq!((indexes(&order.stacks), left.len()), (indexes(&queue), 0));
+        let stacks: Vec<_> = order.deployments.iter().map(|it| it.stack).collect();
+        assert_eq!((indexes(&stacks), left.len()), (indexes(&queue), 0));
         let finished = Mutex::new(Vec::<&Stack>::new());
-        for_each_in_order(&order, 3, |place, _| {
-            finished.lock().unwrap().push(order.stacks[place]);
-            false
+        order.schedule.run(3, |place, _| {
+            finished.lock().unwrap().push(stacks[place]);
+            Outcome::Passed
         });
         let finished = finished.into_inner().unwrap();
         assert_eq!(finished.len(), selected.len());
@@ -121,7 +126,7 @@ fn wanted_stacks_are_those_that_a_plain_search_finds() {
         let expected = closure(project.stacks(), &selected, |a, b| {
             names(&project, &a.wants, b) || names(&project, &b.wanted_by, a)
         });
-        assert_eq!(indexes(&with_wanted(&project, &selected).unwrap().0), indexes(&expected));
+        assert_eq!(indexes(&Wants::new(&project).unwrap().with_wanted(&selected)), indexes(&expected));
     }
 }
 
@@ -131,7 +136,7 @@ fn waves_and_state_reads_hold_wherever_they_close_no_cycle() {
     let (mut random, mut dropped) = (fastrand::Rng::with_seed(9), 0);
     for _ in 0..60 {
         let count = random.usize(2..7);
-        let blocks = "order {\n state_reads = true\n}\ndeployment \"b\" {\n workspace = \"b\"\n after = [\"a\"]\n}\ndeployment \"a\" {\n workspace = \"a\"\n}\n";
+        let blocks = "deployment \"b\" {\n workspace = \"b\"\n after = [\"a\"]\n}\ndeployment \"a\" {\n workspace = \"a\"\n}\n";
         let mut files = vec![("terrace.hcl".to_owned(), blocks.to_owned())];
         for own in 0..count {
             let read = |other: usize| {
@@ -148,19 +153,162 @@ fn waves_and_state_reads_hold_wherever_they_close_no_cycle() {
         }
         let project =
             in_memory(&files.iter().map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>()).unwrap();
-        let selection =
-            Selection::new(Deployments::new(&project, Outside::Unknown).unwrap(), (0..2 * count).collect());
-        for is_reversed in [false, true] {
-            let order = selection.order(is_reversed).unwrap();
+        let selection = select_all(&project);
+        for direction in [Direction::Forward, Direction::Reverse] {
+            let is_reversed = direction == Direction::Reverse;
+            let order = selection.order(direction).unwrap();
             let names: Vec<_> = order.deployments.iter().map(|it| it.name().unwrap()).collect();
             assert!(names.is_sorted() && names.len() == 2 * count, "{names:?}");
-            let place = |index| order.deployments.iter().position(|it| it.index == index);
-            let edges = selection.state_reads().unwrap().edges();
+            let place = |index| order.deployments.iter().position(|it| it.id == index);
+            let edges = selection.dependencies().edges();
             let unkept =
                 edges.filter(|(read, owner)| (place(*owner) > place(read.reader)) != is_reversed).count();
-            assert_eq!(unkept, order.dropped_reads.len());
+            assert_eq!(unkept, order.warnings.len());
             dropped += unkept;
         }
     }
     assert!(dropped > 10, "only {dropped} reads closed a cycle");
+}
+
+fn select_all(project: &Project) -> Selection<'_> {
+    let all = Deployments::new(project, Outside::Unknown).unwrap();
+    let chosen = all.ids().collect();
+    Selection::new(all, chosen)
+}
+
+/// The graph of deployments shares nodes between names. What waits for what must be as with a whole copy for each.
+#[test]
+fn order_holds_within_each_deployment_and_through_the_stacks_that_lack_it() {
+    let mut random = fastrand::Rng::with_seed(10);
+    for _ in 0..200 {
+        let count = random.usize(2..9);
+        let mut ranked: Vec<usize> = (0..count).collect();
+        random.shuffle(&mut ranked);
+        let mut after = vec![Vec::new(); count];
+        for (rank, &stack) in ranked.iter().enumerate() {
+            after[stack] = ranked[..rank].iter().copied().filter(|_| random.u8(..3) == 0).collect();
+        }
+        let paths =
+            |stacks: &[usize]| format!("{:?}", Vec::from_iter(stacks.iter().map(|it| format!("/s{it}"))));
+        let block = |name| {
+            let members: Vec<_> = (0..count).filter(|_| random.u8(..3) == 0).collect();
+            format!("deployment \"{name}\" {{\n stacks = {}\n}}\n", paths(&members))
+        };
+        let mut files = vec![("terrace.hcl".to_owned(), ["a", "b", "c"].map(block).concat())];
+        for (stack, earlier) in after.iter().enumerate() {
+            files.push((format!("s{stack}/stack.tm"), format!("stack {{\n after = {}\n}}", paths(earlier))));
+        }
+        let project =
+            in_memory(&Vec::from_iter(files.iter().map(|(name, text)| (&**name, &**text)))).unwrap();
+        let mut selection = select_all(&project);
+        selection.chosen.retain(|_| random.u8(..5) > 0);
+        let all = &selection.all;
+        let order = selection.order(Direction::Forward).unwrap();
+        for position in order.schedule.positions() {
+            let later = &order.deployments[position];
+            let mut expected = BTreeSet::new();
+            let mut pending = Vec::from_iter(after[later.stack.index].iter().map(|&it| (it, later.name())));
+            while let Some((stack, name)) = pending.pop() {
+                pending.extend(after[stack].iter().map(|&it| (it, name)));
+                for earlier in all.counterparts(&project.stacks()[stack], name) {
+                    if selection.has(earlier) && expected.insert(earlier.id) {
+                        pending.extend(after[stack].iter().map(|&it| (it, earlier.name())));
+                    }
+                }
+            }
+            let found = order.schedule.earlier_than(&[position]);
+            assert_eq!(BTreeSet::from_iter(found.iter().map(|&it| order.deployments[it].id)), expected);
+        }
+    }
+}
+
+fn keeps(key: &str) -> String {
+    format!("terraform {{\n backend \"s3\" {{\n bucket = \"b\"\n key = \"{key}\"\n }}\n}}\n")
+}
+
+fn reads(key: &str) -> String {
+    format!(
+        "data \"terraform_remote_state\" \"r\" {{\n backend = \"s3\"\n config = {{ bucket = \"b\", key = {key} }}\n}}\n"
+    )
+}
+
+/// The order of the stacks `app`, `net` and `zone`, and then the warnings. `files` replace those of the same name.
+fn order_with(files: &[(&str, &str)]) -> String {
+    let net = keeps("dev/net");
+    let zone = keeps("dev/zone");
+    let mut all = BTreeMap::from([
+        ("app/stack.tm", "stack {}"),
+        ("net/stack.tm", "stack {\n id = \"net\"\n}"),
+        ("net/main.tf", &*net),
+        ("zone/stack.tm", "stack {}"),
+        ("zone/main.tf", &*zone),
+    ]);
+    all.extend(files.iter().copied());
+    let project = in_memory(&Vec::from_iter(all)).unwrap();
+    let order = select_all(&project).order(Direction::Forward).unwrap();
+    let names: Vec<_> = order.deployments.iter().map(|it| it.stack.dir.name()).collect();
+    let warnings =
+        order.warnings.iter().map(|it| format!("; {}: {}", it.span.as_ref().unwrap().file(), it.message));
+    names.join(" ") + &warnings.collect::<String>()
+}
+
+#[test]
+fn each_kind_of_dependency_orders_with_no_setting() {
+    let read = reads("\"dev/net\"");
+    let experiment = "terramate {\n config {\n experiments = [\"outputs-sharing\"]\n }\n}\n";
+    let input = "input \"x\" {\n backend = \"b\"\n from_stack_id = \"net\"\n value = outputs.x.value\n}\n";
+    let needs = |path: &str| format!("dependency \"x\" {{\n config_path = \"{path}\"\n}}\n");
+    let off = ("terrace.hcl", "order {\n state_reads = false\n}\n");
+    let on = ("terrace.hcl", "order {\n state_reads = true\n}\n");
+    assert_eq!(order_with(&[("app/main.tf", &read)]), "net zone app");
+    assert_eq!(order_with(&[("app/main.tf", &read), on]), "net zone app");
+    assert_eq!(order_with(&[("app/main.tf", &read), off]), "app net zone");
+    assert_eq!(order_with(&[("root.tm", experiment), ("app/input.tm", input), off]), "net zone app");
+    let net = ("net/terragrunt.hcl", "");
+    assert_eq!(order_with(&[("app/terragrunt.hcl", &needs("../net")), net, off]), "net zone app");
+    let through_no_stack =
+        [("app/terragrunt.hcl", &*needs("../between")), ("between/terragrunt.hcl", &needs("../net")), net];
+    assert_eq!(order_with(&through_no_stack), "net zone app");
+}
+
+#[test]
+fn a_declared_order_wins_over_a_dependency_with_a_warning() {
+    assert_eq!(
+        order_with(&[
+            ("app/main.tf", &reads("\"dev/net\"")),
+            ("app/stack.tm", "stack {\n before = [\"/net\"]\n}")
+        ]),
+        "app zone net; /app/main.tf: /app cannot run after /net, whose state it reads: that would close a cycle"
+    );
+}
+
+#[test]
+fn a_read_that_is_not_understood_orders_or_warns() {
+    let warned = "app net zone; /app/main.tf: cannot tell whose state this reads, so its stack may run before the state's owner";
+    let unknown = reads("data.external.key.result");
+    assert_eq!(order_with(&[("app/main.tf", &unknown)]), warned);
+    assert_eq!(order_with(&[("app/main.tf", &unknown.replace("\"s3\"", "var.kind"))]), warned);
+    let declared = ("app/stack.tm", "stack {\n after = [\"/net\"]\n}");
+    assert_eq!(order_with(&[("app/main.tf", &unknown), declared]), "net zone app");
+    // No stack keeps its state in such a backend, or under such a name.
+    assert_eq!(order_with(&[("app/main.tf", &unknown.replace("s3", "gcs"))]), "app net zone");
+    assert_eq!(order_with(&[("app/main.tf", &reads("\"outside\""))]), "app net zone");
+    let partial = ("net/main.tf", "terraform {\n backend \"s3\" {}\n}\n");
+    assert_eq!(order_with(&[("app/main.tf", &reads("\"dev/net\"")), partial]), warned);
+    let any_network = reads("\"${var.env}/net\"");
+    assert_eq!(
+        order_with(&[("app/main.tf", &any_network), ("zone/main.tf", &keeps("prod/net"))]),
+        "net zone app"
+    );
+    assert_eq!(order_with(&[("app/main.tf", &(reads("\"dev/${var.name}\"") + &keeps("dev/app")))]), warned);
+}
+
+#[test]
+fn a_file_that_cannot_be_parsed_is_named() {
+    let call = "module \"m\" {\n source = \"../module\"\n}\n";
+    let broken = reads("\"dev/net\" +");
+    let said = order_with(&[("app/main.tf", call), ("module/main.tf", &broken)]);
+    assert!(said.contains("; /module/main.tf: "), "{said}");
+    let said = order_with(&[("app/terragrunt.hcl", "dependency \"x\" {")]);
+    assert!(said.contains("; /app/terragrunt.hcl: "), "{said}");
 }

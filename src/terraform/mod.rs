@@ -17,6 +17,7 @@ mod location;
 mod merger;
 mod module;
 mod names;
+mod order_doubts;
 mod owners;
 mod plan;
 mod plan_value;

@@ -18,7 +18,7 @@ mod unit;
 use std::sync::Arc;
 
 pub(crate) use discovery::{find_units, is_unit, unfollowed_stack_files};
-pub(crate) use unit::{Dependency, Unit, missing_dependencies};
+pub(crate) use unit::{Unit, missing_dependencies};
 
 use self::library::Library;
 use crate::files::{Files, Memo};

@@ -149,13 +149,13 @@ fn only_dependency_blocks_feed_the_flags_and_both_kinds_are_drawn() {
 }
 
 #[test]
-fn check_finds_a_stale_after_a_new_unit_and_shared_or_moved_state() {
+fn check_finds_a_new_unit_and_shared_or_moved_state() {
     let repo = bare_stacks();
     repo.write("live/new/terragrunt.hcl", unit(""));
     let output = repo.terrace("check");
     let said = output.to_string();
     assert!(
-        said.contains("depends on /live/net") && said.contains("/live/new is a Terragrunt unit"),
+        !said.contains("unordered-dependency") && said.contains("/live/new is a Terragrunt unit"),
         "{said}"
     );
     output.ok();

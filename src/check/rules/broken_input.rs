@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::check::{Find, Finding, Rule, Subject};
+use crate::deployments::DependencyKind;
 use crate::diagnostic::{Diagnostic, Severity, Span};
 use crate::project::{Input, Stack, is_config_file};
 use crate::syntax::{Expr, ExprKind, Name, quote};
@@ -13,7 +14,7 @@ pub(super) const RULE: Rule = Rule {
     name: "broken-input",
     severity: Severity::Error,
     summary: "An input cannot get its value",
-    finds: "An `input` whose stack or output does not exist, or that does not run after its producer",
+    finds: "An `input` whose stack or output does not exist, or that cannot run after its producer because of a cycle",
     spares: "Outputs read inside `tm_try` or `tm_can`",
     find: Find::Now(find),
 };
@@ -37,10 +38,13 @@ fn find(subject: &Subject) -> Vec<Finding> {
             let id =
                 scope.as_ref()?.evaluator().evaluate_string(&input.from_stack_id, "from_stack_id").ok()?;
             Some(match producers.get(&*id) {
-                Some(producer) => {
-                    let unordered = unordered(subject, stack, input, producer.stack);
-                    missing_outputs(subject, input, producer).into_iter().chain(unordered).collect()
+                Some(producer) if producer.stack.index == stack.index => {
+                    let error = Diagnostic::error("this input comes from its own stack")
+                        .at(&input.from_stack_id.span)
+                        .hint("name the stack that has the output");
+                    vec![(stack.dir.to_string(), error)]
                 }
+                Some(producer) => missing_outputs(subject, input, producer),
                 None => {
                     let error = Diagnostic::error(format!("no stack has the id {id:?}"))
                         .at(&input.from_stack_id.span)
@@ -53,28 +57,9 @@ fn find(subject: &Subject) -> Vec<Finding> {
         let findings = faults.flatten().map(|(cause, error)| RULE.finding(cause, error.in_stack(&stack.dir)));
         findings.collect::<Vec<_>>()
     };
-    project.stacks().par_iter().flat_map_iter(in_stack).collect()
-}
-
-fn unordered(
-    subject: &Subject,
-    stack: &Stack,
-    input: &Input,
-    producer: &Stack,
-) -> Option<(String, Diagnostic)> {
-    let error = if stack.index == producer.index {
-        Diagnostic::error("this input comes from its own stack").hint("name the stack that has the output")
-    } else if subject.relations.runs_after(stack, producer) {
-        return None;
-    } else {
-        let entry = quote(&producer.dir.relative_to(&stack.dir));
-        Diagnostic::error(format!(
-            "{} reads outputs of {}, but does not run after it",
-            stack.dir, producer.dir
-        ))
-        .hint(format!("add {entry} to the stack's `after`"))
-    };
-    Some((format!("{} after {}", stack.dir, producer.dir), error.at(&input.from_stack_id.span)))
+    let mut findings: Vec<_> = project.stacks().par_iter().flat_map_iter(in_stack).collect();
+    findings.extend(subject.unordered(RULE, &[DependencyKind::Input]));
+    findings
 }
 
 fn missing_outputs(subject: &Subject, input: &Input, producer: &Producer) -> Vec<(String, Diagnostic)> {

@@ -1,6 +1,6 @@
 use crate::changes::Base;
 use crate::check::{Find, Finding, Rule, Subject};
-use crate::deployments::{Deployments, Outside, ResolvedRead, StateGraph};
+use crate::deployments::{Dependency, Deployments, Outside, StateOwners};
 use crate::diagnostic::{Diagnostic, Diagnostics, Severity};
 use crate::generate::Plan;
 use crate::path::ProjectPath;
@@ -17,8 +17,8 @@ pub(super) const RULE: Rule = Rule {
 
 fn missing_outputs(subject: &Subject) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for ResolvedRead { reader, read, owners, .. } in
-        subject.state_graph.reads.iter().filter(|read| read.is_certain)
+    for Dependency { reader, needed, owners, .. } in
+        subject.dependencies.iter().filter(|read| read.is_certain && !read.needed.is_empty())
     {
         let dirs = || owners.iter().map(|&owner| &subject.deployments[owner].stack.dir);
         let (Some(dir), Some(outputs)) =
@@ -27,7 +27,7 @@ fn missing_outputs(subject: &Subject) -> Vec<Finding> {
             continue;
         };
         let outputs = outputs.concat();
-        for (name, span) in read.outputs.iter().filter(|(name, _)| !outputs.contains(name)) {
+        for (name, span) in needed.iter().filter(|(name, _)| !outputs.contains(name)) {
             let warning = Diagnostic::warning(format!("{dir} has no output `{name}`"))
                 .at(span)
                 .hint(format!("add `output {}` to {dir}, or stop reading it", quote(name)))
@@ -53,8 +53,7 @@ fn outputs(subject: &Subject, dir: &ProjectPath) -> Option<Vec<Name>> {
 
 fn missing_states(subject: &Subject, base: &Base) -> Result<Vec<Finding>, Diagnostics> {
     let foreign: Vec<_> = subject
-        .state_graph
-        .reads
+        .dependencies
         .iter()
         .flat_map(|read| read.foreign.iter().map(move |state| (read, state)))
         .collect();
@@ -63,14 +62,13 @@ fn missing_states(subject: &Subject, base: &Base) -> Result<Vec<Finding>, Diagno
     }
     let before = Deployments::new(base.project(subject.project)?, Outside::Unknown)?;
     let owners =
-        StateGraph::owners(&before, &Plan::new(before.project, &ProjectPath::root()).overlay(before.project));
+        StateOwners::read(&before, &Plan::new(before.project, &ProjectPath::root()).overlay(before.project));
     let findings = foreign.into_iter().filter_map(|(read, state)| {
-        let was = &before[*owners.of(state).0.first()?];
+        let was = owners.owner_of(state)?;
         let warning = Diagnostic::warning(format!(
             "this reads {state}, which was the state of {was} and is now no stack's"
         ));
-        let warning =
-            warning.at(&read.read.span).hint("point it at the state's new location, or stop reading it");
+        let warning = warning.at(&read.span).hint("point it at the state's new location, or stop reading it");
         Some(RULE.finding(state, warning.in_stack(&subject.deployments[read.reader].stack.dir)))
     });
     Ok(findings.collect())

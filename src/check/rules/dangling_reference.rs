@@ -1,10 +1,11 @@
 use crate::changes::Watches;
 use crate::check::{Find, Finding, Rule, Subject};
-use crate::deployments::Members;
+use crate::deployments::unmatched_members;
 use crate::diagnostic::{Diagnostic, Severity, nearest};
 use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::project::{Reference, Stack};
+use crate::select::Groups;
 
 pub(super) const RULE: Rule = Rule {
     name: "dangling-reference",
@@ -18,19 +19,18 @@ pub(super) const RULE: Rule = Rule {
 fn find(subject: &Subject) -> Vec<Finding> {
     let mut findings = Vec::new();
     let watches = Watches::default();
+    let mut groups = Groups::new(subject.project);
     for stack in subject.project.stacks() {
         let related = [&stack.after, &stack.before, &stack.wants, &stack.wanted_by].into_iter().flatten();
-        let dangling = related.filter(|entry| !subject.relations.names_any(stack, entry));
+        let dangling = related.filter(|entry| !groups.names_any(stack, entry));
         findings.extend(dangling.map(|entry| finding(subject, stack, entry, "stack")));
         let unmatched =
             stack.watch.iter().filter(|entry| !watches.matches_a_file(subject.files, stack, entry));
         findings.extend(unmatched.map(|entry| finding(subject, stack, entry, "file")));
     }
-    for members in subject.project.settings.deployments.iter().filter_map(|block| Members::new(block).ok()) {
-        for entry in members.dangling(subject.project.stacks()) {
-            let warning = Diagnostic::warning(format!("no stack matches {}", entry.text)).at(&entry.span);
-            findings.push(RULE.finding(&entry.text, warning.hint("correct the entry, or remove it")));
-        }
+    for entry in unmatched_members(subject.project) {
+        let warning = Diagnostic::warning(format!("no stack matches {}", entry.text)).at(&entry.span);
+        findings.push(RULE.finding(&entry.text, warning.hint("correct the entry, or remove it")));
     }
     findings
 }

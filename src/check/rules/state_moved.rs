@@ -88,7 +88,7 @@ impl Past<'_, '_> {
                 .or_else(|| has_workspaces().then(|| old.location.clone()))?;
             let heirs = subject.deployments.counterparts(stack, name);
             let has_moved = |heir: &Deployment| {
-                let new = &subject.placements[heir.index];
+                let new = &subject.placements[heir.id];
                 // Before it had deployments, its workspace was chosen outside.
                 let is_declared_now = heir.name() != name && old.workspace.is_none();
                 new.has_moved_from(&if is_declared_now {
@@ -101,7 +101,7 @@ impl Past<'_, '_> {
             let heir = heirs
                 .first()
                 .filter(|heir| (name.is_none() || heir.name() == name) && heirs.iter().all(has_moved))?;
-            let new = &subject.placements[heir.index];
+            let new = &subject.placements[heir.id];
             let formerly = if *dir == stack.dir { String::new() } else { format!(" (then {dir})") };
             let error = Diagnostic::error("the backend's location differs from the base commit's")
                 .at(new.backend.as_ref().map_or(&stack.span, |backend| &backend.span))

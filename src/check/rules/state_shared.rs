@@ -19,7 +19,7 @@ fn find(subject: &Subject) -> Vec<Finding> {
         (FxHashMap::default(), FxHashMap::<_, Vec<&Deployment>>::default());
     let mut findings = Vec::new();
     for deployment in subject.deployments.iter() {
-        let (stack, placement) = (deployment.stack, &subject.placements[deployment.index]);
+        let (stack, placement) = (deployment.stack, &subject.placements[deployment.id]);
         // A unit's bucket is often named after an account, which only a run knows.
         let is_unit = is_unit(subject.project.directory_of(stack));
         let state = Some(placement.default_state()).filter(|state| {
@@ -33,7 +33,7 @@ fn find(subject: &Subject) -> Vec<Finding> {
             let overlaps = earlier
                 .iter()
                 .take(MOST_COMPARED)
-                .map(|other| (placement.overlap(&subject.placements[other.index]), *other));
+                .map(|other| (placement.overlap(&subject.placements[other.id]), *other));
             let nearest = overlaps.rev().max_by_key(|(overlap, _)| *overlap);
             earlier.push(deployment);
             nearest

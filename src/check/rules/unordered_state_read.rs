@@ -1,45 +1,47 @@
-use rustc_hash::FxHashSet;
-
 use crate::check::{Find, Finding, Rule, Subject};
-use crate::deployments::Tie;
+use crate::deployments::DependencyKind;
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::select::Order;
+use crate::select::{DeploymentGraph, StateReads};
 use crate::syntax::quote;
 
 pub(super) const RULE: Rule = Rule {
     name: "unordered-state-read",
     severity: Severity::Warning,
     summary: "A stack may run before one whose state it reads",
-    finds: "A [state read](deployments.md#state-reads) whose stack does not run after the state's owner; with `state_reads`, one that would close a cycle",
-    spares: "State from outside the project",
+    finds: "A [state read](deployments.md#state-reads) that would close a cycle, or whose owner cannot be told; with `state_reads = false`, any whose stack does not run after the state's owner",
+    spares: "State from outside the project; a read whose stack is `after` one of its possible owners",
     find: Find::Now(find),
 };
 
 fn find(subject: &Subject) -> Vec<Finding> {
-    let (all, graph) = (&subject.deployments, &subject.state_graph);
-    if subject.project.settings.orders_by_state_reads {
-        let indexes: Vec<_> = (0..all.len()).collect();
-        let dropped = Order::new(all, &indexes, Some(graph), false)
-            .map(|order| order.dropped_reads)
-            .unwrap_or_default();
-        return dropped.into_iter().map(|warning| RULE.finding(warning.to_string(), warning)).collect();
+    match (StateReads::of(subject.project), &subject.graph) {
+        (StateReads::Ignored, Ok(graph)) => ignored_reads(subject, graph),
+        _ => subject.unordered(RULE, &[DependencyKind::StateRead]),
     }
-    let mut seen = FxHashSet::default();
-    let findings = graph.edges().filter(|(read, _)| read.tie == Tie::State).filter_map(|(read, owner)| {
-        let (reader, owner) = (all[read.reader].stack, all[owner].stack);
-        if reader.index == owner.index
-            || !seen.insert((reader.index, owner.index))
-            || subject.relations.runs_after(reader, owner)
+}
+
+/// The reads that nothing else puts in order, in a project that has turned ordering by them off.
+fn ignored_reads(subject: &Subject, graph: &DeploymentGraph) -> Vec<Finding> {
+    // The search goes from the reader, since the owner is mostly near it.
+    let backwards = graph.with_waves().reversed();
+    let mut findings = Vec::new();
+    for (read, owner) in
+        subject.dependencies.edges().filter(|(read, _)| read.kind == DependencyKind::StateRead)
+    {
+        let owner_dir = &subject.deployments[owner].stack.dir;
+        let reader_dir = &subject.deployments[read.reader].stack.dir;
+        if owner_dir == reader_dir
+            || backwards.leads_to(DeploymentGraph::node(read.reader), DeploymentGraph::node(owner))
         {
-            return None;
+            continue;
         }
         let hint = format!(
-            "set `order {{ state_reads = true }}` in terrace.hcl, or add {} to the reader's `after`",
-            quote(owner.dir.as_str())
+            "remove `state_reads = false` from terrace.hcl, or add {} to the reader's `after`",
+            quote(owner_dir.as_str())
         );
         let warning =
-            Diagnostic::warning(format!("this reads the state of {}, but may run before it", owner.dir));
-        Some(RULE.finding(&owner.dir, warning.at(&read.read.span).hint(hint).in_stack(&reader.dir)))
-    });
-    findings.collect()
+            Diagnostic::warning(format!("this reads the state of {owner_dir}, but may run before it"));
+        findings.push(RULE.finding(owner_dir, warning.at(&read.span).hint(hint).in_stack(reader_dir)));
+    }
+    findings
 }

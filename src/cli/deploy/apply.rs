@@ -17,7 +17,7 @@ use crate::process;
 use crate::project::Project;
 use crate::review::{Applier, Arguments, Outcome, Outcomes, Recorder, Review};
 use crate::run::Checkout;
-use crate::select::{Selection, Selector, Wanted};
+use crate::select::{Direction, Selection, Selector, StateReads, Wanted};
 
 /// Apply what was reviewed, and nothing else
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
     let (safeguards, head) = args.engine.guard(cx, &selector, project)?;
     safeguards.check_remote(&Repository::open(project.root()))?;
     let mut living = Selection::new(Deployments::new(project, Outside::Unknown)?, Vec::new());
-    living.heeds_state_reads = true;
+    living.state_reads = StateReads::Followed;
     review.narrow(&mut living, &selector)?;
     let recorder = Recorder::new(project, selector.standing(&living.all)?, &head, &review.id);
     let removed = removed(cx, &review, &selector, project)?;
@@ -69,7 +69,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
     let with_applier = |selection: &Selection,
                         is_removal: bool,
                         work: &mut dyn FnMut(&Applier) -> Result<(), Diagnostics>| {
-        let order = selection.order(is_removal)?;
+        let order = selection.order(if is_removal { Direction::Reverse } else { Direction::Forward })?;
         let reviewed = review.stacks().iter().filter(|stack| stack.removed_from.is_some() == is_removal);
         args.engine.with_workbench(cx, selection, &setup, |workbench| {
             work(&Applier {
@@ -147,7 +147,7 @@ fn removed<'a>(
                 .into());
         }
         let (mut copy, checkout) = in_checkout(cx, &old, project)?;
-        copy.heeds_state_reads = true;
+        copy.state_reads = StateReads::Followed;
         Ok((copy, checkout))
     });
     checked_out.collect()

@@ -44,7 +44,8 @@ impl EngineArgs {
     /// `reviews` are the directories that hold the review.
     fn configure(&self, selector: &mut Selector, project: &Project, reviews: &[PathBuf]) {
         let criteria = &mut selector.criteria;
-        (criteria.by_deployment, criteria.heeds_state_reads, criteria.takes_removed) = (true, true, true);
+        (criteria.by_deployment, criteria.always_follows_state_reads, criteria.takes_removed) =
+            (true, true, true);
         criteria.consent = Some(self.consent.consent());
         let inside = reviews
             .iter()
@@ -116,7 +117,7 @@ impl EngineArgs {
         let executor: Box<dyn Executor> =
             remote.unwrap_or_else(|| Box::new(Local { root: project.root().to_owned() }));
         let planner = Planner::new(project, None);
-        work(&Workbench::new(&selection.all, selection.state_graph(), &planner, &*executor, setup)?)
+        work(&Workbench::new(&selection.all, selection.dependencies(), &planner, &*executor, setup)?)
     }
 }
 

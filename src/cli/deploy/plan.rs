@@ -16,7 +16,7 @@ use crate::diagnostic::Diagnostics;
 use crate::generate::Abandoned;
 use crate::project::Project;
 use crate::review::{self, Arguments, Draft, Part, Review, Setup, StackPlan, Status, render};
-use crate::select::{Selection, Selector, Shard, Wanted};
+use crate::select::{Direction, Selection, Selector, Shard, StateReads, Wanted};
 
 /// Plan each selected stack, and show it all as one review
 #[derive(clap::Args)]
@@ -84,14 +84,14 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let digests: FxHashMap<_, _> = living.chosen.iter().zip(digests).collect();
     batches.plan(&living, &own, &arguments, false, |deployment| StackPlan {
         reason: reason(&living, deployment, &selector),
-        basis: review::Basis { digest: digests[&deployment.index].clone(), ..Default::default() },
+        basis: review::Basis { digest: digests[&deployment.id].clone(), ..Default::default() },
         notes: notes(&selector, project, deployment),
         ..StackPlan::default()
     })?;
     for old in own_removed {
         part.moved.extend(old.moved.iter().cloned());
         let (mut copy, _checkout) = in_checkout(cx, old, project)?;
-        copy.heeds_state_reads = true;
+        copy.state_reads = StateReads::Followed;
         let reasons: FxHashMap<_, _> =
             old.deployments().map(|it| (it.to_string(), why(old.reasons_of(it).first()))).collect();
         batches.plan(&copy, &copy.chosen, &arguments.destroying(), true, |deployment| StackPlan {
@@ -150,8 +150,8 @@ fn notes(selector: &Selector, project: &Project, deployment: &Deployment) -> Vec
 /// What is in the old state would be left behind, and made again.
 fn moved_state(standing: &Standing, deployment: &Deployment) -> Option<String> {
     let (old, new) = (
-        standing.entry(deployment.index)?.identity.state.as_ref()?,
-        standing.identities[deployment.index].state.as_ref()?,
+        standing.entry(deployment.id)?.identity.state.as_ref()?,
+        standing.identities[deployment.id].state.as_ref()?,
     );
     (old != new).then(|| format!("it was applied with the state in {old}, and now has {new}"))
 }
@@ -172,12 +172,12 @@ impl Batches<'_> {
     fn plan(
         &mut self,
         selection: &Selection,
-        own: &[usize],
+        own: &[crate::deployments::DeploymentId],
         arguments: &Arguments,
         is_reversed: bool,
         describe: impl Fn(&Deployment) -> StackPlan,
     ) -> Result<(), Diagnostics> {
-        let mut order = selection.order(is_reversed)?;
+        let mut order = selection.order(if is_reversed { Direction::Reverse } else { Direction::Forward })?;
         self.cx.report(std::mem::take(&mut order.warnings));
         let (cx, done, total) = (self.cx, &self.done, self.total);
         let progress = |deployment: &Deployment, status: Status, time: std::time::Duration| {
@@ -188,19 +188,19 @@ impl Batches<'_> {
         let drafts = self.engine.with_workbench(cx, selection, self.setup, |workbench| {
             review::plan(workbench, &order, own, arguments, &progress)
         })?;
-        let (steps, (first_place, first_depth)) = (order.steps(), self.next);
+        let (steps, (first_place, first_depth)) = (order.schedule.steps(), self.next);
         self.next = (
             first_place + steps.len(),
-            first_depth + steps.iter().map(|(depth, _)| depth + 1).max().unwrap_or(0),
+            first_depth + steps.iter().map(|step| step.depth + 1).max().unwrap_or(0),
         );
         for (place, draft) in drafts {
-            let (deployment, (depth, after)) = (&order.deployments[place], &steps[place]);
+            let (deployment, step) = (&order.deployments[place], &steps[place]);
             let stack = StackPlan {
                 stack: deployment.stack.dir.to_string(),
                 deployment: deployment.name().map(str::to_owned),
-                place: first_place + place,
-                depth: first_depth + depth,
-                after: after.iter().map(|&earlier| order.deployments[earlier].to_string()).collect(),
+                place: first_place + place.index(),
+                depth: first_depth + step.depth,
+                after: step.after.iter().map(|&earlier| order.deployments[earlier].to_string()).collect(),
                 ..describe(deployment)
             };
             self.drafts.push((stack, draft));

@@ -79,7 +79,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
             deployment,
             status,
             reason.map(|reason| format!("stack {reason}")),
-            standing.entry(deployment.index),
+            standing.entry(deployment.id),
         ));
     }
     let orphans = standing.orphans();

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::Entry;
 use crate::changes::{Reason, Step};
-use crate::deployments::Tie;
+use crate::deployments::DependencyKind;
 use crate::path::ProjectPath;
 use crate::project::Reference;
+use crate::select::StateReads;
 use crate::terraform::InputKind;
 
 #[derive(Serialize)]
@@ -62,10 +63,10 @@ pub(super) fn listing<'a>(entries: &[Entry<'a>], here: &ProjectPath, with_reason
         wants: texts(&stack.wants),
         wanted_by: texts(&stack.wanted_by),
         deployments: entry.deployments().filter_map(|deployment| deployment.name()).collect(),
-        state_reads: selection.state_reads().map(|graph| {
-            let reads = entry.deployments().flat_map(|deployment| graph.reads_of(deployment.index));
+        state_reads: (selection.state_reads == StateReads::Followed).then(|| {
+            let reads = entry.deployments().flat_map(|deployment| selection.dependencies().of(deployment.id));
             reads
-                .filter(|read| read.tie != Tie::Order)
+                .filter(|read| matches!(read.kind, DependencyKind::StateRead | DependencyKind::UnitOutputs))
                 .flat_map(|read| &read.owners)
                 .map(|&owner| &selection.all[owner].stack.dir)
                 .collect()

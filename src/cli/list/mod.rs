@@ -15,7 +15,7 @@ use crate::deployments::{Deployment, Deployments, Outside};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack};
-use crate::select::{Selection, Selector, Shard, Wanted};
+use crate::select::{Direction, Selection, Selector, Shard, Wanted};
 
 /// List stacks
 #[derive(clap::Args)]
@@ -155,8 +155,12 @@ impl<'s> Entry<'s> {
 fn entries_of<'s>(selection: &'s Selection, args: &Args, cx: &Context) -> Result<Vec<Entry<'s>>, Diagnostic> {
     let mut indexes = selection.chosen.clone();
     if args.run_order {
-        let order = selection.order(selection.base.is_some())?;
-        indexes = order.deployments.iter().map(|deployment| deployment.index).collect();
+        let order = selection.order(if selection.base.is_some() {
+            Direction::Reverse
+        } else {
+            Direction::Forward
+        })?;
+        indexes = order.schedule.items().to_vec();
         cx.report(order.warnings);
     }
     let mut seen = FxHashSet::default();

@@ -18,7 +18,7 @@ use crate::process::{self, Grouping};
 use crate::project::{Project, Stack};
 use crate::run::{Checkout, Executor, Local, OnFailure, Planner, Report, Runner, Safeguard, Safeguards};
 use crate::run::{Origin, StackReport, Task};
-use crate::select::{Selection, Selector};
+use crate::select::{Direction, Selection, Selector};
 
 pub(in crate::cli) struct Session<'a> {
     cx: &'a Context,
@@ -106,7 +106,9 @@ impl<'a> Session<'a> {
         tasks: impl Fn(&Stack, &mut Evaluator) -> Result<Vec<Task>, Diagnostics> + Sync,
     ) -> Outcome {
         let Self { cx, flags, .. } = self;
-        let mut order = self.selection.order(flags.reverse || flags.selection.deleted)?;
+        let is_reversed = flags.reverse || flags.selection.deleted;
+        let mut order =
+            self.selection.order(if is_reversed { Direction::Reverse } else { Direction::Forward })?;
         cx.report(std::mem::take(&mut order.warnings));
         let planner = Planner::new(self.selection.project(), flags.target.target());
         let runs = planner.plan(&order.deployments, tasks)?;
@@ -167,6 +169,6 @@ pub(in crate::cli) fn in_checkout<'a>(
     let checkout = Checkout::new(removed, base)?;
     let all = Deployments::new(cx.load(Arc::new(Disk::new(&checkout.dir)))?, Outside::Unknown)?;
     let names: FxHashSet<_> = removed.deployments().map(ToString::to_string).collect();
-    let chosen = all.iter().filter(|it| names.contains(&it.to_string())).map(|it| it.index).collect();
+    let chosen = all.iter().filter(|it| names.contains(&it.to_string())).map(|it| it.id).collect();
     Ok((Selection::new(all, chosen), Some(checkout)))
 }

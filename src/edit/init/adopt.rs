@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Init;
 use super::proposal::Proposal;
-use crate::deployments::{Deployments, Outside, StateGraph};
+use crate::deployments::{Dependencies, Deployments, Outside};
 use crate::diagnostic::{Diagnostic, Diagnostics, listing};
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::roots::{Reason, Roots};
@@ -101,13 +101,9 @@ impl Init {
                 .flatten()
                 .map(Diagnostic::into_warning),
         );
-        let graph = StateGraph::new(&all, project.listed_files());
-        let mut unmatched: Vec<_> = graph
-            .reads
-            .iter()
-            .filter(|read| read.owners.is_empty())
-            .map(|read| read.read.span.to_string())
-            .collect();
+        let graph = Dependencies::new(&all, project.listed_files());
+        let mut unmatched: Vec<_> =
+            graph.iter().filter(|read| read.owners.is_empty()).map(|read| read.span.to_string()).collect();
         unmatched.sort();
         unmatched.dedup();
         if !unmatched.is_empty() {

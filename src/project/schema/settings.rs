@@ -46,11 +46,15 @@ changes {
     );
 
 static ORDER: BlockSchema = block("order", "The order of stacks.")
-    .attributes(&[optional("state_reads", Kind::Bool, "A stack runs after those whose state it reads.")])
+    .attributes(&[optional(
+        "state_reads",
+        Kind::Bool,
+        "`false` lets `run` start a stack before those whose state it reads. The default is `true`.",
+    )])
     .example(
         r#"
 order {
-  state_reads = true
+  state_reads = false
 }
 "#,
     );

@@ -58,7 +58,11 @@ fn an_input_needs_its_stack_its_output_and_its_order() {
     with("\"/net\"", "nett", "outputs.vpc_id.value")
         .refused(&["[broken-input] no stack has the id", "did you mean `net`?"]);
     with("\"/net\"", "net", "outputs.vpcid.value").refused(&["/net has no output `vpcid`", "app/stack.tm:7"]);
-    with("", "net", "outputs.vpc_id.value").refused(&["does not run after it", "add \"../net\""]);
+    with("", "net", "outputs.vpc_id.value").ok();
+    repo.write("middle/stack.tm", stack("before = [\"/net\"]; after = [\"/app\"]"));
+    repo.write("net/stack.tm", stack("id = \"net\""));
+    with("", "net", "outputs.vpc_id.value").refused(&["[broken-input] /app cannot run after /net"]);
+    repo.write("middle/stack.tm", STACK);
 
     // An output that configuration yet to be generated declares is not missing.
     with("\"/net\"", "net", "outputs.later.value").refused(&["has no output `later`"]);

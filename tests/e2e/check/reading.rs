@@ -62,6 +62,8 @@ fn a_state_read_must_be_ordered_and_find_its_output() {
         ("net/stack.tm", STACK),
         ("net/main.tf", &(own("net") + "output \"vpc\" {\n value = 1\n}\n")),
     ]);
+    assert_clean(&repo);
+    repo.write("terrace.hcl", "order {\n state_reads = false\n}\n");
     assert_eq!(findings(&repo), ["unordered-state-read app/main.tf:1 /app"]);
     repo.write("terrace.hcl", "order {\n state_reads = true\n}\n");
     assert_clean(&repo);

@@ -184,7 +184,7 @@ fn a_hand_written_backend_beside_a_generated_one() {
     let repo = accounts(&[("aws/dev/b/local_override.tf", &backend("local", "path = \"s\""))]);
     repo.write(
         "aws/dev/a/main.tf",
-        "# backend \"s3\" {}\ndata \"terraform_remote_state\" \"b\" {\n  backend = \"s3\"\n}\n",
+        "# backend \"s3\" {}\ndata \"terraform_remote_state\" \"b\" {\n  backend = \"s3\"\n  config = { bucket = \"other\" }\n}\n",
     );
     assert_clean(&repo);
     repo.write("aws/dev/a/main.tf", backend("s3", "bucket = \"old\"; key = \"k\""));

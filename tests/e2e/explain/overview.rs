@@ -131,3 +131,22 @@ fn two_large_groups_meet_in_a_junction() {
     assert_eq!(graph.matches("-->").count(), 22);
     assert!(repo.terrace("graph --format dot").ok().contains("n23 [shape=point];"));
 }
+
+#[test]
+fn every_command_sees_the_same_order() {
+    let waves = "deployment \"one\" {\n stacks = [\"/dev\"]\n}\ndeployment \"two\" {\n stacks = [\"/a\"]\n after = [\"one\"]\n}\n";
+    let read = "data \"terraform_remote_state\" \"dev\" {\n backend = \"local\"\n config = { path = \"../dev/terraform.tfstate\" }\n}\n";
+    let repo = Sandbox::new(&[
+        ("terramate.tm", "terramate {\n required_version = \">= 0\"\n}\n"),
+        ("terrace.hcl", &format!("{waves}order {{\n state_reads = false\n}}\n")),
+        ("a/stack.tm", "stack {}"),
+        ("a/main.tf", read),
+        ("dev/stack.tm", "stack {}"),
+        ("dev/inner/stack.tm", "stack {\n after = [\"..\"]\n}"),
+    ]);
+    assert_eq!(repo.terrace("list --run-order").ok(), "dev\ndev/inner\na\n");
+    assert!(!repo.terrace("check").ok().contains("unordered"));
+    assert!(repo.terrace("graph").ok().contains("n2 --> n1\n  n2 --> n3\n  n3 --> n1\n"));
+    let drawn = repo.terrace("experimental run-graph").ok();
+    assert!(drawn.contains("->") && !drawn.contains("red"), "{drawn}");
+}

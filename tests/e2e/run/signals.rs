@@ -32,7 +32,12 @@ fn start(line: &str, script: &str, on_terminal: bool) -> (Sandbox, Job) {
           command  = ["sh", "-c", "exec sh ../../script > ~/asked"]
         }"#;
     repo.write("root.tm", config(r#"experiments = ["scripts", "outputs-sharing"]"#) + blocks);
-    repo.write("b/in.tm", "input \"x\" {\nbackend = \"it\"\nfrom_stack_id = \"a\"\nvalue = outputs.x\n}\n");
+    if line.contains("--enable-sharing") {
+        repo.write(
+            "b/in.tm",
+            "input \"x\" {\nbackend = \"it\"\nfrom_stack_id = \"a\"\nvalue = outputs.x\n}\n",
+        );
+    }
     repo.terrace("generate").ok();
     let job = Job::start(&repo, &["bash", "-c", line], on_terminal);
     (repo, job)

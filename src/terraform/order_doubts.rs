@@ -1,0 +1,33 @@
+//! What keeps a state read from being matched with its owner: broken files, and settings that are not known.
+
+use std::sync::Arc;
+
+use super::inputs::Search;
+use super::location::is_known_kind;
+use super::text::may_be_equal;
+use super::{Invocation, Module, Reader, State};
+use crate::diagnostic::Diagnostics;
+
+impl Reader<'_> {
+    /// The errors of the files that could not be parsed, in a root module and in the modules that it calls.
+    ///
+    /// Ask after the backend and the state reads. A module that was not parsed for them cannot hide any.
+    pub fn parse_errors(&self, module: Arc<Module>, invocation: &Invocation) -> Diagnostics {
+        let root = module.dir.clone();
+        let mut search = Search::new(self, &root, module, invocation);
+        search.follow_calls();
+        let parsed = search.nodes.iter().map(|node| &node.module).filter(|module| module.is_parsed());
+        parsed.flat_map(|module| module.code().errors.clone()).collect()
+    }
+}
+
+impl State {
+    /// Whether a read of this state may be one of `kept`. A reader may reach the same server under another name.
+    pub fn may_mean(&self, kept: &Self) -> bool {
+        if self.kind != kept.kind {
+            let is_open = |state: &Self| !is_known_kind(&state.kind) && !state.has_known_name();
+            return is_open(self) || is_open(kept);
+        }
+        may_be_equal(&self.name, &kept.name) && may_be_equal(&self.container, &kept.container)
+    }
+}
