@@ -41,7 +41,9 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         .filter(|dir| project.directory(dir.as_str()).is_some());
     let dir = dir.ok_or_else(|| Diagnostic::error(format!("{path} is not a directory of the project")))?;
     let stacks = if args.recursive {
-        let (stacks, warnings) = selection::tags(cx).within(project, &dir)?;
+        let tags = selection::tags(cx);
+        tags.refuse_near_misses(&[project])?;
+        let (stacks, warnings) = tags.within(project, &dir)?;
         cx.report(warnings);
         stacks
     } else {

@@ -73,6 +73,7 @@ impl Selector {
         let whole = sparse_index(project)?.map(|index| project.reload(Arc::new(index))).transpose()?;
         let now = Deployments::new(whole.as_ref().unwrap_or(project), Outside::Present)?;
         let before = Deployments::new(base.project(project)?, Outside::Present)?;
+        self.criteria.tags.refuse_near_misses(&[now.project, before.project])?;
         let (standing, root) = (self.known_standing(), project.root());
         let lived_beside = |removed: &Stack, dir: &ProjectPath| {
             // By what the stack is known, since it may have moved itself.

@@ -46,6 +46,7 @@ impl Selector {
     /// Never those that are removed.
     pub fn select_living<'p>(&self, project: &'p Project) -> Result<Selection<'p>, Diagnostics> {
         project.duplicate_ids().or_ok(())?;
+        self.criteria.tags.refuse_near_misses(&[project])?;
         let all = self.deployments(project)?;
         let mut selection = match &self.criteria.wanted {
             Wanted::All | Wanted::Deleted => {

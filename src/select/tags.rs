@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, nearest};
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack, TagFilter, check_tag};
 
@@ -13,6 +13,29 @@ pub(crate) struct Tags {
 }
 
 impl Tags {
+    /// Refuses a tag of `--no-tags` that no stack of `projects` has, if it is close to one that a stack has.
+    ///
+    /// Such a slip would select the very stacks that were to be kept out. Any other unknown tag passes.
+    pub fn refuse_near_misses(&self, projects: &[&Project]) -> Result<()> {
+        if self.unwanted.is_empty() {
+            return Ok(());
+        }
+        let stacks = projects.iter().flat_map(|project| project.stacks());
+        let known: FxHashSet<&str> = stacks.flat_map(|stack| &stack.tags).map(|tag| &**tag).collect();
+        for tag in self.unwanted.iter().filter(|tag| !known.contains(tag.as_str())) {
+            let Some(near) = nearest(tag, known.iter().copied()) else { continue };
+            if !self.unwanted.iter().any(|other| other == near) {
+                let error = Diagnostic::error(format!(
+                    "no stack has the tag `{tag}`, so `--no-tags` would leave none out"
+                ));
+                return Err(
+                    error.hint(format!("did you mean `{near}`? If not, take `{tag}` out of `--no-tags`"))
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// The stacks at and below `dir` that pass, and a warning for each tag that no stack has.
     pub fn within<'p>(
         &self,

@@ -81,3 +81,12 @@ fn tag_filters_add_up_around_the_command() {
     assert_eq!(repo.terrace("--tags prod --tags db list --tags prod").ok(), "db\nprod\n");
     assert_eq!(repo.terrace("--tags db run --tags db echo --tags web").ok(), "--tags web\n");
 }
+
+#[test]
+fn a_near_miss_in_no_tags_is_an_error() {
+    let repo = stacks(&[("dev", ""), ("prod", r#"tags = ["production"]"#)]);
+    let output = repo.terrace("run --no-tags prodution -- pwd").refused(&["did you mean `production`?"]);
+    assert_eq!(output.stdout, "");
+    assert_eq!(repo.terrace("list --no-tags retired").ok(), "dev\nprod\n");
+    assert_eq!(repo.terrace("list --no-tags production2,production").ok(), "dev\n");
+}
