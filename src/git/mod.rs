@@ -12,6 +12,7 @@ mod status;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tracking;
+mod work_tree;
 
 pub(crate) use base::Comparison;
 pub(crate) use ledger::Ledger;
@@ -19,6 +20,7 @@ pub(crate) use repository::{Commit, Repository, command, output};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use status::{PendingStatus, Status};
 pub(crate) use tracking::{Ignored, is_tracked_or_ignored};
+pub(crate) use work_tree::WorkTree;
 
 /// What every clone calls the repository at `root`: the last name in the URL of `origin`, in lower case.
 #[cfg(all(feature = "kubernetes", unix))]

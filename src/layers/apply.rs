@@ -1,7 +1,6 @@
 //! One change to one instance: join, plan, check, ask, apply, store.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -11,14 +10,16 @@ use super::handover::Handover;
 use super::ownership::Ownership;
 use super::record::{Attempt, Record, Status};
 use super::recovery::own_state;
+use super::sensitive::SensitiveValues;
 use super::session::{STATE_FILE, Session};
 use super::state::State;
+use super::terraform::Terraform;
 use super::variables::{Assignment, Inputs};
 use super::workspace::{Part, Workspace, write_file};
 use super::{Action, Event, Layers, Question, tags};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::process::check_stop;
-use crate::terraform::{Driver, Plan, option};
+use crate::terraform::Plan;
 
 /// A change to `record`, which `session` has locked along with its bases.
 pub(super) struct Change<'a> {
@@ -34,17 +35,24 @@ pub(super) struct Change<'a> {
 
 /// A saved plan that leaves the bases alone.
 pub(super) struct CheckedPlan {
-    driver: Driver,
-    apply_arguments: Vec<OsString>,
+    terraform: Terraform,
+    /// The flags that give variables to `apply`, if it needs them.
+    apply_arguments: Vec<String>,
     /// As Terraform shows it.
     pub text: String,
     pub changes_anything: bool,
     base_blocks: BTreeSet<String>,
+    sensitive: SensitiveValues,
     /// What `apply`, whose output is not ours to rewrite, calls the layer's files.
     renamed_files: Vec<String>,
 }
 
 impl Change<'_> {
+    /// The records of the bases, and then the instance's own.
+    pub fn records(&self) -> impl Iterator<Item = &Record> {
+        self.bases.iter().chain([&self.record])
+    }
+
     fn state_file(&self) -> PathBuf {
         self.session.dir.join(STATE_FILE)
     }
@@ -59,57 +67,60 @@ impl Change<'_> {
             refuse_encryption()?;
         }
         let owners = Ownership::new(self.bases, &self.record)?;
-        let records = || self.bases.iter().chain([&self.record]);
-        let parts: Vec<_> = records().map(Part::of).collect();
+        let parts: Vec<_> = self.records().map(Part::of).collect();
         let workspace = Workspace::write(&self.session.dir, &parts, self.action)?;
-        write_file(&self.state_file(), &State::join(records().map(|record| &record.state)))?;
+        write_file(&self.state_file(), &State::join(self.records().map(|record| &record.state)))?;
 
-        let mut driver = self.layers.driver(&workspace.root)?;
-        let inputs = Inputs::gather(self, &workspace, flags, &driver)?;
-        inputs.add_secrets(&mut driver.secrets);
+        let mut terraform = self.layers.terraform_in(&workspace.root)?;
+        let inputs = Inputs::gather(self, &workspace, flags, &terraform.environment)?;
+        inputs.add_secrets(&mut terraform.secrets);
         let arguments = inputs.arguments(&self.session.dir)?;
-        driver.withheld.extend(inputs.ignored_environment(&driver.environment));
-        self.save_plan(&workspace, &driver, &arguments).map_err(|error| workspace.with_origins(error))?;
+        terraform.removed.extend(inputs.ignored_environment(&terraform.environment));
+        self.save_plan(&workspace, &terraform, &arguments).map_err(|error| workspace.with_origins(error))?;
 
-        let plan: Plan = driver.json("show", &[self.plan_file().into()])?;
+        let plan = terraform.run(|client| client.show(&self.plan_file(), &[]))?;
+        let plan: Plan = serde_json::from_str(&plan)
+            .map_err(|_| Diagnostic::error("cannot understand the plan that Terraform shows"))?;
         owners.check(self.action, &self.record.name, &plan)?;
-        let variables = inputs.taken_by(&plan, &mut driver.secrets);
-        plan.add_old_secrets(&mut driver.secrets);
-        let text = driver.secrets.hide_in(&driver.run("show", &[self.plan_file().into()])?);
+        let variables = inputs.taken_by(&plan, &mut terraform.secrets);
+        plan.add_old_secrets(&mut terraform.secrets);
+        let text = terraform.run(|client| client.describe(&self.plan_file(), terraform.style))?;
+        let text = terraform.secrets.hide_in(&text);
+        let mut sensitive = SensitiveValues::default();
         if self.action != Action::Kill {
-            self.record.variables = variables;
+            sensitive = inputs.remember(variables, &mut self.record);
+            sensitive.sort_into(&mut self.record, self.bases);
         }
-        driver.withheld.extend(inputs.held_by_plan());
-        let mut apply_arguments =
-            if inputs.are_needed_again(&plan, &workspace) { arguments } else { Vec::new() };
-        apply_arguments.push(self.plan_file().into());
+        terraform.removed.extend(inputs.held_by_plan());
+        let apply_arguments = if inputs.are_needed_again(&plan, &workspace) { arguments } else { Vec::new() };
         Ok(CheckedPlan {
-            driver,
+            terraform,
             apply_arguments,
             text,
             changes_anything: plan.changes_anything(),
             base_blocks: owners.base_blocks(),
+            sensitive,
             renamed_files: workspace.renamed_files(),
         })
     }
 
-    fn save_plan(&self, workspace: &Workspace, driver: &Driver, variables: &[OsString]) -> Result<()> {
+    fn save_plan(&self, workspace: &Workspace, terraform: &Terraform, variables: &[String]) -> Result<()> {
         // OpenTofu lets variables choose modules.
-        driver.run("init", variables)?;
+        terraform.run(|client| client.init(variables, &[]))?;
         if self.action != Action::Kill {
-            tags::add(workspace, driver, variables)?;
+            tags::add(workspace, terraform, variables)?;
         }
-        driver
-            .run("plan", &[variables, &self.scope(), &[option("-out", self.plan_file())]].concat())
-            .map(drop)
+        terraform.run(|client| client.plan(&self.plan_file(), &[variables, &self.scope()].concat())).map(drop)
     }
 
-    fn scope(&self) -> Vec<OsString> {
+    fn scope(&self) -> Vec<String> {
         let mut scope = Vec::new();
         if self.action == Action::Kill {
             scope.push("-destroy".into());
             if !self.bases.is_empty() {
-                scope.extend(self.record.state.managed_blocks().iter().map(|block| option("-target", block)));
+                scope.extend(
+                    self.record.state.managed_blocks().iter().map(|block| format!("-target={block}")),
+                );
             }
         }
         scope
@@ -120,7 +131,7 @@ impl Change<'_> {
         let user = self.layers.user;
         let name = self.record.name.clone();
         if plan.changes_anything || handover.takes_anything() || self.action != Action::Refresh {
-            user.approve(Question::Apply(self.action, &name))?;
+            self.layers.approve(self.action, &self.record)?;
         }
         self.session.check_still_locked()?;
         check_stop()?;
@@ -136,9 +147,9 @@ impl Change<'_> {
         self.layers.save_record(&mut self.record)?;
 
         let mut watch = FileWatch::new(self.state_file());
-        let applied = plan.driver.apply(&plan.apply_arguments, || {
+        let applied = plan.terraform.apply(&self.plan_file(), &plan.apply_arguments, || {
             if watch.has_changed() {
-                self.checkpoint(&plan.base_blocks);
+                self.checkpoint(&plan);
             }
         });
         self.store_outcome(applied.is_ok(), &plan).map_err(|error| self.stranded(error))?;
@@ -156,21 +167,23 @@ impl Change<'_> {
 
     /// Uploads the state so far, in case this machine is lost. A file caught half written, or a store that
     /// is away, is left to the next checkpoint or the final upload.
-    fn checkpoint(&mut self, base_blocks: &BTreeSet<String>) {
-        if let Ok(state) = own_state(&self.state_file(), base_blocks) {
+    fn checkpoint(&mut self, plan: &CheckedPlan) {
+        if let Ok(state) = own_state(&self.state_file(), &plan.base_blocks) {
             self.record.state = state;
+            plan.sensitive.sort_into(&mut self.record, self.bases);
             _ = self.layers.save_record(&mut self.record);
         }
     }
 
     fn store_outcome(&mut self, succeeded: bool, plan: &CheckedPlan) -> Result<()> {
         // Terraform falls back on this file when it cannot write the usual one.
-        let fallback = plan.driver.dir.join("errored.tfstate");
+        let fallback = plan.terraform.dir.join("errored.tfstate");
         if !succeeded && fallback.exists() {
             fs::rename(&fallback, self.state_file())
                 .map_err(|e| Diagnostic::io("move", fallback.display(), &e))?;
         }
         self.record.state = own_state(&self.state_file(), &plan.base_blocks)?;
+        plan.sensitive.sort_into(&mut self.record, self.bases);
         self.adopt_unanswered_checkpoint()?;
 
         let is_destroyed = self.action == Action::Kill && self.record.state.managed().next().is_none();
@@ -206,6 +219,19 @@ impl Change<'_> {
         ))
         .note(cause.message.clone())
         .hint(format!("keep that file, and run {} on this machine to store it", name.command("unlock")))
+    }
+}
+
+impl Layers<'_> {
+    /// Asks whether to go on with the plan that has been shown, and first names an owner who is someone else.
+    pub(super) fn approve(&self, action: Action, record: &Record) -> Result<()> {
+        let Record { name, owner, created, .. } = record;
+        if action != Action::Spawn && *owner != crate::store::user_name() {
+            // Another user wrote this text, and it goes to a terminal.
+            let message = format!("{name} belongs to {owner}, who spawned it at {created}");
+            self.warn(Diagnostic::warning(message.replace(char::is_control, " ")));
+        }
+        self.user.approve(Question::Apply(action, name))
     }
 }
 

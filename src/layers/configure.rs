@@ -5,6 +5,8 @@ use std::path::Path;
 use super::definition::{DEFINITIONS, Definition, Definitions};
 use super::manifest::{self, Entry};
 use super::name::list;
+use super::sources::Checkout;
+use super::variable_files::{self, VariableFile};
 use super::workspace::{Part, Workspace};
 use super::{Action, Event, Layers, sources};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -19,14 +21,25 @@ impl Layers<'_> {
         let base = path.parent().unwrap_or(self.working_dir);
 
         let mut errors = Diagnostics::default();
-        let layers = entries.iter().filter_map(|entry| errors.keep(sources::load(entry, base, &warn)));
-        let layers: Vec<_> = layers.collect();
+        // Which directories hold variable files for layers depends on where the layers are.
+        let layer_dirs: Vec<_> =
+            entries.iter().filter_map(|entry| sources::directory_of(entry, base)).collect();
+        let layer_dirs: Vec<&str> = layer_dirs.iter().map(String::as_str).collect();
+        // A file that cannot be read is for the command that needs its values to report.
+        let variable_files: Vec<_> =
+            variable_files::find(self.working_dir, &layer_dirs).into_iter().flatten().collect();
+        let checkout = Checkout { base, variable_files: &variable_files, warn: &warn };
+        let layers: Vec<_> =
+            entries.iter().filter_map(|entry| errors.keep(sources::load(entry, &checkout))).collect();
         for layer in &layers {
             errors.keep(check_blocks(layer));
         }
         let definitions =
             Definitions::ordered(errors.or_ok(layers)?).map_err(|names| cycle(&names, &entries))?;
-        definitions.layers.iter().try_for_each(|layer| self.validate(layer, &definitions))?;
+        definitions
+            .layers
+            .iter()
+            .try_for_each(|layer| self.validate(layer, &definitions, &variable_files))?;
 
         self.store.update(DEFINITIONS, |published: &mut Definitions| {
             std::mem::replace(&mut published.layers, definitions.layers.clone()) != definitions.layers
@@ -49,14 +62,22 @@ impl Layers<'_> {
         Ok(())
     }
 
-    fn validate(&self, layer: &Definition, definitions: &Definitions) -> Result<(), Diagnostics> {
+    fn validate(
+        &self,
+        layer: &Definition,
+        definitions: &Definitions,
+        variable_files: &[VariableFile],
+    ) -> Result<(), Diagnostics> {
         self.user.notify(Event::Validating { layer: &layer.name });
         let session = self.session("configure".into())?;
         let lineage = definitions.ancestors(layer).into_iter().chain([layer]);
         let parts: Vec<_> = lineage.map(Part::unspawned).collect();
         let workspace = Workspace::write(&session.dir, &parts, Action::Spawn)?;
-        let driver = self.driver(&workspace.root)?;
-        let validated = driver.run("init", &[]).and_then(|_| driver.run("validate", &[]));
+        let terraform = self.terraform_in(&workspace.root)?;
+        // OpenTofu lets variables choose modules. Both programs read this file unasked, and only if they need it.
+        variable_files::write_for_validation(variable_files, &workspace)?;
+        let validated =
+            terraform.run(|client| client.init(&[], &[]).and_then(|()| client.run("validate", &[], &[])));
         validated.map_err(|error| {
             workspace
                 .with_origins(error)

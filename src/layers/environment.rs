@@ -6,10 +6,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Layers;
+use super::terraform::Terraform;
 use super::variables::Origin;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::store::Document;
-use crate::terraform::Driver;
+use crate::terraform::client::Style;
+use crate::terraform::{Flags, Secrets, find_program, split_words};
 
 const ENVIRONMENT: &str = "environment/variables.json";
 const INIT_ARGUMENTS: &str = "TF_CLI_ARGS_init";
@@ -43,11 +45,10 @@ fn check_init_arguments(arguments: &str) -> Result<()> {
     const HARMLESS: &str = "compact-warnings concise consolidate-errors consolidate-warnings force-copy get \
         ignore-remote-version input json lock lock-timeout lockfile migrate-state no-color plugin-dir reconfigure \
         test-directory upgrade var var-file";
-    let unquoted = arguments.replace(['"', '\'', '\\'], "");
-    let mut flags = unquoted
-        .split_whitespace()
-        .filter(|word| word.starts_with('-'))
-        .filter_map(|word| word.trim_start_matches('-').split('=').next());
+    let words = split_words(arguments)
+        .ok_or_else(|| Diagnostic::error(format!("a quote is left open in `{INIT_ARGUMENTS}`")))?;
+    let flags = Flags::parse(&words);
+    let mut flags = flags.iter().filter_map(|flag| flag.name);
     let Some(flag) = flags.find(|&flag| !HARMLESS.split(' ').any(|harmless| harmless == flag)) else {
         return Ok(());
     };
@@ -67,15 +68,22 @@ pub(super) fn refuse_encryption() -> Result<()> {
 
 impl Layers<'_> {
     /// Terraform in `dir`, with everyone's environment.
-    pub(super) fn driver(&self, dir: &Path) -> Result<Driver> {
-        let mut driver = Driver::new(self.terraform.clone(), dir)?;
-        (driver.color, driver.environment) = (self.color, self.environment()?);
-        let own = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-        driver.withheld =
-            own.chain(driver.environment.keys().cloned()).filter(|name| is_reserved(name)).collect();
+    pub(super) fn terraform_in(&self, dir: &Path) -> Result<Terraform> {
+        let program = self.terraform.clone().map_or_else(find_program, Ok)?;
+        let environment = self.environment()?;
         let inherited = std::env::var_os(INIT_ARGUMENTS).unwrap_or_default().to_string_lossy().into_owned();
-        check_init_arguments(driver.environment.get(INIT_ARGUMENTS).unwrap_or(&inherited))?;
-        Ok(driver)
+        check_init_arguments(environment.get(INIT_ARGUMENTS).unwrap_or(&inherited))?;
+        let own = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let removed = own.chain(environment.keys().cloned()).filter(|name| is_reserved(name)).collect();
+        let style = if self.color { Style::Colored } else { Style::Plain };
+        Ok(Terraform {
+            program,
+            dir: dir.to_owned(),
+            style,
+            environment,
+            removed,
+            secrets: Secrets::default(),
+        })
     }
 
     pub(super) fn environment(&self) -> Result<BTreeMap<String, String>> {

@@ -109,6 +109,7 @@ impl Handover {
             let wanted = blocks - &base.state.managed_blocks();
             let resources = giver.state.managed().filter(|resource| wanted.contains(&resource.block()));
             base.state.resources.extend(resources.cloned());
+            base.withheld.extend(giver.withheld.iter().cloned());
             for (name, variable) in &giver.variables {
                 if !below.iter().any(|ancestor| ancestor.variables.contains_key(name)) {
                     base.variables.entry(name.clone()).or_insert_with(|| variable.clone());

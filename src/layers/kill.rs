@@ -8,7 +8,7 @@ use super::name::list;
 use super::record::Record;
 use super::session::{Session, claim};
 use super::variables::{Assignment, check_declared};
-use super::{Action, Event, InstanceName, Layers, Question};
+use super::{Action, Event, InstanceName, Layers};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::process::check_stop;
 use crate::store::Claim;
@@ -97,7 +97,7 @@ impl Layers<'_> {
         self.give_way(&mut record, &bases)?;
         // With nothing to name as a target, Terraform would plan to destroy the bases.
         if has_nothing(&record) {
-            return Ok(self.forget(session, name)?);
+            return Ok(self.forget(session, &record)?);
         }
         let mut change = Change {
             layers: self,
@@ -137,9 +137,10 @@ impl Layers<'_> {
         Ok(bases)
     }
 
-    fn forget(&self, session: &Session, name: &InstanceName) -> Result<()> {
+    fn forget(&self, session: &Session, record: &Record) -> Result<()> {
+        let name = &record.name;
         self.user.notify(Event::Plan("No changes. The instance has no resources of its own.\n"));
-        self.user.approve(Question::Apply(Action::Kill, name))?;
+        self.approve(Action::Kill, record)?;
         session.check_still_locked()?;
         check_stop()?;
         self.delete_record(name)?;

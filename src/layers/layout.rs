@@ -11,7 +11,7 @@ use super::outline::{self, Block, ConfigFile, is_config};
 use super::repeats::Seen;
 use super::requirements::Requirements;
 use super::state::aside;
-use super::variable_files::is_auto_loaded;
+use super::variable_files::{is_auto_loaded, without_byte_order_mark};
 use super::workspace::{GENERATED, LOCK_FILE, Member, Part, write_file, write_json};
 use super::{Action, InstanceName};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -252,6 +252,7 @@ impl<'a> Layout<'a> {
     pub fn write(self, root: &Path) -> Result<()> {
         for (path, Placed { file, .. }) in &self.files {
             let content = self.edited.get(path).map_or(&file.content[..], String::as_bytes);
+            let content = if is_auto_loaded(path) { without_byte_order_mark(content) } else { content };
             let path = root.join(path);
             write_file(&path, content)?;
             #[cfg(unix)]

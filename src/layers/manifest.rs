@@ -30,7 +30,7 @@ type Object<'a> = BTreeMap<String, &'a RawValue>;
 /// Reads the manifest at `path`, called `name` in messages. Unknown keys are warnings.
 pub(super) fn read(path: &Path, name: &str, warn: &dyn Fn(Diagnostic)) -> Result<Vec<Entry>, Diagnostics> {
     let bytes = std::fs::read(path).map_err(|cause| Diagnostic::io("read", name, &cause))?;
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let bytes = super::variable_files::without_byte_order_mark(&bytes);
     let reader = Reader { source: &syntax::decode(name, bytes.to_vec())?, warn };
     let entries = reader.entries()?;
     check_names(&entries).or_ok(entries)

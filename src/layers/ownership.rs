@@ -43,10 +43,6 @@ impl<'a> Ownership<'a> {
 
     /// Refuses the plan if it does anything to a resource of a base. It names addresses, never values.
     pub fn check(&self, action: Action, top: &InstanceName, plan: &Plan) -> Result<(), Diagnostics> {
-        if !plan.format_version.starts_with("1.") {
-            let message = format!("cannot check a plan in format {}", plan.format_version);
-            return Err(Diagnostic::error(message).hint("use a 1.x release of OpenTofu or Terraform").into());
-        }
         let refusals = self.0.iter().filter_map(|(base, blocks)| {
             let changes = plan.resource_changes.iter().filter_map(|resource| {
                 let mut addresses = resource.previous_address.iter().chain([&resource.address]);

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::sources::files_below;
+use super::sources::{Checkout, files_below, without_ignored};
+use super::variable_files::VariableFile;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::files::Disk;
 use crate::path::ProjectPath;
-use crate::terraform::{InputKind, Options, Reader};
+use crate::terraform::{Argument, Input, InputKind, Invocation, Options, Reader};
 
 /// The files that `configs`, which are in `dir`, read directly or through modules.
-pub(super) fn of(dir: &Path, configs: &[PathBuf], warn: &dyn Fn(Diagnostic)) -> Result<BTreeSet<PathBuf>> {
+pub(super) fn of(dir: &Path, configs: &[PathBuf], checkout: &Checkout) -> Result<BTreeSet<PathBuf>> {
     // Outside a repository nothing marks how far up a layer may reach.
     let root =
         dir.ancestors().find(|dir| dir.join(".git").exists()).or(dir.ancestors().last()).unwrap_or(dir);
@@ -18,8 +19,15 @@ pub(super) fn of(dir: &Path, configs: &[PathBuf], warn: &dyn Fn(Diagnostic)) -> 
         .ok_or_else(|| Diagnostic::error(format!("the name of {} is not UTF-8", dir.display())))?;
     let is_listed = |name: &str| configs.contains(&dir.join(name));
     let options = Options { root_files: Some(&is_listed), is_foreign: Some(&|_| true), ..Options::default() };
-    let inputs = Reader::new(&Disk::new(root)).inputs(&module, options);
-    inputs.warnings.merged().into_iter().map(reworded).for_each(warn);
+    let disk = Disk::new(root);
+    let reader = Reader::new(&disk);
+    let mut inputs = reader.inputs(&module, options);
+    if !checkout.variable_files.is_empty() {
+        let invocation = giving(checkout.variable_files);
+        let with_values = reader.inputs(&module, Options { invocation: Some(&invocation), ..options });
+        inputs.list.extend(modules_among(with_values.list));
+    }
+    inputs.warnings.merged().into_iter().map(reworded).for_each(checkout.warn);
 
     let (mut files, mut links) = (BTreeSet::new(), BTreeSet::new());
     for input in inputs.list {
@@ -29,7 +37,11 @@ pub(super) fn of(dir: &Path, configs: &[PathBuf], warn: &dyn Fn(Diagnostic)) -> 
             // Links inside a directory are followed when it is listed.
             InputKind::Link | InputKind::LinkTarget => {}
             _ => {
-                let found = files_below(&path, if input.is_shallow() { 1 } else { usize::MAX })?;
+                let mut found = files_below(&path, if input.is_shallow() { 1 } else { usize::MAX })?;
+                // What code reads in a module's directory is an input of its own.
+                if input.kind == InputKind::Module {
+                    found = without_ignored(&path, found);
+                }
                 let is_read =
                     |file: &PathBuf| ProjectPath::from_host(root, file).is_some_and(|it| input.covers(&it));
                 files.extend(found.into_iter().filter(is_read));
@@ -40,6 +52,25 @@ pub(super) fn of(dir: &Path, configs: &[PathBuf], warn: &dyn Fn(Diagnostic)) -> 
         files.extend(seen_through(&link, &files)?);
     }
     Ok(files)
+}
+
+/// The strings that `files` give to variables.
+fn giving(files: &[VariableFile]) -> Invocation {
+    let mut invocation = Invocation::default();
+    for (name, value) in files.iter().flat_map(|file| &file.values) {
+        if let Some(text) = value.as_str() {
+            invocation.arguments.push((Argument::Variable(name.clone(), text.to_owned()), None));
+        }
+    }
+    invocation
+}
+
+/// The modules, and what lies in them. Any other file that a user's own variable names may be private.
+fn modules_among(mut inputs: Vec<Input>) -> Vec<Input> {
+    let modules = inputs.iter().filter(|input| input.kind == InputKind::Module);
+    let modules: Vec<ProjectPath> = modules.map(|input| input.path.clone()).collect();
+    inputs.retain(|input| modules.iter().any(|module| input.path.is_within(module)));
+    inputs
 }
 
 /// A definition holds no links, so what is read through one is copied to where the code looks for it.

@@ -29,6 +29,9 @@ pub(super) struct Record {
     pub tags: bool,
     pub attempt: Option<Attempt>,
     pub variables: BTreeMap<String, Variable>,
+    /// The sensitive variables that were given a value which is [not stored](super::sensitive). New in format 2.
+    #[serde(default)]
+    pub withheld: BTreeSet<String>,
     /// Only the instance's own resources and outputs.
     pub state: State,
     pub definition: Definition,
@@ -38,7 +41,7 @@ pub(super) struct Record {
 }
 
 impl Document for Record {
-    const FORMAT: u32 = 1;
+    const FORMAT: u32 = 2;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +98,7 @@ impl Record {
             tags: false,
             attempt: None,
             variables: BTreeMap::new(),
+            withheld: BTreeSet::new(),
             state: State::default(),
             definition,
             version: None,

@@ -4,13 +4,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::MANIFEST;
+use super::default_store::{DefaultStore, up_to_repository};
 use crate::diagnostic::{Diagnostics, Result};
 use crate::files::Disk;
+use crate::path::clean;
 use crate::project::{self, LayerSettings, SETTINGS_FILE};
 use crate::store::Store;
-
-const DEFAULT_STORE: &str = ".terrace/layers";
 
 #[derive(Default)]
 pub(crate) struct Settings {
@@ -24,28 +23,26 @@ pub(crate) struct Settings {
 impl Settings {
     /// Reads the nearest `terrace.hcl`.
     pub fn find(working_dir: &Path) -> Result<Self, Diagnostics> {
-        let Some(dir) = nearest(working_dir, &[SETTINGS_FILE]) else { return Ok(Self::default()) };
+        let nearest = up_to_repository(working_dir).find(|dir| dir.join(SETTINGS_FILE).exists());
+        let Some(dir) = nearest else { return Ok(Self::default()) };
         let mut errors = Diagnostics::default();
         let LayerSettings { store, terraform, cost_tags } =
             project::Settings::read(&Disk::new(dir), &mut errors).layers;
         errors.or_ok(Self { dir: dir.to_owned(), store, terraform, cost_tags })
     }
 
-    pub fn store(&self, working_dir: &Path) -> Result<Store> {
-        if let Some(location) = &self.store {
-            return Store::open(location, &self.dir);
+    /// The store that is `given` on the command line, or else in the settings, or else the default one.
+    pub fn store(&self, given: Option<&str>, working_dir: &Path) -> Result<Store> {
+        let (location, base) = match (given, &self.store) {
+            (Some(location), _) => (location, working_dir),
+            (None, Some(location)) => (&**location, &*self.dir),
+            (None, None) => return Ok(Store::in_directory(&DefaultStore::find(working_dir).directory()?)),
+        };
+        // Whoever names a store that cannot be moved gets it where it is.
+        let default = DefaultStore::at(&clean(&base.join(location))).and_then(|store| store.directory().ok());
+        match default {
+            Some(dir) => Ok(Store::in_directory(&dir)),
+            None => Store::open(location, base),
         }
-        let home = nearest(working_dir, &[DEFAULT_STORE])
-            .or_else(|| nearest(working_dir, &[MANIFEST, SETTINGS_FILE, ".git"]));
-        Ok(Store::in_directory(&home.unwrap_or(working_dir).join(DEFAULT_STORE)))
     }
-}
-
-/// The nearest directory that holds one of `names`, going no higher than the top of a git repository.
-fn nearest<'a>(working_dir: &'a Path, names: &[&str]) -> Option<&'a Path> {
-    let holds_one = |dir: &Path| names.iter().any(|name| dir.join(name).exists());
-    working_dir
-        .ancestors()
-        .find(|dir| holds_one(dir) || dir.join(".git").exists())
-        .filter(|dir| holds_one(dir))
 }

@@ -12,25 +12,36 @@ use super::manifest::{Entry, Text};
 use super::name::list;
 use super::outline::{ConfigFile, is_config};
 use super::reads;
-use super::variable_files::is_auto_loaded;
+use super::variable_files::{VariableFile, is_auto_loaded};
 use super::workspace::LOCK_FILE;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::Glob;
+use crate::git::WorkTree;
 use crate::path::clean;
 
 /// Files by their absolute path.
 pub(super) type Files = BTreeMap<PathBuf, File>;
 
-/// The layer's listed files with all that they read. `base` is the directory of the manifest.
-pub(super) fn load(entry: &Entry, base: &Path, warn: &dyn Fn(Diagnostic)) -> Result<Definition, Diagnostics> {
+/// Where the files of layers come from.
+pub(super) struct Checkout<'a> {
+    /// The directory of the manifest.
+    pub base: &'a Path,
+    /// The variable files of the working directory, which may choose modules.
+    pub variable_files: &'a [VariableFile],
+    pub warn: &'a dyn Fn(Diagnostic),
+}
+
+/// The layer's listed files with all that they read.
+pub(super) fn load(entry: &Entry, checkout: &Checkout) -> Result<Definition, Diagnostics> {
+    let Checkout { base, warn, .. } = *checkout;
     let mut errors = Diagnostics::default();
     let listed: Vec<_> =
-        entry.files.iter().filter_map(|it| errors.keep(matches(it, base))).flatten().collect();
+        entry.files.iter().filter_map(|it| errors.keep(matches(it, checkout))).flatten().collect();
     let mut files = read_all(errors.or_ok(listed)?)?;
     let dir = own_dir(&entry.name.value, &files, base).map_err(|error| error.at(&entry.name.span))?;
 
     let configs: Vec<_> = files.keys().filter(|path| is_config_in(path, &dir)).cloned().collect();
-    let read = reads::of(&dir, &configs, warn)?;
+    let read = reads::of(&dir, &configs, checkout)?;
     for stray in files.keys().filter(|it| has_config_name(it) && !configs.contains(it) && !read.contains(*it))
     {
         let message = format!("{} is in no module that `{}` calls", relative(base, stray), entry.name.value);
@@ -49,6 +60,14 @@ pub(super) fn load(entry: &Entry, base: &Path, warn: &dyn Fn(Diagnostic)) -> Res
         }
     }
     Ok(define(&entry.name.value, dependencies, files, &dir, base)?)
+}
+
+/// The directory of the layer's own Terraform files, from `base`. `None` if [`load`] would fail.
+pub(super) fn directory_of(entry: &Entry, base: &Path) -> Option<String> {
+    let checkout = Checkout { base, variable_files: &[], warn: &|_| () };
+    let listed = entry.files.iter().flat_map(|pattern| matches(pattern, &checkout).unwrap_or_default());
+    let configs = read_all(listed.filter(|path| has_config_name(path))).ok()?;
+    Some(relative(base, &own_dir(&entry.name.value, &configs, base).ok()?))
 }
 
 pub(super) fn define(
@@ -94,19 +113,56 @@ fn is_config_in(path: &Path, dir: &Path) -> bool {
 }
 
 /// The files that a pattern matches. A pattern that names a directory matches everything in it.
-fn matches(pattern: &Text, base: &Path) -> Result<Vec<PathBuf>> {
-    let error = |message: String| Diagnostic::error(message).at(&pattern.span);
-    let found = match Glob::split(&pattern.value) {
+fn matches(pattern: &Text, checkout: &Checkout) -> Result<Vec<PathBuf>> {
+    let base = checkout.base;
+    let (start, found) = match Glob::split(&pattern.value) {
         Some((fixed, rest)) if !base.join(&pattern.value).exists() => {
             let glob = Glob::new(rest).map_err(|error| error.at(&pattern.span))?;
             let start = clean(&base.join(fixed));
             let mut found = files_below(&start, glob.depth().unwrap_or(usize::MAX))?;
             found.retain(|path| path.strip_prefix(&start).is_ok_and(|inner| glob.is_match(inner)));
-            found
+            (start, found)
         }
-        _ => files_below(&clean(&base.join(&pattern.value)), usize::MAX)?,
+        _ => {
+            let start = clean(&base.join(&pattern.value));
+            let found = files_below(&start, usize::MAX)?;
+            (start, found)
+        }
     };
-    if found.is_empty() { Err(error(format!("no file matches `{}`", pattern.value))) } else { Ok(found) }
+    if found.is_empty() {
+        return Err(Diagnostic::error(format!("no file matches `{}`", pattern.value)).at(&pattern.span));
+    }
+    let shared = without_ignored(&start, found.clone());
+    let way_out = "name such a file in `files` to publish it to everyone who can read the store";
+    if shared.is_empty() {
+        let message = format!("git ignores every file that matches `{}`", pattern.value);
+        return Err(Diagnostic::error(message).at(&pattern.span).hint(way_out));
+    }
+    let is_variable_file =
+        |path: &&PathBuf| path.file_name().and_then(OsStr::to_str).is_some_and(is_auto_loaded);
+    for left_out in found.iter().filter(is_variable_file).filter(|path| !shared.contains(path)) {
+        let message = format!("git ignores {}, so it is not published", relative(base, left_out));
+        (checkout.warn)(Diagnostic::warning(message).at(&pattern.span).hint(way_out));
+    }
+    Ok(shared)
+}
+
+/// The `files` below `start`, but for those that git ignores, which may be private.
+///
+/// Terraform files stay, since a layer without one would destroy its resources. So does everything if `start`
+/// itself is ignored: then the user has named it.
+pub(super) fn without_ignored(start: &Path, mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+    let Ok(real_start) = start.canonicalize() else { return files };
+    let Some(tree) = WorkTree::around(&real_start).filter(|tree| !tree.ignores(&real_start)) else {
+        return files;
+    };
+    files.retain(|file| {
+        let is_ignored = file
+            .strip_prefix(start)
+            .is_ok_and(|inner| inner.file_name().is_some() && tree.ignores(&real_start.join(inner)));
+        has_config_name(file) || !is_ignored
+    });
+    files
 }
 
 /// The files at or below `start`, through links, without state and the private directories of tools.

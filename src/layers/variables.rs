@@ -1,8 +1,7 @@
 //! The variables of an operation, and which of them an instance remembers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,11 +9,13 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::apply::Change;
 use super::definition::Definition;
-use super::variable_files::{auto_loaded_files, read_values};
+use super::record::Record;
+use super::sensitive::SensitiveValues;
+use super::variable_files::{self, VariableFile};
 use super::workspace::{Workspace, write_json};
 use super::{Action, Event};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::terraform::{Driver, Plan, Secrets, option};
+use crate::terraform::{Plan, Secrets};
 
 /// Maps each layer of the root module to the id of its instance.
 pub(super) const NAMES_VARIABLE: &str = "lf_names";
@@ -43,6 +44,8 @@ struct Declaration {
     by_base: bool,
     sensitive: bool,
     ephemeral: bool,
+    /// An earlier operation gave it a sensitive value, which is not stored.
+    is_withheld: bool,
 }
 
 pub(super) struct Inputs {
@@ -53,7 +56,7 @@ pub(super) struct Inputs {
     kept: BTreeMap<String, Variable>,
     /// The strongest origin of each variable that this command supplies.
     supplied: BTreeMap<String, Origin>,
-    files: Vec<PathBuf>,
+    files: Vec<VariableFile>,
     flags: Vec<Assignment>,
     names: BTreeMap<String, String>,
     /// Every value seen for a sensitive variable, old or new.
@@ -67,10 +70,10 @@ impl Inputs {
         change: &Change,
         workspace: &Workspace,
         flags: &[Assignment],
-        driver: &Driver,
+        stored_environment: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let mut inputs = Self {
-            declared: declarations(workspace),
+            declared: declarations(workspace, change),
             inherited: BTreeMap::new(),
             kept: BTreeMap::new(),
             supplied: BTreeMap::new(),
@@ -80,7 +83,7 @@ impl Inputs {
             sensitive_values: Vec::new(),
             keeps_variables: change.keeps_variables,
         };
-        inputs.supply_environment(&driver.environment);
+        inputs.supply_environment(stored_environment);
         if !change.keeps_variables {
             inputs.supply_files(change)?;
         }
@@ -90,13 +93,22 @@ impl Inputs {
             }
         }
         inputs.recall(change);
+        variable_files::check_agreement(&inputs.files, |name| inputs.is_left_to_files(name))?;
+        inputs.check_withheld_are_given(change)?;
+        for file in &inputs.files {
+            change.layers.user.notify(Event::ReadingVariables { file: &file.name });
+        }
         Ok(inputs)
     }
 
     /// Returns whether the value is taken.
     fn supply(&mut self, name: &str, value: &Value, origin: Origin) -> bool {
         let Some(declaration) = self.declared.get(name) else { return false };
-        if self.keeps_variables && origin > Origin::Store && !declaration.ephemeral {
+        if self.keeps_variables
+            && origin > Origin::Store
+            && !declaration.ephemeral
+            && !declaration.is_withheld
+        {
             return false;
         }
         self.sensitive_values.extend(declaration.sensitive.then(|| value.clone()));
@@ -117,15 +129,45 @@ impl Inputs {
     }
 
     fn supply_files(&mut self, change: &Change) -> Result<()> {
-        let working_dir = change.layers.working_dir;
-        let layer_dirs: Vec<_> =
-            change.bases.iter().chain([&change.record]).map(|it| &*it.definition.dir).collect();
-        for path in auto_loaded_files(working_dir, &layer_dirs) {
-            let shown = path.strip_prefix(working_dir).unwrap_or(&path);
-            let values = read_values(&path, shown)?;
-            if values.iter().filter(|(name, value)| self.supply(name, value, Origin::File)).count() > 0 {
-                change.layers.user.notify(Event::ReadingVariables { file: shown });
-                self.files.push(path);
+        let layer_dirs: Vec<_> = change.records().map(|record| &*record.definition.dir).collect();
+        for file in variable_files::find(change.layers.working_dir, &layer_dirs) {
+            let file = file?;
+            let mut is_used = false;
+            for (name, value) in &file.values {
+                is_used |= self.supply(name, value, Origin::File);
+            }
+            if is_used {
+                self.files.push(file);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a variable gets its value from a file in the working directory.
+    fn is_left_to_files(&self, name: &str) -> bool {
+        self.supplied.get(name) == Some(&Origin::File)
+            && !self.inherited.contains_key(name)
+            && !self.kept.contains_key(name)
+    }
+
+    /// Without its value, a withheld variable would fall back to its default unnoticed.
+    fn check_withheld_are_given(&self, change: &Change) -> Result<()> {
+        for record in change.records() {
+            for name in record.withheld.iter().filter(|name| self.declared.contains_key(*name)) {
+                if self.supplied.contains_key(name)
+                    || self.kept.contains_key(name)
+                    || self.inherited.contains_key(name)
+                {
+                    continue;
+                }
+                return Err(Diagnostic::error(format!(
+                    "{} needs the sensitive variable `{name}` again",
+                    record.name
+                ))
+                .note("its value is in no state, so the store does not keep it")
+                .hint(format!(
+                    "set `TF_VAR_{name}`, or share it with `terrace layer set-env TF_VAR_{name} -`"
+                )));
             }
         }
         Ok(())
@@ -142,6 +184,8 @@ impl Inputs {
             self.sensitive_values.extend(declaration.sensitive.then(|| parsed(&variable.value)));
             let stands = match self.supplied.get(name) {
                 _ if self.inherited.contains_key(name) && variable.origin != Origin::Flag => false,
+                // Another region, say, would make a provider find nothing to destroy.
+                Some(&origin) if change.action == Action::Kill => origin < Origin::Flag,
                 Some(&origin) => origin < variable.origin,
                 None => variable.origin > Origin::Store || change.action == Action::Kill,
             };
@@ -163,7 +207,11 @@ impl Inputs {
         if !self.keeps_variables {
             return Vec::new();
         }
-        self.held_by_plan().filter(|name| !stored.contains_key(name)).collect()
+        let is_withheld = |key: &str| {
+            let declaration = key.strip_prefix("TF_VAR_").and_then(|name| self.declared.get(name));
+            declaration.is_some_and(|declaration| declaration.is_withheld)
+        };
+        self.held_by_plan().filter(|key| !stored.contains_key(key) && !is_withheld(key)).collect()
     }
 
     /// Environment variables whose values the saved plan holds. OpenTofu refuses to apply it if they disagree.
@@ -180,7 +228,7 @@ impl Inputs {
     }
 
     /// Arguments for `init` and `plan`, weakest first. The remembered values go in a file in `dir`.
-    pub fn arguments(&self, dir: &Path) -> Result<Vec<OsString>> {
+    pub fn arguments(&self, dir: &Path) -> Result<Vec<String>> {
         let names = to_raw_value(&self.names).expect("maps with string keys always serialize");
         let remembered = self.inherited.iter().chain(&self.kept).map(|(name, it)| (&**name, &it.value));
         let remembered_file = dir.join("remembered.tfvars.json");
@@ -189,10 +237,24 @@ impl Inputs {
             &remembered.chain([(NAMES_VARIABLE, &names)]).collect::<BTreeMap<_, _>>(),
         )?;
 
-        let files = self.files.iter().chain([&remembered_file]).map(|file| option("-var-file", file));
-        Ok(files
-            .chain(self.flags.iter().map(|(name, value)| option("-var", format!("{name}={value}"))))
-            .collect())
+        let mut files = Vec::new();
+        for file in &self.files {
+            files.push(file.copy_below(&dir.join("variables"))?);
+        }
+        files.push(remembered_file);
+        let files = files.iter().map(|file| format!("-var-file={}", file.display()));
+        Ok(files.chain(self.flags.iter().map(|(name, value)| format!("-var={name}={value}"))).collect())
+    }
+
+    /// Notes the values that a plan has `taken` in `record`, but for the sensitive ones of this user, which are returned.
+    pub fn remember(&self, mut taken: BTreeMap<String, Variable>, record: &mut Record) -> SensitiveValues {
+        let is_private = |name: &String, variable: &mut Variable| {
+            variable.origin > Origin::Store && self.declared.get(name).is_some_and(|it| it.sensitive)
+        };
+        let sensitive = taken.extract_if(.., is_private).collect();
+        record.variables = taken;
+        record.withheld.clear();
+        SensitiveValues(sensitive)
     }
 
     /// The values to store with the instance: its own, and those of a base that a flag has overridden.
@@ -218,7 +280,7 @@ impl Inputs {
     }
 }
 
-fn declarations(workspace: &Workspace) -> BTreeMap<String, Declaration> {
+fn declarations(workspace: &Workspace, change: &Change) -> BTreeMap<String, Declaration> {
     let mut declared = BTreeMap::new();
     for (index, member) in workspace.members.iter().enumerate() {
         for block in &member.blocks {
@@ -227,7 +289,8 @@ fn declarations(workspace: &Workspace) -> BTreeMap<String, Declaration> {
             };
             let by_base = index + 1 < workspace.members.len();
             let (sensitive, ephemeral) = (block.flag("sensitive"), block.flag("ephemeral"));
-            declared.insert(name.to_owned(), Declaration { by_base, sensitive, ephemeral });
+            let is_withheld = change.records().any(|record| record.withheld.contains(name));
+            declared.insert(name.to_owned(), Declaration { by_base, sensitive, ephemeral, is_withheld });
         }
     }
     declared

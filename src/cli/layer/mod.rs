@@ -14,7 +14,6 @@ use super::{Context, Outcome};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::layers::{InstanceName, Layers, MANIFEST, Settings, parse_name};
 use crate::process::{self, Grouping};
-use crate::store::Store;
 
 /// Long enough for someone else to finish spawning a shared cluster.
 const SPAWN_LOCK_TIMEOUT: Duration = Duration::from_secs(45 * 60);
@@ -128,10 +127,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         );
     }
     let settings = Settings::find(&cx.working_dir)?;
-    let store = match &args.shared.store {
-        Some(location) => Store::open(location, &cx.working_dir)?,
-        None => settings.store(&cx.working_dir)?,
-    };
+    let store = settings.store(args.shared.store.as_deref(), &cx.working_dir)?;
     let terraform = args.shared.terraform.map(|name| program(&name, &cx.working_dir));
     let is_spawn = matches!(args.command, Command::Spawn(_));
     let cleans_up = !matches!(

@@ -9,7 +9,6 @@ mod schema;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
@@ -17,9 +16,9 @@ use serde_json::{Map, Value, json};
 use self::modules::{Module, installed_modules};
 use self::schema::Schemas;
 use super::outline::Block;
+use super::terraform::Terraform;
 use super::workspace::{GENERATED, Member, Workspace, write_file, write_json};
 use crate::diagnostic::Result;
-use crate::terraform::Driver;
 
 pub(super) const LAYER_TAG: &str = "layerform_layer_name";
 const INSTANCE_TAG: &str = "layerform_layer_instance";
@@ -34,14 +33,16 @@ pub(super) fn original_provider(address: &str) -> &str {
 }
 
 /// Tags the layers that ask for it. The workspace must have been initialized.
-pub(super) fn add(workspace: &Workspace, driver: &Driver, variables: &[OsString]) -> Result<()> {
+pub(super) fn add(workspace: &Workspace, terraform: &Terraform, variables: &[String]) -> Result<()> {
     if !workspace.members.iter().any(|member| member.tagged) {
         return Ok(());
     }
     // OpenTofu needs the variables that choose modules, and Terraform refuses any.
-    let schemas = driver
-        .json("providers schema", &[])
-        .or_else(|error| driver.json("providers schema", variables).or(Err(error)))?;
+    let schemas = terraform.run(|client| {
+        client
+            .json("providers schema", &[])
+            .or_else(|error| client.json("providers schema", variables).or(Err(error)))
+    })?;
     write_overrides(workspace, &schemas)
 }
 

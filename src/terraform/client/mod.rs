@@ -2,6 +2,7 @@
 //!
 //! Where and how the program starts is up to a [`Launcher`]: in a stack, through Terragrunt, in a pod or in a layer.
 
+mod for_people;
 mod messages;
 mod state_file;
 
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+pub(crate) use self::for_people::Style;
 use self::messages::Narrator;
 pub(crate) use self::messages::{Problem, Report};
 pub(crate) use self::state_file::{OutputValue, Outputs, StateFile, add_secret_outputs};

@@ -2,6 +2,7 @@
 
 mod cascade;
 mod commands;
+mod defaults;
 mod definitions;
 mod import;
 mod messages;

@@ -3,13 +3,13 @@
 use super::team::{Team, resource};
 
 /// A resource that logs the value of `expression` when it is made.
-fn logging(name: &str, expression: &str) -> String {
+pub fn logging(name: &str, expression: &str) -> String {
     format!(
         "resource terraform_data {name} {{\n provisioner local-exec {{ command = \"echo ${{{expression}}} >> $WORLD/journal\" }}\n}}\n"
     )
 }
 
-fn with_files(files: &[(&str, &str)]) -> Team {
+pub fn with_files(files: &[(&str, &str)]) -> Team {
     let team = Team::local();
     team.sandbox.write("layerform.json", r#"{ "layers": [{ "name": "app", "files": ["app/**"] }] }"#);
     files.iter().for_each(|(name, text)| team.sandbox.write(name, text));

@@ -111,7 +111,7 @@ fn secrets_are_not_printed_and_not_committed() {
 
     let sh = |script| team.sandbox.sh(script);
     assert_eq!(sh("git status --porcelain"), "?? env.tpl\n?? layerform.json\n?? layers/\n");
-    assert_eq!(sh("find .terrace/layers ! -name '.*' -perm -004"), "");
+    assert_eq!(sh("find .terrace/layers/ ! -name '.*' -perm -004"), "");
     assert_eq!(team.leftovers(), "");
 }
 
