@@ -12,10 +12,12 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use tar::EntryType;
 
+use super::hidden::HiddenValues;
 use super::protocol::WindowSize;
 use crate::diagnostic::{Diagnostic, Result};
 
-const VERSION: u32 = 1;
+/// The format with hidden values, which an earlier runner would leave out. Without any, format 1 is written.
+const VERSION: u32 = 2;
 const MANIFEST: &str = "manifest.json";
 
 /// The part of a run that other users must not read, and so is not in its spec.
@@ -32,6 +34,8 @@ pub(super) struct Manifest {
     pub window: Option<WindowSize>,
     /// Directories that have to exist even with no file in them, by their paths in the pod.
     pub directories: Vec<PathBuf>,
+    /// The values that the command line of the run leaves out.
+    pub hidden_values: HiddenValues,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,7 +60,8 @@ pub(super) fn pack<'a>(
 ) -> Result<Vec<u8>> {
     let failed = |cause| Diagnostic::io("pack", "the upload", &cause);
     let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    let json = serde_json::to_vec(&Versioned { version: VERSION, content: manifest });
+    let version = if manifest.hidden_values.is_empty() { 1 } else { VERSION };
+    let json = serde_json::to_vec(&Versioned { version, content: manifest });
     let json = json.map_err(|cause| failed(cause.into()))?;
     tar.append_data(&mut header(EntryType::Regular, json.len(), 0o644), MANIFEST, &json[..])
         .map_err(failed)?;
@@ -91,7 +96,7 @@ pub(super) fn unpack(archive: &[u8], dir: &Path) -> Result<Manifest> {
     let manifest = extract(archive, dir).and_then(|()| fs::read(dir.join(MANIFEST)));
     let manifest = manifest.and_then(|json| Ok(serde_json::from_slice::<Versioned<Manifest>>(&json)?));
     match manifest.map_err(|cause| Diagnostic::io("unpack", "the upload", &cause))? {
-        Versioned { version: VERSION, content } => Ok(content),
+        Versioned { version: 1..=VERSION, content } => Ok(content),
         _ => Err(Diagnostic::error("the upload comes from a later version of terrace")
             .hint("upgrade the cluster with `terrace remote install`")),
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use self::Preparation::{Backend, BackendIfPossible, Modules, Nothing, Providers};
 use super::errand::Errand;
 use crate::diagnostic::nearest;
+use crate::terraform::Flags;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Invocation {
@@ -136,9 +137,8 @@ impl Invocation {
         self.command() != &SH
     }
 
-    /// Go accepts `-name` and `--name`, each with or without `=value`.
     pub(super) fn has_flag(&self, name: &str) -> bool {
-        self.args.iter().filter_map(|arg| split_flag(arg)).any(|(flag, _)| flag == name)
+        Flags::parse(&self.args).has(name)
     }
 
     pub(super) fn is_privileged(&self, privileged: &[String]) -> bool {
@@ -178,21 +178,15 @@ impl fmt::Display for Invocation {
     }
 }
 
-/// The name and the attached value of a flag.
-pub(super) fn split_flag(arg: &str) -> Option<(&str, Option<&str>)> {
-    let flag = arg.strip_prefix("--").or_else(|| arg.strip_prefix('-'))?;
-    Some(flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value))))
-}
-
 /// Flags of `init` whose effect outlasts it, so that each pod has to repeat them.
 pub(super) const LASTING_INIT_FLAGS: [&str; 4] = ["backend-config", "plugin-dir", "var", "var-file"];
 
 pub(super) fn is_plugin_dir(arg: &str) -> bool {
-    matches!(split_flag(arg), Some(("plugin-dir", _)))
+    Flags::parse(&[arg]).has("plugin-dir")
 }
 
 pub(super) fn is_lasting_init_flag(arg: &str) -> bool {
-    matches!(split_flag(arg), Some((name, Some(_))) if LASTING_INIT_FLAGS.contains(&name))
+    Flags::parse(&[arg]).iter().any(|flag| flag.value.is_some() && flag.is_one_of(&LASTING_INIT_FLAGS))
 }
 
 /// `state` covers `state rm`.

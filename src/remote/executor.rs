@@ -1,10 +1,10 @@
 //! `terrace run --remote`: a pod and a workspace for each stack.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::client::{Choice, Cluster, Control, Controls, Event, Job, Patience, Reason, RootModule};
 use super::{Input, Invocation, Workspace, WorkspaceRef, WorkspaceSpec};
@@ -26,6 +26,18 @@ pub(crate) struct Settings {
     pub patience: Patience,
     /// Use a workspace even if it holds the resources of another root module.
     pub takes_over: bool,
+    pub purpose: Purpose,
+}
+
+/// What the commands of an executor are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// They are the user's own.
+    Run,
+    /// They make a review, which must start from a state that no run is changing.
+    Plan,
+    /// They apply a review, which the user must also have the right to.
+    Apply,
 }
 
 /// The streams of this process.
@@ -44,11 +56,20 @@ pub(crate) struct RemoteExecutor<'a, F> {
     cluster: OnceLock<Result<Cluster>>,
     /// Those of the namespace, before any stack ran.
     workspaces: OnceLock<Result<Vec<Workspace>>>,
+    /// The deployments that have had a command.
+    begun: Mutex<FxHashSet<String>>,
 }
 
 impl<'a, F: Frontend> RemoteExecutor<'a, F> {
     pub fn new(project: &'a Project, settings: Settings, frontend: F) -> Self {
-        Self { project, settings, frontend, cluster: OnceLock::new(), workspaces: OnceLock::new() }
+        Self {
+            project,
+            settings,
+            frontend,
+            cluster: OnceLock::new(),
+            workspaces: OnceLock::new(),
+            begun: Mutex::default(),
+        }
     }
 
     fn cluster(&self) -> Result<&Cluster> {
@@ -97,6 +118,7 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
     fn workspace(&self, stack: &Stack, module: &RootModule) -> Result<Workspace> {
         let (cluster, (choice, _)) = (self.cluster()?, self.choose(stack, module)?);
         let say = |line: String| self.frontend.show(Event::Progress(format!("{module}: {line}")));
+        let is_first = self.begun.lock().unwrap_or_else(PoisonError::into_inner).insert(module.to_string());
         let found = cluster.find_workspace(&choice.workspace)?;
         if found.is_none() && choice.reason == Reason::StackId {
             let (spec, patience) = (self.new_spec()?, self.settings.patience.operator);
@@ -107,8 +129,14 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
                 return Ok(created);
             }
         }
-        say(choice.announce(cluster));
-        found.map_or_else(|| cluster.workspace(&choice.workspace), Ok)
+        let workspace = found.map_or_else(|| cluster.workspace(&choice.workspace), Ok)?;
+        if is_first {
+            say(choice.announce(cluster));
+            if self.settings.purpose != Purpose::Run {
+                cluster.await_quiet(&workspace, self.settings.patience.start, &say)?;
+            }
+        }
+        Ok(workspace)
     }
 
     /// Finds every stack's workspace before any runs, so that none starts from the wrong state.
@@ -126,6 +154,10 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
                 errors.push(Diagnostic::error(message).hint("select another workspace in one of them"));
             }
             let Some(found) = found else { continue };
+            if self.settings.purpose == Purpose::Apply {
+                let apply = Invocation { program: None, args: vec!["apply".to_owned()] };
+                errors.keep(self.cluster()?.check_privilege(&apply, &found));
+            }
             let warnings = errors.keep(module.check_use(&found, choice.reason, self.settings.takes_over));
             for warning in warnings.into_iter().flatten().chain(module.second_state(&found, all)) {
                 self.frontend.show(Event::Warning(warning));

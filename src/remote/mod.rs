@@ -12,6 +12,7 @@ pub(crate) mod client;
 mod command;
 mod errand;
 pub(crate) mod executor;
+mod hidden;
 pub(crate) mod install;
 mod layout;
 pub(crate) mod operator;

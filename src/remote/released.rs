@@ -13,7 +13,7 @@ use super::resources::{Parts, Run, Transcript, Upload, Workspace, digest};
 use super::{api, archive, state};
 
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/released/107a460/cluster").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/released").join(name)
 }
 
 fn yaml<T: DeserializeOwned>(name: &str) -> T {
@@ -32,7 +32,7 @@ fn all<K: Serialize + DeserializeOwned>(list: &Value, kind: &str) -> Vec<K> {
 
 #[test]
 fn workspaces_runs_uploads_and_transcripts_open_whole() {
-    let (idle, busy) = (yaml("objects.yaml"), yaml("objects-busy.yaml"));
+    let (idle, busy) = (yaml("107a460/cluster/objects.yaml"), yaml("107a460/cluster/objects-busy.yaml"));
     for list in [&idle, &busy] {
         let workspaces = all::<Workspace>(list, "Workspace");
         assert!(workspaces[0].owner().is_none() && workspaces[0].objection_to(&Default::default()).is_none());
@@ -44,7 +44,8 @@ fn workspaces_runs_uploads_and_transcripts_open_whole() {
         assert_eq!(digest(&packed), all::<Run>(&busy, "Run")[0].spec.upload);
         let scratch = tempfile::tempdir().unwrap();
         assert!(!archive::unpack(&packed, scratch.path()).unwrap().own_backend);
-        let [sent, original] = [scratch.path().join("project/main.tf"), fixture("project/main.tf")];
+        let [sent, original] =
+            [scratch.path().join("project/main.tf"), fixture("107a460/cluster/project/main.tf")];
         assert_eq!(std::fs::read(sent).unwrap(), std::fs::read(original).unwrap());
     }
     let transcripts = all::<Transcript>(&idle, "Transcript");
@@ -62,19 +63,54 @@ fn workspaces_runs_uploads_and_transcripts_open_whole() {
 #[test]
 fn the_state_its_backup_and_the_selection_open_whole() {
     let (secrets, workspace) = (
-        [yaml::<Secret>("state-secret.yaml")],
-        all::<Workspace>(&yaml("objects.yaml"), "Workspace").remove(0),
+        [yaml::<Secret>("107a460/cluster/state-secret.yaml")],
+        all::<Workspace>(&yaml("107a460/cluster/objects.yaml"), "Workspace").remove(0),
     );
     assert!(state::unfinished("network", &secrets).is_empty());
     let stored = state::Stored::current("network", &secrets).unwrap().gzipped;
     assert_eq!(Some(state::summarize_gzipped(&stored)), workspace.status.state);
     let backup = workspace.status.backup.as_ref().unwrap();
-    assert_eq!(std::fs::read(fixture("backup").join(&backup.key)).unwrap(), stored);
+    assert_eq!(std::fs::read(fixture("107a460/cluster/backup").join(&backup.key)).unwrap(), stored);
     assert_eq!(backup.digest, digest(&stored));
 
     let dir = tempfile::tempdir().unwrap();
     std::fs::create_dir(dir.path().join(".terraform")).unwrap();
-    std::fs::copy(fixture("project/selected-workspace.json"), dir.path().join(".terraform/terrace.json"))
-        .unwrap();
+    std::fs::copy(
+        fixture("107a460/cluster/project/selected-workspace.json"),
+        dir.path().join(".terraform/terrace.json"),
+    )
+    .unwrap();
     assert_eq!(Memory::load(dir.path()).unwrap().selected().unwrap(), Some(workspace.reference()));
+}
+
+#[test]
+fn the_objects_and_backups_of_the_second_release_open_whole() {
+    let objects = yaml("c4ffd96/cluster/objects.yaml");
+    let workspace = all::<Workspace>(&objects, "Workspace").remove(0);
+    let owner = workspace.owner().unwrap();
+    assert_eq!(owner.to_string(), "/network in shop (stack network)");
+    let runs = all::<Run>(&objects, "Run");
+    assert_eq!(runs.iter().filter(|run| run.root_module().as_ref() == Some(&owner)).count(), 2);
+    assert_eq!(runs.iter().filter(|run| run.errand().is_some()).count(), 1);
+    for transcript in all::<Transcript>(&objects, "Transcript") {
+        let bytes = archive::gunzip(&transcript.into_part().data.0).unwrap();
+        assert!(bytes.ends_with(&Frame::Exit(0).encode()));
+    }
+
+    let secrets = [yaml::<Secret>("c4ffd96/cluster/state-secret.yaml")];
+    let stored = state::Stored::current("network", &secrets).unwrap().gzipped;
+    assert_eq!(Some(state::summarize_gzipped(&stored)), workspace.status.state);
+    let bucket = crate::store::Store::in_directory(&fixture("c4ffd96/cluster/backup"));
+    let keys = bucket.list("v1/shop/network").unwrap();
+    let backups: Vec<_> = keys.iter().map(|key| bucket.get(key).unwrap().unwrap().bytes).collect();
+    let serials: Vec<_> = backups.iter().map(|backup| state::summarize_gzipped(backup).serial).collect();
+    assert_eq!(serials, [1, 2, 3, 4]);
+    assert_eq!(backups[3], stored);
+
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::create_dir(dir.path().join(".terraform")).unwrap();
+    let selection = fixture("c4ffd96/cluster/project/selected-workspace.json");
+    std::fs::copy(selection, dir.path().join(".terraform/terrace.json")).unwrap();
+    let memory = Memory::load(dir.path()).unwrap();
+    assert_eq!(memory.selected().unwrap(), Some(workspace.reference()));
 }

@@ -1,5 +1,6 @@
 //! What a root module is given from outside its code: a workspace, variables and backend settings.
 
+use super::Flags;
 use super::text::UNKNOWN;
 use crate::diagnostic::Span;
 
@@ -61,23 +62,20 @@ impl Argument {
     }
 
     pub fn among(words: &[String]) -> Vec<Self> {
-        let (mut found, mut words) = (Vec::new(), words.iter());
-        while let Some(word) = words.next() {
-            if word.starts_with(UNKNOWN) {
-                found.push(Self::Unknown);
+        let mut found = Vec::new();
+        for flag in Flags::parse(words).iter() {
+            let Some(value) = flag.value else { continue };
+            match flag.name {
+                None if value.starts_with(UNKNOWN) => found.push(Self::Unknown),
+                Some("var") => {
+                    if let Some((name, value)) = value.split_once('=') {
+                        found.push(Self::Variable(name.to_owned(), value.to_owned()));
+                    }
+                }
+                Some("var-file") => found.push(Self::VariableFile(value.to_owned())),
+                Some("backend-config") => found.push(Self::backend(value)),
+                _ => {}
             }
-            let (flag, value) =
-                word.split_once('=').map_or((&**word, None), |(flag, value)| (flag, Some(value)));
-            let flag = flag.strip_prefix('-').unwrap_or("").trim_start_matches('-');
-            if !matches!(flag, "var" | "var-file" | "backend-config") {
-                continue;
-            }
-            let Some(value) = value.or_else(|| words.next().map(String::as_str)) else { break };
-            found.extend(match (flag, value.split_once('=')) {
-                ("var", pair) => pair.map(|(name, value)| Self::Variable(name.to_owned(), value.to_owned())),
-                ("var-file", _) => Some(Self::VariableFile(value.to_owned())),
-                _ => Some(Self::backend(value)),
-            });
         }
         found
     }

@@ -7,24 +7,17 @@ use super::target::Target;
 use super::values::{self, Pairs};
 use super::{Context, Outcome};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::remote::install::{self, Installation};
+use crate::remote::install::{self, BucketChange, Changes, Installation, Provider};
 
-const NAMESPACE: &str = "terrace";
-/// A release is built with the name of the image that is published beside it.
-const IMAGE: &str = match option_env!("TERRACE_RELEASE_IMAGE") {
-    Some(published) => published,
-    None => concat!("terrace:", env!("CARGO_PKG_VERSION")),
-};
-
-/// Install or upgrade the resources, the operator and the roles
+/// Install or upgrade the resources, the operator and the roles; settings that are not given stay
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  terrace remote install --image registry.example.com/terrace:1 --s3-bucket backups"
 )]
 pub(super) struct Install {
     /// The image that the Dockerfile builds, for the operator and by default for runs
-    #[arg(long, default_value = IMAGE)]
-    image: String,
+    #[arg(long)]
+    image: Option<String>,
     /// Print the manifests instead, without contacting a cluster
     #[arg(long)]
     dry_run: bool,
@@ -34,9 +27,9 @@ pub(super) struct Install {
     /// Annotations for the operator's service account, as for workload identity
     #[arg(long, value_name = "NAME=VALUE,...", value_parser = values::pairs)]
     sa_annotations: Vec<Pairs>,
-    /// How long a finished run, its pod and its output are kept
-    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = values::duration)]
-    keep_runs: Duration,
+    /// How long a finished run, its pod and its output are kept [default: 1h]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    keep_runs: Option<Duration>,
     /// Wait until the operator runs
     #[arg(long, default_value_t = true, num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
     wait: bool,
@@ -57,47 +50,38 @@ struct Backups {
     #[arg(long, value_name = "BUCKET[/PREFIX]", conflicts_with = "gcs_bucket")]
     s3_bucket: Option<String>,
     /// The region of the S3 bucket
-    #[arg(long, value_name = "REGION", requires = "s3_bucket", conflicts_with = "gcs_bucket")]
+    #[arg(long, value_name = "REGION", conflicts_with = "gcs_bucket")]
     s3_region: Option<String>,
     /// The URL of a server that speaks S3, such as MinIO
-    #[arg(long, value_name = "URL", requires = "s3_bucket", conflicts_with = "gcs_bucket")]
+    #[arg(long, value_name = "URL", conflicts_with = "gcs_bucket")]
     s3_endpoint: Option<String>,
     /// Back up state to this Google Cloud Storage bucket
     #[arg(long, value_name = "BUCKET[/PREFIX]")]
     gcs_bucket: Option<String>,
+    /// Stop backing up state
+    #[arg(long, conflicts_with_all = ["backup_provider", "s3_bucket", "s3_region", "s3_endpoint", "gcs_bucket"])]
+    no_backups: bool,
 }
 
 impl Backups {
-    fn location(self) -> Result<Option<String>> {
-        let (provider, scheme, bucket) = match (self.s3_bucket, self.gcs_bucket) {
-            (Some(bucket), _) => ("s3", "s3", bucket),
-            (_, Some(bucket)) => ("gcs", "gs", bucket),
-            (None, None) => return Ok(None),
+    fn change(self) -> Result<BucketChange> {
+        let name = match (self.s3_bucket, self.gcs_bucket) {
+            (Some(bucket), _) => Some((Provider::S3, bucket)),
+            (_, Some(bucket)) => Some((Provider::Gcs, bucket)),
+            (None, None) => None,
         };
-        if self.backup_provider.is_some_and(|given| given != provider) {
-            return Err(Diagnostic::error(format!(
-                "`--{provider}-bucket` needs `--backup-provider {provider}`"
-            )));
+        if let (Some((provider, _)), Some(given)) = (&name, &self.backup_provider) {
+            let flag = if *provider == Provider::S3 { "s3" } else { "gcs" };
+            if given != flag {
+                return Err(Diagnostic::error(format!("`--{flag}-bucket` needs `--backup-provider {flag}`")));
+            }
         }
-        // Otherwise the client insists on root certificates, which a minimal image lacks.
-        let plain_http =
-            self.s3_endpoint.as_ref().filter(|url| url.starts_with("http://")).map(|_| "true".to_owned());
-        let options = [
-            ("region", self.s3_region),
-            ("endpoint", self.s3_endpoint),
-            ("disable_system_certificates", plain_http),
-        ];
-        let options: Vec<_> =
-            options.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect();
-        if let Some(odd) = options
-            .iter()
-            .chain([&bucket])
-            .find(|text| text.is_empty() || text.contains(['?', '&', '#', ' ']))
-        {
-            return Err(Diagnostic::error(format!("`{odd}` cannot be part of the address of a bucket")));
-        }
-        let bucket = bucket.trim_start_matches(&format!("{scheme}://"));
-        Ok(Some(format!("{scheme}://{bucket}?{}", options.join("&")).trim_end_matches('?').to_owned()))
+        Ok(BucketChange {
+            turns_off: self.no_backups,
+            name,
+            region: self.s3_region,
+            endpoint: self.s3_endpoint,
+        })
     }
 }
 
@@ -111,29 +95,40 @@ pub(super) struct Uninstall {
 }
 
 pub(super) fn install(args: Install, target: &Target, cx: &Context) -> Outcome {
-    let installation = Installation {
-        namespace: target.namespace.clone().unwrap_or_else(|| NAMESPACE.into()),
+    let mut changes = Changes {
+        namespace: target.namespace.clone(),
         image: args.image,
         account_annotations: Pairs::flatten(&args.sa_annotations).collect(),
-        backups: args.backups.location()?,
+        bucket: args.backups.change()?,
         keep_runs: args.keep_runs,
         crds_only: args.crds_only,
     };
     if args.dry_run {
-        cx.print(installation.to_yaml()?)?;
+        changes.name_an_image();
+        cx.print(changes.applied_to(None)?.to_yaml()?)?;
         return Ok(ExitCode::SUCCESS);
     }
     let cluster = target.connect()?;
-    installation.apply(&cluster, |object| cx.say(format!("Applied {object}")))?;
+    let present = if args.crds_only { None } else { Installation::present(&cluster)? };
+    let installation = changes.applied_to(present.as_ref())?;
+    if installation.needs_check(present.as_ref()) && (args.wait || present.is_some()) {
+        cx.say("Trying the image and the bucket in a pod");
+        crate::process::defer_stop()?;
+        installation.check(&cluster, present.as_ref(), args.timeout)?;
+    }
+    installation.apply(&cluster, present.as_ref(), |object| cx.say(format!("Applied {object}")))?;
     if args.wait {
         installation.wait(&cluster, args.timeout)?;
         cx.say("terrace is installed");
+    }
+    if !args.crds_only {
+        installation.describe().into_iter().for_each(|line| cx.say(format!("  {line}")));
     }
     Ok(ExitCode::SUCCESS)
 }
 
 pub(super) fn uninstall(args: Uninstall, target: &Target, cx: &Context) -> Outcome {
-    let namespace = target.namespace.as_deref().unwrap_or(NAMESPACE);
+    let namespace = target.namespace.as_deref();
     install::uninstall(&target.connect()?, namespace, args.force, |object| {
         cx.say(format!("Deleted {object}"))
     })?;

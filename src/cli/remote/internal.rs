@@ -22,6 +22,12 @@ pub(super) enum Command {
         #[arg(long, value_parser = values::duration)]
         keep_runs: Duration,
     },
+    /// Try what the operator would need, as the process of the pod that `install` starts
+    #[command(hide = true)]
+    CheckInstallation {
+        #[arg(long)]
+        backups: Option<String>,
+    },
     /// Carry out a run, as the process of its pod
     #[command(hide = true)]
     Runner { run: String },
@@ -39,6 +45,8 @@ pub(super) fn run(command: Command, target: &Target) -> Outcome {
                 log(format!("{line}\n").as_bytes())
             })?;
         }
+        Command::CheckInstallation { backups: Some(location) } => operator::check_bucket(&location)?,
+        Command::CheckInstallation { backups: None } => {}
         Command::Runner { run } => return Ok(exit_with(runner::execute(&run, log)?)),
         Command::Bootstrap => runner::bootstrap()?,
     }

@@ -13,7 +13,7 @@ use super::workspace::Toolchain;
 use crate::cli::console::{Console, typed_line};
 use crate::project::Project;
 use crate::remote::client::{Control, Event, Job};
-use crate::remote::executor::{Frontend, RemoteExecutor, Settings};
+use crate::remote::executor::{Frontend, Purpose, RemoteExecutor, Settings};
 use crate::remote::{WorkspaceRef, check_namespace};
 use crate::run::Executor;
 
@@ -48,6 +48,15 @@ pub(in crate::cli) struct RemoteArgs {
 impl RemoteArgs {
     /// `None` without `--remote`.
     pub fn executor<'a>(&self, project: &'a Project, cx: &'a Context) -> Option<Box<dyn Executor + 'a>> {
+        self.executor_for(Purpose::Run, project, cx)
+    }
+
+    fn executor_for<'a>(
+        &self,
+        purpose: Purpose,
+        project: &'a Project,
+        cx: &'a Context,
+    ) -> Option<Box<dyn Executor + 'a>> {
         let settings = Settings {
             context: self.context.clone(),
             namespace: self.namespace.clone(),
@@ -58,6 +67,7 @@ impl RemoteArgs {
             image: self.toolchain.image(),
             patience: self.timeouts.patience(),
             takes_over: self.take_over,
+            purpose,
         };
         self.remote.then(|| Box::new(RemoteExecutor::new(project, settings, Console::new(cx))) as _)
     }

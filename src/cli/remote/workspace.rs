@@ -158,9 +158,13 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
             let name = cluster.qualify(&target.place(name));
             // A project that does not load yet is no reason to refuse.
             let module = target.root_module(cx).ok();
+            let spec = settings.into_spec();
+            if let Some(module) = &module {
+                module.refuse_secrets_in(&spec)?;
+            }
             let made_for = module.as_ref().map(RootModule::identity);
             let created = cluster
-                .create_workspace(&name, settings.into_spec(), made_for, timeout, &|line| cx.say(line))?
+                .create_workspace(&name, spec, made_for, timeout, &|line| cx.say(line))?
                 .ok_or_else(|| {
                     Diagnostic::error(format!("the workspace {name} already exists")).hint(format!(
                         "`terrace remote workspace select {name}` chooses it for this directory"

@@ -2,24 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::remote::command::{Invocation, LASTING_INIT_FLAGS, split_flag};
+use crate::remote::command::{Invocation, LASTING_INIT_FLAGS};
+use crate::terraform::{Flag, Flags};
 
 const READ_FLAGS: [&str; 5] = ["var-file", "backend-config", "plan", "target-file", "exclude-file"];
 const DIRECTORY_FLAGS: [&str; 2] = ["plugin-dir", "fs-mirror"];
 const WRITE_FLAGS: [&str; 3] = ["out", "generate-config-out", "json-into"];
-/// Flags whose value, when it is a word of its own, could be taken for an operand.
-const OTHER_VALUE_FLAGS: [&str; 10] = [
-    "var",
-    "target",
-    "exclude",
-    "replace",
-    "parallelism",
-    "lock-timeout",
-    "type",
-    "state",
-    "state-out",
-    "backup",
-];
 const READS_ITS_OPERAND: [&str; 3] = ["apply", "show", "state push"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -27,34 +15,6 @@ pub(super) enum Access {
     Read,
     ReadDirectory,
     Write,
-}
-
-/// A flag with its value, or an operand.
-struct Argument<'a> {
-    flag: Option<&'a str>,
-    value: &'a str,
-    /// The position of the word that ends with `value`.
-    index: usize,
-}
-
-fn arguments(args: &[String]) -> Vec<Argument<'_>> {
-    let takes_value = |name| {
-        [&READ_FLAGS[..], &DIRECTORY_FLAGS, &WRITE_FLAGS, &OTHER_VALUE_FLAGS]
-            .iter()
-            .any(|flags| flags.contains(&name))
-    };
-    let (mut found, mut words) = (Vec::new(), args.iter().enumerate());
-    while let Some((index, word)) = words.next() {
-        match split_flag(word) {
-            None => found.push(Argument { flag: None, value: word, index }),
-            Some((name, Some(value))) => found.push(Argument { flag: Some(name), value, index }),
-            Some((name, None)) if takes_value(name) => {
-                found.extend(words.next().map(|(index, value)| Argument { flag: Some(name), value, index }));
-            }
-            Some(_) => {}
-        }
-    }
-    found
 }
 
 /// Calls `visit` with each path in `args`, and puts what it returns, if anything, in its place.
@@ -65,9 +25,11 @@ pub(super) fn visit_paths(
     mut visit: impl FnMut(Access, &Path) -> Option<PathBuf>,
 ) {
     let original = args.to_vec();
-    for Argument { flag, value, index } in arguments(&original) {
-        let access = match flag {
-            _ if value.is_empty() => continue,
+    for Flag { name, value, position } in Flags::parse(&original).iter() {
+        let Some(value) = value else { continue };
+        let access = match name {
+            // `-` stands for standard input.
+            _ if matches!(value, "" | "-") => continue,
             Some("backend-config") if value.contains('=') => continue,
             Some(name) if READ_FLAGS.contains(&name) => Access::Read,
             Some(name) if DIRECTORY_FLAGS.contains(&name) => Access::ReadDirectory,
@@ -76,8 +38,8 @@ pub(super) fn visit_paths(
             _ => continue,
         };
         if let Some(replacement) = visit(access, Path::new(value)) {
-            let word = &original[index];
-            args[index] = format!("{}{}", &word[..word.len() - value.len()], replacement.display());
+            let word = &original[position];
+            args[position] = format!("{}{}", &word[..word.len() - value.len()], replacement.display());
         }
     }
 }
@@ -95,13 +57,7 @@ pub(super) fn visit_command(
 
 /// The flags of an `init` that later commands depend on, each as one word.
 pub(super) fn lasting_init_args(args: &[String]) -> Vec<String> {
-    let lasting = |argument: Argument| {
-        argument
-            .flag
-            .filter(|name| LASTING_INIT_FLAGS.contains(name))
-            .map(|name| format!("-{name}={}", argument.value))
-    };
-    arguments(args).into_iter().filter_map(lasting).collect()
+    Flags::parse(args).words_for(&LASTING_INIT_FLAGS)
 }
 
 #[cfg(test)]

@@ -103,7 +103,7 @@ impl RootModule<'_> {
             .hint("choose one with `terrace remote workspace select NAME` in its directory")
     }
 
-    /// Refuses to act on the resources of another root module, and warns where that cannot be ruled out.
+    /// Refuses to act on the resources of another root module, or on those of nobody in a workspace that nobody chose.
     pub fn check_use(&self, workspace: &Workspace, reason: Reason, takes_over: bool) -> Result<Diagnostics> {
         if self.backend().is_some() {
             return Ok(Diagnostics::default());
@@ -121,9 +121,14 @@ impl RootModule<'_> {
             return Ok(Diagnostics::default());
         }
         let name = workspace.reference();
-        let warning =
-            Diagnostic::warning(format!("nothing records whose resources the workspace {name} holds"));
-        Ok(warning.hint("if they are another root module's, a plan here destroys them").into())
+        let error = Diagnostic::error(format!("nothing records whose resources the workspace {name} holds"))
+            .note("if they are another root module's, a plan here would destroy them");
+        if takes_over {
+            return Ok(error.into_warning().into());
+        }
+        Err(error.hint(
+            "if they are this one's, pass `--take-over`, or run `terrace remote workspace select default`",
+        ))
     }
 
     /// A warning if the workspace of the stack's id has resources too, and is not the one in use.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use ignore::Match;
@@ -12,17 +12,22 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::path::ProjectPath;
 use crate::remote::archive::Entry;
 use crate::remote::layout;
+use crate::terraform;
 
 const IGNORE_FILE: &str = ".terraformignore";
 /// Never taken along with the directory that holds them.
-const LOCAL_ONLY: [&str; 5] =
-    [".git", ".terraform", "terraform.tfstate", "terraform.tfstate.backup", "terraform.tfstate.d"];
+const LOCAL_ONLY: [&str; 2] = [".git", ".terraform"];
+/// How much of a file shows whether it is a state.
+const HEAD_SIZE: u64 = 512;
 
+#[derive(Default)]
 pub(super) struct Files {
     root: PathBuf,
     /// By local path.
     entries: BTreeMap<PathBuf, Entry>,
     pub ignored: BTreeSet<PathBuf>,
+    /// The states that lie in uploaded directories. They hold secrets, so they travel only if they are named.
+    pub states: BTreeSet<PathBuf>,
     /// Levels of layered YAML, which would be taken for misspelt if they were missing.
     pub levels: BTreeSet<PathBuf>,
     /// The directories of the current walk, so that a loop of links ends.
@@ -34,8 +39,7 @@ pub(super) struct Files {
 impl Files {
     /// `root` is the project root, with links resolved.
     pub fn new(root: &Path) -> Self {
-        let (entries, ignored, levels, walked, rules) = Default::default();
-        Self { root: root.into(), entries, ignored, levels, walked, rules }
+        Self { root: root.into(), ..Self::default() }
     }
 
     /// Adds a file, or a directory with everything below it that `accept` accepts.
@@ -60,13 +64,19 @@ impl Files {
         if place != path && self.is_ignored(&place, metadata.is_dir())? {
             self.ignored.insert(place);
         } else if metadata.is_file() {
+            self.states.remove(path);
             self.entries.insert(place, Entry::File(path.into()));
         } else if metadata.is_dir() && self.is_first_visit(&place)? {
             let unreadable = |cause| Diagnostic::io("read", place.display(), &cause);
             for child in fs::read_dir(&place).map_err(unreadable)? {
                 let child = child.map_err(unreadable)?.path();
-                if !LOCAL_ONLY.iter().any(|name| child.ends_with(name)) && accept(&child) {
+                if LOCAL_ONLY.iter().any(|name| child.ends_with(name)) || !accept(&child) {
+                    continue;
+                }
+                if !is_state(&child) {
                     self.walk(&child, accept)?;
+                } else if !self.entries.contains_key(&child) {
+                    self.states.insert(child);
                 }
             }
         }
@@ -79,6 +89,7 @@ impl Files {
         if is_file {
             let place = self.keep_links(path)?;
             self.ignored.remove(path);
+            self.states.remove(path);
             self.entries.insert(place, Entry::File(path.into()));
         }
         Ok(is_file)
@@ -171,6 +182,23 @@ impl Files {
             (pod.strip_prefix(layout::UPLOAD).unwrap_or(&pod).into(), entry)
         })
     }
+}
+
+/// Whether `path` is a state, by its name or by how it starts.
+fn is_state(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if terraform::is_state(&name) {
+        // `backend.tfstate.tf` is code.
+        return !terraform::is_terraform_file(&name);
+    }
+    let mut head = Vec::new();
+    let is_read = path.is_file()
+        && fs::File::open(path).and_then(|file| file.take(HEAD_SIZE).read_to_end(&mut head)).is_ok();
+    let head = String::from_utf8_lossy(&head);
+    is_read
+        && head.trim_start().starts_with('{')
+        && head.contains("\"serial\"")
+        && head.contains("\"lineage\"")
 }
 
 /// `None` for what is not there, which is for Terraform to report if it matters.

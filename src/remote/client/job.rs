@@ -13,9 +13,11 @@ use crate::files::{write_file, write_with_mode};
 use crate::path::{ProjectPath, clean};
 use crate::remote::archive::{self, Manifest};
 use crate::remote::command::{Invocation, is_plugin_dir};
+use crate::remote::hidden;
 use crate::remote::layout::{self, ERRORED_STATE, LOCK_FILE};
 use crate::remote::protocol::WindowSize;
 use crate::remote::resources::{Input, Owner, Parts, Upload, Workspace};
+use crate::terraform::{Argument, quote_word, split_words};
 
 const FORMATTED: [&str; 4] = ["tf", "tofu", "tfvars", "hcl"];
 
@@ -43,7 +45,8 @@ impl<'a> Job<'a> {
         if invocation.command().uses_state() {
             module.refuse_local_state()?;
         }
-        let (files, warnings) = module.files()?;
+        let (files, mut warnings) = module.files()?;
+        warnings.extend(module.unlocked_merger());
         // One that is ignored stays missing, so that its loss is not silent.
         let levels = files.levels.iter().filter(|dir| !files.ignored.contains(*dir));
         let directories = levels.map(|dir| layout::to_pod(&module.root, dir)).collect();
@@ -65,6 +68,7 @@ impl<'a> Job<'a> {
         };
         job.recall_init()?;
         job.add_named_files()?;
+        job.hide_secrets()?;
         job.choose_terraform_workspace();
         job.translate_environment();
         let formats = job.invocation.command().name == "fmt";
@@ -133,15 +137,47 @@ impl<'a> Job<'a> {
             self.manifest.environment.iter_mut().filter(|(name, _)| name.starts_with("TF_CLI_ARGS"))
         {
             // Terraform itself reports an open quote.
-            let Some(given) = crate::terraform::split_words(flags) else { continue };
+            let Some(given) = split_words(flags) else { continue };
             let mut words = given.clone();
             arguments::visit_paths("", &mut words, &mut visit);
             if words != given {
-                let quoted = words.iter().map(|word| format!("'{}'", word.replace('\'', r#"'"'"'"#)));
-                *flags = quoted.collect::<Vec<_>>().join(" ");
+                *flags = words.iter().map(|word| quote_word(word)).collect::<Vec<_>>().join(" ");
+            }
+        }
+        // Any word of an unknown command may name a state that it is to push.
+        if !self.invocation.is_known() {
+            for word in self.invocation.args.iter().flat_map(|arg| split_words(arg).unwrap_or_default()) {
+                let path = clean(&dir.join(word));
+                if self.files.states.contains(&path) {
+                    self.files.add_named(&path)?;
+                }
             }
         }
         outcome
+    }
+
+    /// Moves the values of sensitive variables from the command line, which every user can read, to the upload.
+    fn hide_secrets(&mut self) -> Result<()> {
+        let secrets = std::cell::LazyCell::new(|| self.module.secret_variables());
+        self.manifest.hidden_values =
+            hidden::take_out(&mut self.invocation.args, |name| secrets.may_include(name));
+        // A value cannot be taken out of a script.
+        let scripts =
+            self.invocation.args.iter().filter(|arg| !self.invocation.is_known() && arg.contains(' '));
+        for argument in scripts.flat_map(|script| Argument::all_in(script)) {
+            if let Argument::Variable(name, value) = argument
+                && secrets.includes(&name)
+                && !value.starts_with('$')
+            {
+                let message = format!(
+                    "the variable `{name}` is sensitive, and every user can read the script of a run"
+                );
+                return Err(
+                    Diagnostic::error(message).hint("give the command as separate words, or use `-var-file`")
+                );
+            }
+        }
+        Ok(())
     }
 
     fn translate_environment(&mut self) {
@@ -170,14 +206,6 @@ impl<'a> Job<'a> {
             environment.remove(NAME);
             return;
         };
-        let is_lost =
-            !self.manifest.own_backend && chosen != "default" && self.module.identity().variant.is_none();
-        if is_lost && self.invocation.command().uses_state() {
-            let dir = &self.module.dir;
-            let message = format!("{dir} has no backend, so Terraform's workspace `{chosen}` is not used");
-            self.warnings
-                .push(Diagnostic::warning(message).hint("`terrace remote workspace` keeps states apart"));
-        }
         environment.insert(NAME.into(), chosen);
     }
 
@@ -201,7 +229,7 @@ impl<'a> Job<'a> {
         let line = |verb, path: &PathBuf| {
             format!("{verb} {}", path.strip_prefix(&self.module.root).unwrap_or(path).display())
         };
-        let ignored = self.files.ignored.iter().map(move |path| line("ignore", path));
+        let ignored = self.files.ignored.union(&self.files.states).map(move |path| line("ignore", path));
         self.files.paths().map(move |path| line("upload", path)).chain(ignored)
     }
 
@@ -209,24 +237,56 @@ impl<'a> Job<'a> {
         &self.module.dir
     }
 
-    pub(super) fn warnings(&self, workspace: &Workspace) -> Diagnostics {
-        let (status, name) = (&workspace.status, workspace.reference());
+    /// Refuses to act on another state than the user means, and returns the warnings for a run in `workspace`.
+    pub(super) fn check(&self, workspace: &Workspace) -> Result<Diagnostics> {
         let mut warnings = self.warnings.clone();
-        if status.ready && !status.message.is_empty() {
-            warnings.push(Diagnostic::warning(format!("workspace {name}: {}", status.message)));
+        warnings.extend(workspace.warning());
+        warnings.extend(self.check_terraform_workspace(workspace)?);
+        warnings.extend(self.check_abandoned_state(workspace)?);
+        Ok(warnings)
+    }
+
+    /// Without a backend there is one state, so two of Terraform's workspaces would overwrite each other.
+    fn check_terraform_workspace(&self, workspace: &Workspace) -> Result<Option<Diagnostic>> {
+        let Some(chosen) = self.manifest.environment.get("TF_WORKSPACE") else { return Ok(None) };
+        let is_lost =
+            !self.manifest.own_backend && chosen != "default" && self.module.identity().variant.is_none();
+        if !is_lost || !self.invocation.command().uses_state() {
+            return Ok(None);
         }
-        if self.manifest.own_backend && status.state.as_ref().is_some_and(|state| state.resources != Some(0))
-        {
-            let message = format!(
-                "{} has its own backend, so it does not see the state in the workspace {name}",
-                self.module.dir
-            );
-            warnings.push(
-                Diagnostic::warning(message)
-                    .hint("`state pull` without the backend and `state push` with it move a state"),
-            );
+        let dir = &self.module.dir;
+        let error = Diagnostic::error(format!(
+            "{dir} has no backend, so Terraform's workspace `{chosen}` is not used"
+        ));
+        let used = workspace.reference();
+        if self.acts_on_workspace() && used.name != *chosen {
+            return Err(error.note(format!("the command would act on the one state of {used}")).hint(
+                "unset `TF_WORKSPACE` or select `default`; `terrace remote workspace` and deployments keep states apart",
+            ));
         }
-        warnings
+        Ok(Some(error.into_warning()))
+    }
+
+    /// A root module that has gained a backend would build again what the workspace's state holds.
+    fn check_abandoned_state(&self, workspace: &Workspace) -> Result<Option<Diagnostic>> {
+        let has_resources = workspace.status.state.as_ref().is_some_and(|state| state.resources != Some(0));
+        if !self.manifest.own_backend || !has_resources {
+            return Ok(None);
+        }
+        let name = workspace.reference();
+        let message = format!(
+            "{} has its own backend, so it does not see the state in the workspace {name}",
+            self.module.dir
+        );
+        let error = Diagnostic::error(message).hint(format!(
+            "move the state with `state pull` without the backend and `state push` with it; then make the workspace \
+             anew, with `terrace remote workspace delete {name} --force` and `new {name} --ephemeral`"
+        ));
+        let is_its_own = workspace.owner().is_some_and(|owner| owner.is(self.module.identity()));
+        if is_its_own && self.invocation.command().name == "apply" && !self.takes_over {
+            return Err(error.note("an apply could create its resources a second time"));
+        }
+        Ok(Some(error.into_warning()))
     }
 
     pub(super) fn pack(&self) -> Result<Vec<u8>> {

@@ -11,9 +11,10 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::{Disk, Files as _};
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack};
-use crate::remote::resources::Owner;
+use crate::provider::mirror;
+use crate::remote::resources::{Owner, WorkspaceSpec};
 use crate::remote::state::summarize;
-use crate::terraform::{Backend, Input, InputKind, Options, Reader, local_states};
+use crate::terraform::{Backend, Input, InputKind, Options, Reader, local_states, locked_providers};
 
 pub(crate) struct RootModule<'p> {
     /// The project root, with links resolved.
@@ -39,11 +40,12 @@ impl<'p> RootModule<'p> {
         Self { deployment: Some(deployment), ..Self::in_project(project, deployment.stack.dir.clone()) }
     }
 
-    /// One that is in no project, and so can read nothing above its directory.
+    /// One that is in no project. Its root is the lowest directory that holds it and all that its code reads.
     pub fn alone(dir: PathBuf) -> Self {
+        let root = lowest_root(&dir).unwrap_or_else(|| dir.clone());
         Self {
-            root: dir,
-            dir: ProjectPath::root(),
+            dir: ProjectPath::from_host(&root, &dir).unwrap_or_else(ProjectPath::root),
+            root,
             project: None,
             deployment: None,
             identity: OnceLock::new(),
@@ -59,13 +61,64 @@ impl<'p> RootModule<'p> {
     }
 
     pub fn identity(&self) -> &Owner {
+        // The root of one that is in no project depends on what it reads, which must not make it another.
+        let (top, directory) = match self.project {
+            Some(_) => (self.root.clone(), self.dir.clone()),
+            None => (self.host_dir(), ProjectPath::root()),
+        };
         self.identity.get_or_init(|| Owner {
-            directory: self.dir.to_string(),
+            directory: directory.to_string(),
             stack: self.stack().and_then(Stack::id).map(str::to_ascii_lowercase),
             variant: self.variant().map(str::to_owned),
-            repository: crate::git::origin_name(&self.root),
-            checkout: self.root.file_name().unwrap_or_default().display().to_string().to_lowercase(),
+            repository: crate::git::origin_name(&top),
+            checkout: top.file_name().unwrap_or_default().display().to_string().to_lowercase(),
         })
+    }
+
+    pub(super) fn secret_variables(&self) -> SecretVariables {
+        let disk = Disk::new(&self.root);
+        let reader = Reader::new(&disk);
+        let own = reader.module(&self.dir);
+        let inputs = reader.inputs(&self.dir, Options { skip_file_reads: true, ..Options::default() }).list;
+        let called = inputs
+            .iter()
+            .filter(|input| input.kind == InputKind::Module)
+            .map(|input| reader.module(&input.path));
+        let mut may_pass_one_on = !own.remote_calls().is_empty();
+        for module in called {
+            may_pass_one_on |=
+                module.secret_variables().next().is_some() || !module.remote_calls().is_empty();
+        }
+        SecretVariables {
+            declared: own.secret_variables().map(ToString::to_string).collect(),
+            may_pass_one_on,
+        }
+    }
+
+    /// Refuses to make the values of sensitive variables settings of a workspace, which every user can read.
+    pub fn refuse_secrets_in(&self, spec: &WorkspaceSpec) -> Result<()> {
+        let secrets = self.secret_variables();
+        let in_environment = spec.environment.keys().filter_map(|name| name.strip_prefix("TF_VAR_"));
+        let mut names = spec.variables.keys().map(String::as_str).chain(in_environment);
+        let Some(name) = names.find(|name| secrets.includes(name)) else { return Ok(()) };
+        Err(Diagnostic::error(format!(
+            "the variable `{name}` is sensitive, and every user can read a workspace's settings"
+        ))
+        .hint(format!("put `TF_VAR_{name}` in the Secret `terrace` of the workspace's namespace")))
+    }
+
+    /// A warning if the code needs the config-merger provider, and no lock file says whose.
+    pub(super) fn unlocked_merger(&self) -> Option<Diagnostic> {
+        let disk = Disk::new(&self.root);
+        let required = Reader::new(&disk).module(&self.dir).required_providers();
+        let merger = required.iter().find(|provider| provider.names(mirror::ADDRESS))?;
+        if locked_providers(&disk, &self.dir).iter().any(|locked| merger.names(&locked.address)) {
+            return None;
+        }
+        let warning = Diagnostic::warning(
+            "with no lock file, the pod asks a registry for the published config-merger provider",
+        );
+        Some(warning.at(&merger.span).hint("to use terrace's own, run `init -backend=false` locally once"))
     }
 
     /// Its deployment, unless that only puts it in a wave.
@@ -187,6 +240,43 @@ impl<'p> RootModule<'p> {
         };
         files.add(&path.to_host(&self.root), &accept)
     }
+}
+
+/// The variables of a root module whose values must not be shown.
+pub(super) struct SecretVariables {
+    declared: BTreeSet<String>,
+    /// A module that it calls has a sensitive variable, or cannot be read from here.
+    may_pass_one_on: bool,
+}
+
+impl SecretVariables {
+    pub fn includes(&self, name: &str) -> bool {
+        self.declared.contains(name)
+    }
+
+    pub fn may_include(&self, name: &str) -> bool {
+        self.may_pass_one_on || self.includes(name)
+    }
+}
+
+/// The lowest directory that holds `dir` and the modules and files that its code names.
+fn lowest_root(dir: &Path) -> Option<PathBuf> {
+    let top = dir.ancestors().last()?;
+    let own = ProjectPath::from_host(top, dir)?;
+    let disk = Disk::new(top);
+    let mut root = own.clone();
+    for input in Reader::new(&disk).inputs(&own, Options::default()).list {
+        let is_named = match input.kind {
+            InputKind::Module | InputKind::File | InputKind::Fileset | InputKind::Path => true,
+            // For a layout that is not known, every directory above is listed.
+            InputKind::Config => !own.is_within(&input.path),
+            _ => false,
+        };
+        while is_named && !input.path.is_within(&root) {
+            root = root.parent()?;
+        }
+    }
+    Some(root.to_host(top))
 }
 
 /// `/apps/web@production`

@@ -10,6 +10,7 @@ use super::job::Returns;
 use super::{Cluster, Controls, Event, Job, Patience, RootModule};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::remote::api::{OrCannot, delete_if_present, explain, has_code};
+use crate::remote::command::Invocation;
 use crate::remote::resources::{Parts, RUN_LABEL, Run, RunSpec, Upload, Workspace, WorkspaceRef, digest};
 
 impl Cluster {
@@ -36,7 +37,7 @@ impl Cluster {
         mut controls: Controls<'_>,
         on_event: &mut dyn FnMut(Event),
     ) -> Result<i32> {
-        job.warnings(workspace).into_iter().map(Event::Warning).for_each(&mut *on_event);
+        job.check(workspace)?.into_iter().map(Event::Warning).for_each(&mut *on_event);
         let archive = job.pack()?;
         let code = self.block_on(async {
             let run = tokio::select! {
@@ -47,6 +48,15 @@ impl Cluster {
             let run = api.create(&PostParams::default(), &run).await.or_cannot("create the run")?;
             Follower::new(self, run, Some(job.returns()), controls, on_event).follow(Some(patience)).await
         })?;
+        // The operator tries the bucket when a run's turn comes, which is after the warnings above.
+        if job.invocation.command().queued
+            && workspace.warning().is_none()
+            && let Ok(Some(now)) = self.find_workspace(&workspace.reference())
+            && now.status.rescued.is_empty()
+            && let Some(warning) = now.warning()
+        {
+            on_event(Event::Warning(warning));
+        }
         if code == 0 {
             job.remember()?;
         }
@@ -93,9 +103,26 @@ impl Cluster {
         let api = self.api::<Workspace>(workspace.namespace().as_deref());
         match api.patch(&workspace.name_any(), &PatchParams::default(), &patch).await {
             Ok(_) => Ok(()),
-            Err(cause) if has_code(&cause, 403) => Err(forbidden(run, workspace)),
+            Err(cause) if has_code(&cause, 403) => {
+                Err(forbidden(&run.spec.invocation, &run.spec.user, workspace))
+            }
             Err(cause) => Err(explain("approve the run", &cause)),
         }
+    }
+
+    /// Fails if `command` is privileged in `workspace`, and the user may not approve it.
+    pub fn check_privilege(&self, command: &Invocation, workspace: &Workspace) -> Result<()> {
+        if !command.is_privileged(&workspace.spec.privileged_commands) {
+            return Ok(());
+        }
+        self.block_on(async {
+            let api = self.api::<Workspace>(workspace.namespace().as_deref());
+            let rehearsal = PatchParams::default().dry_run();
+            match api.patch(&workspace.name_any(), &rehearsal, &Patch::Merge(json!({}))).await {
+                Err(cause) if has_code(&cause, 403) => Err(forbidden(command, self.user().await?, workspace)),
+                outcome => outcome.map(drop).or_cannot("ask for the right to approve a run"),
+            }
+        })
     }
 
     /// Oldest first.
@@ -150,12 +177,12 @@ impl Cluster {
     }
 }
 
-fn forbidden(run: &Run, workspace: &Workspace) -> Diagnostic {
-    let (name, user) = (run.spec.invocation.command().name, &run.spec.user);
+fn forbidden(command: &Invocation, user: &str, workspace: &Workspace) -> Diagnostic {
+    let name = command.command().name;
     let message = format!("`{name}` is privileged in the workspace {}", workspace.reference());
     let error = Diagnostic::error(format!("{message}, and is forbidden to {user}"))
         .hint("it takes the right to update the workspace, which the role `terrace-admin` has");
-    if run.spec.invocation.is_known() {
+    if command.is_known() {
         return error;
     }
     error.note("a shell or an unknown command can do anything, so it is privileged if any command is")

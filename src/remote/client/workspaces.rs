@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Cluster;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::remote::api::{OrCannot, delete_if_present, explain, has_code};
-use crate::remote::resources::{Owner, Workspace, WorkspaceRef, WorkspaceSpec};
+use crate::remote::resources::{Owner, Run, Workspace, WorkspaceRef, WorkspaceSpec};
 
 /// A client has its exit code a moment before Kubernetes reports that the pod has ended.
 const SETTLE: Duration = Duration::from_secs(10);
@@ -108,10 +108,38 @@ impl Cluster {
         }
         self.block_on(delete_if_present(&api, &workspace.name)).or_cannot(&action)?;
         let gone = |now: Option<&Workspace>| now.is_none_or(|now| now.uid() != found.uid());
-        self.await_workspace(workspace, timeout, gone).map(drop).ok_or_else(|| {
-            Diagnostic::error(format!("the workspace {full_name} is marked for deletion, but is still there"))
-                .hint("it goes once its pods have ended and its state is backed up; see `terrace remote workspace show`")
-        })
+        if self.await_workspace(workspace, timeout, gone).is_some() {
+            return Ok(());
+        }
+        let error = Diagnostic::error(format!(
+            "the workspace {full_name} is marked for deletion, but is still there"
+        ))
+        .hint("it goes once its pods have ended and its state is backed up");
+        let obstacle = self.find_workspace(workspace)?.map(|found| found.status.message).unwrap_or_default();
+        Err(if obstacle.is_empty() { error } else { error.note(obstacle) })
+    }
+
+    /// Waits until no run is changing the workspace's state or waits to, so that what is read next is not stale.
+    pub fn await_quiet(&self, workspace: &Workspace, timeout: Duration, say: &dyn Fn(String)) -> Result<()> {
+        const POLL: Duration = Duration::from_millis(500);
+        let name = workspace.reference();
+        let began = Instant::now();
+        let mut announced = None;
+        loop {
+            let runs = self.runs(&name)?;
+            let changes_state =
+                |run: &&Run| run.spec.invocation.command().queued && !run.status.phase.is_final();
+            let Some(busy) = runs.iter().find(changes_state).map(Run::name_any) else { return Ok(()) };
+            if began.elapsed() > timeout {
+                return Err(Diagnostic::error(format!("{busy} is still changing the state of {name}")));
+            }
+            if announced.as_ref() != Some(&busy) {
+                say(format!("Waiting for {busy}, which changes the state"));
+                announced = Some(busy);
+            }
+            crate::process::check_stop()?;
+            std::thread::sleep(POLL);
+        }
     }
 
     /// What met the condition, or `None` after the `timeout`.

@@ -1,5 +1,8 @@
 //! The objects that make up an installation, and putting them in or taking them out of a cluster.
 
+mod check;
+mod settings;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,17 +12,20 @@ use kube::runtime::wait::await_condition;
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
+pub(crate) use self::settings::{BucketChange, Changes, Provider};
 use super::api::{OrCannot, delete_if_present, from_manifest, has_code, unexpanded};
 use super::client::Cluster;
 use super::operator::{container_security, pod_security};
 use super::resources::{ACCOUNT, Run, Workspace};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::process::check_stop;
 
 const CRDS: &str = include_str!("crds.yaml");
 const ACCESS: &str = include_str!("access.yaml");
 const OPERATOR: &str = "terrace-operator";
 const POLL: Duration = Duration::from_millis(100);
 
+#[derive(Clone, PartialEq)]
 pub(crate) struct Installation {
     /// The operator's namespace, which can hold no workspace.
     pub namespace: String,
@@ -38,16 +44,16 @@ impl Installation {
         documents.map_err(|cause| Diagnostic::error(format!("cannot write the manifests: {cause}")))
     }
 
-    /// Creates or updates every object, and reports each by its kind and name.
-    pub fn apply(&self, cluster: &Cluster, applied: impl Fn(&str)) -> Result<()> {
+    /// Creates or updates every object, and reports each by its kind and name. `present` is what it replaces.
+    pub fn apply(&self, cluster: &Cluster, present: Option<&Self>, applied: impl Fn(&str)) -> Result<()> {
         cluster.block_on(async {
-            let params = PatchParams::apply("terrace").force();
             for manifest in self.manifests()? {
-                let object: DynamicObject = from_manifest(manifest)?;
-                let (api, label) = locate(&cluster.client, &object)?;
-                let result = api.patch(&object.name_any(), &params, &Patch::Apply(&object)).await;
-                result.or_cannot(&format!("apply {label}"))?;
-                applied(&label);
+                applied(&apply_manifest(&cluster.client, manifest).await?);
+            }
+            // An operator in another namespace has just lost its rights.
+            if let Some(moved) = present.filter(|present| present.namespace != self.namespace) {
+                let api = Api::<Deployment>::namespaced(cluster.client.clone(), &moved.namespace);
+                delete_if_present(&api, OPERATOR).await.or_cannot("delete the earlier operator")?;
             }
             Ok(())
         })
@@ -67,7 +73,19 @@ impl Installation {
                 tokio::time::sleep(POLL).await;
             }
         };
-        cluster.block_on(async { tokio::time::timeout(timeout, ready).await }).map_err(|_| {
+        let stopped = async {
+            while check_stop().is_ok() {
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        let waited = cluster.block_on(async {
+            tokio::select! {
+                waited = tokio::time::timeout(timeout, ready) => waited,
+                () = stopped => Ok(()),
+            }
+        });
+        check_stop()?;
+        waited.map_err(|_| {
             Diagnostic::error(format!("the operator is not ready after {} s", timeout.as_secs()))
                 .note(format!("its image is {}", self.image))
                 .hint(format!("`kubectl describe pods --namespace {}` tells why", self.namespace))
@@ -78,22 +96,42 @@ impl Installation {
         let mut manifests = documents(CRDS)?;
         if !self.crds_only {
             manifests.extend(documents(ACCESS)?);
-            manifests
-                .push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}}));
+            manifests.push(self.namespace_manifest());
             manifests.extend(operator_account(&self.namespace, &self.account_annotations));
             manifests.push(self.deployment());
         }
         Ok(manifests)
     }
 
+    fn namespace_manifest(&self) -> Value {
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}})
+    }
+
+    /// The operator's container, as it would run `terrace remote COMMAND ARGS`.
+    fn container(&self, name: &str, command: &str, mut args: Vec<String>) -> Value {
+        args.extend(self.backups.iter().map(|location| unexpanded(&format!("--backups={location}"))));
+        json!({
+            "name": name,
+            "image": self.image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": ["terrace", "remote", command],
+            "args": args,
+            "envFrom": [{"secretRef": {"name": ACCOUNT, "optional": true}}],
+            // The key under the name that Terraform's provider uses serves backups too.
+            "env": [{"name": "GOOGLE_SERVICE_ACCOUNT_KEY", "valueFrom": {"secretKeyRef":
+                {"name": ACCOUNT, "key": "GOOGLE_CREDENTIALS", "optional": true}}}],
+            "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
+            "securityContext": container_security(),
+        })
+    }
+
     fn deployment(&self) -> Value {
         let labels = json!({"app.kubernetes.io/name": OPERATOR});
-        let mut args = vec![
+        let args = vec![
             format!("--namespace={}", self.namespace),
             format!("--image={}", self.image),
             format!("--keep-runs={}s", self.keep_runs.as_secs()),
         ];
-        args.extend(self.backups.iter().map(|location| unexpanded(&format!("--backups={location}"))));
         json!({
             "apiVersion": "apps/v1",
             "kind": "Deployment",
@@ -108,19 +146,7 @@ impl Installation {
                     "spec": {
                         "serviceAccountName": ACCOUNT,
                         "securityContext": pod_security(),
-                        "containers": [{
-                            "name": "operator",
-                            "image": self.image,
-                            "imagePullPolicy": "IfNotPresent",
-                            "command": ["terrace", "remote", "operator"],
-                            "args": args,
-                            "envFrom": [{"secretRef": {"name": ACCOUNT, "optional": true}}],
-                            // The key under the name that Terraform's provider uses serves backups too.
-                            "env": [{"name": "GOOGLE_SERVICE_ACCOUNT_KEY", "valueFrom": {"secretKeyRef":
-                                {"name": ACCOUNT, "key": "GOOGLE_CREDENTIALS", "optional": true}}}],
-                            "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}},
-                            "securityContext": container_security(),
-                        }],
+                        "containers": [self.container("operator", "operator", args)],
                     },
                 },
             },
@@ -131,10 +157,13 @@ impl Installation {
 /// Removes the installation with all workspaces and runs. Namespaces and Secrets stay, so no state is lost.
 pub(crate) fn uninstall(
     cluster: &Cluster,
-    namespace: &str,
+    namespace: Option<&str>,
     force: bool,
     removed: impl Fn(&str),
 ) -> Result<(), Diagnostics> {
+    let present = Installation::present(cluster)?;
+    let namespace =
+        namespace.or(present.as_ref().map(|present| &*present.namespace)).unwrap_or(settings::NAMESPACE);
     cluster.block_on(async {
         let workspaces =
             match Api::<Workspace>::all(cluster.client.clone()).list(&ListParams::default()).await {
@@ -173,6 +202,17 @@ pub(crate) fn uninstall(
         }
         Ok(())
     })
+}
+
+/// Creates or updates one object, and returns its label.
+async fn apply_manifest(client: &Client, manifest: Value) -> Result<String> {
+    let object: DynamicObject = from_manifest(manifest)?;
+    let (api, label) = locate(client, &object)?;
+    let params = PatchParams::apply("terrace").force();
+    api.patch(&object.name_any(), &params, &Patch::Apply(&object))
+        .await
+        .or_cannot(&format!("apply {label}"))?;
+    Ok(label)
 }
 
 fn objection(workspace: &Workspace) -> Option<Diagnostic> {

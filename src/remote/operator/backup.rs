@@ -22,6 +22,17 @@ use crate::store::Store;
 /// Room for the UUID that Terraform writes. A run could write any text there.
 const LONGEST_LINEAGE: usize = 64;
 
+/// How sure a pass has to be of a state's backup.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Need {
+    /// The bucket had it a few minutes ago.
+    Recent,
+    /// The bucket has it now, since a run is about to change the state or list the backups.
+    Confirmed,
+    /// It is the bucket's newest, which a new workspace gets, since the state is about to be deleted.
+    Newest,
+}
+
 impl Scope<'_> {
     fn backups_for(&self, workspace: &Workspace) -> Option<(&Arc<Bucket>, String)> {
         let backups = self.operator.backups.as_ref().filter(|_| !workspace.spec.ephemeral)?;
@@ -92,18 +103,48 @@ impl Scope<'_> {
         Ok(secrets)
     }
 
-    pub(super) async fn back_up(&self, workspace: &mut Workspace, latest: Option<Stored>) -> Result<()> {
-        let (Some((backups, directory)), Some(latest)) = (self.backups_for(workspace), latest) else {
+    /// Sees to it that the bucket has the `latest` state. The status says what some bucket once had, so it is
+    /// not believed for long.
+    pub(super) async fn back_up(
+        &self,
+        workspace: &mut Workspace,
+        latest: Option<Stored>,
+        need: Need,
+    ) -> Result<()> {
+        let Some((bucket, directory)) = self.backups_for(workspace) else {
+            workspace.status.backup = None;
+            return Ok(());
+        };
+        let Some(latest) = latest else {
+            // There is nothing to lose yet, but the user of a first run should hear of a bucket that fails.
+            if need == Need::Confirmed {
+                let listed = bucket.call(move |store| store.list(&directory)).await;
+                listed
+                    .map_err(|error| Diagnostic::error(format!("new states are not backed up: {error}")))?;
+            }
             return Ok(());
         };
         let digest = digest(&latest.gzipped);
-        if workspace.status.backup.as_ref().is_none_or(|backup| backup.digest != digest) {
-            let saved = backups.call(move |store| append(store, &directory, &latest.gzipped)).await;
-            let key =
-                saved.map_err(|error| Diagnostic::error(format!("the state is not backed up: {error}")))?;
-            self.log(format!("backed up as {key}"));
-            workspace.status.backup = Some(Backup { key, digest });
+        let known =
+            workspace.status.backup.clone().filter(|backup| backup.digest == digest).map(|backup| backup.key);
+        if need == Need::Recent && known.as_ref().is_some_and(|key| bucket.has_recently_had(&directory, key))
+        {
+            return Ok(());
         }
+        let subject = if known.is_some() { "new states are" } else { "the state is" };
+        let to_confirm = known.clone().filter(|_| need != Need::Newest);
+        let place = directory.clone();
+        let saved = bucket.call(move |store| match to_confirm {
+            Some(key) if holds(store, &key, &latest.gzipped)? => Ok(key),
+            _ => append(store, &place, &latest.gzipped),
+        });
+        let saved = saved.await;
+        bucket.note(&directory, saved.as_ref().ok());
+        let key = saved.map_err(|error| Diagnostic::error(format!("{subject} not backed up: {error}")))?;
+        if known.as_ref() != Some(&key) {
+            self.log(format!("backed up as {key}"));
+        }
+        workspace.status.backup = Some(Backup { key, digest });
         Ok(())
     }
 
@@ -197,11 +238,15 @@ fn read_latest(store: &Store, directory: &str) -> Result<Result<Latest>> {
 pub(super) fn append(store: &Store, directory: &str, gzipped: &[u8]) -> Result<String> {
     let ending = format!("-{}.tfstate.gz", &digest(gzipped)[..16]);
     let key = match newest_first(store, directory)?.into_iter().next() {
-        Some((_, key)) if key.ends_with(&ending) => return Ok(key),
+        Some((_, key)) if key.ends_with(&ending) && holds(store, &key, gzipped)? => return Ok(key),
         last => format!("{directory}/{:08}{ending}", last.map_or(1, |(number, _)| number + 1)),
     };
     store.put_if(&key, gzipped, None)?;
     Ok(key)
+}
+
+fn holds(store: &Store, key: &str, gzipped: &[u8]) -> Result<bool> {
+    Ok(store.get(key)?.is_some_and(|object| object.bytes == gzipped))
 }
 
 #[cfg(test)]

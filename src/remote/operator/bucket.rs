@@ -1,5 +1,6 @@
 //! Calls to the store for backups, which must not hold up runs while it is down.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -17,6 +18,10 @@ const SLOW: Duration = Duration::from_secs(1);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// No namespace has such a name, so there is nothing to list, and an error names nobody's workspace.
 const PROBED: &str = "v1/is_it_back";
+/// How long a backup is taken to stay where it was seen. An idle workspace has a pass less often than that.
+const TRUSTED_FOR: Duration = Duration::from_secs(300);
+/// An object that `install` writes, to see that it can.
+const CHECKED: &str = "v1/install_check";
 
 pub(super) struct Bucket {
     location: String,
@@ -24,6 +29,8 @@ pub(super) struct Bucket {
     store: OnceLock<Result<Store>>,
     /// What every call fails with at once, from a slow failure until the store answers again.
     outage: Mutex<Option<Diagnostic>>,
+    /// For each directory of backups, the key that was last seen in it, and when.
+    seen: Mutex<HashMap<String, (String, Instant)>>,
     recoveries: UnboundedSender<()>,
     log: fn(&str),
 }
@@ -31,7 +38,14 @@ pub(super) struct Bucket {
 impl Bucket {
     /// `recoveries` hears of the end of each outage.
     pub fn new(location: String, recoveries: UnboundedSender<()>, log: fn(&str)) -> Arc<Self> {
-        Arc::new(Self { location, store: OnceLock::new(), outage: Mutex::default(), recoveries, log })
+        Arc::new(Self {
+            location,
+            store: OnceLock::new(),
+            outage: Mutex::default(),
+            seen: Mutex::default(),
+            recoveries,
+            log,
+        })
     }
 
     /// An error of `call` must be the store's own, since a slow one is taken for an outage.
@@ -52,6 +66,20 @@ impl Bucket {
             tokio::spawn(self.clone().await_recovery());
         }
         Err(outage.get_or_insert_with(|| Diagnostic::error(Workspace::AWAITS_BUCKET)).clone())
+    }
+
+    /// Notes the backup that a directory has just been seen to hold, or that none could be seen.
+    pub fn note(&self, directory: &str, key: Option<&String>) {
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        match key {
+            Some(key) => seen.insert(directory.to_owned(), (key.clone(), Instant::now())),
+            None => seen.remove(directory),
+        };
+    }
+
+    pub fn has_recently_had(&self, directory: &str, key: &str) -> bool {
+        let seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        seen.get(directory).is_some_and(|(last, time)| last == key && time.elapsed() < TRUSTED_FOR)
     }
 
     fn outage(&self) -> MutexGuard<'_, Option<Diagnostic>> {
@@ -91,4 +119,12 @@ impl Bucket {
             _ = self.recoveries.send(());
         }
     }
+}
+
+/// Tries all that the operator does with the bucket at `location`: list, create and read.
+pub(crate) fn check_bucket(location: &str) -> Result<()> {
+    let store = Store::open_with_patience(location, Path::new("/"), PATIENCE)?;
+    store.list(PROBED)?;
+    store.put_if(CHECKED, b"terrace can write here.\n", None)?;
+    store.get(CHECKED).map(drop)
 }

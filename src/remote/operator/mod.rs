@@ -20,10 +20,11 @@ use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource, ResourceExt};
-pub(super) use pod::{container_security, pod_security};
+pub(super) use pod::{CONTAINER, Progress, container_security, pod_security, progress};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use self::bucket::Bucket;
+pub(crate) use self::bucket::check_bucket;
 use super::resources::{Run, WORKSPACE_LABEL, Workspace};
 use super::{api, state};
 use crate::diagnostic::Result;

@@ -16,7 +16,7 @@ use crate::remote::resources::{ACCOUNT, Parts, RUN_LABEL, Run, Transcript, WORKS
 const QUEUED_LABEL: &str = "terrace.dev/queued";
 const CACHE_LABEL: &str = "terrace.dev/cache";
 const PASSWD_ANNOTATION: &str = "terrace.dev/passwd";
-const CONTAINER: &str = "run";
+pub(in crate::remote) const CONTAINER: &str = "run";
 const USER: u32 = 65532;
 /// After an interrupt, Terraform still waits for the operations in flight.
 const GRACE_SECONDS: u32 = 3600;
@@ -165,7 +165,7 @@ pub(super) fn access(run: &Run) -> Result<(Role, RoleBinding)> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Progress {
+pub(in crate::remote) enum Progress {
     /// With the obstacle, if there is one.
     Pending(String),
     Running,
@@ -173,7 +173,7 @@ pub(super) enum Progress {
     Broken(String),
 }
 
-pub(super) fn progress(pod: &Pod) -> Progress {
+pub(in crate::remote) fn progress(pod: &Pod) -> Progress {
     let Some(status) = &pod.status else { return Progress::Pending(String::new()) };
     if status.phase.as_deref() == Some("Failed") && status.reason.is_some() {
         return Progress::Broken(describe(&status.reason, &status.message));

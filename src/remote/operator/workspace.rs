@@ -9,6 +9,7 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
+use super::backup::Need;
 use super::{Scope, pod, queue};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::remote::api::{OrCannot, create_if_missing, delete_if_present, from_manifest};
@@ -50,8 +51,19 @@ impl Scope<'_> {
             }
         }
         // Before the next change can overwrite it.
+        let is_due = |run: &Run| {
+            let changes_state = run.spec.invocation.command().queued;
+            !run.status.phase.is_final() && (run.errand().is_some() || changes_state)
+        };
+        let need = if leaving {
+            Need::Newest
+        } else if runs.iter().any(is_due) {
+            Need::Confirmed
+        } else {
+            Need::Recent
+        };
         let saved = match prepared {
-            Ok(latest) => self.back_up(&mut workspace, latest).await,
+            Ok(latest) => self.back_up(&mut workspace, latest, need).await,
             Err(error) => Err(error),
         };
         for run in runs

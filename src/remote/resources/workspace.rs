@@ -9,6 +9,7 @@ use kube::api::{ObjectMeta, TypeMeta};
 use serde::{Deserialize, Serialize};
 
 use super::{custom_resource, digest, types_of};
+use crate::diagnostic::Diagnostic;
 
 /// Leaves room for a suffix within a label's 63 characters.
 const LONGEST_NAME: usize = 56;
@@ -119,6 +120,13 @@ impl Workspace {
         let readable = id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
         let readable: String = readable.take(LONGEST_NAME - HASH - 1).collect();
         format!("{readable}-{}", &digest(id.as_bytes())[..HASH]).trim_start_matches('-').to_owned()
+    }
+
+    /// What is wrong with a workspace that runs commands all the same.
+    pub fn warning(&self) -> Option<Diagnostic> {
+        let message = &self.status.message;
+        let has_one = self.status.ready && !message.is_empty();
+        has_one.then(|| Diagnostic::warning(format!("workspace {}: {message}", self.reference())))
     }
 
     /// What deleting the workspace would lose, as the end of "the workspace ...".

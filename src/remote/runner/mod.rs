@@ -4,6 +4,7 @@
 //! any point, and which is stored at the end unless it is both secret and delivered.
 
 mod bootstrap;
+mod launcher;
 mod process;
 mod relay;
 mod rescue;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::process::{Command, Output};
+use std::process::Command;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use rustix::termios::{Winsize, tcsetwinsize};
@@ -60,12 +60,7 @@ impl Session {
     }
 }
 
-/// Runs a preparatory command, and keeps its output.
-pub(super) async fn capture(mut command: Command) -> Result<Output> {
-    off_thread(move || process::ask(&mut command)).await
-}
-
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub(super) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
 

@@ -8,19 +8,21 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-use super::process::{INTERRUPTED, capture};
+use super::launcher::InModule;
+use super::process::{INTERRUPTED, off_thread};
 use super::relay::Transcript;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::files::Disk;
 use crate::path::ProjectPath;
-use crate::process::{self, exit_code, session};
+use crate::process::{self, session};
 use crate::provider::{PROJECT_VARIABLE, mirror};
 use crate::remote::archive::Manifest;
 use crate::remote::command::{Invocation, Preparation, is_lasting_init_flag, is_plugin_dir};
 use crate::remote::protocol::{Frame, WindowSize};
 use crate::remote::resources::{Run, digest};
-use crate::remote::{layout, state};
-use crate::terraform::locked_providers;
+use crate::remote::{hidden, layout, state};
+use crate::terraform::client::{Client, Failure};
+use crate::terraform::{Flags, locked_providers, split_words};
 
 const BACKEND_FILE: &str = "terrace_backend.tf.json";
 /// They describe the client's machine, or choose which code a known command loads.
@@ -61,7 +63,8 @@ impl Workdir {
             declare_backend(run, &manifest, &dir)?;
         }
         supply_provider(&dir)?;
-        let invocation = run.spec.invocation.clone();
+        let mut invocation = run.spec.invocation.clone();
+        hidden::put_back(&mut invocation.args, &manifest.hidden_values);
         let plugin_cache = plugin_cache(transcript);
         let environment = environment(&manifest, plugin_cache.as_deref());
         Ok(Self {
@@ -85,7 +88,7 @@ impl Workdir {
         let mut variables = inherited.chain(self.environment.clone()).filter(|(_, value)| !value.is_empty());
         self.invocation.may_reveal()
             || variables.any(|(name, value)| {
-                let adds_flag = value.contains("-show-sensitive") || value.contains("-json");
+                let adds_flag = sets_flag(&value, "show-sensitive") || sets_flag(&value, "json");
                 name.starts_with("TF_LOG") || (name.starts_with("TF_CLI_ARGS") && adds_flag)
             })
     }
@@ -95,7 +98,7 @@ impl Workdir {
             (Some(terraform), _) if self.invocation.is_terraform() => terraform.clone(),
             (_, program) => program.clone().unwrap_or_default().into(),
         };
-        let mut command = self.in_module(&program);
+        let mut command = self.in_module(&program).command();
         command.args(&self.invocation.args);
         if self.invocation.command().name == "init" {
             command.args(self.init_args());
@@ -108,51 +111,41 @@ impl Workdir {
         self.manifest.init_args.iter().filter(|arg| is_lasting_init_flag(arg))
     }
 
-    fn in_module(&self, program: &Path) -> Command {
-        let mut command = process::command(program, &self.dir);
-        command.env("PWD", &self.dir).envs(&self.environment);
-        command
+    fn in_module(&self, program: &Path) -> InModule {
+        InModule { program: program.to_owned(), dir: self.dir.clone(), environment: self.environment.clone() }
     }
 
     /// Runs the `init` that the command needs, silently. Returns an exit code if the run ends here.
     pub async fn initialize(&self, transcript: &Transcript) -> Result<Option<i32>> {
         let needs = self.invocation.command().needs;
-        let args: &[&str] = match needs {
-            Preparation::Nothing => return Ok(None),
-            Preparation::Modules => &["get"],
-            Preparation::Providers => &["init", "-input=false", "-backend=false"],
-            Preparation::Backend | Preparation::BackendIfPossible => &["init", "-input=false"],
-        };
         let Some(terraform) = &self.terraform else { return Ok(None) };
-        let with_backend = matches!(needs, Preparation::Backend | Preparation::BackendIfPossible);
-        let _cache_lock = self.lock_plugin_cache().await;
-        let mut attempt = 0;
-        let output = loop {
-            if session::is_interrupted() {
-                return Ok(Some(INTERRUPTED));
+        let arguments: Vec<String> = match needs {
+            Preparation::Nothing => return Ok(None),
+            Preparation::Modules => Vec::new(),
+            Preparation::Providers => {
+                let plugin_dirs = self.init_args().filter(|arg| is_plugin_dir(arg)).cloned();
+                plugin_dirs.chain(["-backend=false".to_owned()]).collect()
             }
-            attempt += 1;
-            let mut command = self.in_module(terraform);
-            let applies =
-                |arg: &&String| with_backend || (needs == Preparation::Providers && is_plugin_dir(arg));
-            command.args(args).arg("-no-color").args(self.init_args().filter(applies));
-            let output = capture(command).await?;
-            if attempt == INIT_ATTEMPTS || !String::from_utf8_lossy(&output.stderr).contains(LOCKED) {
-                break output;
-            }
-            tokio::time::sleep(Duration::from_millis(300) * attempt).await;
+            Preparation::Backend | Preparation::BackendIfPossible => self.init_args().cloned().collect(),
         };
-        if output.status.success() {
-            return Ok(None);
+        let _cache_lock = self.lock_plugin_cache().await;
+        let launcher = self.in_module(terraform);
+        let outcome = off_thread(move || prepare(&Client::new(&launcher), needs, &arguments)).await;
+        match outcome {
+            _ if session::is_interrupted() => Ok(Some(INTERRUPTED)),
+            Ok(()) => Ok(None),
+            Err(_) if needs == Preparation::BackendIfPossible => {
+                transcript
+                    .notice("`init` failed, so the command runs without it; `terrace remote init` shows why");
+                Ok(None)
+            }
+            Err(failure) => {
+                let verb = if needs == Preparation::Modules { "get" } else { "init" };
+                transcript.notice(format!("`{verb}`, which has to come first, failed:"));
+                transcript.push(Frame::Stderr(format!("{failure}\n").into_bytes()));
+                Ok(Some(1))
+            }
         }
-        if needs == Preparation::BackendIfPossible {
-            transcript
-                .notice("`init` failed, so the command runs without it; `terrace remote init` shows why");
-            return Ok(None);
-        }
-        transcript.notice(format!("`{}`, which has to come first, failed:", args[0]));
-        transcript.push(Frame::Stderr([output.stdout, output.stderr].concat()));
-        Ok(Some(exit_code(output.status)))
     }
 
     /// Terraform's plugin cache is not safe for two writers.
@@ -165,6 +158,25 @@ impl Workdir {
         let before = |path: &PathBuf| (path.clone(), fs::read(path).ok().map(|content| digest(&content)));
         Returns(self.manifest.returns.iter().map(before).collect())
     }
+}
+
+/// Fetches what a command `needs`, and tries again while another run is creating the state.
+fn prepare(client: &Client, needs: Preparation, arguments: &[String]) -> Result<(), Failure> {
+    let mut attempt = 0;
+    while !session::is_interrupted() {
+        attempt += 1;
+        let outcome = match needs {
+            Preparation::Modules => client.run("get", arguments, &[]).map(drop),
+            _ => client.init(arguments, &[]),
+        };
+        match outcome {
+            Err(failure) if attempt < INIT_ATTEMPTS && failure.complaint.contains(LOCKED) => {
+                std::thread::sleep(Duration::from_millis(300) * attempt);
+            }
+            outcome => return outcome,
+        }
+    }
+    Ok(())
 }
 
 /// The files that the client wants back, each with its digest from before the command.
@@ -183,12 +195,17 @@ impl Returns {
     }
 }
 
+/// Whether the value of a `TF_CLI_ARGS` variable has this flag. One that cannot be split may.
+fn sets_flag(line: &str, name: &str) -> bool {
+    split_words(line).is_none_or(|words| Flags::parse(&words).has(name))
+}
+
 fn declare_backend(run: &Run, manifest: &Manifest, dir: &Path) -> Result<()> {
     const AUTHORITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
     let variable = |name: &str| std::env::var(name).unwrap_or_default();
     for name in ["TF_CLI_ARGS", "TF_CLI_ARGS_init"] {
         let flags = manifest.environment.get(name).cloned().unwrap_or_else(|| variable(name));
-        if flags.contains("-backend-config") && run.spec.invocation.command().uses_state() {
+        if sets_flag(&flags, "backend-config") && run.spec.invocation.command().uses_state() {
             return Err(Diagnostic::error(format!(
                 "`-backend-config` in `{name}` would move the workspace's state"
             ))

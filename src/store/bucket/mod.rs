@@ -116,6 +116,21 @@ fn describe(cause: impl std::fmt::Display) -> String {
     cause.to_string()
 }
 
+/// One line for a request that failed, without the client's count of retries or the server's XML.
+fn plain(error: Error) -> String {
+    let whole = describe(&error);
+    let element =
+        |name: &str| Some(whole.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0);
+    if let Some(code) = element("Code") {
+        return element("Message").map_or_else(|| code.to_owned(), |message| format!("{message} ({code})"));
+    }
+    let is_transport = causes(&error).any(|cause| cause.is::<HttpError>());
+    match causes(&error).last() {
+        Some(innermost) if is_transport => format!("no answer from the server: {innermost}"),
+        _ => whole,
+    }
+}
+
 impl Backend for Bucket {
     fn get(&self, key: &str) -> Result<Option<Object>, String> {
         self.wait(async {
@@ -124,11 +139,11 @@ impl Backend for Bucket {
                 Err(cause @ Error::NotFound { .. }) if !describe(&cause).contains("NoSuchBucket") => {
                     return Ok(None);
                 }
-                Err(cause) => return Err(describe(cause)),
+                Err(cause) => return Err(plain(cause)),
             };
             let version = Version { tag: found.meta.e_tag.clone(), generation: found.meta.version.clone() };
             let modified = Some(found.meta.last_modified.into());
-            Ok(Some(Object { bytes: found.bytes().await.map_err(describe)?.into(), version, modified }))
+            Ok(Some(Object { bytes: found.bytes().await.map_err(plain)?.into(), version, modified }))
         })
     }
 
@@ -147,13 +162,13 @@ impl Backend for Bucket {
                 Ok(written) => return Ok(Some(Version { tag: written.e_tag, generation: written.version })),
                 Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => return Ok(None),
                 Err(error) if is_unanswered(&error) => error,
-                Err(error) => return Err(describe(error)),
+                Err(error) => return Err(plain(error)),
             };
             match self.get(key) {
                 Ok(Some(stored)) if stored.bytes == bytes => return Ok(Some(stored.version)),
                 // The write is conditional, so repeating it can do no harm.
                 Ok(_) if attempts_left > 0 => {}
-                _ => return Err(describe(error)),
+                _ => return Err(plain(error)),
             }
         }
     }
@@ -161,12 +176,12 @@ impl Backend for Bucket {
     fn delete(&self, key: &str) -> Result<(), String> {
         match self.wait(self.objects.delete(&key.into())) {
             Ok(()) | Err(Error::NotFound { .. }) => Ok(()),
-            Err(cause) => Err(describe(cause)),
+            Err(cause) => Err(plain(cause)),
         }
     }
 
     fn list(&self, directory: &str) -> Result<Vec<String>, String> {
         let keys = self.objects.list(Some(&directory.into())).map_ok(|object| object.location.to_string());
-        self.wait(keys.try_collect()).map_err(describe)
+        self.wait(keys.try_collect()).map_err(plain)
     }
 }

@@ -62,7 +62,7 @@ fn uninstalling_keeps_state_and_a_new_installation_cleans_up_runs() {
         team.sh("kubectl get runs,uploads,pods -l terrace.dev/run -o name; kubectl get runs -o name")
             .is_empty()
     });
-    install(&team, "");
+    install(&team, "--keep-runs 1h");
 }
 
 #[test]

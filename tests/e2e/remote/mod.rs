@@ -4,6 +4,7 @@ mod access;
 mod backups;
 mod cluster;
 mod commands;
+mod defaults;
 mod install;
 mod ownership;
 mod process;
