@@ -32,8 +32,8 @@ impl Layers<'_> {
         let bases = Lineage::below(name, &record.bases, None, &|base| self.find_record(base))?.existing;
         let outputs = bases.into_iter().chain([record]).flat_map(|record| record.state.outputs);
         let outputs = outputs.map(|(name, output)| {
-            let value = (show_sensitive || !output.sensitive).then_some(output.value);
-            (name, Output { sensitive: output.sensitive, value_type: output.value_type, value })
+            let value = (show_sensitive || !output.sensitive).then(|| output.value.unwrap_or_default());
+            (name, Output { sensitive: output.sensitive, value_type: output.kind, value })
         });
         Ok(outputs.collect())
     }

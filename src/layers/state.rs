@@ -7,26 +7,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-const STATE_VERSION: u32 = 4;
+use crate::terraform::client::{OutputValue, Outputs, StateFile};
+
+const STATE_VERSION: u64 = 4;
 
 /// Resources and outputs of one instance, or of several together.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct State {
     #[serde(default)]
-    pub outputs: BTreeMap<String, Output>,
+    pub outputs: Outputs,
     #[serde(default)]
     pub resources: Vec<Resource>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Output {
-    #[serde(default)]
-    pub sensitive: bool,
-    #[serde(rename = "type")]
-    pub value_type: Box<RawValue>,
-    pub value: Box<RawValue>,
-}
-
+/// A resource with every field, so that it can be written again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Resource(BTreeMap<String, Box<RawValue>>);
 
@@ -127,29 +121,28 @@ pub(super) fn block_of(address: &str) -> &str {
 impl State {
     /// Reads a state file. The error never quotes it.
     pub fn parse(file: &[u8]) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u32,
-        }
-        let damaged =
-            |cause: serde_json::Error| format!("it is cut short or damaged at line {}", cause.line());
-        match serde_json::from_slice(file).map_err(damaged)? {
-            Header { version: STATE_VERSION } => serde_json::from_slice(file).map_err(damaged),
-            Header { version } => Err(format!("it has version {version}, not {STATE_VERSION}")),
+        let file: StateFile<Resource> = serde_json::from_slice(file)
+            .map_err(|cause| format!("it is cut short or damaged at line {}", cause.line()))?;
+        match file.version {
+            Some(STATE_VERSION) => {
+                Ok(Self { outputs: file.outputs, resources: file.resources.unwrap_or_default() })
+            }
+            Some(version) => Err(format!("it has version {version}, not {STATE_VERSION}")),
+            None => Err("it is encrypted, or has no version".to_owned()),
         }
     }
 
     /// One state file with everything in `parts`. A data source that several of them read appears once.
     pub fn join<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Vec<u8> {
         #[derive(Serialize)]
-        struct StateFile<'a> {
-            version: u32,
+        struct Joined<'a> {
+            version: u64,
             serial: u32,
             lineage: String,
-            outputs: BTreeMap<&'a String, &'a Output>,
+            outputs: BTreeMap<&'a String, &'a OutputValue>,
             resources: Vec<&'a Resource>,
         }
-        let mut file = StateFile {
+        let mut file = Joined {
             version: STATE_VERSION,
             serial: 1,
             lineage: uuid::Uuid::new_v4().to_string(),
@@ -232,7 +225,11 @@ mod tests {
     }
 
     fn state(resources: &str) -> State {
-        State::parse(format!(r#"{{"version": 4, "resources": [{resources}]}}"#).as_bytes()).unwrap()
+        State::parse(
+            format!(r#"{{"version": 4, "serial": 1, "lineage": "a", "resources": [{resources}]}}"#)
+                .as_bytes(),
+        )
+        .unwrap()
     }
 
     #[test]
@@ -280,7 +277,7 @@ mod tests {
     fn a_split_and_a_join_keep_every_digit() {
         let big = "123456789012345678901234567890.000000000000000000001";
         let file = format!(
-            r#"{{"version": 4, "outputs": {{"base": {{"type": "number", "value": 1}}}}, "resources": [
+            r#"{{"version": 4, "serial": 1, "lineage": "a", "outputs": {{"base": {{"type": "number", "value": 1}}}}, "resources": [
               {{"module": "module.m[0]", "mode": "managed", "type": "t", "name": "base"}},
               {{"mode": "managed", "type": "t", "name": "own", "instances": [{{"attributes": {{"n": {big}}}}}]}}]}}"#
         );

@@ -74,7 +74,17 @@ impl Input {
 
     /// Calls `work` with the merged files, and with what their operators may reach.
     pub fn with_setting<T>(&self, allow_secrets: bool, work: impl FnOnce(&Merged, &Setting) -> T) -> T {
-        let (sources, files) = (Sources::default(), Disk::new(&self.working_dir));
+        self.reading_secrets(allow_secrets, work).0
+    }
+
+    /// Like [`Self::with_setting`], and also returns the secrets that were read.
+    pub fn reading_secrets<T>(
+        &self,
+        allow_secrets: bool,
+        work: impl FnOnce(&Merged, &Setting) -> T,
+    ) -> (T, Vec<String>) {
+        let sources = Sources::default();
+        let files = Disk::new(&self.working_dir);
         let boundaries: Vec<&Path> = self.boundaries.iter().map(PathBuf::as_path).collect();
         let setting = Setting {
             files: &files,
@@ -82,7 +92,8 @@ impl Input {
             boundaries: &boundaries,
             purpose: Purpose::Command { secrets: allow_secrets.then_some(&sources as &dyn Secrets) },
         };
-        work(&self.merged, &setting)
+        let outcome = work(&self.merged, &setting);
+        (outcome, sources.into_values_read())
     }
 }
 

@@ -6,14 +6,14 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{ListParams, ObjectMeta};
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use super::api::now;
 use super::archive::{gunzip, gzip};
 use super::resources::StateSummary;
+use crate::terraform::client::{OutputValue, StateFile};
 
 /// The most that a Secret holds.
 pub(super) const SECRET_SIZE: usize = 1 << 20;
@@ -90,20 +90,10 @@ pub(super) fn is_whole(gzipped: &[u8]) -> bool {
     gunzip(gzipped).is_ok_and(|state| serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(&state).is_ok())
 }
 
-/// Where a state stands among others. An encrypted one shows this too.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct History {
-    pub serial: u64,
-    pub lineage: String,
-}
-
-impl History {
-    /// `None` for a state that is not whole.
-    pub fn of(gzipped: &[u8]) -> Option<Self> {
-        let state = gunzip(gzipped).ok().filter(|state| state.trim_ascii_start().starts_with(b"{"))?;
-        serde_json::from_slice(&state).ok()
-    }
+/// The serial and the lineage of a state, which an encrypted one shows too. `None` for one that is not whole.
+pub(super) fn history(gzipped: &[u8]) -> Option<StateFile<IgnoredAny>> {
+    let state = gunzip(gzipped).ok().filter(|state| state.trim_ascii_start().starts_with(b"{"))?;
+    serde_json::from_slice(&state).ok()
 }
 
 /// The state with no other change. An encrypted one stays as it is, since its real serial is sealed in.
@@ -186,48 +176,21 @@ fn secret(name: String, workspace: &str, labels: &[(&str, &str)], data: &[u8]) -
     Secret { metadata, data: Some([(KEY.to_owned(), ByteString(data.into()))].into()), ..Secret::default() }
 }
 
-#[derive(Deserialize)]
-struct StateFile {
-    #[serde(default)]
-    serial: u64,
-    #[serde(default)]
-    outputs: BTreeMap<String, Output>,
-    /// Absent from an encrypted state, and from formats before version 4.
-    resources: Option<Vec<StateResource>>,
-}
-
-#[derive(Deserialize)]
-struct Output {
-    #[serde(default)]
-    value: Value,
-    #[serde(default)]
-    sensitive: bool,
-}
-
-#[derive(Deserialize)]
-struct StateResource {
-    mode: String,
-    #[serde(default)]
-    instances: Vec<IgnoredAny>,
-}
-
 /// What may be shown of a state. A parser's message could quote a secret, so there is none.
 pub(super) fn summarize(state: &[u8]) -> StateSummary {
     let Ok(state) = serde_json::from_slice::<StateFile>(state) else { return StateSummary::default() };
-    let count = |resources: Vec<StateResource>| {
-        resources
-            .iter()
-            .filter(|resource| resource.mode == "managed")
-            .map(|resource| resource.instances.len())
-            .sum()
+    let show = |output: &OutputValue| {
+        // The state's own text is laid out over several lines.
+        let compact = serde_json::from_str::<serde_json::Value>(output.json()).map(|value| value.to_string());
+        match compact {
+            _ if output.sensitive => "<sensitive>".to_owned(),
+            Ok(json) if json.len() <= LONGEST_OUTPUT => json,
+            _ => "<long>".to_owned(),
+        }
     };
-    let show = |output: Output| match output.value.to_string() {
-        _ if output.sensitive => "<sensitive>".to_owned(),
-        json if json.len() > LONGEST_OUTPUT => "<long>".to_owned(),
-        json => json,
-    };
-    let outputs = state.outputs.into_iter().take(MOST_OUTPUTS).map(|(name, output)| (name, show(output)));
-    StateSummary { serial: state.serial, resources: state.resources.map(count), outputs: outputs.collect() }
+    let outputs = state.outputs.iter().take(MOST_OUTPUTS).map(|(name, output)| (name.clone(), show(output)));
+    let resources = state.resources.is_some().then(|| state.objects().count());
+    StateSummary { serial: state.serial, resources, outputs: outputs.collect() }
 }
 
 pub(super) fn summarize_gzipped(gzipped: &[u8]) -> StateSummary {
@@ -240,9 +203,10 @@ mod tests {
 
     #[test]
     fn a_summary_counts_managed_instances_and_hides_secrets() {
-        let state = json!({"serial": 3,
+        let state = json!({"serial": 3, "lineage": "a",
             "outputs": {"list": {"value": [1, "a"]}, "password": {"value": "hunter2", "sensitive": true}},
-            "resources": [{"mode": "managed", "instances": [{}, {}]}, {"mode": "data", "instances": [{}]}]});
+            "resources": [{"mode": "managed", "type": "t", "name": "a", "instances": [{}, {}]}, 
+                {"mode": "data", "type": "t", "name": "b", "instances": [{}]}]});
         let summary = summarize(state.to_string().as_bytes());
         assert_eq!((summary.serial, summary.resources), (3, Some(2)));
         assert_eq!(summary.outputs.into_values().collect::<Vec<_>>(), [r#"[1,"a"]"#, "<sensitive>"]);
@@ -250,7 +214,7 @@ mod tests {
 
     #[test]
     fn an_unreadable_state_is_not_an_empty_one() {
-        assert_eq!(summarize(br#"{"serial": 2, "encrypted_data": "AAAA"}"#).resources, None);
+        assert_eq!(summarize(br#"{"serial": 2, "lineage": "a", "encrypted_data": "AAAA"}"#).resources, None);
         assert_eq!(summarize_gzipped(b"not gzip").resources, None);
     }
 

@@ -34,6 +34,9 @@ struct Answer {
     /// YAML.
     result: String,
     json: String,
+    /// A JSON list of the secrets that were read, if any, for a review to hide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    terrace_secrets: Option<String>,
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
@@ -46,12 +49,14 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     })?;
     let globs = query.config_globs.as_deref().map(split_globs).unwrap_or_default();
     let input = Input::from_layout(&cx.working_dir, &query.project_config, &query.config_path, &globs)?;
-    let result = input.with_setting(args.secrets.allow_secrets, |merged, setting| {
+    let (result, secrets) = input.reading_secrets(args.secrets.allow_secrets, |merged, setting| {
         merged.evaluate(setting, &Filter::default())
-    })?;
+    });
+    let result = result?;
     cx.print_json(&Answer {
         result: result.to_yaml().map_err(unwritable)?,
         json: result.to_json().map_err(unwritable)?,
+        terrace_secrets: (!secrets.is_empty()).then(|| serde_json::Value::from(secrets).to_string()),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -34,8 +34,8 @@ pub(super) fn schemas() -> Schemas {
     let required = |attribute| Attribute { required: true, ..attribute };
     let optional = |attribute| Attribute { optional: true, ..attribute };
     let computed = |attribute| Attribute { computed: true, ..attribute };
-    let schema = |attributes: [Attribute; 3]| Schema { block: Some(Block { attributes: attributes.into() }) };
-    let provider = schema([
+    let schema = |attributes: Vec<Attribute>| Schema { block: Some(Block { attributes }) };
+    let provider = schema(vec![
         required(attribute("project_config", STRING, "The layout, such as config/{{facts.environment}}.")),
         optional(attribute(
             "config_globs",
@@ -49,10 +49,11 @@ pub(super) fn schemas() -> Schemas {
         )),
     ]);
     let data_source = || {
-        schema([
+        schema(vec![
             required(attribute("config_path", STRING, "The most specific directory, from the root module.")),
             computed(attribute("result", STRING, "The merged configuration, as YAML.")),
             computed(attribute("id", STRING, "The facts of the path, as YAML.")),
+            computed(attribute("secrets", r#"["list","string"]"#, "The secrets that are in the result.")),
         ])
     };
     let data_sources = DATA_SOURCES.map(|name| (format!("{NAME}_{name}"), data_source())).into();
@@ -93,12 +94,13 @@ impl Merger {
         let selection = select(&self.working_dir, layout, Path::new(path), &globs(&settings)?)?;
         let input = Input::from_selection(&self.working_dir, &selection, vec![self.working_dir.clone()])?;
         let allow_secrets = settings.get("allow_secrets").as_bool() == Some(true);
-        let result =
-            input.with_setting(allow_secrets, |merged, setting| merged.evaluate(setting, &Filter::default()));
+        let (result, secrets) = input
+            .reading_secrets(allow_secrets, |merged, setting| merged.evaluate(setting, &Filter::default()));
         Ok(encode([
-            ("config_path", path.to_owned()),
-            ("id", selection.facts().to_yaml().map_err(unwritable)?),
-            ("result", result?.to_yaml().map_err(unwritable)?),
+            ("config_path", path.into()),
+            ("id", selection.facts().to_yaml().map_err(unwritable)?.into()),
+            ("result", result?.to_yaml().map_err(unwritable)?.into()),
+            ("secrets", secrets.into_iter().collect()),
         ]))
     }
 }
@@ -146,8 +148,8 @@ impl Object {
     }
 }
 
-fn encode(attributes: [(&str, String); 3]) -> Encoded {
-    let object = Value::Map(attributes.map(|(name, text)| (name.into(), text.into())).into());
+fn encode(attributes: [(&str, Value); 4]) -> Encoded {
+    let object = Value::Map(attributes.map(|(name, value)| (name.into(), value)).into());
     let mut msgpack = Vec::new();
     rmpv::encode::write_value(&mut msgpack, &object).expect("memory takes any bytes");
     Encoded { msgpack }

@@ -5,6 +5,9 @@ mod aws;
 #[cfg(feature = "cloud-storage")]
 mod vault;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use crate::layered::{SecretStore, Secrets};
 
 /// The servers that the environment names. Nothing is sent to one until a secret is read from it.
@@ -14,11 +17,25 @@ pub(super) struct Sources {
     vault: vault::Vault,
     #[cfg(feature = "cloud-storage")]
     aws: aws::Aws,
+    values_read: RefCell<BTreeSet<String>>,
 }
 
 impl Secrets for Sources {
-    #[cfg(feature = "cloud-storage")]
     fn read(&self, store: SecretStore, name: &str) -> Result<String, String> {
+        let value = self.fetch(store, name)?;
+        self.values_read.borrow_mut().insert(value.clone());
+        Ok(value)
+    }
+}
+
+impl Sources {
+    /// Every secret that has been read, for a review to hide.
+    pub fn into_values_read(self) -> Vec<String> {
+        self.values_read.into_inner().into_iter().collect()
+    }
+
+    #[cfg(feature = "cloud-storage")]
+    fn fetch(&self, store: SecretStore, name: &str) -> Result<String, String> {
         match store {
             SecretStore::Vault => self.vault.read(name),
             SecretStore::AwsParameters => self.aws.parameter(name),
@@ -27,7 +44,7 @@ impl Secrets for Sources {
     }
 
     #[cfg(not(feature = "cloud-storage"))]
-    fn read(&self, _: SecretStore, _: &str) -> Result<String, String> {
+    fn fetch(&self, _: SecretStore, _: &str) -> Result<String, String> {
         Err("this build of terrace cannot read secrets, as it lacks the feature `cloud-storage`".to_owned())
     }
 }

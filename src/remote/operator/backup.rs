@@ -16,7 +16,7 @@ use super::bucket::Bucket;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::remote::api::OrCannot;
 use crate::remote::resources::{Backup, BackupSummary, StateSummary, Workspace, digest};
-use crate::remote::state::{self, History, Stored};
+use crate::remote::state::{self, Stored};
 use crate::store::Store;
 
 /// Room for the UUID that Terraform writes. A run could write any text there.
@@ -197,7 +197,7 @@ pub(super) fn describe(
     let mut summaries = Vec::new();
     for (number, key) in newest_first(store, directory)?.into_iter().filter(|it| it.0 <= newest).take(limit) {
         let Some(object) = store.get(&key)? else { continue };
-        let history = History::of(&object.bytes);
+        let history = state::history(&object.bytes);
         summaries.push(BackupSummary {
             number,
             key,
@@ -205,7 +205,11 @@ pub(super) fn describe(
             current: false,
             damaged: history.is_none(),
             serial: history.as_ref().map_or(0, |history| history.serial),
-            lineage: history.unwrap_or_default().lineage.chars().take(LONGEST_LINEAGE).collect(),
+            lineage: history
+                .iter()
+                .flat_map(|history| history.lineage.chars())
+                .take(LONGEST_LINEAGE)
+                .collect(),
             resources: state::summarize_gzipped(&object.bytes).resources,
         });
     }
@@ -259,7 +263,7 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let store = Store::open("backups", scratch.path()).unwrap();
         assert_eq!(read_latest(&store, "v1/team/app").unwrap().unwrap(), None);
-        let state = |serial| gzip(json!({"serial": serial}).to_string().as_bytes()).unwrap();
+        let state = |serial| gzip(json!({"serial": serial, "lineage": "a"}).to_string().as_bytes()).unwrap();
         for serial in [1, 2, 2, 1] {
             append(&store, "v1/team/app", &state(serial)).unwrap();
         }

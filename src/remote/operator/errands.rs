@@ -17,7 +17,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::remote::api::{OrCannot, delete_if_present};
 use crate::remote::errand::Errand;
 use crate::remote::resources::{BackupSummary, Phase, Run, RunStatus, Workspace};
-use crate::remote::state::{self, History, Stored};
+use crate::remote::state::{self, Stored};
 
 /// On the Secret of a state: the UID of the run that last put a backup there.
 const RESTORED_BY: &str = "terrace.dev/restored-by";
@@ -111,8 +111,8 @@ impl Scope<'_> {
             number.ok_or_else(|| Diagnostic::error(format!("{key} is no backup of this workspace")))?;
         let backup = bucket.call(move |store| store.get(&key)).await?;
         let backup = backup.ok_or_else(|| Diagnostic::error(format!("there is no backup {number}")))?.bytes;
-        let theirs =
-            History::of(&backup).ok_or_else(|| Diagnostic::error(format!("backup {number} is damaged")))?;
+        let theirs = state::history(&backup)
+            .ok_or_else(|| Diagnostic::error(format!("backup {number} is damaged")))?;
         if !workspace.status.ready {
             return Err(Diagnostic::error(format!(
                 "the workspace is not ready: {}",
@@ -121,7 +121,7 @@ impl Scope<'_> {
         }
 
         let current = Stored::current(self.name, secrets).map(|stored| stored.gzipped);
-        let ours = current.as_deref().and_then(History::of);
+        let ours = current.as_deref().and_then(state::history);
         if !force && ours.as_ref().is_some_and(|ours| ours.lineage != theirs.lineage) {
             return Err(Diagnostic::error(format!(
                 "backup {number} has another lineage, so it is no earlier version of this state; `--force` restores it all the same"

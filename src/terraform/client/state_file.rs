@@ -2,39 +2,44 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::terraform::Secrets;
 
 /// The parts of a state that tell which one it is and what it holds.
+///
+/// `R` is what is read of each resource. Code that writes a state again needs more than its objects.
 #[derive(Clone, Deserialize)]
-pub(crate) struct StateFile {
+pub(crate) struct StateFile<R = Resource> {
+    /// The format of the file. An encrypted state has none.
+    pub version: Option<u64>,
     /// Terraform draws it when it first writes a state, and keeps it from then on.
     pub lineage: String,
     /// Grows with each write that changes the state.
     pub serial: u64,
     #[serde(default)]
     pub outputs: Outputs,
-    #[serde(default)]
-    resources: Vec<Resource>,
+    /// It is `None` in an encrypted state, and in the formats before version 4.
+    pub resources: Option<Vec<R>>,
 }
 
 pub(crate) type Outputs = BTreeMap<String, OutputValue>;
 
-#[derive(Clone, Deserialize)]
+/// Layers store outputs in this form, and take a digest of it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct OutputValue {
-    /// The text is kept, since a number may have more digits than a float. It is `None` for null.
-    pub value: Option<Box<RawValue>>,
-    #[serde(rename = "type", default)]
-    pub kind: Value,
     #[serde(default)]
     pub sensitive: bool,
+    #[serde(rename = "type", default)]
+    pub kind: Box<RawValue>,
+    /// The text is kept, since a number may have more digits than a float. It is `None` for null.
+    pub value: Option<Box<RawValue>>,
 }
 
 #[derive(Clone, Deserialize)]
-struct Resource {
+pub(crate) struct Resource {
     module: Option<String>,
     mode: String,
     #[serde(rename = "type")]
@@ -68,7 +73,7 @@ pub(crate) struct StateObject<'a> {
 impl StateFile {
     /// The managed objects, without data sources.
     pub fn objects(&self) -> impl Iterator<Item = StateObject<'_>> {
-        let managed = self.resources.iter().filter(|resource| resource.mode == "managed");
+        let managed = self.resources.iter().flatten().filter(|resource| resource.mode == "managed");
         managed.flat_map(|resource| {
             let module = resource.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
             let address = format!("{module}{}.{}", resource.kind, resource.name);

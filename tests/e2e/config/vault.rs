@@ -71,11 +71,13 @@ fn secrets_come_from_both_kv_versions_and_only_when_allowed() {
               allow_secrets  = true
             }
             data "config-merger_result" "it" { config_path = "c/prod" }
-            output "two" { value = yamldecode(data.config-merger_result.it.result).two }"#;
+            output "two" { value = yamldecode(data.config-merger_result.it.result).two }
+            output "listed" { value = contains(data.config-merger_result.it.secrets, "two") }"#;
         sandbox.write("main.tf", main);
         let applied = run(
             "terrace provider install ~/.terraform.d/plugins; tofu init; tofu apply -auto-approve -no-color",
         );
+        assert!(applied.stdout.contains("listed = true"), "{applied}");
         assert!(applied.ok().contains("two = \"two\""));
     }
 
