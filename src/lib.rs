@@ -23,6 +23,8 @@ mod path;
 mod process;
 mod project;
 mod provider;
+#[cfg(all(feature = "provider", unix))]
+mod relay;
 #[cfg(all(feature = "kubernetes", unix))]
 mod remote;
 mod review;

@@ -104,6 +104,12 @@ impl Module {
         self.files.iter().any(|file| words.iter().any(|word| file.source.text.contains(word)))
     }
 
+    /// The text of each of its files.
+    #[cfg(all(feature = "provider", unix))]
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| &*file.source.text)
+    }
+
     pub(super) fn calls(&self) -> &[Call] {
         &self.outline().0
     }
