@@ -20,6 +20,8 @@ pub(super) struct Differences {
     former_watch: FxHashMap<usize, Vec<Reference>>,
     /// The directories of the stacks that are gone.
     pub removed: Vec<ProjectPath>,
+    /// The base could not be read, so nothing has been compared.
+    pub has_failed: bool,
     pub warnings: Diagnostics,
 }
 
@@ -48,6 +50,7 @@ impl Differences {
                 differences.name_removed(all, &before, base, selects_removed);
             }
             Err(errors) => {
+                differences.has_failed = true;
                 let warning = Diagnostic::warning(
                     "the base cannot be read, so changed settings and removed stacks are not seen",
                 );
@@ -69,7 +72,12 @@ impl Differences {
         let (predecessors, globals) =
             (predecessors(all.project, before.project), Globals::new(before.project));
         let reasons = |deployment: &Deployment| {
-            let was = before.of(predecessors[deployment.stack.index]?);
+            let Some(was) = predecessors[deployment.stack.index] else {
+                // A new unit of a stack file has no file of its own that could have changed.
+                let added = || changed_settings(&Settings::new(), &settings[deployment.id]);
+                return deployment.stack.generated.as_ref().map(|_| (deployment.id, added()));
+            };
+            let was = before.of(was);
             // Being put in a wave changes nothing for a stack.
             let only = was.first().filter(|_| was.len() == 1 && all.of(deployment.stack).len() == 1);
             let reasons = match was.iter().find(|old| old.name() == deployment.name()).or(only) {

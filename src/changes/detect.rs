@@ -126,6 +126,13 @@ impl Detector<'_> {
         let own = reasons.partition_point(|reason| matches!(reason, Reason::OwnFile(_)));
         reasons.splice(own..own, self.triggers.marking(stack).cloned().map(Reason::Trigger));
         reasons.extend(self.differences.of(deployment).iter().cloned());
+        // With no base to compare a unit's definition with, any edit to its stack files counts.
+        if let Some(unit) =
+            stack.generated.as_ref().filter(|_| self.options.base.is_none() || self.differences.has_failed)
+        {
+            let edited = unit.stack_files.iter().filter_map(|file| self.paths.get(file.as_str()));
+            reasons.extend(edited.cloned().map(Reason::OwnFile));
+        }
         if ignoring.is_empty() {
             warnings.extend(unfollowed);
             return Ok(Examined { reasons, hidden: Vec::new(), warnings });

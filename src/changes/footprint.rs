@@ -14,7 +14,7 @@ use crate::project::{Project, Reference, Stack};
 use crate::terraform::{
     self, Input, InputKind, Module, UNIT_FILES, is_automatic_variable_file, is_terraform_file,
 };
-use crate::terragrunt::Reader;
+use crate::terragrunt::{Reader, inputs_of_stack_files};
 
 pub(crate) struct Footprints<'a> {
     all: &'a Deployments<'a>,
@@ -54,7 +54,8 @@ impl<'a> Footprints<'a> {
     ) -> (Vec<Reason>, Diagnostics) {
         let (project, stack) = (self.all.project, deployment.stack);
         let entries = stack.watch.iter().chain(&deployment.watch).chain(watch);
-        let watched: Vec<_> = entries.flat_map(|entry| Input::watching(&stack.dir, entry)).collect();
+        let mut watched: Vec<_> = entries.flat_map(|entry| Input::watching(&stack.dir, entry)).collect();
+        watched.extend(stack.generated.as_deref().into_iter().flat_map(inputs_of_stack_files));
         let options = terraform::Options {
             is_foreign: Some(&|dir| project.stack_at(dir.as_str()).is_some()),
             skip_file_reads: !self.follows_file_reads,
@@ -72,6 +73,7 @@ impl<'a> Footprints<'a> {
         };
         let own = self.own[stack.index]
             .iter()
+            .chain(self.beside_stack_file(stack))
             .filter(|file| self.counts_in(&stack.dir, file) && !self.is_for_others(deployment, file));
         let mut reached: FxHashSet<&ProjectPath> = own.clone().copied().collect();
         // The shortest way to a file is found first, and is the only one given.
@@ -92,6 +94,14 @@ impl<'a> Footprints<'a> {
         let reasons =
             own.map(|&file| Reason::OwnFile(file.clone())).chain(through_inputs).take(most).collect();
         (reasons, inputs.warnings)
+    }
+
+    /// The paths in the stack that generates a unit, which count as the unit's own. Those that define it do not.
+    fn beside_stack_file(&self, stack: &Stack) -> impl Iterator<Item = &&'a ProjectPath> + Clone {
+        let project = self.all.project;
+        let outer = stack.generated.as_ref().and_then(|unit| project.stack_at(unit.generated_by.as_str()));
+        let paths = outer.map_or(&[][..], |outer| &self.own[outer.index]);
+        paths.iter().filter(|path| !project.stack_files.defines_units(path))
     }
 
     pub(super) fn is_ignored(&self, file: &ProjectPath) -> bool {

@@ -10,7 +10,7 @@ use crate::deployments::{Deployment, DeploymentId, Deployments, Overlap, Placeme
 use crate::files::Files;
 use crate::generate::Plan;
 use crate::path::ProjectPath;
-use crate::project::{Project, SETTINGS_FILE, SKIP_FILE, Stack};
+use crate::project::{Project, SETTINGS_FILE, SKIP_FILE, Stack, TERRAGRUNT_STACK_FILE};
 use crate::terraform::{Invocation, Module, UNIT_FILES, is_terraform_file};
 use crate::terragrunt::Reader;
 
@@ -56,10 +56,11 @@ pub(crate) fn removals(
     let id = |stack: &Stack| stack.id().map(str::to_ascii_lowercase);
     let by_id: FxHashMap<_, _> =
         now.project.stacks().iter().filter_map(|stack| Some((id(stack)?, stack))).collect();
-    let removed = before.iter().filter_map(|old| {
+    let removed = before.iter().filter(|old| !before.project.only_generates(old.stack)).filter_map(|old| {
         let by_id = id(old.stack).and_then(|id| by_id.get(&id).copied());
         match by_id.or_else(|| now.project.stack_at(old.stack.dir.as_str())) {
-            None => Some((old, cause(old.stack, now.project, paths)?, true)),
+            None if now.project.may_generate(&old.stack.dir) => None,
+            None => Some((old, cause(old.stack, before.project, now.project, paths)?, true)),
             // What ran with no deployment is taken to go on in those that it is given.
             Some(stack) if old.name().is_none() || now.of(stack).iter().any(|it| it.name() == old.name()) => {
                 None
@@ -89,6 +90,9 @@ pub(crate) fn removals(
         let fate = match judge.fate(is_whole_stack, &|dir| lived_beside(old.stack, dir)) {
             Fate::Moved(heir) => Fate::Moved(heir),
             _ if cause.name() == SKIP_FILE => Fate::Unclear(format!("it is only parked behind {cause}")),
+            _ if let Some(file) = unfollowed_stack_file(old.stack, now.project) => {
+                Fate::Unclear(format!("{file} is still there, and is only no longer followed"))
+            }
             fate => fate,
         };
         Removal { deployment: old.id, cause, is_whole_stack, fate }
@@ -97,7 +101,17 @@ pub(crate) fn removals(
 }
 
 /// A stack that a sparse checkout leaves out is gone too, but no change is the cause.
-fn cause(stack: &Stack, now: &Project, paths: &ChangedPaths) -> Option<ProjectPath> {
+fn cause(stack: &Stack, before: &Project, now: &Project, paths: &ChangedPaths) -> Option<ProjectPath> {
+    if let Some(unit) = &stack.generated {
+        let read = unit
+            .reads
+            .iter()
+            .flat_map(|read| paths.get(read.path.as_str()).into_iter().chain(paths.below(&read.path)));
+        let settings = ProjectPath::root().child(SETTINGS_FILE);
+        let mut deciding = unit.stack_files.iter().chain(read).chain([&settings]);
+        let edited = deciding.find(|path| paths.get(path.as_str()).is_some()).cloned();
+        return cause(before.stack_at(unit.generated_by.as_str())?, before, now, paths).or(edited);
+    }
     let skip_files =
         std::iter::successors(Some(stack.dir.clone()), ProjectPath::parent).map(|dir| dir.child(SKIP_FILE));
     let parked =
@@ -105,6 +119,13 @@ fn cause(stack: &Stack, now: &Project, paths: &ChangedPaths) -> Option<ProjectPa
     // A submodule changes as one path.
     let holders = std::iter::successors(Some(stack.dir.clone()), ProjectPath::parent);
     parked.chain([stack.span.file()]).chain(holders).find(|path| paths.get(path.as_str()).is_some())
+}
+
+/// The stack file that generated `removed`, if it still does but its units are no stacks any more.
+fn unfollowed_stack_file(removed: &Stack, now: &Project) -> Option<ProjectPath> {
+    let dir = &removed.generated.as_ref()?.generated_by;
+    let file = dir.child(TERRAGRUNT_STACK_FILE);
+    (now.files().kind(&file).is_ok() && !now.stack_files.generating.contains(dir)).then_some(file)
 }
 
 fn is_code(name: &str) -> bool {
@@ -132,7 +153,7 @@ fn living(before: &Project, now: &Deployments, files: &dyn Files, paths: &Change
         }
     };
     let edited = paths.iter().filter(|path| is_code(path.name())).filter_map(ProjectPath::parent);
-    let dirs: FxHashSet<_> = edited.chain(before.stacks().iter().map(|stack| stack.dir.clone())).collect();
+    let dirs: FxHashSet<_> = edited.chain(before.written_stacks().map(|stack| stack.dir.clone())).collect();
     let mut others: Vec<_> = dirs
         .into_iter()
         .filter(|dir| now.project.stack_at(dir.as_str()).is_none() && reader.module(dir).is_runnable())

@@ -44,4 +44,8 @@ impl Files for Tree<'_> {
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         self.ask(|files| files.link_target(path))
     }
+
+    fn origin(&self, path: &ProjectPath) -> Option<ProjectPath> {
+        self.project.files().origin(path)
+    }
 }

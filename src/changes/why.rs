@@ -39,6 +39,7 @@ fn phrase(step: &Step) -> String {
         InputKind::Watch => "watches",
         InputKind::Include => "includes",
         InputKind::Sought => "looks for",
+        InputKind::Template => "is generated from",
     };
     format!("{verb} {}", step.path)
 }

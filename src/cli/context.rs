@@ -139,7 +139,7 @@ impl Context {
         start_threads(None);
         let project = Progress::during(self, "Reading the project", None, |_| match self.projects.first() {
             Some(earlier) => earlier.reload(files),
-            None => Project::load(files),
+            None => Project::load_with(files, Arc::new(crate::terragrunt::Generator::default())),
         })?;
         self.report(project.warnings.clone());
         Ok(self.projects.push(project))

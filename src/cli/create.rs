@@ -193,7 +193,7 @@ fn with_way_out(mut errors: Diagnostics) -> Diagnostics {
 
 fn ensure_ids(project: &Project, cx: &Context) -> Outcome {
     project.duplicate_ids().or_ok(())?;
-    for stack in project.stacks().iter().filter(|stack| stack.id.is_none()) {
+    for stack in project.written_stacks().filter(|stack| stack.id.is_none()) {
         cx.print(format!("Generated ID {} for stack {}\n", assign_id(project, stack)?, stack.dir))?;
     }
     Ok(ExitCode::SUCCESS)

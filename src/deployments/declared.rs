@@ -119,6 +119,7 @@ impl Declared {
     }
 
     pub(super) fn added_to(&self, mut invocation: Invocation) -> Invocation {
+        invocation.environment.extend(self.env.iter().cloned());
         self.env.iter().for_each(|(name, value)| invocation.add_env(name, value, Some(&self.span)));
         invocation
             .arguments

@@ -194,7 +194,8 @@ impl Findings {
             doubts: Diagnostics::default(),
         };
         findings.add_state_reads(deployment, reader, module);
-        if let Some(unit) = reader.unit_of(module) {
+        if module.is_unit {
+            let unit = reader.unit_in(&module.dir, &deployment.invocation);
             if let Some(source) = &unit.source {
                 findings.add_state_reads(deployment, reader, &reader.module(source));
             }
@@ -223,7 +224,7 @@ impl Findings {
         reader: &Reader,
         unit: &Unit,
     ) {
-        self.doubts.extend(unit.warnings());
+        self.doubts.extend(unit.doubts_about_dependencies());
         let mut seen = FxHashSet::default();
         for needed in &unit.dependencies {
             let mut kind =

@@ -14,6 +14,7 @@ use crate::path::ProjectPath;
 use crate::project::{Commands, Project, Stack};
 use crate::syntax::{self, Expr, Name};
 use crate::terraform::{Argument, Invocation, UNKNOWN};
+use crate::terragrunt::is_unit;
 use crate::value::Value;
 
 /// What to make of this process's environment.
@@ -120,6 +121,15 @@ impl<'a, 'p> LazyScope<'a, 'p> {
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
             for (name, value) in inherited.filter(|(name, _)| !own.keys().any(|own| ***own == **name)) {
                 invocation.add_env(&name, &self.in_project(&value), None);
+            }
+        }
+        if is_unit(self.project().directory_of(self.stack)) {
+            for (name, expr) in &own {
+                if let Ok(Value::String(value)) = self.evaluator([*expr], Outside::Unknown).evaluate(expr)
+                    && !value.contains(UNKNOWN)
+                {
+                    invocation.environment.insert(name.to_string(), value.to_string());
+                }
             }
         }
         for (name, expr) in own.into_iter().filter(|(name, _)| Invocation::heeds(name)) {
@@ -259,6 +269,9 @@ impl<'p> Deployment<'p> {
             if !all.lines().any(|known| known == value) {
                 all.extend([value, "\n"]);
             }
+        }
+        if let Some(unit) = &self.stack.generated {
+            settings.insert(unit.address.clone(), (unit.definition.clone(), unit.span.clone()));
         }
         for (name, value, span) in given_by_bundles(globals, self.stack) {
             settings.entry(name).or_insert((String::new(), span)).0.push_str(&scope.in_project(&value));

@@ -64,8 +64,10 @@ impl<'p> Deployments<'p> {
         let has_scripts = project.directories().iter().any(|directory| directory.scripts().next().is_some());
         let reads_scripts = has_scripts && project.mentions(&["var-file", "backend-config"]);
         let mut variables = project.directories().iter().flat_map(|directory| directory.run_env());
-        let has_variables =
-            outside == Outside::Present || variables.any(|variable| Invocation::heeds(&variable.name));
+        let has_units = || project.directories().iter().any(crate::terragrunt::is_unit);
+        let has_variables = outside == Outside::Present
+            || variables.clone().any(|variable| Invocation::heeds(&variable.name))
+            || (variables.next().is_some() && has_units());
         if settings.deployments.is_empty() && settings.watch.is_empty() && !reads_scripts && !has_variables {
             return Ok(Self::plain(project));
         }

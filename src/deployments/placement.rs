@@ -34,7 +34,7 @@ pub(crate) enum Overlap {
 
 impl Placement {
     pub fn new(reader: &Reader, module: &Arc<Module>, config: &Config, invocation: &Invocation) -> Self {
-        Self::of_backend(reader, module, reader.backend(module, config), invocation)
+        Self::of_backend(reader, module, reader.backend_in(module, config, invocation), invocation)
     }
 
     pub fn of_backend(

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::create::{Attributes, NewStack, already_there};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use super::create::{self, Attributes, NewStack, already_there};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
 use crate::git::Ignored;
 use crate::path::ProjectPath;
-use crate::project::Project;
+use crate::project::{Project, TERRAGRUNT_STACK_FILE};
 use crate::terraform::UNIT_FILES;
-use crate::terragrunt::{Reader, Unit, find_units, missing_dependencies, unfollowed_stack_files};
+use crate::terragrunt::{
+    Catalog, Dependency, Reader, Unit, find_units, hidden_units, missing_dependencies, unfollowed_stack_files,
+};
 
 #[derive(Default)]
 pub(crate) struct UnitStacks {
@@ -22,59 +24,83 @@ pub(crate) struct UnitStacks {
 }
 
 impl UnitStacks {
-    /// One for each unit at or below `within` that `is_wanted` and is no stack yet.
+    /// One for each unit at or below `within` that `is_wanted` and is no stack yet. If the project follows stack
+    /// files, also one for each of those that is no template.
     pub fn new(
         project: &Project,
         within: &ProjectPath,
         is_wanted: &dyn Fn(&ProjectPath) -> bool,
         attributes: &Attributes,
     ) -> Result<Self, Diagnostics> {
-        let mut units = find_units(project, &Reader::new(project.listed_files()));
-        let (sources, ignored) =
-            (units.iter().filter_map(|unit| unit.source.clone()).collect(), Ignored::new(project.root()));
-        units.retain(|unit| {
-            unit.dir.is_within(within)
-                && is_wanted(&unit.dir)
-                && !ignored.contains(&unit.dir.child(UNIT_FILES[0]))
-        });
-        if units.iter().all(|unit| !unit.errors.is_empty()) {
+        let ignored = Ignored::new(project.root());
+        let is_due = |dir: &ProjectPath, file: &str| {
+            dir.is_within(within) && is_wanted(dir) && !ignored.contains(&dir.child(file))
+        };
+        let is_new = |dir: &ProjectPath| project.stack_at(dir.as_str()).is_none();
+        let mut stacks = Vec::new();
+        if project.settings.follows_stack_files {
+            for dir in Catalog::of(project)
+                .live
+                .into_iter()
+                .filter(|dir| is_due(dir, TERRAGRUNT_STACK_FILE) && is_new(dir))
+            {
+                stacks.push(NewStack::new(project.root(), dir, attributes)?);
+            }
+        }
+        // A unit may depend on one that these generate.
+        let with_generated = if stacks.is_empty() { None } else { Some(create::preview(project, &stacks)?) };
+        let later = with_generated.as_ref().unwrap_or(project);
+
+        let mut units = find_units(later, &Reader::new(later.listed_files()));
+        let sources = units.iter().flat_map(|unit| unit.possible_sources.clone()).collect();
+        units.retain(|unit| is_due(&unit.dir, UNIT_FILES[0]));
+        if stacks.is_empty() && units.iter().all(|unit| !unit.errors.is_empty()) {
             units.iter().flat_map(|unit| unit.errors.clone()).collect::<Diagnostics>().or_ok(())?;
         }
-        units.retain(|unit| project.stack_at(unit.dir.as_str()).is_none());
-        units.sort_by_cached_key(|unit| unit.dir.child(UNIT_FILES[0]));
+        units.retain(|unit| later.stack_at(unit.dir.as_str()).is_none());
         refuse_cycle(&units)?;
-        let (mut errors, mut stacks) = (Diagnostics::default(), Vec::new());
+        let mut errors: Diagnostics =
+            stacks.iter().filter_map(|stack| already_there(project, &stack.dir)).collect();
         for unit in &units {
             errors.extend(already_there(project, &unit.dir));
-            let stack = after(project, unit).and_then(|after| {
-                NewStack::new(project.root(), unit.dir.clone(), &Attributes { after, ..attributes.clone() })
-            });
-            stacks.extend(errors.keep(stack));
+            let attributes = Attributes { after: after(later, unit), ..attributes.clone() };
+            stacks.extend(errors.keep(NewStack::new(project.root(), unit.dir.clone(), &attributes)));
         }
+        stacks.sort_by(|a, b| a.dir.cmp(&b.dir));
+
         let mut warnings: Diagnostics =
             units.iter().flat_map(|unit| unit.warnings().in_stack(&unit.dir)).collect();
         warnings.extend(missing_dependencies(&units));
         warnings.extend(unfollowed_stack_files(project, within));
+        let mut hidden = hidden_units(project, within);
+        hidden.retain(|dir| is_due(dir, UNIT_FILES[0]) && !later.stack_files.defines_units(dir));
+        if !hidden.is_empty() {
+            let warning = Diagnostic::warning(
+                "Terragrunt finds these units, but a hidden directory cannot hold a stack",
+            );
+            warnings.push(
+                warning
+                    .note(listing(&hidden))
+                    .hint("if they are deployed, rename the directory and try again"),
+            );
+        }
         errors.or_ok(Self { stacks, sources, warnings })
     }
 }
 
-/// A stack runs after those that it is nested in anyway, and so can never run after one inside it.
-fn after(project: &Project, unit: &Unit) -> Result<Vec<String>> {
-    let mut after = Vec::new();
-    for needed in unit.dependencies.iter().filter(|it| !unit.dir.is_within(&it.dir)) {
-        if needed.is_missing && project.stack_at(needed.dir.as_str()).is_none() {
-            continue;
-        }
-        if needed.dir.is_within(&unit.dir) && !unit.dir.is_root() {
-            let error =
-                Diagnostic::error(format!("{} depends on {}, which is inside it", unit.dir, needed.dir));
-            let error = error.at(&needed.span).note("a stack runs before those that are nested in it");
-            return Err(error.hint("move one of the two, so that they are side by side"));
-        }
-        after.push(needed.dir.to_string());
-    }
-    Ok(after)
+/// The dependencies that `after` can name. It cannot name a stack above or inside this one, or a directory that
+/// is no stack. terrace orders by the dependencies themselves, so only Terramate needs the list.
+fn after(project: &Project, unit: &Unit) -> Vec<String> {
+    let can_be_named = |needed: &&Dependency| {
+        let is_nested =
+            unit.dir.is_within(&needed.dir) || (needed.dir.is_within(&unit.dir) && !unit.dir.is_root());
+        let is_stack = match project.stack_at(needed.dir.as_str()) {
+            Some(stack) => stack.generated.is_none(),
+            None => !needed.is_missing && project.directory(needed.dir.as_str()).is_some(),
+        };
+        is_stack && !is_nested
+    };
+    unit.dependencies.iter().filter(can_be_named).map(|needed| needed.dir.to_string()).collect()
 }
 
 fn refuse_cycle(units: &[Arc<Unit>]) -> Result<()> {

@@ -8,6 +8,9 @@ use crate::value::Value;
 
 impl Evaluator<'_> {
     pub(super) fn call(&mut self, call: &Call, span: &Span) -> Result<Value> {
+        if let Some(dialect) = self.dialect {
+            return self.open_call(dialect, call, span);
+        }
         let builtin = self.function(call)?;
         let blame = |error: CallError| {
             let argument =

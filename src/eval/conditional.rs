@@ -9,11 +9,11 @@ use crate::syntax::{BinaryOp, Expr, ExprKind, For, Name, UnaryOp};
 use crate::value::{Type, Value, unify};
 
 impl Evaluator<'_> {
-    pub(super) fn conditional(
-        &mut self,
-        [condition, then, otherwise]: &[Expr; 3],
-        span: &Span,
-    ) -> Result<Value> {
+    pub(super) fn conditional(&mut self, parts: &[Expr; 3], span: &Span) -> Result<Value> {
+        if self.dialect.is_some() {
+            return self.open_conditional(parts, span);
+        }
+        let [condition, then, otherwise] = parts;
         let holds = self.evaluate(condition)?.to_bool().at(&condition.span)?;
         let (chosen, other) = if holds { (then, otherwise) } else { (otherwise, then) };
         let value = self.evaluate(chosen)?;

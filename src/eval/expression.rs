@@ -39,7 +39,7 @@ impl Evaluator<'_> {
             ExprKind::Conditional(parts) => self.conditional(parts, &expr.span),
         };
         self.depth -= 1;
-        value
+        value.or_else(|error| self.recover(error))
     }
 
     pub(super) fn evaluate_all(&mut self, exprs: &[Expr], span: &Span) -> Result<Vec<Value>> {
@@ -53,10 +53,15 @@ impl Evaluator<'_> {
 
     fn template(&mut self, parts: &[Expr], span: &Span) -> Result<Value> {
         let mut text = String::with_capacity(64);
-        for part in parts {
+        for (position, part) in parts.iter().enumerate() {
             match &part.kind {
                 ExprKind::Literal(value) => interpolate(&mut text, value, &part.span)?,
-                _ => interpolate(&mut text, &self.evaluate(part)?, &part.span)?,
+                _ => match self.evaluate(part)? {
+                    value @ Value::Unknown(_) => {
+                        return self.open_template(&text, value, &parts[position + 1..], span);
+                    }
+                    value => interpolate(&mut text, &value, &part.span)?,
+                },
             }
         }
         self.spend(text.len() as u64 / 64, span)?;
@@ -64,6 +69,9 @@ impl Evaluator<'_> {
     }
 
     fn object(&mut self, items: &[(Expr, Expr)], span: &Span) -> Result<Value> {
+        if self.dialect.is_some() {
+            return self.open_object(items, span);
+        }
         let mut weight = Weight::default();
         let mut entries = Vec::with_capacity(items.len());
         for (key, value) in items {
@@ -94,15 +102,38 @@ impl Evaluator<'_> {
 
     fn unary(&mut self, operator: UnaryOp, operand: &Expr) -> Result<Value> {
         let value = self.evaluate(operand)?;
-        Ok(match operator {
-            UnaryOp::Negate => value.to_number().at(&operand.span)?.neg().into(),
-            UnaryOp::Not => Value::Bool(!value.to_bool().at(&operand.span)?),
-        })
+        let operate = |value: &Value| {
+            Ok(match operator {
+                UnaryOp::Negate => value.to_number().at(&operand.span)?.neg().into(),
+                UnaryOp::Not => Value::Bool(!value.to_bool().at(&operand.span)?),
+            })
+        };
+        if value.is_unknown() {
+            return self.open_operation(&[value], &operand.span, |known| operate(&known[0]));
+        }
+        operate(&value)
     }
 
     /// Both sides are always evaluated: Terramate's HCL does not short-circuit `&&` and `||`.
-    fn binary(&mut self, operator: BinaryOp, [left, right]: &[Expr; 2], span: &Span) -> Result<Value> {
-        let (a, b) = (self.evaluate(left)?, self.evaluate(right)?);
+    fn binary(&mut self, operator: BinaryOp, sides: &[Expr; 2], span: &Span) -> Result<Value> {
+        let a = self.evaluate(&sides[0])?;
+        let b = self.evaluate(&sides[1])?;
+        if a.holds_unknown() || b.holds_unknown() {
+            return self.open_operation(&[a, b], span, |known| {
+                self.operate(operator, &known[0], &known[1], sides, span)
+            });
+        }
+        self.operate(operator, &a, &b, sides, span)
+    }
+
+    fn operate(
+        &self,
+        operator: BinaryOp,
+        a: &Value,
+        b: &Value,
+        [left, right]: &[Expr; 2],
+        span: &Span,
+    ) -> Result<Value> {
         // A comparison ends with the smaller value, and a long string may have to be read as a number.
         let read = if matches!(operator, BinaryOp::Equal | BinaryOp::NotEqual) {
             a.weight().min(b.weight())
@@ -113,8 +144,8 @@ impl Evaluator<'_> {
         let bools = || Ok((a.to_bool().at(&left.span)?, b.to_bool().at(&right.span)?));
         let numbers = || Ok((a.to_number().at(&left.span)?, b.to_number().at(&right.span)?));
         match operator {
-            BinaryOp::Equal => Ok(a.equals(&b).into()),
-            BinaryOp::NotEqual => Ok((!a.equals(&b)).into()),
+            BinaryOp::Equal => Ok(a.equals(b).into()),
+            BinaryOp::NotEqual => Ok((!a.equals(b)).into()),
             BinaryOp::And => bools().map(|(a, b)| (a && b).into()),
             BinaryOp::Or => bools().map(|(a, b)| (a || b).into()),
             BinaryOp::Less => numbers().map(|(a, b)| (a.compare(&b) == Ordering::Less).into()),

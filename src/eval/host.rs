@@ -49,7 +49,7 @@ const STEPS_FOR_A_TEMPLATE: u64 = 300;
 
 impl Evaluator<'_> {
     /// An evaluator with no variables, whose work counts as this one's.
-    fn nested<'n>(&self, surroundings: Option<Surroundings<'n>>) -> Evaluator<'n> {
+    pub(super) fn nested<'n>(&self, surroundings: Option<Surroundings<'n>>) -> Evaluator<'n> {
         Evaluator {
             surroundings,
             steps_left: self.steps_left.clone(),

@@ -11,6 +11,9 @@ use crate::value::Value;
 
 impl Evaluator<'_> {
     pub(super) fn for_loop(&mut self, each: &For, span: &Span) -> Result<Value> {
+        if self.dialect.is_some() {
+            return self.open_loop(each, span);
+        }
         let collection = self.evaluate(&each.collection)?;
         self.share_loop(Loop::For(each), &collection, span, |evaluator| {
             evaluator.collect(each, &collection, span)
@@ -54,6 +57,9 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn template_loop(&mut self, each: &For, span: &Span) -> Result<Value> {
+        if self.dialect.is_some() {
+            return self.open_template_loop(each, span);
+        }
         let collection = self.evaluate(&each.collection)?;
         self.share_loop(Loop::For(each), &collection, span, |evaluator| {
             let mut text = String::new();

@@ -1,4 +1,5 @@
-//! Evaluation: in full for globals and settings, in part for `generate_hcl` content.
+//! Evaluation: in full for globals and settings, in part for `generate_hcl` content, and with unknown values for
+//! Terraform's and Terragrunt's code.
 
 mod call;
 mod conditional;
@@ -8,6 +9,7 @@ pub(crate) mod functions;
 mod host;
 mod loops;
 mod namespace;
+mod open;
 mod order;
 mod partial;
 mod shared;
@@ -22,6 +24,7 @@ use std::rc::Rc;
 
 pub(crate) use definition::{Assigned, Definition, Lets, MapBlock, MapValue};
 pub(crate) use host::{Vendor, World};
+pub(crate) use open::Dialect;
 pub(crate) use order::{Order, Shape};
 pub(crate) use shared::Sharing;
 
@@ -37,6 +40,8 @@ const MAX_STEPS: u64 = 20_000_000;
 pub(crate) struct Evaluator<'a> {
     /// `None` where no function may be called.
     surroundings: Option<Surroundings<'a>>,
+    /// Set where the code is Terraform's or Terragrunt's.
+    dialect: Option<&'a dyn Dialect>,
     /// Innermost last.
     bindings: Vec<(Name, Binding)>,
     /// Shared with the evaluators of nested template files.
@@ -81,6 +86,7 @@ impl<'a> Evaluator<'a> {
     pub fn without_functions() -> Self {
         Self {
             surroundings: None,
+            dialect: None,
             bindings: Vec::new(),
             steps_left: Rc::new(Cell::new(MAX_STEPS)),
             depth: 0,

@@ -11,7 +11,11 @@ impl Evaluator<'_> {
             let value = self.evaluate(base)?;
             return self.follow(value, steps, &base.span);
         };
-        let slot = self.binding(name).ok_or_else(|| self.unknown_variable(name, &base.span))?;
+        let Some(slot) = self.binding(name) else {
+            let dialect = self.dialect.ok_or_else(|| self.unknown_variable(name, &base.span))?;
+            let (value, steps) = dialect.variable(self, name, steps, &base.span)?;
+            return self.follow(value, steps, &base.span);
+        };
         let read;
         let mut value = match &mut self.bindings[slot].1 {
             Binding::Growing(tree) => {
@@ -21,7 +25,9 @@ impl Evaluator<'_> {
             _ => self.variable(name).unwrap_or(&Value::NULL),
         };
         // Most references are plain `a.b.c`, which need no copy on the way.
-        while let [Step::Attribute(name, span), rest @ ..] = steps {
+        while let [Step::Attribute(name, span), rest @ ..] = steps
+            && !value.is_unknown()
+        {
             value = self.attribute(value, name, span, &base.span)?;
             steps = rest;
         }
@@ -29,14 +35,22 @@ impl Evaluator<'_> {
         if steps.is_empty() { Ok(value) } else { self.follow(value, steps, &base.span) }
     }
 
-    fn follow(&mut self, mut value: Value, steps: &[Step], start: &Span) -> Result<Value> {
+    pub(super) fn follow(&mut self, mut value: Value, steps: &[Step], start: &Span) -> Result<Value> {
         for step in steps {
             value = match step {
+                Step::Attribute(name, span) if value.is_unknown() => {
+                    self.open_index(&value, &Value::String(name.clone()), span)?
+                }
                 Step::Attribute(name, span) => self.attribute(&value, name, span, start)?.clone(),
                 Step::Index(key) => {
                     let key_value = self.evaluate(key)?;
-                    self.index(&value, &key_value, &key.span)?.clone()
+                    if value.is_unknown() || key_value.is_unknown() {
+                        self.open_index(&value, &key_value, &key.span)?
+                    } else {
+                        self.index(&value, &key_value, &key.span)?.clone()
+                    }
                 }
+                Step::Splat(steps) if value.is_unknown() => self.open_splat(&value, steps, start)?,
                 Step::Splat(steps) => self.splat(&value, steps, start)?,
             };
         }
@@ -73,7 +87,7 @@ impl Evaluator<'_> {
             .suggest(name, fields.keys().map(|key| &**key))
     }
 
-    fn index<'v>(&self, collection: &'v Value, key: &Value, span: &Span) -> Result<&'v Value> {
+    pub(super) fn index<'v>(&self, collection: &'v Value, key: &Value, span: &Span) -> Result<&'v Value> {
         match collection {
             Value::Tuple(items) | Value::List(items) => {
                 let position = key.to_number().at(span)?;
@@ -100,7 +114,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn splat(&mut self, source: &Value, steps: &[Step], start: &Span) -> Result<Value> {
+    pub(super) fn splat(&mut self, source: &Value, steps: &[Step], start: &Span) -> Result<Value> {
         let elements = match source {
             Value::Null(Type::List(_) | Type::Set(_) | Type::Tuple(_)) => {
                 return Err(Diagnostic::error("a splat cannot be applied to a null list").at(start));

@@ -5,6 +5,7 @@ mod glob;
 mod host;
 mod journal;
 mod memo;
+mod mounted;
 #[cfg(unix)]
 mod opened;
 mod overlay;
@@ -21,6 +22,7 @@ pub(crate) use glob::Glob;
 pub(crate) use host::read_whole;
 pub(crate) use journal::{Journal, has_journal, recover};
 pub(crate) use memo::Memo;
+pub(crate) use mounted::{Mount, Mounted, Original};
 pub(crate) use overlay::{Overlay, UnixLineEnds};
 pub(crate) use watched::Watched;
 #[cfg(all(feature = "kubernetes", unix))]
@@ -61,6 +63,11 @@ pub(crate) trait Files: Send + Sync {
 
     /// The text of the link at `path`, or `None` if it is something else.
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>>;
+
+    /// The path that `path` is a copy of, if it lies in a directory that another program generates.
+    fn origin(&self, _path: &ProjectPath) -> Option<ProjectPath> {
+        None
+    }
 
     /// The same tree, but quicker to reach below `dir`, where that can be had.
     fn opened_at(&self, _dir: &ProjectPath) -> Option<Arc<dyn Files>> {

@@ -115,6 +115,10 @@ impl<Base: Deref<Target: Files> + Send + Sync> Files for Overlay<Base> {
             .and_then(|base| base.link_target(path))
             .or_else(|cause| if is_ours { Ok(None) } else { Err(cause) })
     }
+
+    fn origin(&self, path: &ProjectPath) -> Option<ProjectPath> {
+        self.base.origin(path)
+    }
 }
 
 /// A tree that git checked out with CRLF, as it is in the repository.

@@ -35,11 +35,16 @@ pub(crate) struct Included {
 }
 
 impl Directory {
+    /// A directory that is not yet tied to its parent, and has no configuration files.
+    pub(super) fn without_configuration(path: ProjectPath, entries: Vec<Entry>) -> Self {
+        Self { index: 0, path, entries, files: Vec::new(), globals: Vec::new(), parent: None, owner: None }
+    }
+
     pub fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries.binary_search_by(|entry| (*entry.name).cmp(name)).ok().map(|index| &self.entries[index])
     }
 
-    pub fn config_files(&self) -> impl Iterator<Item = &ConfigFile> {
+    pub fn config_files(&self) -> impl Iterator<Item = &ConfigFile> + Clone {
         self.files.iter().map(|included| &*included.file)
     }
 
@@ -74,7 +79,7 @@ impl Directory {
     }
 
     /// The attributes of `terramate.config.run.env`. Of two with one name, the later wins.
-    pub fn run_env(&self) -> impl Iterator<Item = &Attribute> {
+    pub fn run_env(&self) -> impl Iterator<Item = &Attribute> + Clone {
         self.config_files().flat_map(|file| &file.run_env)
     }
 

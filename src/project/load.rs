@@ -11,7 +11,7 @@ use super::parser::Parser;
 use super::schema::repeated;
 use super::world::FileWorld;
 use super::{Config, ConfigFile, Directory, Included, Project, SKIP_FILE, Settings, Stack};
-use super::{SETTINGS_FILE, VendorConfig, is_config_file, is_instance_file};
+use super::{SETTINGS_FILE, StackFiles, UnitGenerator, VendorConfig, is_config_file, is_instance_file};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::{Entry, EntryKind, Files};
 use crate::path::ProjectPath;
@@ -32,6 +32,12 @@ impl Project {
         errors.or_ok(project)
     }
 
+    /// Like [`Self::load`], and with the units that `generator` finds. Each other version has them too.
+    pub fn load_with(files: Arc<dyn Files>, generator: Arc<dyn UnitGenerator>) -> Result<Self, Diagnostics> {
+        let (project, errors) = Self::read_in(FileWorld::new(files), None, Some(generator));
+        errors.or_ok(project)
+    }
+
     /// Loads another version of this project, parsing only the files that differ.
     pub fn reload(&self, files: Arc<dyn Files>) -> Result<Self, Diagnostics> {
         let (project, errors) = Self::read(files, Some(self));
@@ -41,17 +47,21 @@ impl Project {
     /// Every block that can be read, and the errors of the rest. A project with errors is incomplete, so nothing
     /// may be written or run by it. Files that are the same in `earlier` are not parsed again.
     pub fn read(files: Arc<dyn Files>, earlier: Option<&Self>) -> (Self, Diagnostics) {
-        Self::read_in(FileWorld::new(files), earlier)
+        Self::read_in(FileWorld::new(files), earlier, earlier.and_then(|earlier| earlier.generator.clone()))
     }
 
     /// This project as far as it loads when layered YAML gets another value for a variable of the environment.
     pub fn with_variable_altered(&self, name: &str) -> Self {
         let world = FileWorld::new(self.files().clone());
         crate::eval::World::layered_config(&world).0.environment.alter(name);
-        Self::read_in(world, Some(self)).0
+        Self::read_in(world, Some(self), self.generator.clone()).0
     }
 
-    fn read_in(mut world: FileWorld, earlier: Option<&Self>) -> (Self, Diagnostics) {
+    fn read_in(
+        mut world: FileWorld,
+        earlier: Option<&Self>,
+        generator: Option<Arc<dyn UnitGenerator>>,
+    ) -> (Self, Diagnostics) {
         let parser = Parser::new(&world, earlier);
         let found = Mutex::new(Vec::new());
         rayon::scope(|scope| walk(parser, world.files.clone(), ProjectPath::root(), 0, scope, &found));
@@ -68,7 +78,7 @@ impl Project {
         let config = Config::new(root.config_files().flat_map(|file| &file.settings), &mut errors);
         // A parsed definition remembers its value, which an experimental function has only while it is enabled.
         if earlier.is_some_and(|earlier| earlier.config.experiments != config.experiments) {
-            return Self::read(world.files.clone(), None);
+            return Self::read_in(FileWorld::new(world.files.clone()), None, generator);
         }
         let settings = root.entry(SETTINGS_FILE).map(|_| Settings::read(&*world.files, &mut errors));
         let vendor = vendor_config(parser, root, &mut errors);
@@ -90,13 +100,26 @@ impl Project {
         }
         world.experiments = config.experiments.clone();
         let stacks;
-        (world.directories, world.by_path, stacks) = link(found);
+        (world.directories, world.by_path, stacks) =
+            link(found.into_iter().map(|mut found| (found.directory, found.stacks.pop())));
         let extra_files = extra_files.into_iter().map(|file| (file.path.clone(), file)).collect();
         let settings = settings.unwrap_or_default();
         let (bundles, by_id) = Default::default();
-        let mut project =
-            Self { world, stacks, by_id, extra_files, bundles, config, vendor, settings, warnings };
+        let mut project = Self {
+            world,
+            stacks,
+            by_id,
+            extra_files,
+            generator,
+            stack_files: StackFiles::default(),
+            bundles,
+            config,
+            vendor,
+            settings,
+            warnings,
+        };
         project.add_bundles(&mut errors);
+        project.add_generated_units(&mut errors);
         (project, errors.merged())
     }
 }
@@ -287,20 +310,23 @@ fn vendor_config(parser: Parser, root: &Directory, errors: &mut Diagnostics) -> 
     vendor
 }
 
-/// Ties directories to their parents and stacks.
-fn link(found: Vec<Found>) -> (Vec<Directory>, FxHashMap<ProjectPath, usize>, Vec<Stack>) {
+/// Ties directories, which are sorted by path, to their parents and stacks.
+pub(super) fn link(
+    found: impl ExactSizeIterator<Item = (Directory, Option<Stack>)>,
+) -> (Vec<Directory>, FxHashMap<ProjectPath, usize>, Vec<Stack>) {
     let mut directories: Vec<Directory> = Vec::with_capacity(found.len());
     let mut by_path = FxHashMap::with_capacity_and_hasher(found.len(), Default::default());
-    let mut stacks = Vec::with_capacity(found.iter().map(|found| found.stacks.len()).sum());
-    for (index, mut found) in found.into_iter().enumerate() {
-        let parent = found.directory.path.ancestors().nth(1).and_then(|parent| by_path.get(parent).copied());
+    let mut stacks = Vec::with_capacity(found.len());
+    for (index, (directory, stack)) in found.enumerate() {
+        // The directories above a generated unit need not be among them.
+        let parent = directory.path.ancestors().skip(1).find_map(|parent| by_path.get(parent).copied());
         let mut owner = parent.and_then(|parent: usize| directories[parent].owner);
-        if let Some(stack) = found.stacks.pop() {
+        if let Some(stack) = stack {
             owner = Some(stacks.len());
             stacks.push(Stack { index: stacks.len(), directory: index, ..stack });
         }
-        by_path.insert(found.directory.path.clone(), index);
-        directories.push(Directory { index, parent, owner, ..found.directory });
+        by_path.insert(directory.path.clone(), index);
+        directories.push(Directory { index, parent, owner, ..directory });
     }
     (directories, by_path, stacks)
 }

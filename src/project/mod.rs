@@ -6,6 +6,7 @@ mod config;
 mod config_file;
 mod definitions;
 mod directory;
+mod generated;
 mod imports;
 mod load;
 mod module_source;
@@ -34,6 +35,9 @@ pub(crate) use bundles::{Bundles, Component, Instance, is_instance_file};
 pub(crate) use config::{Config, TERRAMATE_VERSION};
 pub(crate) use config_file::{ConfigFile, is_config_file};
 pub(crate) use directory::{Directory, Included};
+pub(crate) use generated::{
+    GeneratedUnit, Generation, StackFiles, TERRAGRUNT_STACK_FILE, UnitContent, UnitGenerator, UnitRead,
+};
 pub(crate) use module_source::ModuleSource;
 pub(crate) use root::{Root, find_root};
 pub(crate) use script::{Commands, Script};
@@ -60,6 +64,8 @@ pub(crate) struct Project {
     by_id: OnceLock<FxHashMap<crate::syntax::Name, usize>>,
     /// The files that only imports reach.
     extra_files: FxHashMap<ProjectPath, Arc<ConfigFile>>,
+    generator: Option<Arc<dyn UnitGenerator>>,
+    pub stack_files: StackFiles,
     pub bundles: Bundles,
     pub config: Config,
     pub vendor: VendorConfig,
@@ -106,6 +112,8 @@ impl Project {
             || matches!(name, SKIP_FILE | SETTINGS_FILE)
             || name.ends_with(".tmgen")
             || self.extra_files.contains_key(path)
+            || (self.settings.follows_stack_files && name == TERRAGRUNT_STACK_FILE)
+            || self.stack_files.read.contains(path)
     }
 
     /// The parts of `terramate` that all stacks share.
@@ -116,7 +124,7 @@ impl Project {
             ("absolute", Value::string(root.to_string_lossy())),
             ("basename", Value::string(basename.to_string_lossy())),
         ]);
-        let list = Value::string_list(self.stacks().iter().map(|stack| stack.dir.as_str()));
+        let list = Value::string_list(self.written_stacks().map(|stack| stack.dir.as_str()));
         [
             ("root", Value::object([("path", Value::object([("fs", fs)]))])),
             ("stacks", Value::object([("list", list)])),
@@ -195,7 +203,7 @@ impl Project {
     /// An error for each stack that has the id of an earlier one. Case does not tell ids apart.
     pub fn duplicate_ids(&self) -> Diagnostics {
         let mut first_with_id = FxHashMap::default();
-        let duplicates = self.stacks.iter().filter_map(|stack| {
+        let duplicates = self.written_stacks().filter_map(|stack| {
             let id = stack.id.as_ref()?;
             let first: &Stack = first_with_id.entry(id.text.to_ascii_lowercase()).or_insert(stack);
             let first_id = first.id.as_ref().filter(|_| first.index != stack.index)?;

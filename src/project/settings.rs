@@ -26,6 +26,8 @@ pub(crate) struct Settings {
     /// Globs for the files that select a stack only if its code reads them.
     pub ignore: Vec<Reference>,
     pub deployments: Vec<DeploymentBlock>,
+    /// The units that a stack's `terragrunt.stack.hcl` generates are stacks.
+    pub follows_stack_files: bool,
     /// The git remote that keeps the record of what has been applied.
     pub record_remote: Option<String>,
 }
@@ -81,6 +83,9 @@ const BLOCKS: &[(&str, ReadBlock)] = &[
     }),
     ("record", |block, settings| {
         settings.record_remote = block.string("remote").map(|remote| remote.text.to_string())
+    }),
+    ("terragrunt", |block, settings| {
+        settings.follows_stack_files |= block.flag("generated_units") == Some(true)
     }),
     ("deployment", |block, settings| settings.deployments.push(deployment(block))),
 ];

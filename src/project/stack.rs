@@ -1,9 +1,11 @@
 //! The `stack` block.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::GeneratedUnit;
 use super::schema::Reader;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::eval::Evaluator;
@@ -32,6 +34,8 @@ pub(crate) struct Stack {
     pub wanted_by: Vec<Reference>,
     /// As written. None leads out of the project.
     pub watch: Vec<Reference>,
+    /// Set for a unit that Terragrunt generates, which has no `stack` block of its own.
+    pub generated: Option<Arc<GeneratedUnit>>,
 }
 
 /// Text that names something else, with the expression that gave it.
@@ -120,6 +124,7 @@ impl Stack {
             wants,
             wanted_by,
             watch,
+            generated: None,
         };
         errors.keep(reader.finish(Some(())));
         stack

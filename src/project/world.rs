@@ -31,6 +31,11 @@ impl FileWorld {
         Self { asked: Asked::new(files.clone()), files, experiments, directories, by_path, config_cache }
     }
 
+    /// From now on, the project is read from `files`, which have all that the present ones have.
+    pub fn replace_files(&mut self, files: Arc<dyn Files>) {
+        self.files = files;
+    }
+
     pub fn directory(&self, path: &str) -> Option<&Directory> {
         self.by_path.get(path).map(|&index| &self.directories[index])
     }
@@ -92,5 +97,9 @@ impl Files for FileWorld {
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         self.listed_kind(path).map_or_else(|| self.files.link_target(path), |_| Ok(None))
+    }
+
+    fn origin(&self, path: &ProjectPath) -> Option<ProjectPath> {
+        self.files.origin(path)
     }
 }

@@ -162,7 +162,8 @@ impl Selector {
 
     /// The deployments that pass every filter that needs no git.
     pub(super) fn candidates(&self, all: &Deployments) -> Result<Vec<DeploymentId>, Diagnostics> {
-        let tagged = self.warned(self.criteria.tags.within(all.project, &self.criteria.dir)?);
+        let mut tagged = self.warned(self.criteria.tags.within(all.project, &self.criteria.dir)?);
+        tagged.retain(|stack| !all.project.only_generates(stack));
         Ok(self.named_in(all, &condition::satisfying(&self.criteria.conditions, all.project, tagged)?))
     }
 

@@ -78,6 +78,8 @@ impl<'a> Printer<'a> {
                 _ = write!(self.out, "({text})")
             }
             Value::Expression(text) => self.out.push_str(text),
+            // The name of a variable that no dialect defines, so that the code reads back as an unknown value.
+            Value::Unknown(_) => self.out.push_str("unknown"),
             Value::Tuple(items) | Value::List(items) | Value::Set(items) => {
                 self.bracketed("[", "]", |printer| printer.separated(items.iter(), Self::value))?;
             }

@@ -15,7 +15,7 @@ use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::project::Config;
 use crate::syntax::{self, Block, Body, Expr, ExprKind};
-use crate::value::Value;
+use crate::value::{Piece, Text, Value};
 
 /// A `backend` or `cloud` block.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +35,9 @@ pub(crate) enum Setting {
 
 impl Setting {
     fn of(value: &Value) -> Self {
+        if value.is_unknown() {
+            return Self::Text(value.outline().marked());
+        }
         Self::Text(value.as_str().map_or_else(|| value.to_json().unwrap_or_default(), str::to_owned))
     }
 
@@ -103,6 +106,27 @@ impl Backend {
             [start] if let Some(backend) = skim(source, start) => Some(vec![backend]),
             _ => parse(source),
         }
+    }
+
+    /// The backend in the file `name`, of whose `contents` only parts may be known.
+    pub fn in_text(name: &str, contents: &Text) -> Option<Self> {
+        let code: String = contents
+            .pieces()
+            .iter()
+            .map(|piece| if let Piece::Known(text) = piece { text.as_str() } else { "${unknown}" })
+            .collect();
+        let mut backend = Self::in_file(&Source::new(name, code))?.pop()?;
+        let mut evaluator = Evaluator::without_functions();
+        evaluator.bind("unknown", Value::unknown());
+        for setting in backend.settings.values_mut() {
+            if let Setting::Code(code) = setting
+                && let Ok(expr) = syntax::parse_expression(&Source::new(name, &**code))
+                && let Ok(value) = evaluator.evaluate(&expr)
+            {
+                *setting = Setting::of(&value);
+            }
+        }
+        Some(backend)
     }
 
     /// An object is flattened, and null changes nothing.

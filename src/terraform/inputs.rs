@@ -7,13 +7,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::code::broken_file_warning;
 use super::module::{Call, Module};
 use super::reads::{Read, form_of, reads_of, reads_of_template, reads_of_variables};
-use super::text::{Place, Text};
+use super::text::Place;
 use super::values::{Node, Purpose, Scope, Values};
 use super::{Argument, Form, Input, InputKind, Inputs, Invocation, Options, Reader};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::files::{EntryKind, Glob};
 use crate::path::ProjectPath;
 use crate::syntax::Expr;
+use crate::value::Text;
 
 impl Reader<'_> {
     /// Everything that the root module in `root` reads. Nothing is an error: what cannot be followed warns.
@@ -28,9 +29,7 @@ impl Reader<'_> {
         let tests = if options.skip_tests { Vec::new() } else { self.test_calls(root) };
         let mut search = Search::new(self, root, module, options.invocation.unwrap_or(&none));
         search.existed = options.existed;
-        tests.iter().for_each(|call| {
-            search.follow_call(0, call, &Text(call.source.as_str().unwrap_or("").to_owned()))
-        });
+        tests.iter().for_each(|call| search.follow_call(0, call, &call.source.as_str().unwrap_or("").into()));
         search.follow_calls();
         search.follow_arguments(options.skip_file_reads);
         for node in 0..search.nodes.len() {
@@ -78,7 +77,7 @@ impl<'a> Search<'a> {
             while let Some(module) = self.nodes.get(next).map(|node| node.module.clone()) {
                 for (position, call) in module.calls().iter().enumerate() {
                     match call.source.as_str() {
-                        Some(source) => self.follow_call(next, call, &Text(source.to_owned())),
+                        Some(source) => self.follow_call(next, call, &source.into()),
                         None => computed.push((next, position)),
                     }
                 }
@@ -90,7 +89,7 @@ impl<'a> Search<'a> {
                 let call = &module.calls()[position];
                 let sources = self.values(Purpose::Source).of(&call.source, Scope { node, within: None });
                 for source in sources {
-                    if tried.insert((node, position, source.0.clone())) {
+                    if tried.insert((node, position, source.clone())) {
                         self.follow_call(node, call, &source);
                     }
                 }
@@ -105,7 +104,7 @@ impl<'a> Search<'a> {
 
     fn follow_call(&mut self, caller: usize, call: &Call, source: &Text) {
         let span = &call.source.span;
-        let place = Text(source.0.replace('\\', "/")).place(&self.nodes[caller].module.dir);
+        let place = source.map_known(|known| known.replace('\\', "/")).place(&self.nodes[caller].module.dir);
         match place {
             Place::Unknown => {
                 self.warn(span, "this module is not followed: its source is not known before a run")
@@ -125,13 +124,15 @@ impl<'a> Search<'a> {
     }
 
     fn enter(&mut self, caller: usize, call: &Call, path: ProjectPath, form: Form) {
+        // The paths in a copy start at the copy.
+        let copy = self.reader.files.origin(&path).map(|_| path.clone());
         let (from, span) = (self.nodes[caller].input, Some(call.source.span.clone()));
         let Some(index) = self.add(Input { kind: InputKind::Module, path, pattern: None, from, span, form })
         else {
             return self
                 .warn(&call.source.span, "a link leads this module out of the project, or in a circle");
         };
-        let dir = self.inputs.list[index].path.clone();
+        let dir = copy.unwrap_or_else(|| self.inputs.list[index].path.clone());
         let node = *self.node_at.entry(dir.clone()).or_insert(self.nodes.len());
         if node == self.nodes.len() {
             self.nodes.push(Node {
@@ -174,7 +175,7 @@ impl<'a> Search<'a> {
             let Some(file) = argument.file() else { continue };
             let is_variables = matches!(argument, Argument::VariableFile(_));
             let kind = if is_variables { InputKind::VarFile } else { InputKind::BackendConfig };
-            let (path, pattern, form) = match (Text(file.to_owned()).place(self.root), span) {
+            let (path, pattern, form) = match (Text::from_marked(file).place(self.root), span) {
                 (Place::Exact(path), _) => (path, None, Form::Computed),
                 (Place::Below(dir, pattern), _) => (dir, pattern, Form::Prefix),
                 (Place::Unknown, Some(span)) => {
@@ -200,7 +201,9 @@ impl<'a> Search<'a> {
             let index = self.add(Input { from: input.from.and_then(|from| places[from]), ..input.clone() });
             places.push(index);
             let Some(index) = index.filter(|_| input.kind == InputKind::Module) else { continue };
-            let module = self.reader.module(&self.inputs.list[index].path);
+            let is_copy = self.reader.files.origin(&input.path).is_some();
+            let module =
+                self.reader.module(if is_copy { &input.path } else { &self.inputs.list[index].path });
             if !module.exists {
                 self.inputs.list[index].kind = InputKind::MissingModule;
                 input
@@ -287,9 +290,9 @@ impl<'a> Search<'a> {
     fn add_fileset(&mut self, input: &Input, patterns: &[Text]) {
         for pattern in patterns {
             // The pattern may start with directories, `..` among them.
-            let plain = &pattern.0[..pattern.0.find(char::is_control).unwrap_or(pattern.0.len())];
+            let plain = pattern.start();
             let split = Glob::split(&format!("{plain}*")).map_or(0, |(dir, _)| dir.len());
-            let Some(path) = input.path.resolve(pattern.0[..split].trim_start_matches('/')) else { continue };
+            let Some(path) = input.path.resolve(plain[..split].trim_start_matches('/')) else { continue };
             let pattern = pattern.known().and_then(|pattern| Glob::new(&pattern[split..]).ok());
             self.add(Input { path, pattern, ..input.clone() });
         }
@@ -325,7 +328,9 @@ impl<'a> Search<'a> {
 
     /// Adds the links on the way to `input`, then `input` with its real path if that is in the project.
     pub fn add(&mut self, input: Input) -> Option<usize> {
-        let followed = self.reader.links.follow(&input.path);
+        // What a generated unit has is a copy, and only the original can change.
+        let origin = self.reader.files.origin(&input.path);
+        let followed = self.reader.links.follow(origin.as_ref().unwrap_or(&input.path));
         let link = |path: &ProjectPath| Input {
             kind: InputKind::Link,
             path: path.clone(),

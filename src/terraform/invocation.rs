@@ -12,6 +12,8 @@ pub(crate) struct Invocation {
     pub arguments: Vec<(Argument, Option<Span>)>,
     /// Nothing more comes from a command line, so a variable that is set here has that value.
     pub is_complete: bool,
+    /// For a Terragrunt unit, the variables of the environment that the configuration sets to a known value.
+    pub environment: std::collections::BTreeMap<String, String>,
 }
 
 /// A file is named from the root module.

@@ -31,6 +31,7 @@ mod state_reads;
 #[cfg(test)]
 mod tests;
 mod text;
+mod types;
 mod values;
 mod variables;
 mod workspaces;
@@ -153,6 +154,8 @@ pub(crate) enum InputKind {
     Include,
     /// What `find_in_parent_folders` finds, or found before it was deleted.
     Sought,
+    /// The directory that a `terragrunt.stack.hcl` copies to make the unit.
+    Template,
 }
 
 /// How a path is written.

@@ -4,13 +4,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::Holder;
 use super::merger::{is_merger_data_source, provider_blocks};
-use super::text::{Text, may_lead_up};
+use super::text::may_lead_up;
 use super::values::{Binds, Loop, Scope, Values};
 use super::{Form, InputKind};
 use crate::diagnostic::Span;
 use crate::layered::{DEFAULT_GLOBS, split_globs};
 use crate::syntax::{Attribute, Block, Body, Expr, ExprKind, Name};
-use crate::value::Value;
+use crate::value::{Text, Value};
 
 pub(super) fn is_file_function(name: &str) -> bool {
     name == "templatefile"
@@ -170,7 +170,7 @@ impl<'a> Finder<'a> {
     /// Records the paths in `expr`. Returns whether that was all of them, so its parts need no search.
     fn path(&mut self, expr: &Expr, scope: Scope) -> bool {
         let mut read = self.read(InputKind::Path, expr, scope);
-        let is_whole = !read.paths.is_empty() && read.paths.iter().all(Text::is_complete);
+        let is_whole = !read.paths.is_empty() && !read.paths.iter().any(Text::has_gaps);
         let is_one_path = read.paths.iter().all(Text::is_one_path);
         let bare: Vec<_> = read.paths.iter().flat_map(Text::bare_paths).collect();
         let is_one_path = is_one_path || (!bare.is_empty() && bare == read.paths);
@@ -249,7 +249,7 @@ impl<'a> Finder<'a> {
             read.layouts.extend(layout.iter().flat_map(|layout| self.values.of(&layout.value, scope)));
             match body.attribute("config_globs") {
                 Some(globs) => read.patterns.extend(self.globs(&globs.value, scope)),
-                None if layout.is_some() => read.patterns.extend(DEFAULT_GLOBS.map(|glob| Text(glob.into()))),
+                None if layout.is_some() => read.patterns.extend(DEFAULT_GLOBS.map(Text::from)),
                 None => {}
             }
         }
@@ -265,7 +265,7 @@ impl<'a> Finder<'a> {
             ExprKind::Call(call) if &*call.name == "jsonencode" => {
                 call.arguments.iter().flat_map(|list| self.values.elements_in_order(list, scope)).collect()
             }
-            ExprKind::String(text) => split_globs(text).into_iter().map(Text).collect(),
+            ExprKind::String(text) => split_globs(text).into_iter().map(Text::from).collect(),
             _ => self.values.elements_in_order(globs, scope),
         }
     }

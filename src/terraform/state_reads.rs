@@ -6,23 +6,30 @@ use std::sync::Arc;
 use super::backend::Setting;
 use super::inputs::Search;
 use super::location::location_keys;
-use super::text::{Text, UNKNOWN};
+use super::text::UNKNOWN;
 use super::values::{Binds, Loop, Purpose, Scope, Values};
 use super::{Code, Invocation, Location, Module, Reader, State};
 use crate::diagnostic::Span;
 use crate::path::ProjectPath;
 use crate::syntax::{Block, Expr, ExprKind, Name, Step};
+use crate::value::Text;
 
 const KINDS: [&str; 2] = ["terraform_remote_state", "tfe_outputs"];
 
 /// More combinations of settings than this say nothing.
 const MOST_STATES: usize = 1024;
 
+type Spelling = BTreeMap<String, String>;
+
 /// One `data` block, as one root module uses it.
 pub(crate) struct StateRead {
     pub span: Span,
     /// With `for_each`, or where a value is not certain, there are several.
     pub states: Vec<State>,
+    /// For each of `states`, the known arguments that give it, as the code spells them: `workspace`, `config.key`.
+    pub spellings: Vec<Spelling>,
+    /// The directory of the module that has the block.
+    pub module: ProjectPath,
     /// The outputs that the code fails without.
     pub outputs: Vec<(Name, Span)>,
     /// All that it may use. `None` if that cannot be told.
@@ -41,10 +48,12 @@ impl Reader<'_> {
             for block in code.blocks_of("data").chain(checked) {
                 let [kind, name] = &block.labels[..] else { continue };
                 if KINDS.contains(&&*kind.text) && values.is_instantiated(block, node) {
-                    let states = states(&values, block, node, root);
+                    let (states, spellings) = states(&values, block, node, root).into_iter().unzip();
                     reads.push(StateRead {
                         span: block.span.clone(),
                         states,
+                        spellings,
+                        module: search.nodes[node].module.dir.clone(),
                         outputs: needed(code, block, &name.text),
                         used: used(code, [&kind.text, &name.text]),
                     });
@@ -55,19 +64,21 @@ impl Reader<'_> {
     }
 }
 
-fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Vec<State> {
+fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Vec<(State, Spelling)> {
     let (outer, argument) = (Scope { node, within: None }, |name| Some(&block.body.attribute(name)?.value));
     let each = argument("for_each").map(|collection| Loop { binds: Binds::Pair("each"), collection, outer });
     let scope = Scope { within: each.as_ref(), ..outer };
-    let seen = |texts: Vec<Text>| texts.iter().map(|text| text.seen_from(root)).collect::<Vec<_>>();
+    let seen = |texts: Vec<Text>| texts.iter().map(|text| text.seen_from(root).marked()).collect::<Vec<_>>();
     let texts = |name| argument(name).map(|expr| seen(values.of(expr, scope))).unwrap_or_default();
     let mut states = Vec::new();
     if &*block.labels[0].text == "tfe_outputs" {
         // The provider's block has the host.
         let settings = [("organization", texts("organization")), ("workspaces.name", texts("workspace"))];
         let all = combinations(settings.into_iter().chain([("hostname", vec![UNKNOWN.to_string()])]));
-        states
-            .extend(all.into_iter().map(|settings| Location::new("cloud", settings, root).state(root, None)));
+        for settings in all {
+            let spelling = spelling(&settings, |name| name.replace("workspaces.name", "workspace"));
+            states.push((Location::new("cloud", settings, root).state(root, None), spelling));
+        }
     }
     for kind in texts("backend") {
         let given = |key: &'static str| {
@@ -76,12 +87,29 @@ fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Ve
         };
         let workspaces = texts("workspace");
         for settings in combinations(location_keys(&kind).map(given)) {
+            let spelling = spelling(&settings, |name| format!("config.{name}"));
             let location = Location::new(&kind, settings, root).with_default_prefix();
-            states.extend(workspaces.iter().map(|workspace| location.state(root, Some(workspace))));
-            states.extend(workspaces.is_empty().then(|| location.state(root, None)));
+            for workspace in &workspaces {
+                let mut spelling = spelling.clone();
+                if !workspace.contains(UNKNOWN) {
+                    spelling.insert("workspace".to_owned(), workspace.clone());
+                }
+                states.push((location.state(root, Some(workspace)), spelling));
+            }
+            if workspaces.is_empty() {
+                states.push((location.state(root, None), spelling));
+            }
         }
     }
     states
+}
+
+/// Those of `settings` that are known, each under the name of its `argument`.
+fn spelling(settings: &BTreeMap<String, Setting>, argument: impl Fn(&str) -> String) -> Spelling {
+    let known = settings
+        .iter()
+        .filter_map(|(name, setting)| Some((name, setting.as_text().filter(|it| !it.contains(UNKNOWN))?)));
+    known.map(|(name, text)| (argument(name), text.to_owned())).collect()
 }
 
 /// Each choice of one value for each setting that has any.

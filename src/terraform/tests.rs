@@ -240,17 +240,3 @@ fn tests_and_arrays_of_json_call_modules() {
         "Module /m"
     );
 }
-
-#[test]
-fn partly_known_texts_may_be_equal_just_if_some_text_fits_both() {
-    let mut random = fastrand::Rng::with_seed(6);
-    let mut text =
-        |letters: &[char]| (0..random.usize(..5)).filter_map(|_| random.choice(letters)).collect::<String>();
-    for _ in 0..500 {
-        let (pattern, plain) = (text(&['a', 'b', super::UNKNOWN]), text(&['a', 'b']));
-        let fits = regex::Regex::new(&format!("^{}$", pattern.replace(super::UNKNOWN, ".*")))
-            .unwrap()
-            .is_match(&plain);
-        assert_eq!(super::text::may_be_equal(&plain, &pattern), fits, "{pattern:?} {plain:?}");
-    }
-}

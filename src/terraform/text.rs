@@ -1,20 +1,11 @@
-//! A string of which only parts may be known.
+//! Strings that are known in part, taken as paths.
 
 use crate::files::Glob;
 use crate::path::ProjectPath;
+use crate::value::{Piece, Text};
 
 /// Stands for any text.
 pub(crate) const UNKNOWN: char = '\u{1}';
-
-/// Stands for any text within one name of a file that a `fileset` lists.
-const LISTED: char = '\u{2}';
-
-/// Two of these enclose a directory of the project. With nothing between them, it is the root module's.
-const ANCHOR: char = '\0';
-
-/// Unknown parts and directories are marked in the string itself, so `format` and `join` work on it as it is.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Text(pub String);
 
 /// Where a text leads if it is taken for a path.
 pub(crate) enum Place {
@@ -25,134 +16,123 @@ pub(crate) enum Place {
     Unknown,
 }
 
-impl Place {
-    /// `text` may hold [`UNKNOWN`].
-    pub fn of(base: &ProjectPath, text: &str) -> Self {
-        Text(text.to_owned()).place(base)
-    }
-}
-
 impl Text {
-    pub fn unknown() -> Self {
-        Self(UNKNOWN.into())
+    pub fn from_marked(text: &str) -> Self {
+        Self::from(text).replace(&[UNKNOWN], &Piece::Gap)
     }
 
-    pub fn directory(dir: &ProjectPath) -> Self {
-        Self(format!("{ANCHOR}{dir}{ANCHOR}"))
+    pub fn marked(&self) -> String {
+        self.pieces()
+            .iter()
+            .map(|piece| if let Piece::Known(text) = piece { text.as_str() } else { "\u{1}" })
+            .collect()
     }
 
-    pub fn root_module() -> Self {
-        Self(format!("{ANCHOR}{ANCHOR}"))
+    /// A name that matches this pattern of a `fileset`.
+    pub(super) fn listed(&self) -> Self {
+        let parts = self.split(|c| "?[]{}\\".contains(c));
+        let text = match &parts[..] {
+            [first, .., last] => first.clone().then(Piece::Gap).then(last),
+            _ => self.clone(),
+        };
+        // `**` crosses directories, with or without the slash after it.
+        let any_depth = |known: &str| {
+            let parts: Vec<_> = known.replace("**/", "**").split("**").map(Text::from).collect();
+            Text::join(&parts, &Text::unknown())
+        };
+        text.map_known(any_depth).replace(&['*'], &Piece::NameGap)
     }
 
-    /// A name that matches the pattern of a `fileset`.
-    pub fn listed(pattern: &Self) -> Self {
-        const OTHER_WILDCARDS: [char; 6] = ['?', '[', ']', '{', '}', '\\'];
-        let text = pattern.0.replace('*', &LISTED.to_string());
-        match text.find(OTHER_WILDCARDS).zip(text.rfind(OTHER_WILDCARDS)) {
-            Some((first, last)) => Self(format!("{}{LISTED}{UNKNOWN}{}", &text[..first], &text[last + 1..])),
-            None => Self(text),
-        }
+    /// The text that Terraform sees in the root module `root`.
+    pub(super) fn seen_from(&self, root: &ProjectPath) -> Self {
+        self.pieces().iter().fold(Self::default(), |seen, piece| match piece {
+            Piece::Directory(dir) => seen.then(dir.as_ref().unwrap_or(root).relative_to(root)),
+            Piece::NameGap => seen.then(Piece::Gap),
+            other => seen.then(other.clone()),
+        })
     }
 
-    /// The text that Terraform sees in the root module `root`, with [`UNKNOWN`] for what is not known.
-    pub fn seen_from(&self, root: &ProjectPath) -> String {
-        let pieces = self.0.split(ANCHOR).enumerate().map(|(index, piece)| match index % 2 {
-            0 => piece.replace(LISTED, &UNKNOWN.to_string()),
-            _ => root.resolve_clamped(piece).relative_to(root),
-        });
-        pieces.collect()
-    }
-
-    pub fn known(&self) -> Option<&str> {
-        Some(&*self.0).filter(|text| !text.contains([UNKNOWN, LISTED, ANCHOR]))
-    }
-
-    pub fn is_complete(&self) -> bool {
-        !self.0.contains([UNKNOWN, LISTED])
+    fn starts_with_directory(&self) -> bool {
+        matches!(self.pieces().first(), Some(Piece::Directory(_)))
     }
 
     /// Whether this is a path from a directory and nothing else, unlike a command line.
-    pub fn is_one_path(&self) -> bool {
-        self.0.starts_with(ANCHOR) && self.0.rsplit(ANCHOR).next().is_some_and(|rest| !rest.contains(' '))
-    }
-
-    /// What all of `texts` start with, then anything.
-    pub fn common_start(texts: &[Self]) -> Self {
-        let mut start = texts.first().map_or("", |first| &*first.0);
-        for Self(text) in texts {
-            let shared = start.bytes().zip(text.bytes()).take_while(|(a, b)| a == b).count();
-            start = &start[..start.floor_char_boundary(shared)];
-        }
-        let splits_a_directory = start.matches(ANCHOR).count() % 2 == 1;
-        Self(format!("{}{UNKNOWN}", if splits_a_directory { "" } else { start }))
+    pub(super) fn is_one_path(&self) -> bool {
+        let last =
+            self.pieces().rsplit(|piece| matches!(piece, Piece::Directory(_))).next().unwrap_or_default();
+        self.starts_with_directory() && !Self::from(last).contains(" ")
     }
 
     /// The paths from a directory in this text, which may be a path or a whole command line.
-    pub fn anchored_paths(&self) -> Vec<Self> {
-        let pieces: Vec<&str> = self.0.split(ANCHOR).collect();
+    pub(super) fn anchored_paths(&self) -> Vec<Self> {
         let mut paths = Vec::new();
-        for [dir, rest] in pieces[1..].as_chunks().0.iter().filter(|[_, rest]| rest.starts_with('/')) {
-            let word = rest.split(ends_a_word).next();
+        for run in self.pieces().chunk_by(|_, next| !matches!(next, Piece::Directory(_))) {
+            let [Piece::Directory(_), Piece::Known(start), ..] = run else { continue };
+            if !start.starts_with('/') {
+                continue;
+            }
+            let whole = Self::from(run).with_wildcards_as_gaps();
+            let word = whole.split(ends_a_word).swap_remove(0);
             // A name may hold a space, too.
-            let whole = Some(*rest).filter(|rest| matches!(pieces[..], ["", _, _]) && Some(*rest) != word);
-            paths.extend(word.into_iter().chain(whole).map(|path| {
-                Self(format!("{ANCHOR}{dir}{ANCHOR}{}", path.replace(['*', '?'], &UNKNOWN.to_string())))
-            }));
+            let may_be_one_name = run.len() == self.pieces().len() && word != whole;
+            paths.push(word);
+            if may_be_one_name {
+                paths.push(whole);
+            }
         }
         paths
     }
 
     /// The paths in this text that start by leaving the working directory.
-    pub fn bare_paths(&self) -> Vec<Self> {
-        let words = self
-            .0
-            .split(|c| ends_a_word(c) || c == '=')
-            .map(|word| word.replace(['*', '?'], &UNKNOWN.to_string()));
+    pub(super) fn bare_paths(&self) -> Vec<Self> {
+        let mut paths = self.with_wildcards_as_gaps().split(|c| ends_a_word(c) || c == '=');
         // Among other words, `../` alone is more likely to be any text than a directory.
-        let named = words.filter(|word| word.contains(char::is_alphanumeric));
+        paths.retain(|word| word.known_parts().any(|part| part.contains(char::is_alphanumeric)));
         // A name may hold a space, too.
-        let mut paths: Vec<_> =
-            named.chain([self.0.clone()]).filter(|path| leads_up(path)).map(Self).collect();
+        paths.push(self.clone());
+        paths.retain(Self::leads_up);
         paths.dedup();
         paths
     }
 
-    /// A relative path starts at `base`.
+    fn with_wildcards_as_gaps(&self) -> Self {
+        self.replace(&['*', '?'], &Piece::Gap)
+    }
+
+    fn leads_up(&self) -> bool {
+        let start = self.start().trim_start_matches("./");
+        start.starts_with("../") || (start == ".." && self.known().is_some())
+    }
+
+    /// Where it leads as a path. A relative one starts at `base`.
     pub fn place(&self, base: &ProjectPath) -> Place {
-        let (start, rest) = match self.0.strip_prefix(ANCHOR).and_then(|text| text.split_once(ANCHOR)) {
-            Some(("", rest)) => (base.clone(), rest),
-            Some((dir, rest)) => (base.resolve_clamped(dir), rest),
-            None if self.0.starts_with(['/', '~']) => return Place::Outside,
-            None if self.0.starts_with(UNKNOWN) || self.0.is_empty() => return Place::Unknown,
-            None => (base.clone(), &*self.0),
+        let (start, rest) = match self.pieces() {
+            [Piece::Directory(dir), rest @ ..] => (dir.as_ref().unwrap_or(base), Self::from(rest)),
+            [] | [Piece::Gap, ..] => return Place::Unknown,
+            _ if self.start().starts_with(['/', '~']) => return Place::Outside,
+            _ => (base, self.clone()),
         };
         let resolve = |path: &str| start.resolve(path.trim_start_matches('/'));
-        let place = match rest.split_once([UNKNOWN, LISTED, ANCHOR]) {
-            None => resolve(rest).map(Place::Exact),
-            Some((known, _)) => {
-                let (dir, names) = rest.split_at(known.rfind('/').map_or(0, |slash| slash + 1));
-                resolve(dir).map(|dir| Place::Below(dir, pattern_of(names)))
+        let place = match rest.known() {
+            Some(path) => resolve(path).map(Place::Exact),
+            None => {
+                let (dir, name) = rest.start().rsplit_once('/').unwrap_or(("", rest.start()));
+                resolve(dir).map(|dir| Place::Below(dir, pattern_of(&rest.with_start(name))))
             }
         };
         place.unwrap_or(Place::Outside)
     }
 
     /// Whether Terraform takes this `source` for a directory, rather than for something to download.
-    pub fn is_local_source(&self) -> bool {
-        matches!(&*self.0, "." | "..")
-            || self.0.starts_with(ANCHOR)
-            || ["./", "../", ".\\", "..\\", "/"].iter().any(|start| self.0.starts_with(start))
+    pub(super) fn is_local_source(&self) -> bool {
+        matches!(self.known(), Some("." | ".."))
+            || self.starts_with_directory()
+            || ["./", "../", ".\\", "..\\", "/"].iter().any(|start| self.start().starts_with(start))
     }
 }
 
 fn ends_a_word(c: char) -> bool {
     c.is_whitespace() || "\"'`;|&<>(),".contains(c)
-}
-
-fn leads_up(path: &str) -> bool {
-    let path = path.trim_start_matches("./");
-    path == ".." || path.starts_with("../")
 }
 
 /// Whether a string in the code may be, or start, a path out of the working directory.
@@ -161,16 +141,27 @@ pub(super) fn may_lead_up(text: &str) -> bool {
 }
 
 /// A glob for all that `names` may stand for, or `None` if that is anything.
-fn pattern_of(names: &str) -> Option<Glob> {
-    if names.contains(ANCHOR) || names.split('/').skip(1).any(|name| matches!(name, "" | "." | "..")) {
+fn pattern_of(names: &Text) -> Option<Glob> {
+    let pieces = names.pieces();
+    let is_odd = |name: &Text| matches!(name.known(), Some("" | "." | ".."));
+    if pieces.iter().any(|piece| matches!(piece, Piece::Directory(_)))
+        || names.split(|c| c == '/')[1..].iter().any(is_odd)
+    {
         return None;
     }
-    let glob = |text: &str| globset::escape(text).replace(',', "[,]").replace(LISTED, "*");
-    let Some((start, end)) = names.find(UNKNOWN).zip(names.rfind(UNKNOWN)) else {
-        return Glob::new(&glob(names)).ok();
+    let glob = |pieces: &[Piece]| -> String {
+        let part = |piece: &Piece| match piece {
+            Piece::Known(text) => globset::escape(text).replace(',', "[,]"),
+            _ => "*".to_owned(),
+        };
+        pieces.iter().map(part).collect()
     };
-    let (start, end) =
-        (glob(names[..start].trim_end_matches(LISTED)), glob(names[end + 1..].trim_start_matches(LISTED)));
+    let is_wide = |piece: &Piece| *piece == Piece::Gap;
+    let Some((first, last)) = pieces.iter().position(is_wide).zip(pieces.iter().rposition(is_wide)) else {
+        return Glob::new(&glob(pieces)).ok();
+    };
+    let start = glob(pieces[..first].strip_suffix(&[Piece::NameGap]).unwrap_or(&pieces[..first]));
+    let end = glob(pieces[last + 1..].strip_prefix(&[Piece::NameGap]).unwrap_or(&pieces[last + 1..]));
     if start.is_empty() && end.is_empty() {
         return None;
     }
@@ -178,24 +169,9 @@ fn pattern_of(names: &str) -> Option<Glob> {
     Glob::new(&format!("{{{start}*{end},{start}*/**/*{end}}}")).ok()
 }
 
-/// Whether the texts can be the same, where each [`UNKNOWN`] in them stands for any text.
 pub(super) fn may_be_equal(one: &str, other: &str) -> bool {
-    let ends = |text: &'_ str| Some((text.find(UNKNOWN)?, text.rfind(UNKNOWN)? + 1));
-    match (ends(one), ends(other)) {
-        (None, None) => one == other,
-        (None, Some(_)) => may_be_equal(other, one),
-        (Some((start, end)), None) => {
-            let middle = other.strip_prefix(&one[..start]).and_then(|rest| rest.strip_suffix(&one[end..]));
-            let mut parts = one[start..end].split(UNKNOWN);
-            middle
-                .and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)))
-                .is_some()
-        }
-        (Some(a), Some(b)) => {
-            let [(a_start, a_end), (b_start, b_end)] =
-                [(&one[..a.0], &one[a.1..]), (&other[..b.0], &other[b.1..])];
-            (a_start.starts_with(b_start) || b_start.starts_with(a_start))
-                && (a_end.ends_with(b_end) || b_end.ends_with(a_end))
-        }
+    if !one.contains(UNKNOWN) && !other.contains(UNKNOWN) {
+        return one == other;
     }
+    Text::from_marked(one).may_equal(&Text::from_marked(other))
 }

@@ -1,21 +1,19 @@
-//! The strings that an expression may have, as far as locals, variables and a few functions tell.
+//! The values that an expression in a module may have, as far as its locals and variables tell.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::code::{Code, Holder};
 use super::module::Module;
-use super::text::Text;
+use super::types::conformed;
 use super::variables::Given;
 use super::{Invocation, Reader};
-use crate::eval::{Evaluator, functions};
-use crate::syntax::{BinaryOp, Block, Call, Expr, ExprKind, For, Name, Step, UnaryOp};
-use crate::value::Value;
-
-/// Locals may refer to each other in a circle, or double in size with each one.
-const MAX_DEPTH: usize = 400;
-const MAX_STEPS: usize = 20_000;
-const MAX_ALTERNATIVES: usize = 256;
+use crate::diagnostic::{Result, Span};
+use crate::eval::{Dialect, Evaluator};
+use crate::syntax::{Block, Call, Expr, For, Name, Step};
+use crate::value::{Piece, Text, Value};
 
 /// A module as one root module uses it.
 pub(super) struct Node {
@@ -70,11 +68,12 @@ impl<'a> Loop<'a> {
     }
 }
 
-/// The last of some keys may be this, to select the keys of a collection themselves.
-const KEYS: &str = "\0keys";
-
-/// Selects from a collection: by name or position, or with `None` any element.
-type Key = Option<Name>;
+/// A name that a module defines.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Symbol {
+    Local(Name),
+    Variable(Name),
+}
 
 pub(super) struct Values<'a> {
     reader: &'a Reader<'a>,
@@ -82,16 +81,23 @@ pub(super) struct Values<'a> {
     nodes: &'a [Node],
     purpose: Purpose,
     given: OnceCell<Given>,
-    depth: Cell<usize>,
-    steps: Cell<usize>,
+    /// By node. A symbol is unknown while it is being worked out, which ends any circle.
+    symbols: RefCell<FxHashMap<(usize, Symbol), Value>>,
     /// Whether any answer so far depended on a variable.
     pub used_variables: Cell<bool>,
 }
 
 impl<'a> Values<'a> {
     pub fn new(reader: &'a Reader, nodes: &'a [Node], invocation: &'a Invocation, purpose: Purpose) -> Self {
-        let (depth, steps, used_variables) = Default::default();
-        Self { reader, invocation, nodes, purpose, given: OnceCell::new(), depth, steps, used_variables }
+        Self {
+            reader,
+            invocation,
+            nodes,
+            purpose,
+            given: OnceCell::new(),
+            symbols: RefCell::default(),
+            used_variables: Cell::new(false),
+        }
     }
 
     pub fn code(&self, node: usize) -> &'a Code {
@@ -104,329 +110,224 @@ impl<'a> Values<'a> {
         &self.nodes[node].callers
     }
 
+    /// The strings that `expr` may be.
     pub fn of(&self, expr: &Expr, scope: Scope) -> Vec<Text> {
-        self.steps.set(0);
-        self.select(expr, &[], scope)
+        self.texts(&self.value(expr, scope))
     }
 
     /// The strings at `names` in an object.
     pub fn at(&self, expr: &Expr, names: &[&str], scope: Scope) -> Vec<Text> {
-        self.steps.set(0);
-        self.select(expr, &names.iter().map(|&name| Some(name.into())).collect::<Vec<_>>(), scope)
+        let evaluator = Evaluator::without_functions();
+        let attribute =
+            |object: Value, name: &&str| evaluator.open_index(&object, &Value::from(*name), &expr.span);
+        let found = names.iter().try_fold(self.value(expr, scope), attribute);
+        found.map(|value| self.texts(&value)).unwrap_or_default()
     }
 
-    /// The strings in a list.
-    pub fn elements(&self, expr: &Expr, scope: Scope) -> Vec<Text> {
-        self.steps.set(0);
-        self.select(expr, &[None], scope)
-    }
-
-    /// The same, in the order of the list if that is known.
+    /// The strings in a list, in its order if that is known.
     pub fn elements_in_order(&self, expr: &Expr, scope: Scope) -> Vec<Text> {
-        let all = self.elements(expr, scope);
-        let at = |position: usize| self.at(expr, &[&position.to_string()], scope);
-        let ordered: Vec<_> = (0..all.len()).flat_map(at).collect();
-        if ordered.len() == all.len() && all.iter().all(|text| ordered.contains(text)) {
-            ordered
-        } else {
-            all
-        }
-    }
-
-    fn select(&self, expr: &Expr, keys: &[Key], scope: Scope) -> Vec<Text> {
-        self.steps.set(self.steps.get() + 1);
-        if self.depth.get() >= MAX_DEPTH || self.steps.get() > MAX_STEPS {
-            return unknown();
-        }
-        self.depth.set(self.depth.get() + 1);
-        let mut texts = self.by_kind(expr, keys, scope);
-        self.depth.set(self.depth.get() - 1);
-        texts.sort();
-        texts.dedup();
-        if texts.len() > MAX_ALTERNATIVES { vec![Text::common_start(&texts)] } else { texts }
-    }
-
-    fn any_of<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>, keys: &[Key], scope: Scope) -> Vec<Text> {
-        exprs.into_iter().flat_map(|expr| self.select(expr, keys, scope)).collect()
-    }
-
-    fn by_kind(&self, expr: &Expr, keys: &[Key], scope: Scope) -> Vec<Text> {
-        match (&expr.kind, keys) {
-            (ExprKind::Literal(Value::Null(_)), _) => Vec::new(),
-            (ExprKind::String(text), []) => vec![Text(text.to_string())],
-            (ExprKind::Literal(value), []) => {
-                value.to_text().map_or_else(|_| unknown(), |text| vec![Text(text.to_string())])
-            }
-            (ExprKind::Template(parts), []) => {
-                let join = |texts: &[&Text]| Some(Text(texts.iter().map(|text| &*text.0).collect()));
-                self.combine(parts, scope, join)
-            }
-            (ExprKind::Wrapped(inner) | ExprKind::Parenthesized(inner), _) => self.select(inner, keys, scope),
-            (ExprKind::Conditional(parts), _) => match self.truth(&parts[0], scope) {
-                Some(holds) => self.select(&parts[if holds { 1 } else { 2 }], keys, scope),
-                None => self.any_of(&parts[1..], keys, scope),
-            },
-            // A list that is looped over is taken for a set.
-            (ExprKind::Tuple(items), [Some(key)]) if &**key == KEYS => self.any_of(items, &[], scope),
-            (ExprKind::Object(items), [Some(key)]) if &**key == KEYS => {
-                let name = |key: &Expr| {
-                    key.keyword().map_or_else(|| self.select(key, &[], scope), |name| vec![Text(name.into())])
-                };
-                items.iter().flat_map(|(key, _)| name(key)).collect()
-            }
-            (ExprKind::Tuple(items), [key, rest @ ..]) => {
-                match key.as_ref().and_then(|key| key.parse::<usize>().ok()) {
-                    Some(index) => self.any_of(items.get(index), rest, scope),
-                    None => self.any_of(items, rest, scope),
-                }
-            }
-            (ExprKind::Object(items), [key, rest @ ..]) => {
-                let may_match = |name: &Expr| {
-                    name.keyword().or(name.as_str()).zip(key.as_deref()).is_none_or(|(name, key)| name == key)
-                };
-                self.any_of(
-                    items.iter().filter(|(name, _)| may_match(name)).map(|(_, item)| item),
-                    rest,
-                    scope,
-                )
-            }
-            (ExprKind::For(each), [key, rest @ ..]) => {
-                let result =
-                    each.key.as_ref().filter(|_| key.as_deref() == Some(KEYS)).unwrap_or(&each.value);
-                self.select(result, rest, Scope { within: Some(&Loop::of_for(each, scope)), ..scope })
-            }
-            (ExprKind::Traversal(base, steps), _) => {
-                let keys: Vec<Key> =
-                    steps.iter().map(|step| self.key(step, scope)).chain(keys.iter().cloned()).collect();
-                self.select(base, &keys, scope)
-            }
-            (ExprKind::Variable(name), _) => self.named(name, keys, scope),
-            (ExprKind::Binary(..) | ExprKind::Unary(UnaryOp::Not, _), []) => {
-                self.truth(expr, scope).map_or_else(unknown, |holds| vec![Text(holds.to_string())])
-            }
-            (ExprKind::Call(call), _) => self.called(call, keys, scope),
-            _ => unknown(),
-        }
-    }
-
-    /// The outcome of a condition. Only a state is told by it: for files, one too many does no harm.
-    pub fn truth(&self, condition: &Expr, scope: Scope) -> Option<bool> {
-        if self.purpose != Purpose::State {
-            return None;
-        }
-        let only = |expr: &Expr| self.only_key(expr, scope);
-        match &condition.kind {
-            ExprKind::Parenthesized(inner) => self.truth(inner, scope),
-            ExprKind::Unary(UnaryOp::Not, inner) => Some(!self.truth(inner, scope)?),
-            ExprKind::Binary(BinaryOp::Equal, sides) => Some(only(&sides[0])? == only(&sides[1])?),
-            ExprKind::Binary(BinaryOp::NotEqual, sides) => Some(only(&sides[0])? != only(&sides[1])?),
-            ExprKind::Binary(BinaryOp::And, sides) => {
-                Some(self.truth(&sides[0], scope)? & self.truth(&sides[1], scope)?)
-            }
-            ExprKind::Binary(BinaryOp::Or, sides) => {
-                Some(self.truth(&sides[0], scope)? | self.truth(&sides[1], scope)?)
-            }
-            ExprKind::Binary(..) => None,
-            _ => only(condition)?.parse().ok(),
-        }
+        self.value(expr, scope).members().iter().flat_map(|(_, element)| self.texts(element)).collect()
     }
 
     /// False if a `count` is certainly zero, that of the block or those of all calls of its module.
     pub fn is_instantiated(&self, block: &Block, node: usize) -> bool {
-        let is_zero = |count: &Expr, node| self.of(count, Scope { node, within: None }) == [Text("0".into())];
+        let is_zero = |count: &Expr, node| self.of(count, Scope { node, within: None }) == [Text::from("0")];
         let is_off = |(caller, call): &(usize, Name)| {
-            self.code(*caller)
-                .definitions(Holder::Call(call.clone()), "count")
-                .iter()
-                .any(|count| is_zero(count, *caller))
+            let counts = self.code(*caller).definitions(Holder::Call(call.clone()), "count");
+            counts.iter().any(|count| is_zero(count, *caller))
         };
         !block.body.attribute("count").is_some_and(|count| is_zero(&count.value, node))
             && (node == 0 || !self.nodes[node].callers.iter().all(is_off))
     }
 
-    fn key(&self, step: &Step, scope: Scope) -> Key {
-        match step {
-            Step::Attribute(name, _) => Some(name.clone()),
-            Step::Index(key) => self.only_key(key, scope),
-            Step::Splat(_) => None,
+    /// An expression that fails names no file: a run either stops there, or has a condition around it.
+    fn texts(&self, value: &Value) -> Vec<Text> {
+        if self.purpose != Purpose::Read {
+            return value.texts();
         }
+        Value::one_of(value.alternatives().iter().filter(|it| it.failure().is_none()).cloned()).texts()
     }
 
-    fn only_key(&self, key: &Expr, scope: Scope) -> Key {
-        match &self.select(key, &[], scope)[..] {
-            [only] => only.known().map(Name::from),
-            _ => None,
-        }
+    fn value(&self, expr: &Expr, scope: Scope) -> Value {
+        self.evaluate(&Evaluator::without_functions(), expr, scope)
     }
 
-    fn named(&self, name: &str, keys: &[Key], scope: Scope) -> Vec<Text> {
-        let mut loops = std::iter::successors(scope.within, |inner| inner.outer.within);
-        if let Some(texts) = loops.find_map(|each| self.bound(each, name, keys)) {
-            return texts;
+    /// The work counts as that of `outer`. Past its limits, everything is unknown.
+    fn evaluate(&self, outer: &Evaluator, expr: &Expr, scope: Scope) -> Value {
+        let module = InModule { values: self, node: scope.node };
+        let mut evaluator = outer.speaking(&module);
+        let result = bind_loops(&mut evaluator, scope).and_then(|()| evaluator.evaluate(expr));
+        result.unwrap_or_else(|_| Value::unknown())
+    }
+
+    fn one_of(&self, outer: &Evaluator, exprs: &[Expr], scope: Scope) -> Value {
+        Value::one_of(exprs.iter().map(|expr| self.evaluate(outer, expr, scope)))
+    }
+
+    fn symbol(&self, outer: &Evaluator, node: usize, symbol: Symbol) -> Value {
+        let key = (node, symbol);
+        if let Some(known) = self.symbols.borrow().get(&key) {
+            return known.clone();
         }
-        let [Some(attribute), rest @ ..] = keys else { return unknown() };
-        let top = Scope { within: None, ..scope };
-        match (name, &**attribute) {
-            ("path", "module") => vec![Text::directory(&self.nodes[scope.node].module.dir)],
-            ("path", "root" | "cwd") => vec![Text::root_module()],
-            ("local", _) => match self.code(scope.node).definitions(Holder::Locals, attribute) {
-                [] => unknown(),
-                definitions => self.any_of(definitions, rest, top),
+        self.symbols.borrow_mut().insert(key.clone(), Value::unknown());
+        let value = match &key.1 {
+            Symbol::Local(name) => match self.code(node).definitions(Holder::Locals, name) {
+                [] => Value::unknown(),
+                definitions => self.one_of(outer, definitions, Scope { node, within: None }),
             },
-            ("var", _) => self.variable(attribute, rest, top),
-            ("terraform" | "tofu", "workspace") => {
-                self.used_variables.set(true);
-                let default = self.invocation.is_complete.then_some("default");
-                self.invocation
-                    .workspace
-                    .as_deref()
-                    .or(default)
-                    .map_or_else(unknown, |name| vec![Text(name.into())])
+            Symbol::Variable(name) => self.variable(outer, node, name),
+        };
+        let value = if value.check_limits().is_ok() { value } else { Value::unknown() };
+        self.symbols.borrow_mut().insert(key, value.clone());
+        value
+    }
+
+    /// What any caller of the module may give the variable.
+    fn variable(&self, outer: &Evaluator, node: usize, name: &Name) -> Value {
+        self.used_variables.set(true);
+        let declared = |attribute| self.code(node).definitions(Holder::Variable(name.clone()), attribute);
+        let default = || match declared("default") {
+            [] => Value::unknown(),
+            defaults => self.one_of(outer, defaults, Scope { node, within: None }),
+        };
+        let replaces_null = declared("nullable").last().is_some_and(|flag| flag.keyword() == Some("false"));
+        let mut possible =
+            if node == 0 { self.root_variable(outer, name, declared("default")) } else { Vec::new() };
+        for (caller, call) in &self.nodes[node].callers {
+            let argument = |name| self.code(*caller).definitions(Holder::Call(call.clone()), name);
+            if argument(name).is_empty() {
+                possible.push(default());
+                continue;
             }
-            // Such a file is written in the run, from arguments that count themselves.
-            ("archive_file" | "local_file" | "local_sensitive_file", _) | ("data", "archive_file")
-                if self.purpose == Purpose::Read
-                    && keys
-                        .last()
-                        .is_some_and(|last| matches!(last.as_deref(), Some("output_path" | "filename"))) =>
-            {
-                Vec::new()
+            let top = Scope { node: *caller, within: None };
+            let each = argument("for_each").first();
+            let each = each.map(|collection| Loop { binds: Binds::Pair("each"), collection, outer: top });
+            let given = self.one_of(outer, argument(name), Scope { within: each.as_ref(), ..top });
+            for value in given.alternatives() {
+                possible.push(if value.is_null() && replaces_null { default() } else { value.clone() });
             }
-            _ => unknown(),
+        }
+        let value = Value::one_of(possible);
+        match declared("type").last() {
+            Some(constraint) => conformed(&value, constraint),
+            None => value,
         }
     }
 
-    /// `None` if `each` does not bind `name`.
-    fn bound(&self, each: &Loop, name: &str, keys: &[Key]) -> Option<Vec<Text>> {
-        let (first, rest) = match (each.binds, keys) {
-            (Binds::Attributes, _) => (Some(name.into()), keys),
-            (Binds::Element(_, element), _) if element == name => (None, keys),
-            (Binds::Element(Some(key), _), _) if key == name => (Some(KEYS.into()), keys),
-            (Binds::Pair(pair), [Some(half), rest @ ..]) if pair == name => {
-                ((&**half != "value").then(|| KEYS.into()), rest)
-            }
-            (Binds::Pair(pair), _) if pair == name => return Some(unknown()),
-            _ => return None,
-        };
-        let texts = self.select(each.collection, &[&[first], rest].concat(), each.outer);
-        // In a `for`, the key of a list is a position.
-        let may_be_position = matches!(each.binds, Binds::Element(Some(key), _) if key == name)
-            && self.purpose != Purpose::State;
-        Some(if may_be_position { unknown() } else { texts })
-    }
-
-    fn root_variable(&self, name: &Name, defaults: &[Expr], keys: &[Key], scope: Scope) -> Vec<Text> {
+    fn root_variable(&self, outer: &Evaluator, name: &Name, defaults: &[Expr]) -> Vec<Value> {
         let given = self
             .given
             .get_or_init(|| self.reader.given_variables(&self.nodes[0].module.dir, self.invocation));
-        let is_open = given.iter().any(Option::is_none);
+        let has_unreadable_source = given.iter().any(Option::is_none);
         let set = given.iter().flatten().flat_map(|source| source.iter()).filter(|given| given.name == *name);
-        let mut values: Vec<_> = defaults.iter().chain(set.map(|given| &given.value)).collect();
+        let mut exprs: Vec<_> = defaults.iter().chain(set.map(|given| &given.value)).collect();
         let is_trusted =
-            self.purpose != Purpose::Read || (self.invocation.is_complete && values.len() > defaults.len());
+            self.purpose != Purpose::Read || (self.invocation.is_complete && exprs.len() > defaults.len());
         if self.purpose == Purpose::State || (self.invocation.is_complete && is_trusted) {
-            values.drain(..values.len().saturating_sub(1));
+            exprs.drain(..exprs.len().saturating_sub(1));
         }
-        let mut texts = self.any_of(values.iter().copied(), keys, scope);
-        if !is_trusted || is_open || values.is_empty() {
-            texts.push(Text::unknown());
+        let top = Scope { node: 0, within: None };
+        let mut possible: Vec<_> = exprs.iter().map(|expr| self.evaluate(outer, expr, top)).collect();
+        if !is_trusted || has_unreadable_source || exprs.is_empty() {
+            possible.push(Value::unknown());
         }
-        texts
+        possible
     }
 
-    fn variable(&self, name: &Name, keys: &[Key], scope: Scope) -> Vec<Text> {
+    fn workspace(&self) -> Value {
         self.used_variables.set(true);
-        let defaults = self.code(scope.node).definitions(Holder::Variable(name.clone()), "default");
-        let mut texts =
-            if scope.node == 0 { self.root_variable(name, defaults, keys, scope) } else { Vec::new() };
-        for (caller, call) in &self.nodes[scope.node].callers {
-            let argument = |name| self.code(*caller).definitions(Holder::Call(call.clone()), name);
-            let outer = Scope { node: *caller, within: None };
-            let each = argument("for_each").first();
-            let each = each.map(|collection| Loop { binds: Binds::Pair("each"), collection, outer });
-            let given = self.any_of(argument(name), keys, Scope { within: each.as_ref(), ..outer });
-            texts.extend(if given.is_empty() { self.any_of(defaults, keys, scope) } else { given });
-        }
-        texts
-    }
-
-    fn called(&self, call: &Call, keys: &[Key], scope: Scope) -> Vec<Text> {
-        let name = call.name.trim_start_matches("core::");
-        let any_position = || [&[None], keys.get(1..).unwrap_or_default()].concat();
-        match (name, &call.arguments[..], keys) {
-            _ if call.expands_last => unknown(),
-            ("abspath" | "pathexpand" | "tostring" | "tomap" | "sensitive" | "nonsensitive", all, _)
-            | ("try" | "coalesce" | "merge", all, _) => self.any_of(all, keys, scope),
-            ("toset" | "tolist" | "concat" | "distinct" | "compact" | "sort" | "values", all, [_, ..]) => {
-                self.any_of(all, &any_position(), scope)
-            }
-            ("keys", [map], [_]) => self.select(map, &[Some(KEYS.into())], scope),
-            ("fileset", [_, pattern], [_]) => {
-                self.select(pattern, &[], scope).iter().map(Text::listed).collect()
-            }
-            ("lookup" | "element", [collection, key, default @ ..], _) => {
-                let key = self.only_key(key, scope).filter(|_| name == "lookup");
-                let found = self.select(collection, &[&[key], keys].concat(), scope);
-                [found, self.any_of(default, keys, scope)].concat()
-            }
-            ("dirname", [_], []) => self.combine(&call.arguments, scope, |texts| {
-                texts[0].is_complete().then(|| Text(format!("{}/..", texts[0].0)))
-            }),
-            ("join", [separator, Expr { kind: ExprKind::Tuple(items), .. }], []) => {
-                self.combine(std::iter::once(separator).chain(items), scope, |texts| {
-                    Some(Text(texts[1..].iter().map(|text| &*text.0).collect::<Vec<_>>().join(&texts[0].0)))
-                })
-            }
-            ("format", all, []) => self.combine(all, scope, |texts| {
-                // A number that is not known must pass for text.
-                let layout = Text(texts.first()?.0.replace("%d", "%s"));
-                apply(name, &[&[&layout], &texts[1..]].concat())
-            }),
-            ("lower" | "upper" | "replace" | "trimspace" | "trimprefix" | "trimsuffix" | "trim", all, [])
-            | ("startswith" | "endswith" | "strcontains" | "substr", all, []) => {
-                self.combine(all, scope, |texts| {
-                    texts.iter().all(|text| text.known().is_some()).then(|| apply(name, texts))?
-                })
-            }
-            _ => unknown(),
+        match &self.invocation.workspace {
+            Some(name) => Text::from_marked(name).into(),
+            None if self.invocation.is_complete => "default".into(),
+            None => Value::unknown(),
         }
     }
+}
 
-    /// Builds a text from each choice of values for `parts`.
-    fn combine<'e>(
+/// Gives the variables of the loops around `scope` all the values that they take.
+fn bind_loops(evaluator: &mut Evaluator, scope: Scope) -> Result<()> {
+    let Some(each) = scope.within else { return Ok(()) };
+    bind_loops(evaluator, each.outer)?;
+    let collection = evaluator.evaluate(each.collection)?;
+    let (keys, elements): (Vec<_>, Vec<_>) = collection.members().into_iter().unzip();
+    match each.binds {
+        Binds::Element(key_name, element_name) => {
+            if let Some(name) = key_name {
+                evaluator.bind(name, Value::one_of(keys));
+            }
+            evaluator.bind(element_name, Value::one_of(elements));
+        }
+        Binds::Pair(name) => {
+            evaluator.bind(
+                name,
+                Value::object([("key", Value::one_of(keys)), ("value", Value::one_of(elements))]),
+            );
+        }
+        Binds::Attributes => {
+            for name in keys.iter().flat_map(Value::alternatives).filter_map(Value::as_str) {
+                let value = evaluator.open_index(&collection, &name.into(), &each.collection.span)?;
+                evaluator.bind(name, value);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Terraform's variables and functions, as one module sees them.
+struct InModule<'v, 'a> {
+    values: &'v Values<'a>,
+    node: usize,
+}
+
+impl Dialect for InModule<'_, '_> {
+    fn variable<'s>(
         &self,
-        parts: impl IntoIterator<Item = &'e Expr>,
-        scope: Scope,
-        build: impl Fn(&[&Text]) -> Option<Text>,
-    ) -> Vec<Text> {
-        let mut count = 1;
-        let narrowed = parts.into_iter().map(|part| {
-            let texts = self.select(part, &[], scope);
-            if texts.is_empty() || count * texts.len() > MAX_ALTERNATIVES {
-                return vec![Text::common_start(&texts)];
-            }
-            count *= texts.len();
-            texts
-        });
-        let parts: Vec<Vec<Text>> = narrowed.collect();
-        let choice = |mut number: usize| {
-            let chosen = parts.iter().map(|texts| {
-                let text = &texts[number % texts.len()];
-                number /= texts.len();
-                text
-            });
-            build(&chosen.collect::<Vec<_>>()).unwrap_or_else(Text::unknown)
+        evaluator: &Evaluator,
+        name: &Name,
+        steps: &'s [Step],
+        _: &Span,
+    ) -> Result<(Value, &'s [Step])> {
+        let Self { values, node } = *self;
+        let Some(attribute) = steps.first().and_then(Step::name) else {
+            return Ok((Value::unknown(), steps));
         };
-        (0..count).map(choice).collect()
+        let directory = |dir| Value::from(Text::from(Piece::Directory(dir)));
+        let names_its_file =
+            || matches!(steps.last().and_then(Step::name).map(|it| &**it), Some("output_path" | "filename"));
+        let value = match (&**name, &**attribute) {
+            ("path", "module") => directory(Some(values.nodes[node].module.dir.clone())),
+            ("path", "root" | "cwd") => directory(None),
+            ("local", _) => values.symbol(evaluator, node, Symbol::Local(attribute.clone())),
+            ("var", _) => values.symbol(evaluator, node, Symbol::Variable(attribute.clone())),
+            ("terraform" | "tofu", "workspace") => values.workspace(),
+            // Such a file is written in the run, from arguments that count themselves. So it is no input.
+            ("archive_file" | "local_file" | "local_sensitive_file", _) | ("data", "archive_file")
+                if values.purpose == Purpose::Read && names_its_file() =>
+            {
+                return Ok((Value::one_of([]), &[]));
+            }
+            _ => return Ok((Value::unknown(), &[])),
+        };
+        Ok((value, &steps[1..]))
     }
-}
 
-fn unknown() -> Vec<Text> {
-    vec![Text::unknown()]
-}
+    fn call(&self, _: &Evaluator, call: &Call, arguments: &[Value], _: &Span) -> Result<Option<Value>> {
+        Ok(Some(match (call.name.trim_start_matches("core::"), arguments) {
+            ("abspath", [Value::String(path)]) if !path.starts_with(['/', '~']) => {
+                Text::from(Piece::Directory(None)).then("/").then(&**path).into()
+            }
+            ("abspath" | "pathexpand", [path]) => path.clone(),
+            ("fileset", [_, pattern]) => {
+                let names = pattern.texts().into_iter().map(|pattern| Value::from(pattern.listed()));
+                Value::collection_of(names.map(|name| (name.clone(), name)))
+            }
+            ("templatestring", _) => Value::unknown(),
+            _ => return Ok(None),
+        }))
+    }
 
-fn apply(function: &str, arguments: &[&Text]) -> Option<Text> {
-    let arguments = arguments.iter().map(|text| Value::from(&*text.0)).collect();
-    let result = functions::lookup_in_template(function)?.invoke(arguments, &Evaluator::without_functions());
-    Some(Text(result.ok()?.to_text().ok()?.to_string()))
+    /// Only a state is told by a condition. For files, one too many does no harm.
+    fn decides_conditions(&self) -> bool {
+        self.values.purpose == Purpose::State
+    }
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use super::code::{Holder, parse_variables};
 use super::names::is_automatic_variable_file;
-use super::text::{Place, Text, UNKNOWN};
+use super::text::{Place, UNKNOWN};
 use super::{Argument, Invocation, Module, Reader, Secrets};
 use crate::diagnostic::{Result, Source, Span};
 use crate::eval::Evaluator;
 use crate::files::EntryKind;
 use crate::path::ProjectPath;
 use crate::syntax::{self, Attribute, Block, Expr, ExprKind, Name};
+use crate::value::Text;
 
 /// From the weakest source to the strongest. `None` is a source that cannot be read, and may set anything.
 pub(super) type Given = Vec<Option<Arc<[Attribute]>>>;
@@ -62,7 +63,7 @@ impl Reader<'_> {
 
     /// The contents of a file that an argument names, if they can be had.
     pub(super) fn named_file(&self, root: &ProjectPath, file: &str) -> Option<Arc<[Attribute]>> {
-        let Place::Exact(path) = Text(file.to_owned()).place(root) else { return None };
+        let Place::Exact(path) = Text::from_marked(file).place(root) else { return None };
         self.variable_file(&path).ok()
     }
 
@@ -95,6 +96,9 @@ fn assignment(name: &str, value: &str) -> Attribute {
     let span = Span::new(&source, 0..value.len());
     let is_code = value.starts_with(['[', '{']) && !value.contains(UNKNOWN);
     let parsed = is_code.then(|| syntax::parse_expression(&source).ok()).flatten();
-    let value = parsed.unwrap_or_else(|| Expr { kind: ExprKind::String(value.into()), span: span.clone() });
+    let value = parsed.unwrap_or_else(|| Expr {
+        kind: ExprKind::Literal(Text::from_marked(value).into()),
+        span: span.clone(),
+    });
     Attribute { name: name.into(), name_span: span, value }
 }

@@ -1,68 +1,33 @@
-//! A configuration file with those that it includes, and the variables that each sees.
+//! A configuration file with those that it includes, and how their blocks are merged.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::paths::Mention;
-use super::trace::{Guess, Trace, is_open, unknown};
+use super::scope::Scope;
+use super::trace::Trace;
 use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::eval::Evaluator;
 use crate::files::EntryKind;
 use crate::path::ProjectPath;
-use crate::syntax::{Block, Body, Expr, Name, Step};
-use crate::terraform::{InputKind, Place};
+use crate::syntax::{Block, Body, Name};
+use crate::terraform::{InputKind, UNIT_FILES};
 use crate::value::Value;
 
-const VALUES_FILE: &str = "terragrunt.values.hcl";
+/// Terragrunt merges this file over the `terragrunt.hcl` beside it.
+pub(super) const AUTOINCLUDE_FILE: &str = "terragrunt.autoinclude.hcl";
 
 /// One evaluated file.
 pub(super) struct Layer {
     pub body: Arc<Body>,
-    /// Its attributes and blocks as an object, with unknown values for those that fail.
+    /// Its attributes and blocks as an object.
     pub value: Value,
-    /// By the span of an attribute's value.
-    pub failures: Vec<(Span, Diagnostic)>,
     /// The input that the file is; `None` for the unit's own.
     pub from: Option<usize>,
-}
-
-pub(super) struct Scope {
-    /// Where `file` and its kin start.
-    pub file_dir: ProjectPath,
-    /// What `get_terragrunt_dir` gives, and where the other paths start.
-    pub dir: ProjectPath,
-    pub from: Option<usize>,
-    /// The variables of loops and templates, innermost last.
-    pub bindings: Vec<(Name, Value)>,
-    /// `None` in a template.
-    body: Option<Arc<Body>>,
-    /// `None` inside while one is being worked out.
-    locals: FxHashMap<Name, Option<Result<Value>>>,
-    /// The label and directory of each included file; in such a file, its own.
-    parents: Vec<(Option<Name>, ProjectPath)>,
-    exposed: Vec<(Name, Value)>,
-    features: Vec<(Name, Value)>,
-}
-
-impl Scope {
-    fn new(file_dir: ProjectPath, dir: &ProjectPath, body: Option<Arc<Body>>, from: Option<usize>) -> Self {
-        let (bindings, locals, parents, exposed, features) = Default::default();
-        Self { file_dir, dir: dir.clone(), from, bindings, body, locals, parents, exposed, features }
-    }
-
-    pub fn for_template(&self, input: usize) -> Self {
-        Self::new(self.file_dir.clone(), &self.dir, None, Some(input))
-    }
-
-    /// The directory of the included file that `label` names, or of the only one.
-    pub fn parent_dir(&self, label: Option<&str>) -> Option<&ProjectPath> {
-        match &self.parents[..] {
-            [] => Some(&self.dir),
-            [(_, only)] => Some(only),
-            all => all.iter().find(|(name, _)| name.as_deref() == label).map(|(_, dir)| dir),
-        }
-    }
+    /// A stronger file changes only the attributes that it sets in one of its blocks, and not the whole block.
+    pub merges_deeply: bool,
+    /// False where the path of the `include` has several possibilities, of which this is one.
+    pub is_certain: bool,
 }
 
 fn label(block: &Block) -> Option<Name> {
@@ -74,205 +39,188 @@ fn dir_of(file: &ProjectPath) -> ProjectPath {
 }
 
 impl Trace<'_> {
-    /// The files that make up the configuration in `file`, the weakest first.
-    pub fn layers(&mut self, file: &ProjectPath, from: Option<usize>) -> Result<Vec<Layer>> {
-        let (body, dir) = (self.parsed(file)?, dir_of(file));
-        let (mut scope, mut layers) = (Scope::new(dir.clone(), &dir, Some(body.clone()), from), Vec::new());
+    /// The files that make up the configuration in `file`, the weakest first. None if it cannot be parsed.
+    pub fn layers(&self, outer: &Evaluator, file: &ProjectPath, from: Option<usize>) -> Vec<Layer> {
+        let Some(body) = self.parsed(file) else { return Vec::new() };
+        let mut scope = Scope::new(self, dir_of(file), dir_of(file), Some(body.clone()), from);
+        let mut layers = Vec::new();
+        let mut exposed = Some(Vec::new());
         for block in body.blocks_of("include") {
-            let Some(mut inner) = self.included(block, &mut scope) else { continue };
-            scope.parents.extend(inner.parents.clone());
-            // A flag that the including file declares is seen in all.
-            self.declare_features(&mut inner);
-            self.declare_features(&mut scope);
-            inner.features.extend(scope.features.clone());
-            scope.features.clone_from(&inner.features);
-            let layer = self.layer(&mut inner);
-            match label(block) {
-                Some(name) => scope.exposed.push((name, layer.value.clone())),
-                None => scope
-                    .exposed
-                    .extend(layer.value.as_fields().into_iter().flat_map(|it| it.iter().cloned())),
-            }
-            let strategy =
-                block.body.attribute("merge_strategy").map(|it| self.evaluate(&it.value, &mut scope));
-            if !strategy.is_some_and(|it| it.is_ok_and(|it| it.as_str() == Some("no_merge"))) {
-                layers.push(layer);
+            let (included, value) = self.include(outer, block, &mut scope);
+            layers.extend(included);
+            match (&mut exposed, label(block), value.as_fields()) {
+                (Some(exposed), Some(name), _) => exposed.push((name, value)),
+                (Some(exposed), None, Some(fields)) => exposed.extend(fields.iter().cloned()),
+                _ => exposed = None,
             }
         }
-        self.declare_features(&mut scope);
-        scope.locals.clear();
-        layers.push(self.layer(&mut scope));
-        Ok(layers)
+        scope.variables.extend(exposed.map(|exposed| ("include".into(), Value::object(exposed))));
+        scope.declare_features(outer);
+        layers.push(scope.layer(outer));
+
+        let automatic = scope.dir.child(AUTOINCLUDE_FILE);
+        if UNIT_FILES.contains(&file.name()) && self.library.exists(&automatic) {
+            layers.extend(self.layers(outer, &automatic, from));
+        }
+        layers
     }
 
-    fn parsed(&mut self, file: &ProjectPath) -> Result<Arc<Body>> {
+    pub fn parsed(&self, file: &ProjectPath) -> Option<Arc<Body>> {
         let body = self.library.body(file);
-        if let Err(error) = &body
-            && self.guess == Guess::Nothing
-        {
-            self.errors.push(error.clone());
-        }
-        body
+        self.findings.borrow_mut().errors.keep(body)
     }
 
-    fn included(&mut self, block: &Block, scope: &mut Scope) -> Option<Scope> {
-        let path = &block.body.attribute("path")?.value;
-        let name = self.evaluate(path, scope).map_err(|failure| self.lose(failure)).ok()?;
-        let at = Mention { base: &scope.dir, span: &path.span, from: scope.from };
-        let (file, index) = self.config_file(InputKind::Include, &name, at)?;
-        if !self.library.exists(&file) {
-            self.lose(Diagnostic::error(format!("{file} does not exist")).at(&path.span));
-            return None;
+    /// The layers that an `include` block adds, and the value that it exposes.
+    fn include(&self, outer: &Evaluator, block: &Block, scope: &mut Scope) -> (Vec<Layer>, Value) {
+        let Some(path) = block.body.attribute("path").map(|path| &path.value) else {
+            return (Vec::new(), Value::unknown());
+        };
+        let name = scope.evaluate(outer, path);
+        self.may_hide_dependencies(&name, &path.span);
+        let is_certain = !name.is_unknown();
+        let strategy = block.body.attribute("merge_strategy").map(|it| scope.evaluate(outer, &it.value));
+        let strategy = strategy.as_ref().and_then(Value::as_str);
+        let mut layers = Vec::new();
+        for (file, index) in self.config_files(InputKind::Include, &name, scope.mention(&path.span)) {
+            if !self.library.exists(&file) {
+                if is_certain {
+                    self.lose(&Diagnostic::error(format!("{file} does not exist")).at(&path.span));
+                }
+                continue;
+            }
+            let Some(body) = self.parsed(&file) else { continue };
+            let mut inner = Scope::new(self, dir_of(&file), scope.dir.clone(), Some(body), Some(index));
+            inner.parents.push((label(block), dir_of(&file)));
+            if layers.is_empty() {
+                scope.parents.extend(inner.parents.clone());
+            }
+            // A flag is seen in all files, and the including one's default wins.
+            inner.declare_features(outer);
+            scope.features.append(&mut inner.features);
+            scope.declare_features(outer);
+            inner.features.clone_from(&scope.features);
+            layers.push(Layer { merges_deeply: strategy == Some("deep"), is_certain, ..inner.layer(outer) });
         }
-        let mut inner = Scope::new(dir_of(&file), &scope.dir, Some(self.parsed(&file).ok()?), Some(index));
-        inner.parents.push((label(block), dir_of(&file)));
-        Some(inner)
+        let value = match &layers[..] {
+            [] => Value::unknown(),
+            layers => {
+                let values = layers.iter().map(|layer| layer.value.clone());
+                Value::one_of(values.chain(has_gaps(&name).then(Value::unknown)))
+            }
+        };
+        if strategy == Some("no_merge") {
+            layers.clear();
+        }
+        (layers, value)
     }
 
-    /// A directory stands for the unit in it.
-    fn config_file(&mut self, kind: InputKind, path: &Value, at: Mention) -> Option<(ProjectPath, usize)> {
-        if let Place::Exact(dir) = self.place(at.base, path.as_str()?)
-            && self.library.files.kind(&dir).is_ok_and(|kind| kind == EntryKind::Directory)
-        {
-            let file = self.library.unit_file(&dir)?;
-            return Some((file.clone(), self.add(kind, file, at)));
+    /// The files that `path` may name, each with its place among the inputs. A directory stands for the unit in it.
+    fn config_files(&self, kind: InputKind, path: &Value, at: Mention) -> Vec<(ProjectPath, usize)> {
+        let is_directory =
+            |path: &ProjectPath| self.library.files.kind(path).is_ok_and(|it| it == EntryKind::Directory);
+        let mut files = Vec::new();
+        for path in self.exact_paths(kind, path, at) {
+            let file = if is_directory(&path) { self.library.unit_file(&path) } else { Some(path) };
+            files.extend(file.map(|file| (file.clone(), self.add(kind, file, at))));
         }
-        self.read(kind, path, at)
+        files
     }
 
     /// The value of `read_terragrunt_config`.
-    pub fn read_config(&mut self, path: &Value, default: Option<&Value>, at: Mention) -> Result<Value> {
-        let Some((file, index)) = self.config_file(InputKind::File, path, at) else { return Ok(unknown()) };
-        let refusal = |why: &str| Diagnostic::error(format!("{file} {why}")).at(at.span);
-        if !self.library.exists(&file) {
-            // A missing file reads nothing, and is an input all the same.
-            return default.cloned().ok_or_else(|| refusal("does not exist"));
+    pub fn read_config(
+        &self,
+        outer: &Evaluator,
+        path: &Value,
+        default: Option<&Value>,
+        at: Mention,
+    ) -> Result<Value> {
+        let mut results = Vec::new();
+        for (file, index) in self.config_files(InputKind::File, path, at) {
+            results.push(if self.library.exists(&file) {
+                Ok(self.config(outer, &file, index, at.span))
+            } else {
+                // A missing file reads nothing, and is an input all the same.
+                default
+                    .cloned()
+                    .ok_or_else(|| Diagnostic::error(format!("{file} does not exist")).at(at.span))
+            });
         }
-        match self.configs.get(&file) {
-            Some(Some(known)) => return known.clone(),
-            Some(None) => return Err(self.lose(refusal("is read while it is being read"))),
-            None => self.configs.insert(file.clone(), None),
+        if results.is_empty() || has_gaps(path) {
+            results.push(Ok(if path.failure().is_some() { path.clone() } else { Value::unknown() }));
+        }
+        outer.one_of(results, at.span)
+    }
+
+    fn config(&self, outer: &Evaluator, file: &ProjectPath, index: usize, span: &Span) -> Value {
+        let known = self.configs.borrow().get(file).cloned();
+        match known {
+            Some(Some(value)) => return value,
+            Some(None) => {
+                let circle = Diagnostic::error(format!("{file} is read while it is being read")).at(span);
+                self.lose(&circle);
+                return Value::failed(circle);
+            }
+            None => self.configs.borrow_mut().insert(file.clone(), None),
         };
-        let value = self.layers(&file, Some(index)).map(|layers| merged(&layers));
-        self.configs.insert(file, Some(value.clone()));
+        let value = match self.library.body(file) {
+            Ok(_) => merged(&self.layers(outer, file, Some(index))),
+            Err(error) => {
+                self.findings.borrow_mut().errors.push(error.clone());
+                Value::failed(error)
+            }
+        };
+        self.configs.borrow_mut().insert(file.clone(), Some(value.clone()));
         value
     }
+}
 
-    fn declare_features(&mut self, scope: &mut Scope) {
-        let Some(body) = scope.body.clone().filter(|_| self.guess == Guess::Defaults) else { return };
+/// Whether a path may be any other than those that can be spelt out.
+pub(super) fn has_gaps(path: &Value) -> bool {
+    path.is_unknown() && path.texts().iter().any(|text| text.has_gaps())
+}
+
+impl Scope<'_> {
+    /// A command line may give a flag any value, so its default is only one possibility.
+    fn declare_features(&mut self, outer: &Evaluator) {
+        let body = self.body.clone().unwrap_or_default();
         for block in body.blocks_of("feature") {
-            let default = block.body.attribute("default").and_then(|it| self.evaluate(&it.value, scope).ok());
-            let flag = default.map(|value| Value::object([("value", value)]));
-            scope.features.extend(label(block).zip(flag));
+            let default = block.body.attribute("default").map(|default| self.evaluate(outer, &default.value));
+            let value = Value::one_of(default.into_iter().chain([Value::unknown()]));
+            self.features.extend(label(block).map(|name| (name, Value::object([("value", value)]))));
         }
+        self.forget_locals();
     }
 
-    fn layer(&mut self, scope: &mut Scope) -> Layer {
-        let (body, mut failures) = (scope.body.clone().unwrap_or_default(), Vec::new());
-        let value = self.body_value(&body, scope, &mut failures);
-        Layer { body, value, failures, from: scope.from }
+    fn layer(&self, outer: &Evaluator) -> Layer {
+        let body = self.body.clone().unwrap_or_default();
+        let value = self.body_value(outer, &body);
+        Layer { body, value, from: self.from, merges_deeply: false, is_certain: true }
     }
 
     /// Blocks with a label are gathered by it, as in `dependency.vpc`.
-    fn body_value(
-        &mut self,
-        body: &Body,
-        scope: &mut Scope,
-        failures: &mut Vec<(Span, Diagnostic)>,
-    ) -> Value {
-        let (mut entries, mut labelled) = (Vec::new(), BTreeMap::<Name, Vec<_>>::new());
+    fn body_value(&self, outer: &Evaluator, body: &Body) -> Value {
+        let mut entries = Vec::new();
+        let mut labelled = BTreeMap::<Name, Vec<_>>::new();
         for block in body.blocks.iter().filter(|block| &*block.kind != "include") {
             let value = match &*block.kind {
-                "locals" => self.all_locals(scope),
-                _ => self.body_value(&block.body, scope, failures),
+                "locals" => self.all_locals(outer),
+                "dependency" => {
+                    let written = self.body_value(outer, &block.body);
+                    let written = written.as_fields().into_iter().flat_map(|fields| fields.iter().cloned());
+                    Value::object(written.chain([("outputs".into(), Value::unknown())]))
+                }
+                _ => self.body_value(outer, &block.body),
             };
             match label(block) {
-                Some(name) if &*block.kind == "dependency" => {
-                    let known = value.as_fields().into_iter().flat_map(|fields| fields.iter().cloned());
-                    let value = Value::object(known.chain([("outputs".into(), unknown())]));
-                    labelled.entry(block.kind.clone()).or_default().push((name, value));
-                }
                 Some(name) => labelled.entry(block.kind.clone()).or_default().push((name, value)),
                 None => entries.push((block.kind.clone(), value)),
             }
         }
         for attribute in &body.attributes {
-            let value = self.evaluate(&attribute.value, scope).unwrap_or_else(|failure| {
-                failures.push((attribute.value.span.clone(), failure.clone()));
-                self.unknown_for(failure)
-            });
-            entries.push((attribute.name.clone(), value));
+            entries.push((attribute.name.clone(), self.evaluate(outer, &attribute.value)));
         }
-        Value::object(
-            entries.into_iter().chain(labelled.into_iter().map(|(kind, all)| (kind, Value::object(all)))),
-        )
-    }
-
-    /// A failure matters only where a path rests on it, unless it is a limit, which ends all evaluation.
-    fn unknown_for(&mut self, failure: Diagnostic) -> Value {
-        if failure.fatal && !self.warnings.iter().any(|earlier| earlier.fatal) {
-            self.lose(failure);
-        }
-        unknown()
-    }
-
-    fn all_locals(&mut self, scope: &mut Scope) -> Value {
-        let body = scope.body.clone().unwrap_or_default();
-        let entries = body.blocks_of("locals").flat_map(|block| &block.body.attributes).map(|local| {
-            let value = self.local(&local.name, &local.value, scope);
-            (local.name.clone(), value.unwrap_or_else(|failure| self.unknown_for(failure)))
-        });
-        Value::object(entries.collect::<Vec<_>>())
-    }
-
-    fn local(&mut self, name: &Name, definition: &Expr, scope: &mut Scope) -> Result<Value> {
-        match scope.locals.get(name) {
-            Some(Some(known)) => return known.clone(),
-            Some(None) => {
-                return Err(
-                    Diagnostic::error(format!("`local.{name}` depends on itself")).at(&definition.span)
-                );
-            }
-            None => scope.locals.insert(name.clone(), None),
-        };
-        let (bindings, quiet) = (std::mem::take(&mut scope.bindings), std::mem::take(&mut self.quiet));
-        let value = self.evaluate(definition, scope);
-        (scope.bindings, self.quiet) = (bindings, quiet);
-        scope.locals.insert(name.clone(), Some(value.clone()));
-        value
-    }
-
-    pub fn reference(
-        &mut self,
-        name: &Name,
-        steps: &[Step],
-        span: &Span,
-        scope: &mut Scope,
-    ) -> Result<Value> {
-        let bound = scope.bindings.iter().rfind(|(bound, _)| bound == name);
-        let value = match (&**name, bound, scope.body.clone()) {
-            (_, Some((_, value)), _) => value.clone(),
-            ("local", _, Some(body)) => {
-                let Some(name) = steps.first().and_then(Step::name) else {
-                    let all = self.all_locals(scope);
-                    return self.follow(all, steps, span, scope);
-                };
-                let missing = || Diagnostic::error(format!("`local.{name}` is not defined")).at(span);
-                let definition = body.blocks_of("locals").find_map(|block| block.body.attribute(name));
-                let value = self.local(name, &definition.ok_or_else(missing)?.value, scope)?;
-                return self.follow(value, &steps[1..], span, scope);
-            }
-            ("include", _, Some(body)) if body.blocks_of("include").count() == scope.parents.len() => {
-                Value::object(scope.exposed.clone())
-            }
-            ("feature", _, Some(_)) if self.guess == Guess::Defaults => Value::object(scope.features.clone()),
-            ("values", _, Some(_)) => {
-                let at = Mention { base: &scope.dir, span, from: scope.from };
-                self.read_config(&VALUES_FILE.into(), Some(&unknown()), at)?
-            }
-            _ => unknown(),
-        };
-        self.follow(value, steps, span, scope)
+        entries.extend(labelled.into_iter().map(|(kind, blocks)| (kind, Value::object(blocks))));
+        Value::object(entries)
     }
 }
 
@@ -284,11 +232,13 @@ fn merged(layers: &[Layer]) -> Value {
         for (name, value) in layer.value.as_fields().into_iter().flat_map(|fields| fields.iter()) {
             let is_by_name =
                 matches!(&**name, "inputs" | "dependency" | "generate" | "terraform" | "feature");
-            let earlier = entries.get(name).filter(|_| is_by_name);
-            let value = match earlier.map(|earlier| (earlier.as_fields().zip(value.as_fields()), earlier)) {
-                Some((Some((old, new)), _)) => Value::object(old.iter().chain(new.iter()).cloned()),
-                Some((None, earlier)) if is_open(earlier) => unknown(),
-                _ => value.clone(),
+            let value = match entries.get(name).filter(|_| is_by_name) {
+                _ if !layer.is_certain => Value::one_of([value.clone(), Value::unknown()]),
+                None => value.clone(),
+                Some(earlier) => match earlier.as_fields().zip(value.as_fields()) {
+                    Some((old, new)) => Value::object(old.iter().chain(new.iter()).cloned()),
+                    None => Value::one_of([earlier.clone(), value.clone(), Value::unknown()]),
+                },
             };
             entries.insert(name.clone(), value);
         }
@@ -296,17 +246,57 @@ fn merged(layers: &[Layer]) -> Value {
     Value::object(entries)
 }
 
+/// The layers that may set `attribute` in the block at `block`, once all are merged. The strongest comes first.
+///
+/// A block replaces that of a weaker file as a whole, unless that file is included with a deep merge.
+pub(super) fn setters<'l>(layers: &'l [Layer], block: &[&str], attribute: &str) -> Vec<&'l Layer> {
+    let names = [block, &[attribute]].concat();
+    let mut found = Vec::new();
+    let mut is_replaced = false;
+    for layer in layers.iter().rev().filter(|layer| layer.get(block).is_some()) {
+        if is_replaced && !layer.merges_deeply {
+            continue;
+        }
+        is_replaced |= layer.is_certain;
+        if layer.get(&names).is_some() {
+            found.push(layer);
+            if layer.is_certain {
+                break;
+            }
+        }
+    }
+    found
+}
+
+/// The value of `attribute` in the block at `block`, once all layers are merged.
+pub(super) fn setting(layers: &[Layer], block: &[&str], attribute: &str) -> Option<Value> {
+    match setters(layers, block, attribute)[..] {
+        [] => None,
+        [layer] if layer.is_certain => layer.get(&[block, &[attribute]].concat()).cloned(),
+        _ => Some(Value::unknown()),
+    }
+}
+
 impl Layer {
     /// The value at `names`, which are kinds of blocks, labels and attributes, unless it is null or not set.
     pub fn get(&self, names: &[&str]) -> Option<&Value> {
-        let found =
-            names.iter().try_fold(&self.value, |it, name| if is_open(it) { Some(it) } else { it.get(name) });
+        let found = names
+            .iter()
+            .try_fold(&self.value, |it, name| if it.is_unknown() { Some(it) } else { it.get(name) });
         found.filter(|value| !value.is_null())
     }
 
     /// The keys of the object at `names`.
     pub fn names(&self, names: &[&str]) -> impl Iterator<Item = &str> + use<'_> {
         self.get(names).and_then(Value::as_fields).into_iter().flat_map(|it| it.keys().map(|key| &**key))
+    }
+
+    /// The value at `names`, which holds paths that start at `unit`.
+    pub fn paths<'l>(&'l self, names: &[&str], unit: &'l ProjectPath) -> Option<(&'l Value, Mention<'l>)> {
+        Some((
+            self.get(names)?,
+            Mention { base: unit, span: self.span(names)?, from: self.from, may_fail: false },
+        ))
     }
 
     /// The place of the value at `names`, or of the nearest thing around it.

@@ -1,46 +1,116 @@
-//! Finds the units of a project.
+//! Finds the units and stack files of a project.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use super::generation::Expansion;
 use super::{Reader, Unit};
 use crate::diagnostic::{Diagnostic, listing};
+use crate::files::EntryKind;
 use crate::path::ProjectPath;
-use crate::project::{Directory, Project};
+use crate::project::{Directory, Project, SETTINGS_FILE, TERRAGRUNT_STACK_FILE};
 use crate::terraform::UNIT_FILES;
-
-const STACK_FILE: &str = "terragrunt.stack.hcl";
 
 /// Whether Terragrunt has a configuration here. Only [`find_units`] tells whether others merely include it.
 pub(crate) fn is_unit(directory: &Directory) -> bool {
     UNIT_FILES.iter().any(|name| directory.entry(name).is_some())
 }
 
-/// Sorted by path. A `terragrunt.hcl` that another file includes makes none.
+/// Sorted by path. A `terragrunt.hcl` that another file includes makes none, and nor does a template.
 pub(crate) fn find_units(project: &Project, reader: &Reader) -> Vec<Arc<Unit>> {
     let with_file = project.directories().par_iter().filter(|directory| is_unit(directory));
     let mut units: Vec<_> = with_file.map(|directory| reader.unit(&directory.path)).collect();
     let files =
         units.iter().flat_map(|unit| unit.includes()).filter(|file| UNIT_FILES.contains(&file.name()));
     let included: FxHashSet<_> = files.filter_map(ProjectPath::parent).collect();
-    units.retain(|unit| !included.contains(&unit.dir));
+    let catalog = Catalog::of(project);
+    units.retain(|unit| {
+        project.stack_at(unit.dir.as_str()).is_some()
+            || !(included.contains(&unit.dir) || unit.lacks_values() || catalog.covers(&unit.dir))
+    });
     units
 }
 
-/// Names the files at and below `within` from which Terragrunt generates units.
+/// How the stack files of a project stand to its directories, whether or not they are in stacks.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    /// The directories of the stack files that are no templates, sorted by path.
+    pub live: Vec<ProjectPath>,
+    /// The directories that stack files copy, and those that they generate.
+    covered: FxHashSet<ProjectPath>,
+}
+
+impl Catalog {
+    pub fn of(project: &Project) -> Self {
+        let with_file = project.directories().iter().filter(|it| it.entry(TERRAGRUNT_STACK_FILE).is_some());
+        let mut live: Vec<_> = with_file.map(|directory| directory.path.clone()).collect();
+        if live.is_empty() {
+            return Self::default();
+        }
+        let mut expansion = Expansion::of(project, live.clone(), None);
+        let mut covered: FxHashSet<_> = std::mem::take(&mut expansion.lacking_values).into_iter().collect();
+        // A catalog names its own directories by the address of its repository.
+        let own = expansion.remote_sources.iter().filter_map(|source| {
+            let (repository, inside) = source.split('?').next()?.rsplit_once("//")?;
+            let name = repository.trim_end_matches(".git").rsplit('/').next()?;
+            ProjectPath::root().resolve(inside).filter(|dir| !dir.is_root() && project.root().ends_with(name))
+        });
+        covered.extend(own.filter(|dir| project.stack_at(dir.as_str()).is_none()));
+        covered.extend(expansion.places().cloned());
+        covered.extend(expansion.finish().summary.templates);
+        let mut catalog = Self { live: Vec::new(), covered };
+        live.retain(|dir| !catalog.covers(dir));
+        catalog.live = live;
+        catalog
+    }
+
+    /// Whether `dir` is in a template, or in a copy of one. Neither is a stack of its own.
+    pub fn covers(&self, dir: &ProjectPath) -> bool {
+        dir.ancestors().any(|dir| self.covered.contains(dir))
+    }
+}
+
+/// The units in hidden directories at and below `within`, which Terragrunt runs and terrace never enters.
+pub(crate) fn hidden_units(project: &Project, within: &ProjectPath) -> Vec<ProjectPath> {
+    let is_own = |name: &str| name == ".git" || name.starts_with(".terra");
+    let mut pending = Vec::new();
+    for directory in project.directories().iter().filter(|it| it.path.is_within(within)) {
+        let hidden =
+            directory.entries.iter().filter(|it| it.kind == EntryKind::Directory && it.name.starts_with('.'));
+        pending.extend(
+            hidden.filter(|entry| !is_own(&entry.name)).map(|entry| directory.path.child(&entry.name)),
+        );
+    }
+    let mut units = Vec::new();
+    while let Some(dir) = pending.pop() {
+        for entry in project.files().list(&dir).unwrap_or_default() {
+            match entry.kind {
+                EntryKind::Directory if !is_own(&entry.name) => pending.push(dir.child(&entry.name)),
+                _ if UNIT_FILES.contains(&&*entry.name) => units.push(dir.clone()),
+                _ => {}
+            }
+        }
+    }
+    units.sort();
+    units
+}
+
+/// Names the stack files at and below `within` whose units are no stacks.
 pub(crate) fn unfollowed_stack_files(project: &Project, within: &ProjectPath) -> Option<Diagnostic> {
-    let dirs = project.directories().iter().filter(|it| it.entry(STACK_FILE).is_some());
+    if project.settings.follows_stack_files {
+        return None;
+    }
+    let dirs = project.directories().iter().filter(|it| it.entry(TERRAGRUNT_STACK_FILE).is_some());
     let files: Vec<_> =
-        dirs.filter(|it| it.path.is_within(within)).map(|it| it.path.child(STACK_FILE)).collect();
+        dirs.filter(|it| it.path.is_within(within)).map(|it| it.path.child(TERRAGRUNT_STACK_FILE)).collect();
     if files.is_empty() {
         return None;
     }
-    let warning = Diagnostic::warning(format!("the units that a {STACK_FILE} generates are not followed"));
-    Some(
-        warning
-            .note(listing(&files))
-            .hint("make its directory a stack, and name the units' sources in its `watch`"),
-    )
+    let warning =
+        Diagnostic::warning(format!("the units that a {TERRAGRUNT_STACK_FILE} generates are not followed"));
+    Some(warning.note(listing(&files)).hint(format!(
+        "add `terragrunt {{ generated_units = true }}` to {SETTINGS_FILE}, and run `terrace create --all-terragrunt`"
+    )))
 }

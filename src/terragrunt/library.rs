@@ -18,18 +18,20 @@ pub(super) struct Library<'f> {
     nearest: Memo<(ProjectPath, Name), Option<ProjectPath>>,
     /// What a function that reads or decodes a file has made of its one argument.
     pub results: Memo<(&'static str, Name), Result<Value, String>>,
+    /// The units of each stack file that a dependency names.
+    pub generated: Memo<ProjectPath, Arc<[ProjectPath]>>,
     yaml: layered::Cache,
 }
 
 impl<'f> Library<'f> {
     pub fn new(files: &'f dyn Files) -> Self {
-        let (bodies, templates, nearest, results) = Default::default();
         Self {
             files,
-            bodies,
-            templates,
-            nearest,
-            results,
+            bodies: Memo::default(),
+            templates: Memo::default(),
+            nearest: Memo::default(),
+            results: Memo::default(),
+            generated: Memo::default(),
             yaml: layered::Cache::new(files.root().to_owned()),
         }
     }
@@ -42,7 +44,10 @@ impl<'f> Library<'f> {
         UNIT_FILES.iter().map(|name| dir.child(name)).find(|file| self.exists(file))
     }
 
+    /// The file of a generated unit is parsed as its original, which is also the one to name in a message.
     pub fn body(&self, path: &ProjectPath) -> Result<Arc<Body>> {
+        let origin = self.files.origin(path);
+        let path = origin.as_ref().unwrap_or(path);
         self.bodies.get(path.clone(), || {
             let source = self.source(path)?;
             let is_json = path.name().ends_with(".json");
@@ -121,7 +126,7 @@ fn json_body(members: Vec<Attribute>) -> Body {
             {
                 body.blocks.extend(inner.iter().map(|it| block(Some(it), plain(json_members(&it.value)))))
             }
-            "include" | "locals" | "dependencies" => body.blocks.push(block(None, plain(inner))),
+            "include" | "locals" | "dependencies" | "exclude" => body.blocks.push(block(None, plain(inner))),
             _ => body.attributes.push(member),
         }
     }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::config::Layer;
-use super::trace::{is_open, unknown};
 use super::{Reader, Unit};
-use crate::diagnostic::{Source, Span};
+use crate::diagnostic::Span;
 use crate::project::Config;
 use crate::syntax::Name;
-use crate::terraform::{Backend, Module, is_terraform_file};
+use crate::terraform::{Backend, Invocation, Module, is_terraform_file};
 use crate::value::Value;
 
 /// The values of the blocks that may name a backend.
@@ -19,8 +18,13 @@ pub(super) struct StateSettings {
 
 impl StateSettings {
     pub fn new(layers: &[Layer]) -> Self {
-        let placed =
-            |layer: &Layer, names: &[&str]| Some((layer.get(names)?.clone(), layer.span(names)?.clone()));
+        let placed = |layer: &Layer, names: &[&str]| {
+            let value = layer.get(names)?;
+            Some((
+                if layer.is_certain { value.clone() } else { Value::unknown() },
+                layer.span(names)?.clone(),
+            ))
+        };
         let generated = layers.iter().flat_map(|layer| {
             layer
                 .names(&["generate"])
@@ -32,11 +36,11 @@ impl StateSettings {
 
     fn generated_backend(&self) -> Option<Backend> {
         self.generated.values().find_map(|(block, span)| {
-            let (name, text) = (block.get("path")?.as_str()?, block.get("contents")?.as_str()?);
+            let name = block.get("path")?.as_str()?;
             if !is_terraform_file(name) || block.get("disable").and_then(Value::as_bool) == Some(true) {
                 return None;
             }
-            Some(Backend { span: span.clone(), ..Backend::in_file(&Source::new(name, text))?.pop()? })
+            Some(Backend { span: span.clone(), ..Backend::in_text(name, &block.get("contents")?.outline())? })
         })
     }
 }
@@ -53,11 +57,19 @@ impl Reader<'_> {
 
     /// The backend that counts in the directory of `module`, be it a unit or not.
     pub fn backend(&self, module: &Module, config: &Config) -> Option<Backend> {
-        let Some(unit) = self.unit_of(module) else { return module.backend(config) };
+        self.backend_in(module, config, &Invocation::default())
+    }
+
+    /// The same, where `get_env` gives the variables that `invocation` sets.
+    pub fn backend_in(&self, module: &Module, config: &Config, invocation: &Invocation) -> Option<Backend> {
+        if !module.is_unit {
+            return module.backend(config);
+        }
+        let unit = self.unit_in(&module.dir, invocation);
         let in_code = (unit.state.generated_backend().or_else(|| module.backend(config)))
             .or_else(|| self.module(unit.source.as_ref()?).backend(config));
         let Some((block, span)) = &unit.state.remote_state else { return in_code };
-        let kind = block.get("backend").filter(|kind| !is_open(kind)).and_then(Value::as_str);
+        let kind = block.get("backend").and_then(Value::as_str);
         let kind = kind.unwrap_or("unknown");
         // Without `generate`, the settings are given to `init`, and complete the block in the code.
         let completed =
@@ -65,8 +77,8 @@ impl Reader<'_> {
         let settings = completed.map(|backend| backend.settings).unwrap_or_default();
         let mut backend = Backend { kind: kind.to_owned(), settings, span: span.clone() };
         let given = block.get("config").unwrap_or(block);
-        if is_open(given) {
-            backend.set("path", &unknown());
+        if given.is_unknown() {
+            backend.set("path", &Value::unknown());
         }
         for (name, value) in given.as_fields().into_iter().flat_map(|fields| fields.iter()) {
             // The place of the checkout is no part of a location.

@@ -1,5 +1,8 @@
-use super::{Reader, find_units};
+use std::sync::Arc;
+
+use super::{Action, Downloader, Generator, Reader, find_units};
 use crate::path::ProjectPath;
+use crate::project::Project;
 use crate::project::tests::{in_memory, lines};
 use crate::terraform::{Location, Options};
 
@@ -138,7 +141,7 @@ fn an_unknown_path_warns_and_its_likely_values_count() {
     let Outcome { reads, needs, warnings, .. } = read(unit, &files);
     assert_eq!(reads, "/big /live/envs/dev.hcl /live/envs/more /live/envs:{*.hcl,*/**/*.hcl} /small");
     assert_eq!(needs, "/live/b!");
-    assert_eq!(warnings.matches("is not known before a run").count(), 3, "{warnings}");
+    assert_eq!(warnings.matches("is not known before a run").count(), 2, "{warnings}");
 }
 
 #[test]
@@ -215,4 +218,167 @@ fn a_file_that_others_include_is_no_unit() {
     assert_eq!(Vec::from_iter(units.iter().map(|unit| unit.dir.as_str())), ["/a", "/b", "/c"]);
     assert_eq!(units[0].dependencies[0].dir.as_str(), "/b");
     assert!(units.iter().all(|unit| unit.warnings().is_empty()));
+}
+
+#[test]
+fn a_block_replaces_the_included_one_unless_the_merge_is_deep() {
+    let root = "dependency \"b\" {\n config_path = \"../b\"\n enabled = false\n}\n";
+    let own = "dependency \"b\" { config_path = \"../b\" }";
+    let files = [("root.hcl", root), ("live/b/terragrunt.hcl", ""), ("live/c/terragrunt.hcl", "")];
+    assert_eq!(read(&format!("{INCLUDE}{own}"), &files).needs, "/live/b!");
+    let deep = INCLUDE.replace("expose = true", "merge_strategy = \"deep\"");
+    assert_eq!(read(&format!("{deep}{own}"), &files).needs, "");
+    let automatic = [("live/a/terragrunt.autoinclude.hcl", "dependency \"b\" { config_path = \"../c\" }")];
+    assert_eq!(read(own, &[&files[..], &automatic].concat()).needs, "/live/c!");
+}
+
+#[test]
+fn globs_and_partly_known_searches_count_all_that_fits() {
+    let marks = "inputs = { a = [for path in mark_glob_as_read(\"../rules/**.yaml\") : file(path)] }";
+    assert_reads(marks, &[("live/rules/x/1.yaml", "")], "/live/rules/x/1.yaml /live/rules:**/*.yaml");
+    let searches = "inputs = { a = find_in_parent_folders(\"vars/${get_env(\"STAGE\")}.tfvars\") }";
+    assert_reads(searches, &[], "/live/vars:*.tfvars /vars:*.tfvars");
+}
+
+#[test]
+fn an_exclusion_is_known_as_far_as_its_parts_are() {
+    let verdicts = |block: &str| {
+        let unit = format!("exclude {{\n{block}\n}}\n");
+        let project = in_memory(&[(UNIT, &unit)]).unwrap();
+        let unit = Reader::new(project.listed_files()).unit(&path("live/a"));
+        [Action::Apply, Action::Destroy].map(|action| unit.exclusion.as_ref().unwrap().applies_to(action))
+    };
+    assert_eq!(verdicts("if = true\nactions = [\"all_except_output\"]"), [Some(true); 2]);
+    assert_eq!(verdicts("if = \"false\"\nactions = [\"all\"]"), [Some(false); 2]);
+    assert_eq!(verdicts("if = get_env(\"A\", \"\") == \"\"\nactions = [\"Destroy\"]"), [Some(false), None]);
+}
+
+#[test]
+fn an_excludes_file_names_paths_from_its_directory_and_names() {
+    let excluded = |line: &str| {
+        let project = in_memory(&[("live/.terragrunt-excludes", &format!("# why\r\n{line}\r\n"))]).unwrap();
+        let reader = Reader::new(project.listed_files());
+        reader.excluding_line(&path("live/dev/db")).map(|line| line.is_some()).ok()
+    };
+    for line in ["dev/db", "./dev/db/", "./dev/*", "**/db", "db", "name=d*"] {
+        assert_eq!(excluded(line), Some(true), "{line}");
+    }
+    for line in ["./db", "./dev", "live/dev/db", "dev"] {
+        assert_eq!(excluded(line), Some(false), "{line}");
+    }
+    assert_eq!(excluded("db..."), None);
+}
+
+fn path(text: &str) -> ProjectPath {
+    ProjectPath::root().resolve_clamped(text)
+}
+
+/// A project whose stack `/live` has this stack file.
+fn generating(stack_file: &str, others: &[(&str, &str)], generator: Generator) -> Result<Project, String> {
+    let own = [
+        ("terrace.hcl", "terragrunt {\n generated_units = true\n}\n"),
+        ("live/stack.tm.hcl", "stack {\n id = \"live\"\n tags = [\"prod\"]\n}\n"),
+        ("live/terragrunt.stack.hcl", stack_file),
+    ];
+    let files = in_memory(&[others, &own].concat()).unwrap().files().clone();
+    Project::load_with(files, Arc::new(generator)).map_err(|errors| lines(&errors))
+}
+
+/// Each generated unit with its dependencies, without `.terragrunt-stack`.
+fn units_of(project: &Project) -> Vec<String> {
+    let reader = Reader::new(project.listed_files());
+    let units = project.stacks().iter().filter(|stack| stack.generated.is_some()).map(|stack| {
+        let unit = reader.unit(&stack.dir);
+        let needed = unit.dependencies.iter().filter(|it| project.stack_at(it.dir.as_str()).is_some());
+        let needed: String = needed.map(|it| format!(" < {}", it.dir)).collect();
+        format!("{}{needed}", stack.dir).replace(".terragrunt-stack", "~")
+    });
+    units.collect()
+}
+
+fn block(kind: &str, name: &str, source: &str, more: &str) -> String {
+    format!("{kind} \"{name}\" {{\n source = \"{source}\"\n path = \"{name}\"\n{more}\n}}\n")
+}
+
+#[test]
+fn nested_stack_files_pass_on_values_and_dependencies() {
+    let inner = block("unit", "db", "${get_repo_root()}/units/plain", "")
+        + &block("unit", "web", "${get_repo_root()}/units/needs", "values = { other = values.other }");
+    let on_the_stack = "no_dot_terragrunt_stack = true\nautoinclude {\n dependency \"all\" { config_path = stack.app.path }\n}";
+    let outer = block("unit", "vpc", "../units//plain", "")
+        + &block(
+            "stack",
+            "app",
+            "../stacks/app",
+            "values = { other = unit.vpc.path, secret = get_env(\"A\") }",
+        )
+        + &block("unit", "last", "../units/plain", on_the_stack);
+    let files = [
+        ("units/plain/terragrunt.hcl", "inputs = { a = file(\"own.txt\") }"),
+        ("units/needs/terragrunt.hcl", "dependency \"it\" { config_path = values.other }"),
+        ("stacks/app/terragrunt.stack.hcl", &inner),
+    ];
+    let project = generating(&outer, &files, Generator::default()).unwrap();
+    let expected = [
+        "/live/~/app/~/db",
+        "/live/~/app/~/web < /live/~/vpc",
+        "/live/~/vpc",
+        "/live/last < /live/~/app/~/db < /live/~/app/~/web",
+    ];
+    assert_eq!(units_of(&project), expected);
+    assert!(project.stacks().iter().all(|stack| stack.has_tag("prod") && stack.id.is_some()));
+
+    let reader = Reader::new(project.listed_files());
+    let inputs = reader.all_inputs(reader.module(&path("live/last")), Options::default());
+    let paths: Vec<_> = inputs.list.iter().map(|input| input.path.as_str()).collect();
+    assert_eq!(paths, ["/units/plain/own.txt", "/units/plain"]);
+}
+
+#[test]
+fn a_remote_source_is_guessed_at_until_it_is_downloaded() {
+    struct Stub;
+    impl Downloader for Stub {
+        fn download(&self, source: &str) -> crate::diagnostic::Result<Arc<dyn crate::files::Files>> {
+            let inner = block("unit", "x", "git::https://h/r//unit", "");
+            let file = match source {
+                "git::https://h/r//stack" => ("terragrunt.stack.hcl", inner.as_str()),
+                _ => ("terragrunt.hcl", ""),
+            };
+            Ok(in_memory(&[file]).unwrap().files().clone())
+        }
+    }
+    let stack_file = block("unit", "a", "git::https://h/r//unit", "values = { b_path = \"../b\" }")
+        + &block("stack", "b", "git::https://h/r//stack", "");
+    let listed = generating(&stack_file, &[], Generator::default()).unwrap();
+    assert_eq!(units_of(&listed), ["/live/~/a < /live/~/b", "/live/~/b"]);
+    assert!(listed.may_generate(&path("live/.terragrunt-stack/b/.terragrunt-stack/x")));
+
+    let planned = generating(&stack_file, &[], Generator { downloader: Some(Box::new(Stub)) }).unwrap();
+    assert_eq!(units_of(&planned), ["/live/~/a", "/live/~/b/~/x"]);
+    let definition = |project: &Project| project.stacks()[1].generated.as_ref().unwrap().definition.clone();
+    assert_eq!(definition(&listed), definition(&planned));
+}
+
+#[test]
+fn a_stack_file_that_leaves_its_units_in_doubt_is_an_error() {
+    let unit = block("unit", "a", "../t", "");
+    let itself = block("stack", "again", "${get_repo_root()}/again", "");
+    let files = [
+        ("t/terragrunt.hcl", ""),
+        ("again/terragrunt.stack.hcl", &itself),
+        ("s/terragrunt.hcl", ""),
+        ("s/stack.tm", "stack {}"),
+    ];
+    for (stack_file, expected) in [
+        ("unit \"a\" {".to_owned(), "live/terragrunt.stack.hcl:1"),
+        (unit.replace("path = \"a\"", "path = get_env(\"A\")"), "must be known before a run"),
+        (unit.replace("path = \"a\"", "path = \"../a\""), "must lead to a directory below"),
+        (unit.repeat(2), "two `unit` blocks are named"),
+        (unit.clone() + &unit.replace("unit \"a\"", "unit \"b\""), "two blocks generate"),
+        (itself.clone(), "without end"),
+        (block("unit", "a", "../s", ""), "/s is a stack, but also the `source`"),
+    ] {
+        let errors = generating(&stack_file, &files, Generator::default()).err().unwrap_or_default();
+        assert!(errors.contains(expected), "{stack_file}: {errors}");
+    }
 }

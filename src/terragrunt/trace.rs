@@ -1,31 +1,32 @@
-//! The evaluation of one unit, and what it has come across.
+//! The evaluation of one unit or stack file, and what it has come across.
+
+use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
+use super::Environment;
 use super::library::Library;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::eval::Evaluator;
 use crate::path::ProjectPath;
 use crate::syntax::Name;
-use crate::terraform::{Input, UNKNOWN};
-use crate::value::Value;
-
-/// What is assumed about values that only a run knows.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Guess {
-    Nothing,
-    /// No variable of the environment and no feature flag is set.
-    Defaults,
-    /// Each condition that is not known has this outcome.
-    Conditions(bool),
-}
+use crate::terraform::{Form, Input, InputKind};
+use crate::value::{Text, Value};
 
 pub(super) struct Trace<'a> {
     pub library: &'a Library<'a>,
-    /// Applies operators and functions, and counts steps.
+    /// All evaluation for the unit counts against this evaluator's limits.
     pub evaluator: Evaluator<'a>,
+    /// The directory of the unit or stack file.
     pub unit: &'a ProjectPath,
-    pub guess: Guess,
+    pub environment: &'a Environment,
+    pub findings: RefCell<Findings>,
+    /// The results of `read_terragrunt_config`; `None` while one is being worked out.
+    pub configs: RefCell<FxHashMap<ProjectPath, Option<Value>>>,
+}
+
+#[derive(Default)]
+pub(super) struct Findings {
     pub inputs: Vec<Input>,
     /// The place in `inputs` of each path that has no pattern.
     pub places: FxHashMap<ProjectPath, usize>,
@@ -35,13 +36,12 @@ pub(super) struct Trace<'a> {
     /// Files that cannot be parsed.
     pub errors: Diagnostics,
     pub warnings: Diagnostics,
-    /// A path is not known, so guesses may find more.
-    pub has_doubts: bool,
-    /// Above zero where a failure is expected or harmless, as in `try`.
-    pub quiet: u32,
-    pub depth: usize,
-    /// The results of `read_terragrunt_config`; `None` while one is being worked out.
-    pub configs: FxHashMap<ProjectPath, Option<Result<Value>>>,
+    /// The places of the warnings that concern the path of a dependency, or of an included file.
+    pub hiding_dependencies: Vec<Span>,
+    /// The paths of which not even the directory is known.
+    pub unknown_paths: Vec<(Text, Span)>,
+    /// It refers to `values`, and there is no file that has them.
+    pub lacks_values: bool,
 }
 
 /// A call of `find_in_parent_folders`.
@@ -55,60 +55,66 @@ pub(super) struct Search {
 }
 
 impl<'a> Trace<'a> {
-    pub fn new(library: &'a Library<'a>, unit: &'a ProjectPath) -> Self {
-        let (inputs, places, searches, outside, errors, warnings, configs) = Default::default();
+    pub fn new(library: &'a Library<'a>, unit: &'a ProjectPath, environment: &'a Environment) -> Self {
         Self {
             library,
             evaluator: Evaluator::new(library, library.files.root()),
             unit,
-            guess: Guess::Nothing,
-            inputs,
-            places,
-            searches,
-            outside,
-            errors,
-            warnings,
-            has_doubts: false,
-            quiet: 0,
-            depth: 0,
-            configs,
+            environment,
+            findings: RefCell::default(),
+            configs: RefCell::default(),
         }
     }
 
-    pub fn quietly<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        self.quiet += 1;
-        let result = work(self);
-        self.quiet -= 1;
-        result
-    }
-
-    pub fn warn(&mut self, warning: Diagnostic) {
-        let is_same = |other: &Diagnostic| other.span == warning.span && other.message == warning.message;
-        if self.guess == Guess::Nothing && !self.warnings.iter().any(is_same) {
-            self.warnings.push(warning.into_warning());
+    pub fn warn(&self, warning: Diagnostic) {
+        let warnings = &mut self.findings.borrow_mut().warnings;
+        if !warnings.iter().any(|other| other.span == warning.span && other.message == warning.message) {
+            warnings.push(warning.into_warning());
         }
     }
 
-    /// Says that `failure` keeps a path from being followed, and passes it on.
-    pub fn lose(&mut self, failure: Diagnostic) -> Diagnostic {
-        if self.quiet == 0 {
+    /// Notes that a dependency may be missed if there is a warning about `path`, which is written at `span`.
+    pub fn may_hide_dependencies(&self, path: &Value, span: &Span) {
+        let failures = path.alternatives().iter().filter_map(|it| it.failure()?.span.as_ref());
+        self.findings.borrow_mut().hiding_dependencies.extend(failures.chain([span]).cloned());
+    }
+
+    /// Says that `failure` keeps a path from being followed.
+    pub fn lose(&self, failure: &Diagnostic) {
+        let is_another_limit =
+            failure.fatal && self.findings.borrow().warnings.iter().any(|earlier| earlier.fatal);
+        if !is_another_limit {
             self.warn(failure.clone().note("what the unit reads or needs through this is not followed"));
         }
-        failure
+    }
+
+    /// Says that `what` rests on a value that only a run knows.
+    pub fn doubt(&self, span: &Span, what: &str) {
+        let warning = Diagnostic::warning(format!("{what} is not known before a run, and may be missed"));
+        self.warn(warning.at(span).hint(
+            "set the variable in `run.env`, or name what it can be in the stack's `watch`, or a unit in its `after`",
+        ));
     }
 }
 
-pub(super) fn unknown() -> Value {
-    Value::string(UNKNOWN.encode_utf8(&mut [0; 4]))
-}
-
-/// Whether this is text with an unknown part, or any value at all.
-pub(super) fn is_open(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.contains(UNKNOWN))
-}
-
-pub(super) fn holds_unknown(value: &Value) -> bool {
-    is_open(value)
-        || value.as_items().is_some_and(|items| items.iter().any(holds_unknown))
-        || value.as_fields().is_some_and(|fields| fields.values().any(holds_unknown))
+impl Findings {
+    /// The inputs, with the files that a search would have ended at. `existed` tells those that are gone from
+    /// those that never were.
+    pub fn inputs(&self, existed: &dyn Fn(&ProjectPath) -> bool) -> Vec<Input> {
+        let mut inputs = self.inputs.clone();
+        for Search { start, name, end, span, from } in &self.searches {
+            let passed = std::iter::successors(start.parent(), ProjectPath::parent);
+            let nearer =
+                passed.take_while(|dir| Some(dir) != end.as_ref()).filter_map(|dir| dir.resolve(name));
+            inputs.extend(nearer.filter(existed).map(|path| Input {
+                kind: InputKind::Sought,
+                path,
+                pattern: None,
+                from: *from,
+                span: Some(span.clone()),
+                form: Form::Computed,
+            }));
+        }
+        inputs
+    }
 }

@@ -1,113 +1,81 @@
 //! What the configuration of one unit comes to.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use super::config::Layer;
+use super::config::{Layer, setters, setting};
 use super::library::Library;
-use super::paths::Mention;
+use super::paths::{Mention, local_source};
 use super::state::StateSettings;
-use super::trace::{Guess, Search, Trace, is_open};
+use super::trace::{Findings, Trace};
+use super::{Dependency, Environment, Exclusion};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::path::ProjectPath;
-use crate::terraform::{Argument, Form, Input, InputKind, Place, UNIT_FILES, UNKNOWN};
-use crate::value::Value;
+use crate::terraform::{Argument, Input, InputKind, Place, UNIT_FILES};
+use crate::value::{Text, Value};
 
 pub(crate) struct Unit {
     pub dir: ProjectPath,
     /// Each other unit once, also if it is missing.
     pub dependencies: Vec<Dependency>,
-    /// The directory of a local `source`.
+    /// The directory of its `source`, if that is certain to be a local one.
     pub source: Option<ProjectPath>,
+    /// All local directories that its `source` may be.
+    pub possible_sources: Vec<ProjectPath>,
     /// It sets `terraform_binary`.
     pub names_program: bool,
+    pub exclusion: Option<Exclusion>,
+    pub extra_arguments: Vec<ExtraArguments>,
     /// The files of its configuration that cannot be parsed.
     pub errors: Diagnostics,
     pub(super) state: StateSettings,
-    inputs: Vec<Input>,
-    searches: Vec<Search>,
-    outside: Vec<Span>,
-    unfollowed: Diagnostics,
+    findings: Findings,
 }
 
-pub(crate) struct Dependency {
-    pub dir: ProjectPath,
-    /// It is a `dependency` block, and not a path of `dependencies`, which only orders.
-    pub gives_outputs: bool,
-    /// The directory has no unit.
-    pub is_missing: bool,
+/// An `extra_arguments` block.
+pub(crate) struct ExtraArguments {
+    /// Terraform's commands that get them.
+    pub commands: Vec<Text>,
+    pub words: Vec<Text>,
     pub span: Span,
 }
 
-/// Names the first few, since a directory that is renamed can leave thousands.
-pub(crate) fn missing_dependencies(units: &[Arc<Unit>]) -> Diagnostics {
-    const MOST_NAMED: usize = 10;
-    let mut missing = units.iter().flat_map(|unit| unit.lost_dependencies());
-    let mut warnings: Diagnostics = missing.by_ref().take(MOST_NAMED).collect();
-    if let more @ 1.. = missing.count() {
-        let warning =
-            Diagnostic::warning(format!("more dependencies are missing or outside the project: {more}"));
-        warnings.push(warning.hint("`terrace check` names them all"));
-    }
-    warnings
-}
-
 impl Unit {
-    pub(super) fn read(library: &Library, dir: &ProjectPath) -> Self {
+    pub(super) fn read(library: &Library, dir: &ProjectPath, environment: &Environment) -> Self {
         let file = library.unit_file(dir).unwrap_or_else(|| dir.child(UNIT_FILES[0]));
-        let (mut trace, mut dependencies) = (Trace::new(library, dir), Vec::new());
-        let layers = trace.layers(&file, None).unwrap_or_default();
-        let source = trace.follow_blocks(&layers, &mut dependencies);
-        // A missed stack is worse than an extra one, so the likely values of an unknown path count too.
-        for guess in [Guess::Defaults, Guess::Conditions(true), Guess::Conditions(false)] {
-            if trace.has_doubts {
-                trace.guess = guess;
-                trace.configs.clear();
-                let layers = trace.layers(&file, None).unwrap_or_default();
-                trace.follow_blocks(&layers, &mut dependencies);
-            }
-        }
-        dependencies.sort_by(|a, b| (&a.dir, !a.gives_outputs).cmp(&(&b.dir, !b.gives_outputs)));
-        dependencies.dedup_by(|a, b| a.dir == b.dir);
-        let Trace { inputs, searches, outside, errors, warnings: unfollowed, .. } = trace;
-        let state = StateSettings::new(&layers);
-        let names_program = layers.iter().any(|layer| layer.get(&["terraform_binary"]).is_some());
+        let trace = Trace::new(library, dir, environment);
+        let layers = trace.layers(&trace.evaluator, &file, None);
+        let dependencies = trace.dependencies(&layers);
+        let extra_arguments = trace.extra_arguments(&layers);
+        trace.follow_hooks(&layers);
+        let (possible_sources, is_certain) = trace.sources(&layers);
+        let mut findings = trace.findings.take();
         Self {
             dir: dir.clone(),
             dependencies,
-            source,
-            names_program,
-            errors,
-            state,
-            inputs,
-            searches,
-            outside,
-            unfollowed,
+            source: possible_sources.first().filter(|_| is_certain).cloned(),
+            possible_sources,
+            names_program: layers.iter().any(|layer| layer.get(&["terraform_binary"]).is_some()),
+            exclusion: Exclusion::of(&layers),
+            extra_arguments,
+            errors: std::mem::take(&mut findings.errors),
+            state: StateSettings::new(&layers),
+            findings,
         }
     }
 
     /// `existed` tells a path that is gone from one that never was.
     pub(super) fn inputs(&self, existed: &dyn Fn(&ProjectPath) -> bool) -> Vec<Input> {
-        let mut inputs = self.inputs.clone();
-        for Search { start, name, end, span, from } in &self.searches {
-            let passed = std::iter::successors(start.parent(), ProjectPath::parent);
-            let nearer =
-                passed.take_while(|dir| Some(dir) != end.as_ref()).filter_map(|dir| dir.resolve(name));
-            inputs.extend(nearer.filter(existed).map(|path| Input {
-                kind: InputKind::Sought,
-                path,
-                pattern: None,
-                from: *from,
-                span: Some(span.clone()),
-                form: Form::Computed,
-            }));
-        }
-        inputs
+        self.findings.inputs(existed)
     }
 
     /// The files that `include` blocks name.
     pub(super) fn includes(&self) -> impl Iterator<Item = &ProjectPath> {
-        self.inputs.iter().filter(|input| input.kind == InputKind::Include).map(|input| &input.path)
+        self.findings.inputs.iter().filter(|input| input.kind == InputKind::Include).map(|input| &input.path)
+    }
+
+    /// Whether it needs the `values` of a `unit` block, and so is a template for one.
+    pub(super) fn lacks_values(&self) -> bool {
+        self.findings.lacks_values
     }
 
     /// A warning for each dependency that is no unit of the project.
@@ -116,134 +84,118 @@ impl Unit {
             Diagnostic::warning(format!("the dependency {} has no terragrunt.hcl", it.dir)).at(&it.span)
         });
         let outside = |span| Diagnostic::warning("a dependency outside the project is ignored").at(span);
-        missing.chain(self.outside.iter().map(outside))
+        missing.chain(self.findings.outside.iter().map(outside))
+    }
+
+    /// Those of its warnings that may stand for a dependency that is not known.
+    pub fn doubts_about_dependencies(&self) -> Diagnostics {
+        let matters = |warning: &Diagnostic| {
+            warning.fatal
+                || self.errors.iter().any(|error| error.span == warning.span)
+                || warning.span.as_ref().is_some_and(|span| self.findings.hiding_dependencies.contains(span))
+        };
+        self.warnings().into_iter().filter(matters).collect()
+    }
+
+    /// The paths that it reads and that are not known, which is to say that nothing tells their directory.
+    pub(super) fn unknown_paths(&self) -> &[(Text, Span)] {
+        &self.findings.unknown_paths
     }
 
     /// Broken files, and paths that cannot be followed.
     pub fn warnings(&self) -> Diagnostics {
-        let broken = self.errors.iter().map(|error| {
-            error
-                .clone()
-                .into_warning()
-                .note("what the unit reads or needs through this file is not followed")
-        });
+        let note = "what the unit reads or needs through this file is not followed";
+        let broken = self.errors.iter().map(|error| error.clone().into_warning().note(note));
         let is_told = |it: &&Diagnostic| self.errors.iter().any(|error| error.span == it.span);
-
-        broken.chain(self.unfollowed.iter().filter(|it| !is_told(it)).cloned()).collect()
+        broken.chain(self.findings.warnings.iter().filter(|it| !is_told(it)).cloned()).collect()
     }
 }
 
-impl<'a> Trace<'a> {
-    /// Adds the inputs and dependencies that blocks name, and gives the directory of the source.
-    fn follow_blocks(&mut self, layers: &[Layer], found: &mut Vec<Dependency>) -> Option<ProjectPath> {
-        let names: BTreeSet<&str> = layers.iter().flat_map(|layer| layer.names(&["dependency"])).collect();
-        for name in names {
-            let enabled = layers.iter().rev().find_map(|layer| layer.get(&["dependency", name, "enabled"]));
-            if enabled.is_none_or(|it| it.to_bool().unwrap_or(true))
-                && let Some((path, at)) = self.strongest(layers, &["dependency", name, "config_path"])
-            {
-                found.extend(self.dependency(path, true, at));
-            }
-        }
-        for layer in layers {
-            if let Some((paths, at)) = self.setting(layer, &["dependencies", "paths"]) {
-                found.extend(elements(paths).iter().filter_map(|path| self.dependency(path, false, at)));
-            }
-            self.follow_arguments(layer);
-        }
-        let (source, at) = self.strongest(layers, &["terraform", "source"])?;
-        let path = local_source(source.as_str()?)?;
-        match self.place(at.base, path) {
-            Place::Exact(dir) if dir == *self.unit => return None,
-            Place::Outside => {
-                self.warn(Diagnostic::warning("this source is outside the project").at(at.span))
-            }
-            _ => {}
-        }
-        self.read(InputKind::Module, &path.into(), at).map(|(dir, _)| dir)
-    }
-
-    fn strongest<'l>(&mut self, layers: &'l [Layer], names: &[&str]) -> Option<(&'l Value, Mention<'l>)>
-    where
-        'a: 'l,
-    {
-        self.setting(layers.iter().rfind(|layer| layer.get(names).is_some())?, names)
-    }
-
-    /// A value that holds paths. If it could not be evaluated, a warning says why.
-    fn setting<'l>(&mut self, layer: &'l Layer, names: &[&str]) -> Option<(&'l Value, Mention<'l>)>
-    where
-        'a: 'l,
-    {
-        let (value, span) = layer.get(names).zip(layer.span(names))?;
-        if let Some((_, failure)) = layer.failures.iter().find(|(failed, _)| failed == span) {
-            self.lose(failure.clone());
-            return None;
-        }
-        Some((value, Mention { base: self.unit, span, from: layer.from }))
-    }
-
-    fn dependency(&mut self, path: &Value, gives_outputs: bool, at: Mention) -> Option<Dependency> {
-        if is_open(path) {
-            self.doubt(at.span, "this dependency");
-            return None;
-        }
-        let Place::Exact(named) = self.place(at.base, path.as_str().filter(|path| !path.is_empty())?) else {
-            if self.outside.last() != Some(at.span) && self.guess == Guess::Nothing {
-                self.outside.push(at.span.clone());
-            }
-            return None;
-        };
-        let is_file = named.name().trim_end_matches(".json").ends_with(".hcl");
-        let exists =
-            if is_file { self.library.exists(&named) } else { self.library.unit_file(&named).is_some() };
-        let dir = if is_file { named.parent()? } else { named };
-        if dir == *self.unit || (!exists && self.guess != Guess::Nothing) {
-            return None;
-        }
-        Some(Dependency { dir, gives_outputs, is_missing: !exists, span: at.span.clone() })
-    }
-
-    /// The files that `extra_arguments` and hooks name.
-    fn follow_arguments(&mut self, layer: &Layer) {
-        for label in layer.names(&["terraform", "extra_arguments"]) {
-            let path = |attribute| ["terraform", "extra_arguments", label, attribute];
-            for attribute in ["required_var_files", "optional_var_files"] {
-                if let Some((files, at)) = self.setting(layer, &path(attribute)) {
-                    elements(files).iter().for_each(|file| _ = self.read(InputKind::VarFile, file, at));
+impl Trace<'_> {
+    /// The local directories that `terraform.source` may be, and whether it is certain to be the first.
+    fn sources(&self, layers: &[Layer]) -> (Vec<ProjectPath>, bool) {
+        let mut dirs = Vec::new();
+        let mut is_certain = true;
+        // Unlike other blocks, `terraform` is always merged attribute by attribute.
+        for layer in layers.iter().rev() {
+            let Some((source, at)) = layer.paths(&["terraform", "source"], self.unit) else { continue };
+            is_certain &= layer.is_certain && !source.is_unknown();
+            for path in self.texts(source, at).iter().filter_map(local_source) {
+                match self.place(at.base, &path) {
+                    Place::Exact(dir) if dir == *self.unit => {}
+                    Place::Outside => {
+                        self.warn(Diagnostic::warning("this source is outside the project").at(at.span))
+                    }
+                    _ => dirs.extend(
+                        self.read(InputKind::Module, &path.into(), at).into_iter().map(|(dir, _)| dir),
+                    ),
                 }
             }
-            let Some((words, at)) = self.setting(layer, &path("arguments")) else { continue };
-            let words: Vec<_> = elements(words).iter().filter_map(Value::as_str).map(str::to_owned).collect();
-            for argument in Argument::among(&words) {
-                match argument {
-                    Argument::VariableFile(file) => self.read(InputKind::VarFile, &file.into(), at),
-                    Argument::BackendFile(file) => self.read(InputKind::BackendConfig, &file.into(), at),
-                    _ => None,
-                };
+            if layer.is_certain {
+                break;
             }
         }
+        (dirs, is_certain)
+    }
+
+    /// The `extra_arguments` blocks in force. The files that they name become inputs.
+    fn extra_arguments(&self, layers: &[Layer]) -> Vec<ExtraArguments> {
+        let mut found = Vec::new();
+        for label in labels(layers, "extra_arguments") {
+            let block = ["terraform", "extra_arguments", label];
+            let given = |attribute: &'static str| {
+                let names = [&block[..], &[attribute]].concat();
+                setters(layers, &block, attribute)
+                    .into_iter()
+                    .filter_map(move |layer| layer.paths(&names, self.unit))
+            };
+            for (files, at) in given("required_var_files").chain(given("optional_var_files")) {
+                for (_, file) in files.members() {
+                    self.read(InputKind::VarFile, &file, at);
+                }
+            }
+            let commands = setting(layers, &block, "commands").map(|list| list.members()).unwrap_or_default();
+            let commands: Vec<_> = commands.iter().flat_map(|(_, command)| command.texts()).collect();
+            for (list, at) in given("arguments") {
+                let words: Vec<_> =
+                    list.members().iter().flat_map(|(_, word)| self.texts(word, at)).collect();
+                self.follow_arguments(&words, at);
+                found.push(ExtraArguments { commands: commands.clone(), words, span: at.span.clone() });
+            }
+        }
+        found
+    }
+
+    fn follow_arguments(&self, words: &[Text], at: Mention) {
+        for argument in Argument::among(&Vec::from_iter(words.iter().map(Text::marked))) {
+            let (kind, file) = match argument {
+                Argument::VariableFile(file) => (InputKind::VarFile, file),
+                Argument::BackendFile(file) => (InputKind::BackendConfig, file),
+                _ => continue,
+            };
+            self.read(kind, &Value::from(Text::from_marked(&file)), at);
+        }
+    }
+
+    /// The scripts that hooks run become inputs.
+    fn follow_hooks(&self, layers: &[Layer]) {
         for kind in ["before_hook", "after_hook"] {
-            for label in layer.names(&["terraform", kind]) {
-                let command =
-                    self.quietly(|trace| trace.setting(layer, &["terraform", kind, label, "execute"]));
-                if let Some((words, at)) = command {
-                    elements(words).iter().for_each(|word| self.read_if_file(word, at));
+            for label in labels(layers, kind) {
+                for layer in setters(layers, &["terraform", kind, label], "execute") {
+                    let Some((words, at)) = layer.paths(&["terraform", kind, label, "execute"], self.unit)
+                    else {
+                        continue;
+                    };
+                    for (_, word) in words.members() {
+                        self.read_if_file(&word, at);
+                    }
                 }
             }
         }
     }
 }
 
-/// A list that is not known stands for its elements.
-fn elements(list: &Value) -> &[Value] {
-    list.as_items().map_or(std::slice::from_ref(list), |items| items)
-}
-
-/// The path in a `source`, unless that is something to download.
-fn local_source(source: &str) -> Option<&str> {
-    let path = source.strip_prefix("file://").unwrap_or(source).split('?').next()?;
-    let first = path.split(['/', '\\', UNKNOWN]).next()?;
-    let is_host = first.contains(['.', '@']) && !first.starts_with('.');
-    (!path.is_empty() && !is_host && !path.contains("::") && !path.contains("://")).then_some(path)
+/// The labels of the blocks of this kind in `terraform`.
+fn labels<'l>(layers: &'l [Layer], kind: &str) -> BTreeSet<&'l str> {
+    layers.iter().flat_map(|layer| layer.names(&["terraform", kind])).collect()
 }

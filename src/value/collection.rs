@@ -40,17 +40,23 @@ struct Base {
 pub(super) struct Size {
     pub(super) weight: usize,
     pub(super) depth: usize,
+    pub(super) holds_unknown: bool,
 }
 
 impl Size {
     /// An empty collection still carries its element type, which can be large.
     fn of<'a>(element_type: &Type, elements: impl ExactSizeIterator<Item = (usize, &'a Value)>) -> Size {
         if elements.len() == 0 {
-            return Size { weight: element_type.weight(), depth: element_type.depth() + 1 };
+            return Size {
+                weight: element_type.weight(),
+                depth: element_type.depth() + 1,
+                holds_unknown: false,
+            };
         }
-        elements.fold(Size { weight: 0, depth: 1 }, |size, (key_length, value)| Size {
+        elements.fold(Size { weight: 0, depth: 1, holds_unknown: false }, |size, (key_length, value)| Size {
             weight: size.weight.saturating_add(key_length).saturating_add(value.weight()),
             depth: size.depth.max(value.depth() + 1),
+            holds_unknown: size.holds_unknown | value.holds_unknown(),
         })
     }
 }
@@ -109,6 +115,7 @@ impl Fields {
             size.weight -= old.map_or(0, |old| key.len() + old.weight());
             size.weight = size.weight.saturating_add(key.len()).saturating_add(value.weight());
             size.depth = size.depth.max(value.depth() + 1);
+            size.holds_unknown |= value.holds_unknown();
         }
         let base = Some(Box::new(Base { fields: base.clone(), count, whole: OnceLock::new() }));
         Self(Arc::new(Contents { elements: changes, element_type: Type::Dynamic, size, base }))

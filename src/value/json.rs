@@ -46,7 +46,9 @@ fn write_json(value: &Value, out: &mut String) -> Result<(), Error> {
             }
             out.push('}');
         }
-        Value::Expression(_) => return Err("an expression cannot be written as JSON".into()),
+        Value::Expression(_) | Value::Unknown(_) => {
+            return Err(format!("{} cannot be written as JSON", value.kind()).into());
+        }
     }
     Ok(())
 }

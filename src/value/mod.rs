@@ -1,6 +1,7 @@
 //! Values, types, numbers and conversion, with go-cty's rules.
 //!
-//! Unlike cty there are no unknown values and no marks: what cannot be evaluated stays syntax.
+//! Unlike cty there are no marks. In generated code, what cannot be evaluated stays syntax; only Terraform's and
+//! Terragrunt's own code has unknown values.
 
 mod collection;
 mod convert;
@@ -11,8 +12,10 @@ mod number;
 mod set;
 #[cfg(test)]
 mod tests;
+mod text;
 mod types;
 mod unify;
+mod unknown;
 pub(crate) mod yaml;
 
 use std::borrow::Cow;
@@ -25,8 +28,10 @@ pub(crate) use error::Error;
 pub(crate) use json::write_json_string;
 pub(crate) use number::{Notation, Number};
 pub(crate) use set::Members;
+pub(crate) use text::{Piece, Text};
 pub(crate) use types::Type;
 pub(crate) use unify::unify;
+pub(crate) use unknown::{MOST_POSSIBILITIES, Shape, Unknown};
 
 /// An immutable value that is cheap to clone.
 ///
@@ -46,6 +51,8 @@ pub(crate) enum Value {
     Map(Fields),
     /// The source text of an expression, as `tm_hcl_expression` returns it.
     Expression(Arc<str>),
+    /// What only a run of Terraform or Terragrunt can know.
+    Unknown(Unknown),
 }
 
 /// Puts text in Unicode normal form C, as every string and key is.
@@ -203,6 +210,7 @@ impl Value {
             Value::String(text) | Value::Expression(text) => text.len(),
             Value::Tuple(items) | Value::List(items) | Value::Set(items) => items.size().weight,
             Value::Object(fields) | Value::Map(fields) => fields.size().weight,
+            Value::Unknown(unknown) => unknown.size().weight,
         })
     }
 
@@ -212,6 +220,7 @@ impl Value {
             Value::Null(ty) => ty.depth(),
             Value::Tuple(items) | Value::List(items) | Value::Set(items) => items.size().depth,
             Value::Object(fields) | Value::Map(fields) => fields.size().depth,
+            Value::Unknown(unknown) => unknown.size().depth,
             _ => 0,
         }
     }
@@ -234,6 +243,7 @@ impl Value {
             Value::Object(_) => "an object",
             Value::Map(_) => "a map",
             Value::Expression(_) => "an expression",
+            Value::Unknown(_) => "an unknown value",
         }
     }
 }

@@ -64,6 +64,7 @@ fn digest(value: &Value) -> u64 {
         Value::Bool(flag) => flag.hash(&mut hasher),
         Value::Number(number) => (number.to_f64() + 0.0).to_bits().to_be_bytes().hash(&mut hasher),
         Value::String(text) | Value::Expression(text) => text.hash(&mut hasher),
+        Value::Unknown(_) => {}
         Value::Tuple(items) | Value::List(items) | Value::Set(items) => {
             items.iter().for_each(|item| digest(item).hash(&mut hasher))
         }
@@ -96,7 +97,7 @@ fn write_fingerprint(value: &Value, out: &mut String) {
         Value::Bool(value) => return out.push(if *value { 'T' } else { 'F' }),
         Value::Number(number) => return out.push_str(&number.format(Notation::General, Some(10))),
         Value::String(text) => return write_go_quoted(text, out),
-        Value::Expression(_) => return out.push_str("«?»"),
+        Value::Expression(_) | Value::Unknown(_) => return out.push_str("«?»"),
         Value::List(_) | Value::Set(_) => ['[', ']'],
         Value::Map(_) => ['{', '}'],
         Value::Tuple(_) | Value::Object(_) => ['<', '>'],

@@ -97,6 +97,7 @@ impl Value {
                 Type::Object(fields.iter().map(|(name, value)| (name.clone(), value.ty())).collect())
             }
             Value::Expression(_) => Type::Expression,
+            Value::Unknown(_) => Type::Dynamic,
         }
     }
 }

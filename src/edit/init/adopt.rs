@@ -15,7 +15,7 @@ use crate::path::ProjectPath;
 use crate::project::{Project, SETTINGS_FILE};
 use crate::syntax::{self, quote};
 use crate::terraform::local_states;
-use crate::terragrunt::is_unit;
+use crate::terragrunt::{Catalog, is_unit};
 
 impl Init {
     /// `excluded` has patterns from the project's root.
@@ -24,10 +24,25 @@ impl Init {
             |path: &ProjectPath| excluded.iter().any(|glob| path.ancestors().any(|dir| glob.is_match(dir)));
         let (mut init, roots) = (Self::default(), Roots::find(project, within));
         init.name_what_is_passed_over(project, &roots, &is_excluded);
-        let units = UnitStacks::new(project, within, &|dir| !is_excluded(dir), &Attributes::default())?;
+        let catalog = Catalog::of(project);
+        let has_stack_files = catalog.live.iter().any(|dir| dir.is_within(within) && !is_excluded(dir));
+        let mut text = String::new();
+        let mut following = None;
+        if has_stack_files {
+            text.push_str("terragrunt {\ngenerated_units = true\n}\n");
+            following = with_settings(project, &text)?;
+        }
+        let units = UnitStacks::new(
+            following.as_ref().unwrap_or(project),
+            within,
+            &|dir| !is_excluded(dir),
+            &Attributes::default(),
+        )?;
         init.warnings.extend(units.warnings);
         let is_terragrunts = |dir: &ProjectPath| {
-            units.sources.contains(dir) || project.directory(dir.as_str()).is_some_and(is_unit)
+            units.sources.contains(dir)
+                || catalog.covers(dir)
+                || project.directory(dir.as_str()).is_some_and(is_unit)
         };
         let dirs: Vec<_> =
             roots.found.into_iter().filter(|dir| !is_excluded(dir) && !is_terragrunts(dir)).collect();
@@ -37,7 +52,7 @@ impl Init {
             .or_ok(())?;
         let stacks = dirs.into_iter().map(|dir| NewStack::new(project.root(), dir, &Attributes::default()));
         let stacks = stacks.chain(units.stacks.into_iter().map(Ok)).collect::<Result<Vec<_>, _>>()?;
-        let adopted = create::preview(project, &stacks)?;
+        let adopted = create::preview(following.as_ref().unwrap_or(project), &stacks)?;
         if adopted.stacks().is_empty() {
             let error = Diagnostic::error(format!(
                 "there is no root module in {within}: no directory configures a backend or a provider"
@@ -49,7 +64,7 @@ impl Init {
 
         let Proposal { blocks, warnings } = Proposal::new(&adopted, &is_excluded);
         init.warnings.extend(warnings);
-        let mut text = format!("order {{\nstate_reads = true\n}}\n{blocks}");
+        text = format!("order {{\nstate_reads = true\n}}\n{text}{blocks}");
         if !excluded.is_empty() {
             let paths = excluded.iter().map(|glob| quote(glob.as_str())).collect::<Vec<_>>().join(", ");
             text += &format!(
@@ -122,4 +137,15 @@ impl Init {
         }
         Ok(())
     }
+}
+
+/// The project with `settings` as its `terrace.hcl`. `None` if it has one, since that is never changed.
+fn with_settings(project: &Project, settings: &str) -> Result<Option<Project>, Diagnostics> {
+    let path = ProjectPath::root().child(SETTINGS_FILE);
+    if project.files().link_target(&path).is_ok() {
+        return Ok(None);
+    }
+    let mut files = Overlay::new(project.files().clone());
+    files.write(&path, settings);
+    project.reload(Arc::new(files)).map(Some)
 }

@@ -19,7 +19,7 @@ pub(super) fn mentions(search: &Search) -> Vec<Mention> {
             users.entry(&file.path).or_insert((file, Vec::new())).1.push(directory);
         }
     }
-    let mut mentions: Vec<_> = project.stacks().iter().flat_map(in_stack_block).collect();
+    let mut mentions: Vec<_> = project.written_stacks().flat_map(in_stack_block).collect();
     for (file, directories) in users.into_values() {
         let text = &file.source.text;
         if text.contains("..") || search.may_name_source(text.as_bytes()) {

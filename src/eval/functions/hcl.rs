@@ -94,7 +94,9 @@ impl Writer {
                 fields.iter().try_for_each(|(name, value)| self.attribute(name, value, depth + 1))?;
                 self.text.push('}');
             }
-            Value::Expression(_) => return Err("an expression cannot be encoded".into()),
+            Value::Expression(_) | Value::Unknown(_) => {
+                return Err(format!("{} cannot be encoded", value.kind()).into());
+            }
         }
         Ok(())
     }

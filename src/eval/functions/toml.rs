@@ -67,7 +67,7 @@ fn assignment(name: &str, value: &Value, out: &mut String) -> Result<(), Error> 
 fn inline(value: &Value, out: &mut String) -> Result<(), Error> {
     let separator = |index: usize| if index > 0 { ", " } else { "" };
     match value {
-        Value::Null(_) | Value::Expression(_) => {
+        Value::Null(_) | Value::Expression(_) | Value::Unknown(_) => {
             return Err(format!("{} cannot be written as TOML", value.kind()).into());
         }
         Value::Bool(_) => out.push_str(&value.to_text()?),

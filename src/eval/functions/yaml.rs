@@ -24,7 +24,9 @@ fn output(value: &Value) -> Result<Output<'_>, Error> {
                 .map(|(key, value)| Ok((Output::Text(key), output(value)?)))
                 .collect::<Result<_, Error>>()?,
         ),
-        Value::Expression(_) => return Err("an expression cannot be written as YAML".into()),
+        Value::Expression(_) | Value::Unknown(_) => {
+            return Err(format!("{} cannot be written as YAML", value.kind()).into());
+        }
     })
 }
 

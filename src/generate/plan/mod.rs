@@ -156,7 +156,7 @@ impl<'p> Planner<'p> {
     }
 
     fn covers(&self, path: &ProjectPath) -> bool {
-        self.targets.iter().any(|target| path.is_within(target))
+        self.targets.iter().any(|target| path.is_within(target)) && !self.project.is_generated(path)
     }
 
     fn plan(&mut self, on_stack: &(dyn Fn() + Sync)) -> Plan {

@@ -3,7 +3,7 @@
 use super::{BlockSchema, Kind, block, optional};
 
 pub(crate) static SETTINGS: BlockSchema =
-    block("", "").blocks(&[&GENERATE, &CHANGES, &ORDER, &DEPLOYMENT, &RECORD, &CHECK, &LAYERS]);
+    block("", "").blocks(&[&GENERATE, &CHANGES, &ORDER, &DEPLOYMENT, &RECORD, &CHECK, &TERRAGRUNT, &LAYERS]);
 
 static GENERATE: BlockSchema = block("generate", "How code is generated.")
     .attributes(&[
@@ -115,6 +115,20 @@ check {
 static DISABLE: BlockSchema = block("disable", "Turns a rule off.")
     .label("the name of a rule")
     .attributes(&[optional("paths", Kind::Paths, "Globs from the root. The default is everywhere.")]);
+
+static TERRAGRUNT: BlockSchema = block("terragrunt", "How Terragrunt's files are followed.")
+    .attributes(&[optional(
+        "generated_units",
+        Kind::Bool,
+        "Each unit that a stack's `terragrunt.stack.hcl` generates is a stack, in place of that one.",
+    )])
+    .example(
+        r#"
+terragrunt {
+  generated_units = true
+}
+"#,
+    );
 
 static LAYERS: BlockSchema =
     block("layers", "Settings for `terrace layer`. Flags and variables win over them.")
