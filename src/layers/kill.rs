@@ -44,7 +44,10 @@ impl Layers<'_> {
 
     /// The instances that `gc` would kill, in order. Warns of those that have expired but must stay.
     pub fn garbage(&self) -> Result<Vec<InstanceName>, Diagnostics> {
-        self.warn_if_unconfigured()?;
+        // A scheduled job would otherwise stay green while every instance runs on.
+        if let Some(error) = self.unconfigured()? {
+            return Err(error.into());
+        }
         let catalogue = self.catalogue()?;
         let mut garbage = Vec::new();
         for record in catalogue.bases_first().into_iter().rev().filter(|record| record.has_expired()) {

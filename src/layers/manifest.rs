@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::parse_name;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span, nearest};
 use crate::syntax;
 use crate::terraform::json_error;
 
@@ -27,7 +27,7 @@ pub(super) struct Text {
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
-/// Reads the manifest at `path`, called `name` in messages. Unknown keys are warnings.
+/// Reads the manifest at `path`, called `name` in messages. An unknown key is a warning, unless it looks like a misspelling.
 pub(super) fn read(path: &Path, name: &str, warn: &dyn Fn(Diagnostic)) -> Result<Vec<Entry>, Diagnostics> {
     let bytes = std::fs::read(path).map_err(|cause| Diagnostic::io("read", name, &cause))?;
     let bytes = super::variable_files::without_byte_order_mark(&bytes);
@@ -64,6 +64,12 @@ impl<'a> Reader<'a> {
     fn object(&self, raw: &'a RawValue, keys: &[&str]) -> Result<Object<'a>> {
         let object: Object = self.parse(raw, "an object")?;
         for (key, value) in object.iter().filter(|(key, _)| !keys.contains(&key.as_str())) {
+            // With `dependancies` ignored, the layer would be built without its bases.
+            let missing = keys.iter().copied().filter(|known| !object.contains_key(*known));
+            if let Some(meant) = nearest(key, missing) {
+                let error = Diagnostic::error(format!("there is no key `{key}`")).at(&self.span(value));
+                return Err(error.hint(format!("did you mean `{meant}`?")));
+            }
             let warning = Diagnostic::warning(format!("the unknown key `{key}` is ignored"));
             (self.warn)(warning.at(&self.span(value)).suggest(key, keys.iter().copied()));
         }

@@ -124,15 +124,21 @@ impl Action {
 }
 
 impl Layers<'_> {
-    /// A store comes into being at its first write, so a mistyped location looks like an empty one.
+    /// Warns of a store to which nothing has been published.
     pub fn warn_if_unconfigured(&self) -> Result<()> {
-        if self.store.get(definition::DEFINITIONS)?.is_none() {
-            self.warn(
-                Diagnostic::warning(format!("no layers have been published to {}", self.store))
-                    .hint("check the location of the store, or run `terrace layer configure`"),
-            );
+        if let Some(problem) = self.unconfigured()? {
+            self.warn(problem);
         }
         Ok(())
+    }
+
+    /// A store comes into being at its first write, so a mistyped location looks like an empty one.
+    fn unconfigured(&self) -> Result<Option<Diagnostic>> {
+        if self.store.get(definition::DEFINITIONS)?.is_some() {
+            return Ok(None);
+        }
+        let error = Diagnostic::error(format!("no layers have been published to {}", self.store));
+        Ok(Some(error.hint("check the location of the store, or run `terrace layer configure`")))
     }
 
     fn warn(&self, warning: Diagnostic) {

@@ -12,7 +12,7 @@ use super::schema::repeated;
 use super::world::FileWorld;
 use super::{Config, ConfigFile, Directory, Included, Project, SKIP_FILE, Settings, Stack};
 use super::{SETTINGS_FILE, StackFiles, UnitGenerator, VendorConfig, is_config_file, is_instance_file};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, Severity};
 use crate::files::{Entry, EntryKind, Files};
 use crate::path::ProjectPath;
 
@@ -117,9 +117,16 @@ impl Project {
             vendor,
             settings,
             warnings,
+            misread_values: Diagnostics::default(),
         };
         project.add_bundles(&mut errors);
         project.add_generated_units(&mut errors);
+        for remark in std::mem::take(&mut project.warnings) {
+            match remark.severity {
+                Severity::Error => project.misread_values.push(remark),
+                _ => project.warnings.push(remark),
+            }
+        }
         (project, errors.merged())
     }
 }

@@ -71,6 +71,9 @@ pub(crate) struct Project {
     pub vendor: VendorConfig,
     pub settings: Settings,
     pub warnings: Diagnostics,
+    /// Errors for values that load, but not as they were meant. Nothing is generated from a project that has any.
+    /// They do not stop loading, since a commit that was deployed with one must still be read.
+    pub misread_values: Diagnostics,
 }
 
 impl Project {

@@ -41,8 +41,12 @@ impl<'a> Parser<'a> {
         if let Some((file, _)) = self.unchanged(&path, &source) {
             return Ok(file);
         }
-        let bundle_blocks = vec![bundles::yaml::instance(&source)?];
-        Ok(Arc::new(ConfigFile { bundle_blocks, ..ConfigFile::empty(path, source) }))
+        let (block, misread_ids) = bundles::yaml::instance(&source)?;
+        Ok(Arc::new(ConfigFile {
+            bundle_blocks: vec![block],
+            warnings: misread_ids.into_iter().collect(),
+            ..ConfigFile::empty(path, source)
+        }))
     }
 
     pub fn tmgen_file(self, label: &str, path: ProjectPath) -> Result<Arc<ConfigFile>> {

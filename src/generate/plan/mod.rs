@@ -141,12 +141,16 @@ impl<'p> Planner<'p> {
             .then(|| project.reload(Arc::new(UnixLineEnds(project.files().clone()))).ok())
             .flatten();
         let project = unconverted.as_ref().unwrap_or(project);
-        let new_stacks = match NewStacks::of(project) {
-            Ok(new_stacks) => new_stacks,
-            Err(errors) => {
-                return assemble(vec![(ProjectPath::root(), Part { errors, ..Part::default() })], Vec::new());
-            }
-        };
+        let new_stacks =
+            match project.misread_values.clone().merged().or_ok(()).and_then(|()| NewStacks::of(project)) {
+                Ok(new_stacks) => new_stacks,
+                Err(errors) => {
+                    return assemble(
+                        vec![(ProjectPath::root(), Part { errors, ..Part::default() })],
+                        Vec::new(),
+                    );
+                }
+            };
         let project = new_stacks.project.as_ref().unwrap_or(project);
         let (globals, (root_files, budget)) = (Globals::new(project), Default::default());
         let mut plan =

@@ -34,6 +34,8 @@ pub(super) struct Inputs {
     pub values: Value,
     /// For each declared input.
     pub origins: Vec<Origin>,
+    /// The keys of the `inputs` attribute that name no input.
+    pub undeclared: Vec<Name>,
 }
 
 impl<'a> Supply<'a> {
@@ -45,7 +47,8 @@ impl<'a> Supply<'a> {
         evaluator: &mut Evaluator,
     ) -> Result<Inputs, Diagnostics> {
         evaluator.bind(self.variable, Value::object(fields.clone()));
-        let given = self.given(evaluator)?;
+        let mut undeclared = Vec::new();
+        let given = self.given(evaluator, &mut undeclared)?;
         let origins: Vec<_> =
             given.iter().map(|given| given.as_ref().map_or(Origin::Default, |it| it.0)).collect();
         let (outer, mut values) = (evaluator.mark(), Vec::<(Name, Value)>::new());
@@ -74,7 +77,7 @@ impl<'a> Supply<'a> {
             fields.push(("input", values.clone()));
         }
         evaluator.bind(self.variable, Value::object(fields.clone()));
-        Ok(Inputs { values, origins })
+        Ok(Inputs { values, origins, undeclared })
     }
 
     /// Where an input's value is written.
@@ -89,31 +92,22 @@ impl<'a> Supply<'a> {
         }
     }
 
-    /// A warning for each key written out in the attribute that names no input.
-    pub fn ignored(self) -> impl Iterator<Item = Diagnostic> {
-        let entries = match self.object.map(|object| &object.kind) {
-            Some(ExprKind::Object(entries)) => &entries[..],
-            _ => &[],
-        };
-        entries.iter().filter_map(move |(key, _)| {
-            let name =
-                key.keyword().or(key.as_str()).filter(|name| self.interface.position(name).is_none())?;
-            Some(self.undeclared(name).into_warning().at(&key.span).note("its value is ignored"))
-        })
-    }
-
-    /// The error for an undeclared key of an instance, if it is close to the name of an input that has no value.
-    fn misspelling(self, name: &str, given: &[Option<(Origin, Value)>]) -> Option<Diagnostic> {
-        let object = self.object.filter(|_| self.variable == "bundle")?;
-        let unset = self.interface.inputs.iter().zip(given).filter(|(_, given)| given.is_none());
-        let meant = nearest(name, unset.map(|(input, _)| &*input.name.text))?;
+    /// What to say of a key of the attribute that names no input: an error if it is close to the name of one that
+    /// has its default, and else a warning if the key is written out.
+    pub fn ignored(self, name: &str, origins: &[Origin]) -> Option<Diagnostic> {
+        let object = self.object?;
         let key = match &object.kind {
             ExprKind::Object(entries) => {
                 entries.iter().map(|(key, _)| key).find(|key| key.keyword().or(key.as_str()) == Some(name))
             }
             _ => None,
         };
-        let error = Diagnostic::error(format!("the bundle has no input `{name}`"))
+        let unset =
+            self.interface.inputs.iter().zip(origins).filter(|(_, origin)| **origin == Origin::Default);
+        let Some(meant) = nearest(name, unset.map(|(input, _)| &*input.name.text)) else {
+            return Some(self.undeclared(name).into_warning().at(&key?.span).note("its value is ignored"));
+        };
+        let error = Diagnostic::error(format!("the {} has no input `{name}`", self.variable))
             .at(&key.unwrap_or(object).span)
             .hint(format!("did you mean `{meant}`? If not, remove `{name}`, or give `{meant}` a value too"));
         Some(error)
@@ -124,9 +118,12 @@ impl<'a> Supply<'a> {
             .suggest(name, self.interface.inputs.iter().map(|input| &*input.name.text))
     }
 
-    fn given(self, evaluator: &mut Evaluator) -> Result<Vec<Option<(Origin, Value)>>, Diagnostics> {
+    fn given(
+        self,
+        evaluator: &mut Evaluator,
+        undeclared: &mut Vec<Name>,
+    ) -> Result<Vec<Option<(Origin, Value)>>, Diagnostics> {
         let (mut given, mut errors) = (vec![None; self.interface.inputs.len()], Diagnostics::default());
-        let mut undeclared = Vec::new();
         if let Some(expr) = self.object {
             let object = evaluator.evaluate(expr)?;
             let entries = object.as_fields().ok_or_else(|| {
@@ -146,7 +143,6 @@ impl<'a> Supply<'a> {
                 None => errors.push(self.undeclared(&attribute.name).at(&attribute.name_span)),
             }
         }
-        errors.extend(undeclared.iter().filter_map(|name| self.misspelling(name, &given)));
         for (input, given) in self.interface.inputs.iter().zip(&given) {
             if given.is_none() && input.default.is_none() {
                 let (user, name) = (self.user, &input.name);

@@ -34,6 +34,7 @@ pub(crate) struct Instance {
     uuid: Option<Name>,
     request: Request,
     origins: Vec<Origin>,
+    undeclared: Vec<Name>,
     /// What `tm_bundle` gives.
     pub(super) public: Value,
     pub(super) address: Address,
@@ -82,8 +83,10 @@ impl Instance {
         std::iter::once(self.alias.clone()).chain(uuid).map(move |key| (class.clone(), key))
     }
 
-    pub(super) fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
-        self.request.supply(&self.definition).ignored()
+    /// A warning or an error for each value that it gives to no input.
+    pub(super) fn ignored_values(&self) -> impl Iterator<Item = Diagnostic> {
+        let supply = self.request.supply(&self.definition);
+        self.undeclared.iter().filter_map(move |name| supply.ignored(name, &self.origins))
     }
 }
 
@@ -174,8 +177,19 @@ impl Request {
                 Err(_) => {}
             }
         }
-        let (request, origins) = (self.clone(), inputs.origins);
-        Ok(Instance { class, alias, variable, uuid, request, origins, public, address, definition, stacks })
+        Ok(Instance {
+            class,
+            alias,
+            variable,
+            uuid,
+            request: self.clone(),
+            origins: inputs.origins,
+            undeclared: inputs.undeclared,
+            public,
+            address,
+            definition,
+            stacks,
+        })
     }
 
     fn checked_environment(

@@ -64,7 +64,7 @@ impl Project {
                 Scheduler::new(self, &terramate, self.requests(&contents, &terramate)).run(&mut bundles),
             );
         }
-        warnings.extend(bundles.registry.instances.iter().flat_map(|instance| instance.warnings()));
+        warnings.extend(bundles.registry.instances.iter().flat_map(|instance| instance.ignored_values()));
         self.warnings.extend(warnings);
         bundles.claim_stacks();
         for stack in &mut self.stacks {

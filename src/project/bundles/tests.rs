@@ -149,10 +149,10 @@ fn inputs_are_never_dropped_in_silence() {
         let text = instance("i", "/b", &format!("inputs = {inputs};environment \"dev\" {{}}"));
         let files = [("b/b.tm", &*definition), ENVIRONMENTS, ("i.tm", &text)]
             .map(|(name, text)| (name, text.replace(';', "\n")));
-        let (said, is_refused) = match in_memory(&files.each_ref().map(|(name, text)| (*name, &**text))) {
-            Ok(project) => (project.warnings[0].with_hint(), false),
-            Err(errors) => (errors[0].with_hint(), true),
-        };
+        let project = in_memory(&files.each_ref().map(|(name, text)| (*name, &**text))).unwrap();
+        let errors = Plan::new(&project, &ProjectPath::root()).errors();
+        let is_refused = !errors.is_empty();
+        let said = errors.iter().chain(&*project.warnings).next().unwrap().with_hint();
         assert_has(&said, &["i.tm:3", words]);
         assert_eq!(is_refused, words.starts_with("give"), "{inputs}");
     }

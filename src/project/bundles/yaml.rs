@@ -1,6 +1,6 @@
 //! Reads an instance in a `.tm.yml` file as the `bundle` block that says the same, with the places of the YAML.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -16,9 +16,15 @@ use crate::value::{Number, Value, normalize};
 const MAX_PADDING: usize = 64 << 20;
 const API_VERSION: &str = "terramate.io/cli/v1";
 
-pub(in crate::project) fn instance(source: &Arc<Source>) -> Result<Block> {
+/// The instance, and an error for each id that it has as another number.
+pub(in crate::project) fn instance(source: &Arc<Source>) -> Result<(Block, Vec<Diagnostic>)> {
     let text = source.text.trim_start_matches('\u{feff}');
-    let file = File { source, start: source.text.len() - text.len(), padding: Cell::new(0) };
+    let file = File {
+        source,
+        start: source.text.len() - text.len(),
+        padding: Cell::new(0),
+        misread_ids: RefCell::default(),
+    };
     let documents = yaml::parse(text).map_err(|failure| {
         let message = format!("this is not valid YAML: {}", failure.error.message);
         Diagnostic::error(message).at(&file.span(failure.offset..failure.offset + 1))
@@ -29,7 +35,7 @@ pub(in crate::project) fn instance(source: &Arc<Source>) -> Result<Block> {
     };
     match documents.next() {
         Some(second) => Err(file.error(second, "a file holds one instance, but this is a second document")),
-        None => file.instance(document),
+        None => Ok((file.instance(document)?, file.misread_ids.into_inner())),
     }
 }
 
@@ -39,6 +45,7 @@ struct File<'a> {
     start: usize,
     /// The bytes spent so far on putting expressions in their places.
     padding: Cell<usize>,
+    misread_ids: RefCell<Vec<Diagnostic>>,
 }
 
 type Entries<'n> = Vec<(Label, &'n Node<'n>)>;
@@ -148,11 +155,13 @@ impl File<'_> {
     fn expression(&self, node: &Node) -> Result<Expr> {
         let span = self.span(node.span.clone());
         let string = |text: &str| ExprKind::String(normalize(text).into());
+        if let (Content::Scalar(text, Style::Plain), None) = (&node.content, &node.tag)
+            && is_misread_id(text)
+        {
+            self.misread_ids.borrow_mut().push(layered::misread_id(text).at(&span));
+        }
         let kind = match (&node.content, node.tag.as_deref()) {
             (Content::Scalar(text, style), Some("!hcl")) => return self.hcl(text, *style, &span),
-            (Content::Scalar(text, Style::Plain), None) if is_misread_id(text) => {
-                return Err(layered::misread_id(text).at(&span));
-            }
             (Content::Scalar(text, Style::Plain), None)
             | (Content::Scalar(text, _), Some("!!null" | "!!bool" | "!!int" | "!!float")) => {
                 plain(text).map_err(|error| error.at(&span))?.map_or_else(|| string(text), ExprKind::Literal)

@@ -137,3 +137,11 @@ fn a_json_variable_file_may_start_with_a_byte_order_mark() {
     team.run("spawn app ann").ok();
     assert_eq!(team.journal(), "layer-own");
 }
+
+#[test]
+fn a_misspelt_key_of_the_manifest_is_an_error() {
+    let team = Team::local();
+    team.sandbox
+        .write("layerform.json", r#"{"layers": [{"name": "app", "files": [], "dependancies": ["eks"]}]}"#);
+    team.run("configure").refused(&["layerform.json:1", "did you mean `dependencies`?"]);
+}

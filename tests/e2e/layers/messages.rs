@@ -91,7 +91,7 @@ fn a_store_that_was_never_configured_is_not_taken_for_an_empty_one() {
             output.stderr.contains("no layers have been published to $SANDBOX/repo/mistyped"),
             "{output}"
         );
-        output.ok();
+        assert_eq!(output.code == Some(0), command.starts_with("list"), "{output}");
     }
     assert!(!team.sandbox.exists("mistyped"));
 }

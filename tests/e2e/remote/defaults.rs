@@ -1,6 +1,9 @@
 //! What `terrace remote` does, with no option given, where a wrong guess would lose a state or show a secret.
 
+use rustix::process::Signal;
+
 use super::cluster::{BACKUPS, IMAGE, MODULE, Team, eventually, host_ip, install};
+use super::process::{Client, Gate};
 use crate::layers::minio::{BUCKET, Minio};
 use crate::sandbox::Sandbox;
 
@@ -178,4 +181,71 @@ fn no_command_acts_on_a_state_that_the_user_may_not_mean() {
 
     team.sh("kubectl annotate workspace default terrace.dev/root-module- terrace.dev/made-for-");
     team.remote("--path b apply -- -auto-approve").refused(&["nothing records whose", "--take-over"]);
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn leaving_out_remote_neither_builds_a_stack_again_nor_forgets_one() {
+    let team = Team::new(
+        "omitted",
+        &[
+            (".gitignore", ".terraform*\n"),
+            ("a/stack.tm", "stack {\n id = \"a\"\n}\n"),
+            ("a/main.tf", MODULE),
+            ("b/stack.tm", "stack {\n id = \"b\"\n}\n"),
+            ("b/main.tf", MODULE),
+        ],
+    );
+    team.branch_off();
+    team.sh("terrace plan --remote -j 2 --pending --out ../first; terrace apply --remote -j 2 ../first");
+    let resources = |stack: &str| team.workspace(stack)["status"]["state"]["resources"].clone();
+    let expect_refusal = |stack: &str| {
+        let planned = team.terrace("plan --pending --out ../local");
+        let said = planned.refused(&[stack, "--remote"]);
+        assert!(!said.stdout.contains("to create"), "{said}");
+        assert_eq!(team.terrace("apply ../local --allow-destroy").code, Some(1));
+        assert_eq!(team.sh("rm -rf ../local; find . -name '*.tfstate' -not -path '*/.terraform/*'"), "");
+        assert!(team.terrace("status").stdout.contains(stack));
+        assert_eq!([resources("a"), resources("b")], [1, 1]);
+    };
+    team.sh("git rm -qr b; git commit -qm removed");
+    expect_refusal("/b");
+    team.sh("echo '# comment' >> a/main.tf; git commit -qam edited");
+    expect_refusal("/a");
+
+    let review = team.terrace("plan --remote -j 2 --pending --out ../second");
+    assert_eq!(review.stderr.matches("/a: Using the workspace").count(), 1, "{review}");
+    assert!(review.ok().contains("1 to delete"));
+    team.terrace("apply --remote -j 2 ../second --allow-destroy").ok();
+    eventually("only the removed stack is empty", || [resources("a"), resources("b")] == [1, 0]);
+    assert!(!team.terrace("status").ok().contains("/b"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_apply_is_refused_before_it_starts_or_waits_for_the_one_that_is_running() {
+    let gate = Gate::open();
+    let team = Team::new(
+        "again-apply",
+        &[("a/stack.tm", "stack {\n id = \"a\"\n}\n"), ("a/main.tf", &gate.module())],
+    );
+    team.write(".gitignore", ".terraform*\n");
+    team.branch_off();
+    team.remote("workspace new a --privileged-commands apply").ok();
+    team.add_user("ann", "terrace-user");
+    team.terrace("plan --remote --context ann --out ../plans").ok();
+    let runs = team.runs().len();
+    team.terrace("apply --remote --context ann ../plans").refused(&["forbidden to ann"]);
+    assert_eq!(team.runs().len(), runs);
+    assert!(!team.terrace("status").stdout.contains("failed"));
+
+    let killed = Client::start(&team, "apply --remote ../plans");
+    let held = gate.hold("first");
+    killed.signal(Signal::KILL);
+    let second = Client::start(&team, "apply --remote ../plans");
+    second.expect("Waiting for apply-");
+    drop(held);
+    second.ends_with(0);
+    assert_eq!(team.terrace("list --pending").ok(), "");
+    assert_eq!(team.workspace("a")["status"]["state"]["resources"], 1);
 }
