@@ -43,7 +43,7 @@ impl Contents {
     pub fn of_working_tree(project: &Project, tree: &WorkingTree, left_out: &[ProjectPath]) -> Result<Self> {
         let (mut contents, status) =
             (Self::of_snapshot(&Snapshot::of_index(project.root())?), tree.status()?);
-        let local = status.uncommitted.iter().chain(&status.hidden).chain(&status.untracked);
+        let local = status.uncommitted.iter().chain(&status.untracked);
         // A lock file counts as git has it, since `init` may add to it.
         for path in
             local.filter(|path| !is_by_product(path) && !left_out.iter().any(|dir| path.is_within(dir)))

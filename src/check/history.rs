@@ -5,12 +5,17 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::git::{Comparison, Repository};
 use crate::project::Project;
 
-/// The base, or why there is none. Fails only if a base was `requested`, and is not there.
-pub(super) fn base(
-    project: &Project,
-    tree: &WorkingTree,
-    requested: Option<&str>,
-) -> Result<Result<Base, String>> {
+/// What `check` can compare the working tree with.
+pub(super) enum History {
+    Base(Box<Base>),
+    /// There is no earlier commit, for this reason.
+    None(String),
+    /// There may be one, but this clone does not have it.
+    NotFetched(Diagnostic),
+}
+
+/// Fails only if git does, or if a base was `requested` and is not there.
+pub(super) fn find(project: &Project, tree: &WorkingTree, requested: Option<&str>) -> Result<History> {
     let requested = requested.filter(|revision| !revision.is_empty());
     let repository = Repository::open(project.root());
     let Some(head) = tree.root.is_git.then(|| repository.resolve("HEAD")).flatten() else {
@@ -21,14 +26,15 @@ pub(super) fn base(
             Some(revision) => {
                 Err(Diagnostic::error(format!("cannot compare with {revision}: there is no git history")))
             }
-            None => Ok(Err("there is no git history".to_owned())),
+            None => Ok(History::None("there is no git history".to_owned())),
         };
     };
     let commit = match repository.comparison(&project.config, requested) {
         Ok(Comparison::Between { base, .. }) => Ok(base),
-        Ok(Comparison::Everything) => Err("the branch is new".to_owned()),
+        Ok(Comparison::Everything) => Err(History::None("the branch is new".to_owned())),
         Err(error) if requested.is_some() => return Err(error),
-        Err(error) => Err(error.message.replace("`--changed`", "a comparison")),
+        Err(error) if repository.may_lack_history() => Err(History::NotFetched(error)),
+        Err(error) => Err(History::None(error.message.clone())),
     };
     let branch = repository.default_branch(&project.config);
     let tip =
@@ -40,8 +46,8 @@ pub(super) fn base(
     let commit = match commit {
         _ if is_edit_of_tip => head.clone(),
         Ok(commit) => commit,
-        Err(reason) => return Ok(Err(reason)),
+        Err(history) => return Ok(history),
     };
-    let local = [&status.uncommitted[..], &status.hidden, &status.untracked].concat();
-    Ok(Ok(Base::new(&repository, commit, head, local)?))
+    let local = [&status.uncommitted[..], &status.untracked].concat();
+    Ok(History::Base(Box::new(Base::new(&repository, commit, head, local)?)))
 }

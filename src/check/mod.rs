@@ -16,10 +16,11 @@ pub(crate) use rewrites::backend_changes;
 pub(crate) use rules::RULES;
 
 use self::finding::Find;
+use self::history::History;
 use self::settings::Disabled;
 use crate::changes::WorkingTree;
 use crate::deployments::{Dependencies, DependencyKind, Deployment, Deployments, Outside, Placement};
-use crate::diagnostic::{Diagnostics, Result};
+use crate::diagnostic::{Diagnostics, Result, Severity};
 use crate::generate::vendor::locate;
 use crate::generate::{Plan, Planned};
 use crate::globals::Globals;
@@ -94,16 +95,26 @@ fn apply_rules(
     };
     let (mut findings, mut skipped): (Vec<_>, _) =
         (rules.par_iter().flat_map_iter(now).collect(), Vec::new());
-    let base = match git {
-        Some((tree, requested)) => history::base(project, tree, requested)?,
-        None => Err("git is not asked".to_owned()),
+    let history = match git {
+        Some((tree, requested)) => history::find(project, tree, requested)?,
+        None => History::None("git is not asked".to_owned()),
     };
     for &rule in rules {
         let (Find::SinceBase(find) | Find::Both(_, find)) = rule.find else { continue };
-        let unreadable = |errors: Diagnostics| format!("the base commit cannot be read: {}", errors[0]);
-        match base.as_ref().map_err(String::clone).and_then(|base| find(&subject, base).map_err(unreadable)) {
-            Ok(found) => findings.extend(found),
-            Err(reason) => skipped.push((rule, reason)),
+        match &history {
+            History::Base(base) => match find(&subject, base) {
+                Ok(found) => findings.extend(found),
+                Err(errors) => skipped.push((rule, format!("the base commit cannot be read: {}", errors[0]))),
+            },
+            // To pass would say that this rule has looked.
+            History::NotFetched(cause) if rule.severity == Severity::Error => {
+                let note = format!("without the base commit, `{}` cannot be checked", rule.name);
+                let error =
+                    cause.clone().note(note).note(format!("`--allow {}` goes on without it", rule.name));
+                findings.push(rule.finding("", error));
+            }
+            History::NotFetched(cause) => skipped.push((rule, cause.message.clone())),
+            History::None(reason) => skipped.push((rule, reason.clone())),
         }
     }
     findings.retain(|finding| !disabled.hides(finding) && concerns(finding, scope));
@@ -111,8 +122,9 @@ fn apply_rules(
 }
 
 fn concerns(finding: &Finding, scope: &ProjectPath) -> bool {
-    scope.is_root()
-        || finding.diagnostic.stacks.iter().chain(&finding.file()).any(|path| path.is_within(scope))
+    let places: Vec<_> = finding.diagnostic.stacks.iter().cloned().chain(finding.file()).collect();
+    // A finding with no place concerns the whole project.
+    places.is_empty() || places.iter().any(|path| path.is_within(scope))
 }
 
 impl<'a> Subject<'a> {

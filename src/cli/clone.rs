@@ -25,6 +25,9 @@ pub(super) struct Args {
     /// Go on although a copy has the backend location of another stack
     #[arg(long)]
     allow_shared_state: bool,
+    /// Go on although paths in these files cannot be rewritten, and will mean something else
+    #[arg(long, value_name = "FILES", value_delimiter = ',')]
+    allow_stale_paths: Vec<String>,
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
@@ -37,7 +40,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     });
     let Args { skip_child_stacks, no_generate, allow_shared_state, .. } = args;
     let options = Options { skip_child_stacks, generates: !no_generate, allow_shared_state };
-    let cloning = Cloning::prepare(project, &from?, &to?, options)?;
+    let allowed_stale = super::r#move::locate_all(&args.allow_stale_paths, project, cx)?;
+    let cloning = Cloning::prepare(project, &from?, &to?, options, &allowed_stale)?;
     cloning.apply(&lock)?;
     let count = cloning.stacks().count();
     cx.print(format!("Cloned {count} stack(s) from {} to {} with success\n", args.source, args.destination))?;

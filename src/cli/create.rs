@@ -140,6 +140,7 @@ fn report_search(roots: &Roots, cx: &Context) {
     for (dir, reason) in &roots.passed_over {
         let why = match reason {
             Reason::CalledBy(caller) => format!("{caller} calls it as a module"),
+            Reason::LinkedFrom(other) => format!("it only holds files that are linked to, as from {other}"),
             Reason::Broken => "it has a file that cannot be read".to_owned(),
             Reason::Ignored => "git ignores it".to_owned(),
             Reason::NoSign => "it configures no backend or provider".to_owned(),
@@ -147,7 +148,9 @@ fn report_search(roots: &Roots, cx: &Context) {
         // There can be hundreds of these two kinds.
         plain += usize::from(matches!(reason, Reason::NoSign));
         ignored += usize::from(matches!(reason, Reason::Ignored));
-        if cx.args.verbose > 0 || matches!(reason, Reason::CalledBy(_) | Reason::Broken) {
+        if cx.args.verbose > 0
+            || matches!(reason, Reason::CalledBy(_) | Reason::LinkedFrom(_) | Reason::Broken)
+        {
             cx.say(format!("Passed over {dir}: {why}"));
         }
     }

@@ -55,13 +55,20 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
             (Init::adoption(project, &here, &excluded)?, "terrace check".to_owned())
         }
     };
+    let mut lines = String::new();
+    for path in init.files.keys() {
+        let verb = match (args.dry_run, project.files().kind(path).is_ok()) {
+            (true, true) => "Would add to",
+            (true, false) => "Would create",
+            (false, true) => "Added to",
+            (false, false) => "Created",
+        };
+        lines.push_str(&format!("{verb} {}\n", path.relative_to(&here)));
+    }
     if !args.dry_run {
         init.apply(&lock)?;
     }
-    let verb = if args.dry_run { "Would create" } else { "Created" };
-    cx.print(
-        init.files.keys().map(|path| format!("{verb} {}\n", path.relative_to(&here))).collect::<String>(),
-    )?;
+    cx.print(lines)?;
     if let Some(text) = init.files.get(&*format!("/{SETTINGS_FILE}")).filter(|_| args.dry_run && args.adopt) {
         cx.print(format!("\n{SETTINGS_FILE} would hold:\n\n{text}"))?;
     }

@@ -28,13 +28,21 @@ pub(super) struct Args {
     /// Go on although a stack's state will be looked for in another place
     #[arg(long)]
     allow_backend_change: bool,
+    /// Go on although paths in these files cannot be rewritten, and will mean something else
+    #[arg(long, value_name = "FILES", value_delimiter = ',')]
+    allow_stale_paths: Vec<String>,
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let (project, lock) = cx.locked_project()?;
     let (from, to) = (locate(&args.source, project, cx)?, locate(&args.destination, project, cx)?);
-    let planned = Move::prepare(project, &from, &to).map_err(nothing_moved)?;
-    let is_refused = !planned.state_moves.is_empty() && !args.allow_backend_change;
+    let allowed_stale = locate_all(&args.allow_stale_paths, project, cx)?;
+    let planned = Move::prepare(project, &from, &to, &allowed_stale).map_err(nothing_moved)?;
+    let mut refusal = planned.verdict.refusal.clone();
+    if !planned.state_moves.is_empty() && !args.allow_backend_change {
+        refusal.push(state_report(&planned.state_moves, false));
+    }
+    let is_refused = !refusal.is_empty();
     // The differences are read from the files in their old places.
     let changes = (args.dry_run || !is_refused).then(|| changes(&planned)).transpose()?;
     let is_done = !args.dry_run && !is_refused;
@@ -47,13 +55,10 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         planned.new_stacks.iter().try_for_each(|dir| cx.print(format!("{created} stack {dir}\n")))?;
         changes.iter().try_for_each(|text| cx.print(text))?;
     }
-    cx.report(planned.warnings.clone());
+    cx.report(planned.verdict.warnings.clone());
+    refusal.or_ok(())?;
     if !planned.state_moves.is_empty() {
-        let report = state_report(&planned.state_moves, is_done);
-        if is_refused {
-            return Err(report.into());
-        }
-        cx.report(report.into_warning());
+        cx.report(state_report(&planned.state_moves, is_done).into_warning());
     }
     if is_done {
         vendor::satisfy(cx, &planned.project, &planned.plan.vendor_requests)?;
@@ -66,6 +71,10 @@ pub(super) fn locate(path: &str, project: &Project, cx: &Context) -> Result<Proj
     let on_host = ProjectPath::from_host(project.root(), &cx.working_dir.join(path));
     let from_root = || ProjectPath::root().resolve(path).filter(|_| path.starts_with('/'));
     on_host.or_else(from_root).ok_or_else(|| Diagnostic::error(format!("{path} is outside the project")))
+}
+
+pub(super) fn locate_all(paths: &[String], project: &Project, cx: &Context) -> Result<Vec<ProjectPath>> {
+    paths.iter().map(|path| locate(path, project, cx)).collect()
 }
 
 fn nothing_moved(mut errors: Diagnostics) -> Diagnostics {

@@ -18,8 +18,16 @@ pub(super) struct SafeguardArgs {
 }
 
 fn safeguards() -> clap::builder::PossibleValuesParser {
-    let keywords =
-        ["all", "none", "git", "git-untracked", "git-uncommitted", "git-out-of-sync", "outdated-code"];
+    let keywords = [
+        "all",
+        "none",
+        "git",
+        "git-untracked",
+        "git-uncommitted",
+        "git-out-of-sync",
+        "outdated-code",
+        "shared-state",
+    ];
     let nothing = clap::builder::PossibleValue::new("").hide(true);
     keywords.into_iter().map(Into::into).chain([nothing]).into()
 }

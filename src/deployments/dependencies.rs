@@ -66,6 +66,11 @@ impl DependencyKind {
     pub fn passes_outputs(self) -> bool {
         self != Self::UnitOrder
     }
+
+    /// Whether it comes from Terragrunt's configuration.
+    pub fn is_of_unit(self) -> bool {
+        matches!(self, Self::UnitOutputs | Self::UnitOrder)
+    }
 }
 
 impl Dependency {

@@ -4,6 +4,7 @@ mod declared;
 mod dependencies;
 mod environment;
 mod placement;
+mod shared_state;
 mod state_owners;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ pub(crate) use declared::{Declared, unmatched_members};
 pub(crate) use dependencies::{Dependencies, Dependency, DependencyKind, unknown_stack_id};
 pub(crate) use environment::{Outside, Settings, nearest_variables};
 pub(crate) use placement::{Overlap, Placement};
+pub(crate) use shared_state::shared_states;
 pub(crate) use state_owners::{StateOwners, UnresolvedRead};
 
 use self::declared::Members;

@@ -3,13 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-use rustc_hash::FxHashMap;
-
-use super::{Deployment, DeploymentId, Deployments};
-use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::path::ProjectPath;
-use crate::project::{Config, Stack};
+use crate::project::Config;
 use crate::terraform::{Backend, Invocation, Location, Module, State, UNKNOWN};
 use crate::terragrunt::Reader;
 
@@ -100,64 +95,5 @@ impl fmt::Display for Placement {
         let workspace =
             self.workspace.as_ref().map(|name| format!(", workspace {:?}", name.replace(UNKNOWN, "*")));
         write!(f, "{}{}", self.location, workspace.unwrap_or_default())
-    }
-}
-
-impl Deployments<'_> {
-    /// Refuses those of `chosen` that have the state of any other deployment, in whatever stack.
-    pub fn refuse_any_shared_state(&self, chosen: &[DeploymentId]) -> Result<(), Diagnostics> {
-        let reader = Reader::new(self.project.listed_files());
-        let place = |it: &Deployment| {
-            let module = reader.module(&it.stack.dir);
-            module
-                .is_runnable()
-                .then(|| Placement::new(&reader, &module, &self.project.config, &it.invocation))
-        };
-        let (placements, mut users): (Vec<_>, FxHashMap<_, Vec<_>>) =
-            (self.par_iter().map(place).collect(), FxHashMap::default());
-        for (index, placement) in
-            self.ids().zip(&placements).filter_map(|(index, it)| Some((index, it.as_ref()?)))
-        {
-            users.entry(placement.state()).or_default().push((index, placement));
-        }
-        let shared = chosen.iter().filter_map(|&index| {
-            let own = placements[index].as_ref().filter(|own| own.state().is_known())?;
-            let (other, _) = users[&own.state()]
-                .iter()
-                .find(|(other, theirs)| *other != index && own.overlap(theirs) == Overlap::Certain)?;
-            let [first, second] = [index.min(*other), index.max(*other)].map(|index| &self[index]);
-            let error = Diagnostic::error(format!("{first} and {second} have the same state"))
-                .note(format!("both keep it in {own}"));
-            Some(error.hint("each would destroy what the other has made; give them locations of their own"))
-        });
-        shared.collect::<Diagnostics>().or_ok(())
-    }
-
-    /// Two deployments of a stack with one state would each destroy what the other has made.
-    pub fn refuse_shared_state(&self, stacks: &[&Stack]) -> Result<(), Diagnostics> {
-        let reader = Reader::new(self.project.listed_files());
-        let shared = stacks.par_iter().filter(|stack| self.of(stack).len() > 1).filter_map(|stack| {
-            let (own, module) =
-                (self.of(stack), Some(reader.module(&stack.dir)).filter(|module| module.is_runnable())?);
-            let placements: Vec<_> = own
-                .iter()
-                .map(|it| Placement::new(&reader, &module, &self.project.config, &it.invocation))
-                .collect();
-            let mut pairs = (0..own.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
-            let (earlier, later) =
-                pairs.find(|&(a, b)| placements[a].overlap(&placements[b]) == Overlap::Certain)?;
-            let (first, second) = own[earlier].declared.as_ref().zip(own[later].declared.as_ref())?;
-            let error = Diagnostic::error(format!(
-                "the deployments `{}` and `{}` have the same state",
-                first.name, second.name
-            ));
-            Some(
-                error
-                    .at(&second.span)
-                    .in_stack(&stack.dir)
-                    .hint("give each a `workspace` or a `backend_config` of its own"),
-            )
-        });
-        shared.collect::<Vec<_>>().into_iter().collect::<Diagnostics>().or_ok(())
     }
 }

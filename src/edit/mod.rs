@@ -11,6 +11,7 @@ mod preview;
 mod relocation;
 pub(crate) mod roots;
 mod splice;
+mod stale;
 pub(crate) mod trigger;
 pub(crate) mod units;
 

@@ -64,7 +64,7 @@ impl<'p> Before<'p> {
         Ok((project, plan))
     }
 
-    /// Warns of each computed path that will not arrive where it does now, and of modules that go missing.
+    /// An error for each computed path that will not arrive where it does now, and warnings of what goes missing.
     pub fn astray(&self, moved: &Moved, after: &Project, plan: &Plan) -> Diagnostics {
         let (relocation, files) = (&moved.relocation, &plan.overlay(after));
         let vendored =
@@ -126,7 +126,7 @@ fn inputs_of(project: &Project, files: &dyn Files) -> Vec<Inputs> {
     project.stacks().par_iter().map(|stack| read(&stack.dir)).collect()
 }
 
-/// The warning for an input that the stack did not have before, unless that is as intended.
+/// The finding for an input that the stack did not have before, unless that is as intended.
 fn stray(input: &Input, project: &Project, files: &Planned) -> Option<Diagnostic> {
     let span = input.span.as_ref().filter(|_| input.kind != InputKind::Link)?;
     let is_missing = files.kind(&input.path).is_err();
@@ -147,7 +147,9 @@ fn stray(input: &Input, project: &Project, files: &Planned) -> Option<Diagnostic
     } else {
         "correct it by hand"
     };
-    Some(Diagnostic::warning(message).at(span).hint(hint))
+    let error = Diagnostic::error(message).at(span).hint(hint);
+    // What the new place calls for is often added next. Until then a plan fails, and says why.
+    Some(if follows_place { error.into_warning() } else { error })
 }
 
 fn is_same(old: &DirectoryPlan, new: &DirectoryPlan) -> bool {

@@ -4,10 +4,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::files::EntryKind;
 use crate::git::Ignored;
 use crate::path::ProjectPath;
 use crate::project::{Directory, Project};
-use crate::terraform::{Form, InputKind, Options, Reader, is_terraform_file};
+use crate::terraform::{Form, InputKind, LOCK_FILE, Location, Options, Reader, is_terraform_file};
 
 /// Each directory that has Terraform files and is not a stack is in one of the two lists.
 #[derive(Default)]
@@ -25,6 +26,8 @@ pub(crate) enum Reason {
     NoSign,
     /// It does, but this directory calls it as a module.
     CalledBy(ProjectPath),
+    /// It only holds files that other directories link to, such as this one.
+    LinkedFrom(ProjectPath),
     /// git ignores its files, as in a download or a build.
     Ignored,
     /// The files that can be read do not tell.
@@ -37,6 +40,8 @@ struct Survey<'p> {
     /// The first sound file with a backend or a provider.
     sign: Option<ProjectPath>,
     has_state: bool,
+    /// The location of its backend, if that names one.
+    location: Option<Location>,
     errors: Diagnostics,
     calls: Vec<ProjectPath>,
 }
@@ -63,16 +68,16 @@ impl Roots {
         for caller in &surveys {
             caller.calls.iter().for_each(|called| callers.entry(called).or_default().push(caller));
         }
+        let links = links_by_target(project);
         let mut signs = Vec::new();
         for survey in surveys.iter().filter(|survey| is_candidate(survey.dir)) {
             roots.broken.extend(survey.errors.clone());
-            // An example or a test that calls a directory with a backend does not make that a mere module.
-            let caller = callers
-                .get(survey.dir)
-                .into_iter()
-                .flatten()
-                .find(|caller| caller.has_state || !survey.has_state);
+            let caller =
+                callers.get(survey.dir).into_iter().flatten().find(|caller| survey.is_module_of(caller));
             let reason = match (&survey.sign, caller) {
+                (Some(_), None) if let Some(linker) = linked_from(project, survey.dir, &links) => {
+                    Reason::LinkedFrom(linker.clone())
+                }
                 (Some(sign), None) => {
                     signs.push(sign);
                     continue;
@@ -89,6 +94,55 @@ impl Roots {
         roots.passed_over.sort_by(|a, b| a.0.cmp(&b.0));
         roots
     }
+}
+
+impl Survey<'_> {
+    /// Whether a call from `caller` shows this directory to be a mere module.
+    fn is_module_of(&self, caller: &Self) -> bool {
+        match (&self.location, &caller.location) {
+            // A state of its own is not the caller's to manage.
+            (Some(own), Some(callers)) => own.is_same(callers) && own.local_path().is_none(),
+            (Some(_), None) => false,
+            // An example or a test does not make a module of a directory whose backend a command completes.
+            (None, _) => caller.has_state || !self.has_state,
+        }
+    }
+}
+
+/// For each file that a link in another directory leads to, one such directory.
+fn links_by_target(project: &Project) -> FxHashMap<ProjectPath, &ProjectPath> {
+    let mut links = FxHashMap::default();
+    for directory in project.directories() {
+        for entry in directory.entries.iter().filter(|entry| entry.kind == EntryKind::Link) {
+            let Ok(Some(text)) = project.files().link_target(&directory.path.child(&entry.name)) else {
+                continue;
+            };
+            let host = crate::path::clean(&directory.path.to_host(project.root()).join(text));
+            if let Some(target) = ProjectPath::from_host(project.root(), &host)
+                && target.parent().as_ref() != Some(&directory.path)
+            {
+                links.entry(target).or_insert(&directory.path);
+            }
+        }
+    }
+    links
+}
+
+/// A directory that links to the files of `dir`, if `dir` has nothing besides such files and notes.
+fn linked_from<'p>(
+    project: &Project,
+    dir: &ProjectPath,
+    links: &FxHashMap<ProjectPath, &'p ProjectPath>,
+) -> Option<&'p ProjectPath> {
+    let mut linker = None;
+    for entry in project.files().list(dir).ok()? {
+        let is_aside =
+            (entry.name.starts_with('.') && &*entry.name != LOCK_FILE) || entry.name.ends_with(".md");
+        if entry.kind != EntryKind::Directory && !is_aside {
+            linker = Some(*links.get(&dir.child(&entry.name))?);
+        }
+    }
+    linker
 }
 
 fn code_files(directory: &Directory) -> impl Iterator<Item = ProjectPath> {
@@ -113,6 +167,7 @@ fn survey<'p>(project: &Project, reader: &Reader, dir: &'p ProjectPath) -> Surve
         dir,
         sign: signs.filter(|file| !is_broken(file)).min(),
         has_state: !backends.is_empty() || project.stack_at(dir.as_str()).is_some(),
+        location: backends.iter().find(|it| !it.settings.is_empty()).map(|it| Location::of(Some(it), dir)),
         errors: code.errors.clone(),
         calls: calls.map(|input| input.path).filter(|called| called != dir).collect(),
     }

@@ -87,14 +87,14 @@ pub(super) fn deletes_unwanted<'e>(
         let existing = project.files().read(path, 2 * content.len() + 1);
         existing.is_ok_and(|old| old == content.as_bytes() || same_but_for_crlf(&old, content.as_bytes()))
     });
-    if is_as_rendered || git::is_tracked_or_ignored(project.root(), path) {
+    if is_as_rendered || git::is_committed(project.root(), path) {
         return Ok(true);
     }
     let warning =
         Diagnostic::warning(format!("{path} is kept, although its `generate_file` is switched off"))
             .at(&file.label.span);
     Err(warning
-        .note("git does not know the file, and it is not what the template renders")
+        .note("git has no copy of the file as it is, and it is not what the template renders")
         .hint("delete it if you do not need it"))
 }
 

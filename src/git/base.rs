@@ -1,5 +1,6 @@
 //! Which commits are compared.
 
+use super::push::{Push, is_zero};
 use super::{Commit, Repository};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::project::Config;
@@ -35,11 +36,14 @@ impl Repository {
     pub fn comparison(&self, config: &Config, requested: Option<&str>) -> Result<Comparison> {
         let Some(requested) = requested.filter(|requested| !requested.is_empty()) else {
             let head = self.revision("HEAD")?;
+            if let Some(push) = Push::from_environment().filter(|push| self.is_pushed(config, push, &head)) {
+                return self.whole_push(config, &push, head);
+            }
             return Ok(Comparison::Between { base: self.default_base(config, &head)?, head });
         };
         let from_fork = requested.split_once("...");
         let (base, head) = from_fork.or(requested.split_once("..")).unwrap_or((requested, ""));
-        if base.len() >= 7 && base.bytes().all(|digit| digit == b'0') {
+        if is_zero(base) {
             return Ok(Comparison::Everything);
         }
         let (mut base, head) = (self.revision(base)?, self.revision(head)?);
@@ -49,6 +53,38 @@ impl Repository {
             base = self.merge_base(&base, &head).ok_or_else(unrelated)?;
         }
         Ok(Comparison::Between { base, head })
+    }
+
+    /// Whether `push` went to the default branch of this repository, and `head` is what it brought.
+    fn is_pushed(&self, config: &Config, push: &Push, head: &Commit) -> bool {
+        let branch = self.default_branch(config);
+        let is_at_tip = || self.resolve(&format!("refs/remotes/{branch}")).as_ref() == Some(head);
+        match (&push.branch, &push.after) {
+            (Some(pushed), _) if *pushed != branch.name => false,
+            // The branch may have gone on since, with the next push.
+            (Some(_), Some(after)) if *after == head.0 => true,
+            // A pipeline may check out other repositories too.
+            (_, Some(after)) => is_at_tip() && self.resolve(after).is_some(),
+            (_, None) => is_at_tip(),
+        }
+    }
+
+    /// A push may bring many commits, and the pipeline runs only for the last.
+    fn whole_push(&self, config: &Config, push: &Push, head: Commit) -> Result<Comparison> {
+        if is_zero(&push.before) {
+            return Ok(Comparison::Everything);
+        }
+        let Some(base) = self.resolve(&push.before) else {
+            let message = format!("git does not have {}, the commit before this push", push.before);
+            let refspec = format!("{} {}", self.default_branch(config).remote, push.before);
+            return Err(self.missing(message, &refspec).note("`-B` names another commit to compare with"));
+        };
+        Ok(Comparison::Between { base, head })
+    }
+
+    /// Whether a comparison that fails may do so only because this clone was not given all of the history.
+    pub fn may_lack_history(&self) -> bool {
+        self.is_shallow() || (!self.remotes().is_empty() && self.resolve("HEAD^").is_some())
     }
 
     fn revision(&self, name: &str) -> Result<Commit> {
@@ -79,7 +115,8 @@ impl Repository {
             );
         };
         if tip == *head && self.symbolic_target("HEAD").is_none_or(|current| current == local_ref) {
-            let no_parent = || self.missing("`--changed` on the default branch needs two commits".into(), "");
+            let no_parent =
+                || self.missing("a comparison on the default branch needs two commits".into(), "");
             return self.resolve("HEAD^").ok_or_else(no_parent);
         }
         let unrelated =

@@ -6,6 +6,7 @@
 mod base;
 mod checkout;
 mod ledger;
+mod push;
 mod repository;
 mod snapshot;
 mod status;
@@ -19,7 +20,7 @@ pub(crate) use ledger::Ledger;
 pub(crate) use repository::{Commit, Repository, command, output};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use status::{PendingStatus, Status};
-pub(crate) use tracking::{Ignored, is_tracked_or_ignored};
+pub(crate) use tracking::{Ignored, exposed_by_move, ignored_below, is_committed};
 pub(crate) use work_tree::WorkTree;
 
 /// What every clone calls the repository at `root`: the last name in the URL of `origin`, in lower case.

@@ -9,11 +9,9 @@ use crate::path::ProjectPath;
 
 #[derive(Default)]
 pub(crate) struct Status {
-    /// Staged or not.
+    /// Staged or not. A submodule that differs is here even if git is told to say nothing of it.
     pub uncommitted: Vec<ProjectPath>,
     pub untracked: Vec<ProjectPath>,
-    /// Submodules that differ although git is told to say nothing of them.
-    pub hidden: Vec<ProjectPath>,
 }
 
 /// `git status` at work. It takes as long as loading the project, so it is started first.
@@ -25,11 +23,12 @@ impl PendingStatus {
         Self(std::thread::spawn(move || {
             let mut status = ask(&root, &["--untracked-files=all"])?;
             if root.join(".gitmodules").exists() {
-                status.hidden =
-                    ask(&root, &["--untracked-files=no", "--ignore-submodules=untracked"])?.uncommitted;
-                status
-                    .hidden
-                    .retain(|path| path.to_host(&root).is_dir() && !status.uncommitted.contains(path));
+                let with_submodules = ask(&root, &["--untracked-files=no", "--ignore-submodules=untracked"])?;
+                for path in with_submodules.uncommitted {
+                    if path.to_host(&root).is_dir() && !status.uncommitted.contains(&path) {
+                        status.uncommitted.push(path);
+                    }
+                }
             }
             Ok(status)
         }))

@@ -145,7 +145,7 @@ fn import(view: &View, from: ProjectPath, to: ProjectPath) -> Result<Edit, Diagn
 
 /// As `terrace move`, but for generating. What only that command can do safely is left to it.
 fn stack(view: &View, from: ProjectPath, to: ProjectPath) -> Result<Edit, Diagnostics> {
-    let planned = Move::prepare(view.project, &from, &to)?;
+    let planned = Move::prepare(view.project, &from, &to, &[])?;
     let left_to_command = |why: String| {
         Err(Diagnostic::error(why)
             .hint(format!("run `terrace move {from} {to}`, which deals with that"))
@@ -153,6 +153,9 @@ fn stack(view: &View, from: ProjectPath, to: ProjectPath) -> Result<Edit, Diagno
     };
     if let Some(moved) = planned.state_moves.first() {
         return left_to_command(format!("the state of {} would be sought elsewhere", moved.old_dir));
+    }
+    if let Some(error) = planned.verdict.refusal.first() {
+        return left_to_command(error.to_string());
     }
     if planned.links().next().is_some() || !planned.new_stacks.is_empty() {
         return left_to_command("links would have to change, or stacks be made".to_owned());
@@ -163,7 +166,7 @@ fn stack(view: &View, from: ProjectPath, to: ProjectPath) -> Result<Edit, Diagno
         let (old, new) = (text_of(view.project, &path)?, files::text(path.relative(), bytes.clone())?);
         texts.insert(path.clone(), view.lines(&path, &old).edits(&old, &new));
     }
-    let mut warnings = planned.warnings.clone();
+    let mut warnings = planned.verdict.warnings.clone();
     warnings.extend(changed_code(planned.plan.changes().map(|change| &change.path).collect()));
     Ok(Edit { texts, moved: Some([from, to]), warnings })
 }

@@ -4,6 +4,8 @@ mod output;
 #[cfg_attr(windows, path = "platform/windows.rs")]
 #[cfg_attr(unix, path = "platform/unix.rs")]
 mod platform;
+#[cfg(unix)]
+mod relay;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) mod session;
 mod stop;

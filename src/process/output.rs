@@ -8,6 +8,8 @@ use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+#[cfg(unix)]
+use super::relay::run as run_on_own_streams;
 use super::supervise::supervise;
 use super::{is_terraform, platform};
 
@@ -73,7 +75,7 @@ pub(crate) fn run(command: &mut Command, output: Option<Output>) -> io::Result<E
     let is_change = |word| ["apply", "destroy", "import", "refresh", "test"].iter().any(|it| word == *it);
     let is_guarded = is_terraform(command) && command.get_args().any(is_change);
     let Some(output) = output else {
-        return if is_guarded { run_guarded(command, || {}) } else { supervise(command, |_| {}) };
+        return if is_guarded { run_guarded(command, || {}) } else { run_on_own_streams(command) };
     };
     if is_guarded {
         let ((their_stdout, stdout), (their_stderr, stderr)) = (spool()?, spool()?);
@@ -89,6 +91,12 @@ pub(crate) fn run(command: &mut Command, output: Option<Output>) -> io::Result<E
             pump(stdout, |bytes| _ = output.stdout.write_all(bytes));
         });
     })
+}
+
+/// Windows has no SIGPIPE.
+#[cfg(windows)]
+fn run_on_own_streams(command: &mut Command) -> io::Result<ExitStatus> {
+    supervise(command, |_| {})
 }
 
 /// Runs `command` on our streams, and calls `meanwhile` many times a second. In place of a pipe it gets a file

@@ -1,8 +1,10 @@
 //! Runs commands in selected stacks through an [`Executor`].
 
 mod checkout;
+mod effects;
 mod executor;
 mod local;
+mod origin;
 mod report;
 mod resume;
 mod runner;
@@ -14,7 +16,8 @@ mod task;
 pub(crate) use checkout::Checkout;
 pub(crate) use executor::{Executor, Job};
 pub(crate) use local::Local;
-pub(crate) use report::{Origin, Report, StackReport, Status};
+pub(crate) use origin::Origin;
+pub(crate) use report::{Report, StackReport, Status};
 pub(crate) use runner::{Observer, OnFailure, Runner};
 pub(crate) use safeguards::{Safeguard, Safeguards};
 pub(crate) use sharing::Sharing;

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::Origin;
 use crate::deployments::Deployment;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::files::{versioned_json, write_file};
@@ -17,16 +18,6 @@ pub(crate) struct Report {
     pub origin: Origin,
     /// In the order of a sequential run.
     pub stacks: Vec<StackReport>,
-}
-
-/// What ran, and on which code. The first release recorded none of it.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    /// As `run` was given it.
-    pub command: Option<Vec<String>>,
-    /// The labels given to `script run`.
-    pub script: Option<Vec<String>>,
-    pub commit: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

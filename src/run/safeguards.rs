@@ -1,5 +1,7 @@
 //! Checks that what is about to run is what was committed and reviewed.
 
+use super::StackRun;
+use crate::deployments::{Deployment, Deployments};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::generate::Plan;
 use crate::git::Repository;
@@ -12,6 +14,7 @@ pub(crate) enum Safeguard {
     Untracked,
     Uncommitted,
     OutOfSync,
+    SharedState,
 }
 
 impl Safeguard {
@@ -21,6 +24,7 @@ impl Safeguard {
             Self::Untracked => "git-untracked",
             Self::Uncommitted => "git-uncommitted",
             Self::OutOfSync => "git-out-of-sync",
+            Self::SharedState => "shared-state",
         }
     }
 
@@ -84,6 +88,35 @@ impl<'p> Safeguards<'p> {
         active.try_for_each(|(safeguard, problem, files, remedy)| {
             refuse_files(safeguard, problem, files, remedy)
         })
+    }
+
+    /// Refuses to run what may change a state, in a deployment that certainly has the state of another.
+    ///
+    /// `runs` are those of `deployments`, which are some of `all`.
+    pub fn check_shared_state(
+        &self,
+        all: &Deployments,
+        deployments: &[Deployment],
+        runs: &[StackRun],
+    ) -> Result<(), Diagnostics> {
+        let mut at_risk = Vec::new();
+        for (deployment, run) in deployments.iter().zip(runs) {
+            if run.tasks.iter().any(|task| task.may_change_state())
+                && !run.tasks.iter().any(|task| task.chooses_state())
+            {
+                at_risk.push(deployment.id);
+            }
+        }
+        if at_risk.is_empty() || !self.is_on(Safeguard::SharedState) {
+            return Ok(());
+        }
+        at_risk.sort_unstable();
+        let refusal = |error: Diagnostic| {
+            let error = error
+                .note("this command may change the state, and each would destroy what the other has made");
+            Safeguard::SharedState.refusal(error, "give them locations of their own")
+        };
+        all.refuse_any_shared_state(&at_risk).map_err(|errors| errors.into_iter().map(refusal).collect())
     }
 
     pub fn check_remote(&self, repository: &Repository) -> Result<()> {

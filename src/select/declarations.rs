@@ -1,6 +1,6 @@
 //! The order that stacks declare: by `after`, by `before`, and by being nested in one another.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::groups::{GroupId, Groups};
 use crate::diagnostic::Result;
@@ -37,18 +37,20 @@ pub(super) struct Declarations<'p> {
 }
 
 impl<'p> Declarations<'p> {
-    /// Searches from `selected`. `needed_by` gives the stacks that a stack waits for without declaring it.
+    /// Searches from `selected`. `needed_by` gives the stacks that a stack waits for without declaring it, and
+    /// `needed_units` those of them that Terragrunt would run first.
     pub fn new(
         project: &'p Project,
         selected: &[&'p Stack],
         needed_by: impl Fn(&Stack) -> Vec<&'p Stack>,
+        needed_units: impl Fn(&Stack) -> Vec<&'p Stack>,
     ) -> Result<Self> {
         let mut declarations = Self {
             project,
             groups: Groups::new(project),
             list: Vec::new(),
             is_reached: vec![false; project.stacks().len()],
-            parents: ordering_parents(project, selected),
+            parents: ordering_parents(project, selected, needed_units),
             visited_members: FxHashMap::default(),
         };
         let nested = project.stacks().iter().filter(|stack| declarations.parents[stack.index].is_some());
@@ -144,15 +146,39 @@ pub(super) fn node_of(stack: &Stack) -> NodeId {
 /// For each stack, the nearest one that it runs after by nesting.
 ///
 /// Terramate puts a selected stack before each selected one inside it, and before all that is nested in that one.
-/// A stack at the project's root is nobody's parent, so it may come after others.
-fn ordering_parents<'p>(project: &'p Project, selected: &[&'p Stack]) -> Vec<Option<&'p Stack>> {
+/// A stack at the project's root is nobody's parent, so it may come after others. Nor does a Terragrunt unit
+/// come before a unit inside it that it depends on.
+fn ordering_parents<'p>(
+    project: &'p Project,
+    selected: &[&'p Stack],
+    needed_units: impl Fn(&Stack) -> Vec<&'p Stack>,
+) -> Vec<Option<&'p Stack>> {
     let mut is_selected = vec![false; project.stacks().len()];
     for stack in selected {
         is_selected[stack.index] = !stack.dir.is_root();
     }
+    let at_and_above =
+        |stack: &'p Stack| std::iter::successors(Some(stack), |stack| project.parent_stack(stack));
+    // By the index of a parent, the stacks that it needs however indirectly, and those that they are nested in.
+    let mut needed_by_parent = FxHashMap::default();
+    let mut needs = |parent: &'p Stack, stack: &Stack| {
+        let needed = needed_by_parent.entry(parent.index).or_insert_with(|| {
+            let mut needed = FxHashSet::default();
+            let mut seen = FxHashSet::default();
+            let mut pending = needed_units(parent);
+            while let Some(unit) = pending.pop() {
+                if seen.insert(unit.index) {
+                    needed.extend(at_and_above(unit).map(|stack| stack.index));
+                    pending.extend(needed_units(unit));
+                }
+            }
+            needed
+        });
+        needed.contains(&stack.index)
+    };
     let parent_of = |stack: &'p Stack| {
-        let at_and_above = std::iter::successors(Some(stack), |stack| project.parent_stack(stack));
-        at_and_above.filter(|stack| is_selected[stack.index]).nth(1)
+        let mut parents = at_and_above(stack).filter(|stack| is_selected[stack.index]).skip(1);
+        parents.find(|parent| !needs(parent, stack))
     };
     project.stacks().iter().map(parent_of).collect()
 }

@@ -54,12 +54,7 @@ impl Selector {
         let [commit, head] = [&commit.to_string(), "HEAD"].map(|name| repository.resolve(name));
         let (commit, head) =
             commit.zip(head).ok_or_else(|| missing().hint("check out with the whole history"))?;
-        Base::new(
-            &repository,
-            commit,
-            head,
-            [&status.uncommitted[..], &status.hidden, &status.untracked].concat(),
-        )
+        Base::new(&repository, commit, head, [&status.uncommitted[..], &status.untracked].concat())
     }
 
     /// Those of the deployments that `base` has, `project` does not, and the caller `wants`.

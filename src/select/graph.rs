@@ -62,12 +62,18 @@ impl<'a, 'p> DeploymentGraph<'a, 'p> {
         for &id in chosen {
             is_chosen[id] = true;
         }
-        let needed_by = |stack: &Stack| {
+        let owners = |stack: &Stack, counts: &dyn Fn(&Dependency) -> bool| {
             let own = all.of(stack).iter().flat_map(|deployment| dependencies.of(deployment.id));
-            let counted = own.filter(|dependency| state_reads.counts(dependency));
-            counted.flat_map(Dependency::known_and_likely_owners).map(|owner| all[owner].stack).collect()
+            let owners =
+                own.filter(|dependency| counts(dependency)).flat_map(Dependency::known_and_likely_owners);
+            owners.map(|owner| all[owner].stack).collect()
         };
-        let declarations = Declarations::new(all.project, &all.stacks_of(chosen), needed_by)?;
+        let declarations = Declarations::new(
+            all.project,
+            &all.stacks_of(chosen),
+            |stack| owners(stack, &|dependency| state_reads.counts(dependency)),
+            |stack| owners(stack, &|dependency| dependency.kind.is_of_unit()),
+        )?;
         let mut needs = by_deployment(all, &is_chosen, &declarations.graph());
         let wave_edges = wave_edges(all, chosen, &mut needs);
 

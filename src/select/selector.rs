@@ -255,7 +255,7 @@ impl Selector {
         let mut local = Vec::new();
         if self.criteria.counts_uncommitted.or(config.detect_uncommitted) != Some(false) {
             let status = self.tree.status()?;
-            local.extend(status.uncommitted.iter().chain(&status.hidden).cloned());
+            local.extend(status.uncommitted.iter().cloned());
         }
         if self.criteria.counts_untracked.or(config.detect_untracked) != Some(false) {
             local.extend_from_slice(&self.tree.status()?.untracked);

@@ -312,3 +312,14 @@ fn a_file_that_cannot_be_parsed_is_named() {
     let said = order_with(&[("app/terragrunt.hcl", "dependency \"x\" {")]);
     assert!(said.contains("; /app/terragrunt.hcl: "), "{said}");
 }
+
+#[test]
+fn a_unit_runs_after_one_inside_it_that_it_depends_on() {
+    let order = order_with(&[
+        ("app/terragrunt.hcl", "dependency \"x\" {\n config_path = \"inner\"\n}\n"),
+        ("app/inner/terragrunt.hcl", ""),
+        ("app/inner/stack.tm", "stack {}"),
+        ("app/other/stack.tm", "stack {}"),
+    ]);
+    assert_eq!(order, "inner net zone app other");
+}

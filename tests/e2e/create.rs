@@ -95,6 +95,29 @@ fn all_terraform_finds_root_modules() {
 }
 
 #[test]
+fn all_terraform_takes_a_called_root_but_no_folder_of_linked_files() {
+    let keeps = |key| crate::check::backend("s3", &format!("bucket = \"b\"; key = \"{key}\""));
+    let call = |name| format!("module \"{name}\" {{\n  source = \"../{name}\"\n}}\n");
+    let repo = Sandbox::new(&[
+        ("app/main.tf", &[keeps("app"), call("net"), call("partial"), call("pasted")].concat()),
+        ("net/main.tf", &keeps("net")),
+        ("partial/main.tf", "terraform {\n  backend \"s3\" {}\n}\n"),
+        ("pasted/main.tf", &keeps("app")),
+        ("shared/provider.tf", "provider \"aws\" {}\n"),
+        ("shared/README.md", ""),
+        ("prod/main.tf", "provider \"aws\" {}\n"),
+        ("prod/terraform.tfvars", ""),
+    ]);
+    repo.sh("mkdir dev; ln -s ../shared/provider.tf app; ln -s ../prod/main.tf dev");
+    assert!(
+        repo.terrace("create --all-terraform")
+            .stderr
+            .contains("/shared: it only holds files that are linked to")
+    );
+    assert_eq!(repo.terrace("list").ok(), "app\ndev\nnet\nprod\n");
+}
+
+#[test]
 fn all_terraform_says_what_it_passes_over() {
     let (backend, provider) = ("terraform {\n  backend \"s3\" {}\n}\n", "provider \"aws\" {}\n");
     let call = |source| format!("module \"m\" {{\n  source = \"{source}\"\n}}\n");

@@ -27,15 +27,19 @@ fn a_false_condition_deletes_only_what_can_be_had_again() {
         ("g.tm", "generate_file \"f\" {\n  condition = false\n  content = \"rendered\"\n}\n"),
         (".gitignore", "ignored/f\n"),
     ]);
-    for (stack, content) in
-        [("tracked", "mine"), ("ignored", "mine"), ("same", "rendered"), ("unknown", "mine")]
-    {
+    for (stack, content) in [
+        ("tracked", "mine"),
+        ("edited", "old"),
+        ("ignored", "mine"),
+        ("same", "rendered"),
+        ("unknown", "mine"),
+    ] {
         repo.write(&format!("{stack}/s.tm"), STACK);
         repo.write(&format!("{stack}/f"), content);
     }
-    repo.sh("git add tracked");
+    repo.sh("git add tracked edited; git commit -qm one; echo mine > edited/f");
     assert!(repo.terrace("generate").stderr.contains("/unknown/f is kept"));
-    assert_eq!(repo.sh("ls */f"), "unknown/f\n");
+    assert_eq!(repo.sh("ls */f"), "edited/f\nignored/f\nunknown/f\n");
 }
 
 #[test]

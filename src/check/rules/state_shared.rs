@@ -1,7 +1,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::check::{Find, Finding, Rule, Subject};
-use crate::deployments::{Deployment, Overlap};
+use crate::deployments::{Deployment, DeploymentId, Overlap, Placement, shared_states};
 use crate::diagnostic::{Diagnostic, Severity, Span};
 use crate::terragrunt::is_unit;
 
@@ -15,29 +15,21 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn find(subject: &Subject) -> Vec<Finding> {
-    let (mut first_with_id, mut with_state) =
-        (FxHashMap::default(), FxHashMap::<_, Vec<&Deployment>>::default());
-    let mut findings = Vec::new();
-    for deployment in subject.deployments.iter() {
-        let (stack, placement) = (deployment.stack, &subject.placements[deployment.id]);
+    let is_comparable = |&(id, placement): &(DeploymentId, &Placement)| {
+        let stack = subject.deployments[id].stack;
         // A unit's bucket is often named after an account, which only a run knows.
         let is_unit = is_unit(subject.project.directory_of(stack));
-        let state = Some(placement.default_state()).filter(|state| {
-            (state.is_known() || (is_unit && state.has_known_name()))
-                && subject.backends[stack.index].len() < 2
-        });
-        let same_state = state.and_then(|state| {
-            // Comparing with a few is enough to find a pair, and keeps this linear.
-            const MOST_COMPARED: usize = 500;
-            let earlier = with_state.entry(state).or_default();
-            let overlaps = earlier
-                .iter()
-                .take(MOST_COMPARED)
-                .map(|other| (placement.overlap(&subject.placements[other.id]), *other));
-            let nearest = overlaps.rev().max_by_key(|(overlap, _)| *overlap);
-            earlier.push(deployment);
-            nearest
-        });
+        (is_unit || placement.default_state().is_known()) && subject.backends[stack.index].len() < 2
+    };
+    let pairs = shared_states(subject.deployments.ids().zip(&subject.placements).filter(is_comparable));
+    let pairs: FxHashMap<_, _> = pairs.into_iter().map(|pair| (pair.later, pair)).collect();
+    let mut first_with_id = FxHashMap::default();
+    let mut findings = Vec::new();
+    for deployment in subject.deployments.iter() {
+        let stack = deployment.stack;
+        let placement = &subject.placements[deployment.id];
+        let same_state =
+            pairs.get(&deployment.id).map(|pair| (pair.overlap, &subject.deployments[pair.earlier]));
         let shared = |what: &str, span: &Span, first: &Deployment, first_span: &Span| {
             Diagnostic::error(format!("{deployment} has the same {what} as {first}"))
                 .at(span)

@@ -25,6 +25,7 @@ pub(in crate::cli) struct Session<'a> {
     flags: &'a RunFlags,
     on_failure: OnFailure,
     origin: Origin,
+    safeguards: Safeguards<'a>,
     pub selection: Selection<'a>,
     /// The entries of a resumed report for the stacks that do not run again.
     carried_over: Vec<StackReport>,
@@ -54,15 +55,24 @@ impl<'a> Session<'a> {
             (_, true) => in_checkout(cx, &selector.deleted(project)?, project)?,
         };
         selection.all.refuse_shared_state(&selection.stacks())?;
-        let mut session =
-            Self { cx, flags, on_failure, origin, selection, carried_over: Vec::new(), _checkout };
-        session.check_git(&selector, &safeguards)?;
+        let mut session = Self {
+            cx,
+            flags,
+            on_failure,
+            origin,
+            safeguards,
+            selection,
+            carried_over: Vec::new(),
+            _checkout,
+        };
+        session.check_git(&selector)?;
         session.resume()?;
         Ok(session)
     }
 
     /// Also notes the commit.
-    fn check_git(&mut self, selector: &Selector, safeguards: &Safeguards) -> Result<()> {
+    fn check_git(&mut self, selector: &Selector) -> Result<()> {
+        let safeguards = &self.safeguards;
         let repository = selector.tree.root.is_git.then(|| Repository::open(&selector.tree.root.dir));
         let head = repository.as_ref().and_then(|repository| repository.resolve("HEAD"));
         let Some((repository, head)) = repository.zip(head) else { return Ok(()) };
@@ -87,7 +97,9 @@ impl<'a> Session<'a> {
 
     fn resume(&mut self) -> Result<()> {
         let Some(file) = self.located(&self.flags.resume) else { return Ok(()) };
-        let (carried_over, warnings) = Report::read(&file)?.resume(&self.origin, &mut self.selection);
+        let report = Report::read(&file)?;
+        report.origin.refuse_other_work(&self.origin)?;
+        let (carried_over, warnings) = report.resume(&self.origin, &mut self.selection);
         self.cx.report(warnings);
         self.carried_over = carried_over;
         Ok(())
@@ -114,6 +126,10 @@ impl<'a> Session<'a> {
         let runs = planner.plan(&order.deployments, tasks)?;
         if flags.target.is_used() || runs.iter().flat_map(|run| &run.tasks).any(|task| task.mentions_cloud) {
             cx.report(cloud::ignored_warning());
+        }
+        // Whether a removed stack's state is its own has been asked when it was selected.
+        if !flags.selection.deleted {
+            self.safeguards.check_shared_state(&self.selection.all, &order.deployments, &runs)?;
         }
         let executor = self.executor();
         executor.prepare(&order.deployments)?;
@@ -153,7 +169,7 @@ impl<'a> Session<'a> {
 
     fn write_report(&self, reports: &[StackReport]) -> Result<()> {
         let Some(file) = self.located(&self.flags.report) else { return Ok(()) };
-        Report::new(self.origin.clone(), [&self.carried_over, reports].concat()).write(&file)
+        Report::new(self.origin.without_secrets()?, [&self.carried_over, reports].concat()).write(&file)
     }
 }
 

@@ -6,7 +6,6 @@ use crate::diagnostic::{Diagnostic, Result, Span};
 use crate::edit::ids::new_id;
 use crate::edit::splice::Splices;
 use crate::files::EntryKind;
-use crate::globals::Globals;
 use crate::globals::explain::{Inherited, expression_reads};
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack, is_config_file};
@@ -98,28 +97,5 @@ impl<'p> NewIds<'p> {
             }
             _ => {}
         }
-    }
-
-    /// Warns of inputs below `top` that still come from a stack that was copied too.
-    pub fn inputs_from_originals(&self, project: &Project, top: &ProjectPath) -> Vec<Diagnostic> {
-        let globals = Globals::new(project);
-        let inputs = project
-            .stacks_within(top)
-            .flat_map(|stack| project.directory_of(stack).inputs().map(move |input| (stack, input)));
-        let warnings = inputs.filter_map(|(stack, input)| {
-            let id = globals
-                .for_stack(stack)
-                .ok()?
-                .evaluator()
-                .evaluate_string(&input.from_stack_id, "from_stack_id")
-                .ok()?;
-            let hint = format!(
-                "the id is computed or set outside the copy; that of the copied stack is {}",
-                quote(self.0.get(&*id)?)
-            );
-            let warning = Diagnostic::warning("this input still reads the outputs of the original");
-            Some(warning.at(&input.from_stack_id.span).hint(hint).in_stack(&stack.dir))
-        });
-        warnings.collect()
     }
 }

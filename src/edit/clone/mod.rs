@@ -5,19 +5,21 @@ mod identity;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use self::identity::NewIds;
 use super::moved::Moved;
 use super::paths::{Rewrites, Search};
 use super::preview::Before;
 use super::relocation::{Relocation, entries_below};
-use crate::deployments::{Deployment, Deployments, Outside, Overlap, Placement};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use super::stale::{Comparison, Verdict, refuse_exposure};
+use crate::deployments::{Deployment, Deployments, Outside, Overlap, Placement, shared_states};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
 use crate::files::ProjectLock;
 use crate::files::{EntryKind, Files};
 use crate::generate::Planned;
 use crate::generate::{Plan, is_generated, render_stack};
+use crate::git;
 use crate::globals::Globals;
 use crate::path::ProjectPath;
 use crate::project::{Directory, Project, SKIP_FILE, Stack};
@@ -47,11 +49,13 @@ pub(crate) struct Cloning {
 }
 
 impl Cloning {
+    /// The paths in the files of `allowed_stale` may change their meaning.
     pub fn prepare(
         project: &Project,
         from: &ProjectPath,
         to: &ProjectPath,
         options: Options,
+        allowed_stale: &[ProjectPath],
     ) -> Result<Self, Diagnostics> {
         let mut relocation = Relocation::new(project, from, to)?;
         let (stacks, skipped): (Vec<_>, Vec<_>) =
@@ -61,7 +65,8 @@ impl Cloning {
         }
         relocation.left_behind = skipped.into_iter().map(|stack| stack.dir.clone()).collect();
         let before = Before::new(project);
-        let entries = copied_entries(project, &relocation, &stacks)?;
+        let mut entries = copied_entries(project, &relocation, &stacks)?;
+        let left_out = leave_out_ignored(project, &relocation, &stacks, &mut entries)?;
         let copied: BTreeSet<_> = entries.iter().map(|(path, _)| path.clone()).collect();
         let search = Search { project, relocation: &relocation, is_copy: true, modules: &before.modules() };
         let Rewrites { mut splices, links, mut warnings } = search.rewrites()?;
@@ -75,12 +80,22 @@ impl Cloning {
             Arc::new(Moved { base: project.files().clone(), relocation, copied: Some(copied), links });
         let (after, plan) = before.preview(moved.clone(), &written)?;
         warnings.extend(before.astray(&moved, &after, &plan));
-        warnings.extend(ids.inputs_from_originals(&after, to));
+        let comparison = Comparison { before: project, after: &after, relocation: &moved.relocation };
+        warnings.extend(comparison.reads_of_originals(&plan.overlay(&after)));
+        warnings.extend(comparison.lost_deployments());
+        // A filter for another part of the tree is meant to leave the copy out, unless it names the original.
+        let names_original = |error: &Diagnostic| {
+            error.span.as_ref().is_some_and(|span| span.source().text.contains(from.name()))
+        };
+        warnings.extend(comparison.lost_filters().into_iter().filter(names_original));
+        warnings.extend(left_out);
         warnings.extend(partial_backends(project, &moved.relocation, &plan.overlay(&after), &stacks));
-        Self { options, moved, entries, written, project: after, plan, warnings }.unless_harmful()
+        let Verdict { warnings, refusal } = Verdict::new(warnings, &moved.relocation, allowed_stale);
+        Self { options, moved, entries, written, project: after, plan, warnings }.unless_harmful(refusal)
     }
 
-    fn unless_harmful(mut self) -> Result<Self, Diagnostics> {
+    /// `refusal` has the errors that are known already.
+    fn unless_harmful(mut self, refusal: Diagnostics) -> Result<Self, Diagnostics> {
         let Options { generates, allow_shared_state, .. } = self.options;
         let mut errors = if generates { self.plan.errors() } else { Diagnostics::default() };
         for (shared, is_generated) in self.shared_state() {
@@ -99,6 +114,7 @@ impl Cloning {
         if !errors.is_empty() {
             errors.push(Diagnostic::error("nothing was cloned"));
         }
+        errors.extend(refusal);
         errors.or_ok(self)
     }
 
@@ -114,28 +130,27 @@ impl Cloning {
         let place = |it: &Deployment| {
             Placement::new(&reader, &reader.module(&it.stack.dir), &project.config, &it.invocation)
         };
-        let (copies, others): (Vec<_>, Vec<_>) =
-            all.iter().partition(|it| it.stack.dir.is_within(&self.moved.relocation.to));
-        let mut owners = FxHashMap::<_, Vec<_>>::default();
-        for (other, placement) in others.into_iter().map(|other| (other, place(other))) {
-            owners.entry(placement.state()).or_default().push((other, placement));
+        let is_copy = |it: &Deployment| it.stack.dir.is_within(&self.moved.relocation.to);
+        let placements: Vec<_> = all.iter().map(place).collect();
+        // With the copies last, each is paired with a stack that is there already, if any has its state.
+        let (copies, others): (Vec<_>, Vec<_>) = all.ids().partition(|&id| is_copy(&all[id]));
+        let mut errors = Vec::new();
+        for pair in shared_states(others.into_iter().chain(copies).map(|id| (id, &placements[id]))) {
+            let copy = &all[pair.later];
+            let owner = &all[pair.earlier];
+            let placement = &placements[pair.later];
+            if let Some(backend) = &placement.backend
+                && pair.overlap == Overlap::Certain
+                && is_copy(copy)
+                && !is_copy(owner)
+            {
+                let error = Diagnostic::error(format!("{copy} would use the state of {owner}"))
+                    .at(&backend.span)
+                    .note(format!("both have the location {placement}"));
+                errors.push((error, backend.is_generated(&project.config)));
+            }
         }
-        let shared = |copy: &Deployment| {
-            let placement = place(copy);
-            let (owner, _) = owners
-                .get(&placement.state())?
-                .iter()
-                .find(|(_, other)| placement.overlap(other) == Overlap::Certain)?;
-            let (error, backend) = (
-                Diagnostic::error(format!("{copy} would use the state of {owner}")),
-                placement.backend.as_ref()?,
-            );
-            Some((
-                error.at(&backend.span).note(format!("both have the location {placement}")),
-                backend.is_generated(&project.config),
-            ))
-        };
-        copies.into_iter().filter_map(shared).collect()
+        errors
     }
 
     /// The copied configuration files that set globals outside any stack, such as a region's name.
@@ -195,7 +210,30 @@ fn partial_backends(
     originals.iter().filter_map(warning).collect()
 }
 
-/// Everything but state, generated files and, as in Terramate, hidden ones.
+/// Takes the files that git ignores out of `entries`, since they may hold the original's secrets, and warns of them.
+fn leave_out_ignored(
+    project: &Project,
+    relocation: &Relocation,
+    stacks: &[&Stack],
+    entries: &mut Vec<(ProjectPath, EntryKind)>,
+) -> Result<Option<Diagnostic>> {
+    let ignored = FxHashSet::from_iter(git::ignored_below(project.root(), &relocation.from)?);
+    // A stack that git ignores as a whole is copied as a whole, to where git ignores it too.
+    if stacks.iter().any(|stack| ignored.contains(&stack.span.file())) {
+        let mut exposed = git::exposed_by_move(project.root(), &relocation.from, &relocation.to)?;
+        let copies: FxHashSet<_> = entries.iter().map(|(path, _)| relocation.apply(path)).collect();
+        exposed.retain(|path| copies.contains(path));
+        return refuse_exposure(&exposed).map(|()| None);
+    }
+    let left_out: Vec<_> =
+        entries.extract_if(.., |(path, _)| ignored.contains(path)).map(|(path, _)| path).collect();
+    if left_out.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Diagnostic::warning("files that git ignores are not copied").note(listing(&left_out))))
+}
+
+/// Everything but state, generated files and, as in Terramate, most hidden ones.
 fn copied_entries(
     project: &Project,
     relocation: &Relocation,
@@ -211,7 +249,7 @@ fn copied_entries(
             kind == EntryKind::File
                 && files.read(path, HEADER_BYTES).is_ok_and(|start| is_generated(&start, &project.config))
         };
-        let is_hidden = name.starts_with('.') && name != SKIP_FILE;
+        let is_hidden = name.starts_with('.') && name != SKIP_FILE && name != ".gitignore";
         relocation.takes(path)
             && kind != EntryKind::Other
             && !(is_hidden || is_state || produced.contains(path) || has_header())

@@ -97,6 +97,12 @@ impl Init {
                     "{dir} is not made a stack: {caller} calls it as a module"
                 )));
             }
+            if let Reason::LinkedFrom(other) = reason {
+                let message = format!(
+                    "{dir} is not made a stack: it only holds files that are linked to, as from {other}"
+                );
+                self.warnings.push(Diagnostic::warning(message));
+            }
             if matches!(reason, Reason::NoSign) && !local_states(project.files().as_ref(), dir).is_empty() {
                 let message =
                     format!("{dir} has a state, but is not made a stack: it has no backend and no provider");

@@ -3,7 +3,7 @@
 use super::Init;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::path::ProjectPath;
-use crate::project::{Project, SETTINGS_FILE};
+use crate::project::Project;
 use crate::syntax;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -138,7 +138,7 @@ impl Init {
             BackendKind::Gcs => ("gcs", Some(GOOGLE)),
             BackendKind::Azurerm => ("azurerm", Some(AZURE)),
         };
-        init.offer(project, root.child(".gitignore"), IGNORED.to_owned());
+        init.ignore_in_git(project, IGNORED)?;
         let mut add = |path: &str, text: String| {
             init.offer(project, root.resolve_clamped(path), syntax::format(&text).unwrap_or(text))
         };
@@ -153,7 +153,6 @@ impl Init {
             ),
         );
         add("stacks/imports/001_providers.tm.hcl", PROVIDERS.to_owned());
-        add(SETTINGS_FILE, "order {\nstate_reads = true\n}\n".to_owned());
         if !is_git && !project.mentions(&["required_version"]) {
             add("terramate.tm.hcl", "terramate {\nrequired_version = \">= 0.17.0\"\n}\n".to_owned());
         }

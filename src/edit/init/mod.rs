@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use layout::BackendKind;
 
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::ProjectLock;
 use crate::path::ProjectPath;
 use crate::project::Project;
@@ -17,7 +17,7 @@ use crate::project::Project;
 /// Files that have been worked out, and are not written yet.
 #[derive(Default)]
 pub(crate) struct Init {
-    /// None of them exists.
+    /// The whole text of each. None of them exists, but for a `.gitignore` that gets more lines.
     pub files: BTreeMap<ProjectPath, String>,
     /// What was left alone, guessed, or not understood.
     pub warnings: Diagnostics,
@@ -36,6 +36,40 @@ impl Init {
             let warning = Diagnostic::warning(format!("{path} exists, and is left as it is"));
             self.warnings.push(warning.note(format!("add what you need of this:\n{}", text.trim_end())));
         }
+    }
+
+    /// Adds those of `rules` that the project's `.gitignore` lacks to its end, or else writes that file.
+    fn ignore_in_git(&mut self, project: &Project, rules: &str) -> Result<()> {
+        let path = ProjectPath::root().child(".gitignore");
+        let refusal = |reason: &str| {
+            let error = Diagnostic::error(format!("cannot keep state out of git: {path} {reason}"));
+            error.hint("make it a plain file in UTF-8, which is all that git reads, and try again")
+        };
+        let mut text = match project.files().link_target(&path) {
+            Err(_) => String::new(),
+            Ok(Some(_)) => return Err(refusal("is a symbolic link")),
+            Ok(None) => {
+                let bytes = project
+                    .files()
+                    .read(&path, usize::MAX)
+                    .map_err(|cause| Diagnostic::io("read", &path, &cause))?;
+                String::from_utf8(bytes).map_err(|_| refusal("is not in UTF-8"))?
+            }
+        };
+        let missing: Vec<_> =
+            rules.lines().filter(|rule| !text.lines().any(|line| line.trim_end() == *rule)).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push_str(line_end);
+        }
+        for rule in missing {
+            text.extend([rule, line_end]);
+        }
+        self.files.insert(path, text);
+        Ok(())
     }
 
     /// All of it happens, or nothing.

@@ -13,10 +13,12 @@ use super::paths::{Rewrites, Search};
 use super::preview::Before;
 use super::relocation::Relocation;
 use super::splice::Splices;
+use super::stale::{Comparison, Verdict, refuse_exposure};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::Files;
 use crate::files::ProjectLock;
 use crate::generate::Plan;
+use crate::git;
 use crate::path::ProjectPath;
 use crate::project::Project;
 use crate::terraform::Location;
@@ -33,7 +35,7 @@ pub(crate) struct Move {
     pub project: Project,
     pub plan: Plan,
     pub state_moves: Vec<StateMove>,
-    pub warnings: Diagnostics,
+    pub verdict: Verdict,
 }
 
 /// A stack whose backend will name another location.
@@ -45,11 +47,18 @@ pub(crate) struct StateMove {
 }
 
 impl Move {
-    pub fn prepare(project: &Project, from: &ProjectPath, to: &ProjectPath) -> Result<Self, Diagnostics> {
+    /// The paths in the files of `allowed_stale` may change their meaning.
+    pub fn prepare(
+        project: &Project,
+        from: &ProjectPath,
+        to: &ProjectPath,
+        allowed_stale: &[ProjectPath],
+    ) -> Result<Self, Diagnostics> {
         let relocation = Relocation::new(project, from, to)?;
         if to.is_within(from) {
             return Err(Diagnostic::error(format!("{from} cannot be moved into itself")).into());
         }
+        refuse_exposure(&git::exposed_by_move(project.root(), from, to)?)?;
         let before = Before::new(project);
         let modules = before.modules();
         let search = Search { project, relocation: &relocation, is_copy: false, modules: &modules };
@@ -72,9 +81,13 @@ impl Move {
         left_over::delete(project, &moved.relocation, &after, &mut plan);
         warnings.extend(before.astray(&moved, &after, &plan));
         warnings.extend(new_stacks.iter().flat_map(|stack| adoption::clashes(&after, &plan, &stack.dir)));
+        let comparison = Comparison { before: project, after: &after, relocation: &moved.relocation };
+        warnings.extend(comparison.lost_filters());
+        warnings.extend(comparison.changed_deployments());
+        let verdict = Verdict::new(warnings, &moved.relocation, allowed_stale);
         let state_moves = state_moves(&before, &moved.relocation, &after, &plan);
         let new_stacks = new_stacks.into_iter().map(|stack| stack.dir).collect();
-        Ok(Self { moved, written, new_stacks, project: after, plan, state_moves, warnings })
+        Ok(Self { moved, written, new_stacks, project: after, plan, state_moves, verdict })
     }
 
     /// The files in their new places, before any is edited.

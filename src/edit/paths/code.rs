@@ -179,7 +179,7 @@ fn is_named(key: &Expr, name: &str) -> bool {
 }
 
 /// A whole string, or the directories that a template starts with.
-fn leading_text(expr: &Expr) -> Option<(&str, &Span)> {
+pub(super) fn leading_text(expr: &Expr) -> Option<(&str, &Span)> {
     match &expr.kind {
         ExprKind::String(text) => Some((text, &expr.span)),
         ExprKind::Template(parts) => match parts.first()? {

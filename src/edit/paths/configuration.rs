@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::code::Finder;
-use super::{Mention, Role, Search};
+use super::{Mention, Role, Search, settings};
 use crate::diagnostic::Source;
 use crate::files::Files;
 use crate::generate::is_generated;
@@ -27,6 +27,7 @@ pub(super) fn mentions(search: &Search) -> Vec<Mention> {
             mentions.extend(in_file(project.files().as_ref(), file, &served(search, file, &directories)));
         }
     }
+    mentions.extend(settings::in_settings(project));
     mentions.retain(|mention| {
         search.may_edit(&mention.span.file())
             && !is_generated(mention.span.source().text.as_bytes(), &project.config)
@@ -118,6 +119,7 @@ fn in_file(files: &dyn Files, file: &ConfigFile, stacks: &[&Stack]) -> Vec<Menti
     file.bundle_blocks.iter().for_each(|block| sources(block, &dir, &mut mentions));
     // The project has loaded, so the file parses, unless it is YAML.
     let body = syntax::parse_body(&file.source).unwrap_or_default();
+    mentions.extend(body.blocks.iter().flat_map(settings::in_stack_filters));
     let mut search = |body: &syntax::Body, module: &[ProjectPath], stacks: &[ProjectPath]| {
         let mut finder = Finder::new(files, module, module, stacks);
         finder.body(body, "");

@@ -3,6 +3,7 @@
 mod code;
 mod configuration;
 mod extent;
+mod settings;
 mod spelling;
 
 use std::cell::RefCell;
@@ -44,6 +45,8 @@ enum Role {
     Word,
     /// Names every stack below it.
     Stacks,
+    /// A path or a pattern whose effect on the stacks is compared afterwards.
+    Pattern,
     /// The result of an expression, which cannot be edited.
     Computed,
     /// Text that looks like a path, but whose use is not known.
@@ -55,7 +58,7 @@ pub(super) struct Rewrites {
     pub splices: Splices,
     /// The links that need a new target, by their new paths.
     pub links: BTreeMap<ProjectPath, PathBuf>,
-    /// Paths that change their meaning, and that someone has to look at.
+    /// An error for each path that will change its meaning, and warnings about what someone has to look at.
     pub warnings: Diagnostics,
 }
 
@@ -90,8 +93,7 @@ impl Search<'_> {
         let mut rewrites = Rewrites { warnings: unlisted.take(), ..Rewrites::default() };
         let mut mentions = configuration::mentions(self);
         for found in of_kind(EntryKind::File).map(|path| self.in_terraform_file(path)).collect::<Vec<_>>() {
-            let unread =
-                |error: Diagnostic| error.into_warning().note("the paths in this file are not rewritten");
+            let unread = |error: Diagnostic| error.note("the paths in this file are not rewritten");
             mentions.extend(rewrites.warnings.keep(found.map_err(unread)).into_iter().flatten());
         }
         mentions.iter().for_each(|mention| self.settle(mention, &mut rewrites));
@@ -117,7 +119,10 @@ impl Search<'_> {
         if !is_variables && !is_terraform_file(path.name()) {
             return Ok(Vec::new());
         }
-        let source = syntax::read_source(files, path)?;
+        // A file elsewhere that cannot even be read is most likely of no concern.
+        let unread =
+            |error: Diagnostic| if self.relocation.takes(path) { error } else { error.into_warning() };
+        let source = syntax::read_source(files, path).map_err(unread)?;
         let bytes = source.text.as_bytes();
         // A name cannot be found in wide characters, which the parser will refuse.
         let is_concerned = self.relocation.takes(path) || self.may_name_source(bytes) || bytes.contains(&0);
@@ -193,7 +198,7 @@ impl Search<'_> {
             quote(text),
             quote(new)
         );
-        rewrites.warnings.push(Diagnostic::warning(obstacle).at(span).hint(hint));
+        rewrites.warnings.push(Diagnostic::error(obstacle).at(span).hint(hint));
     }
 
     fn spelling(&self, mention: &Mention, base: &ProjectPath) -> Option<String> {
@@ -222,10 +227,11 @@ impl Search<'_> {
         };
         let takes_in =
             is_pattern || (mention.role == Role::Stacks && self.project.stacks_within(from).next().is_some());
-        (takes_in && mention.role != Role::Doubtful && covers(from) && !covers(to)).then(|| {
-            let warning = Diagnostic::warning(format!("this takes in {from}, but will not take in {to}"));
-            warning.at(&mention.span).hint("add an entry for the new place, if it should still count")
-        })
+        (takes_in && !matches!(mention.role, Role::Doubtful | Role::Pattern) && covers(from) && !covers(to))
+            .then(|| {
+                let error = Diagnostic::error(format!("this takes in {from}, but will not take in {to}"));
+                error.at(&mention.span).hint("add an entry for the new place, if it should still count")
+            })
     }
 }
 

@@ -119,7 +119,43 @@ fn a_submodule_counts_although_git_is_told_to_ignore_it() {
         git submodule -q add \"$PWD/../lib\" lib; git config -f .gitmodules submodule.lib.ignore all");
     repo.branch_off();
     assert_eq!(listed(&repo, "--changed"), "");
-    repo.sh("cd lib; echo '# edited' > main.tf; git commit -qam two");
-    assert_eq!(listed(&repo, "--changed"), "a");
     repo.terrace("run -- true").ok();
+    for step in ["echo '# edited' > main.tf", "git commit -qam two"] {
+        repo.sh(&format!("cd lib; {step}"));
+        assert_eq!(listed(&repo, "--changed"), "a");
+        repo.terrace("run -- true").refused(&["uncommitted", "lib"]);
+    }
+}
+
+#[test]
+fn a_pipeline_on_the_default_branch_covers_its_whole_push() {
+    let repo = two_stacks();
+    repo.branch_off();
+    let before = repo.sh("git switch -q main; git rev-parse HEAD").trim().to_owned();
+    edit(&repo, "a/main.tf");
+    edit(&repo, "b/main.tf");
+    let after = repo.sh("git push -q origin main; git rev-parse HEAD").trim().to_owned();
+    let github = |before: &str, after: &str, reference: &str| {
+        let event = serde_json::json!({ "before": before, "after": after, "ref": reference });
+        repo.write("../home/event.json", event.to_string());
+        "GITHUB_EVENT_NAME=push GITHUB_EVENT_PATH=~/event.json".to_owned()
+    };
+    let gitlab = |before: &str, source: &str| {
+        format!(
+            "CI_COMMIT_BEFORE_SHA={before} CI_COMMIT_SHA={after} CI_COMMIT_BRANCH=main CI_PIPELINE_SOURCE={source}"
+        )
+    };
+    let list = |variables: String| repo.attempt(&format!("{variables} terrace list --changed"));
+    let zeros = "0".repeat(40);
+    let unknown = "1".repeat(40);
+    assert_eq!(list(github(&before, &after, "refs/heads/main")).ok(), "a\nb\n");
+    assert_eq!(list(gitlab(&before, "push")).ok(), "a\nb\n");
+    assert_eq!(list(gitlab(&zeros, "push")).ok(), "a\nb\n");
+    assert_eq!(list(gitlab(&zeros, "schedule")).ok(), "b\n");
+    assert_eq!(list(github(&before, &after, "refs/tags/main")).ok(), "b\n");
+    assert_eq!(list(github(&unknown, &unknown, "refs/heads/main")).ok(), "b\n");
+    list(gitlab(&unknown, "push")).refused(&["the commit before this push", "git fetch origin 111"]);
+    // The next push has arrived before this pipeline fetched.
+    repo.sh("git commit -q --allow-empty -m next; git push -q origin main; git switch -q --detach HEAD^");
+    assert_eq!(list(gitlab(&before, "push")).ok(), "a\nb\n");
 }

@@ -358,3 +358,17 @@ fn locations_are_compared_as_their_backends_do() {
         (false, Some(0))
     );
 }
+
+#[test]
+fn a_clone_that_lacks_the_base_does_not_pass() {
+    let repo = accounts(&[]);
+    repo.commit();
+    repo.sh("git push -q origin work");
+    for options in ["--depth 1", "--single-branch"] {
+        repo.sh(&format!("rm -rf ../ci; git clone -q {options} -b work file://$PWD/../origin ../ci"));
+        // With one branch, that is taken for the default one unless the project names another.
+        repo.write("../ci/git.tm", "terramate {\n config {\n git {\n default_branch = \"main\"\n }\n }\n}\n");
+        repo.terrace("-C ../ci/aws/dev check").refused(&["[state-moved]", "git fetch"]);
+        repo.terrace("-C ../ci check --allow state-moved").ok();
+    }
+}

@@ -24,14 +24,18 @@ fn each_layout_gives_a_stack_that_passes_the_check() {
 }
 
 #[test]
-fn a_layout_needs_no_git_and_overwrites_nothing() {
-    let repo = Sandbox::without_git();
-    repo.write(".gitignore", "mine\n");
-    assert!(repo.terrace("init --backend local").stderr.contains("*.tfstate"));
-    assert_eq!(
-        (repo.read(".gitignore"), repo.sh("terrace create stacks/a > /dev/null; terrace list")),
-        ("mine\n".into(), "stacks/a\n".into())
-    );
+fn a_layout_needs_no_git_and_adds_to_a_gitignore() {
+    for (present, start) in [
+        ("mine", "mine\n.terraform/\n"),
+        ("\u{feff}mine\r\n.terraform/\r\n", "\u{feff}mine\r\n.terraform/\r\n.tfstate/\r\n"),
+    ] {
+        let repo = Sandbox::without_git();
+        repo.write(".gitignore", present);
+        assert!(repo.terrace("init --backend local").ok().starts_with("Added to .gitignore\n"));
+        assert!(repo.read(".gitignore").starts_with(start));
+        assert_eq!(repo.sh("terrace create stacks/a > /dev/null; terrace list"), "stacks/a\n");
+        repo.sh("git init -q; git check-ignore .tfstate/a stacks/a/terraform.tfstate");
+    }
 }
 
 #[test]

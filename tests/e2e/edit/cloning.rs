@@ -43,21 +43,22 @@ fn the_copy_refers_to_itself() {
         ("eu/app/stack.tm", &(stack(r#"after = ["/eu/net", "../db", "../../dns"]"#) + &inputs)),
         ("eu/app/main.tf", &format!("locals {{\n  key = \"by-id/{UUID}/state\"\n}}\n")),
     ]);
-    let output = repo.terrace("experimental clone eu americas/us");
+    repo.terrace("experimental clone eu americas/us").refused(&["still depends on the original"]);
+    let output = repo.terrace("experimental clone eu americas/us --allow-stale-paths eu/app/stack.tm");
     insta::assert_snapshot!(without_ids(output), @r#"
     exit: 0
     --- stdout
     Cloned 3 stack(s) from eu to americas/us with success
     Generating code on the new cloned stack(s)
     --- stderr
-    warning: this input still reads the outputs of the original
+    warning: this still depends on the original, /eu/net
       --> americas/us/app/stack.tm:21:19
        |
     21 |   from_stack_id = global.fixed
        |                   ^^^^^^^^^^^^
        |
        = note: in stack /americas/us/app
-       = hint: the id is computed or set outside the copy; that of the copied stack is "ID"
+       = hint: it is computed or set outside the copy; make it lead to /americas/us/net
     americas/us/ids.tm has the original's globals: edit them, then run `terrace generate`
     "#);
     insta::assert_snapshot!(without_ids(repo.sh("cd americas/us; cat ids.tm net/stack.tm; grep -E 'after|from' app/stack.tm")), @r#"

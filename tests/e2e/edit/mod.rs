@@ -3,6 +3,7 @@
 mod cloning;
 mod moving;
 mod signals;
+mod stale;
 
 use crate::sandbox::Sandbox;
 

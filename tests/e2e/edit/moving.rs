@@ -198,7 +198,9 @@ fn paths_that_cannot_be_rewritten_are_reported() {
         ("all/a.txt", ""),
         ("other/stack.tm", &stack(r#"wants = ["/all"]"#)),
     ]);
-    insta::assert_snapshot!(repo.terrace("move all/s s"), @r#"
+    repo.terrace("move all/s s")
+        .refused(&["--allow-stale-paths /all/s/main.tf,/all/s/stack.tm,/other/stack.tm"]);
+    insta::assert_snapshot!(repo.terrace("move all/s s --allow-stale-paths s/main.tf,all/s/stack.tm,/other/stack.tm"), @r#"
     exit: 0
     --- stdout
     Moved /all/s to /s
@@ -355,7 +357,9 @@ fn names_with_spaces_and_punctuation_are_whole() {
         ("app config/p.json", ""),
         ("R&D (old)/p.json", ""),
     ]);
-    let output = repo.attempt("terrace move app 'my service'; terrace move 'R&D (old)' team");
+    let output = repo.attempt(
+        "terrace move app 'my service' --allow-stale-paths s/main.tf; terrace move 'R&D (old)' team",
+    );
     assert_eq!(repo.read("s/main.tf"), code("my service", "team"));
     assert_eq!(output.stderr.matches("see that it is in quotes").count(), 1, "{output}");
 }

@@ -64,27 +64,28 @@ fn a_report_lets_a_run_resume() {
 }
 
 #[test]
-fn resuming_another_command_or_commit_warns_and_still_skips() {
+fn another_command_cannot_be_resumed() {
     let repo = stacks(&[("a", "")]);
     repo.write(
         "s.tm",
         config("experiments = [\"scripts\"]") + "script \"true\" {\njob {\ncommand = [\"false\"]\n}\n}\n",
     );
-    repo.commit();
     repo.terrace("run --report ../run.json -- true").ok();
-    let warnings = |arguments: &str| {
-        let output =
-            repo.terrace(&arguments.replace("run", "run --resume ../run.json --quiet --log-fmt text"));
-        assert_eq!(output.code, Some(0), "{output}");
-        output.stderr
-    };
-    assert_eq!(warnings("run -- true"), "");
-    for other in ["run -- false", "script run true"] {
-        assert!(warnings(other).starts_with("warning: the report is of another command, `true`"));
+    repo.terrace("run --resume ../run.json -- true").ok();
+    for other in ["run --resume ../run.json -- false", "script run --resume ../run.json true"] {
+        repo.terrace(other).refused(&["the report is of another command, `true`"]);
     }
-    let commit = repo.sh("git rev-parse HEAD");
-    repo.commit();
-    assert!(warnings("run -- true").contains(&format!("another commit, {}", commit.trim())));
+    repo.terrace("script run --report ../run.json true").refused(&[]);
+    repo.terrace("run --resume ../run.json -- true").refused(&["the report is of the script `true`"]);
+}
+
+#[test]
+fn a_report_keeps_no_value_of_a_variable_but_still_knows_its_command() {
+    let repo = stacks(&[("a", "")]);
+    repo.terrace("run --report ../run.json -- echo -var password=opensesame").ok();
+    assert!(!repo.read("../run.json").contains("opensesame"));
+    assert_eq!(repo.terrace("run --resume ../run.json -- echo -var password=opensesame").ok(), "");
+    repo.terrace("run --resume ../run.json -- echo -var password=other").refused(&["another command"]);
 }
 
 #[test]
@@ -130,6 +131,29 @@ fn output_that_is_lost_fails_the_run_but_stops_no_command() {
             assert_eq!(repo.read("../home/done"), "a\n", "{run}");
         }
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_script_never_writes_to_a_pipe_that_has_lost_its_reader() {
+    let repo = stacks(&[("a", ""), ("b", "")]);
+    repo.attempt("set -o pipefail; terrace run -- sh -c 'seq 300000 && echo ${PWD##*/} >> ~/done' | head -1")
+        .refused(&["cannot write the output"]);
+    assert_eq!(repo.read("../home/done"), "a\n");
+    // Nor if terrace itself is killed.
+    let output = repo.sh("terrace run -- sh -c 'kill -KILL $PPID; seq 300000 && echo end' | tail -n 2");
+    assert_eq!(output, "300000\nend\n");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn relayed_output_is_whole_and_in_order() {
+    let repo = stacks(&[("a", ""), ("b", "")]);
+    let talk = "echo 1; echo 2 >&2; echo 3 > /dev/stdout; echo 4 > /dev/stderr";
+    assert_eq!(repo.sh(&format!("terrace run --quiet -- sh -c '{talk}' 2>&1 | xargs")), "1 2 3 4 1 2 3 4\n");
+    // What a command leaves running neither holds up the run, nor loses its output.
+    let linger = "(until test -f ~/ended; do sleep 0.02; done; echo late) &";
+    assert_eq!(repo.sh(&format!("(terrace -C a run -- sh -c '{linger}'; touch ~/ended) | cat")), "late\n");
 }
 
 #[test]

@@ -32,3 +32,18 @@ fn a_branch_that_lacks_commits_of_the_default_one_is_out_of_sync() {
     repo.terrace("run -- true").refused(&["out of sync", "origin/main"]);
     assert_runs(&repo, "--disable-safeguards git-out-of-sync", 0, "a");
 }
+
+#[test]
+fn what_may_change_a_shared_state_is_refused() {
+    let repo = stacks(&[("a", ""), ("copy", ""), ("other", "")]);
+    for dir in ["a", "copy"] {
+        repo.write(&format!("{dir}/main.tf"), crate::check::backend("s3", "bucket = \"b\"; key = \"k\""));
+    }
+    for flags in ["", "-C a", "-C copy --no-recursive", "--dry-run"] {
+        assert_runs(&repo, flags, 1, "");
+    }
+    repo.terrace("run -- sh -c true").refused(&["/a and /copy have the same state", "=shared-state"]);
+    assert_runs(&repo, "-C other", 0, "other");
+    assert_runs(&repo, "--disable-safeguards shared-state", 0, "a copy other");
+    repo.sh("terrace run -- grep -r stack .; terrace run -- sh -c ': init -backend-config=key=$PWD'");
+}

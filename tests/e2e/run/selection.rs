@@ -34,7 +34,7 @@ fn wanted_stacks_join_a_run_but_not_a_listing() {
 
 #[test]
 fn an_unknown_tag_warns() {
-    let output = stacks(&[("a", r#"tags = ["prod"]"#)]).terrace("list --no-tags prdo");
+    let output = stacks(&[("a", r#"tags = ["prod"]"#)]).terrace("list --tags prod,prdo");
     assert!(
         output.stderr.contains("no stack has the tag `prdo`") && output.stderr.contains("`prod`?"),
         "{output}"

@@ -98,7 +98,11 @@ fn stop_often(lines: &[&str], state_file: &str) {
 #[test]
 #[ignore = "needs tofu"]
 fn a_stopped_run_loses_no_resource() {
-    let lines = ["terrace run -- tofu apply -auto-approve", "terrace run -j 2 -- tofu apply -auto-approve"];
+    let lines = [
+        "terrace run -- tofu apply -auto-approve",
+        "terrace run -j 2 -- tofu apply -auto-approve",
+        "terrace run -- env tofu apply -auto-approve",
+    ];
     stop_often(&lines, "a/terraform.tfstate");
 }
 
