@@ -26,6 +26,6 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let shell = args.shell.or_else(Shell::from_env).ok_or_else(unknown)?;
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), program_name(), &mut script);
-    cx.print(script)?;
+    cx.print_exact(script)?;
     Ok(ExitCode::SUCCESS)
 }

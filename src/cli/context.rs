@@ -8,7 +8,7 @@ use super::STACK_BYTES;
 use super::flags::switch;
 use super::log::{self, LogArgs};
 use super::progress::Progress;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, printable_json, printable_lines};
 use crate::files::{Disk, Files, ProjectLock, has_journal, recover};
 use crate::path::ProjectPath;
 use crate::project::{Directory, Project, Root, find_root};
@@ -145,10 +145,23 @@ impl Context {
         Ok(self.projects.push(project))
     }
 
-    /// Writes a result to standard output as it is. A reader that has gone away is no error.
-    pub fn print(&self, text: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
+    /// Writes text for people to standard output. Nothing in it can steer a terminal or a CI runner.
+    pub fn print(&self, text: impl AsRef<str>) -> Result<(), Diagnostic> {
+        self.print_exact(printable_lines(text.as_ref()))
+    }
+
+    /// Writes text with colours, which only a terminal gets. Its maker has made the users' text in it safe.
+    pub fn print_styled(&self, text: &str) -> Result<(), Diagnostic> {
+        match anstream::AutoStream::choice(&std::io::stdout()) {
+            anstream::ColorChoice::Never => self.print_exact(anstream::adapter::strip_str(text).to_string()),
+            _ => self.print_exact(text),
+        }
+    }
+
+    /// Writes data to standard output byte for byte, such as a file or a value. A reader that has gone away is no error.
+    pub fn print_exact(&self, data: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
         let mut out = std::io::stdout().lock();
-        match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
+        match out.write_all(data.as_ref()).and_then(|()| out.flush()) {
             Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
                 Err(Diagnostic::io("write to", "standard output", &cause))
             }
@@ -159,13 +172,13 @@ impl Context {
     pub fn print_json(&self, value: &impl serde::Serialize) -> Result<(), Diagnostic> {
         let json =
             serde_json::to_string_pretty(value).map_err(|cause| Diagnostic::error(cause.to_string()))?;
-        self.print(json + "\n")
+        self.print_exact(printable_json(json) + "\n")
     }
 
     /// Writes a line of progress to standard error, unless `--quiet`.
     pub fn say(&self, line: impl std::fmt::Display) {
         if !self.args.quiet {
-            _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
+            _ = std::io::stderr().write_all(printable_lines(&format!("{line}\n")).as_bytes());
         }
     }
 

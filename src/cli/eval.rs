@@ -107,7 +107,7 @@ fn print_each(
                 .chain([error])
                 .collect::<Diagnostics>()
         });
-        cx.print(answered? + "\n")?;
+        cx.print_exact(answered? + "\n")?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -61,7 +61,7 @@ fn format_input(check: bool, cx: &Context) -> Outcome {
     let original = read_all(std::io::stdin(), "<stdin>")?;
     let formatted = formatted(&original, "<stdin>")?;
     if !check {
-        cx.print(&formatted)?;
+        cx.print_exact(&formatted)?;
     }
     Ok(if check && formatted != original { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

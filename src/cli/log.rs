@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::OnceLock;
 
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::diagnostic::{Diagnostic, Severity, printable, printable_json};
 
 #[derive(clap::Args, Clone, Copy, Default)]
 pub(super) struct LogArgs {
@@ -65,7 +65,7 @@ fn one_line(diagnostic: &Diagnostic) -> String {
     parts.extend(diagnostic.notes.iter().cloned());
     parts.extend(diagnostic.stacks.iter().map(|stack| format!("in stack {stack}")));
     parts.extend(diagnostic.hint.iter().map(|hint| format!("hint: {hint}")));
-    parts.join("; ").replace(['\r', '\n'], " ")
+    printable(&parts.join("; ").replace(['\r', '\n'], " ")).into_owned()
 }
 
 /// Returns whether it was shown. An error always is, and on standard error.
@@ -78,7 +78,7 @@ pub(super) fn write(diagnostic: &Diagnostic) -> bool {
     let line = match settings.log_fmt {
         Format::Console => diagnostic.render(true),
         Format::Text => format!("{}: {}", if is_warning { "warning" } else { "error" }, one_line(diagnostic)),
-        Format::Json => serde_json::to_string(diagnostic).unwrap_or_default(),
+        Format::Json => printable_json(serde_json::to_string(diagnostic).unwrap_or_default()),
     } + "\n";
     _ = match settings.log_destination {
         Destination::Stdout if is_warning => anstream::stdout().write_all(line.as_bytes()),

@@ -35,7 +35,9 @@ pub(crate) fn github_annotation(
     place: Option<(&str, usize, usize)>,
     text: &str,
 ) -> String {
-    let escape = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let escape = |text: &str| {
+        super::printable_lines(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+    };
     let properties = place.map(|(file, line, column)| {
         format!(" file={},line={line},col={column}", escape(file).replace(':', "%3A").replace(',', "%2C"))
     });

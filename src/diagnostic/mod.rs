@@ -6,7 +6,7 @@ mod render;
 mod source;
 
 pub(crate) use machine::github_annotation;
-pub(crate) use printable::{printable, printable_lines};
+pub(crate) use printable::{printable, printable_json, printable_lines};
 pub(crate) use source::{Origin, Source, Span};
 
 use crate::path::ProjectPath;

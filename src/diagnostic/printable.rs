@@ -4,10 +4,12 @@
 
 use std::borrow::Cow;
 
+/// Before a `[`, these start a command anywhere in a line: GitHub's older form, Azure's and TeamCity's.
+const COMMANDS: [&str; 3] = ["##", "##vso", "##teamcity"];
+
 /// `text` as one line, with each character that would not stay text written as an escape.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && byte != b'#';
-    if text.bytes().all(is_plain) && !starts_command(text) {
+    if is_plain(text) && !text.contains('\n') && !starts_command(text) {
         return Cow::Borrowed(text);
     }
     escaped(text, is_steering).into()
@@ -15,17 +17,52 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 
 /// The same for text of several lines, which keeps its line breaks and tabs.
 pub(crate) fn printable_lines(text: &str) -> String {
+    escaped_lines(text, |character| character != '\t' && is_steering(character))
+}
+
+/// The same for text with colours of our own, whose maker has dealt with the control characters.
+pub(super) fn without_commands_or_turns(text: &str) -> String {
+    escaped_lines(text, |character| !character.is_ascii() && is_steering(character))
+}
+
+/// The same JSON, spelled with escapes where it would not stay text.
+pub(crate) fn printable_json(json: String) -> String {
+    if is_plain(&json) {
+        return json;
+    }
+    let mut shown = String::with_capacity(json.len());
+    for character in json.chars() {
+        // JSON has these only in its strings, since a line break is the one control character between them.
+        let is_command = character == '[' && COMMANDS.iter().any(|command| shown.ends_with(command));
+        if is_command || character != '\n' && is_steering(character) {
+            shown += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// A quick test that holds for nearly all text, and only for text that has no character to escape.
+fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) && !text.contains("##")
+}
+
+fn escaped_lines(text: &str, needs_escape: fn(char) -> bool) -> String {
+    if is_plain(text) && !text.contains("::") {
+        return text.to_owned();
+    }
     let mut shown = String::with_capacity(text.len());
     for line in text.split_inclusive('\n') {
         let content = line.strip_suffix("\r\n").or_else(|| line.strip_suffix('\n')).unwrap_or(line);
-        shown += &escaped(content, |character| character != '\t' && is_steering(character));
+        shown += &escaped(content, needs_escape);
         shown += &line[content.len()..];
     }
     shown
 }
 
 /// Whether a character controls a terminal, breaks a line, or sets the direction of writing.
-pub(crate) fn is_steering(character: char) -> bool {
+fn is_steering(character: char) -> bool {
     character.is_control()
         || matches!(
             character,
@@ -50,11 +87,44 @@ fn escaped(line: &str, needs_escape: impl Fn(char) -> bool) -> String {
     if starts_command(&shown) {
         shown = shown.replacen("::", "\\u{3a}:", 1);
     }
-    // GitHub's older form and Azure's count anywhere in a line, as TeamCity's does.
     if shown.contains("##") {
-        for command in ["##[", "##vso[", "##teamcity["] {
-            shown = shown.replace(command, &command.replace('[', "\\u{5b}"));
+        for command in COMMANDS {
+            shown = shown.replace(&format!("{command}["), &format!("{command}\\u{{5b}}"));
         }
     }
     shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_steers_a_terminal_or_a_runner() {
+        assert_eq!(printable("a\u{1b}[2J\u{202e}b\nc"), r"a\u{1b}[2J\u{202e}b\nc");
+        assert_eq!(
+            printable("x ##[add-mask]y ##vso[task.complete]"),
+            r"x ##\u{5b}add-mask]y ##vso\u{5b}task.complete]"
+        );
+        assert_eq!(
+            printable_lines("a\tb\r\n \t::stop-commands::x\r::c::d\n"),
+            "a\tb\r\n \t\\u{3a}:stop-commands::x\\r::c::d\n"
+        );
+    }
+
+    #[test]
+    fn ordinary_text_is_left_alone() {
+        for text in ["::/0", "arn:aws:iam::1:root", "## Heading [link]", "größe 日本語"] {
+            assert_eq!(printable(text), text);
+            assert_eq!(printable_lines(text), text);
+        }
+    }
+
+    #[test]
+    fn json_keeps_its_meaning() {
+        let value = serde_json::json!({ "a\u{202e}": ["##[add-mask]x", "\u{9b}2J\u{7f}"] });
+        let shown = printable_json(serde_json::to_string_pretty(&value).unwrap());
+        assert!(shown.is_ascii() && !shown.contains("##[") && !shown.contains('\u{7f}'), "{shown}");
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&shown).unwrap(), value);
+    }
 }

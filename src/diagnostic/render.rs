@@ -2,6 +2,7 @@
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
+use super::printable::{printable_lines, without_commands_or_turns};
 use super::{Diagnostic, Severity, Span};
 
 /// Lines longer than this are located but not shown.
@@ -15,7 +16,7 @@ impl Diagnostic {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
         };
-        let mut group = Group::with_title(level.primary_title(&self.message));
+        let mut group = Group::with_title(level.primary_title(printable_lines(&self.message)));
         let primary = self.span.iter().map(|span| (span, AnnotationKind::Primary, ""));
         let related = self.related.iter().map(|(span, role)| (span, AnnotationKind::Context, role.as_str()));
         for (span, kind, role) in primary.chain(related) {
@@ -25,10 +26,13 @@ impl Diagnostic {
             };
         }
         let notes = self.notes.iter().cloned().chain(self.affected_stacks());
-        group = group.elements(notes.map(|note| Level::NOTE.message(note)));
-        group = group.elements(self.hint.iter().map(|hint| Level::HELP.with_name("hint").message(hint)));
+        group = group.elements(notes.map(|note| Level::NOTE.message(printable_lines(&note))));
+        group = group.elements(
+            self.hint.iter().map(|hint| Level::HELP.with_name("hint").message(printable_lines(hint))),
+        );
         let renderer = if styled { Renderer::styled() } else { Renderer::plain() };
-        renderer.render(&[group])
+        // The source is laid out as it is, so that the underline is right.
+        without_commands_or_turns(&renderer.render(&[group]))
     }
 
     /// One line, for a place that shows no snippets.
@@ -58,7 +62,12 @@ fn snippet<'a>(span: &'a Span, kind: AnnotationKind, role: &'a str) -> Option<Sn
     }
     let underlined = (range.start - start).min(line.len())..(range.end - start).min(line.len());
     let annotation = kind.span(underlined).label((!role.is_empty()).then_some(role));
-    Some(Snippet::source(line).line_start(number).path(&span.source().name).annotation(annotation))
+    Some(
+        Snippet::source(line)
+            .line_start(number)
+            .path(super::printable(&span.source().name))
+            .annotation(annotation),
+    )
 }
 
 /// One line: `file:line:column: message`.

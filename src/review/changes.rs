@@ -30,6 +30,9 @@ pub(crate) struct ResourceChange {
     /// A replacement makes the new object before it destroys the old one.
     #[serde(default)]
     pub creates_first: bool,
+    /// It rests on an unknown output of another stack. This is worked out when a review is shown.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub may_not_happen: bool,
     pub previous_address: Option<String>,
     /// The id or the identity by which it is imported.
     pub import: Option<String>,

@@ -120,6 +120,7 @@ impl Describer<'_> {
             address: secrets.hide_address(&change.full_address()),
             action: change.action,
             creates_first: change.creates_first,
+            may_not_happen: false,
             previous_address: change.previous_address.as_ref().map(|address| secrets.hide_address(address)),
             import: change.importing.as_ref().map(|importing| self.import(importing)),
             cause: self.cause(change),
@@ -212,7 +213,7 @@ impl Describer<'_> {
                 format!("terrace does not know the action `{}`", actions.join(", "))
             }
             Reason::Event { event, resource } => {
-                format!("on {} of {}", snake_case(event), self.mask.secrets.hide_address(resource))
+                format!("runs on {} of {}", snake_case(event), self.mask.secrets.hide_address(resource))
             }
         })
     }

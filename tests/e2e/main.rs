@@ -15,6 +15,7 @@ mod layers;
 #[cfg(feature = "lsp")]
 mod lsp;
 mod manual;
+mod printed_text;
 #[cfg(feature = "kubernetes")]
 mod remote;
 mod run;

@@ -130,5 +130,5 @@ fn print(verdict: &Verdict, format: Format, cx: &Context) -> Result<(), Diagnost
             annotated.map(|finding| finding.render(is_coloured) + "\n\n").collect()
         }
     };
-    cx.print(findings + &verdict.summary())
+    cx.print_exact(findings + &verdict.summary())
 }

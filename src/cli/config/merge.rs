@@ -65,7 +65,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let result = input
         .with_setting(args.secrets.allow_secrets, |merged, setting| merged.evaluate(setting, &filter))?;
     match args.format {
-        Format::Yaml => cx.print(result.to_yaml().map_err(unwritable)?)?,
+        Format::Yaml => cx.print_exact(result.to_yaml().map_err(unwritable)?)?,
         Format::Json => cx.print_json(&result)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -7,7 +7,9 @@ use crate::layers::{Action, Event, Question, User};
 impl User for Console<'_> {
     fn notify(&self, event: Event) {
         let line = match event {
-            Event::Plan(text) => return self.cx.print(text).unwrap_or_else(|error| self.cx.report(error)),
+            Event::Plan(text) => {
+                return self.cx.print_exact(text).unwrap_or_else(|error| self.cx.report(error));
+            }
             Event::Warning(warning) => return self.cx.report(warning),
             Event::Validating { layer } => format!("Validating {layer}"),
             Event::Waiting { instance, holder } => format!("Waiting for {instance}, locked by {holder}"),

@@ -35,7 +35,9 @@ impl<'a> Console<'a> {
             Event::Attached => {}
             Event::Stdout(bytes) => Stream::Stdout.relay(&bytes),
             Event::Stderr(bytes) => Stream::Stderr.relay(&bytes),
-            Event::Notice(text) => Stream::Stderr.relay(format!("{text}\n").as_bytes()),
+            Event::Notice(text) => {
+                Stream::Stderr.relay(crate::diagnostic::printable_lines(&format!("{text}\n")).as_bytes())
+            }
             Event::Progress(line) => self.cx.say(line),
             Event::Warning(warning) => self.cx.report(warning),
         }
@@ -62,7 +64,7 @@ pub(super) fn typed_line(patience: Duration) -> Result<Vec<u8>, RecvTimeoutError
 
 /// Asks for a typed `yes`. `refusal` says what did not happen otherwise.
 pub(super) fn confirm(prompt: &str, refusal: &str) -> Result<()> {
-    _ = write!(io::stderr(), "\n{prompt} Only `yes` goes ahead: ");
+    _ = write!(io::stderr(), "\n{} Only `yes` goes ahead: ", crate::diagnostic::printable_lines(&prompt));
     let answer = answer();
     _ = writeln!(io::stderr());
     match answer? {

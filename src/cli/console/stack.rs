@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use crate::cli::{Context, program_name};
 use crate::deployments::Deployment;
 use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{printable, printable_lines};
 use crate::process::{Output, Stream};
 use crate::run::{Observer, Task};
 use crate::syntax::go_quote;
@@ -97,7 +98,11 @@ impl<'a> StackConsole<'a> {
         is_dry: bool,
     ) -> Self {
         let held = (mode == OutputMode::Grouped).then(Held::default);
-        let prefix = if mode == OutputMode::Prefixed { format!("{stack} | ") } else { String::new() };
+        let prefix = if mode == OutputMode::Prefixed {
+            format!("{} | ", printable(&stack.to_string()))
+        } else {
+            String::new()
+        };
         let [stdout, stderr] = [Stream::Stdout, Stream::Stderr].map(|stream| Lines {
             stream,
             prefix: prefix.clone(),
@@ -136,6 +141,7 @@ impl Observer for StackConsole<'_> {
                 format!("{us} Entering stack in {stack}\n{us} Executing command {}\n", go_quote(&command))
             }
         };
+        let progress = printable_lines(&progress);
         match self.stderr.held {
             Some(_) => self.stderr.emit(progress.into_bytes()),
             // Progress that is lost fails nothing.
@@ -165,7 +171,7 @@ impl Drop for StackConsole<'_> {
         self.end_lines();
         let Some(held) = &self.stdout.held else { return };
         let _writing = lock(&WRITING);
-        Stream::Stdout.relay(format!("==> {}\n", self.stack).as_bytes());
+        Stream::Stdout.relay(format!("==> {}\n", printable(&self.stack)).as_bytes());
         lock(held).iter().for_each(|(stream, bytes)| stream.relay(bytes));
         self.cx.report(std::mem::take(&mut self.held_diagnostics));
     }

@@ -105,7 +105,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
 
     let review = Review::of_own(part)?;
     cx.say("");
-    cx.print(render::text(&review))?;
+    cx.print_styled(&render::styled_text(&review))?;
     Ok(match (review.count(Status::Failed), review.count(Status::Changed) + review.count(Status::Deferred)) {
         (1.., _) => ExitCode::FAILURE,
         (0, 1..) if args.detailed_exit_code => HAS_CHANGES.into(),

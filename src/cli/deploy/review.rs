@@ -32,10 +32,10 @@ enum Format {
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let review = Review::read(&located(cx, &args.dirs))?;
     match args.format {
-        Format::Text => cx.print(render::text(&review)),
-        Format::Markdown => cx.print(render::markdown(&review)),
+        Format::Text => cx.print_styled(&render::styled_text(&review)),
+        Format::Markdown => cx.print_exact(render::markdown(&review)),
         Format::Json => cx.print_json(&render::json(&review)),
-        Format::Html => cx.print(render::html(&review)),
+        Format::Html => cx.print_exact(render::html(&review)),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -22,7 +22,11 @@ pub(in crate::cli) fn print<'c>(
     let is_coloured = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
     for change in changes {
         let diff = patch(&Old::read(files, change)?, change, cx.working_dir != files.root());
-        cx.print(if is_coloured { coloured(&String::from_utf8_lossy(&diff)).into_bytes() } else { diff })?;
+        if is_coloured {
+            cx.print_exact(coloured(&crate::diagnostic::printable_lines(&String::from_utf8_lossy(&diff))))?;
+        } else {
+            cx.print_exact(diff)?;
+        }
     }
     Ok(())
 }

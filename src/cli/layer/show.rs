@@ -27,7 +27,7 @@ impl Output {
         let Some(path) = self.template else { return cx.print_json(&outputs) };
         let text = std::fs::read_to_string(cx.working_dir.join(&path))
             .map_err(|cause| Diagnostic::io("read", path.display(), &cause))?;
-        cx.print(render_outputs(&Source::new(path.display().to_string(), text), &outputs)?)
+        cx.print_exact(render_outputs(&Source::new(path.display().to_string(), text), &outputs)?)
     }
 }
 

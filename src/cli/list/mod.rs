@@ -12,7 +12,7 @@ use super::selection::SelectionArgs;
 use super::{Context, Outcome, cloud};
 use crate::changes::{ChangedPaths, Reason, why};
 use crate::deployments::{Deployment, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, printable, printable_json};
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack};
 use crate::select::{Direction, Selection, Selector, Shard, Wanted};
@@ -122,14 +122,14 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         let name = entry
             .deployment
             .map_or_else(|| entry.stack.dir.relative_to(here), |deployment| deployment.relative_to(here));
-        format!("{name}{}\n", why.unwrap_or_default())
+        format!("{}\n", printable(&format!("{name}{}", why.unwrap_or_default())))
     };
     match args.format {
         Format::Text => cx.print(entries.iter().map(line).collect::<String>())?,
         Format::Json => cx.print_json(&json::listing(&entries, here, asks_for_changes))?,
         Format::Matrix => {
             cx.report(too_many_jobs(entries.len()).into_iter().collect::<Diagnostics>());
-            cx.print(format!("{}\n", json::matrix(&entries, here)))?;
+            cx.print_exact(printable_json(json::matrix(&entries, here).to_string()) + "\n")?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::diagnostic::printable;
 use crate::path::ProjectPath;
 use crate::project::Stack;
 
@@ -30,9 +31,10 @@ pub(super) fn draw(stacks: &[&Stack], here: &ProjectPath, mark: &dyn Fn(&Stack) 
 
 impl Branch<'_> {
     fn write(&self, name: &str, indent: &str, mark: &dyn Fn(&Stack) -> Option<String>, text: &mut String) {
-        text.push_str(name);
+        text.push_str(&printable(name));
         match self.stack {
-            Some(stack) => text.extend(details(stack).chain(mark(stack)).map(|detail| format!("  {detail}"))),
+            Some(stack) => text
+                .extend(details(stack).chain(mark(stack)).map(|detail| format!("  {}", printable(&detail)))),
             None if name != "." => text.push('/'),
             None => {}
         }

@@ -105,7 +105,7 @@ pub(super) fn install(args: Install, target: &Target, cx: &Context) -> Outcome {
     };
     if args.dry_run {
         changes.name_an_image();
-        cx.print(changes.applied_to(None)?.to_yaml()?)?;
+        cx.print_exact(changes.applied_to(None)?.to_yaml()?)?;
         return Ok(ExitCode::SUCCESS);
     }
     let cluster = target.connect()?;

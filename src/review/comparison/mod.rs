@@ -5,18 +5,27 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+
 use self::pairing::{Pair, Reviewed, pair_up};
 use self::rules::{Fit, Rules};
+use super::changes::Attribute;
 use super::describe::{Describer, Subject};
 use super::mask::Mask;
 use super::raw::RawChange;
 use super::render::plain_lines;
 use super::seal::ChangeSecrets;
 use super::{Action, Changes, RawChanges, Sealer, Volatile};
+use crate::diagnostic::printable;
 use crate::terraform::{MASK, Secrets, address};
 
 /// A refusal names this many changes whose secrets differ, and looks no further, since each look is slow.
 const MOST_SECRET_DIFFERENCES: usize = 5;
+
+/// More values than this do not differ because they are volatile.
+const MOST_SUGGESTED: usize = 3;
 
 /// The ways in which a new plan may fall short of the reviewed one.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +51,7 @@ pub(crate) fn differences(
         lines: Vec::new(),
         fitting: Vec::new(),
         is_whole: true,
+        volatile: BTreeSet::new(),
     };
     for (changes, seals, now, subject) in [
         (&reviewed.resources, &seals.resources, &now.resources, Subject::Resource),
@@ -58,7 +68,14 @@ pub(crate) fn differences(
     if comparison.lines.is_empty() {
         comparison.compare_secrets(seals.all_secrets.as_deref());
     }
-    comparison.lines
+    if (1..=MOST_SUGGESTED).contains(&comparison.volatile.len()) {
+        let entries: Vec<_> = comparison.volatile.iter().map(|entry| format!("{entry:?}")).collect();
+        let setting = format!("volatile = [{}]", entries.join(", "));
+        comparison.lines.push(format!(
+            "if such a value is new in every plan, say so in terrace.hcl: terraform {{ {setting} }}"
+        ));
+    }
+    comparison.lines.iter().map(|line| printable(line).into_owned()).collect()
 }
 
 impl RawChanges {
@@ -91,16 +108,18 @@ struct Comparison<'a> {
     mask: Mask<'a>,
     lines: Vec<String>,
     /// The changes that are the reviewed ones in all but their secrets, which are checked last.
-    fitting: Vec<(Reviewed<'a>, Fit)>,
+    fitting: Vec<(Reviewed<'a>, Subject, Fit)>,
     /// No reviewed change is missing.
     is_whole: bool,
+    /// The entries of a `volatile` setting that would allow the differences in values.
+    volatile: BTreeSet<String>,
 }
 
 impl<'a> Comparison<'a> {
     fn compare(&mut self, pair: Pair<'a>, subject: Subject) {
         match pair {
             Pair::Both(reviewed, now) => match self.rules.fit(reviewed, now) {
-                Some(fit) => self.fitting.push((reviewed, fit)),
+                Some(fit) => self.fitting.push((reviewed, subject, fit)),
                 None => self.report_other_change(reviewed, now, subject),
             },
             Pair::New(now) => self.report_new_change(now, subject),
@@ -119,22 +138,28 @@ impl<'a> Comparison<'a> {
     }
 
     fn compare_secrets(&mut self, all_secrets: Option<&str>) {
-        let sealer = self.rules.sealer;
-        let all = ChangeSecrets::of_all(self.fitting.iter().map(|(_, fit)| &fit.secrets));
-        if self.is_whole && all_secrets.is_some_and(|seal| sealer.is_seal_of(seal, &all)) {
+        let fitting = std::mem::take(&mut self.fitting);
+        let all = ChangeSecrets::of_all(fitting.iter().map(|(_, _, fit)| &fit.secrets));
+        if self.is_whole && all_secrets.is_some_and(|seal| self.rules.sealer.is_seal_of(seal, &all)) {
             return;
         }
-        let differing =
-            self.fitting.iter().filter(|(reviewed, fit)| !self.rules.has_secrets_of(*reviewed, fit));
-        for (reviewed, _) in differing.take(MOST_SECRET_DIFFERENCES) {
-            let hidden = reviewed.change.attributes.iter().filter(|it| it.after.to_string().contains(MASK));
-            let paths: Vec<_> = hidden.map(|it| &*it.path).filter(|path| !path.is_empty()).collect();
-            let place =
-                if paths.is_empty() { String::new() } else { format!(", such as {}", paths.join(" or ")) };
-            let line =
-                format!("{} has another sensitive value than was reviewed{place}", reviewed.change.address);
-            self.lines.push(crate::diagnostic::printable(&line).into_owned());
+        for (reviewed, subject, fit) in fitting {
+            if self.lines.len() < MOST_SECRET_DIFFERENCES && !self.rules.has_secrets_of(reviewed, &fit) {
+                self.report_other_secret(reviewed, subject);
+            }
         }
+    }
+
+    fn report_other_secret(&mut self, reviewed: Reviewed, subject: Subject) {
+        let hidden = || reviewed.change.attributes.iter().filter(|it| it.after.to_string().contains(MASK));
+        let paths: Vec<_> =
+            hidden().map(|attribute| &*attribute.path).filter(|path| !path.is_empty()).collect();
+        let place = if paths.is_empty() { String::new() } else { format!(", as in {}", paths.join(" or ")) };
+        self.lines.push(format!(
+            "{} has another sensitive value than was reviewed{place}",
+            reviewed.change.address
+        ));
+        self.note_volatile(reviewed, subject, hidden());
     }
 
     fn report_new_change(&mut self, now: &RawChange, subject: Subject) {
@@ -158,6 +183,34 @@ impl<'a> Comparison<'a> {
         } else {
             self.report("reviewed:", reviewed_lines);
             self.report("now:", lines);
+            if shown.action == reviewed.change.action {
+                let was: FxHashMap<_, _> =
+                    reviewed.change.attributes.iter().map(|it| (&it.path, it)).collect();
+                let is_other = |now: &&Attribute| {
+                    was.get(&now.path)
+                        .is_some_and(|was| !was.unknown && was.before == now.before && was.after != now.after)
+                };
+                self.note_volatile(reviewed, subject, shown.attributes.iter().filter(is_other));
+            }
+        }
+    }
+
+    /// Notes the entries of `volatile` that would let these attributes differ.
+    fn note_volatile<'t>(
+        &mut self,
+        reviewed: Reviewed,
+        subject: Subject,
+        attributes: impl Iterator<Item = &'t Attribute>,
+    ) {
+        let block = address::without_keys(&reviewed.change.address);
+        for attribute in attributes {
+            // A setting can name neither an entry by its name, nor a part of a string.
+            let ends: &[char] = if attribute.in_json { &['.', '['] } else { &['['] };
+            let path = attribute.path.split(ends).next().unwrap_or_default();
+            self.volatile.insert(match subject {
+                Subject::Output => format!("output.{block}:value"),
+                Subject::Resource => format!("{block}:{path}"),
+            });
         }
     }
 

@@ -177,6 +177,7 @@ fn unchanged_attributes(before: Option<&PlanValue>, after: Option<&PlanValue>) -
     };
     let unchanged: BTreeMap<_, _> = before
         .iter()
+        .filter(|(key, _)| *key != "Sid")
         .filter(|(key, value)| says_something(value) && after.get(*key) == Some(value))
         .take(MOST_CONTEXT_VALUES)
         .map(|(key, value)| (key.clone(), value.clone()))

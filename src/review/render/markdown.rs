@@ -1,181 +1,214 @@
 //! A review that fits one comment.
 
-use super::{
-    COLUMNS, counts, destroys, drift, errors, groups, notable, notes, printable, status_of, summary,
-};
-use crate::review::{Review, StackPlan, Status};
+use super::change::Pairs;
+use super::comment::{Entry, Frame, Rank, fit};
+use super::counts::used_columns;
+use super::groups::{Group, groups};
+use super::line::{Line, Sign};
+use super::sections::{Section, Topic, after_changes, before_changes};
+use super::summary::{summary, versions};
+use super::{by_name, counted, destroys_anything, first_few, is_notable, status_word};
+use crate::diagnostic::printable;
+use crate::review::{Action, Review, StackPlan, Status};
 
 /// GitHub's limit is in characters, and no character is shorter than a byte.
 const MOST_BYTES: usize = 65_536;
-/// For the lines that say what is left out.
-const RESERVE: usize = 1000;
-const LONGEST_LINE: usize = 400;
-
-/// Lines between a start and an end, of which the last ones can be cut.
-struct Section {
-    start: String,
-    lines: Vec<String>,
-    end: String,
-    /// What a line is, for counting those that are left out.
-    unit: &'static str,
-    kept: usize,
-}
-
-impl Section {
-    /// Whatever the lines hold stays text.
-    fn code(title: &str, language: &str, lines: Vec<String>, unit: &'static str) -> Self {
-        let lines: Vec<_> = lines.iter().map(|line| cut(&printable(line)) + "\n").collect();
-        let longest_run =
-            lines.iter().flat_map(|line| line.split(|c| c != '`')).map(str::len).max().unwrap_or(0);
-        let fence = "`".repeat(longest_run.max(2) + 1);
-        Self {
-            start: format!("{title}\n\n{fence}{language}\n"),
-            lines,
-            end: format!("{fence}\n\n"),
-            unit,
-            kept: 0,
-        }
-    }
-
-    fn size(&self, lines: usize) -> usize {
-        if lines == 0 {
-            0
-        } else {
-            self.start.len() + self.end.len() + self.lines[..lines].iter().map(String::len).sum::<usize>()
-        }
-    }
-
-    /// Keeps as many more lines as fit in `room`, and gives the room that they take.
-    fn grow(&mut self, room: usize) -> usize {
-        let (old, mut size) =
-            (self.size(self.kept), self.size(self.kept).max(self.start.len() + self.end.len()));
-        while let Some(line) = self.lines.get(self.kept).filter(|line| size + line.len() <= old + room) {
-            (size, self.kept) = (size + line.len(), self.kept + 1);
-        }
-        self.size(self.kept) - old
-    }
-}
+/// For the sentence that says what is left out, and for a marker that a pipeline adds.
+const RESERVE: usize = 3000;
+/// Outside a code block, which has the changes, longer text is cut.
+const LONGEST_PROSE: usize = 1200;
+/// The changes start unfolded if all of them take no more lines than this.
+const MOST_UNFOLDED_LINES: usize = 60;
 
 pub(crate) fn markdown(review: &Review) -> String {
-    let head = format!(
-        "## Terraform plan\n\n{}\n\n",
-        summary(review).iter().map(|line| escaped(line)).collect::<Vec<_>>().join("  \n")
-    );
-    let remarks = |status, word: &str, unit| {
-        let section = |(stacks, error): (Vec<String>, &str)| {
-            Section::code(
-                &format!("### {word}: {}", escaped(&stacks.join(", "))),
-                "text",
-                error.lines().map(str::to_owned).collect(),
-                unit,
-            )
-        };
-        errors(review, status).into_iter().map(section).collect::<Vec<_>>()
-    };
-    let changes = groups(review).into_iter().map(|group| {
-        let names = if group.stacks.len() > 1 {
-            format!("\n\n{}", escaped(&group.names().join(", ")))
-        } else {
-            String::new()
-        };
-        let mut section = Section::code(
-            &format!("<details><summary>{}</summary>{names}", escaped(&group.title())),
-            "diff",
-            group.lines(),
-            "lines of changes",
-        );
-        section.end += "</details>\n\n";
-        section
-    });
-    // From the last to be cut to the first, which is also their order on the page.
-    let mut tiers = [
-        vec![Section::code(
-            "### Destroyed or replaced",
-            "diff",
-            destroys(review),
-            "destroyed or replaced resources",
-        )],
-        remarks(Status::Failed, "Failed", "lines of errors"),
-        vec![table(review), Section::code("### Notes", "text", notes(review), "notes")],
-        changes.collect(),
-        vec![Section::code("### Changed outside Terraform", "text", drift(review), "drifted resources")],
-        remarks(Status::Deferred, "Deferred", "lines of errors"),
-    ];
-    let mut room = MOST_BYTES.saturating_sub(head.len() + RESERVE);
-    for tier in &mut tiers {
-        // The smallest come first, so that what they leave of their share goes to the others.
-        let mut sections: Vec<_> = tier.iter_mut().collect();
-        sections.sort_by_key(|section| section.size(section.lines.len()));
-        let count = sections.len();
-        for (done, section) in sections.iter_mut().enumerate() {
-            room -= section.grow(room / (count - done));
-        }
-        sections.iter_mut().for_each(|section| room -= section.grow(room));
+    let summary: Vec<_> = summary(review).iter().map(|line| escaped(line)).collect();
+    let mut page = format!("## Terraform plan\n\n{}\n\n", summary.join("  \n"));
+
+    let mut frames: Vec<_> = before_changes(review).into_iter().map(section_frame).collect();
+    frames.push(table(review));
+    frames.extend(change_frames(&groups(review)));
+    frames.extend(after_changes(review).into_iter().map(section_frame));
+    let footer = footer(review);
+    fit(&mut frames, MOST_BYTES.saturating_sub(page.len() + footer.len() + RESERVE));
+
+    page += &what_is_left_out(&frames);
+    for frame in &frames {
+        frame.write(&mut page);
     }
-    let (mut page, mut left_out) = (head, Vec::<(&str, usize)>::new());
-    for section in tiers.iter().flatten() {
-        if section.kept > 0 {
-            page.extend(
-                [&section.start]
-                    .into_iter()
-                    .chain(&section.lines[..section.kept])
-                    .chain([&section.end])
-                    .map(String::as_str),
-            );
-        }
-        match left_out.iter_mut().find(|(unit, _)| *unit == section.unit) {
-            Some((_, count)) => *count += section.lines.len() - section.kept,
-            None => left_out.push((section.unit, section.lines.len() - section.kept)),
-        }
-    }
-    let left_out: Vec<_> = left_out
-        .iter()
-        .filter(|(_, count)| *count > 0)
-        .map(|(unit, count)| format!("{count} {unit}"))
-        .collect();
-    if !left_out.is_empty() {
-        page += &format!(
-            "**Left out to fit one comment:** {}. `terrace review --format html` has all of it.\n",
-            left_out.join(", ")
-        );
-    }
-    page
+    page + &footer
 }
 
-fn table(review: &Review) -> Section {
+fn footer(review: &Review) -> String {
+    let mut parts = vec![super::summary::title(review)];
+    parts.extend(versions(review));
+    format!("<sub>{}</sub>\n", escaped(&parts.join(", ")))
+}
+
+/// The sign comes first, since that is where a `diff` block looks for it.
+fn code_line(line: &Line) -> String {
+    let sign = match line.sign {
+        Sign::None => return format!("{}{}", line.indent(), line.text()).trim_end().to_owned() + "\n",
+        Sign::Change | Sign::Unknown => "!",
+        other => other.symbol(),
+    };
+    format!("{sign} {}{}{}\n", line.indent(), line.text(), line.comment())
+}
+
+fn code_lines(lines: &[Line]) -> Vec<String> {
+    lines.iter().map(code_line).collect()
+}
+
+/// A fence that none of the lines can close.
+fn fence<'l>(lines: impl Iterator<Item = &'l String>) -> String {
+    let runs = lines.flat_map(|line| line.split(|character| character != '`'));
+    "`".repeat(runs.map(str::len).max().unwrap_or(0).max(2) + 1)
+}
+
+fn section_frame(section: Section) -> Frame {
+    let (rank, contents) = match section.topic {
+        Topic::StateMoves => (Rank::Destroys, "states that move"),
+        Topic::Destroys => (Rank::Destroys, "what is destroyed or replaced"),
+        Topic::Forgets => (Rank::Errors, "what leaves the state"),
+        Topic::Policies => (Rank::Errors, "policies"),
+        Topic::Failures => (Rank::Errors, "errors"),
+        Topic::Warnings => (Rank::Warnings, "warnings"),
+        Topic::Upstream => (Rank::Warnings, "causes"),
+        Topic::Deferrals => (Rank::Notes, "deferred stacks"),
+        Topic::Drift => (Rank::Notes, "drift"),
+        Topic::Notes => (Rank::Notes, "notes"),
+    };
+    let language = if matches!(section.topic, Topic::Destroys | Topic::Forgets) { "diff" } else { "text" };
+    let entries: Vec<_> = section.entries.iter().map(|lines| code_lines(lines)).collect();
+    let fence = fence(entries.iter().flatten());
+    // The first line names the stacks, and the others, which may be the rest of the names, are cut first.
+    let entry = |mut lines: Vec<String>| {
+        let indented = lines.iter().position(|line| line.starts_with(' ')).unwrap_or(lines.len());
+        let text = lines.split_off(indented.max(1));
+        let more_names = lines.split_off(1);
+        Entry::new(rank, vec![lines, more_names, text])
+    };
+    Frame {
+        start: format!("### {}\n\n{fence}{language}\n", section.title),
+        entries: entries.into_iter().map(entry).collect(),
+        end: format!("{fence}\n\n"),
+        contents,
+        stacks: Vec::new(),
+        takes_notes: true,
+    }
+}
+
+fn change_frames(groups: &[Group]) -> Vec<Frame> {
+    let entries: Vec<_> = groups.iter().map(group_entries).collect();
+    let line_count: usize = entries.iter().flatten().flat_map(|(_, pieces)| pieces).map(Vec::len).sum();
+    let open = if line_count <= MOST_UNFOLDED_LINES { " open" } else { "" };
+    let frame = |(group, entries): (&Group, Vec<(Rank, Vec<Vec<String>>)>)| {
+        let fence = fence(entries.iter().flat_map(|(_, pieces)| pieces).flatten());
+        Frame {
+            start: format!("<details{open}><summary>{}</summary>\n\n{fence}diff\n", escaped(&group.title())),
+            entries: entries.into_iter().map(|(rank, pieces)| Entry::new(rank, pieces)).collect(),
+            end: format!("{fence}\n\n</details>\n\n"),
+            contents: "changes",
+            stacks: group.names(),
+            takes_notes: true,
+        }
+    };
+    groups.iter().zip(entries).map(frame).collect()
+}
+
+/// The rank and the pieces of each entry of a group.
+fn group_entries(group: &Group) -> Vec<(Rank, Vec<Vec<String>>)> {
+    let mut entries = Vec::new();
+    let introduction = group.introduction();
+    if !introduction.is_empty() {
+        // A state is no reason to open the fold of one stack, but several must be named.
+        let rank = if group.stacks.len() > 1 { Rank::Updates } else { Rank::Deletes };
+        entries.push((rank, vec![code_lines(&introduction)]));
+    }
+    for (action, lines) in group.change_lines(Pairs::OnTwoLines) {
+        let rank = match action {
+            Action::Delete => Rank::Deletes,
+            Action::Create | Action::Read => Rank::Creates,
+            _ => Rank::Updates,
+        };
+        let attributes = lines.attributes.iter().map(|lines| code_lines(lines));
+        entries.push((rank, [vec![code_line(&lines.heading)]].into_iter().chain(attributes).collect()));
+    }
+    entries
+}
+
+fn table(review: &Review) -> Frame {
+    let mut stacks: Vec<_> = by_name(review).into_iter().filter(|stack| is_notable(stack)).collect();
+    stacks.sort_by_key(|stack| (!destroys_anything(stack), stack.status != Status::Failed));
+    let columns = used_columns(&stacks);
+    let has_reasons = stacks.iter().any(|stack| !stack.reason.is_empty());
     let row = |stack: &&StackPlan| {
-        let cells: String =
-            counts(stack).map(|count| if count > 0 { format!("{count}|") } else { "|".to_owned() }).concat();
-        format!("|{}|{}|{cells}{}|\n", escaped(&stack.name()), status_of(stack), escaped(&stack.reason))
+        let mut row = format!("|{}|{}|", escaped(&stack.name()), status_word(stack));
+        for column in &columns {
+            let count = (column.count)(&stack.changes);
+            row += &if count > 0 { format!("{count}|") } else { "|".to_owned() };
+        }
+        if has_reasons {
+            row += &format!("{}|", escaped(&stack.reason));
+        }
+        Entry::new(Rank::Table, vec![vec![row + "\n"]])
     };
-    let mut stacks = notable(review);
-    stacks.sort_by_key(|stack| (stack.changes.destroys().next().is_none(), stack.status != Status::Failed));
-    let start = format!("|stack|status|{}|why|\n|-|-|{}-|\n", COLUMNS.join("|"), "-:|".repeat(COLUMNS.len()));
-    Section {
+    let names: String = columns.iter().map(|column| format!("{}|", column.name)).collect();
+    let (why, why_rule) = if has_reasons { ("why|", "-|") } else { ("", "") };
+    let mut start = format!("|stack|status|{names}{why}\n|-|-|{}{why_rule}\n", "-:|".repeat(columns.len()));
+    let mut end = "\n".to_owned();
+    if stacks.len() > MOST_UNFOLDED_LINES / 3 {
+        start = format!("<details><summary>{}</summary>\n\n{start}", counted(stacks.len(), "stack"));
+        end += "</details>\n\n";
+    }
+    Frame {
         start,
-        lines: stacks.iter().map(row).collect(),
-        end: "\n".to_owned(),
-        unit: "stacks of the table",
-        kept: 0,
+        entries: stacks.iter().map(row).collect(),
+        end,
+        contents: "the table of stacks",
+        stacks: Vec::new(),
+        takes_notes: false,
     }
 }
 
-fn cut(line: &str) -> String {
-    match line.len() > LONGEST_LINE {
-        true => format!("{}...", &line[..line.floor_char_boundary(LONGEST_LINE)]),
-        false => line.to_owned(),
+fn what_is_left_out(frames: &[Frame]) -> String {
+    let mut missing = Vec::<(&str, usize)>::new();
+    let mut stacks = Vec::new();
+    for frame in frames.iter().filter(|frame| frame.missing_lines() > 0) {
+        match missing.iter_mut().find(|(contents, _)| *contents == frame.contents) {
+            Some((_, lines)) => *lines += frame.missing_lines(),
+            None => missing.push((frame.contents, frame.missing_lines())),
+        }
+        stacks.extend(&frame.stacks);
     }
+    if missing.is_empty() {
+        return String::new();
+    }
+    let missing: Vec<_> = missing
+        .iter()
+        .map(|(contents, lines)| format!("{} of {contents}", counted(*lines, "line")))
+        .collect();
+    let mut text = format!("**Left out to fit one comment:** {}.", missing.join(", "));
+    if !stacks.is_empty() {
+        text += &format!(" Changes are missing for {}.", escaped(&first_few(&stacks)));
+    }
+    text + " The log of `terrace plan` has all of it, as has `terrace review --format html`.\n\n"
 }
 
 /// Text that is neither Markdown nor HTML, and that mentions nobody.
 fn escaped(text: &str) -> String {
-    let escape = |c: char| match c {
-        // A word joiner keeps a forge from seeing a user or an issue.
-        '@' | '#' => format!("&#{};&#8288;", u32::from(c)),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '$' | '!' => {
-            format!("&#{};", u32::from(c))
+    let mut shown = String::new();
+    for character in printable(text).chars() {
+        if shown.len() > LONGEST_PROSE {
+            return shown + "... (cut)";
         }
-        _ => c.to_string(),
-    };
-    cut(&printable(text)).chars().map(escape).collect()
+        match character {
+            // A word joiner keeps a forge from seeing a user or an issue.
+            '@' | '#' => shown += &format!("&#{};&#8288;", u32::from(character)),
+            '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '&' | '|' | '~' | '$' | '!' => {
+                shown += &format!("&#{};", u32::from(character));
+            }
+            _ => shown.push(character),
+        }
+    }
+    shown
 }
