@@ -93,7 +93,16 @@ impl<'a> Footprints<'a> {
             });
         let reasons =
             own.map(|&file| Reason::OwnFile(file.clone())).chain(through_inputs).take(most).collect();
-        (reasons, inputs.warnings)
+        (reasons, self.apart_from_downloads(inputs))
+    }
+
+    /// The warnings, but for those of modules that are missing because a step before `init` downloads them.
+    fn apart_from_downloads(&self, inputs: terraform::Inputs) -> Diagnostics {
+        let ignored = std::cell::LazyCell::new(|| crate::git::Ignored::new(self.files.root()));
+        let missing = inputs.list.iter().filter(|input| input.kind == InputKind::MissingModule);
+        let spans: Vec<_> =
+            missing.filter(|input| ignored.has_module(&input.path)).map(|input| &input.span).collect();
+        inputs.warnings.into_iter().filter(|warning| !spans.contains(&&warning.span)).collect()
     }
 
     /// The paths in the stack that generates a unit, which count as the unit's own. Those that define it do not.

@@ -204,7 +204,7 @@ pub(super) fn annotate(command: impl FnOnce() -> String) {
 }
 
 pub(super) fn show(diagnostics: Diagnostics) {
-    for diagnostic in diagnostics.merged() {
+    for diagnostic in diagnostics.merged().folded() {
         if log::write(&diagnostic) {
             annotate(|| diagnostic.github_annotation());
         }

@@ -1,5 +1,6 @@
 //! Errors and warnings as data: what went wrong, where, and what to do about it.
 
+mod fold;
 mod machine;
 mod printable;
 mod render;

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::create::{self, Attributes, NewStack, already_there};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
 use crate::git::Ignored;
+use crate::graph::{Cycle, Graph, Node};
 use crate::path::ProjectPath;
 use crate::project::{Project, TERRAGRUNT_STACK_FILE};
 use crate::terraform::UNIT_FILES;
@@ -104,29 +105,18 @@ fn after(project: &Project, unit: &Unit) -> Vec<String> {
 }
 
 fn refuse_cycle(units: &[Arc<Unit>]) -> Result<()> {
-    let mut unvisited: FxHashMap<_, _> = units.iter().map(|unit| (&unit.dir, unit)).collect();
-    let (mut path, mut on_path) = (Vec::new(), FxHashSet::default());
-    for start in units {
-        let mut next = unvisited.remove(&start.dir);
-        loop {
-            if let Some(unit) = next.take() {
-                on_path.insert(&unit.dir);
-                path.push((&unit.dir, unit.dependencies.iter()));
-            }
-            let Some((dir, rest)) = path.last_mut() else { break };
-            let Some(needed) = rest.next() else {
-                on_path.remove(*dir);
-                path.pop();
-                continue;
-            };
-            if on_path.contains(&needed.dir) {
-                let circle = path.iter().map(|(dir, _)| *dir).skip_while(|dir| **dir != needed.dir);
-                let names: Vec<_> = circle.chain([&needed.dir]).map(ProjectPath::as_str).collect();
-                let message = format!("the dependencies of units have a cycle: {}", names.join(" needs "));
-                return Err(Diagnostic::error(message).at(&needed.span));
-            }
-            next = unvisited.remove(&needed.dir);
+    let mut graph = Graph::default();
+    let nodes: FxHashMap<_, _> = units.iter().map(|unit| (&unit.dir, graph.add(Node::Item(unit)))).collect();
+    for unit in units {
+        for needed in unit.dependencies.iter().filter_map(|needed| nodes.get(&needed.dir)) {
+            graph.add_edge(*needed, nodes[&unit.dir]);
         }
     }
-    Ok(())
+    let Some(Cycle(cycle)) = graph.find_cycle() else { return Ok(()) };
+    let names: Vec<_> = cycle.iter().chain(cycle.first()).map(|unit| unit.dir.as_str()).collect();
+    let error =
+        Diagnostic::error(format!("the dependencies of units have a cycle: {}", names.join(" needs ")));
+    let closing =
+        cycle.last().and_then(|last| last.dependencies.iter().find(|needed| needed.dir.as_str() == names[0]));
+    Err(closing.into_iter().fold(error, |error, needed| error.at(&needed.span)))
 }

@@ -82,6 +82,11 @@ impl Ignored {
         Self(git2::Repository::open(root).ok())
     }
 
+    /// Whether git would ignore the code of a module in `dir`, which is then downloaded or built.
+    pub fn has_module(&self, dir: &ProjectPath) -> bool {
+        self.contains(&dir.child("main.tf"))
+    }
+
     /// Whether `path` or a directory above it is ignored, and git tracks nothing there all the same.
     pub fn contains(&self, path: &ProjectPath) -> bool {
         let Some(repository) = &self.0 else { return false };

@@ -12,6 +12,13 @@ pub(crate) const MAX_FILE_BYTES: usize = 16 << 20;
 /// Stands for one byte that is not UTF-8, so that offsets in the text are offsets in the file.
 const STAND_IN: char = '\u{1a}';
 
+const GIT_CRYPT_HEADER: &[u8] = b"\0GITCRYPT\0";
+
+/// Whether git-crypt has locked the file, so that only those who deploy can read it.
+pub(crate) fn is_encrypted(files: &dyn Files, path: &ProjectPath) -> bool {
+    files.read(path, GIT_CRYPT_HEADER.len()).is_ok_and(|start| start == GIT_CRYPT_HEADER)
+}
+
 pub(crate) fn read_source(files: &dyn Files, path: &ProjectPath) -> Result<Arc<Source>> {
     let read = files.read(path, MAX_FILE_BYTES + 1);
     let mut bytes = read.map_err(|cause| Diagnostic::io("read", path.relative(), &cause))?;
@@ -26,6 +33,11 @@ pub(crate) fn read_body(files: &dyn Files, path: &ProjectPath) -> Result<Body> {
 /// Reads HCL as UTF-8. As in Terraform, other bytes are allowed in comments only.
 pub(crate) fn decode(origin: impl Into<Origin>, mut bytes: Vec<u8>) -> Result<Arc<Source>> {
     let origin = origin.into();
+    if bytes.starts_with(GIT_CRYPT_HEADER) {
+        let error = Diagnostic::error(format!("{} is encrypted by git-crypt", origin.name))
+            .hint("run `git-crypt unlock`");
+        return Err(error.at(&Span::new(&Source::new(origin, ""), 0..0)));
+    }
     // The first comment would hide the rest of the file.
     if memchr::memchr(b'\n', &bytes).is_none() && bytes.trim_ascii_end().contains(&b'\r') {
         let error = Diagnostic::error(format!("{} ends its lines with CR alone", origin.name))

@@ -23,7 +23,7 @@ mod tree;
 #[cfg(feature = "lsp")]
 mod typing;
 
-pub(crate) use decode::{MAX_FILE_BYTES, decode, encode_like, read_body, read_source};
+pub(crate) use decode::{MAX_FILE_BYTES, decode, encode_like, is_encrypted, read_body, read_source};
 pub(crate) use layout::{check_generated_size, format, format_generated};
 #[cfg(feature = "lsp")]
 pub(crate) use mend::{Mended, mend};

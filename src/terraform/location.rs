@@ -113,6 +113,18 @@ impl Location {
         has_required && self.settings.values().all(is_known) && !is_own_file
     }
 
+    /// The settings without which `init` cannot find the state, and which only its command line can add.
+    pub fn missing_settings(&self) -> Vec<&'static str> {
+        // The other backends also take them from the environment.
+        let keys = keys_of(&self.kind)
+            .filter(|_| matches!(&*self.kind, "s3" | "gcs" | "azurerm" | "oss" | "cos" | "oci"));
+        let required = keys.into_iter().flat_map(|keys| keys.required).filter(|name| **name != "prefix");
+        required
+            .filter(|name| self.settings.get(**name).is_none_or(|it| it.as_text() == Some("")))
+            .copied()
+            .collect()
+    }
+
     /// The state file of a `local` backend: from the stack, or from the project's root if it starts with `/`.
     pub fn local_path(&self) -> Option<&str> {
         self.settings.get("path").filter(|_| self.kind == "local")?.as_text()

@@ -12,6 +12,8 @@ use crate::syntax::{Body, Expr, ExprKind, Step};
 pub(crate) struct WorkspaceUse {
     /// Its backend or its code makes no sense without them.
     pub is_needed: bool,
+    /// Its backend has no default workspace.
+    pub is_required: bool,
     /// Its backend can have them.
     pub is_possible: bool,
     /// Its backend takes variables, which can part its states instead.
@@ -68,6 +70,7 @@ impl Reader<'_> {
         found.is_needed = found.is_possible
             && (is_named
                 || ["workspace_key_prefix", "workspaces.tags", "workspaces.prefix"].into_iter().any(has));
+        found.is_required = has("workspaces.tags") || has("workspaces.prefix");
         found.varies_by_variable = backend
             .is_some_and(|backend| backend.settings.values().any(|setting| setting.as_text().is_none()));
         found

@@ -1,6 +1,7 @@
 use crate::check::{Find, Finding, Rule, Subject};
 use crate::diagnostic::{Diagnostic, Severity, nearest};
 use crate::files::{EntryKind, Files};
+use crate::git::Ignored;
 use crate::path::ProjectPath;
 use crate::terraform::{Form, InputKind};
 
@@ -9,18 +10,20 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A local module source does not exist",
     finds: "A local module source that does not exist, at any depth of calls",
-    spares: "Modules that no stack calls",
+    spares: "Modules that no stack calls; those that git ignores, which a step before `init` downloads",
     find: Find::Now(find),
 };
 
 fn find(subject: &Subject) -> Vec<Finding> {
     let mut findings = Vec::new();
+    let ignored = Ignored::new(subject.project.root());
     for (stack, inputs) in subject.project.stacks().iter().zip(&subject.inputs) {
         // What is still to be vendored is stale code.
         let missing = inputs.iter().filter(|input| {
             input.kind == InputKind::MissingModule
                 && input.form != Form::Prefix
                 && !subject.is_vendored(&input.path)
+                && !ignored.has_module(&input.path)
         });
         for input in missing {
             let error = Diagnostic::error(format!("the module {} does not exist", input.path));

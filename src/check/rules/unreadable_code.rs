@@ -3,6 +3,7 @@ use rayon::prelude::*;
 use crate::check::{Find, Finding, Rule, Subject};
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::project::Stack;
+use crate::syntax::is_encrypted;
 use crate::terraform::{Form, InputKind};
 
 pub(super) const RULE: Rule = Rule {
@@ -10,7 +11,7 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A Terraform file cannot be read",
     finds: "A Terraform, Terragrunt or variable file that cannot be read or parsed, in a stack or a module that one calls",
-    spares: "Modules that no stack calls",
+    spares: "Modules that no stack calls; files that git-crypt has locked",
     find: Find::Now(find),
 };
 
@@ -33,6 +34,9 @@ fn find(subject: &Subject) -> Vec<Finding> {
             named.map(|input| input.path.clone()).filter(|path| subject.project.files().kind(path).is_ok());
         let files = subject.reader.automatic_files(&stack.dir).into_iter().chain(present);
         errors.extend(files.filter_map(|path| subject.reader.variable_file(&path).err()));
+        errors.retain(|error| {
+            !error.span.as_ref().is_some_and(|span| is_encrypted(subject.files, &span.file()))
+        });
         let finding = |error: Diagnostic| {
             let error = if error.hint.is_none() {
                 error.hint("mend the file; the other rules see only the parts that can be read")

@@ -1,8 +1,10 @@
 //! Takes in a plain Terraform tree as it is.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Init;
+use super::file_names::scaffold_of;
 use super::proposal::Proposal;
 use crate::deployments::{Dependencies, Deployments, Outside};
 use crate::diagnostic::{Diagnostic, Diagnostics, listing};
@@ -14,7 +16,7 @@ use crate::generate::Plan;
 use crate::path::ProjectPath;
 use crate::project::{Project, SETTINGS_FILE};
 use crate::syntax::{self, quote};
-use crate::terraform::local_states;
+use crate::terraform::{Backend, Location, local_states};
 use crate::terragrunt::{Catalog, is_unit};
 
 impl Init {
@@ -44,8 +46,9 @@ impl Init {
                 || catalog.covers(dir)
                 || project.directory(dir.as_str()).is_some_and(is_unit)
         };
-        let dirs: Vec<_> =
+        let mut dirs: Vec<_> =
             roots.found.into_iter().filter(|dir| !is_excluded(dir) && !is_terragrunts(dir)).collect();
+        let scaffolds = init.leave_out_scaffolds(project, &mut dirs);
         dirs.iter()
             .filter_map(|dir| create::already_there(project, dir))
             .collect::<Diagnostics>()
@@ -64,19 +67,57 @@ impl Init {
 
         let Proposal { blocks, warnings } = Proposal::new(&adopted, &is_excluded);
         init.warnings.extend(warnings);
-        text = format!("order {{\nstate_reads = true\n}}\n{text}{blocks}");
+        text += &blocks;
         if !excluded.is_empty() {
             let paths = excluded.iter().map(|glob| quote(glob.as_str())).collect::<Vec<_>>().join(", ");
             text += &format!(
                 "\nchanges {{\nignore = [{paths}]\n}}\n\ncheck {{\ndisable \"unmanaged-root\" {{\npaths = [{paths}]\n}}\n}}\n"
             );
         }
-        init.offer(project, ProjectPath::root().child(SETTINGS_FILE), syntax::format(&text).unwrap_or(text));
+        if !scaffolds.is_empty() {
+            let paths = scaffolds
+                .iter()
+                .map(|dir| quote(&globset::escape(dir.as_str())))
+                .collect::<Vec<_>>()
+                .join(", ");
+            text += &format!("\ncheck {{\ndisable \"unmanaged-root\" {{\npaths = [{paths}]\n}}\n}}\n");
+        }
+        if text.is_empty() {
+            text.push_str("# This file marks the root of the project. terrace's settings go here.\n");
+        }
+        init.offer(
+            project,
+            ProjectPath::root().child(SETTINGS_FILE),
+            syntax::format(text.trim_start()).unwrap_or(text),
+        );
 
         let mut files = Overlay::new(project.files().clone());
         init.files.iter().for_each(|(path, text)| files.write(path, text.as_str()));
         init.examine(&project.reload(Arc::new(files))?)?;
         Ok(init)
+    }
+
+    /// Takes from `roots` those that are only there to be copied: they lie in a directory such as `templates`, and
+    /// name no state of their own. Gives those directories.
+    fn leave_out_scaffolds(
+        &mut self,
+        project: &Project,
+        roots: &mut Vec<ProjectPath>,
+    ) -> BTreeSet<ProjectPath> {
+        let files = project.files().as_ref();
+        let has_state = |dir: &ProjectPath| {
+            let backend = Backend::of(files, dir, &project.config);
+            Location::of(backend.as_ref(), dir).is_definite() || !local_states(files, dir).is_empty()
+        };
+        let left_out: Vec<_> =
+            roots.extract_if(.., |dir| scaffold_of(dir).is_some() && !has_state(dir)).collect();
+        if !left_out.is_empty() {
+            let warning =
+                Diagnostic::warning("these root modules seem to be scaffolds, and are not made stacks");
+            self.warnings
+                .push(warning.note(listing(&left_out)).hint("`terrace create DIR` makes one a stack"));
+        }
+        left_out.iter().filter_map(scaffold_of).collect()
     }
 
     fn name_what_is_passed_over(

@@ -1,241 +1,274 @@
-//! The environments that the names of variable and backend files give away.
+//! Which variable and backend files belong to which stack, in which environment.
+//!
+//! A name alone is no evidence. A file outside a stack is given to it only if it lies in a directory above the
+//! stack, or in a folder of such a directory, and sets something that the stack declares or lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rustc_hash::FxHashMap;
-
+use super::file_names::{
+    Kind, environment_in, is_general, is_sample, kind_of, stack_names_in, stage_of, whole_name,
+};
 use crate::git::Ignored;
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack, check_id};
-use crate::terraform::{Reader, is_automatic_variable_file};
+use crate::syntax::Name;
+use crate::terraform::{Location, Reader, is_automatic_variable_file};
 
-/// Stands for the stack's name in a path or a workspace. No file has it in its name.
-pub(super) const STACK: &str = "\0";
+/// The settings of a backend that name one state among those of a bucket or server.
+const STATE_NAMES: [&str; 5] = ["key", "prefix", "path", "address", "secret_suffix"];
 
-/// The usual names of environments, in the order in which a change goes through them.
-const STAGES: [&[&str]; 6] = [
-    &["sandbox", "sbx"],
-    &["dev", "develop", "development"],
-    &["test", "testing", "qa", "int", "integration", "nonprod"],
-    &["stage", "staging", "stg", "uat", "acceptance"],
-    &["preprod", "preproduction"],
-    &["prod", "production", "prd", "live"],
-];
-
-/// Names that say what a file is, and not whom it is for.
-const GENERAL: [&str; 19] = [
-    "terraform",
-    "main",
-    "variables",
-    "vars",
-    "tfvars",
-    "values",
-    "inputs",
-    "config",
-    "backend",
-    "backends",
-    "env",
-    "envs",
-    "environments",
-    "common",
-    "shared",
-    "global",
-    "default",
-    "example",
-    "secrets",
-];
-
-pub(super) fn stage_of(name: &str) -> Option<usize> {
-    name.to_lowercase()
-        .split(['-', '_'])
-        .find_map(|word| STAGES.iter().position(|names| names.contains(&word)))
-}
-
-/// What one stack is given in one environment. A path starts at the stack or at the root, and may hold [`STACK`].
+/// What one stack is given in one environment. A path starts at the stack or at the root, and may hold `STACK`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Given {
-    /// Those that it shares with other stacks come first.
+    /// Those that it shares with others come first.
     pub var_files: Vec<String>,
     pub backend_files: Vec<String>,
+}
+
+impl Given {
+    fn files(&mut self, kind: Kind) -> &mut Vec<String> {
+        match kind {
+            Kind::Variables => &mut self.var_files,
+            Kind::Backend => &mut self.backend_files,
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Environments {
     /// By the index of a stack, and then by name.
     pub of_stacks: BTreeMap<usize, BTreeMap<String, Given>>,
+    /// The files that no stack is given.
     pub unmatched: Vec<ProjectPath>,
+}
+
+/// A variable or backend file.
+struct File {
+    path: ProjectPath,
+    kind: Kind,
+    /// The names of the variables or settings in it.
+    sets: BTreeSet<Name>,
+    /// The nearest directory above it that is a stack, or has stacks below it.
+    top: ProjectPath,
+}
+
+impl File {
+    fn below_top(&self) -> &str {
+        self.path.below(&self.top).unwrap_or_default()
+    }
+
+    fn names_a_state(&self) -> bool {
+        self.kind == Kind::Backend && STATE_NAMES.iter().any(|name| self.sets.contains(*name))
+    }
+}
+
+/// A file of one stack.
+struct Owned<'f> {
+    file: &'f File,
+    /// As a deployment names it.
+    spelling: String,
+    /// The part of the path that may name an environment.
+    telling: String,
+}
+
+struct Search<'a> {
+    project: &'a Project,
+    reader: &'a Reader<'a>,
+    found: Environments,
 }
 
 impl Environments {
     pub fn find(project: &Project, reader: &Reader, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Self {
-        let (mut found, mut shared, ignored) = (Self::default(), Vec::new(), Ignored::new(project.root()));
-        let mut by_name = FxHashMap::<&str, Vec<&Stack>>::default();
-        project.stacks().iter().for_each(|stack| by_name.entry(&stack.name).or_default().push(stack));
-        let all = project
-            .directories()
-            .iter()
-            .flat_map(|dir| dir.entries.iter().map(|entry| dir.path.child(&entry.name)));
-        for file in
-            all.filter(|file| kind_of(file).is_some() && !is_excluded(file) && !ignored.contains(file))
-        {
-            let holder = project.stack_containing(&file);
-            if is_automatic_variable_file(file.name())
-                && file.parent().is_some_and(|dir| reader.module(&dir).has_code())
+        let mut search = Search { project, reader, found: Self::default() };
+        let files = search.files(is_excluded);
+        let mut owned = BTreeMap::<usize, Vec<Owned>>::new();
+        let mut shared = Vec::new();
+        for file in &files {
+            match search.owner(file) {
+                Some((stack, own)) => owned.entry(stack.index).or_default().push(own),
+                None => shared.push(file),
+            }
+        }
+        for (index, files) in owned {
+            search.add_own(&project.stacks()[index], files);
+        }
+        // A file that comes later is put in front, and so is the weaker one. Files that name environments come
+        // first, since the others go to all that a stack has by then.
+        shared.sort_by_key(|file| {
+            (environment_in(file.below_top()).is_none(), std::cmp::Reverse(file.top.names().count()))
+        });
+        let without_environments =
+            project.stacks().iter().filter(|stack| !search.found.of_stacks.contains_key(&stack.index));
+        let open: BTreeSet<_> = without_environments.map(|stack| stack.index).collect();
+        let (backends, variables): (Vec<_>, Vec<_>) =
+            shared.into_iter().partition(|file| file.kind == Kind::Backend);
+        for file in variables.into_iter().chain(backends) {
+            if !search.add_shared(file, &open) {
+                search.found.unmatched.push(file.path.clone());
+            }
+        }
+        search.found.unmatched.sort();
+        search.found
+    }
+}
+
+impl<'a> Search<'a> {
+    /// The variable and backend files that Terraform does not load unasked, and that are no samples.
+    fn files(&self, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Vec<File> {
+        let ignored = Ignored::new(self.project.root());
+        let mut files = Vec::new();
+        for directory in self.project.directories().iter().filter(|it| !self.project.is_generated(&it.path)) {
+            for path in directory.entries.iter().map(|entry| directory.path.child(&entry.name)) {
+                let Some(kind) = kind_of(&path) else { continue };
+                let is_automatic =
+                    is_automatic_variable_file(path.name()) && self.reader.module(&directory.path).has_code();
+                if is_automatic || is_excluded(&path) || ignored.contains(&path) {
+                    continue;
+                }
+                let mut above = std::iter::successors(Some(directory.path.clone()), ProjectPath::parent);
+                let Some(top) = above.find(|dir| self.project.stacks_within(dir).next().is_some()) else {
+                    continue;
+                };
+                let sets = self
+                    .reader
+                    .variable_file(&path)
+                    .unwrap_or_default()
+                    .iter()
+                    .map(|it| it.name.clone())
+                    .collect();
+                let file = File { path, kind, sets, top };
+                // Terragrunt passes the files of a unit itself.
+                let is_of_units =
+                    self.project.stacks_within(&file.top).all(|stack| self.is_terragrunts(stack));
+                if !is_sample(file.below_top()) && !is_of_units {
+                    files.push(file);
+                }
+            }
+        }
+        files
+    }
+
+    fn is_terragrunts(&self, stack: &Stack) -> bool {
+        crate::terragrunt::is_unit(self.project.directory_of(stack)) || self.project.only_generates(stack)
+    }
+
+    /// The stack that `file` lies in, or else the only one that it is named after.
+    fn owner<'f>(&self, file: &'f File) -> Option<(&'a Stack, Owned<'f>)> {
+        let inside = self.project.stack_containing(&file.path).and_then(|stack| {
+            let path = file.path.below(&stack.dir)?.to_owned();
+            Some((stack, Owned { file, telling: path.clone(), spelling: path }))
+        });
+        let named = || {
+            stack_names_in(file.below_top()).into_iter().find_map(|(name, telling)| {
+                let mut namesakes =
+                    self.project.stacks_within(&file.top).filter(|stack| &*stack.name == name);
+                let stack = namesakes
+                    .next()
+                    .filter(|stack| namesakes.next().is_none() && self.can_use(stack, file))?;
+                let spelling = format!("{}/{telling}", file.top.as_str().trim_end_matches('/'));
+                Some((stack, Owned { file, spelling, telling }))
+            })
+        };
+        match inside {
+            // A stack at the root holds everything, also the files of the others.
+            Some((stack, _)) if stack.dir.is_root() => named().or(inside),
+            Some(_) => inside,
+            None => named(),
+        }
+    }
+
+    /// Whether `file` sets a variable that the stack declares, or a setting that its backend lacks.
+    fn can_use(&self, stack: &Stack, file: &File) -> bool {
+        let module = self.reader.module(&stack.dir);
+        match file.kind {
+            _ if self.is_terragrunts(stack) => false,
+            Kind::Variables => {
+                let mut declared =
+                    module.code().blocks_of("variable").filter_map(|block| block.labels.first());
+                declared.any(|label| file.sets.contains(&label.text))
+            }
+            Kind::Backend => module.backend(&self.project.config).is_some_and(|backend| {
+                Location::of(Some(&backend), &stack.dir)
+                    .missing_settings()
+                    .iter()
+                    .any(|name| file.sets.contains(*name))
+            }),
+        }
+    }
+
+    fn add_own(&mut self, stack: &Stack, files: Vec<Owned>) {
+        let states: Vec<_> =
+            files.iter().filter(|it| it.file.names_a_state()).map(|it| environment_in(&it.telling)).collect();
+        let mut environments = BTreeMap::<String, Given>::new();
+        let mut for_all = Vec::new();
+        for own in files {
+            let mut name = environment_in(&own.telling);
+            // Of several files that each name a state, no two can be in one deployment.
+            if own.file.names_a_state()
+                && states.len() > 1
+                && (name.is_none() || states.iter().filter(|it| **it == name).count() > 1)
             {
+                name = whole_name(&own.telling);
+            }
+            match name {
+                Some(name) => environments.entry(name).or_default().files(own.file.kind).push(own.spelling),
+                None => for_all.push(own),
+            }
+        }
+        for own in for_all {
+            if own.file.kind == Kind::Backend && environments.is_empty() {
+                environments.insert("default".to_owned(), Given::default());
+            }
+            if environments.is_empty() || own.file.path.name().contains("secret") {
+                self.found.unmatched.push(own.file.path.clone());
                 continue;
             }
-            // A stack at the root holds everything, also the files of the others.
-            let named = || named_stack(&file, &by_name);
-            let inside = holder.and_then(|stack| Some((stack, file.below(&stack.dir)?.to_owned())));
-            let owned = if holder.is_some_and(|stack| stack.dir.is_root()) {
-                named().or(inside)
-            } else {
-                inside.or_else(named)
-            };
-            match owned.as_ref().and_then(|(stack, path)| Some((*stack, path, environment_in(path)?))) {
-                Some((stack, path, name)) => found.add(stack, name, &file, path.clone()),
-                None => shared.push((file, owned)),
+            for given in environments.values_mut() {
+                given.files(own.file.kind).insert(0, own.spelling.clone());
             }
         }
-        for (file, owned) in shared {
-            if !found.add_shared(project, reader, &file, owned) {
-                found.unmatched.push(file);
-            }
+        if !environments.is_empty() {
+            self.found.of_stacks.insert(stack.index, environments);
         }
-        found
     }
 
-    fn add(&mut self, stack: &Stack, name: String, file: &ProjectPath, path: String) {
-        let given = self.of_stacks.entry(stack.index).or_default().entry(name).or_default();
-        if kind_of(file) == Some(Kind::Backend) { &mut given.backend_files } else { &mut given.var_files }
-            .push(path);
-    }
-
-    /// A file for all stacks of an environment, or for all environments of a stack. Returns whether any takes it.
-    fn add_shared(
-        &mut self,
-        project: &Project,
-        reader: &Reader,
-        file: &ProjectPath,
-        owned: Option<(&Stack, String)>,
-    ) -> bool {
-        let is_general = |word: &str| GENERAL.contains(&word) || stage_of(word).is_some();
-        if kind_of(file) == Some(Kind::Backend)
-            || ["example", "secrets"].iter().any(|word| file.name().contains(word))
-        {
+    /// Gives `file` to the stacks below its `top` that can use it, and tells whether there are any. Only the
+    /// stacks in `open`, which have no files of their own, gain an environment by it.
+    fn add_shared(&mut self, file: &File, open: &BTreeSet<usize>) -> bool {
+        // Two stacks with one such file would have one state.
+        if !is_general(file.below_top()) || file.path.name().contains("secret") || file.names_a_state() {
             return false;
         }
-        let (path, takers): (_, Vec<&mut Given>) = match (owned, environment_in(file.as_str())) {
-            (Some((stack, path)), _) => (
-                path,
-                self.of_stacks.get_mut(&stack.index).into_iter().flat_map(BTreeMap::values_mut).collect(),
-            ),
-            (None, Some(name)) if stem(file.name()).split('.').all(is_general) => {
-                if !self.of_stacks.values().any(|own| own.contains_key(&name)) {
-                    for stack in declaring(project, reader, file) {
-                        self.of_stacks.entry(stack.index).or_default().entry(name.clone()).or_default();
-                    }
-                }
-                (file.to_string(), self.of_stacks.values_mut().filter_map(|own| own.get_mut(&name)).collect())
+        let name = environment_in(file.below_top());
+        let mut is_taken = false;
+        for stack in self.project.stacks_within(&file.top) {
+            if !self.can_use(stack, file) {
+                continue;
             }
-            _ => return false,
-        };
-        let is_taken = !takers.is_empty();
-        takers.into_iter().for_each(|given| given.var_files.insert(0, path.clone()));
+            let own = self.found.of_stacks.entry(stack.index).or_default();
+            let takers: Vec<&mut Given> = match &name {
+                Some(name) => {
+                    // A stack that lies in an environment's own directory is run in that one alone.
+                    let lies_in = stack.dir.below(&file.top).and_then(stage_of);
+                    let fits = lies_in.is_none() || lies_in == stage_of(name);
+                    if fits && open.contains(&stack.index) && file.kind == Kind::Variables {
+                        own.entry(name.clone()).or_default();
+                    }
+                    own.get_mut(name).into_iter().collect()
+                }
+                // It is the configuration of an account or region, after which the deployment is named.
+                None if own.is_empty() => {
+                    let name =
+                        Some(file.top.name()).filter(|name| check_id(name).is_ok()).unwrap_or("default");
+                    vec![own.entry(name.to_owned()).or_default()]
+                }
+                None => own.values_mut().collect(),
+            };
+            for given in takers {
+                given.files(file.kind).insert(0, file.path.to_string());
+                is_taken = true;
+            }
+        }
         is_taken
     }
-}
-
-#[derive(PartialEq)]
-enum Kind {
-    Variables,
-    Backend,
-}
-
-fn kind_of(file: &ProjectPath) -> Option<Kind> {
-    let (name, dir) = (file.name().trim_end_matches(".json"), file.names().nth_back(1).unwrap_or(""));
-    let is_about_backend = name.contains("backend") || dir.starts_with("backend");
-    match name.rsplit_once('.')?.1 {
-        "tfbackend" => Some(Kind::Backend),
-        "hcl" | "conf" | "tfvars"
-            if is_about_backend
-                && !name.ends_with(".tm.hcl")
-                && stem(name)
-                    .split(['-', '_', '.'])
-                    .all(|word| GENERAL.contains(&word) || stage_of(word).is_some()) =>
-        {
-            Some(Kind::Backend)
-        }
-        "tfvars" => Some(Kind::Variables),
-        _ => None,
-    }
-}
-
-fn stem(name: &str) -> &str {
-    let name = name.trim_end_matches(".json");
-    name.rsplit_once('.').map_or(name, |(stem, _)| stem)
-}
-
-/// The only stack that the file or one of its directories is named after, and the path with [`STACK`] there.
-fn named_stack<'p>(
-    file: &ProjectPath,
-    by_name: &FxHashMap<&str, Vec<&'p Stack>>,
-) -> Option<(&'p Stack, String)> {
-    let (path, own) = (file.as_str(), stem(file.name()));
-    let start = path.len() - file.name().len();
-    let cuts = || own.match_indices(['-', '_', '.']).map(|(at, _)| at);
-    let beside_a_stage =
-        (cuts().filter(|&at| stage_of(&own[at..]).is_some()).rev().map(|at| start..start + at)).chain(
-            cuts().filter(|&at| stage_of(&own[..at]).is_some()).map(|at| start + at + 1..start + own.len()),
-        );
-    let dirs = file.ancestors().skip(1).map(|dir| dir.rfind('/').map_or(0, |slash| slash + 1)..dir.len());
-    let mut places = std::iter::once(start..start + own.len()).chain(beside_a_stage).chain(dirs);
-    places.find_map(|place| match by_name.get(&path[place.clone()])?[..] {
-        [stack] => Some((stack, format!("{}{STACK}{}", &path[..place.start], &path[place.end..]))),
-        _ => None,
-    })
-}
-
-/// A usual name anywhere in `path` wins. Otherwise it is the file's own name or its directory's, if that says anything.
-fn environment_in(path: &str) -> Option<String> {
-    let (dirs, name) = path.rsplit_once('/').unwrap_or(("", path));
-    let parts = stem(name).split('.').chain(dirs.rsplit('/')).map(|part| {
-        let part = part.replace(STACK, "");
-        let words = part
-            .split_inclusive(['-', '_'])
-            .filter(|word| !GENERAL.contains(&word.trim_end_matches(['-', '_'])));
-        words.collect::<String>().trim_matches(['-', '_']).to_owned()
-    });
-    let parts: Vec<_> = parts.collect();
-    let own = parts[..1].iter().chain(parts.get(stem(name).split('.').count()));
-    parts
-        .iter()
-        .filter(|part| stage_of(part).is_some())
-        .chain(own)
-        .find(|part| check_id(part).is_ok())
-        .cloned()
-}
-
-/// The stacks that declare a variable which `file` sets.
-fn declaring<'p>(project: &'p Project, reader: &Reader, file: &ProjectPath) -> Vec<&'p Stack> {
-    let set: BTreeSet<_> = reader
-        .variable_file(file)
-        .iter()
-        .flat_map(|all| all.iter())
-        .map(|given| given.name.clone())
-        .collect();
-    let declares = |stack: &&Stack| {
-        let module = reader.module(&stack.dir);
-        module
-            .code()
-            .blocks_of("variable")
-            .any(|block| block.labels.first().is_some_and(|label| set.contains(&label.text)))
-    };
-    // One that lies in an environment's own directory is run in that one alone.
-    project
-        .stacks()
-        .iter()
-        .filter(|stack| stack.dir.names().all(|name| stage_of(name).is_none()))
-        .filter(declares)
-        .collect()
 }

@@ -2,8 +2,10 @@
 
 mod adopt;
 mod environments;
+mod file_names;
 mod layout;
 mod proposal;
+mod questions;
 
 use std::collections::BTreeMap;
 

@@ -1,15 +1,17 @@
-//! The `deployment` blocks that an existing repository seems to need.
+//! The `deployment` blocks that an existing repository has evidence for, and questions about the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::environments::{Environments, Given, STACK, stage_of};
-use crate::diagnostic::{Diagnostic, Diagnostics, listing};
+use super::environments::{Environments, Given};
+use super::file_names::{STACK, stage_of};
+use super::questions::{Question, Subjects, commented};
+use crate::diagnostic::Diagnostics;
 use crate::path::ProjectPath;
 use crate::project::{Project, Stack, check_id};
-use crate::syntax::quote;
-use crate::terraform::{Reader, WorkspaceUse};
+use crate::syntax::{self, quote};
+use crate::terraform::{Argument, Invocation, Location, Reader, WorkspaceUse};
+use crate::terragrunt::is_unit;
 
-#[derive(Default)]
 pub(super) struct Proposal {
     pub blocks: String,
     pub warnings: Diagnostics,
@@ -33,93 +35,210 @@ const SPELLINGS: [fn(&str) -> String; 4] = [
     |name| format!("{STACK}_{name}"),
 ];
 
+/// A proposal that is being worked out, stack by stack.
+struct Draft<'p> {
+    project: &'p Project,
+    reader: &'p Reader<'p>,
+    /// The place in [`SPELLINGS`] of the one that the code uses.
+    spelling: Option<usize>,
+    blocks: BTreeMap<Block, Vec<&'p Stack>>,
+    /// Blocks that lack the answer to a question, and so are written as comments.
+    unfinished: BTreeMap<Block, Vec<&'p Stack>>,
+    questions: BTreeMap<Question, Subjects>,
+}
+
 impl Proposal {
     pub fn new(project: &Project, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Self {
         let reader = Reader::new(project.listed_files());
-        let Environments { of_stacks: mut environments, unmatched } =
-            Environments::find(project, &reader, is_excluded);
-        let uses: Vec<_> = project.stacks().iter().map(|stack| reader.workspace_use(&stack.dir)).collect();
-        let spelling = usual_spelling(project, &reader, &environments);
-        let (mut blocks, mut guessed, mut open) =
-            (BTreeMap::<Block, Vec<&Stack>>::new(), Vec::new(), Vec::new());
-        for (stack, used) in project.stacks().iter().zip(&uses) {
-            let mut own = environments.remove(&stack.index).unwrap_or_default();
-            let named = |workspace: &str| {
-                workspace.strip_prefix(&format!("{}-", stack.name)).unwrap_or(workspace).to_owned()
-            };
-            for name in
-                used.all.iter().map(|workspace| named(workspace)).filter(|name| check_id(name).is_ok())
-            {
-                own.entry(name).or_default();
-            }
-            let is_apart =
-                used.varies_by_variable || own.values().all(|given| !given.backend_files.is_empty());
-            if (own.is_empty() && used.is_needed) || (own.len() > 1 && !is_apart && !used.is_possible) {
-                open.push(stack);
-                continue;
-            }
-            let needs_workspace = used.is_needed || !used.all.is_empty() || (own.len() > 1 && !is_apart);
-            let mut is_guess = false;
-            for (name, given) in own {
-                let known = used.all.iter().chain(&used.some).find(|workspace| named(workspace) == name);
-                let known = known.map(|workspace| SPELLINGS[usize::from(*workspace != name)](&name));
-                is_guess |= needs_workspace && known.is_none() && spelling.is_none();
-                let workspace = known
-                    .or_else(|| Some(SPELLINGS[spelling.unwrap_or(0)](&name)))
-                    .filter(|_| needs_workspace);
-                let workspace = workspace.filter(|workspace| workspace != "default");
-                blocks
-                    .entry(Block { stage: stage_of(&name), name, workspace, given })
-                    .or_default()
-                    .push(stack);
-            }
-            guessed.extend(is_guess.then_some(&stack.dir));
+        let mut environments = Environments::find(project, &reader, is_excluded);
+        let mut draft = Draft {
+            project,
+            reader: &reader,
+            spelling: usual_spelling(project, &reader, &environments.of_stacks),
+            blocks: BTreeMap::new(),
+            unfinished: BTreeMap::new(),
+            questions: BTreeMap::new(),
+        };
+        for stack in project.stacks().iter().filter(|stack| !is_unit(project.directory_of(stack))) {
+            draft.add(stack, environments.of_stacks.remove(&stack.index).unwrap_or_default());
         }
-        let mut proposal = Self::default();
-        for (block, stacks) in &blocks {
-            proposal.blocks += &block.text(project, stacks, blocks.keys());
+        for file in &environments.unmatched {
+            draft.ask(Question::Files, file);
         }
-        if blocks.keys().any(|block| block.workspace.is_some()) {
-            let warning = match &guessed[..] {
-                [] => Diagnostic::warning("the names of the workspaces are inferred from the code"),
-                _ => Diagnostic::warning("nothing tells which workspaces these stacks use, so each is taken to be named as its deployment").note(listing(&guessed)),
-            };
-            proposal.warnings.push(warning.hint("compare `workspace` in terrace.hcl with `workspace list` before the first plan: a wrong name means an empty state"));
-        }
-        if !unmatched.is_empty() {
-            let warning =
-                Diagnostic::warning("these files fit no stack and environment").note(listing(&unmatched));
-            proposal
-                .warnings
-                .push(warning.hint("name each in a deployment's `var_files` or `backend_config`"));
-        }
-        proposal.leave_open(&open, &uses);
-        proposal
+        draft.finish()
+    }
+}
+
+impl<'p> Draft<'p> {
+    fn ask(&mut self, question: Question, subject: &ProjectPath) -> &mut Subjects {
+        let subjects = self.questions.entry(question).or_default();
+        subjects.paths.insert(subject.clone());
+        subjects
     }
 
-    /// A deployment for only some of a stack's workspaces would hide the others, so these get none.
-    fn leave_open(&mut self, stacks: &[&Stack], uses: &[WorkspaceUse]) {
-        if stacks.is_empty() {
-            return;
+    fn add(&mut self, stack: &'p Stack, mut environments: BTreeMap<String, Given>) {
+        let used = self.reader.workspace_use(&stack.dir);
+        let is_parted = self.is_parted(stack, &environments, &used);
+        // Where backend files part the states, a workspace that a map also has is a throwaway copy.
+        let has_listed_workspaces = !used.all.is_empty() && !(is_parted && used.all.contains("default"));
+        if has_listed_workspaces && !is_parted {
+            for name in used.all.iter().map(|workspace| environment_of(stack, workspace)) {
+                if check_id(name).is_ok() {
+                    environments.entry(name.to_owned()).or_default();
+                }
+            }
         }
-        let seen: BTreeSet<_> =
-            stacks.iter().flat_map(|stack| &uses[stack.index].some).map(|name| quote(name)).collect();
-        let dirs: Vec<_> = stacks.iter().map(|stack| &stack.dir).collect();
-        let warning =
-            Diagnostic::warning("these stacks seem to have several states, but it is not clear which")
-                .note(listing(&dirs));
-        let seen = (!seen.is_empty())
-            .then(|| format!("their code compares the workspace with:\n{}", listing(&Vec::from_iter(seen))));
-        self.warnings.push(
-            seen.into_iter()
-                .fold(warning, Diagnostic::note)
-                .hint("fill in the `deployment` block that terrace.hcl has as a comment"),
-        );
-        self.blocks += &format!(
-            "\n# deployment \"production\" {{\n#   stacks    = [{}]\n#   workspace = \"${{terramate.stack.name}}-${{deployment.name}}\"\n# }}\n",
-            quote(globbed(&common_directory(stacks)).as_str())
-        );
+        let needs_workspaces = has_listed_workspaces
+            || used.is_required
+            || (!is_parted && (used.is_needed || environments.len() > 1));
+        let obstacle = self.obstacle(stack, &environments, &used, needs_workspaces);
+        if let Some(question) = &obstacle {
+            let subjects = self.ask(question.clone(), &stack.dir);
+            if *question == Question::Workspaces {
+                subjects.names.extend(used.some.iter().map(|name| quote(name)));
+            }
+        }
+        self.ask_for_variables(stack, &environments);
+        for (name, given) in environments {
+            let workspace = if needs_workspaces && obstacle.is_none() {
+                self.workspace(stack, &name, &used)
+            } else {
+                None
+            };
+            let blocks = if obstacle.is_none() { &mut self.blocks } else { &mut self.unfinished };
+            blocks.entry(Block { stage: stage_of(&name), name, workspace, given }).or_default().push(stack);
+        }
     }
+
+    /// Whether each environment has a state of its own without any workspace.
+    fn is_parted(&self, stack: &Stack, environments: &BTreeMap<String, Given>, used: &WorkspaceUse) -> bool {
+        let has_backend_files = environments.values().all(|given| !given.backend_files.is_empty());
+        if environments.is_empty() || !(has_backend_files || used.varies_by_variable) {
+            return false;
+        }
+        let locations: Vec<_> = environments.values().map(|given| self.location(stack, given)).collect();
+        (0..locations.len()).all(|later| !locations[..later].contains(&locations[later]))
+    }
+
+    /// The question that must be answered before the stack can have deployments.
+    fn obstacle(
+        &self,
+        stack: &Stack,
+        environments: &BTreeMap<String, Given>,
+        used: &WorkspaceUse,
+        needs_workspaces: bool,
+    ) -> Option<Question> {
+        let nothing = environments.is_empty().then(Given::default);
+        let mut missing =
+            environments.values().chain(&nothing).map(|given| self.location(stack, given).missing_settings());
+        // Then a command line gives the rest, and may part the states in any way.
+        if let Some(missing) = missing.find(|missing| !missing.is_empty()) {
+            return Some(Question::StateLocation(missing));
+        }
+        if needs_workspaces && !used.is_possible {
+            return Some(Question::SharedState);
+        }
+        // A lone file for all environments says nothing about which there are.
+        let names_environments =
+            environments.len() > 1 || environments.keys().any(|name| stage_of(name).is_some());
+        (needs_workspaces && used.all.is_empty() && !names_environments).then_some(Question::Workspaces)
+    }
+
+    /// The workspace of the environment `name`. `None` is the default one.
+    fn workspace(&mut self, stack: &Stack, name: &str, used: &WorkspaceUse) -> Option<String> {
+        let known =
+            used.all.iter().chain(&used.some).find(|workspace| environment_of(stack, workspace) == name);
+        let spelling = known.map(|workspace| usize::from(workspace != name)).or(self.spelling);
+        if spelling.is_none() {
+            self.ask(Question::WorkspaceNames, &stack.dir);
+        }
+        Some(SPELLINGS[spelling.unwrap_or(0)](name)).filter(|workspace| workspace != "default")
+    }
+
+    fn ask_for_variables(&mut self, stack: &Stack, environments: &BTreeMap<String, Given>) {
+        let module = self.reader.module(&stack.dir);
+        let nothing = environments.is_empty().then(Given::default);
+        for given in environments.values().chain(&nothing) {
+            let named = given.var_files.iter().map(|file| path_of(stack, file));
+            let files = self.reader.automatic_files(&stack.dir).into_iter().chain(named);
+            // A file that cannot be read, such as an encrypted one, may set any.
+            let Ok(files) = files.map(|file| self.reader.variable_file(&file)).collect::<Result<Vec<_>, _>>()
+            else {
+                continue;
+            };
+            let required =
+                module.code().blocks_of("variable").filter(|block| block.body.attribute("default").is_none());
+            for name in required.filter_map(|block| block.labels.first()) {
+                if !files.iter().any(|file| file.iter().any(|set| set.name == name.text)) {
+                    self.ask(Question::Variables, &stack.dir).names.insert(name.text.to_string());
+                }
+            }
+        }
+    }
+
+    fn location(&self, stack: &Stack, given: &Given) -> Location {
+        let from_stack = |file: &String| path_of(stack, file).relative_to(&stack.dir);
+        let variables = given.var_files.iter().map(from_stack).map(Argument::VariableFile);
+        let settings = given.backend_files.iter().map(from_stack).map(Argument::BackendFile);
+        let arguments = variables.chain(settings).map(|argument| (argument, None)).collect();
+        let module = self.reader.module(&stack.dir);
+        let backend = module.backend(&self.project.config);
+        self.reader.location(&module, backend.as_ref(), &Invocation { arguments, ..Invocation::default() })
+    }
+
+    /// For each deployment, those of the stage before it that some stack has beside it.
+    fn waves(&self) -> BTreeMap<&str, Vec<String>> {
+        let mut of_stacks = BTreeMap::<usize, Vec<(usize, &str)>>::new();
+        for (block, stacks) in &self.blocks {
+            for stack in stacks {
+                of_stacks
+                    .entry(stack.index)
+                    .or_default()
+                    .extend(block.stage.map(|stage| (stage, block.name.as_str())));
+            }
+        }
+        let mut earlier = BTreeMap::<&str, BTreeSet<(usize, &str)>>::new();
+        for own in of_stacks.values() {
+            for &(stage, name) in own {
+                earlier.entry(name).or_default().extend(own.iter().filter(|(other, _)| *other < stage));
+            }
+        }
+        let last_stage = |all: BTreeSet<(usize, &str)>| {
+            let last = all.last().map(|(stage, _)| *stage);
+            all.iter().filter(|(stage, _)| Some(*stage) == last).map(|(_, name)| name.to_string()).collect()
+        };
+        earlier.into_iter().map(|(name, all)| (name, last_stage(all))).collect()
+    }
+
+    fn finish(self) -> Proposal {
+        let waves = self.waves();
+        let mut text = String::new();
+        for (block, stacks) in &self.blocks {
+            text +=
+                &block.text(self.project, stacks, waves.get(block.name.as_str()).map_or(&[], Vec::as_slice));
+        }
+        for (question, subjects) in &self.questions {
+            text += &question.comment(subjects);
+        }
+        if !self.unfinished.is_empty() {
+            text += &commented("These deployments lack only the answers above.");
+        }
+        for (block, stacks) in &self.unfinished {
+            let block = block.text(self.project, stacks, &[]);
+            text += &commented(&syntax::format(&block).unwrap_or(block));
+        }
+        let warnings = self.questions.iter().map(|(question, subjects)| question.warning(subjects)).collect();
+        Proposal { blocks: text, warnings }
+    }
+}
+
+/// The environment that a workspace is for, which it may name after the stack.
+fn environment_of<'w>(stack: &Stack, workspace: &'w str) -> &'w str {
+    workspace.strip_prefix(&format!("{}-", stack.name)).unwrap_or(workspace)
+}
+
+fn path_of(stack: &Stack, file: &str) -> ProjectPath {
+    stack.dir.resolve_clamped(&file.replace(STACK, &stack.name))
 }
 
 /// The spelling that the code names most often, if it names any: as the workspace of a state read, for example.
@@ -144,30 +263,21 @@ fn usual_spelling(
 }
 
 impl Block {
-    fn text<'b>(
-        &self,
-        project: &Project,
-        stacks: &[&Stack],
-        all: impl Iterator<Item = &'b Self> + Clone,
-    ) -> String {
+    /// `earlier` are the deployments that it waits for.
+    fn text(&self, project: &Project, stacks: &[&Stack], earlier: &[String]) -> String {
         let list = |items: &[String]| {
             format!("[{}]", items.iter().map(|item| template(item)).collect::<Vec<_>>().join(", "))
         };
         let mut lines = self.members(project, stacks);
         lines.extend(self.workspace.iter().map(|name| format!("workspace = {}", template(name))));
-        for (name, files) in
-            [("var_files", &self.given.var_files), ("backend_config", &self.given.backend_files)]
-        {
-            lines.extend((!files.is_empty()).then(|| format!("{name} = {}", list(files))));
+        let lists = [
+            ("var_files", &self.given.var_files[..]),
+            ("backend_config", &self.given.backend_files),
+            ("after", earlier),
+        ];
+        for (name, items) in lists.into_iter().filter(|(_, items)| !items.is_empty()) {
+            lines.push(format!("{name} = {}", list(items)));
         }
-        let before =
-            all.clone().filter_map(|other| other.stage).filter(|&stage| Some(stage) < self.stage).max();
-        let mut earlier: Vec<_> = all
-            .filter(|other| before.is_some() && other.stage == before)
-            .map(|other| other.name.clone())
-            .collect();
-        earlier.dedup();
-        lines.extend((!earlier.is_empty()).then(|| format!("after = {}", list(&earlier))));
         format!("\ndeployment {} {{\n{}\n}}\n", quote(&self.name), lines.join("\n"))
     }
 
@@ -184,12 +294,18 @@ impl Block {
             let has_file = |stack: &&&Stack| {
                 project.files().kind(&stack.dir.resolve_clamped(&file.replace(STACK, &stack.name))).is_ok()
             };
-            if below.iter().filter(has_file).count() == stacks.len() {
+            if below
+                .iter()
+                .filter(has_file)
+                .map(|stack| stack.index)
+                .eq(stacks.iter().map(|stack| stack.index))
+            {
                 let start = if file.starts_with('/') { "${terramate.stack.path.to_root}" } else { "" };
                 return vec![in_top, format!("condition = tm_fileexists(\"{start}{})", &template(file)[1..])];
             }
         }
-        if paths().all(|dir| project.stacks_within(dir).count() == 1) {
+        let is_member = |stack: &Stack| stacks.iter().any(|member| member.index == stack.index);
+        if paths().all(|dir| project.stacks_within(dir).all(is_member)) {
             return vec![format!(
                 "stacks = [{}]",
                 paths().map(|dir| quote(&globbed(dir))).collect::<Vec<_>>().join(", ")
