@@ -12,7 +12,8 @@ use crate::path::ProjectPath;
 use crate::project::{Project, TERRAGRUNT_STACK_FILE};
 use crate::terraform::UNIT_FILES;
 use crate::terragrunt::{
-    Catalog, Dependency, Reader, Unit, find_units, hidden_units, missing_dependencies, unfollowed_stack_files,
+    Catalog, Dependency, Reader, Unit, find_units, hidden_units, missing_dependencies, module_sources,
+    unfollowed_stack_files,
 };
 
 #[derive(Default)]
@@ -52,8 +53,9 @@ impl UnitStacks {
         let with_generated = if stacks.is_empty() { None } else { Some(create::preview(project, &stacks)?) };
         let later = with_generated.as_ref().unwrap_or(project);
 
-        let mut units = find_units(later, &Reader::new(later.listed_files()));
-        let sources = units.iter().flat_map(|unit| unit.possible_sources.clone()).collect();
+        let reader = Reader::new(later.listed_files());
+        let mut units = find_units(later, &reader);
+        let sources = module_sources(later, &reader);
         units.retain(|unit| is_due(&unit.dir, UNIT_FILES[0]));
         if stacks.is_empty() && units.iter().all(|unit| !unit.errors.is_empty()) {
             units.iter().flat_map(|unit| unit.errors.clone()).collect::<Diagnostics>().or_ok(())?;

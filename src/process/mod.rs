@@ -53,7 +53,22 @@ pub(crate) fn find(names: &[&str], dirs: &[PathBuf]) -> Option<PathBuf> {
     std::path::absolute(candidates.find_map(platform::program_at)?).ok()
 }
 
-fn is_terraform(command: &Command) -> bool {
-    let name = Path::new(command.get_program()).file_stem().and_then(OsStr::to_str);
-    matches!(name, Some("terraform" | "tofu" | "terragrunt"))
+/// What matters about a program when it is to be stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Program {
+    /// It stops its providers itself, and cannot save their work if a signal ends them first.
+    Terraform,
+    /// It passes a signal on to Terraform once: after 15 seconds, or as soon as it gets the same one again.
+    Terragrunt,
+    Other,
+}
+
+impl Program {
+    fn of(command: &Command) -> Self {
+        match Path::new(command.get_program()).file_stem().and_then(OsStr::to_str) {
+            Some("terraform" | "tofu") => Self::Terraform,
+            Some("terragrunt") => Self::Terragrunt,
+            _ => Self::Other,
+        }
+    }
 }

@@ -4,12 +4,16 @@
 use std::io;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use super::platform::{self, Process};
-use super::{Signal, is_terraform, on_stop, stop_requests};
+use super::{Program, Signal, on_stop, stop_requests};
 use crate::diagnostic::Result;
 
 const REQUESTS_TO_KILL: usize = 3;
+
+/// Long enough for Terragrunt to have taken one signal, and to listen for the next.
+const PAUSE_FOR_TERRAGRUNT: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Grouping {
@@ -30,7 +34,7 @@ impl Grouping {
 
 struct Supervisor {
     grouping: Grouping,
-    running: Vec<Process>,
+    running: Vec<(Process, Program)>,
     /// An idle process that is started as the commands are, so a signal that reaches them ends it. Nothing else
     /// tells whether a signal was sent to us alone.
     witness: Option<Child>,
@@ -71,10 +75,17 @@ impl Supervisor {
             return;
         }
         let has_reached_them = self.were_signalled() || signal == Signal::Typed;
-        for process in &self.running {
+        for (process, _) in &self.running {
             if number >= REQUESTS_TO_KILL {
                 process.kill();
             } else if !has_reached_them {
+                process.ask_to_stop(signal);
+            }
+        }
+        let wrappers = || self.running.iter().filter(|(_, program)| *program == Program::Terragrunt);
+        if number == 1 && !has_reached_them && wrappers().next().is_some() {
+            std::thread::sleep(PAUSE_FOR_TERRAGRUNT);
+            for (process, _) in wrappers() {
                 process.ask_to_stop(signal);
             }
         }
@@ -89,12 +100,13 @@ pub(super) fn supervise(command: &mut Command, attend: impl FnOnce(&mut Child)) 
         return Err(io::ErrorKind::Interrupted.into());
     }
     let mut child = platform::spawn(command, state.grouping, || stop_requests() > 0)?;
-    let process = Process::new(&child, state.grouping, is_terraform(command));
-    state.running.push(process);
+    let program = Program::of(command);
+    let process = Process::new(&child, state.grouping, program != Program::Other);
+    state.running.push((process, program));
     let _tether = (state.grouping == Grouping::Tethered).then(|| process.tether());
     drop(state);
     attend(&mut child);
     let status = child.wait().inspect(|&status| process.wait_for_orphans(status));
-    supervisor().running.retain(|other| *other != process);
+    supervisor().running.retain(|(other, _)| *other != process);
     status
 }

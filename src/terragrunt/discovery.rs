@@ -33,6 +33,32 @@ pub(crate) fn find_units(project: &Project, reader: &Reader) -> Vec<Arc<Unit>> {
     units
 }
 
+/// The directories that any unit or template may take its Terraform code from.
+pub(crate) fn module_sources(project: &Project, reader: &Reader) -> FxHashSet<ProjectPath> {
+    let mut dirs = FxHashSet::default();
+    for directory in project.directories().iter().filter(|directory| is_unit(directory)) {
+        let unit = reader.unit(&directory.path);
+        dirs.extend(unit.possible_sources.iter().cloned());
+        let whole = unit
+            .written_sources
+            .iter()
+            .filter(|source| source.known().is_some() || source.start().contains('?'));
+        dirs.extend(whole.filter_map(|source| own_directory(project, source.start())));
+    }
+    dirs
+}
+
+/// The directory that a remote source names, if its repository is named as this project is. That is how a catalog
+/// refers to its own parts.
+fn own_directory(project: &Project, source: &str) -> Option<ProjectPath> {
+    let (repository, inside) = source.split('?').next()?.rsplit_once("//")?;
+    let name = repository.trim_end_matches(".git").rsplit('/').next()?;
+    let is_remote = !repository.starts_with(['.', '/']) && !name.is_empty();
+    ProjectPath::root()
+        .resolve(inside)
+        .filter(|dir| is_remote && !dir.is_root() && project.root().ends_with(name))
+}
+
 /// How the stack files of a project stand to its directories, whether or not they are in stacks.
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -51,12 +77,7 @@ impl Catalog {
         }
         let mut expansion = Expansion::of(project, live.clone(), None);
         let mut covered: FxHashSet<_> = std::mem::take(&mut expansion.lacking_values).into_iter().collect();
-        // A catalog names its own directories by the address of its repository.
-        let own = expansion.remote_sources.iter().filter_map(|source| {
-            let (repository, inside) = source.split('?').next()?.rsplit_once("//")?;
-            let name = repository.trim_end_matches(".git").rsplit('/').next()?;
-            ProjectPath::root().resolve(inside).filter(|dir| !dir.is_root() && project.root().ends_with(name))
-        });
+        let own = expansion.remote_sources.iter().filter_map(|source| own_directory(project, source));
         covered.extend(own.filter(|dir| project.stack_at(dir.as_str()).is_none()));
         covered.extend(expansion.places().cloned());
         covered.extend(expansion.finish().summary.templates);
@@ -74,7 +95,7 @@ impl Catalog {
 
 /// The units in hidden directories at and below `within`, which Terragrunt runs and terrace never enters.
 pub(crate) fn hidden_units(project: &Project, within: &ProjectPath) -> Vec<ProjectPath> {
-    let is_own = |name: &str| name == ".git" || name.starts_with(".terra");
+    let is_own = |name: &str| matches!(name, ".git" | ".boilerplate") || name.starts_with(".terra");
     let mut pending = Vec::new();
     for directory in project.directories().iter().filter(|it| it.path.is_within(within)) {
         let hidden =

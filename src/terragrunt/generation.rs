@@ -184,11 +184,13 @@ impl<'p> Expansion<'p> {
             self.errors.push(error.at(&span).related(&first, "the other one"));
             return None;
         }
+        let original = self.original(&component, &span, downloads);
         // It is committed with a `stack` block, and so is a unit like any other.
-        if self.project.stack_at(component.place.as_str()).is_some() && component.kind == Kind::Unit {
+        if self.project.stack_at(component.place.as_str()).is_some_and(|stack| stack.generated.is_none())
+            && component.kind == Kind::Unit
+        {
             return None;
         }
-        let original = self.original(&component, &span, downloads);
         if !matches!(component.source, Source::Local(_)) {
             trail.reads.extend(self.likely_reads(&trail.top, &component.values, &span));
         }

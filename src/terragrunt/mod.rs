@@ -22,7 +22,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use dependencies::{Dependency, missing_dependencies};
-pub(crate) use discovery::{Catalog, find_units, hidden_units, is_unit, unfollowed_stack_files};
+pub(crate) use discovery::{
+    Catalog, find_units, hidden_units, is_unit, module_sources, unfollowed_stack_files,
+};
 pub(crate) use exclusion::{Action, Exclusion};
 pub(crate) use generation::{Downloader, Generator};
 pub(crate) use unit::{ExtraArguments, Unit};

@@ -20,7 +20,9 @@ pub(crate) struct Unit {
     /// The directory of its `source`, if that is certain to be a local one.
     pub source: Option<ProjectPath>,
     /// All local directories that its `source` may be.
-    pub possible_sources: Vec<ProjectPath>,
+    pub(super) possible_sources: Vec<ProjectPath>,
+    /// What its `source` may be, as it is written.
+    pub(super) written_sources: Vec<Text>,
     /// It sets `terraform_binary`.
     pub names_program: bool,
     pub exclusion: Option<Exclusion>,
@@ -54,6 +56,11 @@ impl Unit {
             dependencies,
             source: possible_sources.first().filter(|_| is_certain).cloned(),
             possible_sources,
+            written_sources: layers
+                .iter()
+                .filter_map(|layer| layer.get(&["terraform", "source"]))
+                .flat_map(Value::texts)
+                .collect(),
             names_program: layers.iter().any(|layer| layer.get(&["terraform_binary"]).is_some()),
             exclusion: Exclusion::of(&layers),
             extra_arguments,
@@ -74,7 +81,7 @@ impl Unit {
     }
 
     /// Whether it needs the `values` of a `unit` block, and so is a template for one.
-    pub(super) fn lacks_values(&self) -> bool {
+    pub fn lacks_values(&self) -> bool {
         self.findings.lacks_values
     }
 

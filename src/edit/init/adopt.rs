@@ -83,7 +83,7 @@ impl Init {
             text += &format!("\ncheck {{\ndisable \"unmanaged-root\" {{\npaths = [{paths}]\n}}\n}}\n");
         }
         if text.is_empty() {
-            text.push_str("# This file marks the root of the project. terrace's settings go here.\n");
+            text.push_str("# terrace's settings go here. This project needs none so far.\n");
         }
         init.offer(
             project,

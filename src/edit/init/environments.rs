@@ -196,6 +196,14 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Whether `file` sets a variable of the stack that has no default.
+    fn needs_variables_of(&self, stack: &Stack, file: &File) -> bool {
+        let module = self.reader.module(&stack.dir);
+        let required =
+            module.code().blocks_of("variable").filter(|block| block.body.attribute("default").is_none());
+        required.filter_map(|block| block.labels.first()).any(|label| file.sets.contains(&label.text))
+    }
+
     fn add_own(&mut self, stack: &Stack, files: Vec<Owned>) {
         let states: Vec<_> =
             files.iter().filter(|it| it.file.names_a_state()).map(|it| environment_in(&it.telling)).collect();
@@ -242,7 +250,15 @@ impl<'a> Search<'a> {
         let name = environment_in(file.below_top());
         let mut is_taken = false;
         for stack in self.project.stacks_within(&file.top) {
-            if !self.can_use(stack, file) {
+            let mut kinds = Vec::from_iter(self.can_use(stack, file).then_some(file.kind));
+            // One file may serve both `init` and `plan`.
+            if file.kind == Kind::Backend
+                && file.path.name().ends_with(".tfvars")
+                && self.needs_variables_of(stack, file)
+            {
+                kinds.push(Kind::Variables);
+            }
+            if kinds.is_empty() {
                 continue;
             }
             let own = self.found.of_stacks.entry(stack.index).or_default();
@@ -265,7 +281,9 @@ impl<'a> Search<'a> {
                 None => own.values_mut().collect(),
             };
             for given in takers {
-                given.files(file.kind).insert(0, file.path.to_string());
+                for &kind in &kinds {
+                    given.files(kind).insert(0, file.path.to_string());
+                }
                 is_taken = true;
             }
         }

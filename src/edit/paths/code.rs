@@ -191,7 +191,7 @@ pub(super) fn leading_text(expr: &Expr) -> Option<(&str, &Span)> {
 }
 
 /// Up to and with the last slash.
-fn directory_part(text: &str) -> &str {
+pub(super) fn directory_part(text: &str) -> &str {
     &text[..text.rfind('/').map_or(0, |slash| slash + 1)]
 }
 

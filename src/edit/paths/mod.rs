@@ -5,6 +5,7 @@ mod configuration;
 mod extent;
 mod settings;
 mod spelling;
+mod unit;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -92,6 +93,7 @@ impl Search<'_> {
 
         let mut rewrites = Rewrites { warnings: unlisted.take(), ..Rewrites::default() };
         let mut mentions = configuration::mentions(self);
+        mentions.extend(unit::mentions(self));
         for found in of_kind(EntryKind::File).map(|path| self.in_terraform_file(path)).collect::<Vec<_>>() {
             let unread = |error: Diagnostic| error.note("the paths in this file are not rewritten");
             mentions.extend(rewrites.warnings.keep(found.map_err(unread)).into_iter().flatten());
