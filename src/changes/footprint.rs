@@ -166,7 +166,10 @@ impl<'a> Footprints<'a> {
 
 fn own_files<'a>(project: &Project, paths: &'a ChangedPaths) -> Vec<Vec<&'a ProjectPath>> {
     let mut own = vec![Vec::new(); project.stacks().len()];
-    for path in paths.iter().filter(|path| trigger::stack_of(path).is_none()) {
+    // A copy that Terragrunt has left changes only with its original. Its lock file may be kept in git.
+    let is_copy =
+        |path: &ProjectPath| project.stack_files.generates(path) && path.name() != terraform::LOCK_FILE;
+    for path in paths.iter().filter(|path| trigger::stack_of(path).is_none() && !is_copy(path)) {
         let owner = project.stack_containing(path).filter(|owner| owner.dir != *path);
         // A submodule changes as one path, whatever stacks it holds.
         let inside = project.directory(path.as_str()).into_iter().flat_map(|_| project.stacks_within(path));

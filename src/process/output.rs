@@ -11,7 +11,7 @@ use std::time::Duration;
 #[cfg(unix)]
 use super::relay::run as run_on_own_streams;
 use super::supervise::supervise;
-use super::{is_terraform, platform};
+use super::{Program, platform};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -73,7 +73,7 @@ pub(crate) struct Output<'a> {
 /// Runs `command` to its end. Without `output` it has our own streams, and so our terminal.
 pub(crate) fn run(command: &mut Command, output: Option<Output>) -> io::Result<ExitStatus> {
     let is_change = |word| ["apply", "destroy", "import", "refresh", "test"].iter().any(|it| word == *it);
-    let is_guarded = is_terraform(command) && command.get_args().any(is_change);
+    let is_guarded = Program::of(command) != Program::Other && command.get_args().any(is_change);
     let Some(output) = output else {
         return if is_guarded { run_guarded(command, || {}) } else { run_on_own_streams(command) };
     };

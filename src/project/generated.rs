@@ -35,11 +35,20 @@ pub(crate) struct StackFiles {
     pub generating: FxHashSet<ProjectPath>,
     /// The directories that are copied to make units, or further stack files.
     pub templates: FxHashSet<ProjectPath>,
+    /// The directories that are generated.
+    pub places: FxHashSet<ProjectPath>,
     /// The files that decide which units there are, and what they are given.
     pub read: FxHashSet<ProjectPath>,
 }
 
 impl StackFiles {
+    /// Whether Terragrunt writes `path`, or may have written it for a block that is gone.
+    pub fn generates(&self, path: &ProjectPath) -> bool {
+        !self.generating.is_empty()
+            && (path.names().any(|name| name == ".terragrunt-stack")
+                || path.ancestors().any(|dir| self.places.contains(dir)))
+    }
+
     /// Whether `path` is a stack file, a file that one reads, or part of a template.
     pub fn defines_units(&self, path: &ProjectPath) -> bool {
         self.read.contains(path) || path.ancestors().any(|dir| self.templates.contains(dir))
@@ -49,6 +58,8 @@ impl StackFiles {
 pub(crate) struct GeneratedUnit {
     /// The directory of the stack with the outermost stack file.
     pub generated_by: ProjectPath,
+    /// That directory, and each in which one of its `stack` blocks generates a further stack file.
+    pub stack_dirs: Arc<[ProjectPath]>,
     /// The blocks that lead to it, such as `stack.network.unit.vpc`.
     pub address: String,
     /// The innermost of those blocks that is in the project.

@@ -3,6 +3,7 @@
 mod checkout;
 mod effects;
 mod executor;
+mod generated;
 mod local;
 mod origin;
 mod report;
@@ -15,6 +16,7 @@ mod task;
 
 pub(crate) use checkout::Checkout;
 pub(crate) use executor::{Executor, Job};
+pub(crate) use generated::generate_units;
 pub(crate) use local::Local;
 pub(crate) use origin::Origin;
 pub(crate) use report::{Report, StackReport, Status};

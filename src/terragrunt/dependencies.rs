@@ -17,7 +17,7 @@ use crate::value::{Text, Value};
 pub(crate) struct Dependency {
     /// With no link left in it.
     pub dir: ProjectPath,
-    /// It is a `dependency` block, and not a path of `dependencies`, which only orders.
+    /// Its outputs are read. Otherwise it only orders, as a path of `dependencies` does.
     pub gives_outputs: bool,
     /// The block has `skip_outputs`, so its `mock_outputs` are meant to be used.
     pub skips_outputs: bool,
@@ -55,7 +55,11 @@ impl Trace<'_> {
                     continue;
                 };
                 let named = self.named_units(path, at).into_iter();
-                found.extend(named.map(|it| Dependency { gives_outputs: true, skips_outputs, ..it }));
+                found.extend(named.map(|it| Dependency {
+                    gives_outputs: !skips_outputs,
+                    skips_outputs,
+                    ..it
+                }));
             }
         }
         for (paths, at) in
@@ -66,7 +70,7 @@ impl Trace<'_> {
             }
         }
         // Of two for one unit, the one that asks the most of it stays.
-        found.sort_by_key(|it| (it.dir.clone(), !it.gives_outputs, it.skips_outputs));
+        found.sort_by_key(|it| (it.dir.clone(), !it.gives_outputs, !it.skips_outputs));
         found.dedup_by(|a, b| a.dir == b.dir);
         found
     }

@@ -79,8 +79,8 @@ impl Catalog {
         let mut covered: FxHashSet<_> = std::mem::take(&mut expansion.lacking_values).into_iter().collect();
         let own = expansion.remote_sources.iter().filter_map(|source| own_directory(project, source));
         covered.extend(own.filter(|dir| project.stack_at(dir.as_str()).is_none()));
-        covered.extend(expansion.places().cloned());
-        covered.extend(expansion.finish().summary.templates);
+        let summary = expansion.finish().summary;
+        covered.extend(summary.places.into_iter().chain(summary.templates));
         let mut catalog = Self { live: Vec::new(), covered };
         live.retain(|dir| !catalog.covers(dir));
         catalog.live = live;

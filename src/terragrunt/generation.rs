@@ -76,6 +76,8 @@ pub(super) struct Expansion<'p> {
     /// The block that generates each directory.
     places: FxHashMap<ProjectPath, Span>,
     units: Vec<(ProjectPath, GeneratedUnit)>,
+    /// For each stack of the project, the directories of its stack files.
+    stack_dirs: FxHashMap<ProjectPath, Vec<ProjectPath>>,
     summary: StackFiles,
     /// The remote sources that have been met.
     pub remote_sources: FxHashSet<String>,
@@ -94,6 +96,7 @@ impl<'p> Expansion<'p> {
             files: Mounted::new(project.files().clone()),
             places: FxHashMap::default(),
             units: Vec::new(),
+            stack_dirs: FxHashMap::default(),
             summary: StackFiles { generating: dirs.iter().cloned().collect(), ..StackFiles::default() },
             remote_sources: FxHashSet::default(),
             lacking_values: Vec::new(),
@@ -113,12 +116,16 @@ impl<'p> Expansion<'p> {
         expansion
     }
 
-    /// The directories that the blocks generate.
-    pub fn places(&self) -> impl Iterator<Item = &ProjectPath> {
-        self.places.keys()
-    }
-
-    pub fn finish(self) -> Generation {
+    pub fn finish(mut self) -> Generation {
+        for (dir, unit) in self.units.iter().filter(|(_, unit)| unit.content == UnitContent::RemoteStack) {
+            self.stack_dirs.entry(unit.generated_by.clone()).or_default().push(dir.clone());
+        }
+        let stack_dirs: FxHashMap<_, Arc<[_]>> =
+            self.stack_dirs.into_iter().map(|(top, dirs)| (top, dirs.into())).collect();
+        for (_, unit) in &mut self.units {
+            unit.stack_dirs = stack_dirs[&unit.generated_by].clone();
+        }
+        self.summary.places = self.places.into_keys().collect();
         Generation {
             files: Arc::new(self.files),
             units: self.units,
@@ -136,6 +143,7 @@ impl<'p> Expansion<'p> {
         let downloads = self.download(&stack_files);
         let mut next = Vec::new();
         for (mut trail, file) in level.into_iter().zip(stack_files) {
+            self.stack_dirs.entry(trail.top.clone()).or_default().push(trail.dir.clone());
             if file.lacks_values && trail.address.is_empty() {
                 self.lacking_values.push(trail.dir.clone());
             }
@@ -218,6 +226,7 @@ impl<'p> Expansion<'p> {
         }
         let unit = GeneratedUnit {
             generated_by: trail.top,
+            stack_dirs: Arc::default(),
             address: trail.address.join("."),
             span,
             definition: outer.definition.clone() + &component.definition,

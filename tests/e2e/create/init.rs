@@ -88,7 +88,7 @@ fn adopting_proposes_deployments_from_the_files_that_are_there() {
     db dev/dev
     db prod/prod
     dns /
-    net dev/ '-var-file=../vars/dev/common.tfvars' '-var-file=envs/dev.tfvars' '-backend-config=backend-dev.hcl'
+    net dev/ '-var-file=envs/dev.tfvars' '-backend-config=backend-dev.hcl'
     net prod/ '-var-file=envs/prod.tfvars' '-backend-config=backend-prod.hcl'
     open /
     web dev/dev '-var-file=../../vars/dev/common.tfvars' '-var-file=../../vars/dev/web.tfvars'
@@ -98,6 +98,80 @@ fn adopting_proposes_deployments_from_the_files_that_are_there() {
     assert_eq!(repo.terrace("init --adopt --exclude templates").ok(), "");
     repo.write("vars/prod/web.tfvars", "size = 2\n");
     assert_eq!(repo.terrace("list --changed -B HEAD --deployments").ok(), "apps/web@prod\n");
+}
+
+/// The flags and the workspace of each deployment after adoption, and what `terrace.hcl` asks.
+fn adopted(files: &[(&str, &str)]) -> String {
+    let repo = Sandbox::new(files);
+    repo.terrace("init --adopt").ok();
+    repo.commit();
+    let show = "echo ${PWD#$ROOT/}@$TERRACE_DEPLOYMENT $TF_WORKSPACE $TF_CLI_ARGS_init";
+    repo.sh(&format!(
+        "ROOT=$(pwd -P) terrace run --quiet -- sh -c '{show}' | sort; grep QUESTION terrace.hcl || true"
+    ))
+}
+
+#[test]
+fn backend_files_part_the_states_without_workspaces() {
+    let code = backend("s3", "") + "locals {\n  suffix = terraform.workspace\n}\n";
+    let settings = |key: &str| format!("bucket = \"b\"\nkey = \"{key}\"\n");
+    insta::assert_snapshot!(adopted(&[
+        ("app/main.tf", &code),
+        ("app/dev.s3.tfbackend", &settings("dev")),
+        ("app/shared.s3.tfbackend", &settings("shared")),
+        ("vpc/main.tf", &code),
+        ("vpc/prod.blue.backend", &settings("blue")),
+        ("vpc/prod.green.backend", &settings("green")),
+    ]), @r"
+    app@dev '-backend-config=dev.s3.tfbackend'
+    app@shared '-backend-config=shared.s3.tfbackend'
+    vpc@prod-blue '-backend-config=prod.blue.backend'
+    vpc@prod-green '-backend-config=prod.green.backend'
+    ");
+}
+
+#[test]
+fn the_configuration_of_an_account_goes_to_its_own_stacks() {
+    let code = |key: &str| backend("s3", &format!("key = \"{key}\"")) + "variable \"account\" {}\n";
+    insta::assert_snapshot!(adopted(&[
+        ("apps/config/account.tfvars", "account = 1\n"),
+        ("apps/config/backend.tfvars", "bucket = \"apps\"\n"),
+        ("apps/eu/network/main.tf", &code("network")),
+        ("network/config/account.tfvars", "account = 2\n"),
+        ("network/config/backend.tfvars", "bucket = \"network\"\n"),
+        ("network/hub/main.tf", &code("hub")),
+    ]), @r"
+    apps/eu/network@apps '-var-file=../../config/account.tfvars' '-backend-config=../../config/backend.tfvars'
+    network/hub@network '-var-file=../config/account.tfvars' '-backend-config=../config/backend.tfvars'
+    ");
+}
+
+#[test]
+fn what_only_a_command_line_tells_is_a_question_and_a_scaffold_gives_nothing() {
+    let code = backend("azurerm", "container_name = \"c\"") + "variable \"size\" {}\n";
+    insta::assert_snapshot!(adopted(&[
+        ("app/main.tf", &code),
+        ("app/config/test.tfvars", "size = 1\n"),
+        ("app/config/prod.tfvars", "size = 2\n"),
+        ("templates/service/main.tf", &code),
+        ("templates/vars/qa.tfvars", "size = 0\n"),
+    ]), @r"
+    app@
+    # QUESTION: where do these stacks keep their state? Their backend lacks `storage_account_name`, `key`
+    ");
+}
+
+#[test]
+fn a_downloaded_module_and_a_locked_file_are_no_findings() {
+    let repo = Sandbox::new(&[
+        ("a/main.tf", &(root("a") + "module \"m\" {\n  source = \"./vendor/m\"\n}\n")),
+        ("a/.gitignore", "vendor/\n"),
+    ]);
+    repo.write("a/terraform.tfvars", b"\0GITCRYPT\0\xd0\xff");
+    repo.terrace("init --adopt").ok();
+    repo.branch_off();
+    assert_eq!(repo.terrace("check").ok(), "No findings\n");
+    assert!(!repo.terrace("list --affected-by a/main.tf").stderr.contains("does not exist"));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Terragrunt's units as stacks.
 
+mod stack_files;
+
 use crate::sandbox::{STACK, Sandbox};
 
 const ROOT: &str = r#"
@@ -86,9 +88,10 @@ fn create_refuses_units_that_cannot_be_ordered_or_read() {
     repo.terrace("create --all-terragrunt").refused(&["/live/app needs /live/net needs /live/app"]);
     repo.write("live/net/terragrunt.hcl", AFTER_NET.replace("../net", "inner"));
     repo.write("live/net/inner/terragrunt.hcl", "oops =");
-    repo.terrace("create --all-terragrunt").refused(&["which is inside it"]);
     repo.terrace("-C live/net/inner create --all-terragrunt").refused(&["terragrunt.hcl:1"]);
     assert_eq!(repo.terrace("list").ok(), "");
+    repo.terrace("create --all-terragrunt").ok();
+    assert!(repo.terrace("list --run-order").ok().starts_with("live/net/inner\nlive/net\n"));
 }
 
 #[test]
@@ -171,6 +174,33 @@ fn a_state_that_follows_the_path_is_guarded() {
     repo.sh("git rm -q live/later/stack.tm.hcl; git commit -qm gone");
     repo.terrace("run --changed --deleted -- true")
         .refused(&["/live/later is no stack, but still has code for its state"]);
+}
+
+#[test]
+fn move_and_clone_rewrite_the_paths_of_units() {
+    let repo = bare_stacks();
+    repo.write("root.hcl", "dependencies {\n  paths = [\"${get_repo_root()}/live/net\"]\n}\n");
+    repo.commit();
+    repo.terrace("move live/net live/core/net").ok();
+    assert!(repo.read("live/core/net/terragrunt.hcl").contains("\"../../../modules//it\""));
+    assert!(repo.read("live/app/terragrunt.hcl").contains("config_path = \"../core/net\""));
+    assert!(repo.read("live/later/terragrunt.hcl").contains("paths = [\"../core/net\"]"));
+    assert!(repo.read("root.hcl").contains("${get_repo_root()}/live/core/net\""));
+
+    repo.terrace("move modules/it modules/all/it").ok();
+    assert!(repo.read("live/app/terragrunt.hcl").contains("\"../../modules//all/it\""));
+    repo.terrace("clone live/app live/more/app").ok();
+    let copy = repo.read("live/more/app/terragrunt.hcl");
+    assert!(copy.contains("\"../../core/net\"") && copy.contains("\"../../../modules//all/it\""), "{copy}");
+}
+
+#[test]
+fn get_env_is_known_where_run_env_sets_it() {
+    let repo = bare_stacks();
+    repo.write("live/env.tm", "terramate {\nconfig {\nrun {\nenv {\nSTAGE = \"dev\"\n}\n}\n}\n}\n");
+    repo.write("live/net/terragrunt.hcl", "inputs = { a = file(\"../../${get_env(\"STAGE\")}.txt\") }\n");
+    assert_eq!(repo.terrace("list --affected-by dev.txt").ok(), "live/net\n");
+    assert_eq!(repo.terrace("list --affected-by prod.txt").ok(), "");
 }
 
 #[test]
