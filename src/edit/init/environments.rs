@@ -97,13 +97,11 @@ impl Environments {
         shared.sort_by_key(|file| {
             (environment_in(file.below_top()).is_none(), std::cmp::Reverse(file.top.names().count()))
         });
-        let without_environments =
-            project.stacks().iter().filter(|stack| !search.found.of_stacks.contains_key(&stack.index));
-        let open: BTreeSet<_> = without_environments.map(|stack| stack.index).collect();
+        let own = search.found.of_stacks.clone();
         let (backends, variables): (Vec<_>, Vec<_>) =
             shared.into_iter().partition(|file| file.kind == Kind::Backend);
         for file in variables.into_iter().chain(backends) {
-            if !search.add_shared(file, &open) {
+            if !search.add_shared(file, &own) {
                 search.found.unmatched.push(file.path.clone());
             }
         }
@@ -240,14 +238,18 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Gives `file` to the stacks below its `top` that can use it, and tells whether there are any. Only the
-    /// stacks in `open`, which have no files of their own, gain an environment by it.
-    fn add_shared(&mut self, file: &File, open: &BTreeSet<usize>) -> bool {
+    /// Gives `file` to the stacks below its `top` that can use it, and tells whether there are any.
+    ///
+    /// `by_own_files` has the environments that stacks have files of their own for. Where a stack or an
+    /// environment is among those, the lack of such a file means that the two do not go together.
+    fn add_shared(&mut self, file: &File, by_own_files: &BTreeMap<usize, BTreeMap<String, Given>>) -> bool {
         // Two stacks with one such file would have one state.
         if !is_general(file.below_top()) || file.path.name().contains("secret") || file.names_a_state() {
             return false;
         }
         let name = environment_in(file.below_top());
+        let is_new_name =
+            name.as_ref().is_some_and(|name| by_own_files.values().all(|own| !own.contains_key(name)));
         let mut is_taken = false;
         for stack in self.project.stacks_within(&file.top) {
             let mut kinds = Vec::from_iter(self.can_use(stack, file).then_some(file.kind));
@@ -267,7 +269,11 @@ impl<'a> Search<'a> {
                     // A stack that lies in an environment's own directory is run in that one alone.
                     let lies_in = stack.dir.below(&file.top).and_then(stage_of);
                     let fits = lies_in.is_none() || lies_in == stage_of(name);
-                    if fits && open.contains(&stack.index) && file.kind == Kind::Variables {
+                    if fits
+                        && is_new_name
+                        && !by_own_files.contains_key(&stack.index)
+                        && file.kind == Kind::Variables
+                    {
                         own.entry(name.clone()).or_default();
                     }
                     own.get_mut(name).into_iter().collect()
