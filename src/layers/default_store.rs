@@ -60,8 +60,11 @@ impl DefaultStore {
     /// The directory of the store. One that an earlier release left in the working tree is moved first.
     pub fn directory(&self) -> Result<PathBuf> {
         let Some(hidden) = &self.hidden else { return Ok(self.visible.clone()) };
-        if self.visible.is_symlink() && self.visible.exists() {
-            return Ok(self.visible.clone());
+        // Commands work on the link's target, so that `git clean` cannot pull the store from under one.
+        if self.visible.is_symlink()
+            && let Ok(target) = self.visible.canonicalize()
+        {
+            return Ok(target);
         }
         if self.visible.is_dir() {
             self.move_to(hidden)?;

@@ -84,7 +84,7 @@ fn secrets_come_from_both_kv_versions_and_only_when_allowed() {
     run(merge).refused(&["c/config.yaml:1", "--allow-secrets"]);
     run(query).refused(&["--allow-secrets"]);
     run(&format!("VAULT_TOKEN=wrong {merge} --allow-secrets")).refused(&["Vault refuses"]);
-    run("terrace config merge c/dev --layout 'c/{{env}}' --allow-secrets")
+    run("terrace config merge c/dev --layout 'c/{{env?}}' --allow-secrets")
         .refused(&["Vault has no secret secret/dev/a b"]);
     let exports = server.exports.clone();
     drop(server);

@@ -59,7 +59,7 @@ fn a_second_base_is_reported_and_nothing_is_overwritten() {
         let objects = json!([{ "attributes": { "id": id } }]);
         let resource =
             json!({ "mode": "managed", "type": "terraform_data", "name": "eks", "instances": objects });
-        json!({ "version": 4, "resources": [resource] }).to_string()
+        json!({ "version": 4, "serial": 1, "lineage": id, "resources": [resource] }).to_string()
     };
     team.run("import old").refused(&["not a Layerform store"]);
     write_store(&team, &state("first"), "{");
