@@ -155,20 +155,20 @@ impl Describer<'_> {
             let index = |index: &usize| PlanValue::Number(index.to_string());
             return Attribute { before: index(old), after: index(new), ..attribute };
         }
-        Attribute {
-            before: shown(&edit.before),
-            after: shown(&edit.after),
-            unknown: edit.after == PlanValue::Unknown,
-            hidden_change: self.hidden_change(edit),
-            ..attribute
-        }
-    }
-
-    fn hidden_change(&self, edit: &Edit) -> Option<HiddenChange> {
-        if edit.kind == EditKind::Change && edit.before.equals_unmarked(&edit.after) {
-            return Some(HiddenChange::Mark);
-        }
-        self.mask.hides_difference(edit.before.as_str()?, edit.after.as_str()?).then_some(HiddenChange::Part)
+        let before = shown(&edit.before);
+        let after = shown(&edit.after);
+        let hides_both = before != edit.before && after != edit.after;
+        let hidden_change = match (&edit.before, &edit.after) {
+            (old, new) if edit.kind == EditKind::Change && old.equals_unmarked(new) => {
+                Some(HiddenChange::Mark)
+            }
+            (PlanValue::String(old), PlanValue::String(new)) if hides_both => {
+                let is_all_hidden = after.as_str() == Some(MASK);
+                (!is_all_hidden && self.mask.hides_difference(old, new)).then_some(HiddenChange::Part)
+            }
+            _ => None,
+        };
+        Attribute { before, after, unknown: edit.after == PlanValue::Unknown, hidden_change, ..attribute }
     }
 
     fn path(&self, steps: &[Step]) -> String {

@@ -10,6 +10,7 @@ use super::pattern::{ListOrder, Matcher, Pattern, PatternMaker, SecretParts};
 use super::raw::{RawChange, Reason};
 use super::sealer::{Digest, stored};
 use super::{Action, RawChanges, Sealer, Volatile};
+use crate::files::Memo;
 use crate::terraform::PlanValue;
 
 /// The seals of one stack, each list in the order of its changes.
@@ -18,6 +19,7 @@ pub(super) struct Seals {
     pub resources: Vec<Seal>,
     pub outputs: Vec<Seal>,
     pub actions: Vec<Seal>,
+    pub reads: Vec<Seal>,
     /// One slow seal of the secrets of all changes, so that a plan which is the reviewed one costs one check.
     pub all_secrets: Option<String>,
 }
@@ -69,11 +71,14 @@ impl ChangeSecrets {
 impl Seals {
     pub fn new(changes: &RawChanges, mask: Mask, sealer: &Sealer, volatile: &Volatile) -> Self {
         let maker = PatternMaker { mask, sealer };
+        // One secret is often in many resources.
+        let made = Memo::<Vec<u8>, String>::default();
+        let slow_seal = |secret: &[u8]| made.get(secret.to_vec(), || sealer.seal(secret));
         let mut secrets = Vec::new();
         let mut seal_all = |changes: &[RawChange], subject: Subject| -> Vec<Seal> {
             let seal = |change: &RawChange| {
                 let blanked = volatile.blanked(change, subject);
-                Seal::new(blanked.as_ref().unwrap_or(change), &maker)
+                Seal::new(blanked.as_ref().unwrap_or(change), &maker, &slow_seal)
             };
             let (seals, own): (Vec<_>, Vec<_>) = changes.par_iter().map(seal).unzip();
             secrets.extend(own);
@@ -82,6 +87,7 @@ impl Seals {
         let resources = seal_all(&changes.resources, Subject::Resource);
         let outputs = seal_all(&changes.outputs, Subject::Output);
         let mut actions = seal_all(&changes.actions, Subject::Resource);
+        let reads = seal_all(&changes.reads, Subject::Resource);
 
         let uncertain: FxHashSet<_> = changes
             .resources
@@ -94,12 +100,16 @@ impl Seals {
         }
         let secrets = ChangeSecrets::of_all(&secrets);
         let all_secrets = (!secrets.is_empty()).then(|| sealer.seal(&secrets));
-        Self { resources, outputs, actions, all_secrets }
+        Self { resources, outputs, actions, reads, all_secrets }
     }
 }
 
 impl Seal {
-    fn new(change: &RawChange, maker: &PatternMaker) -> (Self, ChangeSecrets) {
+    fn new(
+        change: &RawChange,
+        maker: &PatternMaker,
+        slow_seal: &dyn Fn(&[u8]) -> String,
+    ) -> (Self, ChangeSecrets) {
         let sealer = maker.sealer;
         let rests_on_unknown = rests_on_unknown(change);
         let start_value = start_of(change);
@@ -126,9 +136,9 @@ impl Seal {
             old_id: (!old_id.is_empty() && maker.mask.value(old_id) == *old_id)
                 .then(|| id_hash(change, sealer)),
             rests_on_unknown,
-            secret_identity: secrets.identity.map(|digest| sealer.seal(&digest)),
-            secret_start_and_end: (!secrets.start.is_empty()).then(|| sealer.seal(&secrets.start_and_end())),
-            secret_end: (!secrets.end.is_empty()).then(|| sealer.seal(secrets.end.as_flattened())),
+            secret_identity: secrets.identity.map(|digest| slow_seal(&digest)),
+            secret_start_and_end: (!secrets.start.is_empty()).then(|| slow_seal(&secrets.start_and_end())),
+            secret_end: (!secrets.end.is_empty()).then(|| slow_seal(secrets.end.as_flattened())),
         };
         (seal, secrets)
     }

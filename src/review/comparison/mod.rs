@@ -19,6 +19,7 @@ use super::render::plain_lines;
 use super::seal::ChangeSecrets;
 use super::{Action, Changes, RawChanges, Sealer, Volatile};
 use crate::diagnostic::printable;
+use crate::files::Memo;
 use crate::terraform::{MASK, Secrets, address};
 
 /// A refusal names this many changes whose secrets differ, and looks no further, since each look is slow.
@@ -46,7 +47,7 @@ pub(crate) fn differences(
 ) -> Vec<String> {
     let seals = &reviewed.seals;
     let mut comparison = Comparison {
-        rules: Rules { allowed: *allowed, sealer },
+        rules: Rules { allowed: *allowed, sealer, checked: Memo::default() },
         mask: Mask::new(secrets),
         lines: Vec::new(),
         fitting: Vec::new(),
@@ -57,6 +58,7 @@ pub(crate) fn differences(
         (&reviewed.resources, &seals.resources, &now.resources, Subject::Resource),
         (&reviewed.outputs, &seals.outputs, &now.outputs, Subject::Output),
         (&reviewed.actions, &seals.actions, &now.actions, Subject::Resource),
+        (&reviewed.reads, &seals.reads, &now.reads, Subject::Resource),
     ] {
         if changes.len() != seals.len() {
             return vec!["the review lacks the hashes by which its changes are known again".to_owned()];
@@ -122,6 +124,8 @@ impl<'a> Comparison<'a> {
                 Some(fit) => self.fitting.push((reviewed, subject, fit)),
                 None => self.report_other_change(reviewed, now, subject),
             },
+            // What such a read leaves unknown is found in the changes that use it.
+            Pair::New(now) | Pair::NewAmongHidden(now) if now.action == Action::Read => {}
             Pair::New(now) => self.report_new_change(now, subject),
             Pair::NewAmongHidden(now) => {
                 let address = address::with_string_keys(&now.address, |_| MASK.to_owned());

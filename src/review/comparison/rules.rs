@@ -2,6 +2,7 @@
 
 use super::Allowance;
 use super::pairing::Reviewed;
+use crate::files::Memo;
 use crate::review::pattern::{ListOrder, Matcher};
 use crate::review::raw::{RawChange, Reason};
 use crate::review::seal::{ChangeSecrets, id_hash, identity_digest, start_of};
@@ -10,6 +11,8 @@ use crate::review::{Action, Sealer};
 pub(super) struct Rules<'a> {
     pub allowed: Allowance,
     pub sealer: &'a Sealer,
+    /// Whether each slow seal is that of each secret.
+    pub checked: Memo<(String, Vec<u8>), bool>,
 }
 
 /// A change that is within the review, if its secrets are the reviewed ones too.
@@ -28,7 +31,9 @@ enum Compared {
 
 impl Rules<'_> {
     pub fn may_be_missing(&self, reviewed: Reviewed) -> bool {
-        self.allowed.is_retry || self.allowed.is_preview && reviewed.seal.rests_on_unknown
+        reviewed.change.action == Action::Read
+            || self.allowed.is_retry
+            || self.allowed.is_preview && reviewed.seal.rests_on_unknown
     }
 
     pub fn fit(&self, reviewed: Reviewed, now: &RawChange) -> Option<Fit> {
@@ -58,7 +63,9 @@ impl Rules<'_> {
     /// The slow part of the comparison.
     pub fn has_secrets_of(&self, Reviewed { seal, .. }: Reviewed, fit: &Fit) -> bool {
         let holds = |seal: &Option<String>, secret: &[u8]| match seal {
-            Some(seal) => self.sealer.is_seal_of(seal, secret),
+            Some(seal) => {
+                self.checked.get((seal.clone(), secret.to_vec()), || self.sealer.is_seal_of(seal, secret))
+            }
             None => secret.is_empty(),
         };
         let secrets = &fit.secrets;

@@ -242,6 +242,17 @@ fn an_action_runs_only_with_the_reviewed_settings_and_as_often() {
 }
 
 #[test]
+fn a_data_source_that_is_read_during_the_apply_keeps_its_arguments() {
+    let read = |action: &str| {
+        with(resource("data.a.b", "read", Value::Null, json!({ "action": action })), "mode", json!("data"))
+    };
+    let reviewed = [creation(1), read("s3:GetObject")];
+    assert!(is_within(&reviewed, &reviewed, EXACT));
+    assert!(is_within(&reviewed, &[creation(1)], EXACT) && is_within(&[creation(1)], &reviewed, EXACT));
+    assert!(!is_within(&reviewed, &[creation(1), read("s3:*")], EXACT));
+}
+
+#[test]
 fn only_a_volatile_attribute_may_differ() {
     let volatile = Volatile::parse(&["a.*:input.at".to_owned()]).unwrap();
     let at = |time: u8, size: u8| {

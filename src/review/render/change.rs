@@ -23,19 +23,24 @@ pub(super) struct ChangeLines {
     pub heading: Line,
     /// The lines of each attribute.
     pub attributes: Vec<Vec<Line>>,
+    /// The attributes that nobody set, which come last: those that the provider computes, and the empty ones.
+    pub side_effects: Vec<Line>,
 }
 
 impl ChangeLines {
     pub fn new(change: &ResourceChange, subject: Subject, pairs: Pairs) -> Self {
         let mut attributes = Vec::new();
+        let mut side_effects = Vec::new();
         let mut computed = Vec::new();
         let mut empty = Vec::new();
         let mut last_entry = None;
         for attribute in &change.attributes {
-            let was_empty = attribute.before.is_empty() && !attribute.forces_replacement;
-            if attribute.computed && was_empty {
+            let is_computed = attribute.computed && !attribute.forces_replacement;
+            if is_computed && attribute.before.is_empty() {
                 computed.extend(attribute.unknown.then_some(&attribute.path));
-            } else if was_empty && stays_empty(attribute) && subject == Subject::Resource {
+            } else if is_computed && attribute.unknown {
+                side_effects.extend(recomputed_lines(attribute));
+            } else if subject == Subject::Resource && stays_empty(attribute) {
                 empty.push(&attribute.path);
             } else {
                 let mut lines = Vec::new();
@@ -53,23 +58,36 @@ impl ChangeLines {
                 attributes.push(lines);
             }
         }
-        attributes.push(Line::listing(Sign::Context, 1, "empty before and after: ", &empty));
-        attributes.push(Line::listing(Sign::Context, 1, "known after apply: ", &computed));
-        attributes.retain(|lines| !lines.is_empty());
-        Self { heading: Line::new(sign_of(change.action), 0, &heading(change, subject)), attributes }
+        side_effects.extend(Line::listing(Sign::Context, 1, "known after apply: ", &computed));
+        side_effects.extend(Line::listing(Sign::Context, 1, "empty before and after: ", &empty));
+        let heading = Line::new(sign_of(change.action), 0, &heading(change, subject));
+        Self { heading, attributes, side_effects }
     }
 
     pub fn into_lines(self) -> impl Iterator<Item = Line> {
-        [self.heading].into_iter().chain(self.attributes.into_iter().flatten())
+        [self.heading].into_iter().chain(self.attributes.into_iter().flatten()).chain(self.side_effects)
     }
 }
 
-/// Whether it only goes from `null` to `[]` or the like, as many do when a resource is replaced.
+/// Whether it only goes from `[]` to `null` or the like, as many do when a resource is replaced.
 fn stays_empty(attribute: &Attribute) -> bool {
-    attribute.kind == EditKind::Change
-        && !attribute.unknown
-        && !attribute.in_json
-        && attribute.after.is_empty()
+    let is_empty = attribute.before.is_empty() && attribute.after.is_empty() && !attribute.unknown;
+    if attribute.in_json {
+        // An API fills a document with empty lists that the code does not have. An entry of a list counts, though.
+        is_empty && attribute.kind == EditKind::Remove && !attribute.path.ends_with(']')
+    } else {
+        is_empty && attribute.kind == EditKind::Change && !attribute.forces_replacement
+    }
+}
+
+/// The old value of an attribute that the provider is going to compute again.
+fn recomputed_lines(attribute: &Attribute) -> Vec<Line> {
+    let start = format!("{} = ", attribute.path);
+    let mut lines = Layout::ATTRIBUTES.lines(Sign::Context, 1, &start, &attribute.before);
+    if let Some(last) = lines.last_mut() {
+        last.push(Span { text: &format!(" -> {KNOWN_AFTER_APPLY}"), is_marked: false });
+    }
+    lines
 }
 
 pub(super) fn sign_of(action: Action) -> Sign {

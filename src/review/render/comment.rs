@@ -13,9 +13,9 @@ pub(super) enum Rank {
     /// The changes to what exists and stays.
     Updates,
     Warnings,
-    Table,
     Creates,
     Notes,
+    Table,
     /// The old values of what is destroyed, which [`Rank::Destroys`] has named.
     Deletes,
 }
@@ -36,15 +36,26 @@ pub(super) struct Frame {
 /// A change, an error or a row. Each line ends with a line break.
 pub(super) struct Entry {
     rank: Rank,
-    /// The first piece is the heading. A long piece is cut before a short one is.
+    /// The heading, each part of the body, and the tail.
     pieces: Vec<Vec<String>>,
     /// How many lines of each piece are shown.
     kept: Vec<usize>,
 }
 
 impl Entry {
-    pub fn new(rank: Rank, pieces: Vec<Vec<String>>) -> Self {
+    /// The tail is cut first, then the longest parts of the body, and the heading last.
+    pub fn new(rank: Rank, heading: Vec<String>, body: Vec<Vec<String>>, tail: Vec<String>) -> Self {
+        let pieces: Vec<_> = [heading].into_iter().chain(body).chain([tail]).collect();
         Self { rank, kept: pieces.iter().map(Vec::len).collect(), pieces }
+    }
+
+    /// An entry that is cut from its end.
+    pub fn plain(rank: Rank, lines: Vec<String>) -> Self {
+        Self::new(rank, lines, Vec::new(), Vec::new())
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = &String> {
+        self.pieces.iter().flatten()
     }
 
     fn whole_size(&self) -> usize {
@@ -68,11 +79,11 @@ impl Entry {
         self.shown_lines().map(String::len).sum::<usize>() + note
     }
 
-    /// Shows as much as fits in `room`: the heading, and then the shortest pieces.
+    /// Shows as much as fits in `room`.
     fn fit(&mut self, room: usize) {
         let mut room = if self.whole_size() <= room { room } else { room.saturating_sub(NOTE) };
         let mut order: Vec<_> = (0..self.pieces.len()).collect();
-        order.sort_by_cached_key(|index| if *index == 0 { 0 } else { size(&self.pieces[*index]) });
+        order[1..self.pieces.len() - 1].sort_by_cached_key(|index| size(&self.pieces[*index]));
         self.kept.fill(0);
         for index in order {
             for line in &self.pieces[index] {

@@ -103,14 +103,14 @@ impl<'r> Group<'r> {
         self.stacks.iter().map(|stack| stack.name()).collect()
     }
 
-    /// Which stacks these are and what they do not share, or the state of the only one.
-    pub fn introduction(&self) -> Vec<Line> {
+    /// Which stacks these are and what they do not share, or the state of the only one. It follows the changes.
+    pub fn members(&self) -> Vec<Line> {
         if let [only] = self.stacks[..] {
             let state =
                 only.basis.state_text().map(|state| Line::new(Sign::Context, 0, &format!("state: {state}")));
             return state.into_iter().collect();
         }
-        let mut lines = Line::listing(Sign::Context, 0, "", &self.names());
+        let mut lines = Line::listing(Sign::Context, 0, "in ", &self.names());
         if !self.own_values.is_empty() {
             let paths: Vec<_> = self.own_values.iter().collect();
             lines.push(Line::new(Sign::Context, 0, &format!("Each has its own old {}.", first_few(&paths))));
@@ -130,6 +130,6 @@ impl<'r> Group<'r> {
 
     pub fn lines(&self, pairs: Pairs) -> Vec<Line> {
         let changes = self.change_lines(pairs).flat_map(|(_, lines)| lines.into_lines());
-        self.introduction().into_iter().chain(changes).collect()
+        changes.chain(self.members()).collect()
     }
 }

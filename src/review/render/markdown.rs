@@ -80,12 +80,12 @@ fn section_frame(section: Section) -> Frame {
     let language = if matches!(section.topic, Topic::Destroys | Topic::Forgets) { "diff" } else { "text" };
     let entries: Vec<_> = section.entries.iter().map(|lines| code_lines(lines)).collect();
     let fence = fence(entries.iter().flatten());
-    // The first line names the stacks, and the others, which may be the rest of the names, are cut first.
+    // A long list of stacks must not crowd out the text that they share.
     let entry = |mut lines: Vec<String>| {
         let indented = lines.iter().position(|line| line.starts_with(' ')).unwrap_or(lines.len());
         let text = lines.split_off(indented.max(1));
         let more_names = lines.split_off(1);
-        Entry::new(rank, vec![lines, more_names, text])
+        Entry::new(rank, lines, vec![more_names, text], Vec::new())
     };
     Frame {
         start: format!("### {}\n\n{fence}{language}\n", section.title),
@@ -99,13 +99,13 @@ fn section_frame(section: Section) -> Frame {
 
 fn change_frames(groups: &[Group]) -> Vec<Frame> {
     let entries: Vec<_> = groups.iter().map(group_entries).collect();
-    let line_count: usize = entries.iter().flatten().flat_map(|(_, pieces)| pieces).map(Vec::len).sum();
+    let line_count = entries.iter().flatten().flat_map(Entry::lines).count();
     let open = if line_count <= MOST_UNFOLDED_LINES { " open" } else { "" };
-    let frame = |(group, entries): (&Group, Vec<(Rank, Vec<Vec<String>>)>)| {
-        let fence = fence(entries.iter().flat_map(|(_, pieces)| pieces).flatten());
+    let frame = |(group, entries): (&Group, Vec<Entry>)| {
+        let fence = fence(entries.iter().flat_map(Entry::lines));
         Frame {
             start: format!("<details{open}><summary>{}</summary>\n\n{fence}diff\n", escaped(&group.title())),
-            entries: entries.into_iter().map(|(rank, pieces)| Entry::new(rank, pieces)).collect(),
+            entries,
             end: format!("{fence}\n\n</details>\n\n"),
             contents: "changes",
             stacks: group.names(),
@@ -115,23 +115,27 @@ fn change_frames(groups: &[Group]) -> Vec<Frame> {
     groups.iter().zip(entries).map(frame).collect()
 }
 
-/// The rank and the pieces of each entry of a group.
-fn group_entries(group: &Group) -> Vec<(Rank, Vec<Vec<String>>)> {
+fn group_entries(group: &Group) -> Vec<Entry> {
     let mut entries = Vec::new();
-    let introduction = group.introduction();
-    if !introduction.is_empty() {
-        // A state is no reason to open the fold of one stack, but several must be named.
-        let rank = if group.stacks.len() > 1 { Rank::Updates } else { Rank::Deletes };
-        entries.push((rank, vec![code_lines(&introduction)]));
-    }
     for (action, lines) in group.change_lines(Pairs::OnTwoLines) {
         let rank = match action {
             Action::Delete => Rank::Deletes,
             Action::Create | Action::Read => Rank::Creates,
             _ => Rank::Updates,
         };
-        let attributes = lines.attributes.iter().map(|lines| code_lines(lines));
-        entries.push((rank, [vec![code_line(&lines.heading)]].into_iter().chain(attributes).collect()));
+        let attributes = lines.attributes.iter().map(|lines| code_lines(lines)).collect();
+        entries.push(Entry::new(
+            rank,
+            vec![code_line(&lines.heading)],
+            attributes,
+            code_lines(&lines.side_effects),
+        ));
+    }
+    let members = group.members();
+    if !members.is_empty() {
+        // A state is no reason to open the fold of one stack, but several must be named.
+        let rank = if group.stacks.len() > 1 { Rank::Updates } else { Rank::Deletes };
+        entries.push(Entry::plain(rank, code_lines(&members)));
     }
     entries
 }
@@ -150,7 +154,7 @@ fn table(review: &Review) -> Frame {
         if has_reasons {
             row += &format!("{}|", escaped(&stack.reason));
         }
-        Entry::new(Rank::Table, vec![vec![row + "\n"]])
+        Entry::plain(Rank::Table, vec![row + "\n"])
     };
     let names: String = columns.iter().map(|column| format!("{}|", column.name)).collect();
     let (why, why_rule) = if has_reasons { ("why|", "-|") } else { ("", "") };

@@ -103,7 +103,7 @@ struct Listed {
     importer: Option<String>,
 }
 
-/// A line for each resource with such an action, with the stacks that share it.
+/// A line for each resource with such an action, with the stacks that share it. The rarest come first.
 fn resources_with(stacks: &[&StackPlan], is_wanted: fn(Action) -> bool) -> Vec<Vec<Line>> {
     let importers = importers(stacks);
     let headings = |stack: &StackPlan| -> Vec<Listed> {
@@ -135,7 +135,9 @@ fn resources_with(stacks: &[&StackPlan], is_wanted: fn(Action) -> bool) -> Vec<V
         );
         lines
     };
-    shared(stacks, headings).into_iter().map(entry).collect()
+    let mut all = shared(stacks, headings);
+    all.sort_by_key(|(_, names)| names.len());
+    all.into_iter().map(entry).collect()
 }
 
 /// The stack that imports each id.
