@@ -193,8 +193,8 @@ fn a_review_of_format_1_is_still_shown_whole() {
 
     /stacks/database: 1 to update, 1 to replace, 1 to move, 1 in outputs
       -/+ terraform_data.server (forced by triggers_replace)
-          ~ id = "8ceae1ef-6a69-9b65-fb72-d8e9f419c2ce" -> (known after apply)
           ~ triggers_replace = "engine-15" -> "engine-16"  # forces replacement
+            id = "8ceae1ef-6a69-9b65-fb72-d8e9f419c2ce" -> (known after apply)
       ~ terraform_data.login
           ~ input.password = (sensitive value) -> (sensitive value)
           ~ output = { password = (sensitive value), user = "shop" } -> (known after apply)
@@ -208,7 +208,7 @@ fn a_review_of_format_1_is_still_shown_whole() {
 
     /stacks/queue: 1 to replace
       -/+ terraform_data.queue (it is tainted)
-          ~ id = "5254e509-8c3c-891a-64b7-10c025143cb9" -> (known after apply)
+            id = "5254e509-8c3c-891a-64b7-10c025143cb9" -> (known after apply)
 
     /stacks/firewall: 1 to update
       ~ terraform_data.rule

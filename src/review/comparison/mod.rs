@@ -120,7 +120,7 @@ struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     fn compare(&mut self, pair: Pair<'a>, subject: Subject) {
         match pair {
-            Pair::Both(reviewed, now) => match self.rules.fit(reviewed, now) {
+            Pair::Both(reviewed, now) => match self.rules.fit(reviewed, now, subject) {
                 Some(fit) => self.fitting.push((reviewed, subject, fit)),
                 None => self.report_other_change(reviewed, now, subject),
             },

@@ -3,6 +3,7 @@
 use super::Allowance;
 use super::pairing::Reviewed;
 use crate::files::Memo;
+use crate::review::describe::Subject;
 use crate::review::pattern::{ListOrder, Matcher};
 use crate::review::raw::{RawChange, Reason};
 use crate::review::seal::{ChangeSecrets, id_hash, identity_digest, start_of};
@@ -36,14 +37,13 @@ impl Rules<'_> {
             || self.allowed.is_preview && reviewed.seal.rests_on_unknown
     }
 
-    pub fn fit(&self, reviewed: Reviewed, now: &RawChange) -> Option<Fit> {
+    pub fn fit(&self, reviewed: Reviewed, now: &RawChange, subject: Subject) -> Option<Fit> {
         let seal = reviewed.seal;
         let identity = seal.secret_identity.as_ref().map(|_| identity_digest(&now.identity(), self.sealer));
         if self.removes_deposed_object(reviewed, now) {
             return Some(Fit { secrets: ChangeSecrets::default(), compared: Compared::Neither });
         }
-        let may_be_known_now = self.allowed.is_retry || self.allowed.is_preview;
-        let order = if may_be_known_now { ListOrder::MayChange } else { ListOrder::Fixed };
+        let order = if self.may_be_known_now() { ListOrder::MayChange } else { ListOrder::Fixed };
         let matcher = Matcher { sealer: self.sealer, order };
         let is_lesser = self.is_update_for_feared_replacement(reviewed, now);
         let end = if is_lesser {
@@ -51,7 +51,11 @@ impl Rules<'_> {
         } else {
             matcher.fit(&seal.end, &now.after)?
         };
-        if self.allowed.is_retry && self.goes_on_with(reviewed, now) {
+        // A failed apply may have dropped an output whose value it could not work out.
+        let restores_output = subject == Subject::Output
+            && reviewed.change.action == Action::Update
+            && now.action == Action::Create;
+        if self.allowed.is_retry && (restores_output || self.goes_on_with(reviewed, now)) {
             let secrets = ChangeSecrets { identity, start: Vec::new(), end };
             return Some(Fit { secrets, compared: Compared::End });
         }
@@ -79,8 +83,13 @@ impl Rules<'_> {
         has_values && secrets.identity.is_none_or(|identity| holds(&seal.secret_identity, &identity))
     }
 
+    /// Whether an apply since the review may have settled values that were unknown in it.
+    fn may_be_known_now(&self) -> bool {
+        self.allowed.is_retry || self.allowed.is_preview
+    }
+
     fn is_update_for_feared_replacement(&self, reviewed: Reviewed, now: &RawChange) -> bool {
-        self.allowed.is_preview
+        self.may_be_known_now()
             && reviewed.seal.rests_on_unknown
             && matches!(reviewed.change.action, Action::Replace | Action::ForgetAndCreate)
             && now.action == Action::Update

@@ -138,6 +138,18 @@ fn a_retry_destroys_only_the_reviewed_object() {
 }
 
 #[test]
+fn a_retry_may_restore_an_output_but_not_make_a_resource_that_was_to_be_updated() {
+    let updated = update(json!(1), json!(2));
+    let created = resource("a.b", "create", Value::Null, json!(2));
+    let as_output = |resource: &Value| plan(json!({ "output_changes": { "o": resource["change"] } }));
+    assert_eq!(
+        differences_of(&as_output(&updated), &as_output(&created), RETRY, &Volatile::default()),
+        [""; 0]
+    );
+    assert!(!one_is_within(&updated, &created, RETRY));
+}
+
+#[test]
 fn finishing_a_create_needs_no_consent() {
     let sealer = Sealer::default();
     let needing = |reviewed: Value, allowed: Allowance| {
@@ -163,6 +175,7 @@ fn after_a_preview_less_may_happen_but_never_more() {
         |size: u8| update(old.clone(), json!({ "id": "1", "subnet": "a", "size": size, "note": "" }));
     assert!(one_is_within(&feared, &certain, PREVIEW));
     assert!(one_is_within(&feared, &in_place(2), PREVIEW));
+    assert!(one_is_within(&feared, &in_place(2), RETRY));
     assert!(is_within(std::slice::from_ref(&feared), &[], PREVIEW));
     assert!(!one_is_within(&feared, &in_place(3), PREVIEW));
     assert!(!one_is_within(&feared, &in_place(2), EXACT));

@@ -48,9 +48,9 @@ fn destroys_come_first_and_drift_is_told_from_code() {
           ~ size = 9 -> 2  # drift
 
     The same change in 2 stacks, each with 1 to update
-      /a, /b
       ~ vm.web
           ~ size = 1 -> 2
+      in /a, /b
 
     Changed outside Terraform
       vm.web in /c has another size; the plan undoes that
@@ -106,10 +106,10 @@ fn destroys_come_first_and_drift_is_told_from_code() {
     <details open><summary>The same change in 2 stacks, each with 1 to update</summary>
 
     ```diff
-      /a, /b
     ! vm.web
     -     size = 1
     +     size = 2
+      in /a, /b
     ```
 
     </details>
