@@ -5,6 +5,7 @@
 mod changes;
 mod check;
 mod cli;
+mod deploy;
 mod deployments;
 mod diagnostic;
 mod edit;

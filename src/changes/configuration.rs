@@ -99,7 +99,7 @@ impl Differences {
     }
 
     fn name_removed(&mut self, all: &Deployments, before: &Deployments, base: &Base, is_selected: bool) {
-        let mut removals = removals(before, all, &base.paths, &|_, _| false);
+        let mut removals = removals(before, all, None, &base.paths, &|_, _| false);
         let stacks = removals.iter().filter(|removal| removal.is_whole_stack);
         self.removed = stacks.map(|removal| before[removal.deployment].stack.dir.clone()).collect();
         removals.retain(|removal| !matches!(removal.fate, Fate::Moved(_)));

@@ -8,22 +8,27 @@ use sha2::{Digest, Sha256};
 
 use super::footprint::Footprints;
 use super::trigger::TRIGGERS_DIR;
-use super::{ChangedPaths, Reason, WorkingTree};
+use super::{Analysis, ChangedPaths, Reason, WorkingTree};
 use crate::deployments::{Deployment, DeploymentId, Deployments};
 use crate::diagnostic::{Diagnostics, Result};
-use crate::files::{EntryKind, Files};
-use crate::generate::Plan;
+use crate::files::{EntryKind, Files, Memo};
+
 use crate::git::{Commit, Snapshot};
-use crate::globals::Globals;
+
 use crate::path::ProjectPath;
-use crate::project::Project;
+
 use crate::terraform::{LOCK_FILE, is_terraform_file};
 
 /// How the files of a review start.
 pub(crate) const REVIEW_STEM: &str = "terrace-review";
 
-/// The files that git knows or does not ignore, each with git's name for its content.
-pub(crate) struct Contents(FxHashMap<ProjectPath, String>);
+/// The files that git knows or does not ignore, and the stacks' Terraform files in any case.
+pub(crate) struct Contents {
+    /// Git's name for the content of each.
+    objects: FxHashMap<ProjectPath, String>,
+    /// The slow hash of each other content that has been asked for, by its quick one.
+    pub(super) slow_hashes: Memo<String, String>,
+}
 
 /// Whether planning and applying write such a file themselves.
 pub(crate) fn is_by_product(path: &ProjectPath) -> bool {
@@ -35,30 +40,60 @@ pub(crate) fn is_by_product(path: &ProjectPath) -> bool {
 }
 
 impl Contents {
-    pub fn of_commit(project: &Project, commit: &Commit) -> Result<Self> {
-        Ok(Self::of_snapshot(&Snapshot::of_commit(project.root(), commit)?))
+    pub fn of_commit(analysis: &Analysis, commit: &Commit) -> Result<Self> {
+        Ok(Self::of_snapshot(&Snapshot::of_commit(analysis.project.root(), commit)?)
+            .with_ignored_code(analysis))
     }
 
     /// What is below `left_out` does not count.
-    pub fn of_working_tree(project: &Project, tree: &WorkingTree, left_out: &[ProjectPath]) -> Result<Self> {
-        let (mut contents, status) =
-            (Self::of_snapshot(&Snapshot::of_index(project.root())?), tree.status()?);
+    pub fn of_working_tree(
+        analysis: &Analysis,
+        tree: &WorkingTree,
+        left_out: &[ProjectPath],
+    ) -> Result<Self> {
+        let project = analysis.project;
+        let mut contents = Self::of_snapshot(&Snapshot::of_index(project.root())?);
+        let status = tree.status()?;
         let local = status.uncommitted.iter().chain(&status.untracked);
         // A lock file counts as git has it, since `init` may add to it.
         for path in
             local.filter(|path| !is_by_product(path) && !left_out.iter().any(|dir| path.is_within(dir)))
         {
             match object_name(&**project.files(), path) {
-                Some(name) => contents.0.insert(path.clone(), name),
-                None => contents.0.remove(path),
+                Some(name) => contents.objects.insert(path.clone(), name),
+                None => contents.objects.remove(path),
             };
         }
-        Ok(contents)
+        Ok(contents.with_ignored_code(analysis))
+    }
+
+    /// Git's name for the content of a file.
+    pub(super) fn object_name(&self, path: &ProjectPath) -> Option<&str> {
+        self.objects.get(path).map(String::as_str)
     }
 
     fn of_snapshot(snapshot: &Snapshot) -> Self {
         let kept = snapshot.objects().filter(|(path, _)| path.name() == LOCK_FILE || !is_by_product(path));
-        Self(kept.map(|(path, name)| (path, name.to_owned())).collect())
+        Self {
+            objects: kept.map(|(path, name)| (path, name.to_owned())).collect(),
+            slow_hashes: Memo::default(),
+        }
+    }
+
+    /// Terraform loads a stack's code even if git ignores it, as some projects do with generated code.
+    fn with_ignored_code(mut self, analysis: &Analysis) -> Self {
+        for stack in analysis.project.stacks() {
+            let entries = analysis.rendering.list(&stack.dir).unwrap_or_default();
+            for entry in entries.iter().filter(|entry| is_terraform_file(&entry.name)) {
+                let path = stack.dir.child(&entry.name);
+                if !self.objects.contains_key(&path)
+                    && let Some(name) = object_name(analysis.rendering, &path)
+                {
+                    self.objects.insert(path, name);
+                }
+            }
+        }
+        self
     }
 }
 
@@ -74,27 +109,13 @@ fn object_name(files: &dyn Files, path: &ProjectPath) -> Option<String> {
 
 /// The digest of each of `chosen`, and warnings about what could not be followed.
 pub(crate) fn digests(
+    analysis: &Analysis,
     all: &Deployments,
     chosen: &[DeploymentId],
-    mut contents: Contents,
+    contents: &Contents,
 ) -> Result<(Vec<String>, Diagnostics)> {
-    let project = all.project;
-    let files = Plan::new(project, &ProjectPath::root()).overlay(project);
-    // Terraform loads these although git ignores them, as it may generated code.
-    for stack in project.stacks() {
-        let code = files
-            .list(&stack.dir)
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|entry| is_terraform_file(&entry.name));
-        for path in code.map(|entry| stack.dir.child(&entry.name)) {
-            if !contents.0.contains_key(&path) {
-                contents.0.extend(object_name(&files, &path).map(|name| (path, name)));
-            }
-        }
-    }
-    let paths: ChangedPaths = contents.0.keys().cloned().collect();
-    let (footprints, globals) = (Footprints::new(all, &files, &paths, true)?, Globals::new(project));
+    let paths: ChangedPaths = contents.objects.keys().cloned().collect();
+    let footprints = Footprints::new(all, analysis.rendering, &paths, true)?;
     let digest = |deployment: &Deployment| {
         let (reasons, warnings) = footprints.of(deployment, &[], usize::MAX);
         let triggers =
@@ -104,9 +125,12 @@ pub(crate) fn digests(
         };
         let read =
             reasons.iter().filter_map(Reason::file).chain(paths.below(&triggers).iter().filter(is_own));
-        let read: BTreeMap<_, _> = read.map(|path| (path, contents.0.get(path))).collect();
-        let settings: BTreeMap<_, _> =
-            deployment.settings(&globals).into_iter().map(|(name, (value, _))| (name, value)).collect();
+        let read: BTreeMap<_, _> = read.map(|path| (path, contents.objects.get(path))).collect();
+        let settings: BTreeMap<_, _> = deployment
+            .settings(&analysis.globals)
+            .into_iter()
+            .map(|(name, (value, _))| (name, value))
+            .collect();
         (hash(serde_json::json!([read, settings]).to_string()), warnings.in_stack(&deployment.stack.dir))
     };
     let (digests, warnings): (Vec<_>, Vec<_>) = chosen.par_iter().map(|&index| digest(&all[index])).unzip();

@@ -1,5 +1,6 @@
 //! Changed paths + inputs = changed stacks, with reasons.
 
+mod analysis;
 mod base;
 mod configuration;
 mod detect;
@@ -7,9 +8,10 @@ mod digest;
 mod footprint;
 mod lineage;
 mod net;
+mod other_inputs;
 mod paths;
 mod pending;
-mod record;
+pub(crate) mod record;
 mod removed;
 #[cfg(test)]
 mod tests;
@@ -18,13 +20,18 @@ pub(crate) mod trigger;
 mod watch;
 mod why;
 
+pub(crate) use analysis::{Analysis, Rendering};
 pub(crate) use base::{Base, WorkingTree};
 pub(crate) use detect::{Options, changed};
 pub(crate) use digest::{Contents, REVIEW_STEM, digests, hash, is_by_product};
 pub(crate) use lineage::{MOVE_MARKER, Outline, is_approved_move, predecessors};
+pub(crate) use other_inputs::{OtherInputs, OtherInputsReader};
 pub(crate) use paths::ChangedPaths;
-pub(crate) use pending::{Standing, seed};
-pub(crate) use record::{Attempt, Entry, Identity, Record};
+pub(crate) use pending::{RecordStatus, forget, identities, seed};
+pub(crate) use record::{
+    Attempt, Entry, Event, EventChange, Identity, Record, RecordStore, StateSeen, Update, WhenOffline,
+    merge_entry, now,
+};
 pub(crate) use removed::{Fate, Removal, removals};
 pub(crate) use watch::Watches;
 pub(crate) use why::why;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{ChangedPaths, Outline, is_approved_move};
+use super::{ChangedPaths, Outline, Rendering, is_approved_move};
 use crate::deployments::{Deployment, DeploymentId, Deployments, Overlap, Placement};
 use crate::files::Files;
-use crate::generate::Plan;
+
 use crate::path::ProjectPath;
 use crate::project::{Project, SETTINGS_FILE, SKIP_FILE, Stack, TERRAGRUNT_STACK_FILE};
 use crate::terraform::{Invocation, Module, UNIT_FILES, is_terraform_file};
@@ -45,11 +45,12 @@ struct Living {
     outline: Option<Outline>,
 }
 
-/// `paths` are those that differ between the two projects. Where `before` is long ago, `lived_beside` tells of a
+/// `files` are those of `now` after `generate`, if the caller has them. `paths` are those that differ between the two projects. Where `before` is long ago, `lived_beside` tells of a
 /// removed stack and a directory whether that one was applied while the stack was still there, and so is no heir.
 pub(crate) fn removals(
     before: &Deployments,
     now: &Deployments,
+    files: Option<&dyn Files>,
     paths: &ChangedPaths,
     lived_beside: &(dyn Fn(&Stack, &ProjectPath) -> bool + Sync),
 ) -> Vec<Removal> {
@@ -72,16 +73,22 @@ pub(crate) fn removals(
     if removed.is_empty() {
         return Vec::new();
     }
-    // Generated code may be ignored by git, and not be there yet.
-    let files = Plan::new(now.project, &ProjectPath::root()).overlay(now.project);
-    let living = living(before.project, now, &files, paths);
+    let rendering;
+    let files = match files {
+        Some(files) => files,
+        None => {
+            rendering = Rendering::new(now.project);
+            &rendering
+        }
+    };
+    let living = living(before.project, now, files, paths);
     let reader = Reader::new(before.project.listed_files());
     let removal = |(old, cause, is_whole_stack): (&Deployment, ProjectPath, bool)| {
         let module = reader.module(&old.stack.dir);
         let placement = Placement::new(&reader, &module, &before.project.config, &old.invocation);
         let judge = Judge {
             before: before.project.listed_files(),
-            now: &files,
+            now: files,
             living: &living,
             module: &module,
             is_unreadable: reader.may_hide_a_backend(&module),

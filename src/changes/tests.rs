@@ -209,7 +209,7 @@ fn fate(code: &str, files: &[(&str, &str)], added: &[(&str, &str)]) -> String {
     repo.commit(added);
     since_start(&repo, |now, base| {
         let before = Deployments::new(base.project(now.project).unwrap(), Outside::Unknown).unwrap();
-        match removals(&before, now, &base.paths, &|_, _| false).pop().unwrap().fate {
+        match removals(&before, now, None, &base.paths, &|_, _| false).pop().unwrap().fate {
             Fate::Gone => "gone".to_owned(),
             Fate::Moved(heir) => format!("moved to {heir}"),
             Fate::Unclear(_) => "unclear".to_owned(),

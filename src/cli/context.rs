@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::STACK_BYTES;
+use super::activity::above_live_view;
 use super::flags::switch;
 use super::log::{self, LogArgs};
 use super::progress::Progress;
@@ -178,7 +179,8 @@ impl Context {
     /// Writes a line of progress to standard error, unless `--quiet`.
     pub fn say(&self, line: impl std::fmt::Display) {
         if !self.args.quiet {
-            _ = std::io::stderr().write_all(printable_lines(&format!("{line}\n")).as_bytes());
+            let text = format!("{line}\n");
+            _ = above_live_view(|| std::io::stderr().write_all(printable_lines(&text).as_bytes()));
         }
     }
 
@@ -205,7 +207,7 @@ pub(super) fn annotate(command: impl FnOnce() -> String) {
 
 pub(super) fn show(diagnostics: Diagnostics) {
     for diagnostic in diagnostics.merged().folded() {
-        if log::write(&diagnostic) {
+        if above_live_view(|| log::write(&diagnostic)) {
             annotate(|| diagnostic.github_annotation());
         }
     }

@@ -13,7 +13,11 @@ const LITERAL: Style = Style::new().bold();
 const GROUPS: &[Group] = &[
     Group::described("terrace", "Set up", &["init", "create"]),
     Group::described("terrace", "Generate", &["generate", "fmt", "check"]),
-    Group::described("terrace", "Run and deploy", &["list", "run", "plan", "review", "apply", "status"]),
+    Group::described(
+        "terrace",
+        "Run and deploy",
+        &["list", "run", "plan", "review", "apply", "status", "history"],
+    ),
     Group::described("terrace", "Beyond stacks", &["layer", "config", "remote"]),
     Group::named("terrace", "Explore", &["explain", "graph", "debug"]),
     Group::named("terrace", "Rearrange", &["move", "clone", "trigger"]),

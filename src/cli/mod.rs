@@ -1,5 +1,6 @@
 //! The command line: a file per command, arguments in, text or JSON out. Only this module prints.
 
+mod activity;
 mod check;
 mod clone;
 mod cloud;
@@ -83,6 +84,7 @@ enum Command {
     Review(deploy::review::Args),
     Apply(Box<deploy::apply::Args>),
     Status(deploy::status::Args),
+    History(deploy::history::Args),
     Record(deploy::record::Args),
     Trigger(trigger::Args),
     Init(init::Args),
@@ -167,6 +169,7 @@ fn run(command: Command, cx: &Context) -> Outcome {
         Command::Review(args) => deploy::review::run(args, cx),
         Command::Apply(args) => deploy::apply::run(*args, cx),
         Command::Status(args) => deploy::status::run(args, cx),
+        Command::History(args) => deploy::history::run(args, cx),
         Command::Record(args) => deploy::record::run(args, cx),
         Command::Trigger(args) => trigger::run(args, cx),
         Command::Init(args) => init::run(args, cx),

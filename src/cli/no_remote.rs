@@ -31,6 +31,14 @@ pub(super) struct RemoteArgs {
 }
 
 impl RemoteArgs {
+    pub fn executor_for_plan<'a>(&self, _: &'a Project, _: &'a Context) -> Option<Box<dyn Executor + 'a>> {
+        None
+    }
+
+    pub fn executor_for_apply<'a>(&self, _: &'a Project, _: &'a Context) -> Option<Box<dyn Executor + 'a>> {
+        None
+    }
+
     pub fn executor<'a>(&self, _: &'a Project, _: &'a Context) -> Option<Box<dyn Executor + 'a>> {
         None
     }

@@ -97,6 +97,11 @@ enum Detection {
 }
 
 impl SelectionArgs {
+    /// For a command that takes only `--where` and `--deployment`.
+    pub fn with_filters(conditions: &[String], deployments: &[String]) -> Self {
+        Self { conditions: conditions.to_vec(), deployment: deployments.to_vec(), ..Self::default() }
+    }
+
     /// Make it before loading the project, so that git works meanwhile.
     pub fn selector(&self, cx: &Context) -> Result<Selector> {
         self.status.refuse()?;
@@ -121,6 +126,8 @@ impl SelectionArgs {
         let tree = WorkingTree::new(cx.root()?, cx.args.changed || self.pending);
         let criteria = Criteria {
             dir: cx.current_dir(&tree.root.dir)?,
+            paths: Vec::new(),
+            plan_arguments: Vec::new(),
             tags: tags(cx),
             conditions: self.conditions.iter().map(|text| eval::parse(text)).collect::<Result<_>>()?,
             deployments: self.deployment.iter().filter(|name| !name.is_empty()).cloned().collect(),

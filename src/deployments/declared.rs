@@ -37,6 +37,11 @@ enum Member<'b> {
 
 impl<'b> Members<'b> {
     pub fn new(block: &'b DeploymentBlock) -> Result<Self> {
+        Self::of(block.stacks.as_deref())
+    }
+
+    /// With no entries at all, every stack is a member.
+    pub fn of(entries: Option<&'b [Reference]>) -> Result<Self> {
         let member = |entry: &'b Reference| {
             let member = match entry.text.strip_prefix("tag:") {
                 Some(filter) => TagFilter::parse([filter]).map(Member::Tagged),
@@ -44,10 +49,10 @@ impl<'b> Members<'b> {
             };
             Ok::<_, Diagnostic>((entry, member.map_err(|error| error.at(&entry.span))?))
         };
-        Ok(Self(block.stacks.as_ref().map(|entries| entries.iter().map(member).collect()).transpose()?))
+        Ok(Self(entries.map(|entries| entries.iter().map(member).collect()).transpose()?))
     }
 
-    pub(super) fn includes(&self, stack: &Stack) -> bool {
+    pub fn includes(&self, stack: &Stack) -> bool {
         self.0.as_ref().is_none_or(|members| members.iter().any(|(_, member)| member.includes(stack)))
     }
 }

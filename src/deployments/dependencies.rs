@@ -103,6 +103,14 @@ impl Dependency {
         }
     }
 
+    /// The outputs that the reader cannot be planned without.
+    pub fn required_outputs(&self) -> Vec<&Name> {
+        match self.kind {
+            DependencyKind::StateRead => self.needed.iter().map(|(name, _)| name).collect(),
+            _ => self.used.iter().flatten().collect(),
+        }
+    }
+
     /// All that the reader is to run after.
     pub fn known_and_likely_owners(&self) -> impl Iterator<Item = DeploymentId> {
         self.owners.iter().chain(self.unresolved.iter().flat_map(UnresolvedRead::likely_owners)).copied()

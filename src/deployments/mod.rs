@@ -14,14 +14,13 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-pub(crate) use declared::{Declared, unmatched_members};
+pub(crate) use declared::{Declared, Members, unmatched_members};
 pub(crate) use dependencies::{Dependencies, Dependency, DependencyKind, unknown_stack_id};
 pub(crate) use environment::{Outside, Settings, nearest_variables};
 pub(crate) use placement::{Overlap, Placement};
 pub(crate) use shared_state::shared_states;
 pub(crate) use state_owners::{StateOwners, UnresolvedRead};
 
-use self::declared::Members;
 use self::environment::LazyScope;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::globals::Globals;

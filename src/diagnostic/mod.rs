@@ -76,6 +76,15 @@ impl Diagnostic {
         self
     }
 
+    /// The same diagnostic, with `rewrite` applied to its message, its notes and its hint.
+    pub fn with_texts(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        let Details { message, notes, hint, .. } = &mut *self.0;
+        for text in [message].into_iter().chain(notes).chain(hint) {
+            *text = rewrite(text);
+        }
+        self
+    }
+
     pub fn fatal_if(mut self, fatal: bool) -> Self {
         self.0.fatal |= fatal;
         self

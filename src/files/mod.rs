@@ -9,6 +9,7 @@ mod mounted;
 #[cfg(unix)]
 mod opened;
 mod overlay;
+mod scratch;
 mod watched;
 mod write;
 
@@ -24,6 +25,7 @@ pub(crate) use journal::{Journal, has_journal, recover};
 pub(crate) use memo::Memo;
 pub(crate) use mounted::{Mount, Mounted, Original};
 pub(crate) use overlay::{Overlay, UnixLineEnds};
+pub(crate) use scratch::{Scratch, link};
 pub(crate) use watched::Watched;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use write::write_with_mode;

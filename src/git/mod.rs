@@ -16,7 +16,7 @@ mod tracking;
 mod work_tree;
 
 pub(crate) use base::Comparison;
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{GitLedger, Ledger, LedgerCommit, LedgerFile};
 pub(crate) use repository::{Commit, Repository, command, output};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use status::{PendingStatus, Status};

@@ -118,7 +118,7 @@ impl Repository {
             .map(Commit)
     }
 
-    pub(super) fn is_shallow(&self) -> bool {
+    pub fn is_shallow(&self) -> bool {
         self.answer(&["rev-parse", "--is-shallow-repository"]).is_some_and(|answer| answer == "true")
     }
 

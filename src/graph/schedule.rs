@@ -65,6 +65,11 @@ impl<T> Schedule<T> {
         &self.items
     }
 
+    /// The graph that it was made from, with the same nodes. The items that are not selected are junctions.
+    pub fn graph(&self) -> &Graph<Position> {
+        &self.graph
+    }
+
     pub fn positions(&self) -> impl DoubleEndedIterator<Item = Position> + ExactSizeIterator + use<T> {
         Position::up_to(self.items.len())
     }

@@ -22,7 +22,9 @@ pub(crate) use platform::on_resize;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use stop::has_hung_up;
 pub(crate) use stop::{Signal, check_stop, defer_stop, on_stop, stop_requests};
-pub(crate) use supervise::{Grouping, pass_on_stops};
+#[cfg(all(feature = "kubernetes", unix))]
+pub(crate) use supervise::deadline;
+pub(crate) use supervise::{Grouping, pass_on_stops, with_deadline};
 
 use crate::diagnostic::{Diagnostic, Result};
 

@@ -3,8 +3,9 @@
 
 use std::io;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::platform::{self, Process};
 use super::{Program, Signal, on_stop, stop_requests};
@@ -105,8 +106,49 @@ pub(super) fn supervise(command: &mut Command, attend: impl FnOnce(&mut Child)) 
     state.running.push((process, program));
     let _tether = (state.grouping == Grouping::Tethered).then(|| process.tether());
     drop(state);
-    attend(&mut child);
-    let status = child.wait().inspect(|&status| process.wait_for_orphans(status));
+    let status = interrupting_at_deadline(process, program, || {
+        attend(&mut child);
+        child.wait()
+    });
+    let status = status.inspect(|&status| process.wait_for_orphans(status));
     supervisor().running.retain(|(other, _)| *other != process);
     status
+}
+
+thread_local! {
+    static DEADLINE: std::cell::Cell<Option<Instant>> = const { std::cell::Cell::new(None) };
+}
+
+/// A command that `work` starts in this thread is interrupted once if it still runs at `deadline`.
+pub(crate) fn with_deadline<T>(deadline: Option<Instant>, work: impl FnOnce() -> T) -> T {
+    let outer = DEADLINE.replace(deadline);
+    let result = work();
+    DEADLINE.set(outer);
+    result
+}
+
+/// The deadline for the commands that this thread starts.
+pub(crate) fn deadline() -> Option<Instant> {
+    DEADLINE.get()
+}
+
+fn interrupting_at_deadline<T>(process: Process, program: Program, wait: impl FnOnce() -> T) -> T {
+    let Some(deadline) = deadline() else { return wait() };
+    std::thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            let has_timed_out = ended.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+                == Err(RecvTimeoutError::Timeout);
+            // It has had its one request if this process has been asked to stop.
+            if has_timed_out && stop_requests() == 0 {
+                process.ask_to_stop(Signal::Interrupt);
+                if program == Program::Terragrunt
+                    && ended.recv_timeout(PAUSE_FOR_TERRAGRUNT) == Err(RecvTimeoutError::Timeout)
+                {
+                    process.ask_to_stop(Signal::Interrupt);
+                }
+            }
+        });
+        wait()
+    })
 }

@@ -41,7 +41,9 @@ pub(crate) use generated::{
 pub(crate) use module_source::ModuleSource;
 pub(crate) use root::{Root, find_root};
 pub(crate) use script::{Commands, Script};
-pub(crate) use settings::{DeploymentBlock, DisabledRule, LayerSettings, SETTINGS_FILE, Settings};
+pub(crate) use settings::{
+    DeploymentBlock, DisabledRule, LayerSettings, PolicyBlock, RecordRemote, SETTINGS_FILE, Settings,
+};
 pub(crate) use sharing::{Input, Output, SharingBackend};
 pub(crate) use stack::{Reference, Stack, check_id, check_tag};
 pub(crate) use tag_filter::TagFilter;

@@ -4,7 +4,7 @@
 
 use super::Reference;
 use super::schema::{Reader, SETTINGS};
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::syntax::{self, Expr, Label};
@@ -28,8 +28,44 @@ pub(crate) struct Settings {
     pub deployments: Vec<DeploymentBlock>,
     /// The units that a stack's `terragrunt.stack.hcl` generates are stacks.
     pub follows_stack_files: bool,
-    /// The git remote that keeps the record of what has been applied.
-    pub record_remote: Option<String>,
+    pub record_remote: RecordRemote,
+    pub terraform: Vec<TerraformBlock>,
+    pub policies: Vec<PolicyBlock>,
+}
+
+/// The git remote that keeps the record of what has been applied.
+#[derive(Default)]
+pub(crate) enum RecordRemote {
+    /// The default remote, if there is one.
+    #[default]
+    Default,
+    Named(String),
+    /// The record stays in each clone.
+    None,
+}
+
+/// How Terraform is run in some stacks.
+pub(crate) struct TerraformBlock {
+    /// Globs and `tag:` filters. `None` means all.
+    pub stacks: Option<Vec<Reference>>,
+    pub program: Option<Reference>,
+    pub timeout: Option<Reference>,
+    pub retry_on: Vec<Reference>,
+    pub volatile: Vec<Reference>,
+}
+
+/// A rule for plans.
+pub(crate) struct PolicyBlock {
+    pub name: Label,
+    /// The whole block.
+    pub span: Span,
+    /// Globs and `tag:` filters. `None` means all.
+    pub stacks: Option<Vec<Reference>>,
+    pub assertion: Option<Expr>,
+    pub message: Option<Expr>,
+    pub command: Option<Vec<Reference>>,
+    /// A plan that breaks it is still applied.
+    pub is_warning: bool,
 }
 
 /// Its expressions are evaluated for each stack.
@@ -81,12 +117,12 @@ const BLOCKS: &[(&str, ReadBlock)] = &[
         settings.watch.extend(block.attribute("watch"));
         settings.ignore.extend(block.strings("ignore").into_iter().flatten());
     }),
-    ("record", |block, settings| {
-        settings.record_remote = block.string("remote").map(|remote| remote.text.to_string())
-    }),
+    ("record", |block, settings| settings.record_remote = record_remote(block)),
     ("terragrunt", |block, settings| {
         settings.follows_stack_files |= block.flag("generated_units") == Some(true)
     }),
+    ("terraform", |block, settings| settings.terraform.push(terraform(block))),
+    ("policy", |block, settings| settings.policies.push(policy(block))),
     ("deployment", |block, settings| settings.deployments.push(deployment(block))),
 ];
 
@@ -120,6 +156,54 @@ impl Settings {
 fn disabled_rule(mut reader: Reader) -> Result<DisabledRule, Diagnostics> {
     let rule = DisabledRule { name: reader.label(), paths: reader.strings("paths") };
     reader.finish(Some(rule))
+}
+
+fn record_remote(reader: &mut Reader) -> RecordRemote {
+    let remote = reader.string("remote");
+    match (reader.flag("shared"), remote) {
+        (Some(false), Some(_)) => {
+            reader.reject("a record that is not shared has no `remote`".to_owned());
+            RecordRemote::None
+        }
+        (Some(false), None) => RecordRemote::None,
+        (_, Some(remote)) => RecordRemote::Named(remote.text.to_string()),
+        (_, None) => RecordRemote::Default,
+    }
+}
+
+fn terraform(reader: &mut Reader) -> TerraformBlock {
+    TerraformBlock {
+        stacks: reader.strings("stacks"),
+        program: reader.string("program"),
+        timeout: reader.string("timeout"),
+        retry_on: reader.strings("retry_on").unwrap_or_default(),
+        volatile: reader.strings("volatile").unwrap_or_default(),
+    }
+}
+
+fn policy(reader: &mut Reader) -> PolicyBlock {
+    let policy = PolicyBlock {
+        name: reader.label(),
+        span: reader.block.span.clone(),
+        stacks: reader.strings("stacks"),
+        assertion: reader.attribute("assertion"),
+        message: reader.attribute("message"),
+        command: reader.strings("command"),
+        is_warning: reader.flag("warning") == Some(true),
+    };
+    match (&policy.assertion, &policy.command) {
+        (Some(_), Some(_)) | (None, None) => {
+            reader.reject("a policy needs either `assertion` or `command`".to_owned())
+        }
+        (None, Some(command)) if command.is_empty() => {
+            reader.reject("`command` must name a program".to_owned())
+        }
+        (None, Some(_)) if policy.message.is_some() => {
+            reader.reject("`message` belongs to an `assertion`; a command prints its own".to_owned());
+        }
+        _ => {}
+    }
+    policy
 }
 
 fn deployment(reader: &mut Reader) -> DeploymentBlock {

@@ -44,14 +44,14 @@ struct OldStackPlan {
 
 impl OldPart {
     pub fn migrate(self) -> Part {
-        let mut part = Part::new(self.shard, self.selection, self.commit, self.program);
+        let mut part = Part::new(self.shard, self.selection, self.commit);
         part.format = 1;
         part.id = self.id;
         part.is_remote = self.is_remote;
         part.arguments = self.arguments;
         part.is_partial = self.is_partial;
         part.moved = self.moved;
-        part.stacks = self.stacks.into_iter().map(|stack| stack.migrate(&part.program)).collect();
+        part.stacks = self.stacks.into_iter().map(|stack| stack.migrate(&self.program)).collect();
         part
     }
 }

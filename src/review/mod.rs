@@ -2,7 +2,6 @@
 //! within it.
 
 mod action;
-mod applying;
 mod basis;
 mod changes;
 mod comparison;
@@ -10,15 +9,11 @@ mod describe;
 mod diff;
 mod encoded;
 mod format_one;
-mod gate;
 mod hiding;
 mod mask;
 mod pattern;
 mod places;
-mod planning;
-mod providers;
 mod raw;
-mod recorder;
 pub(crate) mod render;
 mod seal;
 mod sealer;
@@ -26,22 +21,15 @@ mod stack_plan;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod units;
 mod volatile;
-mod workbench;
 
 pub(crate) use action::Action;
-pub(crate) use applying::{Applier, Outcome, Outcomes};
 pub(crate) use basis::Basis;
 pub(crate) use changes::Changes;
 pub(crate) use comparison::{Allowance, differences};
 pub(crate) use hiding::{Hiding, MaskLines};
-pub(crate) use planning::{Arguments, Draft, plan};
-pub(crate) use providers::ProviderStore;
 pub(crate) use raw::{PlanKind, RawChanges};
-pub(crate) use recorder::Recorder;
 pub(crate) use sealer::Sealer;
 pub(crate) use stack_plan::{PolicyFinding, PolicyLevel, StackPlan, StateMove, Status, Upstream};
 pub(crate) use stored::{Part, Review};
 pub(crate) use volatile::Volatile;
-pub(crate) use workbench::{Setup, Workbench};

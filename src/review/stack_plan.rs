@@ -85,6 +85,17 @@ pub(crate) struct StateMove {
     pub to: String,
 }
 
+impl Status {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Unchanged => "unchanged",
+            Self::Deferred => "deferred",
+            Self::Failed => "failed",
+        }
+    }
+}
+
 impl StackPlan {
     /// `/apps/web@production`
     pub fn name(&self) -> String {

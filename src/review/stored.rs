@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::format_one::OldPart;
-use super::{Draft, Sealer, StackPlan, Status};
+use super::{Sealer, StackPlan, Status};
 use crate::changes::{REVIEW_STEM, hash};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::files::{versioned_json, write_file};
 use crate::git::Commit;
 use crate::select::Shard;
-use crate::terraform::Secrets;
 
 const FORMAT: u32 = 2;
 
@@ -28,8 +27,7 @@ pub(crate) struct Part {
     pub commit: Commit,
     /// The files that differed from that commit.
     pub uncommitted: Vec<String>,
-    /// `tofu` or `terraform`
-    pub program: String,
+
     /// It was planned in pods, where a stack with no backend has another state than here.
     pub is_remote: bool,
     /// For `plan`.
@@ -44,7 +42,7 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    pub fn new(shard: Shard, selection: String, commit: Commit, program: String) -> Self {
+    pub fn new(shard: Shard, selection: String, commit: Commit) -> Self {
         Self {
             format: FORMAT,
             id: uuid::Uuid::new_v4().to_string(),
@@ -52,7 +50,6 @@ impl Part {
             selection,
             commit,
             uncommitted: Vec::new(),
-            program,
             is_remote: false,
             arguments: Vec::new(),
             is_partial: false,
@@ -86,24 +83,6 @@ impl Part {
         for file in parts_in(dir)?.into_iter().filter(|file| !is_sibling(file)) {
             std::fs::remove_file(&file).map_err(|cause| Diagnostic::io("remove", file.display(), &cause))?;
         }
-        Ok(())
-    }
-
-    /// One stack's secret may be a plain value in another, so all are hidden in each.
-    pub fn fill(&mut self, drafts: Vec<(StackPlan, Draft)>) -> Result<()> {
-        let mut secrets = Secrets::default();
-        drafts.iter().for_each(|(_, draft)| secrets.extend(&draft.secrets));
-        let reveals = |word: &String| secrets.hide_in(word) != *word;
-        if self.arguments.iter().any(reveals) {
-            let error = Diagnostic::error(
-                "the arguments hold a sensitive value, and would be stored with the review",
-            );
-            return Err(
-                error.hint("set the variable with TF_VAR_ in the environment, for `plan` and for `apply`")
-            );
-        }
-        self.stacks =
-            drafts.into_iter().map(|(stack, draft)| draft.finish(stack, &secrets, &self.sealer)).collect();
         Ok(())
     }
 

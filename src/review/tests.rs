@@ -52,7 +52,7 @@ pub(super) fn stack_of(name: &str, plan: &Plan) -> StackPlan {
 
 pub(super) fn review_of(stacks: Vec<StackPlan>) -> Review {
     let commit = "0".repeat(40).try_into().unwrap();
-    let mut part = Part::new("1/1".parse().unwrap(), String::new(), commit, "tofu".into());
+    let mut part = Part::new("1/1".parse().unwrap(), String::new(), commit);
     part.stacks = stacks;
     Review::of(vec![part]).unwrap()
 }

@@ -1,52 +1,96 @@
-//! A temporary copy of an earlier commit, to run in the stacks that have been removed since.
+//! A private copy of an earlier commit, to run in the stacks that have been removed since.
 
-#[cfg(unix)]
-use std::os::unix::fs::symlink;
-#[cfg(windows)]
-use std::os::windows::fs::symlink_file as symlink;
-use std::path::PathBuf;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
-use crate::deployments::Placement;
+use crate::deployments::{Deployment, Placement};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::files::{Scratch, link};
 use crate::git::{Commit, Repository};
+use crate::path::ProjectPath;
 use crate::select::Selection;
-use crate::terraform::{LOCAL_STATE, WORKSPACE_STATES};
+use crate::terraform::{ERRORED_STATE, LOCAL_STATE, WORKSPACE_STATES, is_automatic_variable_file};
 use crate::terragrunt::Reader;
 
 pub(crate) struct Checkout {
     pub dir: PathBuf,
-    _scratch: TempDir,
+    /// The directories of the working tree that were made for an `errored.tfstate` to land in.
+    made_dirs: Vec<PathBuf>,
+    _scratch: Scratch,
 }
 
 impl Checkout {
     /// `removed` is a selection in the project of `commit`.
     pub fn new(removed: &Selection, commit: &Commit) -> Result<Self> {
         let cannot_create = |cause| Diagnostic::io("create", "a temporary checkout", &cause);
-        let (project, scratch) = (removed.project(), tempfile::tempdir().map_err(cannot_create)?);
-        let root = project.root();
-        let dir =
-            scratch.path().canonicalize().map_err(cannot_create)?.join(root.file_name().unwrap_or_default());
+        let root = removed.project().root();
+        let scratch = Scratch::new().map_err(cannot_create)?;
+        let dir = scratch
+            .surroundings_of(root, "checkout")
+            .map_err(cannot_create)?
+            .join(root.file_name().unwrap_or_default());
         Repository::open(root).export(commit, &dir)?;
-        // Local state is not in git, so it stays behind when its stack is removed. Without it, nothing is destroyed.
-        let reader = Reader::new(project.listed_files());
-        for deployment in removed.deployments() {
-            let own = &deployment.stack.dir;
-            let named = Placement::new(&reader, &reader.module(own), &project.config, &deployment.invocation)
-                .state()
-                .local_file();
-            for state in [LOCAL_STATE, WORKSPACE_STATES].map(|name| own.child(name)).into_iter().chain(named)
-            {
-                let [kept, link] = [root, &dir].map(|top| state.to_host(top));
-                if kept.exists() && !link.exists() {
-                    link.parent()
-                        .map_or(Ok(()), std::fs::create_dir_all)
-                        .and_then(|()| symlink(kept, &link))
-                        .map_err(cannot_create)?;
-                }
+        let mut checkout = Self { dir, made_dirs: Vec::new(), _scratch: scratch };
+        let reader = Reader::new(removed.project().listed_files());
+        // A removed stack may read the local state of any other.
+        for deployment in removed.all.iter() {
+            for path in files_outside_git(removed, deployment, &reader) {
+                checkout.link_to_working_tree(root, &path).map_err(cannot_create)?;
             }
         }
-        Ok(Self { dir, _scratch: scratch })
+        for stack in removed.stacks() {
+            checkout.keep_errored_state(root, &stack.dir).map_err(cannot_create)?;
+        }
+        Ok(checkout)
     }
+
+    fn link_to_working_tree(&self, root: &Path, path: &ProjectPath) -> io::Result<()> {
+        let kept = path.to_host(root);
+        let own = path.to_host(&self.dir);
+        if !kept.exists() || own.symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        fs::create_dir_all(own.parent().unwrap_or(&self.dir))?;
+        link(&kept, &own)
+    }
+
+    /// A state that the backend refuses must outlive this copy, even if terrace is killed. So the file that Terraform
+    /// would write it to is a link into the working tree.
+    fn keep_errored_state(&mut self, root: &Path, stack: &ProjectPath) -> io::Result<()> {
+        let home = stack.to_host(root);
+        let missing: Vec<PathBuf> =
+            home.ancestors().take_while(|dir| !dir.exists()).map(Path::to_owned).collect();
+        // In a read-only checkout the file has nowhere better to go.
+        if fs::create_dir_all(&home).is_err() {
+            return Ok(());
+        }
+        self.made_dirs.extend(missing.into_iter().rev());
+        let made = link(&home.join(ERRORED_STATE), &stack.child(ERRORED_STATE).to_host(&self.dir));
+        if cfg!(unix) { made } else { Ok(()) }
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        for dir in self.made_dirs.iter().rev() {
+            // This removes only a directory that is empty.
+            _ = fs::remove_dir(dir);
+        }
+    }
+}
+
+/// Local state and ignored variable files stay behind when a stack is removed. Without them, it cannot be destroyed.
+fn files_outside_git(removed: &Selection, deployment: &Deployment, reader: &Reader) -> Vec<ProjectPath> {
+    let project = removed.project();
+    let dir = &deployment.stack.dir;
+    let mut paths = vec![dir.child(LOCAL_STATE), dir.child(WORKSPACE_STATES)];
+    let placement = Placement::new(reader, &reader.module(dir), &project.config, &deployment.invocation);
+    paths.extend(placement.state().local_file());
+    if removed.has(deployment) {
+        let entries = fs::read_dir(dir.to_host(project.root())).into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        paths.extend(names.filter(|name| is_automatic_variable_file(name)).map(|name| dir.child(&name)));
+    }
+    paths
 }

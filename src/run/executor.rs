@@ -1,7 +1,8 @@
 //! Where commands run: on this machine, or elsewhere.
 
 use crate::deployments::Deployment;
-use crate::diagnostic::Diagnostics;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::path::ProjectPath;
 use crate::process::Output;
 use crate::project::Stack;
 
@@ -19,6 +20,17 @@ pub(crate) trait Executor: Sync {
 
     /// Runs the command to its end, and gives its exit code: 128 and the number, if a signal ended it.
     fn execute(&self, job: Job<'_>) -> Result<i32, Diagnostics>;
+
+    /// Like [`Self::execute`], but the command sees `files` in place of the project's own, which stay as they are.
+    fn execute_with_files(&self, _job: Job<'_>, _files: &[ChangedFile]) -> Result<i32, Diagnostics> {
+        Err(Diagnostic::error("a preview cannot be planned here").into())
+    }
+}
+
+/// A file of the project with other content, or a new one.
+pub(crate) struct ChangedFile {
+    pub path: ProjectPath,
+    pub content: String,
 }
 
 pub(crate) struct Job<'a> {

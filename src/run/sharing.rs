@@ -1,73 +1,48 @@
-//! Passes the outputs of earlier stacks to later ones.
-
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-
-use rustc_hash::FxHashMap;
+//! Passes the outputs of earlier stacks to later ones, through `input` blocks.
 
 use super::{Executor, Job, Planner};
 use crate::deployments::{Deployment, DeploymentId, Deployments, unknown_stack_id};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::eval::{Evaluator, functions};
-use crate::globals::Globals;
+use crate::files::Memo;
 use crate::process::Output;
-use crate::project::{Input, SharingBackend, Stack};
+use crate::project::{Input, SharingBackend};
 use crate::syntax::{Name, Printer};
 use crate::terraform::Secrets;
 use crate::value::Value;
 
-type Outputs = Result<Value, Diagnostics>;
+/// The outputs of each deployment, by the name of the backend that has fetched them. Each is asked once.
+pub(crate) type SharedOutputs = Memo<(DeploymentId, Name), Result<Value, Diagnostics>>;
 
-/// The index of a deployment, and the name of a backend.
-type Question = (DeploymentId, Name);
-
-pub(crate) struct Sharing<'a> {
+pub(super) struct Sharing<'a> {
     all: &'a Deployments<'a>,
     planner: &'a Planner<'a>,
-    globals: &'a Globals<'a>,
     executor: &'a dyn Executor,
-    /// Each backend asks each stack once, however many want its outputs.
-    outputs: Mutex<FxHashMap<Question, Arc<OnceLock<Outputs>>>>,
+    outputs: SharedOutputs,
 }
 
 #[derive(Default)]
-pub(crate) struct Inputs {
+pub(super) struct Inputs {
     /// A `TF_VAR_` variable for each input.
     pub env: Vec<(String, String)>,
     pub mocked: Vec<String>,
     pub warnings: Diagnostics,
-    /// The outputs that their stacks mark as sensitive.
-    pub secrets: Secrets,
 }
 
 impl<'a> Sharing<'a> {
     pub fn new(all: &'a Deployments<'a>, planner: &'a Planner<'a>, executor: &'a dyn Executor) -> Self {
-        let globals = planner.globals();
-        Self { all, planner, globals, executor, outputs: Mutex::default() }
+        Self { all, planner, executor, outputs: SharedOutputs::default() }
     }
 
     pub fn inputs(&self, deployment: &Deployment, may_mock: bool) -> Result<Inputs, Diagnostics> {
         let stack = deployment.stack;
-        let (scope, mut inputs) = (self.globals.for_stack(stack)?, Inputs::default());
-        for input in self.globals.project().directory_of(stack).inputs() {
+        let scope = self.planner.globals().for_stack(stack)?;
+        let mut inputs = Inputs::default();
+        for input in self.all.project.directory_of(stack).inputs() {
             let mut evaluator = scope.evaluator();
-            let (producer, backend) = self.source(stack, input, &mut evaluator)?;
-            let [producer] = self.all.counterparts(producer, deployment.name()) else {
-                let error = Diagnostic::error(format!(
-                    "{} has several deployments, and none is that of {deployment}",
-                    producer.dir
-                ));
-                return Err(error
-                    .at(&input.from_stack_id.span)
-                    .hint("put both stacks in a deployment of the same name")
-                    .into());
-            };
-            let outputs = self.outputs(producer, backend);
-            let all = outputs.iter().filter_map(Value::as_fields).flat_map(|outputs| outputs.iter());
-            let sensitive =
-                all.filter(|(_, output)| output.get("sensitive").and_then(Value::as_bool) == Some(true));
-            for json in sensitive.filter_map(|(_, output)| output.get("value")?.to_json().ok()) {
-                inputs.secrets.add(&serde_json::from_str(&json).unwrap_or_default());
-            }
+            let (producer, backend) = input_source(self.all, deployment, input, &mut evaluator)?;
+            let outputs =
+                self.outputs.get((producer.id, backend.name.clone()), || self.ask(producer, backend));
             let cause =
                 outputs.as_ref().err().and_then(|errors| errors.first()).map(|error| error.message.clone());
             let nothing = || Value::object_from_sorted(Vec::new());
@@ -83,70 +58,92 @@ impl<'a> Sharing<'a> {
                 }
                 (value, _) => value.map_err(|error| cause.into_iter().fold(error, Diagnostic::note))?,
             };
-            let mut text = String::new();
-            Printer::new(&mut text)
-                .value(&value)
-                .map_err(|cause| Diagnostic::from(cause).at(&input.value.span))?;
-            inputs.env.push((format!("TF_VAR_{}", input.name), text));
+            inputs.env.push((format!("TF_VAR_{}", input.name), input_text(input, &value)?));
         }
         Ok(inputs)
     }
 
-    fn source(
-        &self,
-        stack: &Stack,
-        input: &Input,
-        evaluator: &mut Evaluator,
-    ) -> Result<(&Stack, &SharingBackend)> {
-        let id = evaluator.evaluate_string(&input.from_stack_id, "from_stack_id")?;
-        let producer = self
-            .all
-            .project
-            .stack_with_id(&id)
-            .ok_or_else(|| unknown_stack_id(&id).at(&input.from_stack_id.span))?;
-        let name = evaluator.evaluate_string(&input.backend, "backend")?;
-        let missing = || {
-            Diagnostic::error(format!("there is no `sharing_backend` called {name:?}"))
-                .at(&input.backend.span)
-        };
-        Ok((producer, self.globals.project().sharing_backend(stack, &name).ok_or_else(missing)?))
-    }
-
-    fn outputs(&self, stack: &Deployment, backend: &SharingBackend) -> Outputs {
-        let key = (stack.id, backend.name.clone());
-        let cell =
-            self.outputs.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
-        cell.get_or_init(|| self.ask(stack, backend)).clone()
-    }
-
-    /// What the command prints may be secret, so no error repeats it.
-    fn ask(&self, producer: &Deployment, backend: &SharingBackend) -> Outputs {
-        let (stack, mut env) = (producer.stack, Vec::new());
-        // As in Terramate, it gets no `run.env`; but a deployment cannot be found without its own.
-        if producer.declared.is_some() {
-            env = self.planner.plan(std::slice::from_ref(producer), |_, _| Ok(Vec::new()))?.remove(0).env;
+    fn ask(&self, producer: &Deployment, backend: &SharingBackend) -> Result<Value, Diagnostics> {
+        let mut env = self.planner.plan(std::slice::from_ref(producer), |_, _| Ok(Vec::new()))?.remove(0).env;
+        // In Terramate the command gets no `run.env`. But without these it would answer for another state.
+        if producer.declared.is_none() {
+            env.retain(|(name, _)| matches!(&**name, "TF_WORKSPACE" | "TF_DATA_DIR"));
         }
-        let command: Vec<String> = backend.command.iter().map(|word| word.to_string()).collect();
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let output = Some(Output { stdout: &mut stdout, stderr: &mut stderr });
-        let code = self.executor.execute(Job {
-            stack,
-            deployment: producer,
-            command: &command,
-            env: &env,
-            output,
-        })?;
-        let failure = |how: String| {
-            Diagnostic::error(format!("cannot get the outputs of {producer}: `{}` {how}", command.join(" ")))
-        };
-        if code != 0 {
-            return Err(
-                failure(format!("exited with {code}: {}", String::from_utf8_lossy(&stderr).trim())).into()
-            );
+        fetch_outputs(self.executor, producer, backend, &env)
+    }
+}
+
+/// The deployment whose outputs an input of `reader` takes, and the backend that fetches them.
+pub(crate) fn input_source<'d, 'p>(
+    all: &'d Deployments<'p>,
+    reader: &Deployment,
+    input: &Input,
+    evaluator: &mut Evaluator,
+) -> Result<(&'d Deployment<'p>, &'p SharingBackend)> {
+    let id = evaluator.evaluate_string(&input.from_stack_id, "from_stack_id")?;
+    let stack =
+        all.project.stack_with_id(&id).ok_or_else(|| unknown_stack_id(&id).at(&input.from_stack_id.span))?;
+    let name = evaluator.evaluate_string(&input.backend, "backend")?;
+    let backend = all.project.sharing_backend(reader.stack, &name).ok_or_else(|| {
+        Diagnostic::error(format!("there is no `sharing_backend` called {name:?}")).at(&input.backend.span)
+    })?;
+    let [producer] = all.counterparts(stack, reader.name()) else {
+        let error =
+            Diagnostic::error(format!("{} has several deployments, and none is that of {reader}", stack.dir));
+        return Err(error
+            .at(&input.from_stack_id.span)
+            .hint("put both stacks in a deployment of the same name"));
+    };
+    Ok((producer, backend))
+}
+
+/// Runs the backend's command in the producer. What it prints may be secret, so no error repeats it.
+pub(crate) fn fetch_outputs(
+    executor: &dyn Executor,
+    producer: &Deployment,
+    backend: &SharingBackend,
+    env: &[(String, String)],
+) -> Result<Value, Diagnostics> {
+    let command: Vec<String> = backend.command.iter().map(|word| word.to_string()).collect();
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let output = Some(Output { stdout: &mut stdout, stderr: &mut stderr });
+    let code = executor.execute(Job {
+        stack: producer.stack,
+        deployment: producer,
+        command: &command,
+        env,
+        output,
+    })?;
+    let failure = |how: String| {
+        Diagnostic::error(format!("cannot get the outputs of {producer}: `{}` {how}", command.join(" ")))
+    };
+    if code != 0 {
+        return Err(
+            failure(format!("exited with {code}: {}", String::from_utf8_lossy(&stderr).trim())).into()
+        );
+    }
+    Ok(parse_json(&String::from_utf8_lossy(&stdout))
+        .ok_or_else(|| failure("did not print JSON".to_owned()))?)
+}
+
+pub(crate) fn parse_json(json: &str) -> Option<Value> {
+    functions::lookup("tm_jsondecode")?.invoke(vec![Value::from(json)], &Evaluator::without_functions()).ok()
+}
+
+/// An input's value as its `TF_VAR_` variable spells it.
+pub(crate) fn input_text(input: &Input, value: &Value) -> Result<String> {
+    let mut text = String::new();
+    Printer::new(&mut text).value(value).map_err(|cause| Diagnostic::from(cause).at(&input.value.span))?;
+    Ok(text)
+}
+
+/// Adds the outputs that their stack marks as sensitive.
+pub(crate) fn add_secret_shared_outputs(outputs: &Value, secrets: &mut Secrets) {
+    for (_, output) in outputs.as_fields().into_iter().flat_map(|outputs| outputs.iter()) {
+        let is_sensitive = output.get("sensitive").and_then(Value::as_bool) == Some(true);
+        if is_sensitive && let Some(json) = output.get("value").and_then(|value| value.to_json().ok()) {
+            secrets.add(&serde_json::from_str(&json).unwrap_or_default());
         }
-        let json = vec![Value::from(&*String::from_utf8_lossy(&stdout))];
-        let decoded = functions::lookup("tm_jsondecode")
-            .map(|decode| decode.invoke(json, &Evaluator::without_functions()));
-        Ok(decoded.and_then(Result::ok).ok_or_else(|| failure("did not print JSON".to_owned()))?)
     }
 }

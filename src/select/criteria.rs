@@ -8,6 +8,8 @@ use crate::syntax::Expr;
 pub(crate) struct Criteria {
     /// Only stacks at and below it count.
     pub dir: ProjectPath,
+    /// If there are any, only stacks at and below one of these count.
+    pub paths: Vec<ProjectPath>,
     pub tags: Tags,
     pub conditions: Vec<Expr>,
     /// The names of deployments. None means all.
@@ -27,12 +29,26 @@ pub(crate) struct Criteria {
     pub always_follows_state_reads: bool,
     /// Set if the caller also takes what is removed, so that it needs no warning.
     pub takes_removed: bool,
+    /// The arguments for each plan, whose variables and variable files count as inputs.
+    pub plan_arguments: Vec<String>,
     /// Directories that the command itself writes to.
     pub left_out: Vec<ProjectPath>,
     /// Set if the caller tells deployments apart. Otherwise they are worked out only where they matter.
     pub by_deployment: bool,
     /// Set for a command that acts on what it selects, and so must refuse a removal that is in doubt.
     pub consent: Option<Consent>,
+}
+
+impl Criteria {
+    /// Makes these the criteria of `plan` or `apply`, which tell deployments apart and also take what is removed.
+    pub fn set_for_deploying(&mut self, consent: Consent, plan_arguments: &[String]) {
+        self.by_deployment = true;
+        self.always_follows_state_reads = true;
+        self.takes_removed = true;
+        self.follows_wants = true;
+        self.consent = Some(consent);
+        self.plan_arguments = plan_arguments.to_vec();
+    }
 }
 
 /// What the user says of removed stacks whose state may not be theirs alone.

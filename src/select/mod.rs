@@ -11,6 +11,7 @@ mod graph;
 mod groups;
 mod inferred;
 mod order;
+mod recorded;
 mod related;
 mod selection;
 mod selector;
@@ -22,6 +23,7 @@ mod wants;
 mod waves;
 
 pub(crate) use criteria::{Consent, Criteria, Wanted};
+pub(crate) use deleted::{MovedStack, names_deployment};
 pub(crate) use drawing::{Arrow, Drawing, Shape};
 pub(crate) use graph::{DeploymentGraph, StateReads};
 pub(crate) use groups::Groups;

@@ -30,6 +30,11 @@ pub(crate) struct DependencyFilter {
 }
 
 impl DependencyFilter {
+    /// Whether it can take stacks out of a selection.
+    pub fn narrows(&self) -> bool {
+        self.only.is_some() || !self.exclude.is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.only.is_none() && self.include.is_empty() && self.exclude.is_empty()
     }

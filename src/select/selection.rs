@@ -1,11 +1,11 @@
 //! The outcome of selecting.
 
-use std::cell::OnceCell;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::{DeploymentGraph, Direction, Order, StateReads};
-use crate::changes::{Changed, Reason, Step};
+use super::{DeploymentGraph, Direction, MovedStack, Order, StateReads};
+use crate::changes::{Analysis, Changed, Reason, Step};
 use crate::deployments::{Dependencies, DependencyKind, Deployment, DeploymentId, Deployments};
 use crate::diagnostic::Result;
 use crate::git::Commit;
@@ -21,11 +21,13 @@ pub(crate) struct Selection<'p> {
     pub reasons: FxHashMap<DeploymentId, Vec<Reason>>,
     /// Set if the project is that of the base.
     pub base: Option<Commit>,
-    /// The names of those that are left out although they are gone, since another has their state.
-    pub moved: Vec<String>,
+    /// Those that are left out although they are gone, since another has their state.
+    pub moved: Vec<MovedStack>,
+    /// The names of those that are left out although they are gone, since the user keeps them.
+    pub kept: Vec<String>,
     /// Whether state reads order stacks and count as dependencies.
     pub state_reads: StateReads,
-    dependencies: OnceCell<Dependencies>,
+    dependencies: OnceLock<Arc<Dependencies>>,
 }
 
 impl<'p> Selection<'p> {
@@ -37,8 +39,9 @@ impl<'p> Selection<'p> {
             reasons: FxHashMap::default(),
             base: None,
             moved: Vec::new(),
+            kept: Vec::new(),
             state_reads,
-            dependencies: OnceCell::new(),
+            dependencies: OnceLock::new(),
         }
     }
 
@@ -70,7 +73,13 @@ impl<'p> Selection<'p> {
 
     /// The dependencies of all deployments, selected or not. They are read once, on demand.
     pub fn dependencies(&self) -> &Dependencies {
-        self.dependencies.get_or_init(|| Dependencies::new(&self.all, self.project().listed_files()))
+        self.dependencies
+            .get_or_init(|| Arc::new(Dependencies::new(&self.all, self.project().listed_files())))
+    }
+
+    /// Takes the dependencies from the command's analysis, so that no code is read twice.
+    pub fn share_dependencies(&self, analysis: &Analysis) {
+        self.dependencies.get_or_init(|| analysis.dependencies(&self.all).clone());
     }
 
     pub fn graph(&self) -> Result<DeploymentGraph<'_, 'p>> {

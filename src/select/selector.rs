@@ -1,13 +1,14 @@
 //! The stacks that a command works on: by working directory, tags, changes and dependencies.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
+use super::recorded::Recorded;
 use super::wants::Wants;
 use super::{Criteria, Selection, StateReads, Wanted, condition};
-use crate::changes::{self, Base, Changed, ChangedPaths, Contents, Reason, Standing, WorkingTree};
+use crate::changes::{self, Analysis, Base, Changed, ChangedPaths, Reason, Rendering, WorkingTree};
 use crate::deployments::{DeploymentId, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::Files;
 use crate::git::{Comparison, Repository, Snapshot};
 use crate::project::{Project, Stack};
@@ -17,10 +18,10 @@ pub(crate) struct Selector {
     pub tree: WorkingTree,
     pub(super) warn: fn(Diagnostics),
     /// `None` inside for a new branch.
-    base: OnceCell<Result<Option<Base>>>,
-    standing: OnceCell<Result<Standing>>,
+    base: OnceLock<Result<Option<Base>>>,
+    pub(super) recorded: Recorded,
     /// The commits that have the code of the record's removed stacks.
-    pub(super) applied: OnceCell<Result<Vec<Base>>>,
+    pub(super) applied: OnceLock<Result<Vec<Base>>>,
 }
 
 impl Selector {
@@ -29,9 +30,9 @@ impl Selector {
             criteria,
             tree,
             warn,
-            base: OnceCell::new(),
-            standing: OnceCell::new(),
-            applied: OnceCell::new(),
+            base: OnceLock::new(),
+            recorded: Recorded::default(),
+            applied: OnceLock::new(),
         }
     }
 
@@ -45,6 +46,23 @@ impl Selector {
 
     /// Never those that are removed.
     pub fn select_living<'p>(&self, project: &'p Project) -> Result<Selection<'p>, Diagnostics> {
+        if !matches!(self.criteria.wanted, Wanted::Pending) {
+            return self.select_living_with(project, None);
+        }
+        let rendering = Rendering::new(project);
+        self.select_living_with(project, Some(&Analysis::new(&rendering)))
+    }
+
+    /// As [`Self::select_living`], for a command that goes on to ask the same analysis.
+    pub fn select_living_in<'p>(&self, analysis: &Analysis<'p>) -> Result<Selection<'p>, Diagnostics> {
+        self.select_living_with(analysis.project, Some(analysis))
+    }
+
+    pub(super) fn select_living_with<'p>(
+        &self,
+        project: &'p Project,
+        analysis: Option<&Analysis>,
+    ) -> Result<Selection<'p>, Diagnostics> {
         project.duplicate_ids().or_ok(())?;
         self.criteria.tags.refuse_near_misses(&[project])?;
         let all = self.deployments(project)?;
@@ -58,7 +76,7 @@ impl Selector {
                 Selection::of_changes(all, changed)
             }
             Wanted::Pending => {
-                let pending = self.pending(&all)?;
+                let pending = self.pending(analysis.expect("the callers make one for `--pending`"), &all)?;
                 Selection::of_changes(all, pending)
             }
             Wanted::AffectedBy(paths) => {
@@ -67,6 +85,9 @@ impl Selector {
             }
         };
         self.overrule_state_reads(&mut selection);
+        if let Some(analysis) = analysis {
+            selection.share_dependencies(analysis);
+        }
         if self.criteria.follows_wants {
             self.add_wanted(&mut selection)?;
         }
@@ -84,14 +105,19 @@ impl Selector {
         self.with_dependencies(selection)
     }
 
+    /// Refuses a name in `--deployment` that no block declares.
+    pub fn check_deployment_names(&self, project: &Project) -> Result<()> {
+        let known = || project.settings.deployments.iter().map(|block| &*block.name.text);
+        let mut names = self.criteria.deployments.iter();
+        let Some(name) = names.find(|name| !known().any(|known| known == *name)) else { return Ok(()) };
+        let error = Diagnostic::error(format!("there is no deployment `{name}`"))
+            .hint("`deployment` blocks in terrace.hcl declare them");
+        Err(error.suggest(name, known()))
+    }
+
     fn deployments<'p>(&self, project: &'p Project) -> Result<Deployments<'p>, Diagnostics> {
         let Criteria { deployments: names, wanted, dependencies, by_deployment, .. } = &self.criteria;
-        let known = || project.settings.deployments.iter().map(|block| &*block.name.text);
-        if let Some(name) = names.iter().find(|name| !known().any(|known| known == *name)) {
-            let error = Diagnostic::error(format!("there is no deployment `{name}`"))
-                .hint("`deployment` blocks in terrace.hcl declare them");
-            return Err(error.suggest(name, known()).into());
-        }
+        self.check_deployment_names(project)?;
         let is_asked = *by_deployment || !names.is_empty() || !dependencies.is_empty();
         match is_asked || !matches!(wanted, Wanted::All) {
             true => Deployments::new(project, Outside::Unknown),
@@ -161,48 +187,12 @@ impl Selector {
     }
 
     /// The deployments that pass every filter that needs no git.
-    pub(super) fn candidates(&self, all: &Deployments) -> Result<Vec<DeploymentId>, Diagnostics> {
+    pub fn candidates(&self, all: &Deployments) -> Result<Vec<DeploymentId>, Diagnostics> {
         let mut tagged = self.warned(self.criteria.tags.within(all.project, &self.criteria.dir)?);
+        let paths = &self.criteria.paths;
+        tagged.retain(|stack| paths.is_empty() || paths.iter().any(|path| stack.dir.is_within(path)));
         tagged.retain(|stack| !all.project.only_generates(stack));
         Ok(self.named_in(all, &condition::satisfying(&self.criteria.conditions, all.project, tagged)?))
-    }
-
-    /// `all` are the deployments of the working tree.
-    pub fn standing(&self, all: &Deployments) -> Result<&Standing> {
-        if !self.tree.root.is_git {
-            return Err(Diagnostic::error("the record of what has been applied needs a git repository"));
-        }
-        self.standing.get_or_init(|| Standing::new(all)).as_ref().map_err(Diagnostic::clone)
-    }
-
-    pub fn known_standing(&self) -> Option<&Standing> {
-        self.standing.get()?.as_ref().ok()
-    }
-
-    /// The digests of the inputs that `chosen` have in the working tree.
-    pub fn digests(&self, all: &Deployments, chosen: &[DeploymentId]) -> Result<(Vec<String>, Diagnostics)> {
-        changes::digests(
-            all,
-            chosen,
-            Contents::of_working_tree(all.project, &self.tree, &self.criteria.left_out)?,
-        )
-    }
-
-    fn pending(&self, all: &Deployments) -> Result<Changed, Diagnostics> {
-        let (standing, candidates) = (self.standing(all)?, self.candidates(all)?);
-        let digests = self.warned(self.digests(all, &candidates)?);
-        let orphans: Vec<_> = standing.orphans().iter().map(|entry| entry.identity.name()).collect();
-        if !orphans.is_empty() && !self.criteria.takes_removed {
-            let warning =
-                Diagnostic::warning("the record has stacks that are gone, which only `terrace plan` takes");
-            (self.warn)(warning.note(listing(&orphans)).into());
-        }
-        let reasons = standing.pending(all, &candidates, &digests);
-        Ok(candidates
-            .into_iter()
-            .zip(reasons)
-            .filter_map(|(index, reason)| Some((index, vec![Reason::Pending(reason?)])))
-            .collect())
     }
 
     /// The candidates that changed in git.

@@ -6,6 +6,7 @@ pub(crate) mod client;
 mod code;
 mod config;
 mod credentials;
+mod data_dir;
 mod flags;
 pub(crate) mod header;
 mod inputs;
@@ -38,8 +39,10 @@ mod workspaces;
 
 use std::sync::Arc;
 
+pub(crate) use address::without_keys;
 pub(crate) use backend::Backend;
 pub(crate) use code::{Code, parse_blocks};
+pub(crate) use data_dir::{DataDir, DownloadedModule};
 pub(crate) use flags::{Flag, Flags, quote_word};
 pub(crate) use invocation::{Argument, Invocation, split_words};
 pub(crate) use json::{attributes as json_attributes, json_error, members as json_members};
@@ -47,13 +50,13 @@ pub(crate) use location::Location;
 pub(crate) use merger::is_merger_data_source;
 pub(crate) use module::Module;
 pub(crate) use names::{
-    LOCAL_STATE, UNIT_FILES, WORKSPACE_STATES, is_automatic_variable_file, is_override_file, is_state,
-    is_terraform_file, tofu_twin,
+    ERRORED_STATE, LOCAL_STATE, UNIT_FILES, WORKSPACE_STATES, is_automatic_variable_file, is_override_file,
+    is_state, is_terraform_file, tofu_twin,
 };
 pub(crate) use owners::Owners;
-pub(crate) use plan::{ActionInvocation, Change, Plan, ResourceChange};
+pub(crate) use plan::{ActionInvocation, Change, Plan, PlannedVariable, ResourceChange};
 pub(crate) use plan_value::{KNOWN_AFTER_APPLY, PlanValue};
-pub(crate) use program::{PROGRAMS, find_program, json_in};
+pub(crate) use program::{PROGRAMS, find_program};
 pub(crate) use providers::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers};
 pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use state::State;

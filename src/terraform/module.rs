@@ -95,6 +95,13 @@ impl Module {
         self.is_unit || self.has_code()
     }
 
+    /// The path and the text of each of its files.
+    pub fn sources(
+        &self,
+    ) -> impl Iterator<Item = (&ProjectPath, &std::sync::Arc<crate::diagnostic::Source>)> {
+        self.files.iter().map(|file| (&file.path, &file.source))
+    }
+
     pub fn has_code(&self) -> bool {
         !self.files.is_empty()
     }

@@ -38,6 +38,9 @@ pub(crate) fn is_automatic_variable_file(name: &str) -> bool {
 pub(crate) const LOCAL_STATE: &str = "terraform.tfstate";
 pub(crate) const WORKSPACE_STATES: &str = "terraform.tfstate.d";
 
+/// The file to which Terraform writes a state that the backend has refused.
+pub(crate) const ERRORED_STATE: &str = "errored.tfstate";
+
 /// Whether this names a state, or a copy, lock or directory of one.
 pub(crate) fn is_state(name: &str) -> bool {
     name.ends_with(".tfstate") || name.contains(".tfstate.")

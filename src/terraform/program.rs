@@ -14,8 +14,3 @@ pub(crate) fn find_program() -> Result<PathBuf> {
             .hint("install one, or name it with `--terraform`")
     })
 }
-
-/// OpenTofu prints warnings about its own configuration on standard output, ahead of the JSON.
-pub(crate) fn json_in<T: serde::de::DeserializeOwned>(output: &str) -> Option<T> {
-    super::client::document_in(output).map(|(document, _)| document)
-}

@@ -106,14 +106,6 @@ impl Module {
         }
         all
     }
-
-    /// A text that changes whenever the module may need another `init`.
-    pub fn what_init_reads(&self) -> String {
-        let settings = self.code().blocks_of("terraform").map(|block| block.span.text().to_owned());
-        let calls = self.calls().iter().map(|call| format!("{} {}", call.name, call.source.span.text()));
-        let providers = self.all_providers().into_iter().map(|provider| provider.source);
-        settings.chain(calls).chain(providers).chain(self.remote_calls()).collect::<Vec<_>>().join("\n")
-    }
 }
 
 impl RequiredProvider {

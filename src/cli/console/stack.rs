@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::cli::activity::above_live_view;
 use crate::cli::{Context, program_name};
 use crate::deployments::Deployment;
 use crate::diagnostic::Diagnostics;
@@ -45,7 +46,7 @@ impl Lines {
             Some(held) => lock(held).push((self.stream, bytes)),
             None => {
                 let _writing = lock(&WRITING);
-                self.stream.relay(&bytes);
+                above_live_view(|| self.stream.relay(&bytes));
             }
         }
     }
@@ -147,7 +148,7 @@ impl Observer for StackConsole<'_> {
             // Progress that is lost fails nothing.
             None => {
                 let _writing = lock(&WRITING);
-                _ = io::stderr().write_all(progress.as_bytes());
+                _ = above_live_view(|| io::stderr().write_all(progress.as_bytes()));
             }
         }
     }
@@ -171,8 +172,10 @@ impl Drop for StackConsole<'_> {
         self.end_lines();
         let Some(held) = &self.stdout.held else { return };
         let _writing = lock(&WRITING);
-        Stream::Stdout.relay(format!("==> {}\n", printable(&self.stack)).as_bytes());
-        lock(held).iter().for_each(|(stream, bytes)| stream.relay(bytes));
+        above_live_view(|| {
+            Stream::Stdout.relay(format!("==> {}\n", printable(&self.stack)).as_bytes());
+            lock(held).iter().for_each(|(stream, bytes)| stream.relay(bytes));
+        });
         self.cx.report(std::mem::take(&mut self.held_diagnostics));
     }
 }

@@ -1,35 +1,36 @@
 //! The commands of a reviewed deployment, and what `plan` and `apply` share.
 
 pub(super) mod apply;
+pub(super) mod history;
 pub(super) mod plan;
 pub(super) mod record;
 pub(super) mod review;
 pub(super) mod status;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Context;
+use super::activity::Activity;
+use super::console::{OutputMode, StackConsole};
 use super::flags::{count, program};
 use super::run::MOST_AT_ONCE;
 use super::safeguards::SafeguardArgs;
 use super::selection::ConsentArgs;
-use crate::changes::is_by_product;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::git::{Commit, Repository};
+use crate::deploy::{Host, Masked, Options, Progress};
+use crate::deployments::Deployment;
+use crate::diagnostic::Result;
 use crate::path::ProjectPath;
 use crate::process;
 use crate::project::Project;
-use crate::review::{ProviderStore, Setup, Workbench};
-use crate::run::{Executor, Local, Planner, Safeguard, Safeguards};
-use crate::select::{Selection, Selector};
-use crate::terraform::{PROGRAMS, find_program};
+use crate::run::{Executor, Observer};
+use crate::select::Selector;
 
 #[derive(clap::Args)]
 struct EngineArgs {
     /// Work in up to this many stacks at once, as far as their order allows
     #[arg(short = 'j', long, env = "TM_ARG_RUN_PARALLEL", value_name = "N", default_value = "1", value_parser = count)]
     parallel: usize,
-    /// The program to drive [default: the review's, or tofu, or else terraform]
+    /// The program for stacks that terrace.hcl names none for [default: what the stack's files show, or tofu]
     #[arg(long, env = "TERRACE_TERRAFORM", value_name = "PROGRAM")]
     terraform: Option<String>,
     #[command(flatten)]
@@ -41,88 +42,77 @@ struct EngineArgs {
 }
 
 impl EngineArgs {
-    /// `reviews` are the directories that hold the review.
-    fn configure(&self, selector: &mut Selector, project: &Project, reviews: &[PathBuf]) {
-        let criteria = &mut selector.criteria;
-        (criteria.by_deployment, criteria.always_follows_state_reads, criteria.takes_removed) =
-            (true, true, true);
-        criteria.consent = Some(self.consent.consent());
+    /// `reviews` are the directories that hold the review, and `arguments` are those for each plan.
+    fn configure(
+        &self,
+        selector: &mut Selector,
+        project: &Project,
+        reviews: &[PathBuf],
+        arguments: &[String],
+    ) {
         let inside = reviews
             .iter()
             .filter_map(|dir| ProjectPath::from_host(project.root(), &dir.canonicalize().ok()?));
-        criteria.left_out =
-            inside.filter(|dir| !project.stacks().iter().any(|stack| stack.dir.is_within(dir))).collect();
+        let left_out = inside.filter(|dir| !project.stacks().iter().any(|stack| stack.dir.is_within(dir)));
+        selector.criteria.set_for_deploying(self.consent.consent(), arguments);
+        selector.criteria.left_out = left_out.collect();
     }
 
-    /// The safeguards that need no remote, and the commit that is checked out.
-    fn guard<'p>(
-        &'p self,
-        cx: &Context,
-        selector: &Selector,
-        project: &'p Project,
-    ) -> Result<(Safeguards<'p>, Commit), Diagnostics> {
-        let head =
-            selector.tree.root.is_git.then(|| Repository::open(project.root()).resolve("HEAD")).flatten();
-        let head = head.ok_or_else(|| {
-            Diagnostic::error("a review is of a commit, so this needs a git repository that has one")
-                .hint("commit the project's files first")
-        })?;
-        let safeguards = Safeguards::new(project, &self.safeguards.disabled(cx))?;
-        safeguards.check_generated_code(&selector.criteria.dir)?;
-        if safeguards.is_on(Safeguard::Untracked) || safeguards.is_on(Safeguard::Uncommitted) {
-            let status = selector.tree.status()?;
-            let is_in_review =
-                |file: &ProjectPath| selector.criteria.left_out.iter().any(|dir| file.is_within(dir));
-            let untracked: Vec<_> =
-                status.untracked.iter().filter(|file| !is_by_product(file) && !is_in_review(file)).collect();
-            let uncommitted: Vec<_> = status.uncommitted.iter().filter(|file| !is_by_product(file)).collect();
-            safeguards.check_files(&untracked, &uncommitted)?;
-        }
-        Ok((safeguards, head))
-    }
-
-    /// `reviewed` is the program that made the review.
-    fn setup(&self, cx: &Context, project: &Project, reviewed: Option<&str>) -> Result<Setup> {
-        let program = match (&self.terraform, reviewed) {
-            (Some(name), _) => program(name, &cx.working_dir).to_string_lossy().into_owned(),
-            (None, Some(name)) if PROGRAMS.contains(&name) => name.to_owned(),
-            // A review must not choose what runs.
-            (None, Some(name)) => {
-                return Err(Diagnostic::error(format!("the review was planned with `{name}`"))
-                    .hint("name that program with `--terraform`"));
-            }
-            (None, None) => match find_program() {
-                Err(_) if self.remote.remote => PROGRAMS[0].to_owned(),
-                found => name_of(&found?),
-            },
-        };
+    /// From here on, a request to stop goes to the commands that are running.
+    fn options(&self, cx: &Context) -> Result<Options> {
         process::pass_on_stops(process::Grouping::Apart.unless_on_terminal())?;
-        Ok(Setup {
-            program,
-            is_remote: self.remote.remote,
+        Ok(Options {
+            program: self
+                .terraform
+                .as_ref()
+                .map(|name| program(name, &cx.working_dir).to_string_lossy().into_owned()),
             threads: self.parallel.min(MOST_AT_ONCE),
-            providers: ProviderStore::new(project.root()),
+            is_remote: self.remote.remote,
+            disabled_safeguards: self.safeguards.disabled(cx).into_iter().map(str::to_owned).collect(),
         })
-    }
-
-    fn with_workbench<T>(
-        &self,
-        cx: &Context,
-        selection: &Selection,
-        setup: &Setup,
-        work: impl for<'w> FnOnce(&'w Workbench<'w>) -> Result<T, Diagnostics>,
-    ) -> Result<T, Diagnostics> {
-        let project = selection.project();
-        let remote = self.remote.executor(project, cx);
-        let executor: Box<dyn Executor> =
-            remote.unwrap_or_else(|| Box::new(Local { root: project.root().to_owned() }));
-        let planner = Planner::new(project, None);
-        work(&Workbench::new(&selection.all, selection.dependencies(), &planner, &*executor, setup)?)
     }
 }
 
-fn name_of(program: &Path) -> String {
-    program.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+/// The command line, as the host of `plan` or `apply`.
+struct Terminal<'a> {
+    cx: &'a Context,
+    engine: &'a EngineArgs,
+    /// How the output of an apply is shown. `plan` has none.
+    output: Option<OutputMode>,
+    activity: &'a Activity<'a>,
+}
+
+impl Host for Terminal<'_> {
+    fn executor<'a>(&'a self, project: &'a Project) -> Option<Box<dyn Executor + 'a>> {
+        match self.output {
+            Some(_) => self.engine.remote.executor_for_apply(project, self.cx),
+            None => self.engine.remote.executor_for_plan(project, self.cx),
+        }
+    }
+
+    fn observer<'a>(&'a self, deployment: &Deployment) -> Box<dyn Observer + 'a> {
+        Box::new(StackConsole::new(
+            self.cx,
+            deployment,
+            self.output.unwrap_or(OutputMode::Plain),
+            true,
+            false,
+        ))
+    }
+
+    fn progress(&self, progress: Progress) {
+        match progress {
+            Progress::Total(total) => self.activity.expect(total),
+            Progress::Started(name) => self.activity.start(name),
+            Progress::Planned(name, Some(status)) => self.activity.finish(name, status.word()),
+            Progress::Planned(name, None) => self.activity.leave_out(name),
+            Progress::Applied(name, outcome) => self.activity.finish(name, outcome.word()),
+        }
+    }
+
+    fn report(&self, diagnostics: Masked) {
+        self.cx.report(diagnostics);
+    }
 }
 
 fn located(cx: &Context, dirs: &[PathBuf]) -> Vec<PathBuf> {

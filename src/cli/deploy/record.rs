@@ -2,10 +2,10 @@
 
 use std::process::ExitCode;
 
-use crate::changes::{self, Record};
+use crate::changes::{self, RecordStore};
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, Outcome};
-use crate::deployments::{Deployments, Outside};
+use crate::deploy;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::git::{Commit, Repository};
 use crate::project::Project;
@@ -37,28 +37,20 @@ enum Command {
 }
 
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
-    let (selector, project) = (SelectionArgs::default().selector(cx)?, cx.project()?);
+    let selector = SelectionArgs::default().selector(cx)?;
+    let project = cx.project()?;
+    let mut store = RecordStore::open(project)?;
+    cx.report(store.warnings.clone());
     let (verb, count) = match args.command {
         Command::Seed { revision } => {
-            let base = selector.since(project, &resolve(project, &revision)?)?;
-            (
-                "Recorded",
-                changes::seed(
-                    project,
-                    &Deployments::new(base.project(project)?, Outside::Unknown)?,
-                    &base.commit,
-                )?,
-            )
+            ("Recorded", deploy::seed(project, &selector, &mut store, &resolve(project, &revision)?)?)
         }
         Command::Forget { stacks } => {
             let outside = |name: &String| Diagnostic::error(format!("{name} is outside the project"));
             let names = stacks.iter().map(|name| {
                 Ok(selector.criteria.dir.resolve(name).ok_or_else(|| outside(name))?.to_string())
             });
-            (
-                "Forgot",
-                Record::forget(project, &names.collect::<Result<Vec<_>>>()?, &resolve(project, "HEAD")?)?,
-            )
+            ("Forgot", changes::forget(&mut store, &names.collect::<Result<Vec<_>>>()?)?)
         }
     };
     cx.say(format!("{verb} {count} stack{}", if count == 1 { "" } else { "s" }));

@@ -88,12 +88,16 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     if args.target.is_some() {
         cx.report(cloud::ignored_warning());
     }
-    let mut selection = selector.select(cx.project()?)?;
+    let project = cx.project()?;
+    let takes_removed = selector.criteria.takes_removed && args.shard.is_none_or(|shard| shard.number == 1);
+    let (mut selection, removed) = if takes_removed {
+        selector.select_with_removed(project)?
+    } else {
+        (selector.select(project)?, Vec::new())
+    };
     if let Some(shard) = args.shard {
         selection.chosen = shard.part_of(&selection);
     }
-    let takes_removed = selector.criteria.takes_removed && args.shard.is_none_or(|shard| shard.number == 1);
-    let removed = if takes_removed { selector.removed_by_record(&selection.all)? } else { Vec::new() };
     let mut entries = Vec::new();
     for part in [&selection].into_iter().chain(&removed) {
         entries.extend(entries_of(part, &args, cx)?);

@@ -51,6 +51,22 @@ impl RemoteArgs {
         self.executor_for(Purpose::Run, project, cx)
     }
 
+    pub fn executor_for_plan<'a>(
+        &self,
+        project: &'a Project,
+        cx: &'a Context,
+    ) -> Option<Box<dyn Executor + 'a>> {
+        self.executor_for(Purpose::Plan, project, cx)
+    }
+
+    pub fn executor_for_apply<'a>(
+        &self,
+        project: &'a Project,
+        cx: &'a Context,
+    ) -> Option<Box<dyn Executor + 'a>> {
+        self.executor_for(Purpose::Apply, project, cx)
+    }
+
     fn executor_for<'a>(
         &self,
         purpose: Purpose,

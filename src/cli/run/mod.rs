@@ -5,7 +5,7 @@ mod session;
 mod summary;
 
 pub(super) use self::flags::RunFlags;
-pub(super) use self::session::{Session, in_checkout};
+pub(super) use self::session::Session;
 use super::cloud::SyncArgs;
 use super::flags::switch;
 use super::{Context, Outcome};

@@ -174,7 +174,7 @@ impl<'a> Session<'a> {
 }
 
 /// The same selection in a temporary copy of the base, where the removed stacks still are.
-pub(in crate::cli) fn in_checkout<'a>(
+fn in_checkout<'a>(
     cx: &'a Context,
     removed: &Selection,
     now: &'a Project,

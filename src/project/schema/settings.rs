@@ -2,8 +2,18 @@
 
 use super::{BlockSchema, Kind, block, optional};
 
-pub(crate) static SETTINGS: BlockSchema =
-    block("", "").blocks(&[&GENERATE, &CHANGES, &ORDER, &DEPLOYMENT, &RECORD, &CHECK, &TERRAGRUNT, &LAYERS]);
+pub(crate) static SETTINGS: BlockSchema = block("", "").blocks(&[
+    &GENERATE,
+    &CHANGES,
+    &ORDER,
+    &DEPLOYMENT,
+    &TERRAFORM,
+    &POLICY,
+    &RECORD,
+    &CHECK,
+    &TERRAGRUNT,
+    &LAYERS,
+]);
 
 static GENERATE: BlockSchema = block("generate", "How code is generated.")
     .attributes(&[
@@ -92,8 +102,76 @@ deployment "production" {
 "#,
 );
 
+static TERRAFORM: BlockSchema = block(
+    "terraform",
+    "How `plan` and `apply` run Terraform. Where several blocks cover a stack, the later one wins, and lists are joined.",
+)
+.attributes(&[
+    optional("stacks", Kind::Stacks, "Globs from the root, and `tag:` filters. The default is every stack."),
+    optional("program", Kind::String, "`tofu`, `terraform`, another name on `PATH`, or a path from the root."),
+    optional("timeout", Kind::String, "How long one stack may take, as in `30m`. Then it is interrupted once."),
+    optional("retry_on", Kind::Strings(&[]), "Regular expressions for the errors after which a stack is tried again."),
+    optional(
+        "volatile",
+        Kind::Strings(&[]),
+        "What may differ between the review and the apply: `ADDRESSES:ATTRIBUTE`, or `var.NAME`.",
+    ),
+])
+.example(
+    r#"
+terraform {
+  stacks   = ["/shop"]
+  program  = "terraform"
+  timeout  = "30m"
+  retry_on = ["Throttling"]
+  volatile = ["helm_release.*:repository_password"]
+}
+"#,
+);
+
+static POLICY: BlockSchema = block(
+    "policy",
+    "A rule that each plan must pass, at `plan` and again at `apply`.",
+)
+.label("its name")
+.attributes(&[
+    optional("stacks", Kind::Stacks, "Globs from the root, and `tag:` filters. The default is every stack."),
+    optional(
+        "assertion",
+        Kind::Bool,
+        "Must be true for each resource's `change`. It also sees `global`, `terramate` and `deployment`.",
+    ),
+    optional("message", Kind::String, "What to say if the assertion is false."),
+    optional(
+        "command",
+        Kind::Strings(&[]),
+        "A program and its arguments, which gets the plan's JSON on standard input and must exit with 0.",
+    ),
+    optional(
+        "warning",
+        Kind::Bool,
+        "A plan that breaks the rule is shown as such, and may still be applied.",
+    ),
+])
+.example(
+    r#"
+policy "keep-data" {
+  stacks    = ["/shop"]
+  assertion = !(change.type == "aws_db_instance" && tm_contains(["delete", "replace"], change.action))
+  message   = "${change.address} holds data"
+}
+"#,
+);
+
 static RECORD: BlockSchema = block("record", "The record of what `terrace apply` has applied.")
-    .attributes(&[optional("remote", Kind::String, "The git remote that keeps it for the whole team.")])
+    .attributes(&[
+        optional(
+            "remote",
+            Kind::String,
+            "The git remote that keeps it for the whole team, if not the default remote.",
+        ),
+        optional("shared", Kind::Bool, "`false` keeps the record in each clone."),
+    ])
     .example(
         r#"
 record {

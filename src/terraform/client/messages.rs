@@ -55,6 +55,37 @@ impl Problem {
         self.severity == "error"
     }
 
+    /// The data source whose lookup has failed, or whose result the code could not use.
+    pub fn failed_lookup(&self) -> Option<String> {
+        let is_data = |address: &&str| address.starts_with("data.") || address.contains(".data.");
+        let observed = self.snippet.iter().flat_map(|snippet| &snippet.values).map(|it| &*it.traversal);
+        // A result of the wrong shape is the code's mistake, unless the lookup has found nothing.
+        let is_empty_result = self.summary == "Invalid index";
+        let of_result = observed.filter(|_| is_empty_result).find(is_data);
+        let postcondition = (self.block().starts_with("data ") && self.summary.contains("postcondition"))
+            .then(|| self.block().replace(' ', ".").replace('"', ""));
+        self.address.as_deref().filter(is_data).or(of_result).map(str::to_owned).or(postcondition)
+    }
+
+    pub fn is_missing_attribute(&self) -> bool {
+        matches!(&*self.summary, "Unsupported attribute" | "Invalid index")
+    }
+
+    /// Whether Terraform cannot go on without a value that it learns only at the apply, as for `count`.
+    pub fn needs_a_known_value(&self) -> bool {
+        let detail = self.detail.split_whitespace().collect::<Vec<_>>().join(" ");
+        ["until apply", "during apply", "after apply", "must be known"]
+            .iter()
+            .any(|words| detail.contains(words))
+    }
+
+    /// The problem without the parts that may quote a value.
+    pub fn without_values(&self) -> Self {
+        let snippet = self.snippet.clone().map(|snippet| Snippet { values: Vec::new(), ..snippet });
+        let detail = if self.needs_a_known_value() { self.detail.clone() } else { String::new() };
+        Self { detail, snippet, ..self.clone() }
+    }
+
     /// The head of the block that it is in, such as `data "aws_vpc" "main"`.
     pub fn block(&self) -> &str {
         self.snippet.as_ref().and_then(|snippet| snippet.context.as_deref()).unwrap_or_default()
@@ -81,6 +112,12 @@ impl fmt::Display for Problem {
             for Observation { traversal, statement } in &snippet.values {
                 write!(f, "\n       {traversal} {statement}")?;
             }
+        }
+        if self.snippet.as_ref().is_some_and(|snippet| snippet.code.starts_with('\u{feff}')) {
+            write!(
+                f,
+                "\nThe file starts with a byte order mark, which JSON cannot have; save it without one."
+            )?;
         }
         if !self.detail.is_empty() {
             write!(f, "\n{}", self.detail.trim_end())?;

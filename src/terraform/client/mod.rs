@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 pub(crate) use self::for_people::Style;
 use self::messages::Narrator;
-pub(crate) use self::messages::{Problem, Report};
+pub(crate) use self::messages::{Problem, Program, Report};
 pub(crate) use self::state_file::{OutputValue, Outputs, StateFile, add_secret_outputs};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::process::{self, Output};

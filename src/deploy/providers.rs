@@ -13,11 +13,11 @@ use sha2::Digest;
 
 use crate::changes::hash;
 use crate::diagnostic::{Source, Span};
-use crate::files::{Disk, write_file};
+use crate::files::{Disk, link, write_file};
 use crate::path::ProjectPath;
 use crate::terraform::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers};
 
-pub(crate) struct ProviderStore {
+pub(super) struct ProviderStore {
     dir: PathBuf,
     /// What Terraform has installed and checked in this run.
     installed: Mutex<Vec<Installed>>,
@@ -82,6 +82,10 @@ impl ProviderStore {
         offered.iter().for_each(|provider| self.link(provider, needs));
         let mut outcome = init();
         if outcome.is_err() && !offered.is_empty() {
+            // The stored copy may be damaged. The next one that Terraform accepts takes its place.
+            for provider in &offered {
+                _ = fs::remove_file(self.mark(provider));
+            }
             needs.remove_links(&self.dir);
             _ = original.map_or_else(|| fs::remove_file(&lock_file), |bytes| write_file(&lock_file, &bytes));
             turn.get_or_insert_with(|| lock(&self.unpacking));
@@ -97,7 +101,7 @@ impl ProviderStore {
     fn offer(&self, needs: &Needs, locked: &[LockedProvider]) -> (Vec<LockedProvider>, bool) {
         let installed = lock(&self.installed).clone();
         let for_entry = |own: &LockedProvider| {
-            if self.mark(own).exists() {
+            if self.mark(own).exists() && !children(&self.home(own)).is_empty() {
                 return Some(own.clone());
             }
             // `init` would check the same archive against the same hashes, and then add the same one.
@@ -149,12 +153,24 @@ impl ProviderStore {
         let home = self.home(&provider);
         let is_stored = |own: &PathBuf| {
             let stored = home.join(own.file_name().unwrap_or_default());
-            if let Ok(target) = fs::read_link(own) {
-                // A link that Terraform has made itself leads to a mirror or a cache.
-                return target == stored;
+            if own.is_symlink() {
+                // A link that Terraform has made itself leads to a mirror or a cache, which later stacks then use too.
+                let Ok(target) = own.canonicalize() else { return false };
+                if !stored.exists() {
+                    _ = fs::remove_file(&stored);
+                    _ = fs::create_dir_all(&home).and_then(|()| link(&target, &stored));
+                }
+                return stored.canonicalize().is_ok_and(|stored| stored == target);
             }
-            let is_moved = fs::create_dir_all(&home).and_then(|()| fs::rename(own, &stored)).is_ok();
-            let is_gone = is_moved || (is_same_tree(own, &stored) && fs::remove_dir_all(own).is_ok());
+            // Terraform has just checked this copy, so a stored one that differs is damaged.
+            let is_same = is_same_tree(own, &stored);
+            if !is_same {
+                _ = fs::remove_dir_all(&stored);
+            }
+            let is_gone = match is_same {
+                true => fs::remove_dir_all(own).is_ok(),
+                false => fs::create_dir_all(&home).and_then(|()| fs::rename(own, &stored)).is_ok(),
+            };
             if !is_gone {
                 return false;
             }
@@ -184,11 +200,6 @@ impl Needs {
         locked_providers(&Disk::new(&self.dir), &ProjectPath::root())
     }
 
-    /// Whether each provider of the lock file is in its place.
-    pub fn is_installed(&self) -> bool {
-        self.locked().iter().all(|provider| !children(&self.place(provider)).is_empty())
-    }
-
     fn constraints(&self, address: &str) -> BTreeSet<String> {
         let own = self
             .required
@@ -206,7 +217,9 @@ impl Needs {
 
     fn remove_links(&self, store: &Path) {
         for entry in walkdir::WalkDir::new(self.data_dir.join("providers")).into_iter().flatten() {
-            if fs::read_link(entry.path()).is_ok_and(|target| target.starts_with(store)) {
+            // A link that dangles is from a checkout that has moved, or a store that was deleted.
+            let is_ours = fs::read_link(entry.path()).is_ok_and(|target| target.starts_with(store));
+            if is_ours || (entry.path_is_symlink() && !entry.path().exists()) {
                 _ = fs::remove_file(entry.path());
             }
         }
@@ -255,14 +268,4 @@ fn is_same_tree(one: &Path, other: &Path) -> bool {
         hashed.collect()
     };
     other.is_dir() && outline(one).is_some_and(|files| Some(files) == outline(other))
-}
-
-#[cfg(unix)]
-fn link(target: &Path, link: &Path) -> std::io::Result<()> {
-    std::os::unix::fs::symlink(target, link)
-}
-
-#[cfg(not(unix))]
-fn link(_: &Path, _: &Path) -> std::io::Result<()> {
-    Err(std::io::ErrorKind::Unsupported.into())
 }

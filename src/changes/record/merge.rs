@@ -1,0 +1,84 @@
+//! Joining what two writers have made of the record. Where it cannot be told who came last, the stack is pending.
+
+use std::cmp::Ordering;
+
+use super::{Attempt, Entry, Record};
+
+/// The entry to keep where we and they each started from `base`.
+pub(crate) fn merge_entry(
+    base: Option<&Entry>,
+    ours: Option<&Entry>,
+    theirs: Option<&Entry>,
+) -> Option<Entry> {
+    match (ours, theirs) {
+        _ if theirs == base || theirs == ours => ours.cloned(),
+        _ if ours == base => theirs.cloned(),
+        (Some(ours), Some(theirs)) => Some(later_of(ours, theirs)),
+        // Losing an entry could leave resources behind, and keeping one costs only a plan.
+        (Some(kept), None) | (None, Some(kept)) => Some(unconfirmed(kept.clone())),
+        (None, None) => None,
+    }
+}
+
+/// The state's own serial tells which apply came last, whenever each note arrived.
+fn later_of(ours: &Entry, theirs: &Entry) -> Entry {
+    let by_serial = match (&ours.state_seen, &theirs.state_seen) {
+        (Some(own), Some(other)) if own.has_same_lineage(other) => own.serial.cmp(&other.serial),
+        _ => Ordering::Equal,
+    };
+    let (later, earlier) = match by_serial.then(ours.time.cmp(&theirs.time)) {
+        Ordering::Greater => (ours, theirs),
+        _ => (theirs, ours),
+    };
+    let has_overtaken = by_serial.is_ne() && earlier.attempt != Attempt::Started;
+    let says_the_same = earlier.attempt == Attempt::Applied
+        && earlier.digest == later.digest
+        && earlier.other_inputs == later.other_inputs;
+    let mut merged = later.clone();
+    merged.take_outputs_of(earlier);
+    merged.unsaved_serial = merged.unsaved_serial.max(earlier.unsaved_serial);
+    if has_overtaken || says_the_same { merged } else { unconfirmed(merged) }
+}
+
+fn unconfirmed(mut entry: Entry) -> Entry {
+    if entry.attempt == Attempt::Applied {
+        entry.attempt = Attempt::Unconfirmed;
+    }
+    entry
+}
+
+impl Record {
+    /// This record with what `ours` has changed since `base`.
+    pub(super) fn merged_with(&self, base: &Self, ours: &Self) -> Self {
+        let mut merged = self.clone();
+        let has_moved_on = self.turn() != base.turn();
+        merged.header.turn = self.turn().max(ours.turn()) + u64::from(has_moved_on);
+        for key in ours.entries().chain(base.entries()).map(|entry| entry.identity.key()) {
+            if ours.get(&key) == base.get(&key) || ours.get(&key) == self.get(&key) {
+                continue;
+            }
+            let mut own = ours.get(&key).cloned();
+            // Each side has counted its own turns since `base`, so ours are taken to be as inconvenient as can be.
+            if has_moved_on && let Some(own) = &mut own {
+                own.read_at = own.read_at.min(base.turn());
+                for turn in own.outputs_changed_at.values_mut().filter(|turn| **turn > base.turn()) {
+                    *turn = merged.header.turn;
+                }
+            }
+            match merge_entry(base.get(&key), own.as_ref(), self.get(&key)) {
+                Some(entry) => merged.insert(entry),
+                None => merged.remove(&key),
+            }
+        }
+        merged
+    }
+
+    /// This record with every stack pending, for a copy that may lack the latest applies.
+    pub(super) fn all_unconfirmed(&self) -> Self {
+        let mut record = self.clone();
+        for entry in self.entries() {
+            record.insert(unconfirmed(entry.clone()));
+        }
+        record
+    }
+}

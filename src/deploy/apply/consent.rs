@@ -1,0 +1,87 @@
+//! `--allow-destroy`: which resources of which stacks may be destroyed or replaced.
+
+use regex::Regex;
+
+use crate::deployments::Deployment;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::files::Glob;
+use crate::path::ProjectPath;
+
+#[derive(Default)]
+pub(crate) struct DestroyConsent(Vec<Grant>);
+
+/// One `STACKS[@DEPLOYMENT][:ADDRESSES]`.
+struct Grant {
+    /// Each directory that it matches counts with all below it. `None` means every stack.
+    stacks: Option<Glob>,
+    deployment: Option<String>,
+    addresses: Option<Regex>,
+}
+
+impl DestroyConsent {
+    pub fn to_everything() -> Self {
+        Self(vec![Grant { stacks: None, deployment: None, addresses: None }])
+    }
+
+    /// A pattern of stacks starts at `dir`, unless it starts with a slash.
+    pub fn parse(entries: &[String], dir: &ProjectPath) -> Result<Self> {
+        entries.iter().map(|entry| Grant::parse(entry, dir)).collect::<Result<_>>().map(Self)
+    }
+
+    pub(super) fn covers(&self, deployment: &Deployment, address: &str) -> bool {
+        self.0.iter().any(|grant| {
+            let mut dirs = deployment.stack.dir.ancestors();
+            grant.stacks.as_ref().is_none_or(|glob| dirs.any(|dir| glob.is_match(dir)))
+                && grant.deployment.as_deref().is_none_or(|name| deployment.name() == Some(name))
+                && grant.addresses.as_ref().is_none_or(|pattern| pattern.is_match(address))
+        })
+    }
+}
+
+impl Grant {
+    fn parse(entry: &str, dir: &ProjectPath) -> Result<Self> {
+        let wrong = |cause: &str| {
+            Diagnostic::error(format!("`--allow-destroy={entry}` {cause}"))
+                .hint("write STACKS or STACKS:ADDRESSES, as in '/dev/**' or '/prod/app:aws_instance.old'")
+        };
+        let (stacks, addresses) = entry.split_once(':').map_or((entry, None), |(it, rest)| (it, Some(rest)));
+        let (stacks, deployment) =
+            stacks.rsplit_once('@').map_or((stacks, None), |(it, name)| (it, Some(name)));
+        // An empty variable in a pipeline must not turn into consent to everything.
+        if stacks.is_empty() || addresses == Some("") || deployment == Some("") {
+            return Err(wrong("has an empty part"));
+        }
+        let pattern = dir.resolve(stacks).ok_or_else(|| wrong("leads out of the project"))?;
+        Ok(Self {
+            stacks: Some(Glob::new(pattern.as_str()).map_err(|error| wrong(&error.message))?),
+            deployment: deployment.map(str::to_owned),
+            addresses: addresses.map(address_pattern).transpose().map_err(|_| wrong("is too long"))?,
+        })
+    }
+}
+
+/// Only `*` and `?` are special, since addresses have brackets. A resource or a module counts with all that is in it.
+fn address_pattern(glob: &str) -> Result<Regex, regex::Error> {
+    let pattern = regex::escape(glob).replace(r"\*", ".*").replace(r"\?", ".");
+    Regex::new(&format!(r"(?s)^{pattern}($|[\[. ])"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_covers_its_instances_and_no_longer_name() {
+        let covers = |glob: &str, address: &str| address_pattern(glob).unwrap().is_match(address);
+        assert!(covers("a.b", "a.b") && covers("a.b", "a.b[0]") && covers("module.m", "module.m.a.b"));
+        assert!(covers("a.b[\"k\"]", "a.b[\"k\"]") && covers("a.o*", "a.old"));
+        assert!(!covers("a.b", "a.bc") && !covers("a.b", "module.m.a.b") && !covers("a.b[0]", "a.b[1]"));
+    }
+
+    #[test]
+    fn an_empty_part_is_no_consent() {
+        for entry in ["", ":a.b", "/a:", "/a@"] {
+            assert!(DestroyConsent::parse(&[entry.to_owned()], &ProjectPath::root()).is_err(), "{entry}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! An approval outlives later merges, but not for the stacks whose inputs they change.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::changes::{Analysis, Contents, OtherInputsReader, Rendering, digests};
+use crate::deploy::session::Session;
+use crate::deploy::targets::Targets;
+use crate::deployments::{Deployments, Outside};
+use crate::diagnostic::{Diagnostics, Result};
+use crate::git::{Commit, Repository, Snapshot};
+use crate::project::Project;
+
+/// The names of the targets that the commits of the default branch change, which this checkout lacks.
+///
+/// If that cannot be told, the safeguard `git-out-of-sync` refuses the whole apply.
+pub(super) fn overtaken_stacks(session: &Session, targets: &Targets) -> Result<FxHashSet<String>> {
+    let repository = Repository::open(session.project.root());
+    let Err(refusal) = session.safeguards()?.check_remote(&repository) else {
+        return Ok(FxHashSet::default());
+    };
+    let branch = repository.default_branch(&session.project.config);
+    let tip = repository.fetch_ref(&branch.remote, &format!("refs/heads/{}", branch.name)).ok().flatten();
+    let Some((fork, tip)) = tip.and_then(|tip| Some((repository.merge_base(&session.head, &tip)?, tip)))
+    else {
+        return Err(refusal);
+    };
+    let (Ok(before), Ok(after)) = (Inputs::at(session.project, &fork), Inputs::at(session.project, &tip))
+    else {
+        return Err(refusal);
+    };
+    if before.policies != after.policies {
+        return Err(refusal.note("those commits change the policies"));
+    }
+    let is_changed = |name: &String| before.stacks.get(name) != after.stacks.get(name);
+    Ok(targets.list.iter().map(|target| target.name.clone()).filter(is_changed).collect())
+}
+
+/// What a commit gives its deployments.
+struct Inputs {
+    /// The digest of each and the hash of its `input` blocks, by its name.
+    stacks: FxHashMap<String, (String, Option<String>)>,
+    /// The text of the `policy` blocks.
+    policies: Vec<String>,
+}
+
+impl Inputs {
+    fn at(now: &Project, commit: &Commit) -> Result<Self, Diagnostics> {
+        let project = now.reload(Arc::new(Snapshot::of_commit(now.root(), commit)?))?;
+        let rendering = Rendering::new(&project);
+        let analysis = Analysis::new(&rendering);
+        let all = Deployments::new(&project, Outside::Unknown)?;
+        let contents = Contents::of_commit(&analysis, commit)?;
+        let (digests, _) = digests(&analysis, &all, &Vec::from_iter(all.ids()), &contents)?;
+        let other_inputs = OtherInputsReader::new(&analysis, &contents, &[]);
+        let stacks = all
+            .iter()
+            .zip(digests)
+            .map(|(it, digest)| (it.to_string(), (digest, other_inputs.input_blocks(it))));
+        let policies = project.settings.policies.iter().map(|policy| policy.span.text().to_owned());
+        Ok(Self { stacks: stacks.collect(), policies: policies.collect() })
+    }
+}

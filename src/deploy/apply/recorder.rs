@@ -1,0 +1,348 @@
+//! The notes that an apply writes to the record.
+//!
+//! The note that a stack is starting must be on the remote before Terraform touches anything. The note of its end
+//! follows at once. Notes about stacks that were not touched wait, and travel with the next one.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use crate::changes::{
+    Attempt, Entry, Event, EventChange, OtherInputs, Record, RecordStatus, StateSeen, Update, WhenOffline,
+    merge_entry, now,
+};
+use crate::deploy::actor::Actor;
+use crate::deploy::session::Session;
+use crate::deploy::targets::Target;
+use crate::diagnostic::Result;
+use crate::git::Commit;
+use crate::review::RawChanges;
+
+pub(super) struct Recorder<'a> {
+    session: &'a Session<'a>,
+    status: &'a RecordStatus,
+    review: &'a str,
+    actor: Actor,
+    waiting: Mutex<Vec<Arc<Note>>>,
+    /// The note that a stack is starting could not be written, so no other stack may start.
+    is_out_of_reach: AtomicBool,
+    /// The last write has reached only this clone.
+    has_unpushed: AtomicBool,
+    /// The outputs that this apply has changed, by the name of their stack.
+    changed_outputs: Mutex<FxHashMap<String, BTreeSet<String>>>,
+}
+
+/// One change to one entry.
+struct Note {
+    subject: String,
+    /// The entry as this run last saw it.
+    base: Option<Entry>,
+    /// What it is to be. With `None` it leaves the record.
+    entry: Option<Entry>,
+    /// The outputs that count as changed at the turn of this note.
+    changed_outputs: Vec<String>,
+    /// The keys of other entries that are about the same state.
+    superseded: Vec<String>,
+    event: Option<Event>,
+    /// The entry as this note has put it, with its turns filled in.
+    written: Mutex<Option<Entry>>,
+    outcome: Mutex<Option<Result<()>>>,
+}
+
+/// One stack's way through the record.
+pub(super) struct Work<'a> {
+    recorder: &'a Recorder<'a>,
+    target: &'a Target<'a>,
+    digest: &'a str,
+    other_inputs: Option<OtherInputs>,
+    /// The entry as this run last saw or wrote it.
+    seen: Option<Entry>,
+    read_at: u64,
+    attempt_id: String,
+    /// What the attempt that has started is to change.
+    changes: Option<Vec<EventChange>>,
+}
+
+/// How an attempt has ended.
+pub(super) struct Ending {
+    pub attempt: Attempt,
+    pub state: Option<StateSeen>,
+    pub unsaved_serial: Option<u64>,
+}
+
+impl Default for Ending {
+    fn default() -> Self {
+        Self { attempt: Attempt::Failed, state: None, unsaved_serial: None }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(session: &'a Session<'a>, status: &'a RecordStatus, review: &'a str) -> Self {
+        Self {
+            session,
+            status,
+            review,
+            actor: Actor::find(session.project.root()),
+            waiting: Mutex::default(),
+            is_out_of_reach: AtomicBool::new(false),
+            has_unpushed: AtomicBool::new(false),
+            changed_outputs: Mutex::default(),
+        }
+    }
+
+    pub fn is_out_of_reach(&self) -> bool {
+        self.is_out_of_reach.load(Ordering::SeqCst)
+    }
+
+    pub fn changed_outputs(&self, stack: &str) -> BTreeSet<String> {
+        lock(&self.changed_outputs).get(stack).cloned().unwrap_or_default()
+    }
+
+    pub fn begin(
+        &'a self,
+        target: &'a Target<'a>,
+        digest: &'a str,
+        other_inputs: Option<OtherInputs>,
+    ) -> Work<'a> {
+        Work {
+            recorder: self,
+            target,
+            digest,
+            other_inputs,
+            seen: target.entry.cloned(),
+            read_at: 0,
+            attempt_id: String::new(),
+            changes: None,
+        }
+    }
+
+    /// Makes a stack pending that the record has as applied. Any other is pending already, and keeps its reason.
+    pub fn note_untouched(&self, target: &Target, attempt: Attempt) {
+        let Some(base) = target.entry.filter(|entry| entry.attempt == Attempt::Applied) else { return };
+        let latest = self.status.store().record().get(&base.identity.key()).cloned();
+        if latest.as_ref() == Some(base) {
+            let entry = Entry { attempt, review: None, time: now(), ..base.clone() };
+            lock(&self.waiting).push(Arc::new(Note::new(
+                format!("Hold back {}", target.name),
+                latest,
+                Some(entry),
+            )));
+        }
+    }
+
+    /// Drops the entries of stacks that have moved, if the stacks that they became have entries of their own.
+    pub fn forget_moved(&self, names: &[String]) {
+        for entry in self.status.orphans().into_iter().filter(|entry| names.contains(&entry.identity.name()))
+        {
+            let is_taken_over =
+                |other: &Entry| other.identity != entry.identity && other.lineage() == entry.lineage();
+            if entry.lineage().is_none() || self.status.store().record().entries().any(is_taken_over) {
+                let subject = format!("Forget {}, which has moved", entry.identity.name());
+                lock(&self.waiting).push(Arc::new(Note::new(subject, Some(entry.clone()), None)));
+            }
+        }
+    }
+
+    /// Writes the notes that still wait, and pushes what an earlier write could not.
+    pub fn finish(&self) -> Result<()> {
+        let must_push = self.has_unpushed.load(Ordering::SeqCst) || self.status.store().has_unshared();
+        if self.is_out_of_reach() || (lock(&self.waiting).is_empty() && !must_push) {
+            return Ok(());
+        }
+        self.write_waiting(None)
+    }
+
+    /// Writes all waiting notes as one commit, unless another thread has meanwhile written `awaited` with its own.
+    fn write_waiting(&self, awaited: Option<&Note>) -> Result<()> {
+        let mut store = self.status.store();
+        if let Some(outcome) = awaited.and_then(|note| lock(&note.outcome).clone()) {
+            return outcome;
+        }
+        let notes = std::mem::take(&mut *lock(&self.waiting));
+        let subject = match &notes[..] {
+            [] => "Share the notes that were kept in a clone".to_owned(),
+            [only] => only.subject.clone(),
+            [.., last] => format!("{}, with {} more notes", last.subject, notes.len() - 1),
+        };
+        let kept: BTreeSet<Commit> =
+            notes.iter().filter_map(|note| Some(note.entry.as_ref()?.commit.clone())).collect();
+        let outcome = store.update(&Update {
+            subject: &subject,
+            events: &notes.iter().filter_map(|note| note.event.clone()).collect::<Vec<_>>(),
+            kept: &Vec::from_iter(kept),
+            change: &|record| notes.iter().for_each(|note| note.put_into(record)),
+            when_offline: WhenOffline::KeepLocally,
+        });
+        self.has_unpushed.store(outcome.is_err(), Ordering::SeqCst);
+        for note in &notes {
+            *lock(&note.outcome) = Some(outcome.clone());
+        }
+        outcome
+    }
+}
+
+impl Note {
+    fn new(subject: String, base: Option<Entry>, entry: Option<Entry>) -> Self {
+        Self {
+            subject,
+            base,
+            written: Mutex::new(entry.clone()),
+            entry,
+            changed_outputs: Vec::new(),
+            superseded: Vec::new(),
+            event: None,
+            outcome: Mutex::new(None),
+        }
+    }
+
+    fn put_into(&self, record: &mut Record) {
+        let mut ours = self.entry.clone();
+        if let Some(ours) = &mut ours {
+            ours.outputs_changed_at
+                .extend(self.changed_outputs.iter().map(|name| (name.clone(), record.turn())));
+        }
+        *lock(&self.written) = ours.clone();
+        let keys: Vec<String> =
+            self.entry.iter().chain(&self.base).map(|entry| entry.identity.key()).collect();
+        let theirs = keys.iter().find_map(|key| record.get(key)).cloned();
+        let merged = match (ours, &theirs) {
+            // Terraform is about to run whatever another writer has noted, and refuses by itself if its plan is stale.
+            (Some(mut ours), Some(theirs)) if ours.attempt == Attempt::Started => {
+                ours.take_outputs_of(theirs);
+                *lock(&self.written) = Some(ours.clone());
+                Some(ours)
+            }
+            (ours, _) => merge_entry(self.base.as_ref(), ours.as_ref(), theirs.as_ref()),
+        };
+        for key in keys.iter().chain(&self.superseded) {
+            record.remove(key);
+        }
+        if let Some(merged) = merged {
+            record.insert(merged);
+        }
+    }
+}
+
+impl Work<'_> {
+    /// The entry as this run knows it now.
+    pub fn entry(&self) -> Option<&Entry> {
+        self.seen.as_ref()
+    }
+
+    /// Call it before the stack reads the outputs of others.
+    pub fn note_reading(&mut self) {
+        self.read_at = self.recorder.status.store().record().turn();
+    }
+
+    /// Fails if the others cannot be told that the stack is about to change.
+    pub fn start(&mut self, state: &StateSeen, changes: &RawChanges) -> Result<()> {
+        let secrets = self.recorder.session.secrets.known();
+        let change = |(address, action): (String, crate::review::Action)| EventChange {
+            address: secrets.hide_address(&address),
+            action: action.word().to_owned(),
+        };
+        self.changes = Some(changes.addresses().into_iter().map(change).collect());
+        drop(secrets);
+        self.attempt_id = uuid::Uuid::new_v4().simple().to_string();
+        let mut entry = self.next_entry(Attempt::Started, Some(state.clone()));
+        entry.changing_outputs.extend(changes.changed_outputs());
+        entry.changing_outputs.sort_unstable();
+        entry.changing_outputs.dedup();
+        let outcome =
+            self.write(self.note("Start", entry.changing_outputs.clone(), Some(entry), Attempt::Started));
+        if outcome.is_err() {
+            self.recorder.is_out_of_reach.store(true, Ordering::SeqCst);
+        }
+        outcome
+    }
+
+    /// A note that cannot be pushed now is pushed with the next one, or by [`Recorder::finish`].
+    pub fn end(&mut self, Ending { attempt, state, unsaved_serial }: Ending) {
+        let has_started = self.changes.is_some();
+        let mut entry = self.next_entry(attempt, state);
+        // An attempt that was killed may have changed outputs after its note that it was starting.
+        let changed_outputs = std::mem::take(&mut entry.changing_outputs);
+        if unsaved_serial.is_some() {
+            // These change for the readers only when that state is pushed.
+            entry.changing_outputs = changed_outputs.clone();
+        }
+        entry.unsaved_serial = unsaved_serial;
+        if attempt == Attempt::Applied {
+            entry.digest = Some(self.digest.to_owned());
+            entry.other_inputs = self.other_inputs.clone();
+        }
+        let is_gone = attempt == Attempt::Applied && self.target.is_removed();
+        let is_urgent = has_started || attempt == Attempt::Failed || !changed_outputs.is_empty();
+        lock(&self.recorder.changed_outputs)
+            .insert(self.target.name.clone(), changed_outputs.iter().cloned().collect());
+        let note = self.note("End", changed_outputs, (!is_gone).then_some(entry), attempt);
+        self.changes = None;
+        if is_urgent {
+            _ = self.write(note);
+        } else {
+            lock(&self.recorder.waiting).push(Arc::new(note));
+        }
+    }
+
+    fn next_entry(&self, attempt: Attempt, state: Option<StateSeen>) -> Entry {
+        let recorder = self.recorder;
+        let identity = self.target.identity.clone();
+        let commit = self.target.site.removed_from.clone().unwrap_or_else(|| recorder.session.head.clone());
+        let mut entry = self.seen.clone().unwrap_or_else(|| Entry::new(identity.clone(), commit.clone()));
+        entry.identity = identity;
+        entry.commit = commit;
+        entry.attempt = attempt;
+        entry.review = Some(recorder.review.to_owned());
+        entry.time = now();
+        entry.actor = recorder.actor.name.clone();
+        entry.read_at = self.read_at;
+        entry.unsaved_serial = None;
+        if let Some(state) = state {
+            entry.take_state(state);
+        }
+        entry
+    }
+
+    fn note(&self, verb: &str, changed_outputs: Vec<String>, entry: Option<Entry>, attempt: Attempt) -> Note {
+        let recorder = self.recorder;
+        let identity = &self.target.identity;
+        let event = self.changes.as_ref().map(|changes| Event {
+            stack: identity.stack.clone(),
+            deployment: identity.deployment.clone(),
+            id: identity.id.clone(),
+            time: now(),
+            outcome: if entry.is_none() { "destroyed" } else { attempt.word() }.to_owned(),
+            actor: recorder.actor.name.clone(),
+            job: recorder.actor.job.clone(),
+            commit: recorder.session.head.clone(),
+            review: Some(recorder.review.to_owned()),
+            changes: changes.clone(),
+            attempt_id: self.attempt_id.clone(),
+        });
+        // A state has one entry, under whatever name it was applied before.
+        let state = entry.as_ref().and_then(|entry| entry.state_seen.as_ref());
+        let is_same_state = |other: &&Entry| {
+            let states = other.state_seen.as_ref().zip(state);
+            other.identity.stack == identity.stack
+                && states.is_some_and(|(old, new)| old.has_same_lineage(new) && old.is_in_same_place(new))
+        };
+        let superseded =
+            recorder.status.unclaimed().iter().filter(is_same_state).map(|it| it.identity.key()).collect();
+        let subject = format!("{verb} {}", self.target.name);
+        Note { changed_outputs, superseded, event, ..Note::new(subject, self.seen.clone(), entry) }
+    }
+
+    fn write(&mut self, note: Note) -> Result<()> {
+        let note = Arc::new(note);
+        lock(&self.recorder.waiting).push(note.clone());
+        let outcome = self.recorder.write_waiting(Some(&note));
+        self.seen = lock(&note.written).clone();
+        outcome
+    }
+}

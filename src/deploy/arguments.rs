@@ -1,0 +1,60 @@
+//! The arguments that a user gives to each `plan`, and those of them that other commands need too.
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::review::PlanKind;
+use crate::terraform::Flags;
+
+#[derive(Clone, Default)]
+pub(super) struct Arguments(Vec<String>);
+
+impl Arguments {
+    /// Refuses the flags that would keep terrace from reading the plan, or would change the state in use.
+    pub fn new(words: &[String]) -> Result<Self> {
+        const OWN: &[&str] =
+            &["out", "json", "json-into", "chdir", "generate-config-out", "state", "state-out"];
+        if let Some(name) = Flags::parse(words).iter().find(|flag| flag.is_one_of(OWN)).and_then(|it| it.name)
+        {
+            let message =
+                format!("`-{name}` cannot be passed on, since terrace reads each plan and state itself");
+            return Err(Diagnostic::error(message));
+        }
+        Ok(Self(words.to_vec()))
+    }
+
+    pub fn words(&self) -> &[String] {
+        &self.0
+    }
+
+    pub fn flags(&self) -> Flags<'_> {
+        Flags::parse(&self.0)
+    }
+
+    /// These arguments behind those that the environment adds, as Terraform reads them.
+    pub fn behind(&self, mut earlier: Vec<String>) -> Self {
+        earlier.extend_from_slice(&self.0);
+        Self(earlier)
+    }
+
+    pub fn is_destroy(&self) -> bool {
+        self.flags().has("destroy")
+    }
+
+    /// Whether the plan may leave out changes, so that applying it does not settle a stack.
+    pub fn is_partial(&self) -> bool {
+        self.flags().make_a_partial_plan()
+    }
+
+    pub fn plan_kind(&self) -> PlanKind {
+        if self.flags().has("refresh-only") { PlanKind::RefreshOnly } else { PlanKind::Normal }
+    }
+
+    /// OpenTofu needs variables in almost every command, for backends, module sources and encryption.
+    pub fn variables(&self) -> Vec<String> {
+        self.flags().words_for(&["var", "var-file"])
+    }
+
+    /// The flags that a saved plan does not remember.
+    pub fn limits(&self) -> Vec<String> {
+        self.flags().words_for(&["parallelism", "lock", "lock-timeout"])
+    }
+}

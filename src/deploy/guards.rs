@@ -1,0 +1,237 @@
+//! The checks that a state is the right one, before anything is planned against it.
+//!
+//! Each refusal names its way out, for this stack alone.
+
+use super::init::{DEFAULT_WORKSPACE, Initialised};
+use super::runner::Runner;
+use super::state::State;
+use super::targets::{Target, Targets};
+use crate::changes::{Entry, StateSeen};
+use crate::diagnostic::{Diagnostic, Result, listing};
+use crate::files::Files;
+use crate::git::Snapshot;
+use crate::path::ProjectPath;
+use crate::review::{Action, RawChanges};
+use crate::terraform::Module;
+use crate::terraform::client::Failure;
+
+/// The most workspaces whose states are read in search of one that is in use.
+const MOST_WORKSPACES_READ: usize = 10;
+
+pub(super) struct Guard<'a> {
+    pub runner: &'a Runner<'a>,
+    pub target: &'a Target<'a>,
+    pub targets: &'a Targets<'a>,
+}
+
+fn count(resources: usize) -> String {
+    format!("{resources} resource{}", if resources == 1 { "" } else { "s" })
+}
+
+impl Guard<'_> {
+    fn forget_hint(&self, entry: &Entry, otherwise: &str) -> String {
+        format!("{otherwise}; if this is meant, run `terrace record forget {}`", entry.identity.name())
+    }
+
+    /// Planning against the backend's state would make again what only `errored.tfstate` knows of.
+    pub fn refuse_errored_state(&self) -> Result<()> {
+        let Some(file) = self.runner.errored_state() else { return Ok(()) };
+        let program = super::settings::program_name(&self.runner.program);
+        Err(Diagnostic::error(format!(
+            "an apply could not save its state, and has left it in {}",
+            file.display()
+        ))
+        .hint(format!("run `{program} state push errored.tfstate` in the stack, and then delete that file")))
+    }
+
+    /// A stack with no code cannot be planned, so its resources would run on with nothing to manage them.
+    pub fn refuse_lost_code(&self) -> Result<()> {
+        let Some(entry) = self.target.entry else { return Ok(()) };
+        let had_resources = match &entry.state_seen {
+            Some(seen) => seen.resources > 0 || entry.is_unfinished(),
+            None => self.code_had_resources(entry),
+        };
+        if !had_resources {
+            return Ok(());
+        }
+        let error = Diagnostic::error("it has no Terraform code, but was applied with resources");
+        Err(error.hint(self.forget_hint(
+            entry,
+            "to destroy them, keep its backend and providers, or remove the whole stack",
+        )))
+    }
+
+    /// Holds the state against what the record knows of it.
+    pub fn check_against_record(&self, state: &State, entry: Option<&Entry>) -> Result<()> {
+        let now = &state.seen;
+        let Some(entry) = entry else { return self.refuse_abandoned_state(state) };
+        let Some(then) = &entry.state_seen else { return Ok(()) };
+        let is_same_state = then.has_same_lineage(now);
+        let has_caught_up = |serial: u64| (is_same_state || then.lineage.is_none()) && now.serial >= serial;
+        if entry.unsaved_serial.is_some_and(|serial| !has_caught_up(serial)) {
+            let error =
+                Diagnostic::error("its last apply could not save the state, and the backend still lacks it");
+            return Err(error
+                .hint(self.forget_hint(entry, "push the errored.tfstate of that apply with `state push`")));
+        }
+        if now.has_same_resources(then) && (is_same_state || !then.is_in_same_place(now)) {
+            return Ok(());
+        }
+        let places = format!("it was applied with the state in {then}\nit now has the state in {now}");
+        if then.is_in_cluster != now.is_in_cluster
+            && (then.resources > 0 || entry.is_unfinished())
+            && !is_same_state
+        {
+            let how = if then.is_in_cluster { "with" } else { "without" };
+            let error =
+                Diagnostic::error(format!("it was applied {how} `--remote`, where it has another state"));
+            return Err(error
+                .note(places)
+                .hint(self.forget_hint(entry, &format!("plan and apply it {how} `--remote`"))));
+        }
+        let problem = if is_same_state && now.serial < then.serial {
+            format!("its state has the serial {}, and so is older than the one last applied", now.serial)
+        } else if is_same_state {
+            // A destroy or a replacement that stopped half way may have emptied it.
+            let is_explained = self.target.is_removed() || entry.is_unfinished();
+            if now.resources > 0 || then.resources == 0 || is_explained {
+                return Ok(());
+            }
+            format!("it had {}, and its state is now empty", count(then.resources))
+        } else if then.resources > 0 && now.resources == 0 {
+            format!("it had {}, and now finds an empty state", count(then.resources))
+        } else if then.resources > 0 {
+            format!("it had {}, and now finds another state, with another lineage", count(then.resources))
+        } else if entry.is_unfinished() && !then.is_in_same_place(now) && now.resources == 0 {
+            "its last apply did not end, and may have left resources in the state that it had then".to_owned()
+        } else {
+            return Ok(());
+        };
+        let error = Diagnostic::error(problem);
+        if then.is_in_same_place(now) {
+            return Err(error
+                .note(format!("the state is in {now}"))
+                .hint(self.forget_hint(entry, "restore the state")));
+        }
+        let remedy = "correct the backend or the workspace, or commit a `.state-moved` file in the stack to move the state";
+        Err(error.note(places).hint(self.forget_hint(entry, remedy)))
+    }
+
+    /// A stack that is given deployments must not leave behind what it was applied with before.
+    fn refuse_abandoned_state(&self, state: &State) -> Result<()> {
+        let own = &self.target.identity;
+        let is_former_self = |entry: &&Entry| {
+            own.deployment.is_some()
+                && entry.identity.deployment.is_none()
+                && self.is_of_same_stack(entry)
+                && entry.state_seen.as_ref().is_none_or(|seen| seen.resources > 0 || entry.is_unfinished())
+        };
+        match self.targets.status.unclaimed().iter().find(is_former_self) {
+            Some(entry) if state.seen.resources == 0 => {
+                let error = Diagnostic::error(
+                    "the stack was applied without a deployment, and this one finds an empty state",
+                );
+                Err(error.hint(self.forget_hint(entry, "give one of its deployments the state that it had")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_of_same_stack(&self, entry: &Entry) -> bool {
+        let own = &self.target.identity;
+        entry.identity.stack == own.stack || (own.id.is_some() && entry.identity.id == own.id)
+    }
+
+    /// An entry that was seeded does not say what the state held. But a stack that was applied has a state.
+    pub fn check_unseen_state(&self, state: &State, changes: &RawChanges) -> Result<()> {
+        let is_unseen = |entry: &&Entry| entry.state_seen.is_none() && entry.digest.is_some();
+        let Some(entry) = self.target.entry.filter(is_unseen).filter(|_| state.is_blank()) else {
+            return Ok(());
+        };
+        let creates = changes.addresses().iter().any(|(_, action)| *action == Action::Create);
+        if !(creates || self.target.is_removed()) || !self.code_had_resources(entry) {
+            return Ok(());
+        }
+        let error = Diagnostic::error("the record has it as applied, but it finds no state");
+        let remedy = "correct the backend or the workspace, or restore the state";
+        Err(error.note(format!("it looks in {}", state.seen)).hint(self.forget_hint(entry, remedy)))
+    }
+
+    fn code_had_resources(&self, entry: &Entry) -> bool {
+        let Ok(then) = Snapshot::of_commit(self.runner.session.project.root(), &entry.commit) else {
+            return true;
+        };
+        let module =
+            Module::read(&then as &dyn Files, &ProjectPath::root().resolve_clamped(&entry.identity.stack));
+        module.is_unit
+            || module.code().blocks.iter().any(|block| matches!(&*block.kind, "resource" | "module"))
+    }
+
+    /// Whether the record knows nothing of this deployment's state, so that an empty one may be a mistake.
+    pub fn is_first_apply(&self) -> bool {
+        !self.target.is_removed() && self.target.entry.is_none_or(|entry| entry.state_seen.is_none())
+    }
+
+    /// Refuses an empty state that lies beside one in use which nothing names. The first may be meant to be the second.
+    pub fn refuse_new_state(&self, initialised: &Initialised) -> Result<(), Failure> {
+        let own = &self.target.identity;
+        let is_other_variant =
+            |entry: &&Entry| self.is_of_same_stack(entry) && entry.identity.deployment == own.deployment;
+        let variants = self.targets.status.unclaimed().iter().filter(is_other_variant);
+        let mut in_use: Vec<String> = variants
+            .filter_map(|entry| {
+                entry.state_seen.as_ref().filter(|seen| seen.resources > 0).map(StateSeen::to_string)
+            })
+            .collect();
+        in_use.extend(
+            initialised
+                .former_backend
+                .as_ref()
+                .map(|it| format!("{}, which this checkout has used", it.location)),
+        );
+        if in_use.is_empty() {
+            in_use.extend(self.unnamed_workspace_in_use(initialised)?);
+        }
+        if in_use.is_empty() {
+            return Ok(());
+        }
+        let own = State::new(initialised, None).seen;
+        let error =
+            Diagnostic::error(format!("it would get a new state in {own}, beside one that is in use"));
+        Err(error
+            .note(listing(&in_use))
+            .hint(format!(
+                "correct the backend or the workspace; if a new state is meant, pass `--confirm-new {}`",
+                self.target.name
+            ))
+            .into())
+    }
+
+    fn unnamed_workspace_in_use(&self, initialised: &Initialised) -> Result<Option<String>, Failure> {
+        // In a pod, only the commands that the cluster knows run without special rights.
+        if self.runner.session.options.is_remote {
+            return Ok(None);
+        }
+        // Some backends have no workspaces, and say so with an error.
+        let mut others = self.runner.list_workspaces().unwrap_or_default();
+        let siblings = self.target.site.selection.all.of(self.target.deployment.stack);
+        let mut named: Vec<String> = vec![initialised.workspace.clone()];
+        for sibling in siblings.iter().filter(|sibling| sibling.id != self.target.deployment.id) {
+            named.push(sibling.invocation.workspace.clone().unwrap_or_else(|| DEFAULT_WORKSPACE.to_owned()));
+        }
+        let recorded = self.targets.status.unclaimed().iter().filter(|entry| self.is_of_same_stack(entry));
+        named.extend(recorded.filter_map(|entry| entry.identity.workspace.clone()));
+        others.retain(|name| !named.contains(name));
+        for name in others.iter().take(MOST_WORKSPACES_READ) {
+            // A state that cannot be read may well be in use.
+            let pulled = self.runner.pull_state(&[("TF_WORKSPACE", name)]);
+            crate::process::check_stop()?;
+            if pulled.map_or(true, |state| state.is_some_and(|(file, _)| file.objects().next().is_some())) {
+                return Ok(Some(format!("the workspace {name:?}, which no deployment names")));
+            }
+        }
+        Ok(others
+            .get(MOST_WORKSPACES_READ)
+            .map(|name| format!("the workspace {name:?}, which no deployment names")))
+    }
+}

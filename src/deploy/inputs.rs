@@ -1,0 +1,79 @@
+//! The values of a deployment's `input` blocks: from the outputs that their stacks have, or are planned to have.
+
+use std::collections::BTreeMap;
+
+use super::preview::{UNKNOWN_EXPRESSION, Upstreams};
+use super::runner::Runner;
+use crate::deployments::Deployment;
+use crate::diagnostic::{Diagnostic, Diagnostics};
+
+use crate::project::{Input, SharingBackend};
+use crate::run::{add_secret_shared_outputs, fetch_outputs, input_source, input_text};
+use crate::syntax::quote;
+use crate::terraform::client::Failure;
+use crate::value::Value;
+
+/// For each variable that is not wholly known yet, the expression that stands for it in a preview.
+pub(super) type UnknownVariables = BTreeMap<String, String>;
+
+impl Runner<'_> {
+    /// Gives Terraform a `TF_VAR_` variable for each input. No mock is ever used.
+    pub fn set_inputs(&mut self, upstreams: &Upstreams) -> Result<UnknownVariables, Failure> {
+        let site = self.site;
+        let mut unknown = UnknownVariables::new();
+        let mut inputs = site.project().directory_of(self.deployment.stack).inputs().peekable();
+        if inputs.peek().is_none() {
+            return Ok(unknown);
+        }
+        let scope = site.planner.globals().for_stack(self.deployment.stack)?;
+        for input in inputs {
+            let mut evaluator = scope.evaluator();
+            let (producer, backend) =
+                input_source(&site.selection.all, self.deployment, input, &mut evaluator)?;
+            let outputs = match upstreams.get(&producer.id) {
+                Some(planned) => planned.as_value(),
+                None => self.current_outputs(producer, backend)?,
+            };
+            self.session.secrets.learn(|secrets| add_secret_shared_outputs(&outputs, secrets));
+            evaluator.bind("outputs", outputs);
+            let lacking =
+                |error: Diagnostic| error.note(format!("the input takes the outputs of {producer}"));
+            let value = evaluator.evaluate(&input.value).map_err(lacking)?;
+            let mut text = expression(input, &value)?;
+            if value.holds_unknown() {
+                unknown.insert(input.name.to_string(), std::mem::replace(&mut text, "null".to_owned()));
+            }
+            self.env.insert(format!("TF_VAR_{}", input.name), text);
+        }
+        Ok(unknown)
+    }
+
+    /// Asks the producer in its own environment, so in its own workspace. It need not be selected.
+    fn current_outputs(&self, producer: &Deployment, backend: &SharingBackend) -> Result<Value, Diagnostics> {
+        self.site.shared_outputs.get((producer.id, backend.name.clone()), || {
+            let runner = Runner::new(self.session, self.site, producer.id)?;
+            if runner.has_code() {
+                runner.init().map_err(|failure| {
+                    Diagnostic::error(format!("cannot get the outputs of {producer}"))
+                        .note(failure.to_string())
+                })?;
+            }
+            fetch_outputs(&*self.site.executor, producer, backend, &Vec::from_iter(runner.env.clone()))
+        })
+    }
+}
+
+/// An input's value as Terraform's code, in which the known parts stay known.
+fn expression(input: &Input, value: &Value) -> Result<String, Diagnostic> {
+    if !value.holds_unknown() {
+        return input_text(input, value);
+    }
+    if let Some(fields) = value.as_fields() {
+        let entries =
+            fields.iter().map(|(name, value)| Ok(format!("{} = {}", quote(name), expression(input, value)?)));
+        return Ok(format!("{{ {} }}", entries.collect::<Result<Vec<_>, Diagnostic>>()?.join(", ")));
+    }
+    let Some(items) = value.as_items() else { return Ok(UNKNOWN_EXPRESSION.to_owned()) };
+    let items = items.iter().map(|item| expression(input, item));
+    Ok(format!("[{}]", items.collect::<Result<Vec<_>, _>>()?.join(", ")))
+}

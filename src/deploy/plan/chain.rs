@@ -1,0 +1,174 @@
+//! How the plans of one review bear on each other: whose outputs a stack is planned with, and whom it would strand.
+
+use rustc_hash::FxHashMap;
+
+use super::Planner;
+use super::draft::Draft;
+use crate::deploy::preview::{PlannedOutputs, Upstreams};
+use crate::deploy::targets::{Site, Target};
+use crate::deployments::{Dependency, DeploymentId};
+use crate::diagnostic::{Diagnostic, Result, listing};
+use crate::graph::{Graph, Node, Position, Schedule};
+use crate::review::Status;
+
+/// The deployments that read the outputs of each.
+pub(super) fn readers_by_owner(site: &Site) -> FxHashMap<DeploymentId, Vec<DeploymentId>> {
+    let mut readers: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for (dependency, owner) in site.dependencies().edges().filter(|(it, _)| it.kind.passes_outputs()) {
+        let known = readers.entry(owner).or_default();
+        if known.last() != Some(&dependency.reader) {
+            known.push(dependency.reader);
+        }
+    }
+    readers
+}
+
+/// Planning changes nothing, so a stack waits only for the plans of those whose outputs it reads.
+pub(super) struct ReadOrder(Schedule<Position>);
+
+pub(super) fn order_of_reads(planner: &Planner) -> ReadOrder {
+    let mut graph = Graph::default();
+    let nodes: Vec<_> =
+        planner.targets.schedule.positions().map(|position| graph.add(Node::Item(position))).collect();
+    for position in planner.targets.schedule.positions() {
+        for producer in planner.producers(position) {
+            graph.add_edge(nodes[producer.position], nodes[position]);
+        }
+    }
+    ReadOrder(Schedule::new(graph, |_| true).ok().expect("each edge leads to a later position"))
+}
+
+impl ReadOrder {
+    pub fn run(
+        &self,
+        threads: usize,
+        work: impl Fn(Position, crate::graph::Earlier) -> crate::graph::Outcome + Sync,
+    ) {
+        self.0.run(threads, |own, earlier| work(self.0.items()[own], earlier));
+    }
+}
+
+/// A stack that is applied before a reader of its outputs.
+pub(super) struct Producer<'a> {
+    pub position: Position,
+    /// Its id in the reader's own site.
+    pub id: DeploymentId,
+    pub read: &'a Dependency,
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn producers(&self, position: Position) -> Vec<Producer<'a>> {
+        let Target { site, deployment, .. } = &self.targets.list[position];
+        let mut producers = Vec::new();
+        for read in site.dependencies().of(deployment.id).iter().filter(|it| it.kind.passes_outputs()) {
+            for &id in &read.owners {
+                let earlier = self.targets.position_of(&site.selection.all[id]).filter(|it| *it < position);
+                producers.extend(earlier.map(|position| Producer { position, id, read }));
+            }
+        }
+        producers
+    }
+
+    /// The planned outputs that differ, for this stack, from what it would read today.
+    pub(super) fn upstreams(&self, position: Position) -> Upstreams {
+        let mut upstreams = Upstreams::new();
+        for producer in self.producers(position) {
+            let Some(planned) = self.draft(producer.position).and_then(|it| it.outputs.as_ref()) else {
+                continue;
+            };
+            if !planned.has_state || planned.changed_among(producer.read.used.as_deref()).next().is_some() {
+                upstreams.insert(producer.id, planned.clone());
+            }
+        }
+        upstreams
+    }
+
+    /// Whether the stack belongs in the review: it is selected, or reads an output that changes.
+    pub(super) fn is_affected(&self, position: Position) -> bool {
+        let target = &self.targets.list[position];
+        target.is_removed()
+            || !self.selected.joined.contains(&target.deployment.id)
+            || !self.upstreams(position).is_empty()
+    }
+
+    /// The deferred stacks whose outputs this one reads. Nothing can be told of those outputs.
+    pub(super) fn deferred_producers(&self, position: Position) -> Vec<&str> {
+        let is_deferred =
+            |it: &Producer| self.draft(it.position).is_some_and(|it| it.status == Status::Deferred);
+        let deferred = self.producers(position).into_iter().filter(is_deferred);
+        let mut names: Vec<&str> = deferred.map(|it| &*self.targets.list[it.position].name).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// Whether any stack reads the outputs of this one, now or in the commit of a removed stack.
+    pub(super) fn is_read(&self, target: &Target) -> bool {
+        !target.is_removed()
+            && (self.readers.contains_key(&target.deployment.id) || !self.selected.removed.is_empty())
+    }
+
+    /// Names the readers that this review leaves out, and refuses to take an output away from one of them.
+    pub(super) fn check_readers_outside(
+        &self,
+        target: &Target,
+        planned: &PlannedOutputs,
+        draft: &mut Draft,
+    ) -> Result<()> {
+        let site = target.site;
+        let readers = self.readers.get(&target.deployment.id).into_iter().flatten();
+        let mut stranded = Vec::new();
+        for reader in readers.map(|&id| &site.selection.all[id]).filter(|it| !site.selection.has(it)) {
+            let reads = site.dependencies().of(reader.id).iter();
+            let reads: Vec<_> = reads
+                .filter(|it| it.kind.passes_outputs() && it.owners.contains(&target.deployment.id))
+                .collect();
+            let changed = reads.iter().flat_map(|read| planned.changed_among(read.used.as_deref()));
+            let mut names: Vec<String> = changed.map(|name| format!("`{name}`")).collect();
+            names.sort_unstable();
+            names.dedup();
+            if !names.is_empty() {
+                let names = names.join(", ");
+                draft.notes.push(format!(
+                    "{reader} reads {names}, and is not in this review; it will be pending afterwards"
+                ));
+            }
+            for name in reads.iter().flat_map(|read| read.required_outputs()) {
+                if planned.changed.contains(&**name) && !planned.has(name) {
+                    stranded.push(format!("{reader} reads `{name}`"));
+                }
+            }
+        }
+        if stranded.is_empty() || self.session.arguments.is_destroy() {
+            return Ok(());
+        }
+        let error = Diagnostic::error("its plan removes an output that another stack still reads");
+        Err(error.note(listing(&stranded)).hint("keep the output until those stacks no longer read it"))
+    }
+
+    /// A living stack whose code still reads the removed one could not be planned afterwards.
+    pub(super) fn refuse_removal_that_is_read(&self, target: &Target) -> Result<()> {
+        let state = target.site.analysis.placement(target.deployment).default_state();
+        let living = self.targets.living;
+        let reads =
+            living.dependencies().iter().filter(|read| read.foreign.iter().any(|it| it.may_be(&state)));
+        let mut readers: Vec<String> =
+            reads.map(|read| living.selection.all[read.reader].to_string()).collect();
+        let dir = &target.deployment.stack.dir;
+        let units = living
+            .units
+            .values()
+            .filter(|unit| unit.dependencies.iter().any(|it| it.is_missing && it.dir == *dir));
+        readers.extend(units.map(|unit| unit.dir.to_string()));
+        readers.dedup();
+        if readers.is_empty() || !state.has_known_name() {
+            return Ok(());
+        }
+        let error = Diagnostic::error("it is removed, but living stacks still read its state")
+            .note(listing(&readers));
+        Err(error.hint(format!(
+            "remove those reads, or pass `--keep-deleted {}` to leave it for now",
+            target.name
+        )))
+    }
+}

@@ -1,0 +1,242 @@
+//! The plan of one stack, with its secrets still in it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Planner;
+use crate::changes::Attempt;
+use crate::deploy::guards::Guard;
+use crate::deploy::preview::{self, CannotPreview, Effects, PlannedOutputs, Upstreams};
+use crate::deploy::runner::Runner;
+use crate::deploy::settings::program_name;
+use crate::deploy::stack_plan::{NewState, Opened, Planned};
+use crate::deploy::targets::Target;
+use crate::graph::Position;
+use crate::review::{Basis, PolicyFinding, RawChanges, Sealer, StackPlan, Status, Upstream, Volatile};
+use crate::terraform::Secrets;
+use crate::terraform::client::Failure;
+
+/// It keeps only what changes, so that a large state costs memory only while it is planned.
+#[derive(Default)]
+pub(super) struct Draft {
+    pub status: Status,
+    pub changes: RawChanges,
+    error: Option<String>,
+    warnings: Vec<String>,
+    pub notes: Vec<String>,
+    waits_for: Vec<String>,
+    policies: Vec<PolicyFinding>,
+    pub basis: Basis,
+    variables: BTreeMap<String, String>,
+    volatile: Volatile,
+    /// The changing outputs of other stacks that it was planned with.
+    pub upstream: Vec<Upstream>,
+    /// The stacks whose planned outputs stood in for their states.
+    pub previewed_with: Vec<String>,
+    /// An unknown output reaches the settings of a provider.
+    pub has_unknown_provider: bool,
+    /// The outputs that it does not have yet.
+    pub new_outputs: Vec<String>,
+    /// Its own planned outputs, if it has changes and is read.
+    pub outputs: Option<Arc<PlannedOutputs>>,
+}
+
+impl Draft {
+    pub fn new(planner: &Planner, position: Position) -> Self {
+        let mut draft = Self::default();
+        if let Err(failure) = draft.fill(planner, position) {
+            draft.waits_for = planner.awaited(position, &draft, &failure);
+            draft.status = if draft.waits_for.is_empty() { Status::Failed } else { Status::Deferred };
+            draft.error = Some(failure.to_string());
+        }
+        draft
+    }
+
+    fn fill(&mut self, planner: &Planner, position: Position) -> Result<(), Failure> {
+        let target = &planner.targets.list[position];
+        let upstreams = planner.upstreams(position);
+        let deferred = planner.deferred_producers(position);
+        let mut runner = Runner::new(planner.session, target.site, target.deployment.id)?;
+        self.note_unfinished_apply(target);
+        let guard = Guard { runner: &runner, target, targets: planner.targets };
+        if !runner.has_code() {
+            guard.refuse_lost_code()?;
+            self.status = Status::Unchanged;
+            return Ok(());
+        }
+        if target.is_removed() {
+            planner.refuse_removal_that_is_read(target)?;
+        }
+        let is_confirmed = planner.is_new_state_confirmed(target.deployment);
+        let opened = guard
+            .open(if is_confirmed { NewState::Confirmed } else { NewState::Unconfirmed }, target.entry)?;
+        self.take_basis(&runner, &opened);
+        if !target.held_by.is_empty() {
+            let sentence = |name| format!("{name} used it, and is pending but not in this review");
+            return self.defer(target.held_by.iter().map(sentence).collect());
+        }
+        if !deferred.is_empty() {
+            return self.defer_valid(
+                &runner,
+                deferred.iter().map(|it| format!("it reads {it}, which is deferred")).collect(),
+            );
+        }
+
+        let unknown_variables = runner.set_inputs(&upstreams)?;
+        self.take_upstreams(planner, position, &runner, &upstreams);
+        let files = match preview::changed_files(&runner, &upstreams, &unknown_variables) {
+            Ok(files) => files,
+            Err(CannotPreview(reason)) => {
+                let sentence =
+                    |it: &String| format!("it cannot be planned with the new outputs of {it}: {reason}");
+                return self.defer_valid(&runner, self.previewed_with.iter().map(sentence).collect());
+            }
+        };
+        let mut planned = runner.plan(&opened, &files)?;
+        planned.variables.retain(|name, _| !unknown_variables.contains_key(name));
+        Guard { runner: &runner, target, targets: planner.targets }
+            .check_unseen_state(&opened.state, &planned.changes)?;
+        let verdict = planner.policies.judge(&runner, &planned)?;
+        self.take_plan(planner, target, &runner, &opened, planned);
+        if verdict.has_violation() {
+            self.status = Status::Failed;
+        }
+        self.notes.extend(verdict.notes);
+        self.policies = verdict.findings;
+        self.take_effects(&runner, &upstreams);
+        if let Some(outputs) = self.outputs.clone() {
+            planner.check_readers_outside(target, &outputs, self)?;
+        }
+        Ok(())
+    }
+
+    fn note_unfinished_apply(&mut self, target: &Target) {
+        if let Some(entry) = target.entry.filter(|entry| entry.attempt == Attempt::Started) {
+            self.notes.push(format!(
+                "an apply that started at {} has not reported its end; if it was killed, it may have made resources that the state lacks",
+                entry.time
+            ));
+        }
+    }
+
+    fn defer(&mut self, waits_for: Vec<String>) -> Result<(), Failure> {
+        self.status = Status::Deferred;
+        self.waits_for = waits_for;
+        Ok(())
+    }
+
+    /// Defers a stack that is not planned at all. Broken code is still a failure.
+    fn defer_valid(&mut self, runner: &Runner, waits_for: Vec<String>) -> Result<(), Failure> {
+        if runner.unit.is_none() {
+            runner.with_variables_if_needed(|variables| runner.client().run("validate", variables, &[]))?;
+        }
+        self.defer(waits_for)
+    }
+
+    fn take_basis(&mut self, runner: &Runner, opened: &Opened) {
+        self.basis.command = program_name(&runner.program);
+        self.basis.program = self.basis.command.clone();
+        self.basis.providers = opened.initialised.providers.clone();
+        self.basis.state = Some(opened.state.seen.clone());
+        self.volatile = runner.settings.volatile.clone();
+        if opened.initialised.lacks_workspace {
+            self.notes.push("its workspace does not exist yet, so its state is empty".to_owned());
+        }
+    }
+
+    fn take_upstreams(
+        &mut self,
+        planner: &Planner,
+        position: Position,
+        runner: &Runner,
+        upstreams: &Upstreams,
+    ) {
+        self.previewed_with = upstreams.values().map(|planned| planned.stack.clone()).collect();
+        for producer in planner.producers(position) {
+            let Some(planned) = upstreams.get(&producer.id) else { continue };
+            for output in planned.changed_among(producer.read.used.as_deref()) {
+                if !self.upstream.iter().any(|known| known.stack == planned.stack && known.output == *output)
+                {
+                    self.upstream.push(Upstream {
+                        stack: planned.stack.clone(),
+                        output: output.clone(),
+                        is_known: !planned.is_unknown(output),
+                        addresses: Vec::new(),
+                    });
+                }
+            }
+        }
+        self.take_effects(runner, upstreams);
+    }
+
+    /// Tells for each changing output which of this stack's changes it leads to.
+    fn take_effects(&mut self, runner: &Runner, upstreams: &Upstreams) {
+        if self.upstream.is_empty() {
+            return;
+        }
+        let effects = Effects::new(runner);
+        let changed = self.changes.addresses();
+        for upstream in &mut self.upstream {
+            let Some((&id, planned)) = upstreams.iter().find(|(_, it)| it.stack == upstream.stack) else {
+                continue;
+            };
+            let reached = effects.of(id, planned, &upstream.output);
+            let addresses = changed.iter().map(|(address, _)| address);
+            upstream.addresses = addresses.filter(|address| reached.includes(address)).cloned().collect();
+            self.has_unknown_provider |= !upstream.is_known && reached.includes_a_provider();
+        }
+    }
+
+    fn take_plan(
+        &mut self,
+        planner: &Planner,
+        target: &Target,
+        runner: &Runner,
+        opened: &Opened,
+        planned: Planned,
+    ) {
+        let current = opened.state.file.as_ref();
+        self.status = if planned.changes.is_empty() { Status::Unchanged } else { Status::Changed };
+        self.new_outputs = planned.changes.changed_outputs();
+        self.new_outputs.retain(|name| current.is_none_or(|file| !file.outputs.contains_key(name)));
+        if self.status == Status::Changed
+            && planner.is_read(target)
+            && let Some(saved) = &planned.saved
+        {
+            let state = runner.placement().default_state();
+            self.outputs = Some(Arc::new(PlannedOutputs::new(target.name.clone(), state, current, saved)));
+        }
+        if let Some(program) = planned.program {
+            self.basis.program = program.name.to_owned();
+            self.basis.program_version = program.version;
+        }
+        self.basis.modules = planned.modules;
+        self.changes = planned.changes;
+        self.warnings = planned.warnings;
+        self.variables = planned.variables;
+    }
+
+    /// What the review shows and keeps of this plan.
+    pub fn masked(&self, secrets: &Secrets, sealer: &Sealer) -> StackPlan {
+        let hide_all = |texts: &[String]| texts.iter().map(|text| secrets.hide_in(text)).collect();
+        let mut upstream = self.upstream.clone();
+        for address in upstream.iter_mut().flat_map(|upstream| &mut upstream.addresses) {
+            *address = secrets.hide_address(address);
+        }
+        let hide = |it: &PolicyFinding| PolicyFinding { message: secrets.hide_in(&it.message), ..it.clone() };
+        let mut basis = self.basis.clone();
+        basis.seal_variables(&self.variables, sealer);
+        StackPlan {
+            status: self.status,
+            changes: self.changes.mask(secrets, sealer, &self.volatile),
+            error: self.error.as_deref().map(|error| secrets.hide_in(error)),
+            warnings: hide_all(&self.warnings),
+            notes: hide_all(&self.notes),
+            waits_for: hide_all(&self.waits_for),
+            policies: self.policies.iter().map(hide).collect(),
+            upstream,
+            basis,
+            ..StackPlan::default()
+        }
+    }
+}

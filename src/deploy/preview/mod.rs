@@ -1,0 +1,66 @@
+//! Planning a stack with the outputs that earlier stacks are about to have.
+//!
+//! Terraform cannot be given an unknown value from outside. So the stack is planned in a private copy of its code, in
+//! which each read of such a stack is replaced by a local with the planned values. A preview is only ever shown.
+
+mod copy;
+mod effects;
+mod outputs;
+mod reads;
+mod rewrite;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(super) use self::copy::LocalWithPreviews;
+pub(super) use self::effects::Effects;
+pub(super) use self::outputs::{PlannedOutputs, as_value};
+use self::rewrite::ModuleRewrite;
+use super::inputs::UnknownVariables;
+use super::runner::Runner;
+use crate::deployments::DeploymentId;
+use crate::run::ChangedFile;
+
+/// An expression whose value and type Terraform knows only at the apply.
+pub(super) const UNKNOWN_EXPRESSION: &str = r#"jsondecode(timestamp() == "" ? "1" : "2")"#;
+
+/// The text that stands for an unknown value where only JSON can be passed.
+pub(super) const UNKNOWN_MARK: &str = "terrace-unknown-8f1c2d7e";
+
+/// The planned outputs that a stack is previewed with, by the deployment that has them.
+pub(super) type Upstreams = BTreeMap<DeploymentId, Arc<PlannedOutputs>>;
+
+/// Why terrace cannot stand in for a read, as a sentence without its full stop.
+pub(super) struct CannotPreview(pub String);
+
+/// The files to plan the deployment with. There are none if the planned values can all be passed as variables.
+pub(super) fn changed_files(
+    runner: &Runner,
+    upstreams: &Upstreams,
+    unknown_variables: &UnknownVariables,
+) -> Result<Vec<ChangedFile>, CannotPreview> {
+    if upstreams.is_empty() {
+        return Ok(Vec::new());
+    }
+    if runner.unit.is_some() {
+        return Err(CannotPreview("Terragrunt fetches the outputs itself".to_owned()));
+    }
+    let reads = reads::to_replace(runner, upstreams)?;
+    if reads.is_empty() && unknown_variables.is_empty() {
+        return Ok(Vec::new());
+    }
+    let root_module = runner.code_dir();
+    let no_variables = UnknownVariables::new();
+    let mut files: Vec<ChangedFile> = upstreams.values().map(|planned| planned.stand_in_state()).collect();
+    for module in runner.local_modules() {
+        let rewrite = ModuleRewrite {
+            module: &module,
+            reads: reads.iter().filter(|read| read.module == module.dir).collect(),
+            variables: if module.dir == *root_module { unknown_variables } else { &no_variables },
+            root_module,
+            project_root: runner.site.project().root(),
+        };
+        files.extend(rewrite.changed_files()?);
+    }
+    Ok(files)
+}

@@ -1,0 +1,258 @@
+//! The code of one module as a preview plans it.
+//!
+//! Each reference to a replaced read becomes a reference to a local. That local has, for each instance of the block,
+//! either the planned outputs or what the real block reads. The real block keeps only the instances of the second kind.
+//! New code goes at the end of a file, so that Terraform's messages keep their line numbers.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::CannotPreview;
+use super::copy::real_path_expression;
+use super::outputs::expression;
+use super::reads::{Read, StandIn};
+use crate::deploy::inputs::UnknownVariables;
+use crate::diagnostic::Source;
+use crate::path::ProjectPath;
+use crate::run::ChangedFile;
+use crate::syntax::{Block, Body, Expr, ExprKind, Step, quote};
+use crate::terraform::{Module, is_override_file, parse_blocks};
+
+pub(super) struct ModuleRewrite<'a> {
+    pub module: &'a Module,
+    pub reads: Vec<&'a Read<'a>>,
+    pub variables: &'a UnknownVariables,
+    pub root_module: &'a ProjectPath,
+    pub project_root: &'a Path,
+}
+
+/// A range of a file, and the text that takes its place.
+type Edit = (Range<usize>, String);
+
+impl ModuleRewrite<'_> {
+    pub fn changed_files(&self) -> Result<Vec<ChangedFile>, CannotPreview> {
+        let mut files = Vec::new();
+        for (path, source) in self.module.sources() {
+            let cannot = |reason: &str| CannotPreview(format!("{path} {reason}"));
+            if path.name().ends_with(".json") {
+                let names = self.reads.iter().map(|read| &read.labels[0]).chain(self.variables.keys());
+                if names.into_iter().any(|name| source.text.contains(name.as_str())) {
+                    return Err(cannot("uses the value, and is written in JSON"));
+                }
+                continue;
+            }
+            let blocks = parse_blocks(source).map_err(|_| cannot("cannot be parsed"))?;
+            if is_override_file(path.name()) && blocks.iter().any(|block| self.read_of(block).is_some()) {
+                return Err(cannot("overrides the block that reads the value"));
+            }
+            let redirected = Source::new(path.relative(), edited(&source.text, self.redirections(&blocks)));
+            let content =
+                self.with_reads_replaced(&redirected).ok_or_else(|| cannot("cannot be rewritten"))?;
+            if *content != *source.text {
+                files.push(ChangedFile { path: path.clone(), content });
+            }
+        }
+        Ok(files)
+    }
+
+    fn read_of(&self, block: &Block) -> Option<&Read<'_>> {
+        let labels = || block.labels.iter().map(|label| &*label.text);
+        self.reads.iter().copied().find(|read| &*block.kind == "data" && labels().eq(&read.labels))
+    }
+
+    /// The edits that change what expressions refer to.
+    fn redirections(&self, blocks: &[Block]) -> Vec<Edit> {
+        let mut edits = Vec::new();
+        // These blocks are evaluated before any local is.
+        for block in blocks.iter().filter(|block| !matches!(&*block.kind, "terraform" | "variable")) {
+            let counts = self.read_of(block).is_some();
+            for_each_evaluated(&block.body, &mut |expr| {
+                expr.for_each_reference(&mut |root, steps, span| {
+                    let start = span.range().start;
+                    if let Some((end, text)) = self.redirection(root, steps, counts) {
+                        edits.push((start..end, text));
+                    }
+                });
+                expr.walk(&mut |inner| {
+                    if is_absolute_path(inner) {
+                        let (before, after) = real_path_expression(self.project_root);
+                        let Range { start, end } = inner.span.range();
+                        edits.extend([(start..start, before), (end..end, after)]);
+                    }
+                });
+            });
+        }
+        edits
+    }
+
+    /// The end of the reference's head, and the text for that head. In a replaced block, `for_each` takes over `count`.
+    fn redirection(&self, root: &str, steps: &[Step], is_in_read: bool) -> Option<(usize, String)> {
+        match (root, steps) {
+            ("data", [Step::Attribute(kind, _), Step::Attribute(name, end), ..]) => {
+                let read = self.reads.iter().find(|read| read.labels == [&**kind, &**name])?;
+                Some((end.range().end, format!("local.{}", local_name(read))))
+            }
+            ("var", [Step::Attribute(name, end), ..]) => {
+                let value = self.variables.get(&**name)?.replace('\n', "\n ");
+                let is_secret = self.module.secret_variables().any(|secret| secret == name);
+                Some((end.range().end, format!("{}({value})", if is_secret { "sensitive" } else { "" })))
+            }
+            ("count", [Step::Attribute(_, end), ..]) if is_in_read => {
+                Some((end.range().end, "each.value".to_owned()))
+            }
+            _ => None,
+        }
+    }
+
+    fn with_reads_replaced(&self, source: &Arc<Source>) -> Option<String> {
+        let mut edits = Vec::new();
+        let mut added = String::new();
+        for block in parse_blocks(source).ok()? {
+            let Some(read) = self.read_of(&block) else { continue };
+            let name = local_name(read);
+            let unreplaced = format!(
+                "for_each = {{ for each in local.{name}_instances : each.key => each.value if local.{name}_choice[each.key] == {} }}",
+                read.stand_ins.len()
+            );
+            edits.push(match block.body.attribute("for_each").or(block.body.attribute("count")) {
+                Some(repeat) => (repeat.name_span.range().start..repeat.value.span.range().end, unreplaced),
+                None => {
+                    let end = block.span.range().end - 1;
+                    (end..end, format!("\n{unreplaced}\n"))
+                }
+            });
+            added += &self.definitions(read, &block);
+        }
+        Some(edited(&source.text, edits) + &added)
+    }
+
+    /// The locals that stand for one block, and a block for each stand-in state.
+    fn definitions(&self, read: &Read, block: &Block) -> String {
+        let name = local_name(read);
+        let written = |attribute: &str| written(block, attribute);
+        let (instances, whole) = match (written("for_each"), written("count")) {
+            (Some(each), _) => (
+                format!("[for key, value in {each} : {{ key = key, value = value }}]"),
+                format!("local.{name}_all"),
+            ),
+            (None, Some(count)) => (
+                format!("[for index in range({count}) : {{ key = tostring(index), value = index }}]"),
+                format!("[for each in local.{name}_instances : local.{name}_all[each.key]]"),
+            ),
+            (None, None) => {
+                ("[{ key = \"only\", value = null }]".to_owned(), format!("local.{name}_all[\"only\"]"))
+            }
+        };
+        let waiting =
+            block.body.attribute("depends_on").map(|it| format!("depends_on = {}", it.value.span.text()));
+        let mut code = String::new();
+        let mut tests = String::new();
+        let mut values = String::new();
+        for (number, stand_in) in read.stand_ins.iter().enumerate() {
+            let path = quote(&stand_in.outputs.stand_in_path().relative_to(self.root_module));
+            code += &format!(
+                "\ndata \"terraform_remote_state\" \"{name}_{number}\" {{\nbackend = \"local\"\nconfig = {{ path = {path} }}\n{}\n}}\n",
+                waiting.as_deref().unwrap_or_default()
+            );
+            tests += &format!("{}, ", test_for(stand_in, block));
+            values += &format!("{}, ", value_of(stand_in, block, &format!("{name}_{number}")));
+        }
+        let real = format!("lookup(data.{}.{}, each.key, null)", read.labels[0], read.labels[1]);
+        let for_each = format!("for each in local.{name}_instances : each.key =>");
+        code + &format!(
+            "\nlocals {{\n\
+             {name}_instances = {instances}\n\
+             {name}_choice = {{ {for_each} index([{tests}true], true) }}\n\
+             {name}_all = {{ {for_each} [{values}{real}][local.{name}_choice[each.key]] }}\n\
+             {name} = {whole}\n\
+             }}\n"
+        )
+    }
+}
+
+fn local_name(read: &Read) -> String {
+    format!("terrace_preview_{}_{}", read.labels[0], read.labels[1])
+}
+
+/// An attribute's expression, in a form that can stand anywhere.
+fn written(block: &Block, attribute: &str) -> Option<String> {
+    Some(format!("(\n{}\n)", block.body.attribute(attribute)?.value.span.text()))
+}
+
+/// An expression that is true for the instances of `block` that read the stack of `stand_in`.
+fn test_for(stand_in: &StandIn, block: &Block) -> String {
+    let mut tests = vec!["true".to_owned()];
+    for (setting, value) in &stand_in.settings {
+        let mut steps = setting.split('.');
+        let Some(attribute) = steps.next().and_then(|name| written(block, name)) else { continue };
+        let steps: String = steps.map(|step| format!("[{}]", quote(step))).collect();
+        tests.push(format!("try(tostring({attribute}{steps}) == {}, false)", quote(value)));
+    }
+    tests.join(" && ")
+}
+
+/// An expression for one instance of `block`, with the planned outputs. `state` names the stand-in's own block.
+fn value_of(stand_in: &StandIn, block: &Block, state: &str) -> String {
+    let object = |with_sensitive: bool| {
+        let mut entries = Vec::new();
+        for (name, output) in
+            stand_in.outputs.outputs.iter().filter(|(_, it)| with_sensitive || !it.is_sensitive)
+        {
+            let value = if output.is_in_stand_in() {
+                format!("data.terraform_remote_state.{state}.outputs[{}]", quote(name))
+            } else {
+                expression(&output.value, &output.kind)
+            };
+            entries.push(format!("{} = {value}", quote(name)));
+        }
+        format!("{{ {} }}", entries.join(", "))
+    };
+    if &*block.labels[0].text == "tfe_outputs" {
+        return format!(
+            "{{ values = sensitive({}), nonsensitive_values = {} }}",
+            object(true),
+            object(false)
+        );
+    }
+    let outputs = match written(block, "defaults") {
+        Some(defaults) => format!("merge({defaults}, {})", object(true)),
+        None => object(true),
+    };
+    let setting = |name: &str| format!("{name} = {}", written(block, name).as_deref().unwrap_or("null"));
+    format!(
+        "{{ outputs = {outputs}, {} }}",
+        ["backend", "config", "workspace", "defaults"].map(setting).join(", ")
+    )
+}
+
+/// Visits each expression that is evaluated. `depends_on` names blocks, and not their values.
+fn for_each_evaluated<'a>(body: &'a Body, visit: &mut dyn FnMut(&'a Expr)) {
+    for attribute in body.attributes.iter().filter(|attribute| &*attribute.name != "depends_on") {
+        visit(&attribute.value);
+    }
+    for block in &body.blocks {
+        for_each_evaluated(&block.body, visit);
+    }
+}
+
+/// Whether the expression gives a path that would name the copy.
+fn is_absolute_path(expr: &Expr) -> bool {
+    match (&expr.kind, expr.as_reference()) {
+        (ExprKind::Call(call), _) => &*call.name == "abspath",
+        (_, Some((root, [step]))) => &**root == "path" && step.name().is_some_and(|name| &**name == "cwd"),
+        _ => false,
+    }
+}
+
+fn edited(text: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|(range, _)| (range.start, range.end));
+    let mut result = String::new();
+    let mut done = 0;
+    for (range, replacement) in edits {
+        result += &text[done..range.start.max(done)];
+        result += &replacement;
+        done = range.end.max(done);
+    }
+    result + &text[done..]
+}

@@ -1,0 +1,86 @@
+//! The state that a deployment really uses, read from Terraform itself.
+
+use std::path::PathBuf;
+
+use super::init::{DEFAULT_WORKSPACE, Initialised};
+use super::runner::Runner;
+use crate::changes::{StateSeen, hash};
+use crate::terraform::ERRORED_STATE;
+use crate::terraform::client::{Failure, StateFile};
+
+pub(super) struct State {
+    pub seen: StateSeen,
+    /// It is `None` until a state has been written.
+    pub file: Option<StateFile>,
+    /// The state as Terraform prints it, secrets included. It is empty if there is none.
+    pub text: String,
+}
+
+impl State {
+    pub fn new(initialised: &Initialised, pulled: Option<(StateFile, String)>) -> Self {
+        let (file, text) = pulled.unzip();
+        let objects = file.iter().flat_map(StateFile::objects);
+        let mut objects: Vec<String> =
+            objects.map(|it| format!("{} {:?} {}", it.resource, it.key, it.id)).collect();
+        objects.sort_unstable();
+        let seen = StateSeen {
+            backend: initialised.backend.clone(),
+            workspace: initialised.workspace.clone(),
+            is_in_cluster: initialised.is_in_cluster,
+            lineage: file.as_ref().map(|file| file.lineage.clone()),
+            serial: file.as_ref().map_or(0, |file| file.serial),
+            resources: objects.len(),
+            contents: hash(objects.join("\n"))[..32].to_owned(),
+        };
+        Self { seen, file, text: text.unwrap_or_default() }
+    }
+
+    /// Whether nothing has ever been applied to it. Some backends store a blank state when a workspace is opened.
+    pub fn is_blank(&self) -> bool {
+        self.file
+            .as_ref()
+            .is_none_or(|file| self.seen.resources == 0 && file.outputs.is_empty() && file.serial <= 1)
+    }
+}
+
+impl Runner<'_> {
+    /// Also learns the state's sensitive outputs.
+    pub fn read_state(&self, initialised: &Initialised) -> Result<State, Failure> {
+        let state = State::new(initialised, self.pull_state(&[])?);
+        if let Some(file) = &state.file {
+            self.learn_secret_outputs(&file.outputs);
+        }
+        Ok(state)
+    }
+
+    /// The state in the workspace that `env` names, or else in the deployment's own.
+    pub fn pull_state(&self, env: &[(&str, &str)]) -> Result<Option<(StateFile, String)>, Failure> {
+        self.with_variables_if_needed(|variables| self.client().state(variables, env))
+    }
+
+    pub fn list_workspaces(&self) -> Result<Vec<String>, Failure> {
+        // Opening a workspace that does not exist would create it.
+        let is_named = self.variable("TF_WORKSPACE").is_some() && !self.placement().location.is_hosted();
+        let env: &[_] = if is_named { &[("TF_WORKSPACE", DEFAULT_WORKSPACE)] } else { &[] };
+        self.with_variables_if_needed(|variables| self.client().workspaces(variables, env))
+    }
+
+    /// OpenTofu needs the variables if a backend or encryption uses them, and Terraform refuses them in most commands.
+    pub fn with_variables_if_needed<T>(
+        &self,
+        command: impl Fn(&[String]) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let variables = self.all_arguments.variables();
+        match command(&[]) {
+            Err(failure) if !variables.is_empty() => command(&variables).or(Err(failure)),
+            outcome => outcome,
+        }
+    }
+
+    /// The `errored.tfstate` that an apply has left. That of a removed stack is in the working tree too.
+    pub fn errored_state(&self) -> Option<PathBuf> {
+        let in_working_tree = self.deployment.stack.dir.to_host(self.session.project.root());
+        let is_state = |file: &PathBuf| file.metadata().is_ok_and(|it| it.len() > 0);
+        [self.working_dir(), in_working_tree].into_iter().map(|dir| dir.join(ERRORED_STATE)).find(is_state)
+    }
+}

@@ -1,0 +1,210 @@
+//! The stacks that an operation works on: living ones in the working tree, and removed ones in a copy of the commit
+//! that has their code.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::init::Initialised;
+use super::preview::LocalWithPreviews;
+use super::schedule::{self, Member};
+use super::secrets::ReadSecrets;
+use super::session::Session;
+use super::settings::TerraformSettings;
+use crate::changes::{Analysis, Entry, Identity, RecordStatus, Rendering, identities};
+use crate::deployments::{Dependencies, Deployment, DeploymentId, Deployments, Outside};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::files::{Disk, Memo};
+use crate::git::Commit;
+use crate::graph::{Position, Schedule};
+use crate::path::ProjectPath;
+use crate::project::Project;
+use crate::run::{Checkout, Executor, Planner};
+use crate::select::{Selection, Selector, StateReads};
+use crate::terraform::client::Failure;
+use crate::terragrunt::{Unit, find_units};
+
+/// A tree of files in which Terraform runs.
+pub(super) struct Site<'a> {
+    pub analysis: &'a Analysis<'a>,
+    pub selection: &'a Selection<'a>,
+    /// The commit that this is a copy of. The working tree has none.
+    pub removed_from: Option<Commit>,
+    pub planner: Planner<'a>,
+    pub executor: Box<dyn Executor + 'a>,
+    pub settings: TerraformSettings<'a>,
+    /// The Terragrunt units, by their directories.
+    pub units: BTreeMap<ProjectPath, Arc<Unit>>,
+    /// One for each stack, whose deployments have one lock file.
+    pub init_locks: Vec<Mutex<()>>,
+    pub initialised: Memo<DeploymentId, Result<Arc<Initialised>, Failure>>,
+    pub secrets_learnt: Memo<DeploymentId, ReadSecrets>,
+    /// The outputs of each deployment, as each `sharing_backend` gives them.
+    pub shared_outputs: crate::run::SharedOutputs,
+    /// The program that the review names for each deployment.
+    pub reviewed_programs: FxHashMap<DeploymentId, String>,
+}
+
+/// One deployment that is planned or applied.
+pub(super) struct Target<'a> {
+    pub site: &'a Site<'a>,
+    pub deployment: &'a Deployment<'a>,
+    /// `/apps/web@production`
+    pub name: String,
+    pub identity: Identity,
+    /// Its entry when the operation began.
+    pub entry: Option<&'a Entry>,
+    /// For a removed stack: the pending stacks that used it, and are not part of this operation.
+    pub held_by: Vec<String>,
+}
+
+/// All targets of an operation, in the one order that holds living and removed stacks.
+pub(super) struct Targets<'a> {
+    pub living: &'a Site<'a>,
+    pub status: &'a RecordStatus,
+    pub schedule: Schedule<Member>,
+    /// By position in the schedule.
+    pub list: Vec<Target<'a>>,
+    positions: FxHashMap<&'a str, Position>,
+}
+
+/// What the targets are made from.
+pub(super) struct Sources<'a> {
+    pub session: &'a Session<'a>,
+    pub selector: &'a Selector,
+    pub analysis: &'a Analysis<'a>,
+    pub living: &'a Selection<'a>,
+    /// A selection in the project of each commit that has the code of a removed stack.
+    pub removed: &'a [Selection<'a>],
+    /// For a stack that has moved without an id: the name of the entry that it takes over, by its own name.
+    pub inherited: &'a FxHashMap<String, String>,
+    /// The program that a review names for each stack.
+    pub reviewed_programs: &'a FxHashMap<String, String>,
+    /// The stacks that keep their place in the order, although this run leaves them out.
+    pub left_out: &'a FxHashSet<String>,
+}
+
+impl<'a> Site<'a> {
+    fn new(sources: &Sources<'a>, analysis: &'a Analysis<'a>, selection: &'a Selection<'a>) -> Result<Self> {
+        let session = sources.session;
+        let project = analysis.project;
+        let local =
+            || Box::new(LocalWithPreviews::new(project.root(), &session.scratch)) as Box<dyn Executor>;
+        let reviewed =
+            |it: &Deployment| Some((it.id, sources.reviewed_programs.get(&it.to_string())?.clone()));
+        Ok(Self {
+            analysis,
+            selection,
+            removed_from: selection.base.clone(),
+            planner: Planner::new(project, None),
+            executor: session.host.executor(project).unwrap_or_else(local),
+            settings: TerraformSettings::new(project)?,
+            units: find_units(project, &analysis.reader).into_iter().map(|it| (it.dir.clone(), it)).collect(),
+            init_locks: project.stacks().iter().map(|_| Mutex::default()).collect(),
+            initialised: Memo::default(),
+            secrets_learnt: Memo::default(),
+            shared_outputs: Memo::default(),
+            reviewed_programs: selection.deployments().filter_map(reviewed).collect(),
+        })
+    }
+
+    pub fn project(&self) -> &'a Project {
+        self.analysis.project
+    }
+
+    pub fn dependencies(&self) -> &'a Dependencies {
+        self.selection.dependencies()
+    }
+}
+
+impl Target<'_> {
+    pub fn is_removed(&self) -> bool {
+        self.site.removed_from.is_some()
+    }
+}
+
+impl<'a> Targets<'a> {
+    /// The target that a deployment of any site is, or has become.
+    pub fn position_of(&self, deployment: &Deployment) -> Option<Position> {
+        self.positions.get(&*deployment.to_string()).copied()
+    }
+}
+
+/// Copies the commits of the removed stacks, orders all targets, and calls `work` with them.
+pub(super) fn with_targets<T>(
+    sources: &Sources,
+    work: impl FnOnce(&Targets) -> Result<T, Diagnostics>,
+) -> Result<T, Diagnostics> {
+    let removed: Vec<&Selection> = sources.removed.iter().filter(|it| !it.chosen.is_empty()).collect();
+    let mut checkouts = Vec::new();
+    let mut projects = Vec::new();
+    for selection in &removed {
+        let commit =
+            selection.base.as_ref().ok_or_else(|| Diagnostic::error("a removed stack has no commit"))?;
+        let checkout = Checkout::new(selection, commit)?;
+        projects.push(sources.session.project.reload(Arc::new(Disk::new(&checkout.dir)))?);
+        checkouts.push(checkout);
+    }
+    let renderings: Vec<Rendering> = projects.iter().map(Rendering::new).collect();
+    let analyses: Vec<Analysis> = renderings.iter().map(Analysis::new).collect();
+    let mut copies = Vec::new();
+    for (selection, analysis) in removed.iter().zip(&analyses) {
+        copies.push(in_copy(selection, analysis)?);
+    }
+    let mut sites = vec![Site::new(sources, sources.analysis, sources.living)?];
+    for (copy, analysis) in copies.iter().zip(&analyses) {
+        sites.push(Site::new(sources, analysis, copy)?);
+    }
+
+    let status = sources.selector.record_status(sources.analysis, &sources.living.all)?;
+    let mut ordered = schedule::join(sources, &sites, status)?;
+    let mut identities_by_site = vec![status.identities.clone()];
+    for site in &sites[1..] {
+        identities_by_site.push(identities(site.analysis, &site.selection.all)?);
+    }
+    let mut unclaimed: FxHashMap<String, Vec<&Entry>> = FxHashMap::default();
+    for entry in status.unclaimed() {
+        unclaimed.entry(entry.identity.name()).or_default().push(entry);
+    }
+    let unclaimed_entry = |name: &str, identity: &Identity| {
+        let entries = unclaimed.get(name)?;
+        let exact = entries.iter().find(|entry| entry.identity.variant == identity.variant);
+        // With another variant, the check of its state tells what is wrong.
+        exact.or(entries.first()).copied()
+    };
+    let mut list = Vec::new();
+    for member in ordered.schedule.items() {
+        let site = &sites[member.site];
+        let deployment = &site.selection.all[member.deployment];
+        let name = deployment.to_string();
+        let identity = identities_by_site[member.site][member.deployment].clone();
+        let entry = match site.removed_from {
+            Some(_) => unclaimed_entry(&name, &identity),
+            None => status
+                .entry(deployment.id)
+                .or_else(|| unclaimed_entry(sources.inherited.get(&name)?, &identity)),
+        };
+        let held_by = ordered.held_by.remove(member).unwrap_or_default();
+        list.push(Target { site, deployment, name, identity, entry, held_by });
+    }
+    let names: Vec<String> = list.iter().map(|target| target.name.clone()).collect();
+    let positions = names.iter().map(String::as_str).zip(ordered.schedule.positions()).collect();
+    work(&Targets { living: &sites[0], status, schedule: ordered.schedule, list, positions })
+}
+
+/// The same deployments as `removed` has, in the copy of their commit.
+fn in_copy<'p>(removed: &Selection, analysis: &Analysis<'p>) -> Result<Selection<'p>, Diagnostics> {
+    let all = Deployments::new(analysis.project, Outside::Unknown)?;
+    let names: FxHashSet<String> = removed.deployments().map(ToString::to_string).collect();
+    let chosen = all.iter().filter(|it| names.contains(&it.to_string())).map(|it| it.id).collect();
+    let mut copy = Selection::new(all, chosen);
+    copy.base = removed.base.clone();
+    copy.state_reads = StateReads::Followed;
+    copy.share_dependencies(analysis);
+    let reasons = |old: &Deployment| (old.to_string(), removed.reasons_of(old).to_vec());
+    let mut reasons: FxHashMap<_, _> = removed.deployments().map(reasons).collect();
+    copy.reasons =
+        copy.deployments().filter_map(|it| Some((it.id, reasons.remove(&it.to_string())?))).collect();
+    Ok(copy)
+}
