@@ -49,6 +49,8 @@ struct Versioned<T> {
 pub(super) enum Entry {
     /// With the content of this local file.
     File(PathBuf),
+    /// A file with this content, which no local file has.
+    Text(String),
     /// With a relative target.
     Link(PathBuf),
 }
@@ -69,6 +71,10 @@ pub(super) fn pack<'a>(
         match entry {
             Entry::File(source) => append_file(&mut tar, &name, source)
                 .map_err(|cause| Diagnostic::io("read", source.display(), &cause))?,
+            Entry::Text(text) => {
+                let mut header = header(EntryType::Regular, text.len(), 0o600);
+                tar.append_data(&mut header, name, text.as_bytes()).map_err(failed)?;
+            }
             Entry::Link(target) => {
                 tar.append_link(&mut header(EntryType::Symlink, 0, 0o777), name, target).map_err(failed)?;
             }

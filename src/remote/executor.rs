@@ -1,7 +1,7 @@
 //! `terrace run --remote`: a pod and a workspace for each stack.
 
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::{Stream, StreamExt, stream};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,7 +12,7 @@ use crate::deployments::Deployment;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::process;
 use crate::project::{Project, Stack};
-use crate::run::{self, Executor};
+use crate::run::{self, ChangedFile, Executor};
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 
@@ -133,7 +133,9 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
         if is_first {
             say(choice.announce(cluster));
             if self.settings.purpose != Purpose::Run {
-                cluster.await_quiet(&workspace, self.settings.patience.start, &say)?;
+                let time_left = process::deadline().map(|it| it.saturating_duration_since(Instant::now()));
+                let patience = self.settings.patience.start.min(time_left.unwrap_or(Duration::MAX));
+                cluster.await_quiet(&workspace, patience, &say)?;
             }
         }
         Ok(workspace)
@@ -196,6 +198,10 @@ impl<F: Frontend> Executor for RemoteExecutor<'_, F> {
     }
 
     fn execute(&self, job: run::Job<'_>) -> Result<i32, Diagnostics> {
+        self.execute_with_files(job, &[])
+    }
+
+    fn execute_with_files(&self, job: run::Job<'_>, files: &[ChangedFile]) -> Result<i32, Diagnostics> {
         let run::Job { stack, deployment, command, env, mut output } = job;
         let invocation =
             Invocation { program: command.first().cloned(), args: command.iter().skip(1).cloned().collect() };
@@ -206,9 +212,11 @@ impl<F: Frontend> Executor for RemoteExecutor<'_, F> {
         let module = RootModule::deployed(self.project, deployment);
         let mut job = Job::new(&module, invocation, env.iter().cloned().collect())?.with_input(input, None);
         job.takes_over = self.settings.takes_over;
+        job.change_files(files)?;
         self.frontend.list(&job);
         let workspace = self.workspace(stack, &module)?;
-        let controls = Controls::new(stream::select(stops(), stream::iter(keyboard).flatten()));
+        let interrupts = stream::select(stops(), interrupt_at(process::deadline()));
+        let controls = Controls::new(stream::select(interrupts, stream::iter(keyboard).flatten()));
         let mut show = |event| match (event, &mut output) {
             (Event::Stdout(bytes), Some(output)) => _ = output.stdout.write_all(&bytes),
             (Event::Stderr(bytes), Some(output)) => _ = output.stderr.write_all(&bytes),
@@ -238,5 +246,13 @@ fn stops() -> impl Stream<Item = Control> {
                 return Some((if detaches { Control::Detach } else { Control::Interrupt }, passed_on + 1));
             }
         }
+    })
+}
+
+/// One interrupt at `deadline`, unless the command has had one from the user. A second would end Terraform at once.
+fn interrupt_at(deadline: Option<Instant>) -> impl Stream<Item = Control> {
+    stream::iter(deadline).filter_map(async |deadline| {
+        tokio::time::sleep_until(deadline.into()).await;
+        (process::stop_requests() == 0).then_some(Control::Interrupt)
     })
 }

@@ -95,6 +95,14 @@ impl Files {
         Ok(is_file)
     }
 
+    /// Makes the upload have `text` at `path`, whatever is there on this machine.
+    pub fn replace(&mut self, path: &Path, text: &str) -> Result<()> {
+        let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
+        let place = self.keep_links(dir)?.join(name);
+        self.entries.insert(place, Entry::Text(text.to_owned()));
+        Ok(())
+    }
+
     /// [`Self::add_named`] for every file below a directory. Returns whether there is any.
     pub fn add_named_directory(&mut self, dir: &Path) -> Result<bool> {
         let mut has_files = false;
@@ -236,7 +244,7 @@ mod tests {
         let mut files = Files::new(&root);
         files.add(&root.join("app"), &|_| true).unwrap();
         let describe = |(name, entry): (PathBuf, &Entry)| match entry {
-            Entry::File(_) => name.display().to_string(),
+            Entry::File(_) | Entry::Text(_) => name.display().to_string(),
             Entry::Link(target) => format!("{} -> {}", name.display(), target.display()),
         };
         files.for_archive().map(describe).collect()

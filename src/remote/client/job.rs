@@ -17,7 +17,8 @@ use crate::remote::hidden;
 use crate::remote::layout::{self, ERRORED_STATE, LOCK_FILE};
 use crate::remote::protocol::WindowSize;
 use crate::remote::resources::{Input, Owner, Parts, Upload, Workspace};
-use crate::terraform::{Argument, quote_word, split_words};
+use crate::run::ChangedFile;
+use crate::terraform::{Argument, Flags, quote_word, split_words};
 
 const FORMATTED: [&str; 4] = ["tf", "tofu", "tfvars", "hcl"];
 
@@ -88,6 +89,13 @@ impl<'a> Job<'a> {
         self
     }
 
+    /// Uploads `files` in place of the project's own.
+    pub fn change_files(&mut self, files: &[ChangedFile]) -> Result<()> {
+        files
+            .iter()
+            .try_for_each(|file| self.files.replace(&file.path.to_host(&self.module.root), &file.content))
+    }
+
     /// Locally, what `init` was told stays in `.terraform`. Here it is told again in each pod.
     fn recall_init(&mut self) -> Result<()> {
         let mut memory = self.module.memory()?;
@@ -106,7 +114,7 @@ impl<'a> Job<'a> {
                 self.memory = Some(memory);
             }
         }
-        recalled.retain(|arg| self.manifest.own_backend || !arg.starts_with("-backend-config"));
+        recalled.retain(|arg| self.manifest.own_backend || !Flags::parse(&[arg]).has("backend-config"));
         self.manifest.init_args = recalled;
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::cluster::{MODULE, Team};
+use super::cluster::{MODULE, Team, eventually};
 use super::process::{Client, Gate};
 use crate::sandbox::{STACK, Sandbox};
 
@@ -161,4 +161,70 @@ fn a_review_is_planned_and_applied_in_pods() {
     assert!(review.contains("1 unchanged") && review.contains("Changes: 1 to delete"), "{review}");
     team.terrace("apply ../plans --allow-destroy").refused(&["--remote"]);
     assert!(team.terrace("apply --remote ../plans --allow-destroy").ok().contains("1 destroyed"));
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn a_chain_is_previewed_in_pods_and_applied_at_once() {
+    let backend = |name: &str| {
+        format!("secret_suffix = \"{name}\"\n namespace = \"chain\"\n in_cluster_config = true\n")
+    };
+    let network = format!(
+        "terraform {{\n backend \"kubernetes\" {{\n {} }}\n}}\n\
+         resource terraform_data it {{}}\noutput id {{ value = terraform_data.it.id }}\noutput zone {{ value = \"north\" }}\n\
+         output password {{\n value = \"opensesame\"\n sensitive = true\n}}\n",
+        backend("network")
+    );
+    let app = format!(
+        "data terraform_remote_state network {{\n backend = \"kubernetes\"\n config = {{\n {} }}\n}}\n\
+         locals {{ read = data.terraform_remote_state.network.outputs }}\n\
+         resource terraform_data it {{ triggers_replace = [local.read.id, local.read.zone, local.read.password] }}\n",
+        backend("network")
+    );
+    let team = Team::new(
+        "chain",
+        &[
+            (".gitignore", ".terraform*\n"),
+            ("network/stack.tm", &stack("network", "")),
+            ("network/main.tf", &network),
+            ("app/stack.tm", &stack("app", "")),
+            ("app/main.tf", &app),
+        ],
+    );
+    team.branch_off();
+    let review = team.terrace("plan --remote --out ../plans");
+    assert!(!review.to_string().contains("opensesame"), "{review}");
+    assert!(review.stdout.contains("2 to create") && !review.stdout.contains("deferred"), "{review}");
+    assert_eq!(team.sh("git status --porcelain"), "");
+    eventually("the uploads are gone", || team.sh("kubectl get uploads -o name").is_empty());
+    assert!(
+        !team
+            .sh("kubectl get runs,pods -o yaml; kubectl logs -l terrace.dev/workspace=app --tail -1")
+            .contains("opensesame")
+    );
+
+    assert!(team.terrace("apply --remote ../plans").ok().contains("2 applied"));
+    assert_eq!(team.terrace("list --pending").ok(), "");
+}
+
+#[test]
+#[ignore = "needs a cluster"]
+fn an_apply_in_a_pod_is_interrupted_at_its_timeout_and_keeps_its_state() {
+    let gate = Gate::open();
+    let team = Team::new(
+        "timeout",
+        &[
+            (".gitignore", ".terraform*\n"),
+            ("terrace.hcl", "terraform {\n timeout = \"75s\"\n}\n"),
+            ("a/stack.tm", &stack("a", "")),
+            ("a/main.tf", &gate.module()),
+        ],
+    );
+    team.branch_off();
+    team.terrace("plan --remote --out ../plans").ok();
+    let applying = Client::start(&team, "apply --remote ../plans");
+    let _held = gate.hold("first");
+    assert!(applying.ends_with(1).contains("timeout of 1m 15s"));
+    eventually("the state has the resource", || team.workspace("a")["status"]["state"]["resources"] == 1);
+    assert!(team.terrace("status").stdout.contains("failed"));
 }
