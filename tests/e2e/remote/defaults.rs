@@ -100,7 +100,7 @@ fn a_state_is_deleted_only_once_the_present_bucket_has_it() {
 fn no_object_that_a_user_can_read_has_a_sensitive_value() {
     let main = "variable password { sensitive = true }\nvariable size {}\n\
         output length { value = nonsensitive(length(var.password)) }\n";
-    let team = Team::new("sensitive", &[("main.tf", main)]);
+    let team = Team::new("hidden", &[("main.tf", main)]);
     team.remote("workspace new app --var password=opensesame").refused(&["`password` is sensitive"]);
     team.remote("workspace new app").ok();
     let planned = team.remote("plan -- -no-color -var password=opensesame -var size=large").ok();
