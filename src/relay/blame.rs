@@ -1,4 +1,4 @@
-//! Whether a plan that failed would have failed in the same way without the relay.
+//! Whether a command that failed would have failed in the same way without the relay.
 //!
 //! Terraform gets all from the real provider, except that types are missing from its schema. So if the relay has
 //! had no fault, an error is real unless it is about a schema, a plugin, or a type that was left out.
@@ -35,31 +35,40 @@ struct Diagnostic {
     detail: String,
 }
 
-/// Why the outcome of a command cannot be trusted, if it cannot. `stdout` has its JSON messages, if any.
-pub(super) fn doubt(exit_code: i32, stdout: &str, observations: &Observations) -> Option<Fault> {
+/// Why the outcome of a plan cannot be trusted, if it cannot. `stdout` has its JSON messages.
+pub(super) fn doubt_about_plan(exit_code: i32, stdout: &str, observations: &Observations) -> Option<Fault> {
     const HAS_CHANGES: i32 = 2;
-    if let Some(fault) = &observations.fault {
-        return Some(fault.clone());
-    }
     let errors = errors_in(stdout);
-    if errors.is_empty() {
-        // Go exits with 2 too when it crashes, but then the plan is not there to be shown.
-        let has_succeeded = exit_code == 0 || exit_code == HAS_CHANGES;
-        return (!has_succeeded)
-            .then(|| Fault::new("Terraform failed without an error that terrace can read"));
+    if !errors.is_empty() {
+        return doubt_about_error(&errors.join("\n"), observations);
     }
+    // Go exits with 2 too when it crashes, but then the plan is not there to be shown.
+    let has_succeeded = exit_code == 0 || exit_code == HAS_CHANGES;
+    (!has_succeeded).then(unreadable)
+}
+
+/// Why the failure of another command cannot be trusted, if it cannot. Such commands report in plain text.
+pub(super) fn doubt_about_complaint(stderr: &str, observations: &Observations) -> Option<Fault> {
+    if !stderr.contains("Error") {
+        return Some(unreadable());
+    }
+    // Terraform breaks its lines wherever they are full.
+    doubt_about_error(&stderr.split_whitespace().collect::<Vec<_>>().join(" "), observations)
+}
+
+fn unreadable() -> Fault {
+    Fault::new("Terraform failed without an error that terrace can read")
+}
+
+fn doubt_about_error(error: &str, observations: &Observations) -> Option<Fault> {
     let schemas = observations.schemas.iter();
     let left_out: TypeNames = schemas.flat_map(|schema| schema.left_out(&observations.type_names)).collect();
-    for error in errors {
-        if let Some(name) = words_in(&error).find(|word| left_out.contains(*word)) {
-            return Some(Fault(format!("Terraform needed the schema of {name}")));
-        }
-        let error = error.to_lowercase();
-        if DOUBTFUL.iter().any(|phrase| error.contains(phrase)) {
-            return Some(Fault::new("Terraform reported an error about a provider or its schema"));
-        }
+    if let Some(name) = words_in(error).find(|word| left_out.contains(*word)) {
+        return Some(Fault(format!("Terraform needed the schema of {name}")));
     }
-    None
+    let error = error.to_lowercase();
+    let is_doubtful = DOUBTFUL.iter().any(|phrase| error.contains(phrase));
+    is_doubtful.then(|| Fault::new("Terraform reported an error about a provider or its schema"))
 }
 
 /// The summary and the detail of each error.

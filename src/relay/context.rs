@@ -149,7 +149,7 @@ fn read_process(pid: i32) -> Result<Context, Fault> {
     let unreadable = || Fault::new("the environment of Terraform cannot be read");
     let pid = Pid::from_u32(pid.cast_unsigned());
     let wanted = ProcessRefreshKind::nothing().with_environ(UpdateKind::Always).with_cwd(UpdateKind::Always);
-    let mut system = System::new();
+    let mut system = System::new().map_err(|_| unreadable())?;
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
     let process = system.process(pid).ok_or_else(unreadable)?;
     let variables = process.environ().iter().filter_map(|variable| split_variable(variable.as_bytes()));

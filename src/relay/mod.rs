@@ -28,7 +28,6 @@ use self::grpc::Protocol;
 use self::package::{Package, Packages};
 use self::schema::Schemas;
 pub(crate) use self::stack::StackRelay;
-use crate::terraform::LockedProvider;
 
 /// The variable that tells Terraform where running providers listen.
 const REATTACH: &str = "TF_REATTACH_PROVIDERS";
@@ -74,9 +73,9 @@ impl Relay {
         }
     }
 
-    /// Whether the unpacked package in `dir` has one of the checksums of a lock file's entry.
-    pub fn accepts(&self, dir: &Path, locked: &LockedProvider) -> bool {
-        self.packages.verify(dir, locked, &self.cache).is_ok()
+    /// The checksum of the unpacked package in `dir`, as a lock file would have it.
+    pub fn checksum(&self, dir: &Path) -> Option<String> {
+        self.packages.checksum(dir, &self.cache).ok()
     }
 
     fn protocol_of(&self, package: &Package) -> Option<Protocol> {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use sha2::{Digest, Sha256};
@@ -38,57 +38,46 @@ impl Packages {
         locked: &LockedProvider,
         cache: &Cache,
     ) -> Result<Package, Fault> {
-        let place = format!("{}/{}/{}", locked.address, locked.version, platform());
-        let dir = ProjectPath::root().resolve_clamped(&place).to_host(&context.data_dir().join("providers"));
-        self.verify(&dir, locked, cache)
+        self.verify(&locked.package_dir(&context.data_dir()), locked, cache)
     }
 
-    /// Checks the package in `dir` against `locked`. Its files are read again only if one of them has changed.
+    /// Checks the package in `dir` against `locked`.
     pub fn verify(&self, dir: &Path, locked: &LockedProvider, cache: &Cache) -> Result<Package, Fault> {
         let dir = dir.canonicalize()?;
-        let files = files_below(&dir)?;
-        let before = stamp(&dir, &files)?;
-        let checksum = self.checksums.get(before.text.clone(), || {
-            if let Some(checksum) = cache.read_text("checksum", &before.text) {
-                return Ok(checksum);
-            }
-            let checksum = checksum(&dir, &files)?;
-            if stamp(&dir, &files_below(&dir)?)?.text != before.text {
-                return Err(Fault(format!("the package of {} changed while it was read", locked.address)));
-            }
-            if before.is_settled() {
-                cache.write("checksum", &before.text, checksum.as_bytes());
-            }
-            Ok(checksum)
-        })?;
+        let checksum = self.checksum(&dir, cache)?;
         if !locked.hashes.contains(&checksum) {
             return Err(Fault(format!("the lock file lacks the checksum of {}", locked.address)));
         }
+        let files = files_below(&dir)?;
         let Some(executable) = files.iter().find(|file| is_executable_of(file, &locked.address)) else {
             return Err(Fault(format!("the package of {} has no program", locked.address)));
         };
         Ok(Package { address: locked.address.clone(), executable: dir.join(executable), checksum })
+    }
+
+    /// The checksum of the package in `dir`. Its files are read again only if one of them has changed.
+    pub fn checksum(&self, dir: &Path, cache: &Cache) -> Result<String, Fault> {
+        let files = files_below(dir)?;
+        let before = stamp(dir, &files)?;
+        self.checksums.get(before.text.clone(), || {
+            if let Some(checksum) = cache.read_text("checksum", &before.text) {
+                return Ok(checksum);
+            }
+            let checksum = checksum(dir, &files)?;
+            if stamp(dir, &files_below(dir)?)?.text != before.text {
+                return Err(Fault::new("a provider's package changed while it was read"));
+            }
+            if before.is_settled {
+                cache.write("checksum", &before.text, checksum.as_bytes());
+            }
+            Ok(checksum)
+        })
     }
 }
 
 /// The entries of the lock file in Terraform's directory.
 pub(super) fn lock_file(context: &Context) -> Vec<LockedProvider> {
     locked_providers(&Disk::new(&context.dir), &ProjectPath::root())
-}
-
-/// This system as Go names it, such as `linux_amd64`.
-pub(super) fn platform() -> String {
-    let system = match std::env::consts::OS {
-        "macos" => "darwin",
-        other => other,
-    };
-    let processor = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "x86" => "386",
-        other => other,
-    };
-    format!("{system}_{processor}")
 }
 
 /// Terraform starts the first file at the top of the package that has the provider's name.
@@ -119,26 +108,21 @@ fn files_below(dir: &Path) -> io::Result<Vec<String>> {
 /// What the file system says about the files of a package. Any write changes it, since no user can set a `ctime`.
 struct Stamp {
     text: String,
-    /// The latest `ctime`, in seconds.
-    last_change: i64,
-}
-
-impl Stamp {
-    /// Whether a further write would show. Some file systems keep whole seconds only.
-    fn is_settled(&self) -> bool {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        now.as_secs().cast_signed() > self.last_change
-    }
+    /// A further write would show. The clock of a file system ticks, in some only once a second.
+    is_settled: bool,
 }
 
 fn stamp(dir: &Path, files: &[String]) -> io::Result<Stamp> {
-    let mut stamp = Stamp { text: dir.display().to_string(), last_change: 0 };
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    let mut stamp = Stamp { text: String::new(), is_settled: true };
     for name in files {
         let file = fs::metadata(dir.join(name))?;
         let identity = [file.dev(), file.ino(), file.size()];
         let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        stamp.text += &format!("\n{name} {identity:?} {times:?}");
-        stamp.last_change = stamp.last_change.max(file.ctime());
+        stamp.text += &format!("{name} {identity:?} {times:?}\n");
+        let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec().try_into().unwrap_or(0));
+        let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
+        stamp.is_settled &= changed.saturating_add(tick) < now;
     }
     Ok(stamp)
 }

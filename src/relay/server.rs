@@ -269,7 +269,10 @@ impl Connection {
             Method::Schema => {
                 let schema = server.schema(provider, &caller.context).await?;
                 _ = grpc::answer(reply, Some(&schema.types_among(&caller.type_names)));
-                lock(&server.observations).schemas.push(schema);
+                let schemas = &mut lock(&server.observations).schemas;
+                if !schemas.iter().any(|told| Arc::ptr_eq(told, &schema)) {
+                    schemas.push(schema);
+                }
             }
             Method::IdentitySchemas => {
                 let schema = server.schema(provider, &caller.context).await?;

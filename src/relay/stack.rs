@@ -1,6 +1,7 @@
 //! Runs the commands of one stack through the relay, and again without it if there is any doubt.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OnceCell, oneshot};
@@ -11,6 +12,7 @@ use super::schema::Schema;
 use super::server::{Calls, Observations, Server};
 use super::{Context, Fault, REATTACH, Relay, blame, lock};
 use crate::process::{self, Output};
+use crate::terraform::LockedProvider;
 use crate::terraform::client::{Call, Failure, Launcher};
 
 /// The relay as one stack uses it, from its `init` to its last command.
@@ -19,6 +21,8 @@ pub(crate) struct StackRelay {
     memory: Arc<Memory>,
     /// Why this stack goes on without the relay.
     given_up: Mutex<Option<Fault>>,
+    /// The packages that `init` need not install, though they are not in their places yet.
+    promised: Mutex<Vec<Package>>,
 }
 
 /// What the commands of one stack pass on to its later ones.
@@ -64,7 +68,7 @@ struct Attempt {
 
 impl StackRelay {
     pub fn new(relay: Arc<Relay>) -> Self {
-        Self { relay, memory: Arc::default(), given_up: Mutex::default() }
+        Self { relay, memory: Arc::default(), given_up: Mutex::default(), promised: Mutex::default() }
     }
 
     /// Why a command of this stack had to be run again without the relay, if one had.
@@ -72,19 +76,29 @@ impl StackRelay {
         lock(&self.given_up).clone().map(|fault| fault.0)
     }
 
-    /// Does what `launcher.launch` does. `context` is what the launcher gives Terraform, or its wrapper.
+    /// Lets `init` leave these packages out. The caller links them afterwards, once it knows where Terraform works.
+    pub fn promise<'a>(&self, packages: impl Iterator<Item = (&'a LockedProvider, &'a Path)>) {
+        let verified =
+            packages.flat_map(|(locked, dir)| self.relay.packages.verify(dir, locked, &self.relay.cache));
+        *lock(&self.promised) = verified.collect();
+    }
+
+    /// Does what `launcher.launch` does. `locate` tells where Terraform works as of now, and with what variables.
     pub fn launch(
         &self,
         launcher: &dyn Launcher,
-        context: &Context,
+        locate: &dyn Fn() -> Context,
         call: &Call,
         output: Output,
     ) -> Result<i32, Failure> {
         let Some(verb) = Verb::of(call.words) else { return launcher.launch(call, output) };
-        let mut context = context.clone();
-        context.env.extend(call.env.iter().map(|&(name, value)| (name.into(), value.into())));
-        let attempt = match self.packages_to_serve(verb, call, &context) {
-            Some(packages) => self.launch_or_fall_back(launcher, &context, call, verb, packages)?,
+        let locate = || {
+            let mut context = locate();
+            context.env.extend(call.env.iter().map(|&(name, value)| (name.into(), value.into())));
+            context
+        };
+        let attempt = match self.packages_to_serve(verb, call, &locate()) {
+            Some(packages) => self.launch_or_fall_back(launcher, &locate, call, verb, packages)?,
             None => attempt(launcher, call)?,
         };
         if verb == Verb::PullState {
@@ -103,6 +117,10 @@ impl StackRelay {
         if verb == Verb::Init && asks_to_upgrade(call, context) {
             return None;
         }
+        let promised = lock(&self.promised).clone();
+        if verb == Verb::Init && !promised.is_empty() {
+            return Some(promised);
+        }
         let mut packages = Vec::new();
         for locked in package::lock_file(context) {
             match self.relay.packages.installed(context, &locked, &self.relay.cache) {
@@ -119,20 +137,20 @@ impl StackRelay {
     fn launch_or_fall_back(
         &self,
         launcher: &dyn Launcher,
-        context: &Context,
+        locate: &dyn Fn() -> Context,
         call: &Call,
         verb: Verb,
         packages: Vec<Package>,
     ) -> Result<Attempt, Failure> {
         let calls = if matches!(verb, Verb::Plan | Verb::Show) { Calls::Expected } else { Calls::None };
-        let served = self.serve(packages, context, calls, |address| {
+        let served = self.serve(packages, &locate(), calls, |address| {
             let env = [call.env, &[(REATTACH, address)]].concat();
             attempt(launcher, &Call { words: call.words, env: &env })
         });
         let fault = match served {
             Ok((relayed, observations)) => {
                 let relayed = relayed?;
-                match doubt(verb, &relayed, &observations, context) {
+                match doubt(verb, &relayed, &observations, locate) {
                     Some(fault) => fault,
                     None => return Ok(relayed),
                 }
@@ -186,22 +204,33 @@ fn attempt(launcher: &dyn Launcher, call: &Call) -> Result<Attempt, Failure> {
     Ok(Attempt { exit_code, stdout, stderr })
 }
 
-fn doubt(verb: Verb, attempt: &Attempt, observations: &Observations, context: &Context) -> Option<Fault> {
-    if verb == Verb::Plan {
-        return blame::doubt(attempt.exit_code, &String::from_utf8_lossy(&attempt.stdout), observations);
-    }
+fn doubt(
+    verb: Verb,
+    attempt: &Attempt,
+    observations: &Observations,
+    locate: &dyn Fn() -> Context,
+) -> Option<Fault> {
     if let Some(fault) = &observations.fault {
         return Some(fault.clone());
     }
-    if attempt.exit_code != 0 {
-        return Some(Fault::new("a command of Terraform failed with the relay, and not without it"));
-    }
-    if verb == Verb::Init {
+    match verb {
+        Verb::Plan => blame::doubt_about_plan(
+            attempt.exit_code,
+            &String::from_utf8_lossy(&attempt.stdout),
+            observations,
+        ),
+        _ if attempt.exit_code != 0 => {
+            blame::doubt_about_complaint(&String::from_utf8_lossy(&attempt.stderr), observations)
+        }
         // Only now are the modules there, with constraints of their own.
-        let lock_file = package::lock_file(context);
-        return Configuration::read(context).and_then(|code| code.check_versions(&lock_file)).err();
+        Verb::Init => {
+            let context = locate();
+            Configuration::read(&context)
+                .and_then(|code| code.check_versions(&package::lock_file(&context)))
+                .err()
+        }
+        _ => None,
     }
-    None
 }
 
 /// Terraform looks for no newer version of a relayed provider.

@@ -55,7 +55,7 @@ impl Launcher for Relayed<'_> {
     }
 
     fn launch(&self, call: &Call, output: Output) -> Result<i32, Failure> {
-        self.relay.launch(self.root, &Context::new(&self.root.dir(), self.root.env.clone()), call, output)
+        self.relay.launch(self.root, &|| Context::new(&self.root.dir(), self.root.env.clone()), call, output)
     }
 }
 
@@ -424,7 +424,7 @@ fn a_package_that_changes_is_refused_although_its_checksum_is_cached() {
     fs::create_dir(&package).unwrap();
     std::process::Command::new("cp").arg(mirrored).arg(&package).status().unwrap();
     // Only the checksum of a package that has been at rest is stored.
-    std::thread::sleep(std::time::Duration::from_millis(1100));
+    std::thread::sleep(std::time::Duration::from_millis(100));
     let cache = || Cache::at(root.home.path().join("cache"));
     let first = eager_relay(cache());
     plan(&root.through(&first)).unwrap();

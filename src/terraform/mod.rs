@@ -57,7 +57,7 @@ pub(crate) use owners::Owners;
 pub(crate) use plan::{ActionInvocation, Change, Plan, PlannedVariable, ResourceChange};
 pub(crate) use plan_value::{KNOWN_AFTER_APPLY, PlanValue};
 pub(crate) use program::{PROGRAMS, find_program};
-pub(crate) use providers::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers};
+pub(crate) use providers::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers, platform};
 pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use state::State;
 pub(crate) use state_reads::StateRead;

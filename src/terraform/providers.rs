@@ -1,6 +1,7 @@
 //! The providers that a module requires, and those that a lock file has chosen.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use super::{Module, is_override_file};
 use crate::diagnostic::Span;
@@ -106,6 +107,29 @@ impl Module {
         }
         all
     }
+}
+
+impl LockedProvider {
+    /// Where `init` installs its package for this system. Whatever a lock file says, that is inside `data_dir`.
+    pub fn package_dir(&self, data_dir: &Path) -> PathBuf {
+        let place = format!("{}/{}/{}", self.address, self.version, platform());
+        ProjectPath::root().resolve_clamped(&place).to_host(&data_dir.join("providers"))
+    }
+}
+
+/// This system as Go names it, such as `linux_amd64`.
+pub(crate) fn platform() -> String {
+    let system = match std::env::consts::OS {
+        "macos" => "darwin",
+        other => other,
+    };
+    let processor = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    };
+    format!("{system}_{processor}")
 }
 
 impl RequiredProvider {
