@@ -66,8 +66,7 @@ impl Runner<'_> {
         } else {
             self.drop_unpinned_modules();
             adjustments = match self.unit {
-                // Only Terragrunt knows where it will work.
-                Some(_) => self.init_with_adjustments()?,
+                Some(_) => self.init_unit(&needs)?,
                 None => self.session.providers.around(&needs, || self.init_with_adjustments())?,
             };
         }
@@ -87,6 +86,19 @@ impl Runner<'_> {
             former_backend: adjustments.former_backend.filter(|former| former.location != backend),
             lacks_workspace: adjustments.lacks_workspace,
             backend,
+        })
+    }
+
+    /// Only Terragrunt knows where it will work, so providers are linked afterwards. That takes the relay.
+    fn init_unit(&self, needs: &Needs) -> Result<Adjustments, Failure> {
+        let relaying = &self.session.relaying;
+        if !relaying.is_on() {
+            return self.init_with_adjustments();
+        }
+        let locate = || Needs { dir: self.working_dir(), ..self.needs() };
+        self.session.providers.around_unit(&needs.dir, locate, |offers| {
+            relaying.promise(self, offers);
+            self.init_with_adjustments()
         })
     }
 

@@ -14,6 +14,7 @@ mod policy;
 mod preview;
 mod providers;
 mod records;
+mod relaying;
 mod runner;
 mod schedule;
 mod secrets;
@@ -46,6 +47,8 @@ pub(crate) struct Options {
     pub threads: usize,
     /// Terraform runs in pods.
     pub is_remote: bool,
+    /// Plans reach their providers through the relay.
+    pub uses_relay: bool,
     /// The keywords of the safeguards that are switched off.
     pub disabled_safeguards: Vec<String>,
 }

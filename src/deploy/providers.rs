@@ -2,24 +2,28 @@
 //!
 //! Terraform's own cache is not safe in parallel, and without a lock file it unpacks again. So the first stack
 //! installs a provider as usual, its copy moves to a store, and later stacks get a link before their `init`.
-//! Terraform still checks each link against the stack's lock file.
+//! A stack is only given a package whose checksum is in its lock file.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use sha2::Digest;
-
 use crate::changes::hash;
 use crate::diagnostic::{Source, Span};
 use crate::files::{Disk, link, write_file};
 use crate::path::ProjectPath;
-use crate::terraform::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers};
+use crate::terraform::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers, platform};
+
+const STORE: &str = ".terraform/terrace/providers";
+
+/// Gives the `h1:` checksum of the unpacked package in a directory.
+pub(super) type Checksum = Box<dyn Fn(&Path) -> Option<String> + Send + Sync>;
 
 pub(super) struct ProviderStore {
     dir: PathBuf,
-    /// What Terraform has installed and checked in this run.
+    checksum: Checksum,
+    /// What Terraform has installed or accepted in this run.
     installed: Mutex<Vec<Installed>>,
     /// Held by an `init` that may unpack something, so that no other unpacks the same.
     unpacking: Mutex<()>,
@@ -35,13 +39,27 @@ pub(super) struct Needs {
     pub remote_calls: BTreeSet<String>,
 }
 
+/// An entry for a lock file, and a package that has one of its checksums.
+#[derive(Clone)]
+pub(super) struct Offer {
+    pub lock: LockedProvider,
+    pub package: PathBuf,
+}
+
 #[derive(Clone)]
 struct Installed {
-    lock: LockedProvider,
-    /// The hashes that its lock file had before, one of which Terraform found the package to have.
-    checked_against: BTreeSet<String>,
-    /// What its version was chosen by, unless a lock file had it.
-    chosen_by: Option<(BTreeSet<String>, BTreeSet<String>)>,
+    /// The package is in the store, or in a mirror or plugin cache of the user's.
+    offer: Offer,
+    origin: Origin,
+}
+
+/// Why Terraform installed this very package.
+#[derive(Clone, PartialEq)]
+enum Origin {
+    /// The lock file had these hashes. They may be those of the archive, which the unpacked package does not show.
+    Locked(BTreeSet<String>),
+    /// The lock file had no entry, so it is the newest version that these allow.
+    Chosen { constraints: BTreeSet<String>, remote_calls: BTreeSet<String> },
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -49,148 +67,185 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl ProviderStore {
-    pub fn new(root: &Path) -> Self {
-        Self {
-            dir: root.join(".terraform/terrace/providers"),
-            installed: Mutex::default(),
-            unpacking: Mutex::default(),
-        }
+    pub fn new(root: &Path, checksum: Checksum) -> Self {
+        Self { dir: root.join(STORE), checksum, installed: Mutex::default(), unpacking: Mutex::default() }
     }
 
-    /// Runs `init` with links to the providers that are in the store, and then stores the new ones.
-    pub(super) fn around<T, E>(&self, needs: &Needs, init: impl Fn() -> Result<T, E>) -> Result<T, E> {
-        let lock_file = needs.dir.join(LOCK_FILE);
-        let (before, original) = (needs.locked(), fs::read(&lock_file).ok());
+    /// Runs `init` with links to the providers that are at hand, and then stores the new ones.
+    pub fn around<T, E>(&self, needs: &Needs, init: impl Fn() -> Result<T, E>) -> Result<T, E> {
+        let locked = needs.locked();
         let mut turn = None;
-        if !self.offer(needs, &before).1 {
+        let mut offers = self.offers(needs, &locked);
+        if !self.is_enough(needs, &locked, &offers) {
             turn = Some(lock(&self.unpacking));
+            // The stack that had the turn may have installed what was missing.
+            offers = self.offers(needs, &locked);
+            turn.take_if(|_| self.is_enough(needs, &locked, &offers));
         }
-        let (offered, is_all) = self.offer(needs, &before);
-        turn.take_if(|_| is_all);
-        if offered
-            .iter()
-            .any(|offer| !before.iter().any(|own| own.address == offer.address && own.hashes == offer.hashes))
-        {
-            let own = before.iter().filter(|own| !offered.iter().any(|offer| offer.address == own.address));
-            _ = write_file(
-                &lock_file,
-                own.chain(&offered).map(|it| format!("{}\n", it.block.text())).collect::<String>().as_bytes(),
-            );
+        let lock_file = needs.dir.join(LOCK_FILE);
+        let original = fs::read(&lock_file).ok();
+        let extended = extended_lock_file(&locked, &offers);
+        if let Some(text) = &extended {
+            _ = write_file(&lock_file, text.as_bytes());
         }
-        // Terraform would unpack through a link that it does not accept, and into the store.
-        needs.remove_links(&self.dir);
-        offered.iter().for_each(|provider| self.link(provider, needs));
+        needs.link_only(&offers);
         let mut outcome = init();
-        if outcome.is_err() && !offered.is_empty() {
-            // The stored copy may be damaged. The next one that Terraform accepts takes its place.
-            for provider in &offered {
-                _ = fs::remove_file(self.mark(provider));
-            }
-            needs.remove_links(&self.dir);
-            _ = original.map_or_else(|| fs::remove_file(&lock_file), |bytes| write_file(&lock_file, &bytes));
+        // A downloaded module may rule out the version that another stack has chosen.
+        if outcome.is_err() && extended.is_some() {
+            needs.link_only(&[]);
+            _ = match original {
+                Some(bytes) => write_file(&lock_file, &bytes),
+                None => fs::remove_file(&lock_file),
+            };
             turn.get_or_insert_with(|| lock(&self.unpacking));
             outcome = init();
         }
         if outcome.is_ok() {
-            needs.locked().into_iter().for_each(|provider| self.take(provider, needs, &before));
+            self.take_all(needs, &locked);
         }
         outcome
     }
 
-    /// The entries of a lock file that the store can serve, and whether nothing else seems to be needed.
-    fn offer(&self, needs: &Needs, locked: &[LockedProvider]) -> (Vec<LockedProvider>, bool) {
-        let installed = lock(&self.installed).clone();
-        let for_entry = |own: &LockedProvider| {
-            if self.mark(own).exists() && !children(&self.home(own)).is_empty() {
-                return Some(own.clone());
+    /// Does the same for a Terragrunt unit, whose working directory may not exist before `init`.
+    ///
+    /// `init` is told which packages will be linked afterwards, and `locate` finds the directory as it is now.
+    pub fn around_unit<T, E>(
+        &self,
+        unit_dir: &Path,
+        locate: impl Fn() -> Needs,
+        init: impl Fn(&[Offer]) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let locked = locked_providers(&Disk::new(unit_dir), &ProjectPath::root());
+        // Terragrunt may clear the directory, so a package that is only there cannot be promised.
+        let former = locate();
+        for entry in &locked {
+            self.take(entry, &former, Origin::Locked(entry.hashes.clone()));
+        }
+        let is_new =
+            |entry: &LockedProvider| self.find(entry).is_none() && self.installed_like(entry).is_empty();
+        let mut turn = locked.iter().any(is_new).then(|| lock(&self.unpacking));
+        turn.take_if(|_| !locked.iter().any(is_new));
+        let offers: Vec<_> = locked.iter().filter_map(|entry| self.find(entry)).collect();
+        former.remove_links_but(&offers);
+        let outcome = init(&offers)?;
+        let needs = locate();
+        let now_locked = needs.locked();
+        for offer in
+            offers.iter().filter(|offer| now_locked.iter().any(|entry| is_same_release(entry, &offer.lock)))
+        {
+            needs.link(offer);
+        }
+        for entry in &now_locked {
+            self.take(entry, &needs, Origin::Locked(entry.hashes.clone()));
+        }
+        Ok(outcome)
+    }
+
+    /// The packages at hand that `init` would install in this root module.
+    fn offers(&self, needs: &Needs, locked: &[LockedProvider]) -> Vec<Offer> {
+        let mut offers = Vec::new();
+        for entry in locked {
+            let own = self.offer_if_valid(entry, needs.place(entry));
+            offers.extend(own.or_else(|| self.find(entry)).or_else(|| self.find_by_archive(entry)));
+        }
+        for Installed { offer, origin } in lock(&self.installed).clone() {
+            let address = &offer.lock.address;
+            let is_same_choice = matches!(&origin, Origin::Chosen { constraints, remote_calls }
+                if *constraints == needs.constraints(address)
+                    && (remote_calls.is_empty() || *remote_calls == needs.remote_calls));
+            let may_be_needed =
+                !needs.remote_calls.is_empty() || needs.required.iter().any(|it| it.names(address));
+            let is_settled =
+                locked.iter().chain(offers.iter().map(|it| &it.lock)).any(|it| it.address == *address);
+            if is_same_choice && may_be_needed && !is_settled {
+                offers.push(offer);
             }
-            // `init` would check the same archive against the same hashes, and then add the same one.
-            let is_as_trusted = |it: &&Installed| {
-                (&it.lock.address, &it.lock.version) == (&own.address, &own.version)
-                    && !it.checked_against.is_empty()
-                    && it.checked_against == own.hashes
+        }
+        offers
+    }
+
+    /// Whether `init` seems to need nothing but `offers`.
+    fn is_enough(&self, needs: &Needs, locked: &[LockedProvider], offers: &[Offer]) -> bool {
+        let addresses = || offers.iter().map(|offer| &offer.lock.address);
+        // A remote module may need any provider. It is hoped to need those that another stack did.
+        let knows_remote_modules =
+            needs.remote_calls.is_empty() || !locked.is_empty() || !lock(&self.installed).is_empty();
+        locked.iter().all(|entry| addresses().any(|address| *address == entry.address))
+            && needs.required.iter().all(|required| addresses().any(|address| required.names(address)))
+            && knows_remote_modules
+    }
+
+    /// A package outside all stacks that has one of the checksums of `entry`.
+    fn find(&self, entry: &LockedProvider) -> Option<Offer> {
+        let installed = self.installed_like(entry).into_iter().map(|installed| installed.offer.package);
+        let stored = entry.hashes.iter().map(|checksum| self.home(entry, checksum));
+        installed.chain(stored).find_map(|package| self.offer_if_valid(entry, package))
+    }
+
+    /// With the same hashes as another stack had, `init` would check the same archive and add the same checksum.
+    fn find_by_archive(&self, entry: &LockedProvider) -> Option<Offer> {
+        let origin = Origin::Locked(entry.hashes.clone());
+        let mut installed = self.installed_like(entry).into_iter();
+        let same = installed.find(|installed| installed.origin == origin && !entry.hashes.is_empty())?;
+        self.offer_if_valid(&with_hashes(entry, &same.offer.lock), same.offer.package)
+    }
+
+    fn installed_like(&self, entry: &LockedProvider) -> Vec<Installed> {
+        let installed = lock(&self.installed);
+        installed.iter().filter(|installed| is_same_release(&installed.offer.lock, entry)).cloned().collect()
+    }
+
+    fn offer_if_valid(&self, entry: &LockedProvider, package: PathBuf) -> Option<Offer> {
+        let package = package.canonicalize().ok()?;
+        entry.hashes.contains(&(self.checksum)(&package)?).then(|| Offer { lock: entry.clone(), package })
+    }
+
+    /// The directory in the store for the package with this checksum.
+    fn home(&self, entry: &LockedProvider, checksum: &str) -> PathBuf {
+        self.dir.join(hash(format!("{} {} {} {checksum}", entry.address, entry.version, platform())))
+    }
+
+    /// Takes in what `init` has installed. `locked_before` is the lock file as the stack had it.
+    fn take_all(&self, needs: &Needs, locked_before: &[LockedProvider]) {
+        for entry in needs.locked() {
+            let origin = match locked_before.iter().find(|before| before.address == entry.address) {
+                Some(before) if before.version == entry.version => Origin::Locked(before.hashes.clone()),
+                Some(_) => Origin::Locked(entry.hashes.clone()),
+                None => Origin::Chosen {
+                    constraints: needs.constraints(&entry.address),
+                    remote_calls: needs.remote_calls.clone(),
+                },
             };
-            let same = installed.iter().find(is_as_trusted)?;
-            Some(with_hashes(own, &same.lock))
-        };
-        let mut offered: Vec<_> = locked.iter().filter_map(for_entry).collect();
-        let mut is_all = offered.len() == locked.len();
-        for it in installed.iter().filter(|it| !locked.iter().any(|own| own.address == it.lock.address)) {
-            let is_same_choice = it.chosen_by.as_ref().is_some_and(|(constraints, remote_calls)| {
-                *constraints == needs.constraints(&it.lock.address)
-                    && (remote_calls.is_empty() || *remote_calls == needs.remote_calls)
-            });
-            if is_same_choice && !offered.iter().any(|offer| offer.address == it.lock.address) {
-                offered.push(it.lock.clone());
-            }
-        }
-        is_all &=
-            needs.required.iter().all(|required| offered.iter().any(|offer| required.names(&offer.address)));
-        // A remote module may need any provider.
-        (offered, is_all && (needs.remote_calls.is_empty() || !locked.is_empty() || !installed.is_empty()))
-    }
-
-    /// The directory that has one version for each platform.
-    fn home(&self, provider: &LockedProvider) -> PathBuf {
-        self.dir.join(hash(format!("{} {}", provider.address, provider.version)))
-    }
-
-    /// A file that says that Terraform has accepted the stored package under these hashes.
-    fn mark(&self, provider: &LockedProvider) -> PathBuf {
-        self.home(provider).with_extension(&hash(format!("{:?}", provider.hashes))[..32])
-    }
-
-    fn link(&self, provider: &LockedProvider, needs: &Needs) {
-        let own = needs.place(provider);
-        for stored in children(&self.home(provider)) {
-            _ = fs::create_dir_all(&own)
-                .and_then(|()| link(&stored, &own.join(stored.file_name().unwrap_or_default())));
+            self.take(&entry, needs, origin);
         }
     }
 
-    /// Moves the stack's own copy to the store, or drops it if the store has the same.
-    fn take(&self, provider: LockedProvider, needs: &Needs, before: &[LockedProvider]) {
-        let home = self.home(&provider);
-        let is_stored = |own: &PathBuf| {
-            let stored = home.join(own.file_name().unwrap_or_default());
-            if own.is_symlink() {
-                // A link that Terraform has made itself leads to a mirror or a cache, which later stacks then use too.
-                let Ok(target) = own.canonicalize() else { return false };
-                if !stored.exists() {
-                    _ = fs::remove_file(&stored);
-                    _ = fs::create_dir_all(&home).and_then(|()| link(&target, &stored));
-                }
-                return stored.canonicalize().is_ok_and(|stored| stored == target);
-            }
-            // Terraform has just checked this copy, so a stored one that differs is damaged.
-            let is_same = is_same_tree(own, &stored);
-            if !is_same {
-                _ = fs::remove_dir_all(&stored);
-            }
-            let is_gone = match is_same {
-                true => fs::remove_dir_all(own).is_ok(),
-                false => fs::create_dir_all(&home).and_then(|()| fs::rename(own, &stored)).is_ok(),
-            };
-            if !is_gone {
-                return false;
-            }
-            link(&stored, own).or_else(|cause| fs::rename(&stored, own).and(Err(cause))).is_ok()
-        };
-        let copies = children(&needs.place(&provider));
-        if !cfg!(unix) || copies.is_empty() || !copies.iter().all(is_stored) {
-            return;
+    /// Notes a stack's package for later stacks. If it is the stack's own copy, it moves to the store first.
+    fn take(&self, entry: &LockedProvider, needs: &Needs, origin: Origin) -> Option<()> {
+        let place = needs.place(entry);
+        let checksum = (self.checksum)(&place).filter(|checksum| entry.hashes.contains(checksum))?;
+        if !place.is_symlink() {
+            self.move_to_store(&place, &self.home(entry, &checksum), &checksum).ok()?;
         }
-        _ = fs::write(self.mark(&provider), "");
-        let own = before.iter().find(|own| own.address == provider.address);
-        let chosen_by =
-            own.is_none().then(|| (needs.constraints(&provider.address), needs.remote_calls.clone()));
-        let (checked_against, mut installed) =
-            (own.map(|own| own.hashes.clone()).unwrap_or_default(), lock(&self.installed));
-        if !installed.iter().any(|it| {
-            (&it.lock.address, &it.lock.version, &it.checked_against, &it.chosen_by)
-                == (&provider.address, &provider.version, &checked_against, &chosen_by)
-        }) {
-            installed.push(Installed { lock: provider, checked_against, chosen_by });
+        let offer = Offer { lock: entry.clone(), package: place.canonicalize().ok()? };
+        let mut installed = lock(&self.installed);
+        if !installed.iter().any(|known| known.offer.package == offer.package && known.origin == origin) {
+            installed.push(Installed { offer, origin });
+        }
+        Some(())
+    }
+
+    fn move_to_store(&self, own: &Path, home: &Path, checksum: &str) -> std::io::Result<()> {
+        let is_stored = || (self.checksum)(home).is_some_and(|stored| stored == checksum);
+        if home.exists() && !is_stored() {
+            // It is damaged.
+            fs::remove_dir_all(home)?;
+        }
+        fs::create_dir_all(&self.dir)?;
+        match fs::rename(own, home) {
+            Ok(()) => link(home, own).inspect_err(|_| _ = fs::rename(home, own)),
+            Err(_) if is_stored() => fs::remove_dir_all(own).and_then(|()| link(home, own)),
+            Err(cause) => Err(cause),
         }
     }
 }
@@ -208,29 +263,66 @@ impl Needs {
         own.map(|required| required.constraint.replace(' ', "")).collect()
     }
 
-    /// Whatever a lock file says, it stays inside the data directory.
-    fn place(&self, provider: &LockedProvider) -> PathBuf {
-        ProjectPath::root()
-            .resolve_clamped(&format!("{}/{}", provider.address, provider.version))
-            .to_host(&self.data_dir.join("providers"))
+    fn place(&self, entry: &LockedProvider) -> PathBuf {
+        entry.package_dir(&self.data_dir)
     }
 
-    fn remove_links(&self, store: &Path) {
-        for entry in walkdir::WalkDir::new(self.data_dir.join("providers")).into_iter().flatten() {
-            // A link that dangles is from a checkout that has moved, or a store that was deleted.
-            let is_ours = fs::read_link(entry.path()).is_ok_and(|target| target.starts_with(store));
-            if is_ours || (entry.path_is_symlink() && !entry.path().exists()) {
+    fn link_only(&self, offers: &[Offer]) {
+        self.remove_links_but(offers);
+        for offer in offers {
+            self.link(offer);
+        }
+    }
+
+    /// Puts a link where the package belongs, unless something is there.
+    fn link(&self, offer: &Offer) {
+        let place = self.place(&offer.lock);
+        if let Some(parent) = place.parent() {
+            _ = fs::create_dir_all(parent).and_then(|()| link(&offer.package, &place));
+        }
+    }
+
+    /// Terraform would unpack through a link that it does not accept, and fails on one that leads nowhere.
+    fn remove_links_but(&self, offers: &[Offer]) {
+        // The levels are the host, the namespace, the name, the version and the platform.
+        let packages = walkdir::WalkDir::new(self.data_dir.join("providers")).min_depth(5).max_depth(5);
+        for entry in packages.into_iter().flatten().filter(walkdir::DirEntry::path_is_symlink) {
+            let target = entry.path().canonicalize().ok();
+            let is_offered = |offer: &Offer| {
+                self.place(&offer.lock) == entry.path() && Some(&offer.package) == target.as_ref()
+            };
+            // Where terrace cannot verify packages, the links that Terraform has made itself are left to it.
+            if cfg!(all(feature = "provider", unix)) && !offers.iter().any(is_offered) {
                 _ = fs::remove_file(entry.path());
             }
         }
     }
 }
 
+fn is_same_release(one: &LockedProvider, other: &LockedProvider) -> bool {
+    one.address == other.address && one.version == other.version
+}
+
+/// The text of the lock file with the entries of `offers`, if they add anything to it.
+fn extended_lock_file(locked: &[LockedProvider], offers: &[Offer]) -> Option<String> {
+    let is_there = |offer: &Offer| {
+        locked.iter().any(|own| own.address == offer.lock.address && own.hashes == offer.lock.hashes)
+    };
+    if offers.iter().all(is_there) {
+        return None;
+    }
+    let kept = locked.iter().filter(|own| !offers.iter().any(|offer| offer.lock.address == own.address));
+    let mut entries: Vec<_> = kept.chain(offers.iter().map(|offer| &offer.lock)).collect();
+    entries.sort_by_key(|entry| &entry.address);
+    let blocks: Vec<_> = entries.iter().map(|entry| format!("{}\n", entry.block.text())).collect();
+    Some(blocks.join("\n"))
+}
+
 /// The entry `own` with the hashes of `other`, and its own constraints.
 fn with_hashes(own: &LockedProvider, other: &LockedProvider) -> LockedProvider {
     let list = |provider: &LockedProvider| {
         let text = provider.block.text();
-        text.find("hashes").map_or(0..0, |start| start..start + text[start..].find(']').unwrap_or(0))
+        text.rfind("hashes").map_or(0..0, |start| start..start + text[start..].find(']').unwrap_or(0))
     };
     let mut text = own.block.text().to_owned();
     text.replace_range(list(own), &other.block.text()[list(other)]);
@@ -240,32 +332,4 @@ fn with_hashes(own: &LockedProvider, other: &LockedProvider) -> LockedProvider {
         block: Span::new(&source, 0..source.text.len()),
         ..own.clone()
     }
-}
-
-/// Terraform also keeps a file to lock each of them.
-fn children(dir: &Path) -> Vec<PathBuf> {
-    fs::read_dir(dir)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|path| path.is_dir())
-        .collect()
-}
-
-fn is_same_tree(one: &Path, other: &Path) -> bool {
-    let outline = |dir: &Path| -> Option<Vec<_>> {
-        let files = walkdir::WalkDir::new(dir)
-            .sort_by_file_name()
-            .into_iter()
-            .flatten()
-            .filter(|entry| !entry.file_type().is_dir());
-        let hashed = files.map(|file| {
-            let mut hasher = sha2::Sha256::new();
-            crate::process::pump(fs::File::open(file.path()).ok()?, |bytes| hasher.update(bytes));
-            Some((file.path().strip_prefix(dir).ok()?.to_owned(), hasher.finalize()))
-        });
-        hashed.collect()
-    };
-    other.is_dir() && outline(one).is_some_and(|files| Some(files) == outline(other))
 }

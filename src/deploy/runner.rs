@@ -243,7 +243,8 @@ impl<'a> Runner<'a> {
         Job { stack: self.deployment.stack, deployment: self.deployment, command, env, output }
     }
 
-    fn launch_with(&self, call: &Call, files: &[ChangedFile], output: Output) -> Result<i32, Failure> {
+    /// What a command gets on top of terrace's own environment.
+    pub fn environment_of(&self, call: &Call) -> Vec<(String, String)> {
         let mut env = self.env.clone();
         let for_unit = self.unit.map(|unit| terragrunt::environment(unit, self)).unwrap_or_default();
         for (name, value) in
@@ -251,8 +252,13 @@ impl<'a> Runner<'a> {
         {
             env.insert((*name).to_owned(), (*value).to_owned());
         }
+        Vec::from_iter(env)
+    }
+
+    /// Runs one command as it is, without the relay.
+    pub fn launch_with(&self, call: &Call, files: &[ChangedFile], output: Output) -> Result<i32, Failure> {
         let command = [&[self.command().to_owned()], call.words].concat();
-        let env = Vec::from_iter(env);
+        let env = self.environment_of(call);
         let job = self.job(&command, &env, Some(Output { stdout: output.stdout, stderr: output.stderr }));
         if self.is_out_of_time() {
             return Err(self.timed_out());
@@ -282,7 +288,7 @@ impl Launcher for Runner<'_> {
     }
 
     fn launch(&self, call: &Call, output: Output) -> Result<i32, Failure> {
-        self.launch_with(call, &[], output)
+        self.session.relaying.launch(self, call, &[], output)
     }
 }
 
@@ -292,6 +298,6 @@ impl Launcher for WithFiles<'_> {
     }
 
     fn launch(&self, call: &Call, output: Output) -> Result<i32, Failure> {
-        self.runner.launch_with(call, self.files, output)
+        self.runner.session.relaying.launch(self.runner, call, self.files, output)
     }
 }

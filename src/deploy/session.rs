@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::arguments::Arguments;
 use super::providers::ProviderStore;
+use super::relaying::{DiskCache, Relaying};
 use super::runner::Runner;
 use super::secrets::RunSecrets;
 use super::targets::Target;
@@ -27,6 +28,7 @@ pub(super) struct Session<'a> {
     pub head: Commit,
     pub secrets: RunSecrets,
     pub providers: ProviderStore,
+    pub relaying: Relaying,
     /// For plan files, which hold secrets, and for the copies that previews are planned in.
     pub scratch: Scratch,
 }
@@ -46,6 +48,7 @@ impl<'a> Session<'a> {
         options: &'a Options,
         host: &'a dyn Host,
         arguments: &[String],
+        disk_cache: DiskCache,
     ) -> Result<Self> {
         let head =
             selector.tree.root.is_git.then(|| Repository::open(project.root()).resolve("HEAD")).flatten();
@@ -53,6 +56,7 @@ impl<'a> Session<'a> {
             Diagnostic::error("a review is of a commit, so this needs a git repository that has one")
                 .hint("commit the project's files first")
         })?;
+        let relaying = Relaying::new(options, disk_cache);
         Ok(Self {
             project,
             options,
@@ -60,7 +64,8 @@ impl<'a> Session<'a> {
             arguments: Arguments::new(arguments)?,
             head,
             secrets: RunSecrets::default(),
-            providers: ProviderStore::new(project.root()),
+            providers: ProviderStore::new(project.root(), relaying.checksum()),
+            relaying,
             scratch: Scratch::new()
                 .map_err(|cause| Diagnostic::io("create", "a directory for plans", &cause))?,
         })

@@ -83,7 +83,7 @@ impl StackRelay {
         *lock(&self.promised) = verified.collect();
     }
 
-    /// Does what `launcher.launch` does. `locate` tells where Terraform works as of now, and with what variables.
+    /// Does what `launcher.launch` does. `locate` tells where Terraform works as of now, and with all variables of `call`.
     pub fn launch(
         &self,
         launcher: &dyn Launcher,
@@ -92,13 +92,8 @@ impl StackRelay {
         output: Output,
     ) -> Result<i32, Failure> {
         let Some(verb) = Verb::of(call.words) else { return launcher.launch(call, output) };
-        let locate = || {
-            let mut context = locate();
-            context.env.extend(call.env.iter().map(|&(name, value)| (name.into(), value.into())));
-            context
-        };
         let attempt = match self.packages_to_serve(verb, call, &locate()) {
-            Some(packages) => self.launch_or_fall_back(launcher, &locate, call, verb, packages)?,
+            Some(packages) => self.launch_or_fall_back(launcher, locate, call, verb, packages)?,
             None => attempt(launcher, call)?,
         };
         if verb == Verb::PullState {

@@ -53,7 +53,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
         false => DestroyConsent::parse(&args.allow_destroy, &selector.criteria.dir)?,
     };
     let request = ApplyRequest { review: &review, consent, skips_failed: args.skip_failed };
-    let options = args.engine.options(cx)?;
+    let options = args.engine.options(cx, 1)?;
     let summary = Activity::during(cx, "applying", |activity| {
         let host = Terminal { cx, engine: &args.engine, output: Some(args.output), activity };
         deploy::apply(project, &selector, &request, &options, &host)

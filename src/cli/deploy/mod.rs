@@ -9,6 +9,8 @@ pub(super) mod status;
 
 use std::path::PathBuf;
 
+use clap::builder::FalseyValueParser;
+
 use super::Context;
 use super::activity::Activity;
 use super::console::{OutputMode, StackConsole};
@@ -27,9 +29,12 @@ use crate::select::Selector;
 
 #[derive(clap::Args)]
 struct EngineArgs {
-    /// Work in up to this many stacks at once, as far as their order allows
-    #[arg(short = 'j', long, env = "TM_ARG_RUN_PARALLEL", value_name = "N", default_value = "1", value_parser = count)]
-    parallel: usize,
+    /// Work in up to this many stacks at once, as far as their order allows [default: 2 to 8 in `plan`, 1 in `apply`]
+    #[arg(short = 'j', long, env = "TM_ARG_RUN_PARALLEL", value_name = "N", value_parser = count)]
+    parallel: Option<usize>,
+    /// Let Terraform verify and start its providers itself in each plan, which is slower
+    #[arg(long, env = "TERRACE_NO_RELAY", value_parser = FalseyValueParser::new(), hide_short_help = true)]
+    no_relay: bool,
     /// The program for stacks that terrace.hcl names none for [default: what the stack's files show, or tofu]
     #[arg(long, env = "TERRACE_TERRAFORM", value_name = "PROGRAM")]
     terraform: Option<String>,
@@ -59,14 +64,15 @@ impl EngineArgs {
     }
 
     /// From here on, a request to stop goes to the commands that are running.
-    fn options(&self, cx: &Context) -> Result<Options> {
+    fn options(&self, cx: &Context, default_threads: usize) -> Result<Options> {
         process::pass_on_stops(process::Grouping::Apart.unless_on_terminal())?;
         Ok(Options {
             program: self
                 .terraform
                 .as_ref()
                 .map(|name| program(name, &cx.working_dir).to_string_lossy().into_owned()),
-            threads: self.parallel.min(MOST_AT_ONCE),
+            threads: self.parallel.unwrap_or(default_threads).min(MOST_AT_ONCE),
+            uses_relay: !self.no_relay,
             is_remote: self.remote.remote,
             disabled_safeguards: self.safeguards.disabled(cx).into_iter().map(str::to_owned).collect(),
         })

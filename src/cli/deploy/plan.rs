@@ -68,7 +68,9 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
         is_kept: args.out.is_some(),
         confirmed_new: args.confirm_new.clone(),
     };
-    let options = args.engine.options(cx)?;
+    // Plans also wait for clouds, so one core is enough for two. Each takes the memory of its providers.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let options = args.engine.options(cx, if args.engine.remote.remote { 1 } else { cores.clamp(2, 8) })?;
     let part = Activity::during(cx, "planning", |activity| {
         let host = Terminal { cx, engine: &args.engine, output: None, activity };
         deploy::plan(project, &selector, &request, &options, &host)

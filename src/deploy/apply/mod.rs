@@ -14,6 +14,7 @@ pub(crate) use self::consent::DestroyConsent;
 use self::gate::Admitted;
 use self::recorder::Recorder;
 use super::policy::Policies;
+use super::relaying::DiskCache;
 use super::session::{Edits, Session};
 use super::targets::{Sources, Target, Targets, with_targets};
 use super::{Host, Options, Progress};
@@ -94,7 +95,8 @@ pub(crate) fn apply(
 ) -> Result<ApplySummary, Diagnostics> {
     let review = request.review;
     gate::check_review(review, options)?;
-    let session = Session::new(project, selector, options, host, &review.whole.arguments)?;
+    let session =
+        Session::new(project, selector, options, host, &review.whole.arguments, DiskCache::Ignored)?;
     let rendering = Rendering::new(project);
     let analysis = Analysis::new(&rendering);
     let admitted = Admitted::new(&session, &analysis, selector, review)?;
@@ -128,7 +130,9 @@ pub(crate) fn apply(
         session.check_working_tree(&analysis, selector, Edits::Guarded)?;
         applier.overtaken = merges::overtaken_stacks(&session, targets)?;
         applier.check_before_starting()?;
-        Ok(applier.run())
+        let summary = applier.run();
+        session.report_fallbacks();
+        Ok(summary)
     })
 }
 

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::draft::Draft;
 use self::selection::Selected;
 use super::policy::Policies;
+use super::relaying::DiskCache;
 use super::runner::Runner;
 use super::session::{Edits, Session};
 use super::targets::{Sources, Target, Targets, with_targets};
@@ -56,7 +57,7 @@ pub(crate) fn plan(
     options: &Options,
     host: &dyn Host,
 ) -> Result<Part, Diagnostics> {
-    let session = Session::new(project, selector, options, host, &request.arguments)?;
+    let session = Session::new(project, selector, options, host, &request.arguments, DiskCache::Trusted)?;
     let rendering = Rendering::new(project);
     let analysis = Analysis::new(&rendering);
     let edits = if request.is_kept { Edits::Guarded } else { Edits::Allowed };
@@ -102,6 +103,7 @@ pub(crate) fn plan(
         planner.run()?;
         Ok(planner.finish(&part, &digests, &selector.other_inputs(&analysis)?))
     })?;
+    session.report_fallbacks();
     let secrets = session.secrets.known();
     if part.arguments.iter().any(|word| secrets.hide_in(word) != *word) {
         let error =

@@ -5,6 +5,7 @@ mod providers;
 mod recipes;
 mod record;
 mod refusals;
+mod relay;
 
 use serde_json::Value;
 

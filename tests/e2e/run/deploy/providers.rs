@@ -43,6 +43,10 @@ fn a_provider_is_on_the_disk_once_and_lock_files_still_count() {
         repo.terrace("apply -j 4 ../plans").ok();
         assert_eq!((copies(), repo.sh("git status --short")), (1, String::new()), "with lock files");
 
+        repo.sh("find . -type f -name 'terraform-provider-external*' -exec truncate -s 20 {} +");
+        repo.terrace(&plan).ok();
+        assert_eq!(copies(), 1, "after the stored copy was damaged");
+
         repo.sh("sed -Ei 's/\"h1:..../\"h1:AAAA/; /\"zh:/d' c/.terraform.lock.hcl; git commit -qam checksum");
         repo.terrace(&plan).refused(&["checksum"]);
         assert_eq!(
