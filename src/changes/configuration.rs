@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Base, Fate, Reason, predecessors, removals};
+use super::{Base, Fate, Reason, generated, predecessors, removals};
 use crate::deployments::{Deployment, DeploymentId, Deployments, Outside, Settings};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span, listing};
 use crate::generate::{Abandoned, Plan};
@@ -57,7 +57,17 @@ impl Differences {
                 differences.warnings.push(warning.note(errors[0].to_string()));
             }
         }
+        differences.add_to_stacks(all, generated::stale(project, &plan));
         differences
+    }
+
+    /// Gives each reason to all deployments of its stack.
+    fn add_to_stacks(&mut self, all: &Deployments, reasons: Vec<(&Stack, Reason)>) {
+        for (stack, reason) in reasons {
+            for deployment in all.of(stack) {
+                self.reasons.entry(deployment.id).or_default().push(reason.clone());
+            }
+        }
     }
 
     pub fn of(&self, deployment: &Deployment) -> &[Reason] {
@@ -87,6 +97,7 @@ impl Differences {
             Some((deployment.id, reasons))
         };
         self.reasons = all.par_iter().filter_map(reasons).collect();
+        self.add_to_stacks(all, generated::ignored_but_changed(all.project, before.project, &predecessors));
         for (stack, was) in all.project.stacks().iter().zip(predecessors) {
             let Some(was) = was.filter(|was| was.dir == stack.dir) else { continue };
             let is_deleted = |entry: &&Reference| {
@@ -139,8 +150,6 @@ fn stale_code(plan: &Plan) -> Option<Diagnostic> {
     if dirs.is_empty() {
         return None;
     }
-    let warning = Diagnostic::warning(
-        "configuration has changed, but generated code is stale, so stacks may be missing here",
-    );
+    let warning = Diagnostic::warning("configuration has changed, but generated code is stale");
     Some(warning.note(listing(&dirs)).hint("run `terrace generate` and commit the result"))
 }

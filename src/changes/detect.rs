@@ -9,12 +9,15 @@ use super::configuration::Differences;
 use super::footprint::Footprints;
 use super::tree::Tree;
 use super::trigger::Triggers;
+use super::unknown::Candidates;
 use super::{Base, Changed, ChangedPaths, Reason, Watches, net};
 use crate::deployments::{Deployment, DeploymentId, Deployments};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::{Files, Memo};
+use crate::globals::Globals;
 use crate::path::ProjectPath;
 use crate::project::Stack;
+use crate::syntax::Expr;
 use crate::terragrunt::{is_unit, missing_dependencies, unfollowed_stack_files};
 
 #[derive(Clone, Copy)]
@@ -28,6 +31,8 @@ pub(crate) struct Options<'a> {
     pub base: Option<&'a Base>,
     /// The caller selects the removed stacks too, so they need no warning.
     pub selects_removed: bool,
+    /// The words of the command that is to run in each stack. The files that it names are inputs too.
+    pub command: &'a [Expr],
 }
 
 /// Those of `candidates` that `paths` change, and warnings about all that is not selected but may have to be.
@@ -56,6 +61,8 @@ pub(crate) fn changed(
             .base
             .map(|base| Differences::new(all, base, options.selects_removed))
             .unwrap_or_default(),
+        candidates: Candidates::new(project, paths, &footprints),
+        globals: names_files(options.command).then(|| Globals::new(project)),
         footprints,
         watches: Watches::default(),
         later: Memo::default(),
@@ -89,6 +96,12 @@ pub(crate) fn changed(
     Ok((changed, warnings))
 }
 
+fn names_files(command: &[Expr]) -> bool {
+    command
+        .iter()
+        .any(|word| ["var-file", "backend-config"].iter().any(|flag| word.span.text().contains(flag)))
+}
+
 struct Detector<'a> {
     all: &'a Deployments<'a>,
     files: &'a dyn Files,
@@ -99,6 +112,9 @@ struct Detector<'a> {
     triggers: Triggers,
     differences: Differences,
     footprints: Footprints<'a>,
+    candidates: Candidates<'a>,
+    /// Set if the command names files.
+    globals: Option<Globals<'a>>,
     watches: Watches,
     /// What has changed since each trigger that hides changes.
     later: Memo<ProjectPath, Result<Option<Arc<ChangedPaths>>>>,
@@ -121,8 +137,13 @@ impl Detector<'_> {
         }
         let ignoring = self.triggers.ignoring(stack);
         let most = if ignoring.is_empty() { self.most } else { usize::MAX };
-        let (mut reasons, unfollowed) =
-            self.footprints.of(deployment, self.differences.former_watch(stack), most);
+        let mut invocation = deployment.with_script_files();
+        if let Some(globals) = &self.globals {
+            let files = deployment.files_named_by(self.options.command, globals);
+            invocation.arguments.extend(files.into_iter().map(|(argument, span)| (argument, Some(span))));
+        }
+        let (mut reasons, inputs) =
+            self.footprints.with_inputs(deployment, &invocation, self.differences.former_watch(stack), most);
         let own = reasons.partition_point(|reason| matches!(reason, Reason::OwnFile(_)));
         reasons.splice(own..own, self.triggers.marking(stack).cloned().map(Reason::Trigger));
         reasons.extend(self.differences.of(deployment).iter().cloned());
@@ -133,8 +154,15 @@ impl Detector<'_> {
             let edited = unit.stack_files.iter().filter_map(|file| self.paths.get(file.as_str()));
             reasons.extend(edited.cloned().map(Reason::OwnFile));
         }
+        // A `watch` says what such a path is.
+        if stack.watch.is_empty() && deployment.watch.is_empty() && reasons.len() < most {
+            let mut known: FxHashSet<_> = reasons.iter().filter_map(Reason::file).cloned().collect();
+            let guesses = inputs.unknown_paths.iter().flat_map(|unknown| self.candidates.reasons(unknown));
+            let guesses = guesses.filter(|guess| guess.file().is_some_and(|file| known.insert(file.clone())));
+            reasons.extend(guesses.take(most));
+        }
         if ignoring.is_empty() {
-            warnings.extend(unfollowed);
+            warnings.extend(inputs.warnings);
             return Ok(Examined { reasons, hidden: Vec::new(), warnings });
         }
         let (reasons, hidden) = self.apart_from_hidden(reasons, ignoring)?;
@@ -161,7 +189,7 @@ impl Detector<'_> {
         let later = triggers.iter().map(after).collect::<Result<Vec<_>>>()?;
         let is_later = |reason: &Reason| {
             let is_in = |paths: &ChangedPaths| match reason {
-                Reason::Setting { .. } | Reason::NewDeployment => {
+                Reason::Setting { .. } | Reason::NewDeployment | Reason::Generated(_) => {
                     paths.iter().any(|path| self.all.project.is_configuration(path))
                 }
                 _ => reason.file().is_some_and(|file| paths.get(file.as_str()).is_some()),

@@ -12,7 +12,8 @@ use crate::files::{EntryKind, Files, Glob};
 use crate::path::ProjectPath;
 use crate::project::{Project, Reference, Stack};
 use crate::terraform::{
-    self, Input, InputKind, Module, UNIT_FILES, is_automatic_variable_file, is_terraform_file,
+    self, Input, InputKind, Inputs, Invocation, Module, UNIT_FILES, is_automatic_variable_file,
+    is_terraform_file,
 };
 use crate::terragrunt::{Reader, inputs_of_stack_files};
 
@@ -52,6 +53,18 @@ impl<'a> Footprints<'a> {
         watch: &[Reference],
         most: usize,
     ) -> (Vec<Reason>, Diagnostics) {
+        let (reasons, inputs) = self.with_inputs(deployment, &deployment.with_script_files(), watch, most);
+        (reasons, inputs.warnings)
+    }
+
+    /// The same for a deployment that is given `invocation`, with all that was found of its inputs.
+    pub(super) fn with_inputs(
+        &self,
+        deployment: &Deployment,
+        invocation: &Invocation,
+        watch: &[Reference],
+        most: usize,
+    ) -> (Vec<Reason>, Inputs) {
         let (project, stack) = (self.all.project, deployment.stack);
         let entries = stack.watch.iter().chain(&deployment.watch).chain(watch);
         let mut watched: Vec<_> = entries.flat_map(|entry| Input::watching(&stack.dir, entry)).collect();
@@ -60,7 +73,7 @@ impl<'a> Footprints<'a> {
             is_foreign: Some(&|dir| project.stack_at(dir.as_str()).is_some()),
             skip_file_reads: !self.follows_file_reads,
             watched: &watched,
-            invocation: Some(&deployment.with_script_files()),
+            invocation: Some(invocation),
             existed: Some(&|path| {
                 self.paths.get(path.as_str()).is_some() || !self.paths.below(path).is_empty()
             }),
@@ -96,13 +109,14 @@ impl<'a> Footprints<'a> {
         (reasons, self.apart_from_downloads(inputs))
     }
 
-    /// The warnings, but for those of modules that are missing because a step before `init` downloads them.
-    fn apart_from_downloads(&self, inputs: terraform::Inputs) -> Diagnostics {
+    /// `inputs` without the warnings of modules that are missing because a step before `init` downloads them.
+    fn apart_from_downloads(&self, mut inputs: Inputs) -> Inputs {
         let ignored = std::cell::LazyCell::new(|| crate::git::Ignored::new(self.files.root()));
         let missing = inputs.list.iter().filter(|input| input.kind == InputKind::MissingModule);
         let spans: Vec<_> =
             missing.filter(|input| ignored.has_module(&input.path)).map(|input| &input.span).collect();
-        inputs.warnings.into_iter().filter(|warning| !spans.contains(&&warning.span)).collect()
+        inputs.warnings = inputs.warnings.into_iter().filter(|warning| !spans.contains(&&warning.span)).collect();
+        inputs
     }
 
     /// The paths in the stack that generates a unit, which count as the unit's own. Those that define it do not.

@@ -6,6 +6,7 @@ mod configuration;
 mod detect;
 mod digest;
 mod footprint;
+mod generated;
 mod lineage;
 mod net;
 mod other_inputs;
@@ -17,6 +18,7 @@ mod removed;
 mod tests;
 mod tree;
 pub(crate) mod trigger;
+mod unknown;
 mod watch;
 mod why;
 
@@ -50,6 +52,13 @@ pub(crate) enum Reason {
         chain: Vec<Step>,
         file: ProjectPath,
     },
+    /// `file` changed, and the path at `span`, which is known only in a run, may be that file.
+    UnknownPath {
+        span: Span,
+        file: ProjectPath,
+    },
+    /// `generate` makes something else of this file than the base has, although git shows no change in it.
+    Generated(ProjectPath),
     Trigger(ProjectPath),
     /// A variable of the environment or a flag, which `file` sets or did set, has another value.
     Setting {
@@ -80,8 +89,12 @@ pub(crate) struct Step {
 impl Reason {
     pub fn file(&self) -> Option<&ProjectPath> {
         match self {
-            Self::OwnFile(file) | Self::Trigger(file) | Self::Deleted(file) => Some(file),
-            Self::Input { file, .. } | Self::Setting { file, .. } => Some(file),
+            Self::OwnFile(file) | Self::Generated(file) | Self::Trigger(file) | Self::Deleted(file) => {
+                Some(file)
+            }
+            Self::Input { file, .. } | Self::UnknownPath { file, .. } | Self::Setting { file, .. } => {
+                Some(file)
+            }
             Self::NewDeployment
             | Self::Pending(_)
             | Self::NoBase

@@ -33,6 +33,7 @@ fn selected(repo: &Repo) -> String {
             fallback: None,
             base: Some(base),
             selects_removed: false,
+            command: &[],
         };
         let (found, warnings) = changed(all, &all.ids().collect::<Vec<_>>(), &base.paths, options).unwrap();
         let names = found.iter().map(|(index, _)| all[*index].to_string());

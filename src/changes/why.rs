@@ -8,6 +8,10 @@ pub(crate) fn why(reason: Option<&Reason>) -> String {
     match reason {
         None => "stack shares outputs with a changed stack".to_owned(),
         Some(Reason::OwnFile(file)) => format!("stack has unmerged changes in {file}"),
+        Some(Reason::UnknownPath { span, file }) => {
+            format!("stack reads a path that is not known at {span}, and {file} changed")
+        }
+        Some(Reason::Generated(file)) => format!("stack's generated code changes, in {file}"),
         Some(Reason::Trigger(file)) => format!("stack has been triggered by: {file}"),
         Some(Reason::Setting { name, file }) => format!("stack's `{name}` changed, which is set in {file}"),
         Some(Reason::NewDeployment) => "stack is new in this deployment".to_owned(),

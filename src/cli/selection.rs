@@ -136,6 +136,7 @@ impl SelectionArgs {
             counts_uncommitted: self.detects(Detection::GitUncommitted)?,
             counts_untracked: self.detects(Detection::GitUntracked)?,
             follows_file_reads: self.detects(Detection::FileReads)? != Some(false),
+            command: Vec::new(),
             dependencies,
             follows_wants: false,
             all_reasons: false,

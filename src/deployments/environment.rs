@@ -161,16 +161,7 @@ impl<'a, 'p> LazyScope<'a, 'p> {
             for expr in commands {
                 let mut words = Vec::new();
                 self.add_words(expr, &mut evaluator, &mut words);
-                // A word may be a whole line for a shell, in which anything may stand for a variable.
-                let lines =
-                    words.iter().filter(|word| word.contains(' ')).flat_map(|line| Argument::all_in(line));
-                let lines = lines.map(without_shell_variables).collect::<Vec<_>>();
-                let is_line = |argument: &Argument| argument.file().is_some_and(|file| file.contains(" -"));
-                let files = Argument::among(&words)
-                    .into_iter()
-                    .chain(lines)
-                    .filter(|it| it.file().is_some() && !is_line(it));
-                found.extend(files.map(|argument| (argument, expr.span.clone())));
+                found.extend(files_among(&words).map(|argument| (argument, expr.span.clone())));
             }
         }
         found
@@ -212,6 +203,23 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         let values: Vec<_> = references.into_iter().map(value).collect();
         Some(format!("{text:?} {:?} {values:?}", syntax::print_expression(expr).ok()))
     }
+}
+
+/// The files that the flags of a command name.
+fn files_among(words: &[String]) -> impl Iterator<Item = Argument> {
+    // A word may be a whole line for a shell, in which anything may stand for a variable.
+    let in_lines = words.iter().filter(|word| word.contains(' ')).flat_map(|line| Argument::all_in(line));
+    let arguments = Argument::among(words).into_iter().chain(in_lines.map(without_shell_variables));
+    arguments.filter(|argument| argument.file().is_some_and(|file| !file.contains(" -")))
+}
+
+/// The words of a command line, as expressions for [`Deployment::files_named_by`].
+pub(crate) fn literal_words(words: &[String]) -> Vec<Expr> {
+    let literal = |word: &String| Expr {
+        kind: syntax::ExprKind::String(word.as_str().into()),
+        span: Span::new(&Source::new("the command", word.as_str()), 0..word.len()),
+    };
+    words.iter().map(literal).collect()
 }
 
 fn without_shell_variables(argument: Argument) -> Argument {
@@ -277,6 +285,19 @@ impl<'p> Deployment<'p> {
             settings.entry(name).or_insert((String::new(), span)).0.push_str(&scope.in_project(&value));
         }
         settings
+    }
+
+    /// The variable files and backend files that `command` names when it runs in this deployment.
+    pub fn files_named_by(&self, command: &[Expr], globals: &Globals<'p>) -> Vec<(Argument, Span)> {
+        let Some(first) = command.first() else { return Vec::new() };
+        let scope = LazyScope::new(globals, self.stack);
+        let mut evaluator = scope.evaluator(command, Outside::Present);
+        let mut words = Vec::new();
+        for word in command {
+            scope.add_words(word, &mut evaluator, &mut words);
+        }
+        let flag = command.iter().find(|word| word.span.text().contains("var-file")).unwrap_or(first);
+        files_among(&words).map(|argument| (argument, flag.span.clone())).collect()
     }
 
     /// Like `invocation`, with the files of scripts too, of which only one may be in use at a time.

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 pub(crate) use declared::{Declared, Members, unmatched_members};
 pub(crate) use dependencies::{Dependencies, Dependency, DependencyKind, unknown_stack_id};
-pub(crate) use environment::{Outside, Settings, nearest_variables};
+pub(crate) use environment::{Outside, Settings, literal_words, nearest_variables};
 pub(crate) use placement::{Overlap, Placement};
 pub(crate) use shared_state::shared_states;
 pub(crate) use state_owners::{StateOwners, UnresolvedRead};

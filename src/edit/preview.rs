@@ -93,7 +93,12 @@ impl<'p> Before<'p> {
             };
             let expected: FxHashSet<_> = before.iter().map(|input| relocation.apply(&input.path)).collect();
             let strays = now.list.iter().filter(|input| {
-                !expected.contains(&input.path) && !vendored.iter().any(|dir| input.path.is_within(dir))
+                // From outside, only a path that has been rewritten leads to the new place.
+                let is_rewritten =
+                    input.path.is_within(&relocation.to) && !stack.dir.is_within(&relocation.to);
+                !is_rewritten
+                    && !expected.contains(&input.path)
+                    && !vendored.iter().any(|dir| input.path.is_within(dir))
             });
             // The levels of one layered configuration share a span, and the first that is missing says it all.
             let mut told = FxHashSet::default();
@@ -105,11 +110,8 @@ impl<'p> Before<'p> {
             let misfits =
                 now.warnings.iter().filter(|warning| warning.message.contains("does not fit the layout"));
             warnings.extend(misfits.map(|warning| warning.clone().in_stack(&stack.dir)));
-            let is_relocated = |warning: &&Diagnostic| {
-                warning.message.contains("not known before a run")
-                    && warning.span.as_ref().is_some_and(|span| span.file().is_within(&relocation.to))
-            };
-            for span in now.warnings.iter().filter(is_relocated).filter_map(|warning| warning.span.as_ref()) {
+            let unknown = now.unknown_paths.iter().map(|unknown| &unknown.span);
+            for span in unknown.filter(|span| span.file().is_within(&relocation.to)) {
                 let warning = Diagnostic::warning("this path is known only in a run, so it is not rewritten");
                 warnings.push(warning.at(span).hint("if it leaves the stack, check that it still arrives"));
             }

@@ -129,6 +129,14 @@ impl Results {
         self.entries.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0].0)
     }
 
+    /// A key that has values which differ.
+    pub fn conflicting_key(&self) -> Option<&Name> {
+        let mut first_values = rustc_hash::FxHashMap::default();
+        let conflict =
+            self.entries.iter().find(|(key, value)| *first_values.entry(key).or_insert(value) != value);
+        conflict.map(|(key, _)| key)
+    }
+
     /// Without grouping, the last of two equal keys wins.
     pub fn finish(self, each: &For) -> Value {
         if each.key.is_none() {

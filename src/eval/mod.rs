@@ -54,6 +54,8 @@ pub(crate) struct Evaluator<'a> {
     pub vendor: Option<Vendor>,
     /// Set inside `generate_hcl` content.
     pub allows_hcl_expression: bool,
+    /// An error for each `for` whose partial evaluation has kept only the last of different values under one key.
+    pub dropped_values: Vec<Diagnostic>,
     /// Set where other stacks evaluate the same expressions.
     pub sharing: Option<&'a Sharing>,
 }
@@ -93,6 +95,7 @@ impl<'a> Evaluator<'a> {
             speculation: 0,
             vendor: None,
             allows_hcl_expression: false,
+            dropped_values: Vec::new(),
             sharing: None,
         }
     }

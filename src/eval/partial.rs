@@ -141,6 +141,17 @@ impl Evaluator<'_> {
             let elements = self.evaluate(&collection)?;
             let mut results = Results::default();
             if self.iterate(each, &elements, |evaluator| evaluator.known_round(each, &mut results))? {
+                // HCL refuses this. Terramate keeps the last value, and users have deployed that.
+                if !each.groups
+                    && let (Some(key), Some(repeated)) = (&each.key, results.conflicting_key())
+                {
+                    let message = format!(
+                        "two elements give the key {repeated:?}, and only the last value is generated"
+                    );
+                    let error = Diagnostic::error(message).at(&key.span);
+                    self.dropped_values
+                        .push(error.hint("make the keys differ, or put `...` after the value to group them"));
+                }
                 return Ok(Reduced::Value(results.finish(each)));
             }
         }

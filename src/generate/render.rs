@@ -41,6 +41,8 @@ pub(crate) struct Rendering<'p> {
     /// The sources given to `tm_vendor`.
     pub vendor_requests: Vec<String>,
     pub warnings: Diagnostics,
+    /// An error for each value that is left out, as Terramate does it. They stop `check`, and not `generate`.
+    pub dropped_values: Diagnostics,
     /// If there are any, `files` is incomplete.
     pub errors: Diagnostics,
 }
@@ -67,6 +69,7 @@ pub(crate) fn render_stack<'p>(project: &'p Project, stack: &Stack, scope: &Scop
     Rendering {
         errors: rendering.errors.in_stack(&stack.dir),
         warnings: rendering.warnings.in_stack(&stack.dir),
+        dropped_values: rendering.dropped_values.in_stack(&stack.dir),
         ..rendering
     }
 }
@@ -104,6 +107,7 @@ fn render_components<'p>(project: &'p Project, stack: &Stack, scope: &Scope, all
         }
         all.errors.extend(own.errors.into_iter().map(|error| with_instance(error, component, project)));
         all.warnings.extend(own.warnings);
+        all.dropped_values.extend(own.dropped_values);
         all.vendor_requests.extend(own.vendor_requests);
     }
 }
@@ -178,6 +182,7 @@ impl<'p> Renderer<'p, '_> {
         let outer = self.evaluator.mark();
         let file = self.render(template, is_own);
         self.evaluator.unbind_since(outer);
+        self.rendering.dropped_values.extend(self.evaluator.dropped_values.drain(..));
         self.rendering
             .files
             .extend(self.rendering.errors.keep(file).flatten().map(|file| Rendered { label, ..file }));

@@ -6,9 +6,9 @@ use globset::GlobBuilder;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::parser::Parser;
-use super::{ConfigFile, Included, Reference};
+use super::{ConfigFile, Directory, Included, Project, Reference};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::EntryKind;
+use crate::files::{EntryKind, Files};
 use crate::path::ProjectPath;
 
 const MAX_DEPTH: usize = 100;
@@ -153,12 +153,8 @@ impl<'a> Importer<'a> {
             let error = Diagnostic::error(format!("no file matches {pattern}"));
             return Err(error.suggest(pattern.name(), siblings.iter().map(|entry| &*entry.name)));
         }
-        if let Some(deeper) = self.left_out_by_double_star(pattern, &found) {
-            let warning = Diagnostic::warning(format!(
-                "`**` in an import matches one level only, so {deeper} is left out"
-            ));
-            self.warnings
-                .push(warning.at(&source.span).hint("add an `import` for each depth, as in `/*/*/*.tm.hcl`"));
+        if let Some(deeper) = deeper_files(&*self.parser.world.files, pattern).first() {
+            self.warnings.push(left_out_error(deeper, source).into_warning());
         }
         Ok(self.matches.entry(pattern.clone()).or_insert(found.into()).clone())
     }
@@ -179,36 +175,62 @@ impl<'a> Importer<'a> {
         });
         Ok(children.collect())
     }
+}
 
-    /// A file that the pattern would match if `**` crossed directories, as people expect it to.
-    fn left_out_by_double_star(&self, pattern: &ProjectPath, found: &[ProjectPath]) -> Option<ProjectPath> {
-        let (fixed, _) = pattern.as_str().split_once("**")?;
-        let recursive = pattern.as_str().replace("**", "**/*").replace("**/*/", "**/");
-        let matcher = GlobBuilder::new(&recursive).literal_separator(true).build().ok()?.compile_matcher();
-        let fixed = &fixed[..fixed.find(['*', '?', '[']).unwrap_or(fixed.len())];
-        let mut pending = vec![ProjectPath::root().resolve(&fixed[..fixed.rfind('/')?])?];
-        let depth = pattern.names().count();
-        while let Some(dir) = pending.pop() {
-            for entry in self
-                .parser
-                .world
-                .files
-                .list(&dir)
-                .unwrap_or_default()
-                .into_iter()
-                .filter(|entry| !entry.name.starts_with('.'))
-            {
-                let path = dir.child(&entry.name);
-                if entry.kind == EntryKind::Directory {
-                    pending.push(path);
-                } else if path.names().count() > depth
-                    && matcher.is_match(path.as_str())
-                    && !found.contains(&path)
-                {
-                    return Some(path);
+impl Project {
+    /// An error for each `import` whose `**` seems to match a file that is then not imported at all.
+    pub fn files_left_out_by_imports(&self) -> Diagnostics {
+        let mut deeper_by_pattern = FxHashMap::default();
+        let mut errors = Diagnostics::default();
+        for directory in self.directories() {
+            for file in directory.config_files() {
+                for source in file.imports.iter().filter(|source| source.text.contains("**")) {
+                    let Some(pattern) = file.path.parent().and_then(|dir| dir.resolve(&source.text)) else {
+                        continue;
+                    };
+                    let deeper = deeper_by_pattern
+                        .entry(pattern)
+                        .or_insert_with_key(|pattern| deeper_files(self.listed_files(), pattern));
+                    let imported: FxHashSet<_> = self
+                        .lineage(directory)
+                        .flat_map(Directory::config_files)
+                        .map(|file| &file.path)
+                        .collect();
+                    let left_out = deeper.iter().find(|path| !imported.contains(path));
+                    errors.extend(left_out.map(|path| left_out_error(path, source)));
                 }
             }
         }
-        None
+        errors
     }
+}
+
+fn left_out_error(deeper: &ProjectPath, source: &Reference) -> Diagnostic {
+    Diagnostic::error(format!("`**` in an import matches one level only, so {deeper} is left out"))
+        .at(&source.span)
+        .hint("write `*` in its place, and add an `import` for each other depth that you want, as in `/*/*/*.tm.hcl`")
+}
+
+/// The further files that the pattern would match if `**` crossed directories, as people expect it to.
+fn deeper_files(files: &dyn Files, pattern: &ProjectPath) -> Vec<ProjectPath> {
+    let Some((start, _)) = pattern.as_str().split_once("**") else { return Vec::new() };
+    let recursive = pattern.as_str().replace("**", "**/*").replace("**/*/", "**/");
+    let Ok(glob) = GlobBuilder::new(&recursive).literal_separator(true).build() else { return Vec::new() };
+    let matcher = glob.compile_matcher();
+    let fixed = &start[..start.find(['*', '?', '[']).unwrap_or(start.len())];
+    let mut pending = vec![ProjectPath::root().resolve_clamped(&fixed[..fixed.rfind('/').unwrap_or(0)])];
+    let depth = pattern.names().count();
+    let mut deeper = Vec::new();
+    while let Some(dir) = pending.pop() {
+        for entry in files.list(&dir).unwrap_or_default().iter().filter(|entry| !entry.name.starts_with('.'))
+        {
+            let path = dir.child(&entry.name);
+            if entry.kind == EntryKind::Directory {
+                pending.push(path);
+            } else if path.names().count() > depth && matcher.is_match(path.as_str()) {
+                deeper.push(path);
+            }
+        }
+    }
+    deeper
 }

@@ -21,6 +21,8 @@ pub(crate) struct Criteria {
     pub counts_uncommitted: Option<bool>,
     pub counts_untracked: Option<bool>,
     pub follows_file_reads: bool,
+    /// The words of the command that is to run. A change to a variable file that it names selects the stack.
+    pub command: Vec<Expr>,
     pub dependencies: DependencyFilter,
     /// Add the stacks that the selected ones want.
     pub follows_wants: bool,

@@ -143,7 +143,7 @@ impl Drawing {
                 skip_tests: true,
                 ..Options::default()
             };
-            let Inputs { list: inputs, warnings } = reader.all_inputs(reader.module(&stack.dir), options);
+            let Inputs { list: inputs, warnings, .. } = reader.all_inputs(reader.module(&stack.dir), options);
             let calls = inputs
                 .iter()
                 .filter(|input| matches!(input.kind, InputKind::Module | InputKind::MissingModule));

@@ -9,7 +9,7 @@ use super::module::{Call, Module};
 use super::reads::{Read, form_of, reads_of, reads_of_template, reads_of_variables};
 use super::text::Place;
 use super::values::{Node, Purpose, Scope, Values};
-use super::{Argument, Form, Input, InputKind, Inputs, Invocation, Options, Reader};
+use super::{Argument, Form, Input, InputKind, Inputs, Invocation, Options, Reader, UnknownPath};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::files::{EntryKind, Glob};
 use crate::path::ProjectPath;
@@ -107,6 +107,9 @@ impl<'a> Search<'a> {
         let place = source.map_known(|known| known.replace('\\', "/")).place(&self.nodes[caller].module.dir);
         match place {
             Place::Unknown => {
+                let unknown =
+                    UnknownPath { kind: InputKind::Module, text: source.clone(), span: span.clone() };
+                self.inputs.unknown_paths.push(unknown);
                 self.warn(span, "this module is not followed: its source is not known before a run")
             }
             _ if !source.is_local_source() => {}
@@ -179,7 +182,7 @@ impl<'a> Search<'a> {
                 (Place::Exact(path), _) => (path, None, Form::Computed),
                 (Place::Below(dir, pattern), _) => (dir, pattern, Form::Prefix),
                 (Place::Unknown, Some(span)) => {
-                    self.warn_of_unknown_path(span);
+                    self.add_unknown_paths(kind, &[Text::from_marked(file)], span);
                     continue;
                 }
                 _ => continue,
@@ -219,24 +222,27 @@ impl<'a> Search<'a> {
                 invocation: None,
                 ..options
             };
-            let (Inputs { list, warnings }, start) =
+            let (Inputs { list, warnings, unknown_paths }, start) =
                 (self.reader.inputs_of(module, inner), self.inputs.list.len());
             let placed = |it: Input| Input { from: Some(it.from.map_or(index, |from| start + from)), ..it };
             self.inputs.list.extend(list.into_iter().map(placed));
             self.inputs.warnings.extend(warnings);
+            self.inputs.unknown_paths.extend(unknown_paths);
         }
     }
 
-    fn warn_of_unknown_path(&mut self, span: &Span) {
+    fn add_unknown_paths(&mut self, kind: InputKind, texts: &[Text], span: &Span) {
+        let unknown = texts.iter().map(|text| UnknownPath { kind, text: text.clone(), span: span.clone() });
+        self.inputs.unknown_paths.extend(unknown);
         let warning =
-            Diagnostic::warning("changes to this file are not seen: its path is not known before a run");
+            Diagnostic::warning("this path is not known before a run, so its changes can only be guessed");
         self.inputs.warnings.push(warning.at(span).hint("name the file in the stack's `watch`"));
     }
 
     fn follow_read(&mut self, node: usize, from: Option<usize>, read: &Read) {
         let places: Vec<Place> = read.paths.iter().map(|path| path.place(self.root)).collect();
         if !places.is_empty() && places.iter().all(|place| matches!(place, Place::Unknown)) {
-            self.warn_of_unknown_path(&read.span);
+            self.add_unknown_paths(read.kind, &read.paths, &read.span);
         }
         let own_dir = self.nodes[node].module.dir.clone();
         for place in places {

@@ -108,6 +108,15 @@ pub(crate) struct Inputs {
     pub list: Vec<Input>,
     /// Broken files, missing modules, and references that cannot be followed.
     pub warnings: Diagnostics,
+    pub unknown_paths: Vec<UnknownPath>,
+}
+
+/// A path that is read, and of which not even the directory is known before a run.
+#[derive(Clone)]
+pub(crate) struct UnknownPath {
+    pub kind: InputKind,
+    pub text: crate::value::Text,
+    pub span: Span,
 }
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@ mod abandoned_stack;
 mod broken_input;
 mod broken_state_read;
 mod dangling_reference;
+mod dropped_value;
 mod duplicate_backend;
 mod left_over_file;
 mod missing_module;
@@ -29,6 +30,7 @@ pub(crate) const RULES: &[Rule] = &[
     missing_module::RULE,
     broken_input::RULE,
     stale_code::RULE,
+    dropped_value::RULE,
     unreadable_code::RULE,
     order_cycle::RULE,
     shadowed_global::RULE,

@@ -80,6 +80,8 @@ fn reason(reason: &Reason) -> ListedReason<'_> {
     let (kind, chain) = match reason {
         Reason::OwnFile(_) => ("own-file", &[][..]),
         Reason::Input { chain, .. } => ("input", &chain[..]),
+        Reason::UnknownPath { .. } => ("unknown-path", &[][..]),
+        Reason::Generated(_) => ("generated", &[][..]),
         Reason::Trigger(_) => ("trigger", &[][..]),
         Reason::Setting { .. } => ("setting", &[][..]),
         Reason::NewDeployment => ("new-deployment", &[][..]),

@@ -9,6 +9,7 @@ pub(super) use self::session::Session;
 use super::cloud::SyncArgs;
 use super::flags::switch;
 use super::{Context, Outcome};
+use crate::deployments::literal_words;
 use crate::diagnostic::Result;
 use crate::run::{Origin, Task, parse_argument};
 
@@ -50,7 +51,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         args.eval.then(|| args.command.iter().map(|word| parse_argument(word)).collect::<Result<Vec<_>>>());
     let templates = templates.transpose()?;
     let origin = Origin { command: Some(args.command.clone()), ..Origin::default() };
-    Session::start(cx, &args.flags, origin)?.execute(|_, evaluator| {
+    let words = templates.clone().unwrap_or_else(|| literal_words(&args.command));
+    Session::start(cx, &args.flags, origin, words)?.execute(|_, evaluator| {
         let Some(templates) = &templates else { return Ok(vec![task.clone()]) };
         let words =
             templates.iter().map(|word| Ok(evaluator.evaluate_string(word, word.span.text())?.to_string()));

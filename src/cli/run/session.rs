@@ -19,6 +19,7 @@ use crate::project::{Project, Stack};
 use crate::run::{Checkout, Executor, Local, OnFailure, Planner, Report, Runner, Safeguard, Safeguards};
 use crate::run::{Origin, StackReport, Task};
 use crate::select::{Direction, Selection, Selector};
+use crate::syntax::Expr;
 
 pub(in crate::cli) struct Session<'a> {
     cx: &'a Context,
@@ -34,8 +35,13 @@ pub(in crate::cli) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Selects the stacks, if the safeguards allow a run.
-    pub fn start(cx: &'a Context, flags: &'a RunFlags, origin: Origin) -> Result<Self, Diagnostics> {
+    /// Selects the stacks, if the safeguards allow a run. `command` has the words of `run`, and none for a script.
+    pub fn start(
+        cx: &'a Context,
+        flags: &'a RunFlags,
+        origin: Origin,
+        command: Vec<Expr>,
+    ) -> Result<Self, Diagnostics> {
         let needs_flag =
             || Diagnostic::error("`--skip-dependents` must be used together with `--continue-on-error`");
         let on_failure = flags.on_failure().ok_or_else(needs_flag)?;
@@ -44,6 +50,7 @@ impl<'a> Session<'a> {
         }
         let mut selector = flags.selection.selector(cx)?;
         let criteria = &mut selector.criteria;
+        criteria.command = command;
         (criteria.follows_wants, criteria.by_deployment, criteria.consent) =
             (true, true, Some(flags.consent.consent()));
         let project = cx.project()?;

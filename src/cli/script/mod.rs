@@ -81,7 +81,7 @@ fn with_scripts(project: &Project) -> Result<&Project> {
 
 fn run_script(labels: &[String], flags: &RunFlags, cx: &Context) -> Outcome {
     let mut session =
-        Session::start(cx, flags, Origin { script: Some(labels.to_vec()), ..Origin::default() })?;
+        Session::start(cx, flags, Origin { script: Some(labels.to_vec()), ..Origin::default() }, Vec::new())?;
     let definitions =
         script::definitions(with_scripts(session.selection.project())?, labels, &session.selection.stacks())?;
     if flags.dry_run {

@@ -14,9 +14,10 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     ),
     Builtin::pure(
         "tm_slug",
-        &[Param::any("text_or_list")],
-        "Converts to lower case, and puts `-` for everything but `a-z`, `0-9` and `_`.",
+        &[Param::any("text_or_list").nullable()],
+        "Converts to lower case, and puts `-` for everything but `a-z`, `0-9` and `_`. Null stays null.",
         |args| match &args[0] {
+            null @ Value::Null(_) => Ok(null.clone()),
             Value::List(items) if *items.element_type() != Type::String => Err(CallError::at(
                 0,
                 format!("a list of strings is required, but this is a {}", args[0].ty()),
@@ -156,7 +157,7 @@ mod tests {
     #[test]
     fn slugs_go_both_ways() {
         check("tm_slug", r#"[["Team A/é_1"]]"#, r#"["team-a--_1"]"#);
-        check("tm_slug", "[null]", "error: must not be null");
+        check("tm_slug", "[null]", "null");
         check("tm_slug", "[[1]]", "error: element 0: a string is required");
         check("tm_unslug", r#"[["team-a", "other"], ["Team  A!"]]"#, r#"["Team  A!","other"]"#);
         check("tm_unslug", r#"["a-b", ["A B", "a.b"]]"#, "error: could stand for any of");

@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     /// The distinct sources given to `tm_vendor`, sorted.
     pub vendor_requests: Vec<String>,
     pub warnings: Diagnostics,
+    /// An error for each value that the files lack, as Terramate's do. They stop `check`, and not `generate`.
+    pub dropped_values: Diagnostics,
     /// The `stack` files that bundles call for, sorted. The plan already takes them into account.
     pub stack_files: Vec<ProjectPath>,
     /// Temporary files of a run that was killed.
@@ -121,6 +123,7 @@ struct Part {
     changes: Vec<Change>,
     errors: Diagnostics,
     warnings: Diagnostics,
+    dropped_values: Diagnostics,
     vendor_requests: Vec<String>,
 }
 
@@ -222,6 +225,7 @@ impl<'p> Planner<'p> {
             changes: Vec::new(),
             errors: rendering.errors,
             warnings: rendering.warnings,
+            dropped_values: rendering.dropped_values,
             vendor_requests: rendering.vendor_requests,
         };
         // A switched-off file with a header is found by that header, if it is there.
@@ -310,6 +314,7 @@ impl Part {
         self.changes.is_empty()
             && self.errors.is_empty()
             && self.warnings.is_empty()
+            && self.dropped_values.is_empty()
             && self.vendor_requests.is_empty()
     }
 
@@ -387,11 +392,13 @@ fn assemble(mut parts: Vec<(ProjectPath, Part)>, litter: Vec<ProjectPath>) -> Pl
         directories: Vec::new(),
         vendor_requests: Vec::new(),
         warnings: Diagnostics::default(),
+        dropped_values: Diagnostics::default(),
         stack_files: Vec::new(),
         litter,
     };
     for (dir, part) in parts {
         plan.warnings.extend(part.warnings);
+        plan.dropped_values.extend(part.dropped_values);
         plan.vendor_requests.extend(part.vendor_requests);
         match plan
             .directories

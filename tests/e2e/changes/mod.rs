@@ -4,6 +4,7 @@ mod git;
 mod inputs;
 mod oracle;
 mod output;
+mod unseen;
 
 use crate::sandbox::{STACK, Sandbox};
 

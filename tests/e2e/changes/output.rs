@@ -25,7 +25,7 @@ fn json_has_the_attributes_and_all_reasons() {
     let chain = json!([{"kind": "module", "path": "/modules/m", "at": "a/main.tf:2:12"}]);
     let expected = json!([{
         "path": "a", "project_path": "/a", "id": "one", "name": "a", "description": "", "tags": ["x"],
-        "after": ["/b"], "before": [], "wants": [], "wanted_by": [],
+        "after": ["/b"], "before": [], "wants": [], "wanted_by": [], "state_reads": [],
         "reasons": [
             {"kind": "own-file", "file": "/a/main.tf", "chain": []},
             {"kind": "input", "file": "/modules/m/main.tf", "chain": chain},

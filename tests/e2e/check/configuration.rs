@@ -189,3 +189,27 @@ fn a_file_that_outlives_its_template() {
     repo.sh("rm a/old.txt top.txt; echo mine > b/old.txt");
     assert_clean(&repo);
 }
+
+#[test]
+fn generate_keeps_terramates_bytes_where_they_drop_a_value_but_check_fails() {
+    let roles = |second: &str| {
+        generating(&format!(
+            "{{ for it in [[\"ann\", \"admin\"], [\"ann\", \"{second}\"]] : it[0] => it[1] }}"
+        ))
+    };
+    let repo = branched(&[("g.tm", &roles("admin")), ("a/stack.tm", STACK), ("b/stack.tm", STACK)]);
+    assert_clean(&repo);
+    repo.write("g.tm", roles("reader"));
+    assert!(repo.sh("terrace generate; cat a/g.tf").contains("ann = \"reader\""));
+    assert_eq!(findings(&repo), ["dropped-value g.tm:3 /a /b"]);
+
+    let import = |source: &str| format!("import {{\n source = \"{source}\"\n}}\n");
+    let repo = branched(&[
+        ("s/s.tm", &(import("/lib/**/*.tm") + STACK)),
+        ("lib/a/one.tm", ""),
+        ("lib/a/b/two.tm", ""),
+    ]);
+    assert_eq!(findings(&repo), ["dropped-value s/s.tm:2"]);
+    repo.write("s/more.tm", import("/lib/*/*/*.tm"));
+    assert_clean(&repo);
+}

@@ -71,7 +71,7 @@ fn formats_for_programs() {
     ");
     let sarif: serde_json::Value = serde_json::from_str(&repo.terrace("check --format sarif").ok()).unwrap();
     let run = &sarif["runs"][0];
-    assert_eq!(run["tool"]["driver"]["rules"].as_array().unwrap().len(), 18);
+    assert_eq!(run["tool"]["driver"]["rules"].as_array().unwrap().len(), 19);
     insta::assert_snapshot!(serde_json::to_string_pretty(&run["results"][1]).unwrap(), @r#"
     {
       "level": "warning",
