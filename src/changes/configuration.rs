@@ -51,8 +51,11 @@ impl Differences {
             }
             Err(errors) => {
                 differences.has_failed = true;
+                for (id, own) in all.ids().zip(&settings) {
+                    differences.reasons.insert(id, changed_settings(&Settings::new(), own));
+                }
                 let warning = Diagnostic::warning(
-                    "the base cannot be read, so changed settings and removed stacks are not seen",
+                    "the base cannot be read, so every setting counts as changed, and removed stacks are not seen",
                 );
                 differences.warnings.push(warning.note(errors[0].to_string()));
             }

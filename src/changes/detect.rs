@@ -10,7 +10,7 @@ use super::footprint::Footprints;
 use super::tree::Tree;
 use super::trigger::Triggers;
 use super::unknown::Candidates;
-use super::{Base, Changed, ChangedPaths, Reason, Watches, net};
+use super::{Base, Changed, ChangedPaths, Reason, Watches, WorkingTree, net};
 use crate::deployments::{Deployment, DeploymentId, Deployments};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::{Files, Memo};
@@ -29,6 +29,8 @@ pub(crate) struct Options<'a> {
     pub fallback: Option<&'a dyn Files>,
     /// The commit that the paths differ from, if they come from git.
     pub base: Option<&'a Base>,
+    /// The working tree, if it is to be compared with the hashes in triggers.
+    pub tree: Option<&'a WorkingTree>,
     /// The caller selects the removed stacks too, so they need no warning.
     pub selects_removed: bool,
     /// The words of the command that is to run in each stack. The files that it names are inputs too.
@@ -50,13 +52,17 @@ pub(crate) fn changed(
         Some(_) => net::terraform_files_outside_stacks(project, paths, &footprints),
         None => FxHashSet::default(),
     };
+    let mut triggers = Triggers::read(project, paths)?;
+    if let Some(tree) = options.tree {
+        triggers.compare_with_stacks(all, tree)?;
+    }
     let detector = Detector {
         all,
         files,
         paths,
         options,
         most: if options.all_reasons || !strays.is_empty() { usize::MAX } else { 1 },
-        triggers: Triggers::read(project, paths)?,
+        triggers,
         differences: options
             .base
             .map(|base| Differences::new(all, base, options.selects_removed))
@@ -165,7 +171,10 @@ impl Detector<'_> {
             warnings.extend(inputs.warnings);
             return Ok(Examined { reasons, hidden: Vec::new(), warnings });
         }
-        let (reasons, hidden) = self.apart_from_hidden(reasons, ignoring)?;
+        let (mut reasons, mut hidden) = self.apart_from_hidden(reasons, ignoring)?;
+        if reasons.is_empty() && self.triggers.are_outdated(stack) {
+            reasons.append(&mut hidden);
+        }
         if let Some(file) = reasons.first().and_then(Reason::file) {
             let warning = Diagnostic::warning(format!(
                 "{file} changed after the `--ignore-change` trigger, so the stack is selected"

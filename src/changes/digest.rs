@@ -67,6 +67,20 @@ impl Contents {
         Ok(contents.with_ignored_code(analysis))
     }
 
+    /// The files of a project that is not in git, but for `left_out`.
+    pub fn of_disk(analysis: &Analysis, left_out: &[ProjectPath]) -> Self {
+        let mut objects = FxHashMap::default();
+        for directory in analysis.project.directories() {
+            let files = directory.entries.iter().filter(|entry| entry.kind != EntryKind::Directory);
+            for path in files.map(|entry| directory.path.child(&entry.name)) {
+                if !is_by_product(&path) && !left_out.contains(&path) {
+                    objects.extend(object_name(analysis.rendering, &path).map(|name| (path, name)));
+                }
+            }
+        }
+        Self { objects, slow_hashes: Memo::default() }
+    }
+
     /// Git's name for the content of a file.
     pub(super) fn object_name(&self, path: &ProjectPath) -> Option<&str> {
         self.objects.get(path).map(String::as_str)

@@ -115,7 +115,8 @@ impl<'a> Footprints<'a> {
         let missing = inputs.list.iter().filter(|input| input.kind == InputKind::MissingModule);
         let spans: Vec<_> =
             missing.filter(|input| ignored.has_module(&input.path)).map(|input| &input.span).collect();
-        inputs.warnings = inputs.warnings.into_iter().filter(|warning| !spans.contains(&&warning.span)).collect();
+        inputs.warnings =
+            inputs.warnings.into_iter().filter(|warning| !spans.contains(&&warning.span)).collect();
         inputs
     }
 

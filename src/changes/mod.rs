@@ -5,6 +5,7 @@ mod base;
 mod configuration;
 mod detect;
 mod digest;
+pub(crate) mod fingerprint;
 mod footprint;
 mod generated;
 mod lineage;

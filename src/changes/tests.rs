@@ -33,6 +33,7 @@ fn selected(repo: &Repo) -> String {
             fallback: None,
             base: Some(base),
             selects_removed: false,
+            tree: None,
             command: &[],
         };
         let (found, warnings) = changed(all, &all.ids().collect::<Vec<_>>(), &base.paths, options).unwrap();

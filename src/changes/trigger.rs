@@ -1,8 +1,9 @@
 //! Trigger files, which mark a stack as changed or hide its changes for as long as they are changes themselves.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ChangedPaths;
+use super::{ChangedPaths, WorkingTree, fingerprint};
+use crate::deployments::Deployments;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::EntryKind;
 use crate::path::ProjectPath;
@@ -11,6 +12,9 @@ use crate::syntax;
 
 /// Mirrors the directories of the project.
 pub(crate) const TRIGGERS_DIR: &str = "/.tmtriggers";
+
+/// Starts the comment in which a trigger keeps the hash of its stack's inputs. Terramate takes no further attribute.
+pub(crate) const INPUTS_COMMENT: &str = "# terrace inputs, version 1: ";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TriggerKind {
@@ -37,6 +41,8 @@ pub(super) fn stack_of(path: &ProjectPath) -> Option<ProjectPath> {
 pub(super) struct Triggers {
     marking: FxHashMap<ProjectPath, Vec<ProjectPath>>,
     ignoring: FxHashMap<ProjectPath, Vec<ProjectPath>>,
+    /// The directories of the stacks that are no longer what any of their `ignoring` triggers was written for.
+    outdated: FxHashSet<ProjectPath>,
 }
 
 impl Triggers {
@@ -59,6 +65,33 @@ impl Triggers {
         errors.or_ok(triggers)
     }
 
+    /// Compares the stacks with the hashes in their triggers. After a squash, history no longer tells what came later.
+    pub fn compare_with_stacks(&mut self, all: &Deployments, tree: &WorkingTree) -> Result<()> {
+        let mut stacks = Vec::new();
+        let mut kept_hashes = Vec::new();
+        for (dir, triggers) in &self.ignoring {
+            let hashes: Option<Vec<_>> = triggers.iter().map(|path| kept_hash(all.project, path)).collect();
+            if let Some((stack, hashes)) = all.project.stack_at(dir.as_str()).zip(hashes) {
+                stacks.push(stack);
+                kept_hashes.push(hashes);
+            }
+        }
+        if stacks.is_empty() {
+            return Ok(());
+        }
+        let present_hashes = fingerprint::of_stacks(all, &stacks, tree)?;
+        for ((stack, kept), present) in stacks.iter().zip(kept_hashes).zip(present_hashes) {
+            if !kept.contains(&present) {
+                self.outdated.insert(stack.dir.clone());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn are_outdated(&self, stack: &Stack) -> bool {
+        self.outdated.contains(&stack.dir)
+    }
+
     pub fn ignoring(&self, stack: &Stack) -> &[ProjectPath] {
         self.ignoring.get(&stack.dir).map_or(&[], Vec::as_slice)
     }
@@ -66,6 +99,13 @@ impl Triggers {
     pub fn marking(&self, stack: &Stack) -> impl Iterator<Item = &ProjectPath> {
         self.marking.get(&stack.dir).into_iter().flatten()
     }
+}
+
+/// The hash in a trigger's comment. One that Terramate or an earlier release wrote has none.
+fn kept_hash(project: &Project, path: &ProjectPath) -> Option<String> {
+    let source = syntax::read_source(&**project.files(), path).ok()?;
+    let (_, rest) = source.text.split_once(INPUTS_COMMENT)?;
+    Some(rest.split_whitespace().next()?.to_owned())
 }
 
 fn kind_of(project: &Project, path: &ProjectPath) -> Result<TriggerKind> {

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::cloud::StatusFilters;
 use super::{Context, Outcome, selection};
+use crate::changes::WorkingTree;
 use crate::changes::trigger::TriggerKind;
 use crate::diagnostic::Diagnostic;
 use crate::edit::trigger;
@@ -57,8 +58,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     } else {
         (TriggerKind::Changed, "change")
     };
+    trigger::create(project, &WorkingTree::new(cx.root()?, false), &stacks, kind, &args.reason)?;
     for stack in stacks {
-        trigger::create(project.root(), stack, kind, &args.reason)?;
         cx.print(format!("Created {name} trigger for stack {}\n", go_quote(stack.dir.as_str())))?;
     }
     Ok(ExitCode::SUCCESS)

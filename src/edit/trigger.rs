@@ -3,14 +3,35 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::changes::trigger::{TRIGGERS_DIR, TriggerKind};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::changes::trigger::{INPUTS_COMMENT, TRIGGERS_DIR, TriggerKind};
+use crate::changes::{WorkingTree, fingerprint};
+use crate::deployments::{Deployments, Outside};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::write_file;
 use crate::path::ProjectPath;
-use crate::project::Stack;
+use crate::project::{Project, Stack};
 use crate::syntax::quote;
 
-pub(crate) fn create(root: &Path, stack: &Stack, kind: TriggerKind, reason: &str) -> Result<()> {
+/// Writes a trigger for each of `stacks`. One that hides changes keeps a hash of what it was written for.
+pub(crate) fn create(
+    project: &Project,
+    tree: &WorkingTree,
+    stacks: &[&Stack],
+    kind: TriggerKind,
+    reason: &str,
+) -> Result<(), Diagnostics> {
+    let mut hashes = Vec::new();
+    if kind == TriggerKind::IgnoreChange && tree.root.is_git {
+        hashes = fingerprint::of_stacks(&Deployments::new(project, Outside::Unknown)?, stacks, tree)?;
+    }
+    for (position, stack) in stacks.iter().enumerate() {
+        let comment = hashes.get(position).map(|hash| format!("{INPUTS_COMMENT}{hash}\n"));
+        write(project.root(), stack, kind, reason, &comment.unwrap_or_default())?;
+    }
+    Ok(())
+}
+
+fn write(root: &Path, stack: &Stack, kind: TriggerKind, reason: &str, comment: &str) -> Result<()> {
     let dir = ProjectPath::root().resolve_clamped(&format!("{TRIGGERS_DIR}{}", stack.dir));
     let mut way = std::iter::successors(Some(dir.clone()), ProjectPath::parent);
     if let Some(link) = way.find(|step| !step.is_root() && step.to_host(root).is_symlink()) {
@@ -19,7 +40,7 @@ pub(crate) fn create(root: &Path, stack: &Stack, kind: TriggerKind, reason: &str
     let (kind, reason) = (kind.keyword(), quote(reason));
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let content = format!(
-        "trigger {{\n  ctime   = {seconds}\n  reason  = {reason}\n  type    = {kind}\n  context = stack\n}}\n"
+        "trigger {{\n  ctime   = {seconds}\n  reason  = {reason}\n  type    = {kind}\n  context = stack\n}}\n{comment}"
     );
     let path = dir.child(&format!("{kind}-{}.tm.hcl", uuid::Uuid::new_v4()));
     std::fs::create_dir_all(dir.to_host(root))

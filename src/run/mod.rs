@@ -20,6 +20,7 @@ pub(crate) use generated::generate_units;
 pub(crate) use local::Local;
 pub(crate) use origin::Origin;
 pub(crate) use report::{Report, StackReport, Status};
+pub(crate) use resume::InputHashes;
 pub(crate) use runner::{Observer, OnFailure, Runner};
 pub(crate) use safeguards::{Safeguard, Safeguards};
 pub(crate) use sharing::{

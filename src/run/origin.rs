@@ -23,6 +23,9 @@ pub(crate) struct Origin {
     /// The labels given to `script run`.
     pub script: Option<Vec<String>>,
     pub commit: Option<String>,
+    /// The untracked files that were there before the first command.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub untracked: Vec<String>,
 }
 
 impl Origin {

@@ -31,6 +31,9 @@ pub(crate) struct StackReport {
     pub exit_code: Option<i32>,
     pub duration_seconds: f64,
     pub mocked_inputs: Vec<String>,
+    /// A hash of what the stack read, by which `--resume` tells whether it has changed since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,7 +59,15 @@ impl StackReport {
     pub fn skipped(of: &Deployment) -> Self {
         let (stack, deployment, status) =
             (of.stack.dir.to_string(), of.name().map(str::to_owned), Status::Skipped);
-        Self { stack, deployment, status, exit_code: None, duration_seconds: 0.0, mocked_inputs: Vec::new() }
+        Self {
+            stack,
+            deployment,
+            status,
+            exit_code: None,
+            duration_seconds: 0.0,
+            mocked_inputs: Vec::new(),
+            inputs: None,
+        }
     }
 
     /// `/apps/web@production`

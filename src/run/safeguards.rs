@@ -1,12 +1,12 @@
 //! Checks that what is about to run is what was committed and reviewed.
 
 use super::StackRun;
-use crate::deployments::{Deployment, Deployments};
+use crate::deployments::{Deployment, Deployments, unmatched_members};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::generate::Plan;
 use crate::git::Repository;
 use crate::path::ProjectPath;
-use crate::project::Project;
+use crate::project::{Project, Reference};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Safeguard {
@@ -117,6 +117,32 @@ impl<'p> Safeguards<'p> {
             Safeguard::SharedState.refusal(error, "give them locations of their own")
         };
         all.refuse_any_shared_state(&at_risk).map_err(|errors| errors.into_iter().map(refusal).collect())
+    }
+
+    /// Refuses to run what may change a state in a stack with no deployment, while a `stacks` entry matches nothing.
+    ///
+    /// If the entry is a misspelling of that stack, it would run in the default workspace, without its variables.
+    pub fn check_deployments(
+        &self,
+        deployments: &[Deployment],
+        runs: &[StackRun],
+    ) -> Result<(), Diagnostics> {
+        let unmatched = unmatched_members(self.project);
+        // A sparse checkout lacks stacks on purpose.
+        if unmatched.is_empty() || Repository::open(self.project.root()).is_sparse() {
+            return Ok(());
+        }
+        let is_at_risk = |(deployment, run): &(&Deployment, &StackRun)| {
+            deployment.declared.is_none() && run.tasks.iter().any(|task| task.may_change_state())
+        };
+        let Some((deployment, _)) = deployments.iter().zip(runs).find(is_at_risk) else { return Ok(()) };
+        let refusal = |entry: &Reference| {
+            Diagnostic::error(format!("no stack matches {}", entry.text))
+                .at(&entry.span)
+                .note(format!("if it is meant for {deployment}, that would run without its deployment"))
+                .hint("correct the entry, or remove it")
+        };
+        Diagnostics::from_iter(unmatched.into_iter().map(refusal)).or_ok(())
     }
 
     pub fn check_remote(&self, repository: &Repository) -> Result<()> {

@@ -50,6 +50,7 @@ impl Criteria {
         self.follows_wants = true;
         self.consent = Some(consent);
         self.plan_arguments = plan_arguments.to_vec();
+        self.command = crate::deployments::literal_words(plan_arguments);
     }
 }
 

@@ -118,8 +118,13 @@ fn circular(all: &Deployments, dependency: &Dependency, owner: DeploymentId) -> 
 fn not_understood(all: &Deployments, dependency: &Dependency, read: &UnresolvedRead) -> Diagnostic {
     let others = read.possible_owners.iter().filter(|&&owner| owner != dependency.reader);
     let others: Vec<_> = others.map(|&owner| &all[owner]).collect();
+    let remedy = if read.state.has_known_name() {
+        "say where these stacks keep their state, in a `deployment` block"
+    } else {
+        "give what is unknown in `run.env` or a `deployment` block"
+    };
     Diagnostic::error("cannot tell whose state this reads, so its stack may run before the state's owner")
         .in_stack(&all[dependency.reader].stack.dir)
         .note(format!("it reads {}, which may be the state of:\n{}", read.state, listing(&others)))
-        .hint("name the owner in the stack's `after`, or give what is unknown in `run.env` or a `deployment` block")
+        .hint(format!("name the owner in the stack's `after`, or {remedy}"))
 }

@@ -222,6 +222,7 @@ impl Selector {
             fallback,
             base,
             selects_removed: self.criteria.takes_removed,
+            tree: base.map(|_| &self.tree),
             command: &self.criteria.command,
         };
         Ok(self.warned(changes::changed(all, &self.candidates(all)?, paths, options)?))

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{MOST_AT_ONCE, RunFlags, summary};
+use crate::changes::WorkingTree;
 use crate::cli::console::{StackConsole, cannot_relay};
 use crate::cli::{Context, Outcome, cloud};
 use crate::deployments::{Deployment, Deployments, Outside};
@@ -17,7 +18,7 @@ use crate::path::ProjectPath;
 use crate::process::{self, Grouping};
 use crate::project::{Project, Stack};
 use crate::run::{Checkout, Executor, Local, OnFailure, Planner, Report, Runner, Safeguard, Safeguards};
-use crate::run::{Origin, StackReport, Task};
+use crate::run::{InputHashes, Origin, StackReport, Task};
 use crate::select::{Direction, Selection, Selector};
 use crate::syntax::Expr;
 
@@ -30,6 +31,8 @@ pub(in crate::cli) struct Session<'a> {
     pub selection: Selection<'a>,
     /// The entries of a resumed report for the stacks that do not run again.
     carried_over: Vec<StackReport>,
+    /// Empty unless a report is read or written.
+    inputs: InputHashes,
     /// Holds the base's files, for `--deleted`.
     _checkout: Option<Checkout>,
 }
@@ -70,10 +73,11 @@ impl<'a> Session<'a> {
             safeguards,
             selection,
             carried_over: Vec::new(),
+            inputs: InputHashes::default(),
             _checkout,
         };
         session.check_git(&selector)?;
-        session.resume()?;
+        session.prepare_reports(&selector.tree)?;
         Ok(session)
     }
 
@@ -102,13 +106,30 @@ impl<'a> Session<'a> {
         file.as_ref().map(|file| crate::path::clean(&self.cx.working_dir.join(file)))
     }
 
-    fn resume(&mut self) -> Result<()> {
-        let Some(file) = self.located(&self.flags.resume) else { return Ok(()) };
-        let report = Report::read(&file)?;
-        report.origin.refuse_other_work(&self.origin)?;
-        let (carried_over, warnings) = report.resume(&self.origin, &mut self.selection);
-        self.cx.report(warnings);
-        self.carried_over = carried_over;
+    /// Notes the inputs of each stack for `--report`, and narrows the selection for `--resume`.
+    fn prepare_reports(&mut self, tree: &WorkingTree) -> Result<(), Diagnostics> {
+        let files = [&self.flags.report, &self.flags.resume].map(|file| self.located(file));
+        if files.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let earlier = self.located(&self.flags.resume).map(|file| Report::read(&file)).transpose()?;
+        if let Some(earlier) = &earlier {
+            earlier.origin.refuse_other_work(&self.origin)?;
+            self.origin.untracked = earlier.origin.untracked.clone();
+        } else if tree.root.is_git {
+            self.origin.untracked = tree.status()?.untracked.iter().map(ToString::to_string).collect();
+        }
+        // The code of a removed stack is that of the base.
+        if !self.flags.selection.deleted {
+            let inside =
+                files.iter().flatten().filter_map(|file| ProjectPath::from_host(&tree.root.dir, file));
+            self.inputs = InputHashes::new(&self.selection, &self.origin, tree, &Vec::from_iter(inside))?;
+        }
+        if let Some(earlier) = earlier {
+            let (carried_over, warnings) = earlier.resume(&self.origin, &self.inputs, &mut self.selection)?;
+            self.cx.report(warnings);
+            self.carried_over = carried_over;
+        }
         Ok(())
     }
 
@@ -137,6 +158,7 @@ impl<'a> Session<'a> {
         // Whether a removed stack's state is its own has been asked when it was selected.
         if !flags.selection.deleted {
             self.safeguards.check_shared_state(&self.selection.all, &order.deployments, &runs)?;
+            self.safeguards.check_deployments(&order.deployments, &runs)?;
         }
         let executor = self.executor();
         executor.prepare(&order.deployments)?;
@@ -176,7 +198,11 @@ impl<'a> Session<'a> {
 
     fn write_report(&self, reports: &[StackReport]) -> Result<()> {
         let Some(file) = self.located(&self.flags.report) else { return Ok(()) };
-        Report::new(self.origin.without_secrets()?, [&self.carried_over, reports].concat()).write(&file)
+        let mut entries = self.carried_over.clone();
+        for report in reports {
+            entries.push(StackReport { inputs: self.inputs.of(&report.name()).cloned(), ..report.clone() });
+        }
+        Report::new(self.origin.without_secrets()?, entries).write(&file)
     }
 }
 

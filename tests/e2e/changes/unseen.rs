@@ -65,3 +65,29 @@ fn a_variable_file_on_the_command_line_is_an_input() {
     assert_eq!(visited("-- sh -c 'true && echo -var-file=../vars/b.tfvars'"), "ab");
     assert_eq!(visited("--eval -- echo '-var-file=../vars/${terramate.stack.name}.tfvars'"), "b");
 }
+
+#[test]
+fn a_base_that_cannot_be_read_hides_no_setting() {
+    let repo = two_stacks();
+    let env = "terramate {\n config {\n run {\n env {\n TF_VAR_size = global.size\n }\n }\n }\n}\n";
+    repo.write("b/env.tm", env);
+    repo.write("size.tm", "globals {\n size = \n}\n");
+    repo.branch_off();
+    repo.write("size.tm", "globals {\n size = \"2\"\n}\n");
+    assert_eq!(listed(&repo, "--changed"), "b");
+}
+
+#[test]
+fn a_squash_hides_only_what_an_ignore_trigger_was_written_for() {
+    let repo = two_stacks();
+    repo.branch_off();
+    repo.sh(
+        "echo '# wording' | tee -a a/main.tf >> b/main.tf; terrace trigger --ignore-change --recursive .",
+    );
+    repo.commit();
+    assert_eq!(listed(&repo, "--changed"), "");
+    edit(&repo, "modules/n/main.tf");
+    repo.sh("git switch -q main; git merge -q --squash work; git commit -qm merged; git push -q origin main
+        git clone -q ../origin ../ci");
+    assert_eq!(listed(&repo, "-C ../ci --changed"), "a");
+}

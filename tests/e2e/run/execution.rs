@@ -64,6 +64,33 @@ fn a_report_lets_a_run_resume() {
 }
 
 #[test]
+fn resuming_runs_again_what_has_changed_and_what_reads_it() {
+    let read = "data \"terraform_remote_state\" \"a\" {\n backend = \"local\"\n config = { path = \"../a/terraform.tfstate\" }\n}\n";
+    for is_git in [true, false] {
+        let repo = stacks(&[("a", ""), ("b", ""), ("reader", "")]);
+        repo.write("root.tm", "terramate {\n required_version = \">= 0\"\n}\n");
+        repo.write("reader/main.tf", read);
+        repo.write(".gitignore", "*.tfvars\n");
+        repo.commit();
+        if !is_git {
+            repo.sh("rm -rf .git");
+        }
+        let resume = "-X --resume b/run.json --report b/run.json";
+        assert_runs(&repo, "--report b/run.json", 0, "a b reader");
+        assert_runs(&repo, resume, 0, "");
+        repo.write("a/main.tf", "");
+        assert_runs(&repo, resume, 0, "a reader");
+        repo.write("b/terraform.tfvars", "size = 2");
+        repo.write("new/stack.tm", "stack {}");
+        assert_runs(&repo, resume, 0, "b new");
+        if is_git {
+            repo.write("b/written-by-the-command", "");
+            assert_runs(&repo, resume, 0, "");
+        }
+    }
+}
+
+#[test]
 fn another_command_cannot_be_resumed() {
     let repo = stacks(&[("a", "")]);
     repo.write(

@@ -47,3 +47,15 @@ fn what_may_change_a_shared_state_is_refused() {
     assert_runs(&repo, "--disable-safeguards shared-state", 0, "a copy other");
     repo.sh("terrace run -- grep -r stack .; terrace run -- sh -c ': init -backend-config=key=$PWD'");
 }
+
+#[test]
+fn a_misspelt_member_of_a_deployment_does_not_run_in_the_default_workspace() {
+    let repo = stacks(&[("api", ""), ("web", "")]);
+    repo.write(
+        "terrace.hcl",
+        "deployment \"prod\" {\n stacks = [\"/api\", \"/wbe\"]\n workspace = \"prod\"\n}\n",
+    );
+    repo.terrace("run -- sh -c true").refused(&["no stack matches /wbe", "terrace.hcl:2"]);
+    assert_runs(&repo, "--deployment prod", 0, "api");
+    repo.terrace("run -- true").ok();
+}
