@@ -21,6 +21,16 @@ pub(crate) fn is_approved_move(
     read(now, dir).is_some_and(|marker| read(before, was) != Some(marker))
 }
 
+/// How `move` starts the line of a marker that names the stack's former directory.
+pub(crate) const MOVED_FROM: &str = "Moved from ";
+
+/// The directory that the marker in `dir` says the stack has come from.
+pub(crate) fn moved_from(files: &dyn Files, dir: &ProjectPath) -> Option<ProjectPath> {
+    let marker = String::from_utf8(files.read(&dir.child(MOVE_MARKER), 1 << 20).ok()?).ok()?;
+    let mut lines = marker.trim_start_matches('\u{feff}').lines().rev();
+    ProjectPath::root().resolve(lines.find_map(|line| line.strip_prefix(MOVED_FROM))?.trim())
+}
+
 /// What a root module puts in its state, by which it is recognised in another directory.
 pub(crate) struct Outline(FxHashSet<String>);
 

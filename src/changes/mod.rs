@@ -27,7 +27,7 @@ pub(crate) use analysis::{Analysis, Rendering};
 pub(crate) use base::{Base, WorkingTree};
 pub(crate) use detect::{Options, changed};
 pub(crate) use digest::{Contents, REVIEW_STEM, digests, hash, is_by_product};
-pub(crate) use lineage::{MOVE_MARKER, Outline, is_approved_move, predecessors};
+pub(crate) use lineage::{MOVE_MARKER, MOVED_FROM, Outline, is_approved_move, moved_from, predecessors};
 pub(crate) use other_inputs::{OtherInputs, OtherInputsReader};
 pub(crate) use paths::ChangedPaths;
 pub(crate) use pending::{RecordStatus, forget, identities, seed};

@@ -37,7 +37,10 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let (project, lock) = cx.locked_project()?;
     let (from, to) = (locate(&args.source, project, cx)?, locate(&args.destination, project, cx)?);
     let allowed_stale = locate_all(&args.allow_stale_paths, project, cx)?;
-    let planned = Move::prepare(project, &from, &to, &allowed_stale).map_err(nothing_moved)?;
+    let mut planned = Move::prepare(project, &from, &to, &allowed_stale).map_err(nothing_moved)?;
+    if args.allow_backend_change {
+        planned.approve_state_moves();
+    }
     let mut refusal = planned.verdict.refusal.clone();
     if !planned.state_moves.is_empty() && !args.allow_backend_change {
         refusal.push(state_report(&planned.state_moves, false));
@@ -116,15 +119,12 @@ fn state_report(moves: &[StateMove], is_done: bool) -> Diagnostic {
     let report = moves.iter().fold(report, |report, StateMove { old_dir, new_dir, old, new }| {
         report.note(format!("{old_dir} -> {new_dir}\nold: {old}\nnew: {new}"))
     });
-    let first = if is_done {
-        "1. if it was not initialised before the move, run `terraform init` with the old backend"
+    report.hint(if is_done {
+        "the state is still in the old location, and `.state-moved` approves its move. Commit this change.
+`terrace plan` then shows the move, and `terrace apply` copies the state.
+Until then, do not run Terraform itself there: it would find an empty state"
     } else {
-        "1. run `terraform init`, then repeat this command with `--allow-backend-change`"
-    };
-    report.hint(format!(
-        "the state does not move by itself. In each stack:
-{first}
-2. run `terraform init -migrate-state`, or copy the state from the old location to the new one
-3. see that `terraform plan` creates nothing anew, and pass `--allow state-moved` to `terrace check`"
-    ))
+        "with `--allow-backend-change`, the move goes on and writes `.state-moved`.
+`terrace plan` then shows the move of the state, and `terrace apply` copies it"
+    })
 }

@@ -6,7 +6,7 @@ use super::init::{DEFAULT_WORKSPACE, Initialised};
 use super::runner::Runner;
 use super::state::State;
 use super::targets::{Target, Targets};
-use crate::changes::{Entry, StateSeen};
+use crate::changes::{Entry, MOVE_MARKER, StateSeen};
 use crate::diagnostic::{Diagnostic, Result, listing};
 use crate::files::Files;
 use crate::git::Snapshot;
@@ -61,6 +61,24 @@ impl Guard<'_> {
         )))
     }
 
+    /// A copy that a move has left behind describes resources that another state now manages.
+    pub fn refuse_stale_copy(&self, state: &State, own: Option<&Entry>) -> Result<()> {
+        let others =
+            self.targets.moved_entries.iter().copied().filter(|entry| Some(*entry) != self.target.entry);
+        let mut entries = own.into_iter().chain(others);
+        let Some(entry) = entries.find(|entry| entry.stale_copy_at(&state.seen).is_some()) else {
+            return Ok(());
+        };
+        let current = entry.state_seen.as_ref().map(ToString::to_string).unwrap_or_default();
+        let error = Diagnostic::error(format!(
+            "the state in {} is a stale copy, which a move has left behind",
+            state.seen
+        ));
+        Err(error.note(format!("the state of {} is now in {current}", entry.identity.name())).hint(
+            "point the stack there again, or commit a new `.state-moved` file in it to move the state back",
+        ))
+    }
+
     /// Holds the state against what the record knows of it.
     pub fn check_against_record(&self, state: &State, entry: Option<&Entry>) -> Result<()> {
         let now = &state.seen;
@@ -74,7 +92,8 @@ impl Guard<'_> {
             return Err(error
                 .hint(self.forget_hint(entry, "push the errored.tfstate of that apply with `state push`")));
         }
-        if now.has_same_resources(then) && (is_same_state || !then.is_in_same_place(now)) {
+        // `init -migrate-state` may give a copy a new lineage.
+        if now.has_same_resources(then) && !is_same_state && !then.is_in_same_place(now) {
             return Ok(());
         }
         let places = format!("it was applied with the state in {then}\nit now has the state in {now}");
@@ -189,6 +208,17 @@ impl Guard<'_> {
                 .as_ref()
                 .map(|it| format!("{}, which this checkout has used", it.location)),
         );
+        if self.target.entry.is_none()
+            && self
+                .runner
+                .site
+                .analysis
+                .rendering
+                .kind(&self.target.deployment.stack.dir.child(MOVE_MARKER))
+                .is_ok()
+        {
+            in_use.push(format!("the one that its {MOVE_MARKER} speaks of, which was not found"));
+        }
         if in_use.is_empty() {
             in_use.extend(self.unnamed_workspace_in_use(initialised)?);
         }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError};
 
 use super::providers::Needs;
-use super::runner::Runner;
+use super::runner::{Runner, WithFiles};
 use crate::diagnostic::Diagnostic;
-use crate::terraform::client::Failure;
+use crate::files::Files;
+use crate::terraform::client::{Client, Failure};
 use crate::terraform::{Flags, LOCAL_STATE, LOCK_FILE, Location, split_words};
 
 pub(super) const DEFAULT_WORKSPACE: &str = "default";
@@ -134,6 +135,15 @@ impl Runner<'_> {
         if outcome.is_err() && self.would_copy_state_onto_itself() {
             outcome = try_init(&["-force-copy".to_owned()], &mut adjustments).or(outcome);
         }
+        if outcome.is_err() && self.leaves_local_states_behind() {
+            // Terraform offers to move them only while it has not noted the backend, which it does here unasked.
+            _ = std::fs::create_dir_all(self.data_dir().0);
+            let hidden = self.without_local_states();
+            let launcher = WithFiles { runner: self, files: &hidden };
+            _ = Client::new(&launcher)
+                .init(&self.all_arguments.variables(), &[("TF_WORKSPACE", DEFAULT_WORKSPACE)]);
+            outcome = try_init(&[], &mut adjustments);
+        }
         if outcome.is_err() && self.has_own_lock_file() {
             outcome = try_init(&["-upgrade".to_owned()], &mut adjustments).or(outcome);
         }
@@ -160,6 +170,14 @@ impl Runner<'_> {
             && !Flags::parse(&given).has("backend-config")
             && agrees(Some("any"))
             && (agrees(None) || !has_default_state)
+    }
+
+    /// Whether the stack has local states that it has moved, or is about to move, to its backend.
+    fn leaves_local_states_behind(&self) -> bool {
+        let marker = self.deployment.stack.dir.child(crate::changes::MOVE_MARKER);
+        self.unit.is_none()
+            && self.site.analysis.rendering.kind(&marker).is_ok()
+            && !self.without_local_states().is_empty()
     }
 
     /// Whether the lock file is one that an earlier `init` has left, and that git does not have.

@@ -24,6 +24,7 @@ mod settings;
 mod simulation;
 mod stack_plan;
 mod state;
+mod state_move;
 mod targets;
 mod terragrunt;
 

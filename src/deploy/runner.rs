@@ -35,6 +35,8 @@ pub(super) struct Runner<'a> {
     pub env: BTreeMap<String, String>,
     /// The arguments of `plan`, with those that `TF_CLI_ARGS` and `TF_CLI_ARGS_plan` add.
     pub all_arguments: Arguments,
+    /// Files that every command sees in place of the project's own.
+    pub changed_files: Vec<ChangedFile>,
     deadline: Cell<Option<Instant>>,
 }
 
@@ -57,6 +59,7 @@ impl<'a> Runner<'a> {
             deadline: Cell::new(settings.timeout.map(|timeout| Instant::now() + timeout)),
             settings,
             program: String::new(),
+            changed_files: Vec::new(),
             env: run.env.into_iter().collect(),
             all_arguments: Arguments::default(),
         };
@@ -264,6 +267,7 @@ impl<'a> Runner<'a> {
             return Err(self.timed_out());
         }
         let executor = &self.site.executor;
+        let files = &[&self.changed_files, files].concat();
         let run =
             || if files.is_empty() { executor.execute(job) } else { executor.execute_with_files(job, files) };
         match process::with_deadline(self.deadline.get(), run)? {

@@ -10,6 +10,7 @@ use super::modules::hash_modules_in_plan;
 use super::runner::{Runner, WithFiles};
 use super::secrets::{ReadSecrets, without_values};
 use super::state::State;
+use super::state_move::MoveFinding;
 use super::terragrunt;
 use crate::changes::Entry;
 use crate::review::RawChanges;
@@ -20,7 +21,19 @@ use crate::terraform::client::{Client, Failure, PlanRun, Program};
 /// A deployment that is initialised, and whose state has passed the guards.
 pub(super) struct Opened {
     pub initialised: Arc<Initialised>,
+    /// The state in the place that the stack names.
     pub state: State,
+    pub moving: MoveFinding,
+}
+
+impl Opened {
+    /// The state that a plan is made against.
+    pub fn effective_state(&self) -> &State {
+        match &self.moving {
+            MoveFinding::Pending(pending) => &pending.old,
+            MoveFinding::Nothing | MoveFinding::AlreadyCopied(_) => &self.state,
+        }
+    }
 }
 
 /// A plan with all that was learnt in making it. It holds secrets.
@@ -72,7 +85,8 @@ impl Guard<'_> {
         {
             self.runner.restore_backend(former);
         }
-        Ok(Opened { state: state?, initialised })
+        let (state, moving) = state?;
+        Ok(Opened { initialised, state, moving })
     }
 
     fn checked_state(
@@ -80,18 +94,24 @@ impl Guard<'_> {
         initialised: &Initialised,
         new_state: NewState,
         entry: Option<&Entry>,
-    ) -> Result<State, Failure> {
+    ) -> Result<(State, MoveFinding), Failure> {
         let must_ask = new_state == NewState::Unconfirmed && self.is_first_apply();
         // Reading the state would create the workspace, which a refusal should not leave behind.
-        if must_ask && initialised.lacks_workspace {
+        let asks_first = initialised.lacks_workspace && self.target.former.is_none();
+        if must_ask && asks_first {
             self.refuse_new_state(initialised)?;
         }
         let state = self.runner.retrying(|| self.runner.read_state(initialised))?;
+        let moving = self.find_move(&state, entry)?;
+        if matches!(moving, MoveFinding::Pending(_)) {
+            return Ok((state, moving));
+        }
+        self.refuse_stale_copy(&state, entry)?;
         self.check_against_record(&state, entry)?;
-        if must_ask && !initialised.lacks_workspace && state.is_blank() {
+        if must_ask && !asks_first && state.is_blank() {
             self.refuse_new_state(initialised)?;
         }
-        Ok(state)
+        Ok((state, moving))
     }
 }
 

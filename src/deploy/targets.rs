@@ -12,6 +12,7 @@ use super::schedule::{self, Member};
 use super::secrets::ReadSecrets;
 use super::session::Session;
 use super::settings::TerraformSettings;
+use super::state_move::{Former, approved_moves};
 use crate::changes::{Analysis, Entry, Identity, RecordStatus, Rendering, identities};
 use crate::deployments::{Dependencies, Deployment, DeploymentId, Deployments, Outside};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -57,6 +58,8 @@ pub(super) struct Target<'a> {
     pub entry: Option<&'a Entry>,
     /// For a removed stack: the pending stacks that used it, and are not part of this operation.
     pub held_by: Vec<String>,
+    /// What it was before a move of its state that `.state-moved` approves.
+    pub former: Option<Former<'a>>,
 }
 
 /// All targets of an operation, in the one order that holds living and removed stacks.
@@ -66,6 +69,8 @@ pub(super) struct Targets<'a> {
     pub schedule: Schedule<Member>,
     /// By position in the schedule.
     pub list: Vec<Target<'a>>,
+    /// The entries whose states have left stale copies behind.
+    pub moved_entries: Vec<&'a Entry>,
     positions: FxHashMap<&'a str, Position>,
 }
 
@@ -136,15 +141,23 @@ pub(super) fn with_targets<T>(
     sources: &Sources,
     work: impl FnOnce(&Targets) -> Result<T, Diagnostics>,
 ) -> Result<T, Diagnostics> {
+    let status = sources.selector.record_status(sources.analysis, &sources.living.all)?;
+    let entries = Entries::new(sources, status);
+    let taken = sources.living.deployments().filter(|it| !sources.left_out.contains(&it.to_string()));
+    let moved =
+        approved_moves(sources.session, &taken.map(|it| (it, entries.of_living(it))).collect::<Vec<_>>())?;
     let removed: Vec<&Selection> = sources.removed.iter().filter(|it| !it.chosen.is_empty()).collect();
     let mut checkouts = Vec::new();
-    let mut projects = Vec::new();
     for selection in &removed {
         let commit =
             selection.base.as_ref().ok_or_else(|| Diagnostic::error("a removed stack has no commit"))?;
-        let checkout = Checkout::new(selection, commit)?;
+        checkouts.push(Checkout::new(selection, commit)?);
+    }
+
+    // The copies for removed stacks come first, and those for moved ones after them.
+    let mut projects = Vec::new();
+    for checkout in checkouts.iter().chain(moved.iter().map(|since| &since.checkout)) {
         projects.push(sources.session.project.reload(Arc::new(Disk::new(&checkout.dir)))?);
-        checkouts.push(checkout);
     }
     let renderings: Vec<Rendering> = projects.iter().map(Rendering::new).collect();
     let analyses: Vec<Analysis> = renderings.iter().map(Analysis::new).collect();
@@ -152,45 +165,85 @@ pub(super) fn with_targets<T>(
     for (selection, analysis) in removed.iter().zip(&analyses) {
         copies.push(in_copy(selection, analysis)?);
     }
+    for (since, analysis) in moved.iter().zip(&analyses[removed.len()..]) {
+        let mut copy = Selection::new(Deployments::new(analysis.project, Outside::Unknown)?, Vec::new());
+        copy.base = Some(since.commit.clone());
+        copies.push(copy);
+    }
     let mut sites = vec![Site::new(sources, sources.analysis, sources.living)?];
     for (copy, analysis) in copies.iter().zip(&analyses) {
         sites.push(Site::new(sources, analysis, copy)?);
     }
+    let (sites, former_sites) = sites.split_at(1 + removed.len());
+    let mut formers: FxHashMap<DeploymentId, Former> =
+        moved.iter().zip(former_sites).flat_map(|(since, site)| since.formers(site)).collect();
 
-    let status = sources.selector.record_status(sources.analysis, &sources.living.all)?;
-    let mut ordered = schedule::join(sources, &sites, status)?;
+    let mut ordered = schedule::join(sources, sites, status)?;
     let mut identities_by_site = vec![status.identities.clone()];
     for site in &sites[1..] {
         identities_by_site.push(identities(site.analysis, &site.selection.all)?);
     }
-    let mut unclaimed: FxHashMap<String, Vec<&Entry>> = FxHashMap::default();
-    for entry in status.unclaimed() {
-        unclaimed.entry(entry.identity.name()).or_default().push(entry);
-    }
-    let unclaimed_entry = |name: &str, identity: &Identity| {
-        let entries = unclaimed.get(name)?;
-        let exact = entries.iter().find(|entry| entry.identity.variant == identity.variant);
-        // With another variant, the check of its state tells what is wrong.
-        exact.or(entries.first()).copied()
-    };
     let mut list = Vec::new();
     for member in ordered.schedule.items() {
         let site = &sites[member.site];
         let deployment = &site.selection.all[member.deployment];
         let name = deployment.to_string();
         let identity = identities_by_site[member.site][member.deployment].clone();
-        let entry = match site.removed_from {
-            Some(_) => unclaimed_entry(&name, &identity),
-            None => status
-                .entry(deployment.id)
-                .or_else(|| unclaimed_entry(sources.inherited.get(&name)?, &identity)),
-        };
-        let held_by = ordered.held_by.remove(member).unwrap_or_default();
-        list.push(Target { site, deployment, name, identity, entry, held_by });
+        let is_living = site.removed_from.is_none();
+        list.push(Target {
+            site,
+            deployment,
+            entry: if is_living {
+                entries.of_living(deployment)
+            } else {
+                entries.unclaimed(&name, &identity)
+            },
+            held_by: ordered.held_by.remove(member).unwrap_or_default(),
+            former: if is_living { formers.remove(&deployment.id) } else { None },
+            name,
+            identity,
+        });
     }
     let names: Vec<String> = list.iter().map(|target| target.name.clone()).collect();
     let positions = names.iter().map(String::as_str).zip(ordered.schedule.positions()).collect();
-    work(&Targets { living: &sites[0], status, schedule: ordered.schedule, list, positions })
+    let recorded = sources.living.all.ids().filter_map(|id| status.entry(id)).chain(status.unclaimed());
+    let moved_entries = recorded.filter(|entry| !entry.stale_states.is_empty()).collect();
+    work(&Targets { living: &sites[0], status, schedule: ordered.schedule, list, moved_entries, positions })
+}
+
+/// Finds the entry of each target.
+struct Entries<'a> {
+    status: &'a RecordStatus,
+    inherited: &'a FxHashMap<String, String>,
+    /// The entries that no living deployment has, by name.
+    unclaimed: FxHashMap<String, Vec<&'a Entry>>,
+}
+
+impl<'a> Entries<'a> {
+    fn new(sources: &Sources<'a>, status: &'a RecordStatus) -> Self {
+        let mut unclaimed: FxHashMap<String, Vec<&Entry>> = FxHashMap::default();
+        for entry in status.unclaimed() {
+            unclaimed.entry(entry.identity.name()).or_default().push(entry);
+        }
+        Self { status, inherited: sources.inherited, unclaimed }
+    }
+
+    fn of_living(&self, deployment: &Deployment) -> Option<&'a Entry> {
+        let inherited = || {
+            self.unclaimed(
+                self.inherited.get(&deployment.to_string())?,
+                &self.status.identities[deployment.id],
+            )
+        };
+        self.status.entry(deployment.id).or_else(inherited)
+    }
+
+    fn unclaimed(&self, name: &str, identity: &Identity) -> Option<&'a Entry> {
+        let entries = self.unclaimed.get(name)?;
+        let exact = entries.iter().find(|entry| entry.identity.variant == identity.variant);
+        // With another variant, the check of its state tells what is wrong.
+        exact.or(entries.first()).copied()
+    }
 }
 
 /// The same deployments as `removed` has, in the copy of their commit.

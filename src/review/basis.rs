@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Sealer;
+use super::{Object, Sealer};
 use crate::changes::StateSeen;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +16,10 @@ pub(crate) struct Basis {
     pub input_blocks: Option<String>,
     /// The state that was really used.
     pub state: Option<StateSeen>,
+    /// Where that state is to be moved before the stack is applied.
+    pub moves_to: Option<StateSeen>,
+    /// The objects that it imports or destroys.
+    pub objects: Vec<Object>,
     /// The record had an entry for it.
     pub is_recorded: bool,
     /// For a stack that has moved: the name under which the record has it.
@@ -66,7 +70,8 @@ impl Basis {
     }
 
     pub fn other_place(&self, now: &StateSeen) -> Option<String> {
-        let then = self.state.as_ref().filter(|then| !then.is_in_same_place(now))?;
+        let then =
+            self.moves_to.as_ref().or(self.state.as_ref()).filter(|then| !then.is_in_same_place(now))?;
         Some(format!("it was planned with the state in {then}\nit now has the state in {now}"))
     }
 
@@ -77,6 +82,7 @@ impl Basis {
             .as_ref()
             .filter(|then| then.lineage.is_some() && (then.resources > 0 || then.serial > 1));
         let replaced = match used {
+            Some(then) if self.moves_to.is_some() && then.has_same_resources(now) => None,
             Some(then) if !then.has_same_lineage(now) => {
                 Some("the state that it was planned with is gone, or is another")
             }

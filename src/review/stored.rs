@@ -186,6 +186,7 @@ impl Review {
         });
         let mut whole = whole.ok_or_else(|| Diagnostic::error("there is no review"))?;
         whole.stacks.sort_by_key(|stack| stack.place);
+        super::imports::fail_destroyers_of_imports(&mut whole.stacks);
         whole.uncommitted.sort();
         whole.uncommitted.dedup();
         let missing_shards = (1..=whole.shard.count.min(MOST_SHARDS))

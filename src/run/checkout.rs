@@ -36,7 +36,7 @@ impl Checkout {
         // A removed stack may read the local state of any other.
         for deployment in removed.all.iter() {
             for path in files_outside_git(removed, deployment, &reader) {
-                checkout.link_to_working_tree(root, &path).map_err(cannot_create)?;
+                checkout.link_to_working_tree(root, &path, &path).map_err(cannot_create)?;
             }
         }
         for stack in removed.stacks() {
@@ -45,8 +45,27 @@ impl Checkout {
         Ok(checkout)
     }
 
-    fn link_to_working_tree(&self, root: &Path, path: &ProjectPath) -> io::Result<()> {
-        let kept = path.to_host(root);
+    /// Lets the root module in `old_dir` find the files outside git that have moved with it to `new_dir`.
+    pub fn link_files_outside_git(
+        &self,
+        root: &Path,
+        new_dir: &ProjectPath,
+        old_dir: &ProjectPath,
+    ) -> io::Result<()> {
+        for dir in [old_dir, new_dir] {
+            for entry in fs::read_dir(dir.to_host(root)).into_iter().flatten().flatten() {
+                let name = entry.file_name().to_string_lossy().into_owned();
+                if crate::terraform::is_state(&name) || is_automatic_variable_file(&name) {
+                    self.link_to_working_tree(root, &dir.child(&name), &old_dir.child(&name))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `path` in the copy a link to the file `kept` of the working tree, if only that exists.
+    fn link_to_working_tree(&self, root: &Path, kept: &ProjectPath, path: &ProjectPath) -> io::Result<()> {
+        let kept = kept.to_host(root);
         let own = path.to_host(&self.dir);
         if !kept.exists() || own.symlink_metadata().is_ok() {
             return Ok(());

@@ -28,6 +28,7 @@ pub(crate) trait Executor: Sync {
 }
 
 /// A file of the project with other content, or a new one.
+#[derive(Clone)]
 pub(crate) struct ChangedFile {
     pub path: ProjectPath,
     pub content: String,

@@ -171,6 +171,13 @@ impl Entry {
         self.state_seen = Some(state);
     }
 
+    /// What the record knows of `state` if that is a copy which a move has left behind.
+    pub fn stale_copy_at(&self, state: &StateSeen) -> Option<&StateSeen> {
+        let mut copies = self.stale_states.iter();
+        copies
+            .find(|it| it.is_in_same_place(state) && it.has_same_lineage(state) && state.serial <= it.serial)
+    }
+
     /// Adds what `other` knows of changes to the outputs.
     pub fn take_outputs_of(&mut self, other: &Self) {
         for (name, &turn) in &other.outputs_changed_at {

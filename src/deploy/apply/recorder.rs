@@ -63,6 +63,8 @@ pub(super) struct Work<'a> {
     attempt_id: String,
     /// What the attempt that has started is to change.
     changes: Option<Vec<EventChange>>,
+    /// The state that a move has left behind, until the record has been told.
+    left_behind: Option<StateSeen>,
 }
 
 /// How an attempt has ended.
@@ -119,6 +121,7 @@ impl<'a> Recorder<'a> {
             read_at: 0,
             attempt_id: String::new(),
             changes: None,
+            left_behind: None,
         }
     }
 
@@ -240,6 +243,27 @@ impl Work<'_> {
         self.read_at = self.recorder.status.store().record().turn();
     }
 
+    /// Notes that `old` is about to be copied to `place`. Until the stack is applied there, that copy counts as stale,
+    /// so a move that is stopped half way leaves one state that counts.
+    pub fn start_copy(&mut self, old: &StateSeen, place: &StateSeen) -> Result<()> {
+        let Some(mut entry) = self.seen.clone() else { return Ok(()) };
+        entry.state_seen = Some(old.clone());
+        entry.stale_states.retain(|stale| !stale.is_in_same_place(place));
+        // OpenTofu counts the push itself as a write.
+        let serial = old.serial.max(place.serial) + 1;
+        entry.stale_states.push(StateSeen { lineage: old.lineage.clone(), serial, ..place.clone() });
+        self.write(Note::new(
+            format!("Copy the state of {}", self.target.name),
+            self.seen.clone(),
+            Some(entry),
+        ))
+    }
+
+    /// The next note says that the state has moved away from `old`.
+    pub fn leave_behind(&mut self, old: StateSeen) {
+        self.left_behind = Some(old);
+    }
+
     /// Fails if the others cannot be told that the stack is about to change.
     pub fn start(&mut self, state: &StateSeen, changes: &RawChanges) -> Result<()> {
         let secrets = self.recorder.session.secrets.known();
@@ -265,6 +289,9 @@ impl Work<'_> {
     /// A note that cannot be pushed now is pushed with the next one, or by [`Recorder::finish`].
     pub fn end(&mut self, Ending { attempt, state, unsaved_serial }: Ending) {
         let has_started = self.changes.is_some();
+        let recorded = self.seen.as_ref().and_then(|entry| entry.state_seen.as_ref());
+        let has_moved = self.left_behind.is_some()
+            || recorded.zip(state.as_ref()).is_some_and(|(old, new)| !old.is_in_same_place(new));
         let mut entry = self.next_entry(attempt, state);
         // An attempt that was killed may have changed outputs after its note that it was starting.
         let changed_outputs = std::mem::take(&mut entry.changing_outputs);
@@ -278,7 +305,7 @@ impl Work<'_> {
             entry.other_inputs = self.other_inputs.clone();
         }
         let is_gone = attempt == Attempt::Applied && self.target.is_removed();
-        let is_urgent = has_started || attempt == Attempt::Failed || !changed_outputs.is_empty();
+        let is_urgent = has_started || has_moved || attempt == Attempt::Failed || !changed_outputs.is_empty();
         lock(&self.recorder.changed_outputs)
             .insert(self.target.name.clone(), changed_outputs.iter().cloned().collect());
         let note = self.note("End", changed_outputs, (!is_gone).then_some(entry), attempt);
@@ -290,7 +317,7 @@ impl Work<'_> {
         }
     }
 
-    fn next_entry(&self, attempt: Attempt, state: Option<StateSeen>) -> Entry {
+    fn next_entry(&mut self, attempt: Attempt, state: Option<StateSeen>) -> Entry {
         let recorder = self.recorder;
         let identity = self.target.identity.clone();
         let commit = self.target.site.removed_from.clone().unwrap_or_else(|| recorder.session.head.clone());
@@ -303,6 +330,7 @@ impl Work<'_> {
         entry.actor = recorder.actor.name.clone();
         entry.read_at = self.read_at;
         entry.unsaved_serial = None;
+        entry.state_seen = self.left_behind.take().or(entry.state_seen);
         if let Some(state) = state {
             entry.take_state(state);
         }

@@ -11,6 +11,7 @@ use crate::deploy::preview::Upstreams;
 use crate::deploy::runner::Runner;
 use crate::deploy::stack_plan::{NewState, Opened, Planned, SavedPlan};
 use crate::deploy::state::State;
+use crate::deploy::state_move::MoveFinding;
 use crate::deploy::targets::Target;
 use crate::diagnostic::Diagnostic;
 use crate::graph::Position;
@@ -28,6 +29,8 @@ enum Stop {
     Refused(Vec<String>),
     /// Nothing was touched, since a policy does not pass the plan.
     AgainstPolicy(Vec<String>),
+    /// The state could not be copied, so the old one is still the one that counts.
+    Unmoved(Failure),
     Unrecorded(Diagnostic),
     /// Terraform has begun to apply, and the record knows how it ended.
     Failed(Failure),
@@ -82,6 +85,13 @@ impl Applier<'_> {
                         .hint("no flag overrides a policy; change the code or the policy"),
                 )
             }
+            Err(Stop::Unmoved(failure)) => {
+                let error = Diagnostic::error(format!("the state of {name} cannot be moved"));
+                (
+                    Outcome::Failed,
+                    error.note(failure.to_string()).hint("the old state is as it was, so run `apply` again"),
+                )
+            }
             Err(Stop::Unrecorded(error)) => (Outcome::Failed, error.in_stack(&target.deployment.stack.dir)),
             // Terraform's own errors have been shown as they came.
             Err(Stop::Failed(failure)) => {
@@ -134,7 +144,8 @@ impl StackApply<'_> {
     fn attempt(&mut self, observer: &mut dyn Observer) -> Result<Outcome, Stop> {
         self.work.note_reading();
         // `plan` has asked about a new state, and the review names the one that it was given.
-        let opened = self.guard().open(NewState::Confirmed, self.work.entry())?;
+        let mut opened = self.guard().open(NewState::Confirmed, self.work.entry())?;
+        self.move_state(&mut opened)?;
         self.refuse_if(self.reviewed.basis.other_state(&opened.state.seen))?;
         self.runner.set_inputs(&Upstreams::new())?;
         let planned = self.runner.plan(&opened, &[])?;
@@ -158,7 +169,11 @@ impl StackApply<'_> {
                 self.write_state(&opened, saved, &mut ending)?;
             }
             self.work.end(ending);
-            return Ok(Outcome::Unchanged);
+            return Ok(if self.reviewed.basis.moves_to.is_some() {
+                Outcome::Applied
+            } else {
+                Outcome::Unchanged
+            });
         }
         let saved = planned.saved.as_ref().ok_or_else(|| Failure::new("the plan was not saved"))?;
         self.work.start(&opened.state.seen, &planned.changes).map_err(Stop::Unrecorded)?;
@@ -171,6 +186,33 @@ impl StackApply<'_> {
         let outcome = self.confirm(&opened, &planned.changes, applied, &mut ending);
         self.work.end(ending);
         outcome.map(|()| Outcome::Applied).map_err(Stop::Failed)
+    }
+
+    /// Copies a state that is still in its old place, if the review has shown that very move.
+    fn move_state(&mut self, opened: &mut Opened) -> Result<(), Stop> {
+        let pending = match std::mem::replace(&mut opened.moving, MoveFinding::Nothing) {
+            MoveFinding::Nothing => return Ok(()),
+            MoveFinding::AlreadyCopied(old) => {
+                self.work.leave_behind(old.seen);
+                return Ok(());
+            }
+            MoveFinding::Pending(pending) => pending,
+        };
+        let basis = &self.reviewed.basis;
+        let old = &pending.old.seen;
+        let is_reviewed =
+            basis.state.as_ref().is_some_and(|it| it.is_in_same_place(old) && it.has_same_lineage(old));
+        if !is_reviewed || basis.moves_to.as_ref().is_none_or(|to| !to.is_in_same_place(&opened.state.seen)) {
+            let line = format!(
+                "its state would move from {old} to {}, which the review does not show",
+                opened.state.seen
+            );
+            return Err(Stop::Refused(vec![line]));
+        }
+        self.work.start_copy(old, &opened.state.seen).map_err(Stop::Unrecorded)?;
+        opened.state = self.guard().carry_out(&pending, &opened.initialised).map_err(Stop::Unmoved)?;
+        self.work.leave_behind(pending.old.seen);
+        Ok(())
     }
 
     /// A removed stack is planned with `-destroy` anyway, so that flag leaves nothing of it out.

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Planner;
 use super::draft::Draft;
 use crate::deploy::preview::{PlannedOutputs, Upstreams};
+use crate::deploy::state_move::Former;
 use crate::deploy::targets::{Site, Target};
 use crate::deployments::{Dependency, DeploymentId};
 use crate::diagnostic::{Diagnostic, Result, listing};
@@ -148,20 +149,12 @@ impl<'a> Planner<'a> {
 
     /// A living stack whose code still reads the removed one could not be planned afterwards.
     pub(super) fn refuse_removal_that_is_read(&self, target: &Target) -> Result<()> {
-        let state = target.site.analysis.placement(target.deployment).default_state();
-        let living = self.targets.living;
-        let reads =
-            living.dependencies().iter().filter(|read| read.foreign.iter().any(|it| it.may_be(&state)));
-        let mut readers: Vec<String> =
-            reads.map(|read| living.selection.all[read.reader].to_string()).collect();
+        let mut readers = self.readers_of_former_state(target.site, target.deployment.id);
         let dir = &target.deployment.stack.dir;
-        let units = living
-            .units
-            .values()
-            .filter(|unit| unit.dependencies.iter().any(|it| it.is_missing && it.dir == *dir));
+        let units = self.targets.living.units.values();
+        let units = units.filter(|unit| unit.dependencies.iter().any(|it| it.is_missing && it.dir == *dir));
         readers.extend(units.map(|unit| unit.dir.to_string()));
-        readers.dedup();
-        if readers.is_empty() || !state.has_known_name() {
+        if readers.is_empty() {
             return Ok(());
         }
         let error = Diagnostic::error("it is removed, but living stacks still read its state")
@@ -170,5 +163,28 @@ impl<'a> Planner<'a> {
             "remove those reads, or pass `--keep-deleted {}` to leave it for now",
             target.name
         )))
+    }
+
+    /// A stack that went on reading the old place of a moved state would get stale outputs for ever.
+    pub(super) fn refuse_move_that_is_read(&self, former: &Former) -> Result<()> {
+        let readers = self.readers_of_former_state(former.site, former.deployment);
+        if readers.is_empty() {
+            return Ok(());
+        }
+        let error = Diagnostic::error("its state moves, but other stacks still read it in the old place");
+        Err(error.note(listing(&readers)).hint("point those reads at the new place, in the same change"))
+    }
+
+    /// The living stacks that read the state which a deployment of an earlier commit had, and which none has now.
+    fn readers_of_former_state(&self, site: &Site, deployment: DeploymentId) -> Vec<String> {
+        let state = site.analysis.placement(&site.selection.all[deployment]).default_state();
+        let living = self.targets.living;
+        let is_reader =
+            |read: &&Dependency| state.has_known_name() && read.foreign.iter().any(|it| it.may_be(&state));
+        let reads = living.dependencies().iter().filter(is_reader);
+        let mut readers: Vec<String> =
+            reads.map(|read| living.selection.all[read.reader].to_string()).collect();
+        readers.dedup();
+        readers
     }
 }

@@ -10,9 +10,12 @@ use crate::deploy::preview::{self, CannotPreview, Effects, PlannedOutputs, Upstr
 use crate::deploy::runner::Runner;
 use crate::deploy::settings::program_name;
 use crate::deploy::stack_plan::{NewState, Opened, Planned};
+use crate::deploy::state_move::MoveFinding;
 use crate::deploy::targets::Target;
 use crate::graph::Position;
-use crate::review::{Basis, PolicyFinding, RawChanges, Sealer, StackPlan, Status, Upstream, Volatile};
+use crate::review::{
+    Basis, Object, PolicyFinding, RawChanges, Sealer, StackPlan, StateMove, Status, Upstream, Volatile,
+};
 use crate::terraform::Secrets;
 use crate::terraform::client::Failure;
 
@@ -71,6 +74,9 @@ impl Draft {
         let opened = guard
             .open(if is_confirmed { NewState::Confirmed } else { NewState::Unconfirmed }, target.entry)?;
         self.take_basis(&runner, &opened);
+        if let (MoveFinding::Pending(_), Some(former)) = (&opened.moving, &target.former) {
+            planner.refuse_move_that_is_read(former)?;
+        }
         if !target.held_by.is_empty() {
             let sentence = |name| format!("{name} used it, and is pending but not in this review");
             return self.defer(target.held_by.iter().map(sentence).collect());
@@ -92,10 +98,14 @@ impl Draft {
                 return self.defer_valid(&runner, self.previewed_with.iter().map(sentence).collect());
             }
         };
+        let _private_state = match &opened.moving {
+            MoveFinding::Pending(pending) => Some(runner.use_copy_of(pending)?),
+            MoveFinding::Nothing | MoveFinding::AlreadyCopied(_) => None,
+        };
         let mut planned = runner.plan(&opened, &files)?;
         planned.variables.retain(|name, _| !unknown_variables.contains_key(name));
         Guard { runner: &runner, target, targets: planner.targets }
-            .check_unseen_state(&opened.state, &planned.changes)?;
+            .check_unseen_state(opened.effective_state(), &planned.changes)?;
         let verdict = planner.policies.judge(&runner, &planned)?;
         self.take_plan(planner, target, &runner, &opened, planned);
         if verdict.has_violation() {
@@ -137,9 +147,12 @@ impl Draft {
         self.basis.command = program_name(&runner.program);
         self.basis.program = self.basis.command.clone();
         self.basis.providers = opened.initialised.providers.clone();
-        self.basis.state = Some(opened.state.seen.clone());
+        self.basis.state = Some(opened.effective_state().seen.clone());
+        if let MoveFinding::Pending(_) = opened.moving {
+            self.basis.moves_to = Some(opened.state.seen.clone());
+        }
         self.volatile = runner.settings.volatile.clone();
-        if opened.initialised.lacks_workspace {
+        if opened.initialised.lacks_workspace && self.basis.moves_to.is_none() {
             self.notes.push("its workspace does not exist yet, so its state is empty".to_owned());
         }
     }
@@ -195,8 +208,9 @@ impl Draft {
         opened: &Opened,
         planned: Planned,
     ) {
-        let current = opened.state.file.as_ref();
-        self.status = if planned.changes.is_empty() { Status::Unchanged } else { Status::Changed };
+        let current = opened.effective_state().file.as_ref();
+        let is_idle = planned.changes.is_empty() && self.basis.moves_to.is_none();
+        self.status = if is_idle { Status::Unchanged } else { Status::Changed };
         self.new_outputs = planned.changes.changed_outputs();
         self.new_outputs.retain(|name| current.is_none_or(|file| !file.outputs.contains_key(name)));
         if self.status == Status::Changed
@@ -204,13 +218,16 @@ impl Draft {
             && let Some(saved) = &planned.saved
         {
             let state = runner.placement().default_state();
-            self.outputs = Some(Arc::new(PlannedOutputs::new(target.name.clone(), state, current, saved)));
+            let mut outputs = PlannedOutputs::new(target.name.clone(), state, current, saved);
+            outputs.has_state &= self.basis.moves_to.is_none();
+            self.outputs = Some(Arc::new(outputs));
         }
         if let Some(program) = planned.program {
             self.basis.program = program.name.to_owned();
             self.basis.program_version = program.version;
         }
         self.basis.modules = planned.modules;
+        self.basis.objects = planned.saved.iter().flat_map(|saved| Object::all_in(&saved.plan)).collect();
         self.changes = planned.changes;
         self.warnings = planned.warnings;
         self.variables = planned.variables;
@@ -226,6 +243,9 @@ impl Draft {
         let hide = |it: &PolicyFinding| PolicyFinding { message: secrets.hide_in(&it.message), ..it.clone() };
         let mut basis = self.basis.clone();
         basis.seal_variables(&self.variables, sealer);
+        basis.objects = basis.objects.iter().filter_map(|object| object.masked(secrets)).collect();
+        let places = basis.state.as_ref().zip(basis.moves_to.as_ref());
+        let state_move = places.map(|(from, to)| StateMove { from: from.to_string(), to: to.to_string() });
         StackPlan {
             status: self.status,
             changes: self.changes.mask(secrets, sealer, &self.volatile),
@@ -235,6 +255,7 @@ impl Draft {
             waits_for: hide_all(&self.waits_for),
             policies: self.policies.iter().map(hide).collect(),
             upstream,
+            state_move,
             basis,
             ..StackPlan::default()
         }

@@ -14,6 +14,7 @@ use super::preview::Before;
 use super::relocation::Relocation;
 use super::splice::Splices;
 use super::stale::{Comparison, Verdict, refuse_exposure};
+use crate::changes::{MOVE_MARKER, MOVED_FROM};
 use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::files::Files;
 use crate::files::ProjectLock;
@@ -88,6 +89,19 @@ impl Move {
         let state_moves = state_moves(&before, &moved.relocation, &after, &plan);
         let new_stacks = new_stacks.into_iter().map(|stack| stack.dir).collect();
         Ok(Self { moved, written, new_stacks, project: after, plan, state_moves, verdict })
+    }
+
+    /// Adds a `.state-moved` to each stack whose location changes, or a line to the one that it has.
+    pub fn approve_state_moves(&mut self) {
+        for StateMove { old_dir, new_dir, old, new } in &self.state_moves {
+            let path = new_dir.child(MOVE_MARKER);
+            let mut text = self.moved.read(&path, usize::MAX).unwrap_or_default();
+            if text.last().is_some_and(|&last| last != b'\n') {
+                text.push(b'\n');
+            }
+            text.extend(format!("{MOVED_FROM}{old_dir}\n  old: {old}\n  new: {new}\n").bytes());
+            self.written.insert(path, text);
+        }
     }
 
     /// The files in their new places, before any is edited.

@@ -1,0 +1,103 @@
+//! Which stacks have an approved move, and the commit whose code can still reach the old state of each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::changes::{Entry, MOVE_MARKER, is_approved_move, moved_from};
+use crate::deploy::session::Session;
+use crate::deploy::targets::Site;
+use crate::deployments::{Deployment, DeploymentId, Deployments, Outside};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::files::Files;
+use crate::git::{Commit, Repository, Snapshot};
+use crate::path::ProjectPath;
+use crate::run::Checkout;
+use crate::select::Selection;
+
+/// A deployment as it was before its move.
+pub(in crate::deploy) struct Former<'a> {
+    pub site: &'a Site<'a>,
+    pub deployment: DeploymentId,
+}
+
+/// The stacks that have moved since one commit, and a copy of that commit.
+pub(in crate::deploy) struct MovedSince {
+    pub commit: Commit,
+    pub checkout: Checkout,
+    moves: Vec<ApprovedMove>,
+}
+
+struct ApprovedMove {
+    /// The deployment in the working tree.
+    id: DeploymentId,
+    new_dir: ProjectPath,
+    old_dir: ProjectPath,
+    old_name: Option<String>,
+}
+
+/// `living` are the deployments of the working tree that the operation takes, each with its entry.
+pub(in crate::deploy) fn approved_moves(
+    session: &Session,
+    living: &[(&Deployment, Option<&Entry>)],
+) -> Result<Vec<MovedSince>, Diagnostics> {
+    let project = session.project;
+    let repository = Repository::open(project.root());
+    let files = project.listed_files();
+    let mut by_commit = BTreeMap::<Commit, Vec<ApprovedMove>>::new();
+    for &(deployment, entry) in living {
+        let dir = &deployment.stack.dir;
+        if files.kind(&dir.child(MOVE_MARKER)).is_err() {
+            continue;
+        }
+        // What terrace has never applied had its old place until the marker came.
+        let before_marker = || match repository.last_change(&session.head, &dir.child(MOVE_MARKER)) {
+            Some(marked) => repository.resolve(&format!("{marked}^")),
+            None => Some(session.head.clone()),
+        };
+        let Some(commit) = entry.map(|entry| entry.commit.clone()).or_else(before_marker) else { continue };
+        let recorded_dir = entry.map(|entry| ProjectPath::root().resolve_clamped(&entry.identity.stack));
+        by_commit.entry(commit).or_default().push(ApprovedMove {
+            id: deployment.id,
+            new_dir: dir.clone(),
+            old_dir: recorded_dir.or_else(|| moved_from(files, dir)).unwrap_or_else(|| dir.clone()),
+            old_name: entry.map_or(deployment.name().map(str::to_owned), |it| it.identity.deployment.clone()),
+        });
+    }
+    let mut found = Vec::new();
+    for (commit, mut moves) in by_commit {
+        let then = Snapshot::of_commit(project.root(), &commit)?;
+        moves.retain(|it| {
+            then.kind(&it.old_dir).is_ok() && is_approved_move(&then, &it.old_dir, files, &it.new_dir)
+        });
+        if moves.is_empty() {
+            continue;
+        }
+        let old = project.reload(Arc::new(then))?;
+        let checkout =
+            Checkout::new(&Selection::new(Deployments::new(&old, Outside::Unknown)?, Vec::new()), &commit)?;
+        for ApprovedMove { old_dir, new_dir, .. } in &moves {
+            let cannot = |cause| Diagnostic::io("prepare", format!("the old code of {new_dir}"), &cause);
+            checkout.link_files_outside_git(project.root(), new_dir, old_dir).map_err(cannot)?;
+            // A root module of a flat repository was no stack.
+            if old.stack_at(old_dir.as_str()).is_none() {
+                std::fs::write(old_dir.child("terrace-moved.tm.hcl").to_host(&checkout.dir), "stack {}\n")
+                    .map_err(cannot)?;
+            }
+        }
+        found.push(MovedSince { commit, checkout, moves });
+    }
+    Ok(found)
+}
+
+impl MovedSince {
+    /// For each moved deployment of the working tree, what it was in `site`, which is the copy of the commit.
+    pub fn formers<'a>(&self, site: &'a Site<'a>) -> impl Iterator<Item = (DeploymentId, Former<'a>)> {
+        self.moves.iter().filter_map(move |moved| {
+            let stack = site.project().stack_at(moved.old_dir.as_str())?;
+            let [old] = site.selection.all.counterparts(stack, moved.old_name.as_deref()) else {
+                return None;
+            };
+            Some((moved.id, Former { site, deployment: old.id }))
+        })
+    }
+}
