@@ -24,6 +24,12 @@ impl WorkingTree {
         Self { root, pending, status: OnceLock::new() }
     }
 
+    /// A tree in which everything is committed. Git is not asked.
+    #[cfg(all(test, unix))]
+    pub fn clean(root: Root) -> Self {
+        Self { root, pending: Mutex::new(None), status: OnceLock::from(Ok(Status::default())) }
+    }
+
     pub fn status(&self) -> Result<&Status> {
         let started = || self.pending.lock().unwrap_or_else(PoisonError::into_inner).take();
         let wait = || started().unwrap_or_else(|| PendingStatus::start(&self.root.dir)).wait();

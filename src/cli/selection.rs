@@ -125,9 +125,7 @@ impl SelectionArgs {
         };
         let tree = WorkingTree::new(cx.root()?, cx.args.changed || self.pending);
         let criteria = Criteria {
-            dir: cx.current_dir(&tree.root.dir)?,
-            paths: Vec::new(),
-            plan_arguments: Vec::new(),
+            
             tags: tags(cx),
             conditions: self.conditions.iter().map(|text| eval::parse(text)).collect::<Result<_>>()?,
             deployments: self.deployment.iter().filter(|name| !name.is_empty()).cloned().collect(),
@@ -138,13 +136,8 @@ impl SelectionArgs {
             follows_file_reads: self.detects(Detection::FileReads)? != Some(false),
             command: Vec::new(),
             dependencies,
-            follows_wants: false,
-            all_reasons: false,
-            always_follows_state_reads: false,
-            takes_removed: false,
-            left_out: Vec::new(),
-            by_deployment: false,
-            consent: None,
+            ..Criteria::of_all(cx.current_dir(&tree.root.dir)?)
+
         };
         Ok(Selector::new(criteria, tree, context::show))
     }

@@ -42,6 +42,32 @@ pub(crate) struct Criteria {
 }
 
 impl Criteria {
+    /// Every stack at and below `dir`, as when no flag is given.
+    pub fn of_all(dir: ProjectPath) -> Self {
+        Self {
+            dir,
+            paths: Vec::new(),
+            tags: Tags { wanted: Vec::new(), unwanted: Vec::new() },
+            conditions: Vec::new(),
+            deployments: Vec::new(),
+            wanted: Wanted::All,
+            base: None,
+            counts_uncommitted: None,
+            counts_untracked: None,
+            follows_file_reads: true,
+            dependencies: DependencyFilter::default(),
+            follows_wants: false,
+            all_reasons: false,
+            always_follows_state_reads: false,
+            takes_removed: false,
+            plan_arguments: Vec::new(),
+            left_out: Vec::new(),
+            by_deployment: false,
+            consent: None,
+        }
+    }
+
+
     /// Makes these the criteria of `plan` or `apply`, which tell deployments apart and also take what is removed.
     pub fn set_for_deploying(&mut self, consent: Consent, plan_arguments: &[String]) {
         self.by_deployment = true;

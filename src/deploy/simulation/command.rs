@@ -1,7 +1,6 @@
 //! One run of terrace in one clone, with the faults that strike it and the checks on all that it does to a state.
 
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
