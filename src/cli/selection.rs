@@ -125,7 +125,6 @@ impl SelectionArgs {
         };
         let tree = WorkingTree::new(cx.root()?, cx.args.changed || self.pending);
         let criteria = Criteria {
-            
             tags: tags(cx),
             conditions: self.conditions.iter().map(|text| eval::parse(text)).collect::<Result<_>>()?,
             deployments: self.deployment.iter().filter(|name| !name.is_empty()).cloned().collect(),
@@ -137,7 +136,6 @@ impl SelectionArgs {
             command: Vec::new(),
             dependencies,
             ..Criteria::of_all(cx.current_dir(&tree.root.dir)?)
-
         };
         Ok(Selector::new(criteria, tree, context::show))
     }

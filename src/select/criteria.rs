@@ -67,7 +67,6 @@ impl Criteria {
         }
     }
 
-
     /// Makes these the criteria of `plan` or `apply`, which tell deployments apart and also take what is removed.
     pub fn set_for_deploying(&mut self, consent: Consent, plan_arguments: &[String]) {
         self.by_deployment = true;

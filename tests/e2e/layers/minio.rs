@@ -10,10 +10,11 @@ pub const BUCKET: &str = "terrace";
 /// The name of the server's one encryption key.
 pub const KMS_KEY: &str = "test-key";
 const USER: &str = "test-user";
-const PASSWORD: &str = "test-password";
 
 pub struct Minio {
     pub address: SocketAddr,
+    pub user: &'static str,
+
     dir: tempfile::TempDir,
     server: Option<Child>,
 }
@@ -25,8 +26,21 @@ impl Minio {
 
     /// Listens on a free port of `ip`, an address of this machine.
     pub fn start_on(ip: IpAddr) -> Self {
+        Self::start_with(ip, USER)
+    }
+
+    /// A server that accepts only the credentials of `user`.
+    pub fn start_as(user: &'static str) -> Self {
+        Self::start_with(Ipv4Addr::LOCALHOST.into(), user)
+    }
+
+    pub fn password(&self) -> String {
+        self.user.replace("user", "password")
+    }
+
+    fn start_with(ip: IpAddr, user: &'static str) -> Self {
         let address = TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap();
-        let mut minio = Self { address, dir: tempfile::tempdir().unwrap(), server: None };
+        let mut minio = Self { address, user, dir: tempfile::tempdir().unwrap(), server: None };
         std::fs::create_dir_all(minio.bucket_dir()).unwrap();
         minio.resume();
         minio
@@ -40,8 +54,8 @@ impl Minio {
     pub fn env(&self) -> Vec<(&'static str, String)> {
         vec![
             ("AWS_ENDPOINT_URL", format!("http://{}", self.address)),
-            ("AWS_ACCESS_KEY_ID", USER.into()),
-            ("AWS_SECRET_ACCESS_KEY", PASSWORD.into()),
+            ("AWS_ACCESS_KEY_ID", self.user.into()),
+            ("AWS_SECRET_ACCESS_KEY", self.password()),
             ("AWS_REGION", "us-east-1".into()),
             ("AWS_EC2_METADATA_DISABLED", "true".into()),
         ]
@@ -63,7 +77,7 @@ impl Minio {
     pub fn resume(&mut self) {
         let mut command = Command::new("minio");
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.dir.path());
-        command.envs([("MINIO_ROOT_USER", USER), ("MINIO_ROOT_PASSWORD", PASSWORD)]);
+        command.envs([("MINIO_ROOT_USER", self.user), ("MINIO_ROOT_PASSWORD", &self.password())]);
         command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off")]);
         command.env("MINIO_KMS_SECRET_KEY", format!("{KMS_KEY}:{}=", "A".repeat(43)));
         command

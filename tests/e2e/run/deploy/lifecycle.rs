@@ -3,7 +3,6 @@ use serde_json::json;
 
 use super::*;
 use crate::run::job::{Job, Target};
-use crate::sandbox::TERRACE;
 
 const TEMPLATE: &str = r#"generate_hcl "app.tf" {
   content {
@@ -102,40 +101,6 @@ fn a_stopped_apply_goes_on_where_it_was() {
         assert!(repo.terrace("apply ../plans --allow-destroy").ok().contains("2 applied, 1 unchanged"));
         assert_eq!((repo.terrace("list --pending").ok(), deployed(&repo, "b").len()), (String::new(), 0));
     }
-}
-
-#[test]
-#[ignore = "needs OpenTofu"]
-fn a_reader_waits_for_a_new_output_and_is_pending_after_a_changed_one() {
-    let repo = Sandbox::new(&[IGNORED]);
-    let outputs = |used: u32, unused: u32| {
-        format!("output \"used\" {{\n value = {used}\n}}\noutput \"unused\" {{\n value = {unused}\n}}\n")
-    };
-    let read = format!(
-        "data \"terraform_remote_state\" \"z\" {{\n backend = \"local\"\n config = {{ path = \"{}\" }}\n}}\n",
-        state_file(&repo, "z")
-    );
-    add_stack(&repo, "a", "", &(read + &resource("x", "data.terraform_remote_state.z.outputs.used")));
-    add_stack(&repo, "z", "", &outputs(1, 1));
-    repo.branch_off();
-    // The reader's shard must find out by itself that the other stack changes first.
-    repo.sh("for i in 1 2; do terrace plan --shard $i/2 --out ../shards/$i; done");
-    assert_eq!(statuses(&review(&repo, "../shards")), ["/a deferred", "/z changed"]);
-    repo.terrace("apply ../shards/2").refused(&["1/2"]);
-    assert!(repo.terrace("apply ../shards").ok().contains("deferred: /a"));
-    let deploy = || {
-        repo.sh("terrace plan --pending --out ../plans >&2; terrace apply ../plans >&2; terrace list --pending --why")
-    };
-    assert_eq!(deploy(), "");
-    for (code, pending) in [
-        (outputs(1, 2), ""),
-        (outputs(2, 2), "a - stack reads the output `used` of /z, which an apply has changed since\n"),
-    ] {
-        repo.write("z/main.tf", code);
-        repo.commit();
-        assert_eq!(deploy(), pending);
-    }
-    assert_eq!((deploy(), deployed(&repo, "a")), (String::new(), vec![("x".to_owned(), json!(2))]));
 }
 
 #[test]

@@ -1,15 +1,24 @@
 //! `plan`, `review`, `apply` and the record, with real OpenTofu.
 
+mod chains;
 mod lifecycle;
+mod moves;
+
 mod providers;
 mod recipes;
 mod record;
 mod refusals;
 mod relay;
+mod released;
+mod states;
+mod team;
 
 use serde_json::Value;
 
-use crate::sandbox::Sandbox;
+use crate::layers::minio::{BUCKET, Minio};
+use crate::sandbox::{Output, Sandbox, TERRACE};
+
+const PROGRAMS: [&str; 2] = ["tofu", "terraform"];
 
 const IGNORED: (&str, &str) = (".gitignore", ".terraform*\n");
 const SHARED_RECORD: (&str, &str) = ("terrace.hcl", "record {\n  remote = \"origin\"\n}\n");
@@ -51,6 +60,11 @@ fn deployed(repo: &Sandbox, name: &str) -> Vec<(String, Value)> {
             )
         })
         .collect()
+}
+
+/// Plans what is pending into `../plans`, and applies it. Both commands get `flags`.
+fn deploy(repo: &Sandbox, flags: &str) -> Output {
+    repo.attempt(&format!("terrace plan --pending {flags} --out ../plans; terrace apply {flags} ../plans"))
 }
 
 fn review(repo: &Sandbox, dirs: &str) -> Value {

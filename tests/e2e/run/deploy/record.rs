@@ -49,9 +49,8 @@ fn writers_that_race_lose_no_entry() {
         done
         for n in 1 2 3 4 5 6; do terrace -C ../w$n record seed HEAD & writers+=($!); done
         for writer in ${writers[@]}; do wait $writer; done");
-    let record: Value =
-        serde_json::from_str(&repo.sh("git -C ../origin show refs/terrace/deployed:record.json")).unwrap();
-    assert_eq!(record["stacks"].as_array().unwrap().len(), 6);
+    let entries = repo.sh("git -C ../origin grep '\"stack\":' refs/terrace/deployed");
+    assert_eq!(entries.lines().count(), 6, "{entries}");
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn another_plan_than_the_reviewed_one_holds_back_its_stack_and_what_follows() {
 #[test]
 #[ignore = "needs OpenTofu and Terraform"]
 fn a_secret_is_in_no_output_and_another_one_is_not_applied() {
-    for program in ["tofu", "terraform"] {
+    for program in PROGRAMS {
         let repo = Sandbox::new(&[IGNORED]);
         add_stack(&repo, "a", "", &(SECRET.to_owned() + &resource("x", "var.key")));
         repo.branch_off();
@@ -40,7 +40,7 @@ fn a_secret_is_in_no_output_and_another_one_is_not_applied() {
             repo.sh(&format!(
                 "exec 2>&1; export TF_VAR_key={key}; terrace plan --terraform {program} --out ../plans; cat ../plans/*
                  for format in text markdown json html; do terrace review ../plans --format $format; done
-                 ! TF_VAR_key=hunter-swapped terrace apply ../plans || exit 1; terrace apply ../plans; git show refs/terrace/deployed:record.json"
+                 ! TF_VAR_key=hunter-swapped terrace apply ../plans || exit 1; terrace apply ../plans; git log --patch --first-parent refs/terrace/deployed"
             ))
         };
         let shown = round("hunter-first") + &round("hunter-second");
@@ -76,19 +76,9 @@ fn a_state_that_has_come_back_into_use_is_not_destroyed() {
 }
 
 #[test]
-#[ignore = "needs OpenTofu"]
-fn only_apply_minds_that_the_default_branch_has_moved_on() {
-    let repo = Sandbox::new(&[IGNORED]);
-    add_stack(&repo, "a", "", &resource("x", "1"));
-    repo.branch_off();
-    repo.sh("git commit -q --allow-empty -m later; git push -q origin HEAD:main; git reset -q HEAD^; terrace plan --out ../plans");
-    repo.terrace("apply ../plans").refused(&["out of sync"]);
-}
-
-#[test]
 fn what_is_no_review_is_refused() {
     let repo = Sandbox::new(&[
-        ("later/terrace-review-1-of-1.json", "{\"format\": 2}"),
+        ("later/terrace-review-1-of-1.json", "{\"format\": 3}"),
         ("cut/terrace-review-1-of-1.json", "{\"format\": 1,"),
     ]);
     repo.terrace("review later").refused(&["later release"]);

@@ -1,0 +1,208 @@
+//! One review for stacks that read each other's outputs.
+
+use serde_json::json;
+
+use super::*;
+
+/// An expression for the outputs of the stack `name`, which [`reads`] has declared.
+fn outputs_of(name: &str) -> String {
+    format!("data.terraform_remote_state.{name}.outputs")
+}
+
+fn reads(repo: &Sandbox, name: &str) -> String {
+    format!(
+        "data \"terraform_remote_state\" \"{name}\" {{\n backend = \"local\"\n config = {{ path = \"{}\" }}\n}}\n",
+        state_file(repo, name)
+    )
+}
+
+fn output(name: &str, value: &str) -> String {
+    format!("output \"{name}\" {{\n value = {value}\n}}\n")
+}
+
+fn replaced_with(name: &str, value: &str) -> String {
+    format!("resource \"terraform_data\" \"{name}\" {{\n triggers_replace = {value}\n}}\n")
+}
+
+/// Each change of a stack in a review, as `replace terraform_data.x`.
+fn actions(review: &Value, stack: &str) -> Vec<String> {
+    let stack = review["stacks"].as_array().unwrap().iter().find(|it| it["stack"] == stack).expect(stack);
+    let line = |it: &Value| format!("{} {}", it["action"].as_str().unwrap(), it["address"].as_str().unwrap());
+    stack["resources"].as_array().unwrap().iter().map(line).collect()
+}
+
+#[test]
+#[ignore = "needs OpenTofu"]
+fn a_reader_joins_the_review_only_if_an_output_that_it_uses_changes() {
+    let repo = Sandbox::new(&[IGNORED]);
+    let outputs = |used: &str, unused: &str| output("used", used) + &output("unused", unused);
+    add_stack(&repo, "a", "", &(reads(&repo, "z") + &resource("x", &(outputs_of("z") + ".used"))));
+    add_stack(&repo, "z", "", &outputs("1", "1"));
+    repo.branch_off();
+    // The reader's shard must find out by itself what the other stack is about to provide.
+    repo.sh("for i in 1 2; do terrace plan --shard $i/2 --out ../shards/$i; done");
+    assert_eq!(statuses(&review(&repo, "../shards")), ["/a changed", "/z changed"]);
+    repo.terrace("apply ../shards/2").refused(&["1/2"]);
+    repo.terrace("apply ../shards").ok();
+
+    for (code, planned) in
+        [(outputs("1", "2"), &["/z changed"][..]), (outputs("2", "2"), &["/a changed", "/z changed"])]
+    {
+        repo.write("z/main.tf", code);
+        repo.commit();
+        deploy(&repo, "").ok();
+        assert_eq!(statuses(&review(&repo, "../plans")), planned);
+        assert_eq!(repo.terrace("list --pending").ok(), "");
+    }
+    assert_eq!(deployed(&repo, "a"), [("x".to_owned(), json!(2))]);
+
+    repo.write("z/main.tf", outputs("3", "2"));
+    repo.commit();
+    let shown = repo.sh("terrace plan z --pending --out ../plans; terrace apply ../plans");
+    assert!(shown.contains("/a reads `used`, and is not in this review"), "{shown}");
+    assert_eq!(
+        repo.terrace("list --pending --why").ok(),
+        "a - stack reads the output `used` of /z, which an apply has changed since\n"
+    );
+
+    repo.write("z/main.tf", output("unused", "2"));
+    repo.commit();
+    repo.terrace("plan z").refused(&["/a reads `used`"]);
+}
+
+#[test]
+#[ignore = "needs OpenTofu and Terraform"]
+fn every_kind_of_read_is_previewed_and_only_what_must_be_is_replaced() {
+    for program in PROGRAMS {
+        let repo = Sandbox::new(&[(".gitignore", ".terraform*\n")]);
+        let sharing = format!(
+            "sharing_backend \"b\" {{\n type = terraform\n filename = \"shared.tf\"\n command = [\"{program}\", \"output\", \"-json\"]\n}}\n"
+        );
+        repo.write("sharing.tm", sharing);
+        let network = |zone: &str| {
+            replaced_with("vpc", &format!("\"{zone}\""))
+                + &output("vpc", "{ id = terraform_data.vpc.id, name = \"main\" }")
+        };
+        add_stack(&repo, "net", "id = \"net\"", &network("north"));
+        add_stack(&repo, "other", "", &output("vpc", "{ id = \"fixed\" }"));
+
+        let vpc = outputs_of("net") + ".vpc";
+        let uses =
+            replaced_with("by_id", &format!("{vpc}.id")) + &replaced_with("by_name", &format!("{vpc}.name"));
+        let paths =
+            replaced_with("by_path", "[path.module, abspath(path.root), path.cwd, file(\"../.gitignore\")]");
+        add_stack(&repo, "plain", "", &(reads(&repo, "net") + &uses + &paths));
+
+        repo.write("modules/reader/main.tf", reads(&repo, "net") + &uses);
+        add_stack(&repo, "caller", "", "module \"m\" {\n source = \"../modules/reader\"\n}\n");
+
+        let each = format!(
+            "data \"terraform_remote_state\" \"all\" {{\n for_each = toset([\"net\", \"other\"])\n backend = \"local\"\n config = {{ path = \"{}\" }}\n}}\n",
+            state_file(&repo, "${each.key}")
+        );
+        let by_key =
+            |key| replaced_with(key, &format!("data.terraform_remote_state.all[\"{key}\"].outputs.vpc.id"));
+        add_stack(&repo, "each", "", &(each + &by_key("net") + &by_key("other")));
+
+        let given = replaced_with("by_id", "var.vpc.id") + &replaced_with("by_name", "var.vpc.name");
+        add_stack(&repo, "given", "after = [\"/net\"]", &given);
+        repo.write(
+            "given/input.tm",
+            "input \"vpc\" {\n backend = \"b\"\n from_stack_id = \"net\"\n value = outputs.vpc.value\n}\n",
+        );
+        repo.terrace("generate").ok();
+        repo.branch_off();
+
+        let flags = format!("--terraform {program} -j 2");
+        assert!(deploy(&repo, &flags).ok().contains("Stacks: 6 applied"), "{program}");
+        repo.write("net/main.tf", network("south"));
+        repo.commit();
+        let before = repo.sh("cksum ../states/*");
+        repo.terrace(&format!("plan --pending {flags} --out ../plans")).ok();
+        assert_eq!(repo.sh("git status --short; cksum ../states/*"), before, "a preview changes nothing");
+        let planned = review(&repo, "../plans");
+        for (stack, address) in [
+            ("/plain", "terraform_data.by_id"),
+            ("/caller", "module.m.terraform_data.by_id"),
+            ("/each", "terraform_data.net"),
+            ("/given", "terraform_data.by_id"),
+        ] {
+            assert_eq!(actions(&planned, stack), [format!("replace {address}")], "{program} {stack}");
+        }
+        repo.terrace("apply ../plans -j 2 --allow-destroy=/net").refused(&["/plain:terraform_data.by_id"]);
+        repo.terrace("apply ../plans -j 2 --allow-destroy").ok();
+        repo.terrace(&format!("plan {flags} --detailed-exit-code")).ok();
+    }
+}
+
+#[test]
+#[ignore = "needs OpenTofu"]
+fn what_terraform_cannot_plan_yet_is_deferred_and_a_misspelt_output_fails() {
+    let repo = Sandbox::new(&[IGNORED]);
+    add_stack(&repo, "net", "", &(resource("x", "1") + &output("id", "terraform_data.x.id")));
+    let each = |name: &str| {
+        let outputs = outputs_of("net");
+        reads(&repo, "net")
+            + &format!("resource \"terraform_data\" \"x\" {{\n for_each = toset([{outputs}.{name}])\n}}\n")
+    };
+    add_stack(&repo, "app", "", &each("idd"));
+    repo.branch_off();
+    repo.terrace("plan").refused(&["idd"]);
+
+    repo.write("app/main.tf", each("id"));
+    repo.commit();
+    let shown = deploy(&repo, "").ok();
+    assert!(
+        shown.contains("it needs the output `id` of /net") && shown.contains("deferred: /app"),
+        "{shown}"
+    );
+    deploy(&repo, "").ok();
+    assert_eq!((repo.terrace("list --pending").ok(), deployed(&repo, "app").len()), (String::new(), 1));
+}
+
+#[test]
+#[ignore = "needs OpenTofu and MinIO"]
+fn sixteen_stacks_in_three_levels_take_one_round_and_so_does_a_new_range() {
+    let minio = Minio::start();
+    let repo = Sandbox::new(&[IGNORED]);
+    let place = |name: &str| {
+        format!(
+            "bucket = \"{BUCKET}\"\n key = \"{name}\"\n use_path_style = true
+             skip_credentials_validation = true\n skip_requesting_account_id = true\n"
+        )
+    };
+    let add = |name: &str, source: Option<String>| {
+        let mut code = format!("terraform {{\n backend \"s3\" {{\n {}}}\n}}\n", place(name));
+        let basis = match source {
+            Some(source) => {
+                code += &format!(
+                    "data \"terraform_remote_state\" \"up\" {{\n backend = \"s3\"\n config = {{\n {}}}\n}}\n",
+                    place(&source)
+                );
+                outputs_of("up") + ".id"
+            }
+            None => "file(\"../../range\")".to_owned(),
+        };
+        repo.write(&format!("{name}/stack.tm"), "stack {}\n");
+        repo.write(
+            &format!("{name}/main.tf"),
+            code + &replaced_with("x", &basis) + &output("id", "terraform_data.x.id"),
+        );
+    };
+    for region in ["a", "b", "c", "d"] {
+        add(&format!("{region}/network"), None);
+        add(&format!("{region}/cluster"), Some(format!("{region}/network")));
+        add(&format!("{region}/database"), Some(format!("{region}/network")));
+        add(&format!("{region}/app"), Some(format!("{region}/cluster")));
+    }
+    repo.branch_off();
+    for (range, action) in [("10.1.0.0/16", "create"), ("10.2.0.0/16", "replace")] {
+        repo.write("range", range);
+        repo.commit();
+        let round = "terrace plan --pending -j 4 --out ../plans; terrace apply -j 4 --allow-destroy ../plans";
+        let shown = repo.capture(repo.command("bash").args(["-ec", round]).envs(minio.env())).ok();
+        assert!(shown.contains("Stacks: 16 applied"), "{shown}");
+        assert_eq!(review(&repo, "../plans")["counts"][action], 16);
+        assert_eq!(repo.terrace("list --pending").ok(), "");
+    }
+}
