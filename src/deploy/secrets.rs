@@ -3,6 +3,8 @@
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use super::runner::Runner;
+use super::state::State;
+
 use crate::deployments::{DependencyKind, DeploymentId};
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::review::MaskLines;
@@ -53,28 +55,35 @@ pub(super) enum ReadSecrets {
 impl Runner<'_> {
     /// Learns the sensitive outputs of the stacks that this one reads, whether or not they are selected.
     /// An output loses its mark when another stack reads it.
-    pub fn learn_secrets_of_producers(&self) -> ReadSecrets {
+    pub fn learn_secrets_of_producers(&self, own: &State) -> ReadSecrets {
         let dependencies = self.site.dependencies().of(self.deployment.id).iter();
         // The command that fetches an `input` tells which outputs are sensitive.
         let reads = dependencies
             .filter(|it| matches!(it.kind, DependencyKind::StateRead | DependencyKind::UnitOutputs));
         let mut outcome = ReadSecrets::Learnt;
+        let mut sensitive_names = Vec::new();
         for &owner in reads.flat_map(|read| &read.owners) {
-            if self.site.secrets_learnt.get(owner, || self.learn_secrets_of(owner)) == ReadSecrets::Unknown {
-                outcome = ReadSecrets::Unknown;
+            match self.site.secrets_learnt.get(owner, || self.learn_secrets_of(owner)) {
+                Some(names) => sensitive_names.extend(names),
+                None => outcome = ReadSecrets::Unknown,
             }
+        }
+        if !sensitive_names.is_empty() {
+            self.session.secrets.learn(|secrets| add_outputs_last_read(own, &sensitive_names, secrets));
         }
         outcome
     }
 
-    fn learn_secrets_of(&self, producer: DeploymentId) -> ReadSecrets {
+    /// Returns the names of the producer's sensitive outputs, or `None` if its state cannot be read.
+    fn learn_secrets_of(&self, producer: DeploymentId) -> Option<Vec<String>> {
         let module = self.site.analysis.reader.module(&self.site.selection.all[producer].stack.dir);
         // Terraform makes a root module say `sensitive` for each output that is.
         if !module.is_unit && !module.mentions(&["sensitive"]) {
-            return ReadSecrets::Learnt;
+            return Some(Vec::new());
         }
         let state = self.neighbour(producer).and_then(|producer| producer.read_state(&*producer.init()?));
-        if state.is_ok() { ReadSecrets::Learnt } else { ReadSecrets::Unknown }
+        let outputs = state.ok()?.file.into_iter().flat_map(|file| file.outputs);
+        Some(outputs.filter(|(_, output)| output.sensitive).map(|(name, _)| name).collect())
     }
 
     /// Takes all that the plan has read from other stacks for secret, since it cannot be told which parts are.
@@ -118,6 +127,20 @@ pub(super) fn without_values(failure: Failure) -> Failure {
     let note =
         "The details are hidden, since the sensitive outputs of a stack that it reads could not be learnt.";
     Failure { errors, complaint: note.to_owned(), ..failure }
+}
+
+/// Learns the values that these outputs had when a stack last read them. A secret that has been rotated since is
+/// in no other state, but the reader's plan shows it as an old value.
+fn add_outputs_last_read(reader: &State, names: &[String], secrets: &mut Secrets) {
+    let state: serde_json::Value = serde_json::from_str(&reader.text).unwrap_or_default();
+    let resources = state["resources"].as_array().into_iter().flatten();
+    for read in resources.filter(|resource| resource["type"] == "terraform_remote_state") {
+        for instance in read["instances"].as_array().into_iter().flatten() {
+            for name in names {
+                secrets.add(&instance["attributes"]["outputs"]["value"][name]);
+            }
+        }
+    }
 }
 
 fn add_read_outputs(plan: &str, secrets: &mut Secrets) {

@@ -9,7 +9,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::init::Initialised;
 use super::preview::LocalWithPreviews;
 use super::schedule::{self, Member};
-use super::secrets::ReadSecrets;
 use super::session::Session;
 use super::settings::TerraformSettings;
 use super::state_move::{Former, approved_moves};
@@ -40,7 +39,8 @@ pub(super) struct Site<'a> {
     /// One for each stack, whose deployments have one lock file.
     pub init_locks: Vec<Mutex<()>>,
     pub initialised: Memo<DeploymentId, Result<Arc<Initialised>, Failure>>,
-    pub secrets_learnt: Memo<DeploymentId, ReadSecrets>,
+    /// The names of the sensitive outputs of each, or `None` if its state cannot be read.
+    pub secrets_learnt: Memo<DeploymentId, Option<Vec<String>>>,
     /// The outputs of each deployment, as each `sharing_backend` gives them.
     pub shared_outputs: crate::run::SharedOutputs,
     /// The program that the review names for each deployment.

@@ -82,7 +82,8 @@ impl Basis {
             .as_ref()
             .filter(|then| then.lineage.is_some() && (then.resources > 0 || then.serial > 1));
         let replaced = match used {
-            Some(then) if self.moves_to.is_some() && then.has_same_resources(now) => None,
+            // A copy may get a new lineage. The guards hold it against the record and against the old state.
+            Some(then) if self.moves_to.is_some() && !then.has_same_lineage(now) => None,
             Some(then) if !then.has_same_lineage(now) => {
                 Some("the state that it was planned with is gone, or is another")
             }

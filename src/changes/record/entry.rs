@@ -62,6 +62,7 @@ pub(crate) struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unsaved_serial: Option<u64>,
     /// The places that the state has been moved away from, where a stale copy remains.
+    /// One without a lineage is a copy that was about to be made, and is known by its contents.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale_states: Vec<StateSeen>,
 }
@@ -173,9 +174,12 @@ impl Entry {
 
     /// What the record knows of `state` if that is a copy which a move has left behind.
     pub fn stale_copy_at(&self, state: &StateSeen) -> Option<&StateSeen> {
+        let is_that_copy = |stale: &StateSeen| match stale.lineage {
+            Some(_) => stale.has_same_lineage(state),
+            None => state.lineage.is_some() && stale.contents == state.contents,
+        };
         let mut copies = self.stale_states.iter();
-        copies
-            .find(|it| it.is_in_same_place(state) && it.has_same_lineage(state) && state.serial <= it.serial)
+        copies.find(|it| it.is_in_same_place(state) && is_that_copy(it) && state.serial <= it.serial)
     }
 
     /// Adds what `other` knows of changes to the outputs.

@@ -248,10 +248,13 @@ impl Work<'_> {
     pub fn start_copy(&mut self, old: &StateSeen, place: &StateSeen) -> Result<()> {
         let Some(mut entry) = self.seen.clone() else { return Ok(()) };
         entry.state_seen = Some(old.clone());
-        entry.stale_states.retain(|stale| !stale.is_in_same_place(place));
+
         // OpenTofu counts the push itself as a write.
         let serial = old.serial.max(place.serial) + 1;
-        entry.stale_states.push(StateSeen { lineage: old.lineage.clone(), serial, ..place.clone() });
+        let copy = StateSeen { lineage: None, serial, contents: old.contents.clone(), ..place.clone() };
+        if !entry.stale_states.contains(&copy) {
+            entry.stale_states.push(copy);
+        }
         self.write(Note::new(
             format!("Copy the state of {}", self.target.name),
             self.seen.clone(),

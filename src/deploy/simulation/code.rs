@@ -81,7 +81,7 @@ impl Stack {
             (self.output_name("text"), format!("text-{}", self.version), false),
             (
                 self.output_name("secret"),
-                format!("{SECRET_MARK}-{}-of-{}", self.version / 2, self.number),
+                format!("{SECRET_MARK}-{}-of-{}-end", self.version / 2, self.number),
                 true,
             ),
         ]

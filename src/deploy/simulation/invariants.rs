@@ -80,7 +80,9 @@ impl World {
     /// A provider would find that the objects in these are gone. `terraform_data` asks nobody.
     fn delete_backups(&self, stack: &Stack, state: &State) {
         for (file, copy) in self.states() {
-            if copy.lineage == state.lineage && file != state_file(&self.dir, &stack.state) {
+            let is_own =
+                copy.lineage == state.lineage || copy.outputs.contains_key(&stack.output_name("text"));
+            if is_own && file != state_file(&self.dir, &stack.state) {
                 fs::remove_file(file).unwrap();
             }
         }
@@ -90,6 +92,26 @@ impl World {
         let files = fs::read_dir(self.dir.join("states")).unwrap().map(|entry| entry.unwrap().path());
         let files = files.filter(|file| file.extension().is_some_and(|it| it == "tfstate"));
         files.filter_map(|file| Some((file.clone(), State::read(&file)?))).collect()
+    }
+
+    /// The secrets that terrace can know of in a clone: the sensitive outputs in the states of its stacks.
+    /// Those of a stack whose backend has ever changed are left out, since a reader may use a state that no stack has.
+    pub fn knowable_secrets(&self, clone: usize) -> Vec<String> {
+        let code = self.code_of(clone);
+        let mut secrets = Vec::new();
+        for stack in code.0.values() {
+            let has_stayed = self
+                .facts()
+                .codes
+                .iter()
+                .filter_map(|it| it.0.get(&stack.number))
+                .all(|it| it.state == stack.state);
+            if has_stayed {
+                let stored = State::read(&state_file(&self.dir, &stack.state)).unwrap_or_default().outputs;
+                secrets.extend(stored.into_values().filter(|it| it.1).map(|(value, _)| value));
+            }
+        }
+        secrets
     }
 
     /// Each `errored.tfstate` in either clone.

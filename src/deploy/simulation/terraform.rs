@@ -150,6 +150,13 @@ impl Command<'_> {
             ));
         }
         pushed.serial += 1;
+        // A local backend keeps the lineage, and a remote one draws a new one for its first state.
+        let is_remote = self.stack.number.is_multiple_of(2);
+        if is_remote && !self.state_file().exists() {
+            pushed.lineage = unique();
+            pushed.serial = 1;
+        }
+
         pushed.write(&self.state_file());
         Ok(String::new())
     }

@@ -207,7 +207,8 @@ impl World {
             .inspect_err(|it| run.show_errors(it));
         let review = part.ok().map(|part| {
             let stored = serde_json::to_string(&part).unwrap();
-            assert!(!stored.contains(SECRET_MARK), "a secret is stored in the review");
+            assert!(!run.has_secret(&stored), "a secret is stored in the review");
+
             let review = Review::of(vec![serde_json::from_str(&stored).unwrap()]).unwrap();
             run.show(&anstream::adapter::strip_str(&render::styled_text(&review)).to_string());
             Arc::new(review)
@@ -249,7 +250,7 @@ impl World {
     fn finish(&self, run: &Run) {
         let shown = run.shown.lock().unwrap();
         self.log(&*shown);
-        assert!(!shown.contains(SECRET_MARK), "a secret is shown");
+        assert!(!run.has_secret(&shown), "a secret is shown");
     }
 
     pub fn check_record_for_secrets(&self) {

@@ -54,7 +54,7 @@ impl Guard<'_> {
         }
         if is_in_use {
             let is_copy = old.seen.has_same_lineage(&new.seen) && new.seen.serial >= old.seen.serial;
-            if is_copy || old.seen.has_same_resources(&new.seen) {
+            if is_copy || old.seen.has_same_resources(&new.seen) || content_of(&old) == content_of(new) {
                 return Ok(MoveFinding::AlreadyCopied(old));
             }
             let error =
@@ -92,7 +92,8 @@ impl Guard<'_> {
         let runner = self.runner;
         runner.push_state(&pending.old, pending.replaces_stale_copy)?;
         let copy = runner.retrying(|| runner.read_state(initialised))?;
-        if !copy.seen.has_same_lineage(&pending.old.seen) || content_of(&copy) != content_of(&pending.old) {
+        // Most backends give the first state in a place a new lineage, so only the content can be compared.
+        if content_of(&copy) != content_of(&pending.old) {
             return Err(Failure::new(format!("the copy in {} is not the state that was pushed", copy.seen)));
         }
         // Reading a state takes no lock, so someone may have applied to the old one meanwhile.

@@ -78,7 +78,7 @@ fn getting_started_leads_from_an_empty_directory_to_an_apply() {
         sandbox
             .sh("cd infra; git ls-files plans; grep -rl 10.3.0.0 --include='*.tfstate' .tfstate | wc -l")
             .trim(),
-        "1"
+        "2"
     );
 }
 

@@ -78,7 +78,10 @@ fn every_kind_of_read_is_previewed_and_only_what_must_be_is_replaced() {
         let sharing = format!(
             "sharing_backend \"b\" {{\n type = terraform\n filename = \"shared.tf\"\n command = [\"{program}\", \"output\", \"-json\"]\n}}\n"
         );
-        repo.write("sharing.tm", sharing);
+        repo.write(
+            "sharing.tm",
+            sharing + "terramate {\n config {\n experiments = [\"outputs-sharing\"]\n}\n}\n",
+        );
         let network = |zone: &str| {
             replaced_with("vpc", &format!("\"{zone}\""))
                 + &output("vpc", "{ id = terraform_data.vpc.id, name = \"main\" }")
@@ -158,6 +161,23 @@ fn what_terraform_cannot_plan_yet_is_deferred_and_a_misspelt_output_fails() {
     );
     deploy(&repo, "").ok();
     assert_eq!((repo.terrace("list --pending").ok(), deployed(&repo, "app").len()), (String::new(), 1));
+}
+
+#[test]
+#[ignore = "needs OpenTofu"]
+fn a_reader_shows_neither_the_new_value_of_a_sensitive_output_nor_the_old_one() {
+    let repo = Sandbox::new(&[IGNORED]);
+    let secret = |value: &str| output("key", &format!("\"{value}\"\n sensitive = true"));
+    add_stack(&repo, "vault", "", &secret("hunter-first"));
+    add_stack(&repo, "app", "", &(reads(&repo, "vault") + &resource("x", &(outputs_of("vault") + ".key"))));
+    repo.branch_off();
+    let mut shown = deploy(&repo, "").to_string();
+    repo.write("vault/main.tf", secret("hunter-second"));
+    repo.commit();
+    repo.sh("terrace plan vault --out ../plans; terrace apply ../plans");
+    shown += &(deploy(&repo, "").to_string() + &repo.sh("cat ../plans/*"));
+    assert!(!shown.contains("hunter"), "{shown}");
+    assert_eq!(deployed(&repo, "app"), [("x".to_owned(), json!("hunter-second"))]);
 }
 
 #[test]

@@ -84,5 +84,6 @@ fn what_is_no_review_is_refused() {
     repo.terrace("review later").refused(&["later release"]);
     repo.terrace("apply cut").refused(&["terrace-review-1-of-1.json is not a review", "line 1"]);
     repo.terrace("review .git").refused(&["holds no review"]);
+    repo.commit();
     repo.terrace("plan -- -out=x").refused(&["`-out`"]);
 }

@@ -113,7 +113,7 @@ fn a_stack_is_run_with_the_program_that_its_files_show() {
     let repo = Sandbox::new(&[IGNORED, ("old/.terraform-version", "1.5.7\n")]);
     add_stack(&repo, "old", "", &resource("x", "1"));
     repo.branch_off();
-    assert!(repo.terrace("plan --out ../plans").ok().contains("Terraform "));
+    assert!(repo.terrace("plan --out ../plans").ok().contains("Versions: terraform "));
     repo.terrace("apply ../plans --terraform tofu").refused(&["planned with terraform"]);
     repo.terrace("apply ../plans").ok();
 }
@@ -127,7 +127,7 @@ fn drift_is_repaired_and_the_history_says_by_whom_with_no_value() {
     repo.sh("terrace plan --out ../plans; GITHUB_ACTOR=first terrace apply ../plans");
     add_stack(&repo, "new", "", &resource("x", "1"));
     repo.commit();
-    repo.sh("tofu -chdir=a state rm terraform_data.x; terrace plan --drift --out ../plans");
+    repo.sh("tofu -chdir=a state rm terraform_data.x; git clean -fq; terrace plan --drift --out ../plans");
     assert_eq!(statuses(&review(&repo, "../plans")), ["/a changed"]);
     repo.sh("GITHUB_ACTOR=second CI_JOB_URL=https://ci.example.com/7 terrace apply ../plans");
 
