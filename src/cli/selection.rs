@@ -133,7 +133,6 @@ impl SelectionArgs {
             counts_uncommitted: self.detects(Detection::GitUncommitted)?,
             counts_untracked: self.detects(Detection::GitUntracked)?,
             follows_file_reads: self.detects(Detection::FileReads)? != Some(false),
-            command: Vec::new(),
             dependencies,
             ..Criteria::of_all(cx.current_dir(&tree.root.dir)?)
         };

@@ -61,6 +61,7 @@ impl Criteria {
             always_follows_state_reads: false,
             takes_removed: false,
             plan_arguments: Vec::new(),
+            command: Vec::new(),
             left_out: Vec::new(),
             by_deployment: false,
             consent: None,
