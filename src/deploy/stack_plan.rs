@@ -31,7 +31,7 @@ impl Opened {
     pub fn effective_state(&self) -> &State {
         match &self.moving {
             MoveFinding::Pending(pending) => &pending.old,
-            MoveFinding::Nothing | MoveFinding::AlreadyCopied(_) => &self.state,
+            MoveFinding::Nothing | MoveFinding::NothingToMove | MoveFinding::AlreadyCopied(_) => &self.state,
         }
     }
 }
@@ -107,7 +107,12 @@ impl Guard<'_> {
             return Ok((state, moving));
         }
         self.refuse_stale_copy(&state, entry)?;
-        self.check_against_record(&state, entry)?;
+        // The record speaks of the old place, which has just been held against it.
+        if !(matches!(moving, MoveFinding::NothingToMove) && entry.is_some_and(|it| it.state_seen.is_some()))
+        {
+            self.check_against_record(&state, entry)?;
+        }
+
         if must_ask && !asks_first && state.is_blank() {
             self.refuse_new_state(initialised)?;
         }

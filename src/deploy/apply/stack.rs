@@ -191,7 +191,7 @@ impl StackApply<'_> {
     /// Copies a state that is still in its old place, if the review has shown that very move.
     fn move_state(&mut self, opened: &mut Opened) -> Result<(), Stop> {
         let pending = match std::mem::replace(&mut opened.moving, MoveFinding::Nothing) {
-            MoveFinding::Nothing => return Ok(()),
+            MoveFinding::Nothing | MoveFinding::NothingToMove => return Ok(()),
             MoveFinding::AlreadyCopied(old) => {
                 self.work.leave_behind(old.seen);
                 return Ok(());

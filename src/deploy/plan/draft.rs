@@ -100,7 +100,7 @@ impl Draft {
         };
         let _private_state = match &opened.moving {
             MoveFinding::Pending(pending) => Some(runner.use_copy_of(pending)?),
-            MoveFinding::Nothing | MoveFinding::AlreadyCopied(_) => None,
+            MoveFinding::Nothing | MoveFinding::NothingToMove | MoveFinding::AlreadyCopied(_) => None,
         };
         let mut planned = runner.plan(&opened, &files)?;
         planned.variables.retain(|name, _| !unknown_variables.contains_key(name));

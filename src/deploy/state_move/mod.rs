@@ -29,6 +29,8 @@ pub(super) struct PendingMove {
 pub(super) enum MoveFinding {
     /// The new place is to be used as it is.
     Nothing,
+    /// The old place has been read, and holds nothing.
+    NothingToMove,
     /// The user has copied the state, which leaves this one behind.
     AlreadyCopied(State),
     Pending(PendingMove),
@@ -49,7 +51,10 @@ impl Guard<'_> {
             Err(_) if is_in_use => return Ok(MoveFinding::Nothing),
             old => old?,
         };
-        if old.is_blank() || old.seen.is_in_same_place(&new.seen) && old.seen.has_same_lineage(&new.seen) {
+        if old.is_blank() {
+            return Ok(MoveFinding::NothingToMove);
+        }
+        if old.seen.is_in_same_place(&new.seen) && old.seen.has_same_lineage(&new.seen) {
             return Ok(MoveFinding::Nothing);
         }
         if is_in_use {
