@@ -1,6 +1,7 @@
 //! Which of a set of paths a deployment reads. With the changed paths that is change detection; with all
 //! files, it is the deployment's whole input.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -8,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::{ChangedPaths, Reason, Step, trigger};
 use crate::deployments::{Deployment, Deployments};
 use crate::diagnostic::{Diagnostics, Result};
-use crate::files::{EntryKind, Files, Glob};
+use crate::files::{EntryKind, Files, Glob, Memo};
 use crate::path::ProjectPath;
 use crate::project::{Project, Reference, Stack};
 use crate::terraform::{
@@ -26,6 +27,8 @@ pub(crate) struct Footprints<'a> {
     ignore: Vec<Glob>,
     /// The paths in each stack, by its index.
     own: Vec<Vec<&'a ProjectPath>>,
+    /// The same without those that only some of the stack's deployments name, for a stack with several.
+    common: Memo<usize, Arc<[&'a ProjectPath]>>,
     /// Those of the paths that are directories: submodules, which change as a whole.
     directories: ChangedPaths,
 }
@@ -43,7 +46,17 @@ impl<'a> Footprints<'a> {
             |path: &&ProjectPath| files.kind(path).is_ok_and(|kind| kind == EntryKind::Directory);
         let directories = paths.iter().filter(is_directory).cloned().collect();
         let (reader, own) = (Reader::new(files), own_files(project, paths));
-        Ok(Self { all, paths, files, reader, follows_file_reads, ignore, own, directories })
+        Ok(Self {
+            all,
+            paths,
+            files,
+            reader,
+            follows_file_reads,
+            ignore,
+            own,
+            common: Memo::default(),
+            directories,
+        })
     }
 
     /// A reason for each of the paths that the deployment reads, up to `most`, and warnings. `watch` adds entries.
@@ -84,10 +97,9 @@ impl<'a> Footprints<'a> {
             true => self.reader.inputs_of(module, options),
             false => self.reader.all_inputs(module, options),
         };
-        let own = self.own[stack.index]
-            .iter()
-            .chain(self.beside_stack_file(stack))
-            .filter(|file| self.counts_in(&stack.dir, file) && !self.is_for_others(deployment, file));
+        let own = self.own_paths(deployment);
+        let own =
+            own.iter().chain(self.beside_stack_file(stack)).filter(|file| self.counts_in(&stack.dir, file));
         let mut reached: FxHashSet<&ProjectPath> = own.clone().copied().collect();
         // The shortest way to a file is found first, and is the only one given.
         let through_inputs = (0..inputs.list.len())
@@ -143,15 +155,26 @@ impl<'a> Footprints<'a> {
         !self.is_ignored(file) || file.below(dir).is_some_and(|name| !name.contains('/') && is_loaded(name))
     }
 
-    /// Whether a file in the stack is named on the command line of other deployments only.
-    fn is_for_others(&self, deployment: &Deployment, file: &ProjectPath) -> bool {
-        let names = |it: &Deployment| {
-            let mut files = it.invocation.arguments.iter().filter_map(|(argument, _)| argument.file());
-            files.any(|name| it.stack.dir.resolve(name).as_ref() == Some(file))
-        };
-        !is_automatic_variable_file(file.name())
-            && self.all.of(deployment.stack).iter().any(names)
-            && !names(deployment)
+    /// The paths in the deployment's stack, but for those that only the command lines of other deployments name.
+    fn own_paths(&self, deployment: &Deployment) -> Cow<'_, [&'a ProjectPath]> {
+        let stack = deployment.stack;
+        let own = &self.own[stack.index];
+        let siblings = self.all.of(stack);
+        if siblings.len() == 1 {
+            return Cow::Borrowed(own);
+        }
+        let common = self.common.get(stack.index, || {
+            let named: FxHashSet<ProjectPath> = siblings.iter().flat_map(named_files).collect();
+            let is_common =
+                |file: &&ProjectPath| is_automatic_variable_file(file.name()) || !named.contains(*file);
+            own.iter().copied().filter(is_common).collect()
+        });
+        let named =
+            named_files(deployment).filter_map(|file| own.binary_search(&&file).ok().map(|found| own[found]));
+        let mut paths: Vec<&ProjectPath> = common.iter().copied().chain(named).collect();
+        paths.sort_unstable();
+        paths.dedup();
+        Cow::Owned(paths)
     }
 
     fn read_through<'s>(
@@ -179,6 +202,13 @@ impl<'a> Footprints<'a> {
     }
 }
 
+/// The files on a deployment's command line.
+fn named_files(deployment: &Deployment) -> impl Iterator<Item = ProjectPath> {
+    let names = deployment.invocation.arguments.iter().filter_map(|(argument, _)| argument.file());
+    names.filter_map(|name| deployment.stack.dir.resolve(name))
+}
+
+/// The paths in each stack, by its index. They stay sorted.
 fn own_files<'a>(project: &Project, paths: &'a ChangedPaths) -> Vec<Vec<&'a ProjectPath>> {
     let mut own = vec![Vec::new(); project.stacks().len()];
     // A copy that Terragrunt has left changes only with its original. Its lock file may be kept in git.

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use super::environment::LazyScope;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::eval::Evaluator;
-use crate::files::Glob;
-use crate::project::{DeploymentBlock, Project, Reference, Stack, TagFilter};
+use crate::project::{DeploymentBlock, Reference};
 use crate::syntax::{Expr, Name};
 use crate::terraform::{Argument, Invocation};
 use crate::value::Value;
@@ -25,58 +24,6 @@ pub(crate) struct Declared {
     pub env: Vec<(String, String)>,
     /// A block that only puts a stack in a wave leaves its `.terraform` alone.
     pub has_own_data: bool,
-}
-
-/// The `stacks` of a block. A glob covers all that is below what it matches.
-pub(crate) struct Members<'b>(Option<Vec<(&'b Reference, Member<'b>)>>);
-
-enum Member<'b> {
-    Path(Glob),
-    Tagged(TagFilter<'b>),
-}
-
-impl<'b> Members<'b> {
-    pub fn new(block: &'b DeploymentBlock) -> Result<Self> {
-        Self::of(block.stacks.as_deref())
-    }
-
-    /// With no entries at all, every stack is a member.
-    pub fn of(entries: Option<&'b [Reference]>) -> Result<Self> {
-        let member = |entry: &'b Reference| {
-            let member = match entry.text.strip_prefix("tag:") {
-                Some(filter) => TagFilter::parse([filter]).map(Member::Tagged),
-                None => entry.glob_from_root().map(Member::Path),
-            };
-            Ok::<_, Diagnostic>((entry, member.map_err(|error| error.at(&entry.span))?))
-        };
-        Ok(Self(entries.map(|entries| entries.iter().map(member).collect()).transpose()?))
-    }
-
-    pub fn includes(&self, stack: &Stack) -> bool {
-        self.0.as_ref().is_none_or(|members| members.iter().any(|(_, member)| member.includes(stack)))
-    }
-}
-
-/// The entries in the `stacks` of `deployment` blocks that name no stack of the project.
-pub(crate) fn unmatched_members(project: &Project) -> Vec<&Reference> {
-    let mut unmatched = Vec::new();
-    for members in project.settings.deployments.iter().filter_map(|block| Members::new(block).ok()) {
-        for (entry, member) in members.0.into_iter().flatten() {
-            if !project.stacks().iter().any(|stack| member.includes(stack)) {
-                unmatched.push(entry);
-            }
-        }
-    }
-    unmatched
-}
-
-impl Member<'_> {
-    fn includes(&self, stack: &Stack) -> bool {
-        match self {
-            Self::Path(glob) => stack.dir.ancestors().any(|dir| glob.is_match(dir)),
-            Self::Tagged(filter) => filter.matches(stack),
-        }
-    }
 }
 
 impl Declared {

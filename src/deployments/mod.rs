@@ -3,6 +3,7 @@
 mod declared;
 mod dependencies;
 mod environment;
+mod members;
 mod placement;
 mod shared_state;
 mod state_owners;
@@ -13,15 +14,18 @@ use std::fmt;
 use std::sync::Arc;
 
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
-pub(crate) use declared::{Declared, Members, unmatched_members};
+pub(crate) use declared::Declared;
 pub(crate) use dependencies::{Dependencies, Dependency, DependencyKind, unknown_stack_id};
 pub(crate) use environment::{Outside, Settings, literal_words, nearest_variables};
+pub(crate) use members::{Members, unmatched_members};
 pub(crate) use placement::{Overlap, Placement};
 pub(crate) use shared_state::shared_states;
 pub(crate) use state_owners::{StateOwners, UnresolvedRead};
 
 use self::environment::LazyScope;
+use self::members::BlockIndex;
 use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::globals::Globals;
 use crate::graph::index_type;
@@ -72,7 +76,7 @@ impl<'p> Deployments<'p> {
         if settings.deployments.is_empty() && settings.watch.is_empty() && !reads_scripts && !has_variables {
             return Ok(Self::plain(project));
         }
-        let members = settings.deployments.iter().map(Members::new).collect::<Result<Vec<_>>>()?;
+        let index = BlockIndex::new(project)?;
         let globals = Globals::new(project);
         let of_stack = |stack: &'p Stack| -> Result<Vec<Deployment<'p>>, Diagnostics> {
             let scope = LazyScope::new(&globals, stack);
@@ -82,18 +86,17 @@ impl<'p> Deployments<'p> {
                 ..Deployment::plain(stack)
             };
             let mut found = Vec::<Deployment>::new();
-            for (block, _) in
-                settings.deployments.iter().zip(&members).filter(|(_, members)| members.includes(stack))
-            {
-                let Some(declared) = Declared::evaluate(block, &scope)? else { continue };
-                if let Some(first) =
-                    found.iter().flat_map(|it| &it.declared).find(|it| it.name == declared.name)
-                {
+            let mut spans_by_name = FxHashMap::default();
+            for number in index.blocks_of(stack) {
+                let Some(declared) = Declared::evaluate(&settings.deployments[number], &scope)? else {
+                    continue;
+                };
+                if let Some(first) = spans_by_name.insert(declared.name.clone(), declared.span.clone()) {
                     let error = Diagnostic::error(format!(
                         "two blocks put a stack in the deployment `{}`",
-                        first.name
+                        declared.name
                     ));
-                    return Err(error.at(&declared.span).related(&first.span, "the other one").into());
+                    return Err(error.at(&declared.span).related(&first, "the other one").into());
                 }
                 let invocation = declared.added_to(plain.invocation.clone());
                 found.push(Deployment { declared: Some(Arc::new(declared)), invocation, ..plain.clone() });

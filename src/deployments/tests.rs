@@ -149,3 +149,19 @@ fn mistakes_in_a_block_are_errors() {
         assert!(errors[0].message.contains(expected), "{}", errors[0]);
     }
 }
+
+#[test]
+fn directories_globs_and_tags_name_stacks_in_the_order_of_their_blocks() {
+    let entries =
+        [("glob", "/eu/*/db"), ("tag", "tag:web"), ("dir", "/eu/a"), ("any", "**/db"), ("all", "/")];
+    let block = |(name, entry)| format!("deployment \"{name}\" {{\n stacks = [\"{entry}\"]\n}}\n");
+    let project = in_memory(&[
+        ("terrace.hcl", &entries.map(block).concat()),
+        ("eu/a/db/stack.tm", STACK),
+        ("eu/ab/stack.tm", "stack {\n tags = [\"web\"]\n}\n"),
+    ])
+    .unwrap();
+    let all = Deployments::new(&project, Outside::Unknown).unwrap();
+    let names: Vec<String> = all.iter().map(ToString::to_string).collect();
+    assert_eq!(names.join(" "), "/eu/a/db@glob /eu/a/db@dir /eu/a/db@any /eu/a/db@all /eu/ab@tag /eu/ab@all");
+}

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 
 /// Room for the largest file that terrace reads, with every byte escaped.
 const MAX_MESSAGE: u64 = 128 << 20;
+/// Each value of a message takes up to a hundred times its text in memory.
+const MAX_VALUES: usize = 500_000;
 
 /// What is wrong with a message, as the response that says so.
 pub(super) struct Malformed(Value);
@@ -48,7 +50,31 @@ pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed
     Some(parse(&body))
 }
 
+/// About how many values a JSON text has: the commas and opening brackets outside its strings.
+fn count_values(json: &[u8]) -> usize {
+    let mut count = 0;
+    let mut is_in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !is_in_string => count += 1,
+            _ => {}
+        }
+        if count > MAX_VALUES {
+            break;
+        }
+    }
+    count
+}
+
 fn parse(body: &[u8]) -> Result<Message, Malformed> {
+    if count_values(body) > MAX_VALUES {
+        let message = format!("a message may have at most {MAX_VALUES} values");
+        return Err(Malformed::new(Value::Null, ErrorCode::ParseError, message));
+    }
+
     let json: Value = serde_json::from_slice(body)
         .map_err(|cause| Malformed::new(Value::Null, ErrorCode::ParseError, cause))?;
     let id = json.get("id").cloned().unwrap_or_default();
@@ -58,5 +84,18 @@ fn parse(body: &[u8]) -> Result<Message, Malformed> {
         _ => {
             Err(Malformed::new(id, ErrorCode::InvalidRequest, "this is no request, response or notification"))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_limited_and_the_text_of_a_document_is_not() {
+        let message =
+            |params: Value| json!({ "jsonrpc": "2.0", "method": "x", "params": params }).to_string();
+        assert!(parse(message(json!(["\"{,".repeat(MAX_VALUES)])).as_bytes()).is_ok());
+        assert!(parse(message(json!(vec![0; MAX_VALUES + 1])).as_bytes()).is_err());
     }
 }

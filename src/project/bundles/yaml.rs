@@ -14,6 +14,9 @@ use crate::value::yaml::{self, Content, Node, Style};
 use crate::value::{Number, Value, normalize};
 
 const MAX_PADDING: usize = 64 << 20;
+/// How many bytes of `!hcl` text aliases may add to those of the file. Each use is parsed on its own.
+const MAX_REPEATED_CODE: usize = 1 << 20;
+
 const API_VERSION: &str = "terramate.io/cli/v1";
 
 /// The instance, and an error for each id that it has as another number.
@@ -23,6 +26,8 @@ pub(in crate::project) fn instance(source: &Arc<Source>) -> Result<(Block, Vec<D
         source,
         start: source.text.len() - text.len(),
         padding: Cell::new(0),
+        parsed_code: Cell::new(0),
+
         misread_ids: RefCell::default(),
     };
     let documents = yaml::parse(text).map_err(|failure| {
@@ -45,6 +50,8 @@ struct File<'a> {
     start: usize,
     /// The bytes spent so far on putting expressions in their places.
     padding: Cell<usize>,
+    /// The bytes of `!hcl` text that have been parsed so far.
+    parsed_code: Cell<usize>,
     misread_ids: RefCell<Vec<Diagnostic>>,
 }
 
@@ -193,6 +200,11 @@ impl File<'_> {
             let error = Diagnostic::error("this file has too many `!hcl` values for its length").at(span);
             return Err(error.hint("join them into fewer expressions, or move them to globals"));
         }
+        self.parsed_code.set(self.parsed_code.get() + text.len());
+        if self.parsed_code.get() > self.source.text.len() + MAX_REPEATED_CODE {
+            let error = Diagnostic::error("aliases repeat more than 1 MiB of `!hcl` text").at(span);
+            return Err(error.hint("move the expression to a global, and refer to that"));
+        }
         let placed = ["\n".repeat(down), " ".repeat(right), text.to_owned()].concat();
         syntax::parse_expression(&Source::new(&**self.source, placed))
     }
@@ -261,4 +273,21 @@ fn is_date(text: &str) -> bool {
         if year.len() == 4 && is_within(year, 9999) && is_within(month, 12) && is_within(day, 31))
         && time.matches(':').count() >= 2
         && time.bytes().all(|byte| byte.is_ascii_digit() || b":.+-Z".contains(&byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aliases_may_repeat_only_so_much_code() {
+        let read = |uses: usize| {
+            let head = "apiVersion: terramate.io/cli/v1\nkind: BundleInstance\nmetadata: { name: x }\n";
+            let code = format!("&code !hcl '\"{}\"'", "a".repeat(100_000));
+            let text = format!("{head}spec: {{ inputs: {{ all: [{code}{}] }} }}\n", ", *code".repeat(uses));
+            instance(&Source::new("i.tm.yml", text)).map(drop)
+        };
+        assert!(read(5).is_ok());
+        assert!(read(20).unwrap_err().message.contains("aliases repeat"));
+    }
 }

@@ -11,6 +11,8 @@ const MAX_DEPTH: usize = 38;
 const MAX_SEGMENTS: usize = 200;
 const MAX_STEPS: usize = 1_000_000;
 const MAX_ALTERNATIVES: usize = 10_000;
+/// Each pair of braces has the pattern copied, so deep nesting would cost the square of its length.
+const MAX_COPIED_BYTES: usize = 16 << 20;
 
 /// The regular files that match an absolute `pattern`, possibly with repeats.
 pub(super) fn files(files: &dyn Files, pattern: &str) -> Result<Vec<String>, Error> {
@@ -86,13 +88,20 @@ fn segment_as_regex(segment: &str) -> Result<String, Error> {
 }
 
 fn expand_braces(pattern: &str) -> Result<Vec<String>, Error> {
-    let (mut pending, mut done) = (vec![pattern.to_owned()], Vec::new());
+    let mut pending = vec![pattern.to_owned()];
+    let mut done = Vec::new();
+    let mut copied_bytes = 0;
+
     while let Some(pattern) = pending.pop() {
         let marks = first_braces(&pattern)?;
         let (Some(&open), Some(&close)) = (marks.first(), marks.last()) else {
             done.push(pattern);
             continue;
         };
+        copied_bytes += (marks.len() - 1) * (pattern.len() - (close - open)) + (close - open);
+        if copied_bytes > MAX_COPIED_BYTES {
+            return Err(Error::limit("the pattern has too many braces for its length"));
+        }
         let choices = marks.windows(2).map(|pair| &pattern[pair[0] + 1..pair[1]]);
         pending.extend(choices.map(|choice| [&pattern[..open], choice, &pattern[close + 1..]].concat()));
         if pending.len() + done.len() > MAX_ALTERNATIVES {
@@ -119,4 +128,15 @@ fn first_braces(pattern: &str) -> Result<Vec<usize>, Error> {
         }
     }
     if depth == 0 { Ok(marks) } else { Err("a `{` in the pattern is never closed".into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deeply_nested_braces_are_refused() {
+        assert_eq!(expand_braces("a{{b,c}}d").unwrap(), ["acd", "abd"]);
+        assert!(expand_braces(&("{".repeat(100_000) + &"}".repeat(100_000))).is_err());
+    }
 }
