@@ -26,13 +26,14 @@ struct Found {
 }
 
 impl Project {
-    /// Reports all the errors that it can find, sorted by directory.
+    #[cfg(test)]
     pub fn load(files: Arc<dyn Files>) -> Result<Self, Diagnostics> {
         let (project, errors) = Self::read(files, None);
         errors.or_ok(project)
     }
 
-    /// Like [`Self::load`], and with the units that `generator` finds. Each other version has them too.
+    /// Reports all the errors that it can find, sorted by directory.
+    /// The project has the units that `generator` finds, and so has each other version of it.
     pub fn load_with(files: Arc<dyn Files>, generator: Arc<dyn UnitGenerator>) -> Result<Self, Diagnostics> {
         let (project, errors) = Self::read_in(FileWorld::new(files), None, Some(generator));
         errors.or_ok(project)

@@ -36,7 +36,7 @@ pub(super) fn order_of_reads(planner: &Planner) -> ReadOrder {
             graph.add_edge(nodes[producer.position], nodes[position]);
         }
     }
-    ReadOrder(Schedule::new(graph, |_| true).ok().expect("each edge leads to a later position"))
+    ReadOrder(Schedule::new(graph, |_| true).expect("each edge leads to a later position"))
 }
 
 impl ReadOrder {
