@@ -127,6 +127,7 @@ impl Changes {
     }
 
     /// Each resource that changes, with its action.
+    #[cfg(test)]
     pub fn addresses(&self) -> Vec<(String, Action)> {
         self.resources.iter().map(|change| (change.address.clone(), change.action)).collect()
     }

@@ -99,13 +99,6 @@ impl RawChanges {
         self.resources.is_empty() && self.outputs.is_empty() && self.actions.is_empty()
     }
 
-    /// The resources that are destroyed or replaced, or have an action that terrace does not know.
-    /// An address may hold a secret: see `Secrets::hide_address`.
-    pub fn needing_consent(&self) -> Vec<String> {
-        let needing = self.resources.iter().filter(|change| change.action.needs_consent());
-        needing.map(RawChange::full_address).collect()
-    }
-
     /// Each resource that changes, with its action. An address may hold a secret.
     pub fn addresses(&self) -> Vec<(String, Action)> {
         self.resources.iter().map(|change| (change.full_address(), change.action)).collect()

@@ -1,7 +1,9 @@
 //! What the tests of a review share, and the tests of a review as a whole.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::{Changes, Part, PlanKind, RawChanges, Review, Sealer, StackPlan, Status, Volatile, render};
@@ -11,9 +13,7 @@ pub(super) fn value(json: &Value) -> PlanValue {
     serde_json::from_str(&json.to_string()).unwrap()
 }
 
-/// A plan with these members besides its version.
-pub(super) fn plan(mut members: Value) -> Plan {
-    members["format_version"] = "1.2".into();
+pub(super) fn plan(members: Value) -> Plan {
     serde_json::from_str(&members.to_string()).unwrap()
 }
 
@@ -59,8 +59,8 @@ pub(super) fn review_of(stacks: Vec<StackPlan>) -> Review {
 
 /// Text, Markdown, and the text of the HTML page.
 pub(super) fn forms_for_people(review: &Review) -> [String; 3] {
-    let tags = regex::Regex::new("<[^>]*>").unwrap();
-    let page = tags.replace_all(&render::html(review), "").replace("&quot;", "\"");
+    static TAGS: LazyLock<Regex> = LazyLock::new(|| Regex::new("<[^>]*>").unwrap());
+    let page = TAGS.replace_all(&render::html(review), "").replace("&quot;", "\"");
     [render::text(review), render::markdown(review), page.replace("&lt;", "<").replace("&gt;", ">")]
 }
 
@@ -151,11 +151,17 @@ fn a_read_is_no_change_and_an_action_is_one() {
 #[test]
 fn what_destroys_or_is_not_understood_needs_consent() {
     let all =
-        ["create", "update", "delete", "create,delete", "forget", "forget,create", "shred", "update,shred"];
+        ["create", "update", "create,delete", "delete", "forget", "forget,create", "shred", "update,shred"];
     let plan = plan_of(&all.map(|actions| resource(actions, actions, json!({}), json!({}))));
-    let expected = ["delete", "create,delete", "shred", "update,shred"];
-    assert_eq!(RawChanges::of(&plan, PlanKind::Normal).needing_consent(), expected);
-    assert_eq!(stack_of("/a", &plan).changes.needing_consent(), expected);
+    let expected = ["create,delete", "delete", "shred", "update,shred"];
+    let now = RawChanges::of(&plan, PlanKind::Normal);
+    assert_eq!(
+        now.needing_consent_beyond(&Changes::default(), &Default::default(), &Sealer::default()),
+        expected
+    );
+    let changes = stack_of("/a", &plan).changes;
+    assert_eq!(changes.needing_consent(), expected);
+    assert_eq!(changes.addresses(), now.addresses());
 }
 
 #[test]

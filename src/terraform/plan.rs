@@ -11,7 +11,6 @@ use super::{PlanValue, Secrets};
 /// The parts of `show -json` that terrace reads.
 #[derive(Deserialize)]
 pub(crate) struct Plan {
-    pub format_version: String,
     #[serde(default)]
     pub terraform_version: String,
     #[serde(default)]

@@ -64,7 +64,7 @@ pub(super) fn typed_line(patience: Duration) -> Result<Vec<u8>, RecvTimeoutError
 
 /// Asks for a typed `yes`. `refusal` says what did not happen otherwise.
 pub(super) fn confirm(prompt: &str, refusal: &str) -> Result<()> {
-    _ = write!(io::stderr(), "\n{} Only `yes` goes ahead: ", crate::diagnostic::printable_lines(&prompt));
+    _ = write!(io::stderr(), "\n{} Only `yes` goes ahead: ", crate::diagnostic::printable_lines(prompt));
     let answer = answer();
     _ = writeln!(io::stderr());
     match answer? {

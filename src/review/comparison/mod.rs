@@ -81,7 +81,8 @@ pub(crate) fn differences(
 }
 
 impl RawChanges {
-    /// Like [`Self::needing_consent`], without the half-made objects that a retry replaces to finish a reviewed create.
+    /// The resources that are destroyed or replaced, or have an action that terrace does not know, but for the
+    /// half-made objects that a retry replaces to finish a reviewed create. An address may hold a secret.
     pub fn needing_consent_beyond(
         &self,
         reviewed: &Changes,

@@ -10,6 +10,7 @@ const NOTE: usize = 40;
 pub(super) enum Rank {
     Destroys,
     Errors,
+    Replacements,
     /// The changes to what exists and stays.
     Updates,
     Warnings,

@@ -119,6 +119,7 @@ fn group_entries(group: &Group) -> Vec<Entry> {
     let mut entries = Vec::new();
     for (action, lines) in group.change_lines(Pairs::OnTwoLines) {
         let rank = match action {
+            Action::Replace | Action::Unknown => Rank::Replacements,
             Action::Delete => Rank::Deletes,
             Action::Create | Action::Read => Rank::Creates,
             _ => Rank::Updates,

@@ -24,7 +24,9 @@ pub(crate) use html::html;
 pub(crate) use json::json;
 pub(crate) use markdown::markdown;
 pub(super) use text::plain_lines;
-pub(crate) use text::{styled_text, text};
+pub(crate) use text::styled_text;
+#[cfg(test)]
+pub(crate) use text::text;
 
 use super::{Review, StackPlan, Status};
 

@@ -70,29 +70,60 @@ pub(super) fn drawing(stacks: &[StackPlan], anchors: &Anchors) -> String {
     )
 }
 
-/// Each stack stands level with the first that it runs after, or as little below as there is room, so lines stay short.
+/// Each stack that runs after no other starts a band of rows, which all that follows from it shares.
+/// So the lines of one environment do not cross those of another.
 fn lay_out(stacks: &[StackPlan]) -> FxHashMap<String, Rectangle> {
     let mut columns = BTreeMap::<usize, Vec<&StackPlan>>::new();
     for stack in stacks {
         columns.entry(stack.depth).or_default().push(stack);
     }
-    let mut boxes = FxHashMap::<String, Rectangle>::default();
+    // The band of each stack, and its box with a row that counts from the top of that band.
+    let mut placed = FxHashMap::<String, (usize, Rectangle)>::default();
+    let mut band_heights = Vec::new();
     let mut left = 1;
-    for column in columns.into_values() {
+    for mut column in columns.into_values() {
+        column.sort_by_cached_key(|stack| stack.name());
         let longest = column.iter().map(|stack| printable(&stack.name()).chars().count()).max().unwrap_or(0);
         let width = (longest + 2) * CHARACTER_WIDTH;
-        let wanted_row =
-            |stack: &StackPlan| stack.after.iter().filter_map(|name| Some(boxes.get(name)?.row)).min();
-        let mut column: Vec<_> =
-            column.into_iter().map(|stack| (wanted_row(stack).unwrap_or(0), stack.name())).collect();
-        column.sort();
-        let mut free_row = 0;
-        for (wanted_row, name) in column {
-            let row = wanted_row.max(free_row);
-            boxes.insert(name, Rectangle { left, row, width });
-            free_row = row + 1;
+        let mut used_rows = FxHashMap::<usize, usize>::default();
+        for stack in column {
+            let earlier = stack.after.iter().find_map(|name| placed.get(name));
+            let band = earlier.map_or(band_heights.len(), |(band, _)| *band);
+            if band == band_heights.len() {
+                band_heights.push(0);
+            }
+            let used = used_rows.entry(band).or_default();
+            placed.insert(stack.name(), (band, Rectangle { left, row: *used, width }));
+            *used += 1;
+            band_heights[band] = band_heights[band].max(*used);
         }
         left += width + COLUMN_GAP;
     }
-    boxes
+    let mut first_rows = vec![0];
+    for (band, height) in band_heights.into_iter().enumerate() {
+        first_rows.push(first_rows[band] + height);
+    }
+    let on_page = |(name, (band, own)): (String, (usize, Rectangle))| {
+        (name, Rectangle { row: first_rows[band] + own.row, ..own })
+    };
+    placed.into_iter().map(on_page).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_chain_has_rows_of_its_own() {
+        let stack = |name: &str, after: &[&str]| StackPlan {
+            stack: name.to_owned(),
+            depth: after.len(),
+            after: after.iter().map(ToString::to_string).collect(),
+            ..StackPlan::default()
+        };
+        let stacks =
+            [stack("a", &[]), stack("b", &[]), stack("x", &["b"]), stack("y", &["a"]), stack("z", &["a"])];
+        let boxes = lay_out(&stacks);
+        assert_eq!(["a", "y", "z", "b", "x"].map(|name| boxes[name].row), [0, 0, 1, 2, 2]);
+    }
 }

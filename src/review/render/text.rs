@@ -18,6 +18,7 @@ const TITLE: Style = Style::new().bold();
 const REMARK: Style = AnsiColor::Magenta.on_default();
 
 /// The review without colours.
+#[cfg(test)]
 pub(crate) fn text(review: &Review) -> String {
     unstyled(&styled_text(review))
 }

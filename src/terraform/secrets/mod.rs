@@ -41,13 +41,6 @@ impl Secrets {
         self.add_value(&plan_value(value));
     }
 
-    /// Adds the parts of `value` where `marks`, which has the same shape, says `true`.
-    pub fn add_marked(&mut self, value: &Value, marks: &Value) {
-        let mut value = plan_value(value);
-        value.mark_sensitive(&plan_value(marks));
-        self.add_sensitive_parts(&value);
-    }
-
     /// Adds every string and number in `value`.
     pub fn add_value(&mut self, value: &PlanValue) {
         match value {
