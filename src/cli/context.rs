@@ -13,6 +13,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics, printable_json, printable_lines
 use crate::files::{Disk, Files, ProjectLock, has_journal, recover};
 use crate::path::ProjectPath;
 use crate::project::{Directory, Project, Root, find_root};
+use crate::terragrunt::Generator;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
@@ -128,6 +129,12 @@ impl Context {
         self.load(Arc::new(Disk::new(self.root()?.dir)))
     }
 
+    /// The project in the working tree, for which the remote sources of generated units are downloaded.
+    pub fn project_to_deploy(&self) -> Result<&Project, Diagnostics> {
+        let generator = Generator { downloader: Some(Box::new(crate::deploy::UnitDownloads::default())) };
+        self.load_with(Arc::new(Disk::new(self.root()?.dir)), generator)
+    }
+
     /// The project in the working tree, which no other run of terrace changes while the lock lives.
     pub fn locked_project(&self) -> Result<(&Project, ProjectLock), Diagnostics> {
         let root = self.root()?.dir;
@@ -137,10 +144,14 @@ impl Context {
 
     /// Loads a project and shows its warnings. A second one, such as a commit's, shares the files that are the same.
     pub fn load(&self, files: Arc<dyn Files>) -> Result<&Project, Diagnostics> {
+        self.load_with(files, Generator::default())
+    }
+
+    fn load_with(&self, files: Arc<dyn Files>, generator: Generator) -> Result<&Project, Diagnostics> {
         start_threads(None);
         let project = Progress::during(self, "Reading the project", None, |_| match self.projects.first() {
             Some(earlier) => earlier.reload(files),
-            None => Project::load_with(files, Arc::new(crate::terragrunt::Generator::default())),
+            None => Project::load_with(files, Arc::new(generator)),
         })?;
         self.report(project.warnings.clone());
         Ok(self.projects.push(project))

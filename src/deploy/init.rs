@@ -65,6 +65,7 @@ impl Runner<'_> {
                 self.client().init(&[], &[])?;
             }
         } else {
+            super::terragrunt::generate(self)?;
             self.drop_unpinned_modules();
             adjustments = match self.unit {
                 Some(_) => self.init_unit(&needs)?,

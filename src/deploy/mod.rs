@@ -34,6 +34,7 @@ pub(crate) use self::apply::{ApplyRequest, ApplySummary, DestroyConsent, Outcome
 pub(crate) use self::plan::{PlanRequest, Scope, plan};
 pub(crate) use self::records::{StatusRow, history, seed, status};
 pub(crate) use self::secrets::Masked;
+pub(crate) use self::terragrunt::UnitDownloads;
 use crate::deployments::Deployment;
 use crate::project::Project;
 use crate::review::Status;

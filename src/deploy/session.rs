@@ -126,9 +126,16 @@ impl<'a> Session<'a> {
         let status = selector.tree.status()?;
         let is_in_review =
             |file: &ProjectPath| selector.criteria.left_out.iter().any(|dir| file.is_within(dir));
-        let untracked: Vec<_> =
-            status.untracked.iter().filter(|it| !is_by_product(it) && !is_in_review(it)).collect();
-        let uncommitted: Vec<_> = status.uncommitted.iter().filter(|file| !is_by_product(file)).collect();
+        let untracked: Vec<_> = status
+            .untracked
+            .iter()
+            .filter(|it| !is_by_product(it) && !is_in_review(it) && !self.project.stack_files.generates(it))
+            .collect();
+        let uncommitted: Vec<_> = status
+            .uncommitted
+            .iter()
+            .filter(|file| !is_by_product(file) && !self.project.stack_files.generates(file))
+            .collect();
         if edits == Edits::Guarded {
             safeguards.check_files(&untracked, &uncommitted)?;
         }

@@ -41,6 +41,8 @@ pub(super) struct Planned {
     pub changes: RawChanges,
     /// It is `None` if the program found nothing to do, and saved no plan.
     pub saved: Option<SavedPlan>,
+    /// A Terragrunt unit has added a flag such as `-target`, so the plan leaves resources out.
+    pub is_narrowed_by_unit: bool,
     pub warnings: Vec<String>,
     pub program: Option<Program>,
     /// The value of each variable that a saved plan would keep, as JSON.
@@ -136,8 +138,9 @@ impl Runner<'_> {
         files: &[ChangedFile],
         read_secrets: ReadSecrets,
     ) -> Result<Planned, Failure> {
-        let file =
-            PlanFile(self.session.scratch.path().join(format!("{}.tfplan", uuid::Uuid::new_v4().simple())));
+        let private =
+            || self.session.scratch.path().join(format!("{}.tfplan", uuid::Uuid::new_v4().simple()));
+        let file = PlanFile(terragrunt::own_plan_file(self).unwrap_or_else(private));
         let mut arguments = self.session.arguments.words().to_vec();
         if self.site.removed_from.is_some() {
             arguments.push("-destroy".to_owned());
@@ -148,7 +151,7 @@ impl Runner<'_> {
         }
         let run = Client::new(&WithFiles { runner: self, files }).plan(&file.0, &arguments)?;
         if self.unit.is_some() {
-            terragrunt::refuse_mocks(&run)?;
+            terragrunt::refuse_mocks(self, &run)?;
         }
         let mut warnings: Vec<_> = run.report.warnings().cloned().collect();
         if read_secrets == ReadSecrets::Unknown {
@@ -157,6 +160,7 @@ impl Runner<'_> {
         let mut planned = Planned {
             changes: RawChanges::default(),
             saved: None,
+            is_narrowed_by_unit: self.unit.is_some() && terragrunt::is_partial(self, &run),
             warnings: warnings
                 .iter()
                 .map(|it| it.to_string().trim_start_matches("Warning: ").to_owned())

@@ -11,7 +11,7 @@ use crate::git::{Commit, Repository};
 use crate::path::ProjectPath;
 use crate::select::Selection;
 use crate::terraform::{ERRORED_STATE, LOCAL_STATE, WORKSPACE_STATES, is_automatic_variable_file};
-use crate::terragrunt::Reader;
+use crate::terragrunt::{Reader, is_unit};
 
 pub(crate) struct Checkout {
     pub dir: PathBuf,
@@ -31,6 +31,9 @@ impl Checkout {
             .map_err(cannot_create)?
             .join(root.file_name().unwrap_or_default());
         Repository::open(root).export(commit, &dir)?;
+        if removed.project().directories().iter().any(is_unit) {
+            Repository::open(root).lend_objects(commit, &dir)?;
+        }
         let mut checkout = Self { dir, made_dirs: Vec::new(), _scratch: scratch };
         let reader = Reader::new(removed.project().listed_files());
         // A removed stack may read the local state of any other.
@@ -85,6 +88,8 @@ impl Checkout {
             return Ok(());
         }
         self.made_dirs.extend(missing.into_iter().rev());
+        // A generated unit is not in the commit.
+        fs::create_dir_all(stack.to_host(&self.dir))?;
         let made = link(&home.join(ERRORED_STATE), &stack.child(ERRORED_STATE).to_host(&self.dir));
         if cfg!(unix) { made } else { Ok(()) }
     }

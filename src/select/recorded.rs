@@ -100,7 +100,10 @@ impl Selector {
         let status = self.record_status(analysis, all)?;
         let candidates = self.candidates(all)?;
         self.warned(self.digests_with_warnings(analysis, all, &candidates)?);
-        let orphans: Vec<_> = status.orphans().iter().map(|entry| entry.identity.name()).collect();
+        let is_gone =
+            |stack: &str| !all.project.may_generate(&crate::path::ProjectPath::root().resolve_clamped(stack));
+        let orphans = status.orphans().into_iter().filter(|entry| is_gone(&entry.identity.stack));
+        let orphans: Vec<_> = orphans.map(|entry| entry.identity.name()).collect();
         if !orphans.is_empty() && !self.criteria.takes_removed {
             let warning =
                 Diagnostic::warning("the record has stacks that are gone, which only `terrace plan` takes");

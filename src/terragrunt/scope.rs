@@ -98,6 +98,15 @@ impl<'t> Scope<'t> {
         }
         self.locals.borrow_mut().insert(name.clone(), None);
         let value = self.evaluate(outer, definition);
+        // A local is kept to the end, so its size counts towards the limit too.
+        let value =
+            match outer.spend(value.as_str().map_or(0, |text| text.len() as u64 / 8), &definition.span) {
+                Ok(()) => value,
+                Err(limit) => {
+                    self.trace.lose(&limit);
+                    Value::failed(limit)
+                }
+            };
         self.locals.borrow_mut().insert(name.clone(), Some(value.clone()));
         value
     }

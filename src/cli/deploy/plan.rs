@@ -54,7 +54,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
         Part::prepare(dir, args.shard)?;
     }
     let mut selector = args.selection.selector(cx)?;
-    let project = cx.project()?;
+    let project = cx.project_to_deploy()?;
     args.engine.configure(&mut selector, project, &out, &args.arguments);
     select_paths(&mut selector, project, &located(cx, &args.paths))?;
     let request = PlanRequest {

@@ -38,7 +38,7 @@ enum Command {
 
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let selector = SelectionArgs::default().selector(cx)?;
-    let project = cx.project()?;
+    let project = cx.project_to_deploy()?;
     let mut store = RecordStore::open(project)?;
     cx.report(store.warnings.clone());
     let (verb, count) = match args.command {

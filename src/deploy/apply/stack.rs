@@ -13,6 +13,7 @@ use crate::deploy::stack_plan::{NewState, Opened, Planned, SavedPlan};
 use crate::deploy::state::State;
 use crate::deploy::state_move::MoveFinding;
 use crate::deploy::targets::Target;
+use crate::deploy::terragrunt;
 use crate::diagnostic::Diagnostic;
 use crate::graph::Position;
 use crate::process::{self, Output};
@@ -118,6 +119,13 @@ impl Applier<'_> {
                 is_preview: reviewed.upstream.iter().any(|upstream| !upstream.is_known),
             },
         };
+        terragrunt::check(&stack.runner)?;
+        if let Some(excluded) = terragrunt::exclusion(&stack.runner)? {
+            return Err(Stop::Refused(vec![format!(
+                "{}, which was not so when it was planned",
+                excluded.reason
+            )]));
+        }
         if !stack.runner.has_code() {
             stack.guard().refuse_lost_code()?;
             stack.work.end(Ending { attempt: Attempt::Applied, ..Ending::default() });
@@ -156,7 +164,9 @@ impl StackApply<'_> {
             return Err(Stop::AgainstPolicy(obstacles));
         }
 
-        let success = if self.runner.all_arguments.is_partial() && !self.is_whole_removal() {
+        let success = if (self.runner.all_arguments.is_partial() && !self.is_whole_removal())
+            || planned.is_narrowed_by_unit
+        {
             Attempt::Partial
         } else {
             Attempt::Applied

@@ -12,6 +12,8 @@ use crate::deploy::settings::program_name;
 use crate::deploy::stack_plan::{NewState, Opened, Planned};
 use crate::deploy::state_move::MoveFinding;
 use crate::deploy::targets::Target;
+use crate::deploy::terragrunt;
+use crate::diagnostic::Diagnostic;
 use crate::graph::Position;
 use crate::review::{
     Basis, Object, PolicyFinding, RawChanges, Sealer, StackPlan, StateMove, Status, Upstream, Volatile,
@@ -23,6 +25,7 @@ use crate::terraform::client::Failure;
 #[derive(Default)]
 pub(super) struct Draft {
     pub status: Status,
+    is_excluded: bool,
     pub changes: RawChanges,
     error: Option<String>,
     warnings: Vec<String>,
@@ -45,14 +48,15 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    pub fn new(planner: &Planner, position: Position) -> Self {
+    /// `None` for a Terragrunt unit that is excluded.
+    pub fn new(planner: &Planner, position: Position) -> Option<Self> {
         let mut draft = Self::default();
         if let Err(failure) = draft.fill(planner, position) {
             draft.waits_for = planner.awaited(position, &draft, &failure);
             draft.status = if draft.waits_for.is_empty() { Status::Failed } else { Status::Deferred };
             draft.error = Some(failure.to_string());
         }
-        draft
+        (!draft.is_excluded).then_some(draft)
     }
 
     fn fill(&mut self, planner: &Planner, position: Position) -> Result<(), Failure> {
@@ -60,6 +64,13 @@ impl Draft {
         let upstreams = planner.upstreams(position);
         let deferred = planner.deferred_producers(position);
         let mut runner = Runner::new(planner.session, target.site, target.deployment.id)?;
+        if let Some(excluded) = terragrunt::exclusion(&runner)? {
+            let warning = Diagnostic::warning(format!("{} is left out: {}", target.name, excluded.reason));
+            planner.session.report(warning.at(&excluded.span));
+            self.is_excluded = true;
+            return Ok(());
+        }
+        terragrunt::check(&runner)?;
         self.note_unfinished_apply(target);
         let guard = Guard { runner: &runner, target, targets: planner.targets };
         if !runner.has_code() {
@@ -228,6 +239,11 @@ impl Draft {
         }
         self.basis.modules = planned.modules;
         self.basis.objects = planned.saved.iter().flat_map(|saved| Object::all_in(&saved.plan)).collect();
+        if planned.is_narrowed_by_unit {
+            self.notes.push(
+                "the unit's own arguments leave resources out of this plan, so it stays pending".to_owned(),
+            );
+        }
         self.changes = planned.changes;
         self.warnings = planned.warnings;
         self.variables = planned.variables;

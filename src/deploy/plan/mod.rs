@@ -161,10 +161,10 @@ impl Planner<'_> {
         Ok(process::check_stop()?)
     }
 
-    /// The plan of a stack, made on first demand. It is `None` for a reader that no change reaches.
+    /// The plan of a stack, made on first demand. It is `None` for a reader that no change reaches, and for an excluded unit.
     fn draft(&self, position: Position) -> Option<&Draft> {
         self.drafts[position]
-            .get_or_init(|| self.is_affected(position).then(|| Draft::new(self, position)))
+            .get_or_init(|| self.is_affected(position).then(|| Draft::new(self, position)).flatten())
             .as_ref()
     }
 

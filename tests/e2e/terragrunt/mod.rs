@@ -1,5 +1,6 @@
 //! Terragrunt's units as stacks.
 
+mod deploying;
 mod stack_files;
 
 use crate::sandbox::{STACK, Sandbox};

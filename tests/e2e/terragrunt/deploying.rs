@@ -1,0 +1,130 @@
+//! `plan` and `apply` with the real Terragrunt.
+
+use super::stack_files::{DB, OUTER, VPC, WEB, adopted, lines};
+use super::{NEEDS_NET, bare_stacks, unit};
+use crate::sandbox::Sandbox;
+
+/// Commits what there is, and puts it on the default branch.
+fn publish(repo: &Sandbox) {
+    repo.sh(
+        "git add -A; git commit -q --allow-empty -m more; git checkout -q -B main; git push -q origin main",
+    );
+}
+
+/// Plans and applies what is pending, and gives what `plan` has said.
+fn deploy(repo: &Sandbox) -> String {
+    publish(repo);
+    repo.sh("rm -rf ../plans");
+    let planned = repo.terrace("plan --pending --out ../plans");
+    let said = planned.to_string();
+    planned.ok();
+    repo.terrace("apply ../plans --allow-destroy").ok();
+    said
+}
+
+fn has_resources(repo: &Sandbox, dir: &str) -> bool {
+    let state = format!("states/{dir}.tfstate");
+    repo.exists(&state) && repo.read(&state).contains("terraform_data")
+}
+
+fn pending(repo: &Sandbox) -> String {
+    repo.terrace("list --pending").ok().to_string()
+}
+
+#[test]
+#[ignore = "needs terragrunt and tofu"]
+fn nested_generated_units_are_planned_applied_and_removed() {
+    let repo = adopted();
+    for waiting in [&[DB, WEB][..], &[WEB], &[]] {
+        deploy(&repo);
+        assert_eq!(pending(&repo), lines(waiting));
+    }
+    assert!(repo.read(&format!("states/{WEB}.tfstate")).contains("web with db-small with vpc with nothing"));
+
+    repo.write("live/terragrunt.stack.hcl", OUTER.split("stack \"app\"").next().unwrap());
+    deploy(&repo);
+    assert_eq!([VPC, DB, WEB].map(|dir| has_resources(&repo, dir)), [true, false, false]);
+    assert_eq!(repo.terrace("status").ok().matches(".terragrunt-stack").count(), 1);
+}
+
+#[test]
+#[ignore = "needs terragrunt and tofu"]
+fn the_units_of_a_stack_in_git_are_known_in_plan() {
+    let repo = adopted();
+    let catalog = format!("git::file://{}", repo.path("../catalog").display());
+    let block = |name: &str| {
+        format!(
+            "unit \"{name}\" {{\n source = \"{catalog}//units/plain?ref=v1\"\n path = \"{name}\"\n values = {{ name = \"{name}\" }}\n}}\n"
+        )
+    };
+    repo.write("../catalog/stacks/two/terragrunt.stack.hcl", block("a") + &block("b"));
+    repo.sh("cp -R units ../catalog; cd ../catalog; git init -q; git add -A; git commit -qm one; git tag v1");
+    repo.write(
+        "live/terragrunt.stack.hcl",
+        format!("stack \"two\" {{\n source = \"{catalog}//stacks/two?ref=v1\"\n path = \"two\"\n}}\n"),
+    );
+    assert_eq!(repo.terrace("list").ok(), "live/.terragrunt-stack/two\n");
+
+    deploy(&repo);
+    let dirs = ["a", "b"].map(|name| format!("live/.terragrunt-stack/two/.terragrunt-stack/{name}"));
+    assert!(dirs.iter().all(|dir| has_resources(&repo, dir)));
+    assert!(!repo.terrace("plan --pending").to_string().contains("two"));
+    assert!(!repo.terrace("status").ok().contains("removed"));
+
+    // A download that fails is no removal.
+    repo.sh("mv ../catalog ../away");
+    let failed = repo.terrace("plan --pending").to_string();
+    assert!(failed.contains("its source is not at hand") && !failed.contains(&dirs[0]), "{failed}");
+    repo.sh("mv ../away ../catalog");
+
+    repo.write("live/terragrunt.stack.hcl", "");
+    deploy(&repo);
+    assert!(!dirs.iter().any(|dir| has_resources(&repo, dir)));
+}
+
+#[test]
+#[ignore = "needs terragrunt and tofu"]
+fn an_excluded_unit_is_left_out_and_stays_pending() {
+    let repo = bare_stacks();
+    let off = "exclude {\n if = get_env(\"ON\", \"\") == \"\"\n actions = [\"all\"]\n exclude_dependencies = true\n}\n";
+    repo.write("live/app/terragrunt.hcl", unit(&format!("{NEEDS_NET}{off}")));
+    repo.write("live/later/terragrunt.hcl", unit("exclude {\n if = true\n actions = [\"destroy\"]\n}\n"));
+    assert!(deploy(&repo).contains("/live/net is left out: /live/app is excluded with its dependencies"));
+    assert_eq!(pending(&repo), "live/app\nlive/net\n");
+
+    repo.sh("git rm -rq live/app live/later");
+    repo.write("live/.terragrunt-excludes", "./net\n");
+    assert!(deploy(&repo).contains("/live/later is left out: it is excluded from `destroy`"));
+    assert_eq!(["live/net", "live/later"].map(|dir| has_resources(&repo, dir)), [false, true]);
+}
+
+#[test]
+#[ignore = "needs terragrunt and tofu"]
+fn a_unit_may_have_its_own_arguments_hooks_and_mocks() {
+    let repo = bare_stacks();
+    let with = |inside: &str| unit("").replace("it\"\n", &format!("it\"\n{inside}"));
+    let extra = |commands: &str, words: &str| {
+        format!("extra_arguments \"x\" {{\n commands = [{commands}]\n arguments = [{words}]\n}}\n")
+    };
+    let hook = "after_hook \"scan\" {\n commands = [\"plan\"]\n execute = [\"sh\", \"-c\", \"echo {}; test -s kept\"]\n}\n";
+    repo.write("live/net/terragrunt.hcl", with(&(extra("\"plan\"", "\"-out=kept\"") + hook)));
+    repo.write("live/later/terragrunt.hcl", with(&extra("\"plan\"", "\"-target=terraform_data.it\"")));
+    let mocked =
+        NEEDS_NET.replace("net\"\n", "net\"\n skip_outputs = true\n mock_outputs = { id = \"fixed\" }\n");
+    repo.write("live/app/terragrunt.hcl", unit(&mocked));
+    deploy(&repo);
+    assert!(repo.read("states/live/app.tfstate").contains("near with fixed"));
+    assert_eq!(pending(&repo), "live/later\n");
+
+    repo.write("live/later/terragrunt.hcl", with(&extra("\"plan\", \"apply\"", "\"-var\", \"given=1\"")));
+    let failed = repo.terrace("-C live/later plan").to_string();
+    assert!(failed.contains("write them as one"), "{failed}");
+}
+
+#[test]
+fn a_stack_file_that_is_not_followed_fails_the_plan() {
+    let repo = adopted();
+    repo.write("terrace.hcl", "");
+    let output = repo.terrace("plan").to_string();
+    assert!(output.contains("generated_units = true") && !output.starts_with("exit: 0"), "{output}");
+}
