@@ -54,8 +54,8 @@ impl<'a> OtherInputsReader<'a> {
         let mut variables = Vec::new();
         for argument in &self.arguments {
             match argument {
-                Argument::VariableFile(name) => _ = names.insert(name.clone()),
-                Argument::Variable(name, value) => variables.push((name, value)),
+                Argument::VariableFile(name) => _ = names.insert(name.to_string()),
+                Argument::Variable(name, value) => variables.push((name, value.to_string())),
                 _ => {}
             }
         }

@@ -126,7 +126,8 @@ pub(crate) fn identities(analysis: &Analysis, all: &Deployments) -> Result<Vec<I
         if let Some(present) = &present {
             let actual = analysis.placement(&present[deployment.id]);
             if actual.workspace != configured.workspace {
-                variant.workspace = actual.workspace.filter(|name| name != "default");
+                variant.workspace =
+                    actual.workspace.map(|name| name.to_string()).filter(|name| name != "default");
             }
             variant.backend = (actual.location != configured.location).then(|| actual.location.to_string());
         }
@@ -135,7 +136,7 @@ pub(crate) fn identities(analysis: &Analysis, all: &Deployments) -> Result<Vec<I
             deployment: deployment.name().map(str::to_owned),
             id: deployment.stack.id().map(str::to_ascii_lowercase),
             state: (state.is_known() && !is_own_file).then(|| state.to_string()),
-            workspace: configured.workspace.filter(|name| name != "default"),
+            workspace: configured.workspace.map(|name| name.to_string()).filter(|name| name != "default"),
             variant,
         }
     };

@@ -247,7 +247,13 @@ impl Guard<'_> {
         let siblings = self.target.site.selection.all.of(self.target.deployment.stack);
         let mut named: Vec<String> = vec![initialised.workspace.clone()];
         for sibling in siblings.iter().filter(|sibling| sibling.id != self.target.deployment.id) {
-            named.push(sibling.invocation.workspace.clone().unwrap_or_else(|| DEFAULT_WORKSPACE.to_owned()));
+            named.push(
+                sibling
+                    .invocation
+                    .workspace
+                    .as_ref()
+                    .map_or_else(|| DEFAULT_WORKSPACE.to_owned(), ToString::to_string),
+            );
         }
         let recorded = self.targets.status.unclaimed().iter().filter(|entry| self.is_of_same_stack(entry));
         named.extend(recorded.filter_map(|entry| entry.identity.workspace.clone()));

@@ -161,7 +161,9 @@ impl Runner<'_> {
         let dir = &self.deployment.stack.dir;
         let own = self.placement().location;
         let implied = Location::of(None, dir);
-        let agrees = |workspace| own.state(dir, workspace) == implied.state(dir, workspace);
+        let agrees = |workspace: Option<&crate::value::Text>| {
+            own.state(dir, workspace) == implied.state(dir, workspace)
+        };
         let has_default_state = self.working_dir().join(LOCAL_STATE).exists();
         let given = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"].into_iter().filter_map(|name| self.variable(name));
         let given: Vec<String> = given.flat_map(|line| split_words(&line).unwrap_or_default()).collect();
@@ -169,7 +171,7 @@ impl Runner<'_> {
             && self.noted_backend().is_none()
             && self.working_dir().join(crate::terraform::WORKSPACE_STATES).exists()
             && !Flags::parse(&given).has("backend-config")
-            && agrees(Some("any"))
+            && agrees(Some(&"any".into()))
             && (agrees(None) || !has_default_state)
     }
 

@@ -123,7 +123,7 @@ impl<'a> Runner<'a> {
             }
         }
         for (name, value) in &self.env {
-            invocation.add_env(name, value, None);
+            invocation.add_env(name, value.as_str(), None);
         }
         let given = Argument::among(self.session.arguments.words());
         invocation.arguments.extend(given.into_iter().map(|argument| (argument, None)));

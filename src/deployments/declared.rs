@@ -56,7 +56,7 @@ impl Declared {
             for file in evaluator.evaluate_strings(expr, "var_files")? {
                 declared
                     .arguments
-                    .push((Argument::VariableFile(existing(scope, &file, expr)?), expr.span.clone()));
+                    .push((Argument::VariableFile(existing(scope, &file, expr)?.into()), expr.span.clone()));
             }
         }
         if let Some(expr) = &block.backend_config {
@@ -72,11 +72,11 @@ impl Declared {
 
     pub(super) fn added_to(&self, mut invocation: Invocation) -> Invocation {
         invocation.environment.extend(self.env.iter().cloned());
-        self.env.iter().for_each(|(name, value)| invocation.add_env(name, value, Some(&self.span)));
+        self.env.iter().for_each(|(name, value)| invocation.add_env(name, value.as_str(), Some(&self.span)));
         invocation
             .arguments
             .extend(self.arguments.iter().map(|(argument, span)| (argument.clone(), Some(span.clone()))));
-        invocation.workspace = self.workspace.clone().or(invocation.workspace);
+        invocation.workspace = self.workspace.as_deref().map(Into::into).or(invocation.workspace);
         invocation.is_complete = self.workspace.is_some() || !self.arguments.is_empty();
         invocation
     }
@@ -100,7 +100,9 @@ impl Declared {
                 .filter(|(argument, _)| command == "init" || matches!(argument, Argument::VariableFile(_)));
             // Terraform splits these as a shell would, but knows no escapes between single quotes.
             let flags: Vec<_> = taken
-                .filter_map(|(argument, _)| Some(format!("'{}'", argument.flag()?.replace('\'', r#"'"'"'"#))))
+                .filter_map(|(argument, _)| {
+                    Some(format!("'{}'", argument.flag()?.known()?.replace('\'', r#"'"'"'"#)))
+                })
                 .collect();
             if !flags.is_empty() {
                 let name = format!("TF_CLI_ARGS_{command}");
@@ -147,10 +149,12 @@ fn backend_arguments(scope: &LazyScope, evaluator: &mut Evaluator, expr: &Expr) 
     let value = evaluator.evaluate(expr)?;
     if value.as_fields().is_some() {
         let settings = texts(&value, "backend_config", expr)?.into_iter();
-        return Ok(settings.map(|(name, value)| Argument::BackendSetting(name, value)).collect());
+        return Ok(settings.map(|(name, value)| Argument::BackendSetting(name, value.into())).collect());
     }
-    let argument = |entry: &Name| match Argument::backend(entry) {
-        Argument::BackendFile(file) => existing(scope, &file, expr).map(Argument::BackendFile),
+    let argument = |entry: &Name| match Argument::backend((**entry).into()) {
+        Argument::BackendFile(file) => {
+            existing(scope, &file.to_string(), expr).map(|file| Argument::BackendFile(file.into()))
+        }
         setting => Ok(setting),
     };
     evaluator.evaluate_strings(expr, "backend_config")?.iter().map(argument).collect()

@@ -13,9 +13,9 @@ use crate::globals::{Globals, Scope};
 use crate::path::ProjectPath;
 use crate::project::{Commands, Project, Stack};
 use crate::syntax::{self, Expr, Name};
-use crate::terraform::{Argument, Invocation, UNKNOWN};
+use crate::terraform::{Argument, Invocation};
 use crate::terragrunt::is_unit;
-use crate::value::Value;
+use crate::value::{Piece, Text, Value};
 
 /// What to make of this process's environment.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,10 +85,10 @@ impl<'a, 'p> LazyScope<'a, 'p> {
                     return;
                 };
                 let value = match outside {
-                    Outside::Unknown => Some(UNKNOWN.to_string()),
-                    Outside::Present => std::env::var(&**name).ok(),
+                    Outside::Unknown => Some(Value::unknown()),
+                    Outside::Present => std::env::var(&**name).ok().map(Value::from),
                 };
-                variables.extend(value.map(|value| (name.clone(), Value::from(&*value))));
+                variables.extend(value.map(|value| (name.clone(), value)));
             });
         }
         let mut evaluator = self.partial().0.evaluator();
@@ -97,14 +97,16 @@ impl<'a, 'p> LazyScope<'a, 'p> {
     }
 
     /// `None` for null. What fails here fails in a run too, and is reported there.
-    fn text(&self, expr: &Expr, outside: Outside) -> Option<String> {
+    fn text(&self, expr: &Expr, outside: Outside) -> Option<Text> {
         let value = expr
             .as_str()
             .map_or_else(|| self.evaluator([expr], outside).evaluate(expr), |text| Ok(text.into()));
         match value {
             Ok(Value::Null(_)) => None,
-            Ok(Value::String(text)) => Some(self.in_project(&text)),
-            _ => Some(UNKNOWN.to_string()),
+            Ok(value @ (Value::String(_) | Value::Unknown(_))) => {
+                Some(value.outline().map_known(|part| self.in_project(part)))
+            }
+            _ => Some(Text::unknown()),
         }
     }
 
@@ -120,14 +122,12 @@ impl<'a, 'p> LazyScope<'a, 'p> {
             let inherited = std::env::vars_os()
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
             for (name, value) in inherited.filter(|(name, _)| !own.keys().any(|own| ***own == **name)) {
-                invocation.add_env(&name, &self.in_project(&value), None);
+                invocation.add_env(&name, self.in_project(&value), None);
             }
         }
         if is_unit(self.project().directory_of(self.stack)) {
             for (name, expr) in &own {
-                if let Ok(Value::String(value)) = self.evaluator([*expr], Outside::Unknown).evaluate(expr)
-                    && !value.contains(UNKNOWN)
-                {
+                if let Ok(Value::String(value)) = self.evaluator([*expr], Outside::Unknown).evaluate(expr) {
                     invocation.environment.insert(name.to_string(), value.to_string());
                 }
             }
@@ -168,16 +168,18 @@ impl<'a, 'p> LazyScope<'a, 'p> {
     }
 
     /// One word that cannot be evaluated does not hide the others.
-    fn add_words(&self, expr: &Expr, evaluator: &mut Evaluator, words: &mut Vec<String>) {
+    fn add_words(&self, expr: &Expr, evaluator: &mut Evaluator, words: &mut Vec<Text>) {
         if let syntax::ExprKind::Tuple(items) = &expr.kind {
             return items.iter().for_each(|item| self.add_words(item, evaluator, words));
         }
         let mut pending = vec![evaluator.evaluate(expr).unwrap_or_else(|_| {
             let start = expr.span.text().trim_start_matches('"').split(['$', '%']).next().unwrap_or("");
-            Value::from(&*format!("{start}{UNKNOWN}"))
+            Text::from(start).then(Piece::Gap).into()
         })];
         while let Some(value) = pending.pop() {
-            words.extend(value.as_str().map(|word| self.in_project(word)));
+            if value.as_str().is_some() || value.is_unknown() {
+                words.extend(value.texts().iter().map(|word| word.map_known(|part| self.in_project(part))));
+            }
             pending.extend(value.as_items().into_iter().flat_map(|items| items.iter().rev().cloned()));
         }
     }
@@ -190,9 +192,10 @@ impl<'a, 'p> LazyScope<'a, 'p> {
             _ => references.push(span),
         });
         let text = self.text(expr, Outside::Unknown);
-        if !is_open && text.as_ref().is_none_or(|text| !text.contains(UNKNOWN)) {
-            return text;
+        if !is_open && !text.as_ref().is_some_and(Text::has_gaps) {
+            return text.as_ref().map(Text::to_string);
         }
+        let text = text.as_ref().map(as_hashed);
         let value =
             |span: &Span| {
                 let reference = syntax::parse_expression(&Source::new("a reference", span.text())).ok()?;
@@ -206,11 +209,11 @@ impl<'a, 'p> LazyScope<'a, 'p> {
 }
 
 /// The files that the flags of a command name.
-fn files_among(words: &[String]) -> impl Iterator<Item = Argument> {
+fn files_among(words: &[Text]) -> impl Iterator<Item = Argument> {
     // A word may be a whole line for a shell, in which anything may stand for a variable.
-    let in_lines = words.iter().filter(|word| word.contains(' ')).flat_map(|line| Argument::all_in(line));
-    let arguments = Argument::among(words).into_iter().chain(in_lines.map(without_shell_variables));
-    arguments.filter(|argument| argument.file().is_some_and(|file| !file.contains(" -")))
+    let in_lines = words.iter().filter(|word| word.contains(" ")).flat_map(Argument::all_in);
+    let arguments = Argument::among_texts(words).into_iter().chain(in_lines.map(without_shell_variables));
+    arguments.filter(|argument| argument.path().is_some_and(|file| !file.contains(" -")))
 }
 
 /// The words of a command line, as expressions for [`Deployment::files_named_by`].
@@ -222,10 +225,19 @@ pub(crate) fn literal_words(words: &[String]) -> Vec<Expr> {
     words.iter().map(literal).collect()
 }
 
+/// `text` as it goes into a digest. Records hold digests, so the byte that is hashed for a gap must stay as it is.
+fn as_hashed(text: &Text) -> String {
+    let pieces = text.pieces().iter();
+    pieces.map(|piece| if let Piece::Known(part) = piece { part.as_str() } else { "\x01" }).collect()
+}
+
 fn without_shell_variables(argument: Argument) -> Argument {
-    let plain = |file: String| match file.trim_end_matches(';').split_once(['$', '`']) {
-        Some((start, _)) => format!("{start}{UNKNOWN}"),
-        None => file.trim_end_matches(';').to_owned(),
+    let plain = |file: Text| {
+        let file = file.with_end(file.end().trim_end_matches(';'));
+        match &file.split(|c| matches!(c, '$' | '`'))[..] {
+            [start, _, ..] => start.clone().then(Piece::Gap),
+            _ => file,
+        }
     };
     match argument {
         Argument::VariableFile(file) => Argument::VariableFile(plain(file)),
@@ -271,7 +283,7 @@ impl<'p> Deployment<'p> {
         for (argument, span) in
             self.declared.iter().flat_map(|declared| &declared.arguments).chain(&self.script_files)
         {
-            let flag = argument.flag().unwrap_or_default();
+            let flag = as_hashed(&argument.flag().unwrap_or_default());
             let (name, value) = flag.split_once('=').unwrap_or_default();
             let all = &mut settings.entry(name.to_owned()).or_insert_with(|| (String::new(), span.clone())).0;
             if !all.lines().any(|known| known == value) {

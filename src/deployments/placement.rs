@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use crate::path::ProjectPath;
 use crate::project::Config;
-use crate::terraform::{Backend, Invocation, Location, Module, State, UNKNOWN};
+use crate::terraform::{Backend, Invocation, Location, Module, State};
 use crate::terragrunt::Reader;
+use crate::value::Text;
 
 #[derive(Clone)]
 pub(crate) struct Placement {
     pub backend: Option<Backend>,
     pub location: Location,
     /// `None` where the configuration chooses none, though a command may.
-    pub workspace: Option<String>,
+    pub workspace: Option<Text>,
     dir: ProjectPath,
     /// A `-backend-config` has a part in it.
     is_completed: bool,
@@ -43,22 +44,22 @@ impl Placement {
         Self { backend, location, workspace, dir: module.dir.clone(), is_completed }
     }
 
-    pub fn in_workspace(&self, workspace: Option<String>) -> Self {
+    pub fn in_workspace(&self, workspace: Option<Text>) -> Self {
         Self { workspace, ..self.clone() }
     }
 
     pub fn state(&self) -> State {
-        self.location.state(&self.dir, self.workspace.as_deref())
+        self.location.state(&self.dir, self.workspace.as_ref())
     }
 
     /// The state if no command adds to the configuration.
     pub fn default_state(&self) -> State {
-        self.location.clone().with_default_prefix().state(&self.dir, self.workspace.as_deref())
+        self.location.clone().with_default_prefix().state(&self.dir, self.workspace.as_ref())
     }
 
     /// The states of all workspaces but the default one.
     pub fn other_states(&self) -> State {
-        self.location.clone().with_default_prefix().state(&self.dir, Some(&UNKNOWN.to_string()))
+        self.location.clone().with_default_prefix().state(&self.dir, Some(&Text::unknown()))
     }
 
     pub fn overlap(&self, other: &Self) -> Overlap {
@@ -85,15 +86,14 @@ impl Placement {
             return false;
         }
         let is_explicit = |it: &Self| it.workspace.is_some() || it.is_completed;
-        let [old_state, state] = [old, self].map(|it| it.location.state(&self.dir, it.workspace.as_deref()));
+        let [old_state, state] = [old, self].map(|it| it.location.state(&self.dir, it.workspace.as_ref()));
         !(is_explicit(self) || is_explicit(old)) || !state.may_be(&old_state)
     }
 }
 
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let workspace =
-            self.workspace.as_ref().map(|name| format!(", workspace {:?}", name.replace(UNKNOWN, "*")));
+        let workspace = self.workspace.as_ref().map(|name| format!(", workspace {:?}", name.to_string()));
         write!(f, "{}{}", self.location, workspace.unwrap_or_default())
     }
 }

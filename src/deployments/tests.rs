@@ -120,7 +120,7 @@ fn a_file_name_stays_one_argument() {
         in_memory(&[("terrace.hcl", block), ("a/stack.tm", STACK), ("it's $HOME.tfvars", "")]).unwrap();
     let mut env = BTreeMap::from([("TF_CLI_ARGS_init".to_owned(), "-upgrade".to_owned())]);
     Deployments::new(&project, Outside::Unknown).unwrap()[0].declared.as_ref().unwrap().add_to_env(&mut env);
-    let flags = Argument::all_in(env["TF_CLI_ARGS_init"].strip_prefix("-upgrade ").unwrap());
+    let flags = Argument::all_in(&env["TF_CLI_ARGS_init"].strip_prefix("-upgrade ").unwrap().into());
     assert_eq!(
         flags,
         [

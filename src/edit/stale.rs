@@ -173,7 +173,7 @@ fn templates_of<'p>(project: &'p Project, stack: &Stack) -> impl Iterator<Item =
 /// What decides the state and the values that a deployment runs with.
 #[derive(PartialEq)]
 struct Setup<'d> {
-    workspace: Option<&'d str>,
+    workspace: Option<&'d crate::value::Text>,
     /// Variable files and backend files.
     files: Vec<ProjectPath>,
     backend_settings: Vec<&'d Argument>,
@@ -183,7 +183,7 @@ impl<'d> Setup<'d> {
     fn of(deployment: &'d Deployment) -> Self {
         let arguments = || deployment.invocation.arguments.iter().map(|(argument, _)| argument);
         Self {
-            workspace: deployment.invocation.workspace.as_deref(),
+            workspace: deployment.invocation.workspace.as_ref(),
             files: arguments()
                 .filter_map(|argument| deployment.stack.dir.resolve(argument.file()?))
                 .collect(),

@@ -29,6 +29,9 @@ impl Evaluator<'_> {
         if let Some(last) = arguments.pop_if(|_| call.expands_last) {
             arguments.extend_from_slice(expansion(&last, span)?);
         }
+        if builtin.effect == Effect::Pure && arguments.iter().any(Value::holds_unknown) {
+            return self.apply(builtin, &arguments, span);
+        }
         let steps = arguments.iter().map(|argument| builtin.steps_for(argument)).sum::<u64>();
         let value = self.share_call(builtin, arguments, steps, span, |evaluator, arguments| {
             evaluator.spend(4 + steps, span)?;

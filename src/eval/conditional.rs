@@ -14,7 +14,10 @@ impl Evaluator<'_> {
             return self.open_conditional(parts, span);
         }
         let [condition, then, otherwise] = parts;
-        let holds = self.evaluate(condition)?.to_bool().at(&condition.span)?;
+        let holds = match self.evaluate(condition)? {
+            Value::Unknown(_) => return self.either(then, otherwise, span),
+            known => known.to_bool().at(&condition.span)?,
+        };
         let (chosen, other) = if holds { (then, otherwise) } else { (otherwise, then) };
         let value = self.evaluate(chosen)?;
         // The other branch could only be a string too, and evaluating it might recurse without end.

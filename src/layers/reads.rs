@@ -59,7 +59,7 @@ fn giving(files: &[VariableFile]) -> Invocation {
     let mut invocation = Invocation::default();
     for (name, value) in files.iter().flat_map(|file| &file.values) {
         if let Some(text) = value.as_str() {
-            invocation.arguments.push((Argument::Variable(name.clone(), text.to_owned()), None));
+            invocation.arguments.push((Argument::Variable(name.clone(), text.into()), None));
         }
     }
     invocation

@@ -1,5 +1,6 @@
 //! Finds a directory's backends, parsing as little as it can: every stack has one, and most are plain.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -29,6 +30,8 @@ pub(crate) struct Backend {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Setting {
     Text(String),
+    /// A string of which only parts are known.
+    Partial(Text),
     /// An expression that is known only in a run.
     Code(String),
 }
@@ -36,18 +39,41 @@ pub(crate) enum Setting {
 impl Setting {
     fn of(value: &Value) -> Self {
         if value.is_unknown() {
-            return Self::Text(value.outline().marked());
+            return value.outline().into();
         }
         Self::Text(value.as_str().map_or_else(|| value.to_json().unwrap_or_default(), str::to_owned))
     }
 
     pub fn as_text(&self) -> Option<&str> {
-        matches!(self, Self::Text(_)).then(|| self.as_written())
+        match self {
+            Self::Text(text) => Some(text),
+            _ => None,
+        }
     }
 
-    pub fn as_written(&self) -> &str {
-        let (Self::Text(text) | Self::Code(text)) = self;
-        text
+    /// What is known of its value.
+    pub fn outline(&self) -> Text {
+        match self {
+            Self::Text(text) => text.as_str().into(),
+            Self::Partial(text) => text.clone(),
+            Self::Code(_) => Text::unknown(),
+        }
+    }
+
+    pub fn as_written(&self) -> Cow<'_, str> {
+        match self {
+            Self::Text(text) | Self::Code(text) => text.into(),
+            Self::Partial(text) => text.to_string().into(),
+        }
+    }
+}
+
+impl From<Text> for Setting {
+    fn from(text: Text) -> Self {
+        match text.known() {
+            Some(known) => Self::Text(known.to_owned()),
+            None => Self::Partial(text),
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl DataDir {
         }
         // A file in the project must have one name in every checkout.
         for setting in settings.values_mut().filter(|_| kind == "local") {
-            if let Some(file) = ProjectPath::from_host(root, Path::new(setting.as_written())) {
+            if let Some(file) = ProjectPath::from_host(root, Path::new(&*setting.as_written())) {
                 *setting = Setting::Text(file.relative_to(dir));
             }
         }

@@ -175,14 +175,14 @@ impl<'a> Search<'a> {
         let mut files: Vec<_> =
             self.reader.automatic_files(self.root).into_iter().map(|path| (path, None)).collect();
         for (argument, span) in &self.invocation.arguments {
-            let Some(file) = argument.file() else { continue };
+            let Some(file) = argument.path() else { continue };
             let is_variables = matches!(argument, Argument::VariableFile(_));
             let kind = if is_variables { InputKind::VarFile } else { InputKind::BackendConfig };
-            let (path, pattern, form) = match (Text::from_marked(file).place(self.root), span) {
+            let (path, pattern, form) = match (file.place(self.root), span) {
                 (Place::Exact(path), _) => (path, None, Form::Computed),
                 (Place::Below(dir, pattern), _) => (dir, pattern, Form::Prefix),
                 (Place::Unknown, Some(span)) => {
-                    self.add_unknown_paths(kind, &[Text::from_marked(file)], span);
+                    self.add_unknown_paths(kind, std::slice::from_ref(file), span);
                     continue;
                 }
                 _ => continue,

@@ -6,10 +6,10 @@ use std::fmt;
 use super::backend::{Backend, Setting};
 use super::credentials::{without_credentials, without_pg_credentials};
 use super::names::{LOCAL_STATE, WORKSPACE_STATES};
-use super::text::UNKNOWN;
 use crate::files::Files;
 use crate::path::ProjectPath;
 use crate::syntax::quote;
+use crate::value::{Piece, Text};
 
 const TAGS: &str = "workspaces.tags";
 
@@ -106,9 +106,7 @@ impl Location {
         let has_required = keys_of(&self.kind).map_or(!self.settings.is_empty(), |keys| {
             keys.required.iter().all(|key| self.settings.contains_key(*key))
         });
-        let is_known = |setting: &Setting| {
-            setting.as_text().is_some_and(|text| !text.is_empty() && !text.contains(UNKNOWN))
-        };
+        let is_known = |setting: &Setting| setting.as_text().is_some_and(|text| !text.is_empty());
         let is_own_file = self.local_path().is_some_and(|path| !path.starts_with(['/', '~']));
         has_required && self.settings.values().all(is_known) && !is_own_file
     }
@@ -147,17 +145,19 @@ impl Location {
     fn tags(&self) -> Vec<String> {
         let tagged = self.settings.iter().filter(|(name, _)| name.starts_with(TAGS));
         let tags = tagged.flat_map(|(name, setting)| {
-            serde_json::from_str(setting.as_written())
+            serde_json::from_str(&setting.as_written())
                 .unwrap_or_else(|_| vec![format!("{name}={}", setting.as_written())])
         });
         tags.collect()
     }
 
-    /// A setting's value or default, with [`UNKNOWN`] for what the code leaves open.
-    pub(super) fn text(&self, name: &str) -> String {
+    /// A setting's value or default, with gaps for what the code leaves open.
+    pub(super) fn text(&self, name: &str) -> Text {
         let default = || Some(keys_of(&self.kind)?.optional.iter().find(|(key, _)| *key == name)?.1);
-        let text = self.settings.get(name).map_or_else(default, Setting::as_text);
-        text.map_or_else(|| UNKNOWN.to_string(), str::to_owned)
+        match self.settings.get(name) {
+            Some(setting) => setting.outline(),
+            None => default().map_or_else(Text::unknown, Text::from),
+        }
     }
 
     /// The words that differ in `new`. Stacks that one edit moves mostly have the same difference.
@@ -166,7 +166,7 @@ impl Location {
             return format!("{}>{}", self.kind, new.kind);
         }
         let words = |location: &Self, name: &str| -> Vec<String> {
-            let text = location.settings.get(name).map_or("", Setting::as_written);
+            let text = location.settings.get(name).map(Setting::as_written).unwrap_or_default();
             text.split(|c: char| !c.is_alphanumeric()).map(str::to_owned).collect()
         };
         let added = new.settings.keys().filter(|name| !self.settings.contains_key(*name));
@@ -202,10 +202,10 @@ fn keys_of(kind: &str) -> Option<&'static Keys> {
 
 /// Gives one spelling to settings that mean the same.
 fn normalize(kind: &str, settings: &mut BTreeMap<String, Setting>, dir: &ProjectPath) {
-    let mut respell = |name: &str, spelling: &dyn Fn(&str) -> String| {
-        if let Some(Setting::Text(text) | Setting::Code(text)) = settings.get_mut(name) {
-            *text = spelling(text);
-        }
+    let mut respell = |name: &str, spelling: &dyn Fn(&str) -> String| match settings.get_mut(name) {
+        Some(Setting::Text(text) | Setting::Code(text)) => *text = spelling(text),
+        Some(Setting::Partial(text)) => *text = respelt(text, spelling),
+        None => {}
     };
     match kind {
         "gcs" | "oss" | "cos" => respell("prefix", &|prefix| prefix.trim_matches('/').to_owned()),
@@ -220,8 +220,10 @@ fn normalize(kind: &str, settings: &mut BTreeMap<String, Setting>, dir: &Project
         }
         "local" => {
             for name in ["path", "workspace_dir"] {
-                if let Some(Setting::Text(path)) = settings.get_mut(name) {
-                    *path = match dir.resolve(path) {
+                if let Some(setting @ (Setting::Text(_) | Setting::Partial(_))) = settings.get_mut(name)
+                    && !setting.outline().starts_with_gap()
+                {
+                    let from_stack = |path: &str| match dir.resolve(path) {
                         Some(file) => file.below(dir).unwrap_or(file.as_str()).to_owned(),
                         // Above the project, it still depends on the depth of the stack.
                         None => format!(
@@ -229,12 +231,21 @@ fn normalize(kind: &str, settings: &mut BTreeMap<String, Setting>, dir: &Project
                             crate::path::clean(format!("{}/{path}", dir.relative()).as_ref()).display()
                         ),
                     };
+                    *setting = respelt(&setting.outline(), &from_stack).into();
                 }
             }
             settings.entry("path".into()).or_insert(Setting::Text(LOCAL_STATE.into()));
         }
         _ => {}
     }
+}
+
+/// What `spelling`, which drops and moves parts of a string, makes of a text with gaps.
+///
+/// It sees `*` for each gap. If the text has that character too, the result only has more gaps than it need have.
+fn respelt(text: &Text, spelling: &dyn Fn(&str) -> String) -> Text {
+    let spelt = Text::from(spelling(&text.to_string()));
+    if text.has_gaps() { spelt.replace(&['*'], &Piece::Gap) } else { spelt }
 }
 
 /// `s3 (bucket = "a", key = "b")`
@@ -245,7 +256,7 @@ impl fmt::Display for Location {
             |name: &str| keys_of(&self.kind).is_none() && SECRETS.iter().any(|word| name.contains(word));
         let settings = self.settings.iter().map(|(name, setting)| match setting {
             _ if is_secret(name) => format!("{name} = (hidden)"),
-            Setting::Text(text) => format!("{name} = {}", quote(&text.replace(UNKNOWN, "*"))),
+            Setting::Text(_) | Setting::Partial(_) => format!("{name} = {}", quote(&setting.as_written())),
             Setting::Code(code) => format!("{name} = {code}"),
         });
         write!(f, "{} ({})", self.kind, settings.collect::<Vec<_>>().join(", "))

@@ -61,7 +61,7 @@ pub(crate) use providers::{LOCK_FILE, LockedProvider, RequiredProvider, locked_p
 pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use state::State;
 pub(crate) use state_reads::StateRead;
-pub(crate) use text::{Place, UNKNOWN};
+pub(crate) use text::Place;
 pub(crate) use workspaces::{WorkspaceUse, local_states};
 
 use self::links::Links;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::inputs::Search;
 use super::location::is_known_kind;
-use super::text::may_be_equal;
 use super::{Invocation, Module, Reader, State};
 use crate::diagnostic::Diagnostics;
 
@@ -28,6 +27,6 @@ impl State {
             let is_open = |state: &Self| !is_known_kind(&state.kind) && !state.has_known_name();
             return is_open(self) || is_open(kept);
         }
-        may_be_equal(&self.name, &kept.name) && may_be_equal(&self.container, &kept.container)
+        self.name.may_equal(&kept.name) && self.container.may_equal(&kept.container)
     }
 }

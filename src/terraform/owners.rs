@@ -3,19 +3,19 @@
 use rustc_hash::FxHashMap;
 
 use super::State;
-use super::text::{UNKNOWN, may_be_equal};
+use crate::value::Text;
 
 /// Finds who keeps a state that another reads. A reader may reach the same server under another name.
 #[derive(Default)]
 pub(crate) struct Owners {
-    by_name: FxHashMap<String, Vec<(State, usize)>>,
+    by_name: FxHashMap<Text, Vec<(State, usize)>>,
     /// Those whose name is known in part, as where the workspace is chosen outside.
     open: Vec<(State, usize)>,
 }
 
 impl Owners {
     pub fn add(&mut self, state: State, owner: usize) {
-        if !state.name.contains(UNKNOWN) {
+        if !state.name.has_gaps() {
             self.by_name.entry(state.name.clone()).or_default().push((state, owner));
         } else if state.is_telling() {
             self.open.push((state, owner));
@@ -24,14 +24,14 @@ impl Owners {
 
     /// The owners that fit best, and whether that is certain.
     pub fn of(&self, read: &State) -> (Vec<usize>, bool) {
-        let is_open = read.name.contains(UNKNOWN);
+        let is_open = read.name.has_gaps();
         let fits = |(state, _): &&(State, usize)| {
             let server =
                 if state.server.is_empty() || read.server.is_empty() { &state.server } else { &read.server };
             state.kind == read.kind
                 && [(&state.name, &read.name), (&state.container, &read.container), (&state.server, server)]
                     .iter()
-                    .all(|(own, other)| may_be_equal(own, other))
+                    .all(|(own, other)| own.may_equal(other))
         };
         let mut found: Vec<_> = match is_open {
             false => self.by_name.get(&read.name).into_iter().flatten().filter(fits).collect(),
@@ -47,9 +47,8 @@ impl Owners {
         };
         let best = found.iter().map(|(state, _)| closeness(state)).max().filter(|_| !is_open);
         found.retain(|(state, _)| best.is_none_or(|best| closeness(state) == best));
-        let is_same_container = |(state, _): &&(State, usize)| {
-            state.container == read.container && !read.container.contains(UNKNOWN)
-        };
+        let is_same_container =
+            |(state, _): &&(State, usize)| state.container == read.container && !read.container.has_gaps();
         let is_certain = is_exact && (found.len() == 1 || found.iter().all(is_same_container));
         let mut owners: Vec<_> = found.into_iter().map(|(_, owner)| *owner).collect();
         owners.sort_unstable();
@@ -61,7 +60,7 @@ impl Owners {
 impl State {
     /// Whether what is known of its name could tell it from others.
     fn is_telling(&self) -> bool {
-        let mut words = self.name.split(|c: char| !c.is_alphanumeric());
+        let mut words = self.name.known_parts().flat_map(|part| part.split(|c: char| !c.is_alphanumeric()));
         words.any(|word| !matches!(word, "" | "terraform" | "tfstate" | "env" | "default" | "d"))
     }
 }

@@ -5,87 +5,80 @@ use std::sync::Arc;
 
 use super::backend::{Setting, flatten_value};
 use super::location::is_known_kind;
-use super::text::{UNKNOWN, may_be_equal};
 use super::values::{Node, Purpose, Scope, Values};
 use super::{Argument, Backend, Invocation, Location, Module, Reader};
 use crate::diagnostic::Source;
 use crate::path::ProjectPath;
 use crate::syntax;
+use crate::value::Text;
 
-/// Any part may hold [`UNKNOWN`].
+/// One state file, or one object in a bucket. Any part of its address may have gaps.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct State {
     pub(super) kind: String,
     /// Empty where the backend's usual one is meant.
-    pub(super) server: String,
+    pub(super) server: Text,
     /// A bucket, an organisation or the like.
-    pub(super) container: String,
-    pub(super) name: String,
+    pub(super) container: Text,
+    pub(super) name: Text,
 }
 
 impl Location {
     /// The state of the root module in `dir`. Without a `workspace`, it is the default one.
-    pub fn state(&self, dir: &ProjectPath, workspace: Option<&str>) -> State {
+    pub fn state(&self, dir: &ProjectPath, workspace: Option<&Text>) -> State {
         let text = |name: &str| self.text(name);
         let joined = |names: &[&str]| path(&names.iter().map(|name| self.text(name)).collect::<Vec<_>>());
-        let (named, any) = (workspace.filter(|name| *name != "default"), workspace.unwrap_or("default"));
-        let suffixed = |name: String, mark: &str| {
-            named.map_or(name.clone(), |workspace| format!("{name}{mark}{workspace}"))
+        let named = workspace.filter(|name| !name.is("default")).cloned();
+        let any = || workspace.cloned().unwrap_or_else(|| "default".into());
+        let suffixed = |name: Text, mark: &str| match &named {
+            Some(workspace) => name.then(mark).then(workspace),
+            None => name,
         };
-        let prefixed = || {
-            named.map_or(text("key"), |workspace| {
-                path(&[text("workspace_key_prefix"), workspace.into(), text("key")])
-            })
+        let prefixed = || match &named {
+            Some(workspace) => path(&[text("workspace_key_prefix"), workspace.clone(), text("key")]),
+            None => text("key"),
         };
-        let none = String::new;
+        let none = Text::default;
         let (server, container, name) = match &*self.kind {
             "s3" => (text("endpoint"), text("bucket"), prefixed()),
             "oci" => (text("namespace"), text("bucket"), prefixed()),
-            "gcs" => (none(), text("bucket"), path(&[text("prefix"), format!("{any}.tfstate")])),
+            "gcs" => (none(), text("bucket"), path(&[text("prefix"), any().then(".tfstate")])),
             "azurerm" => {
                 (none(), joined(&["storage_account_name", "container_name"]), suffixed(text("key"), "env:"))
             }
-            "oss" | "cos" => {
-                (none(), text("bucket"), path(&[text("prefix"), named.unwrap_or("").into(), text("key")]))
-            }
+            "oss" | "cos" => (
+                none(),
+                text("bucket"),
+                path(&[text("prefix"), named.clone().unwrap_or_default(), text("key")]),
+            ),
             "http" => (none(), none(), text("address")),
             "consul" => (joined(&["address", "datacenter"]), none(), suffixed(text("path"), "-env:")),
-            "pg" => (text("conn_str"), none(), path(&[joined(&["schema_name", "table_name"]), any.into()])),
+            "pg" => (text("conn_str"), none(), path(&[joined(&["schema_name", "table_name"]), any()])),
             "kubernetes" => {
                 let cluster =
                     ["host", "config_path", "config_paths", "config_context", "config_context_cluster"];
-                (joined(&cluster), text("namespace"), format!("tfstate-{any}-{}", text("secret_suffix")))
+                let secret = Text::from("tfstate-").then(any()).then("-").then(text("secret_suffix"));
+                (joined(&cluster), text("namespace"), secret)
             }
             "cloud" | "remote" => {
-                let name = match self.settings.contains_key("workspaces.name") {
-                    true => text("workspaces.name"),
-                    false => {
-                        text("workspaces.prefix") + &workspace.map_or(UNKNOWN.to_string(), str::to_owned)
-                    }
+                let name = if self.settings.contains_key("workspaces.name") {
+                    text("workspaces.name")
+                } else {
+                    text("workspaces.prefix").then(workspace.cloned().unwrap_or_else(Text::unknown))
                 };
                 // The service finds a workspace in any letter case.
-                (text("hostname"), text("organization"), name.to_ascii_lowercase())
+                (text("hostname"), text("organization"), name.map_known(str::to_ascii_lowercase))
             }
             "local" => {
-                let file = |workspace: &str| {
-                    path(&[text("workspace_dir"), workspace.into(), "terraform.tfstate".into()])
+                let file = match &named {
+                    Some(workspace) => {
+                        path(&[text("workspace_dir"), workspace.clone(), "terraform.tfstate".into()])
+                    }
+                    None => text("path"),
                 };
-                let file = named.map_or(text("path"), file);
-                (
-                    none(),
-                    none(),
-                    if file.starts_with(['/', '~', UNKNOWN]) {
-                        file
-                    } else {
-                        dir.resolve_clamped(&file).to_string()
-                    },
-                )
+                (none(), none(), from_root(dir, file))
             }
-            _ => (
-                none(),
-                any.to_owned(),
-                if self.is_definite() { self.to_string() } else { UNKNOWN.to_string() },
-            ),
+            _ => (none(), any(), if self.is_definite() { self.to_string().into() } else { Text::unknown() }),
         };
         let kind = if self.kind == "remote" { "cloud" } else { &self.kind };
         State { kind: kind.to_owned(), server, container, name }
@@ -103,24 +96,36 @@ impl Location {
     }
 }
 
-fn path(parts: &[String]) -> String {
-    parts.iter().filter(|part| !part.is_empty()).map(String::as_str).collect::<Vec<_>>().join("/")
+fn path(parts: &[Text]) -> Text {
+    Text::join(parts.iter().filter(|part| !part.is_empty()), &"/".into())
+}
+
+/// The path of a local state from the project's root, as far as its known start leads.
+fn from_root(dir: &ProjectPath, file: Text) -> Text {
+    if file.starts_with_gap() || file.start().starts_with(['/', '~']) {
+        return file;
+    }
+    if let Some(file) = file.known() {
+        return dir.resolve_clamped(file).as_str().into();
+    }
+    let (dirs, name) = file.start().rsplit_once('/').unwrap_or(("", file.start()));
+    file.with_start(&format!("{}/{name}", dir.resolve_clamped(dirs).as_str().trim_end_matches('/')))
 }
 
 impl State {
     pub fn is_known(&self) -> bool {
-        ![&self.server, &self.container, &self.name].iter().any(|part| part.contains(UNKNOWN))
+        ![&self.server, &self.container, &self.name].iter().any(|part| part.has_gaps())
     }
 
     pub fn has_known_name(&self) -> bool {
-        !self.name.contains(UNKNOWN)
+        !self.name.has_gaps()
     }
 
     pub fn may_be(&self, other: &Self) -> bool {
         self.kind == other.kind
-            && may_be_equal(&self.name, &other.name)
-            && may_be_equal(&self.container, &other.container)
-            && may_be_equal(&self.server, &other.server)
+            && self.name.may_equal(&other.name)
+            && self.container.may_equal(&other.container)
+            && self.server.may_equal(&other.server)
     }
 
     /// The file of a `local` backend, if it is in the project.
@@ -128,15 +133,15 @@ impl State {
         if self.kind != "local" || !self.is_known() {
             return None;
         }
-        ProjectPath::root().resolve(&self.name)
+        ProjectPath::root().resolve(self.name.known()?)
     }
 }
 
 /// `s3://bucket/key`, with `*` for what is not known.
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = path(&[&self.server, &self.container, &self.name].map(|part| part.replace(UNKNOWN, "*")));
-        if is_known_kind(&self.kind) { write!(f, "{}://{place}", self.kind) } else { f.write_str(&place) }
+        let place = path(&[&self.server, &self.container, &self.name].map(Text::clone));
+        if is_known_kind(&self.kind) { write!(f, "{}://{place}", self.kind) } else { write!(f, "{place}") }
     }
 }
 
@@ -164,7 +169,7 @@ impl Reader<'_> {
         for (argument, _) in &invocation.arguments {
             match argument {
                 Argument::BackendSetting(name, value) => {
-                    _ = settings.insert(name.clone(), Setting::Text(value.clone()))
+                    _ = settings.insert(name.clone(), value.clone().into())
                 }
                 Argument::BackendFile(file) if let Some(attributes) = self.named_file(&module.dir, file) => {
                     attributes
@@ -175,7 +180,7 @@ impl Reader<'_> {
                 Argument::BackendFile(_) | Argument::Unknown => {
                     settings
                         .values_mut()
-                        .for_each(|setting| *setting = Setting::Code(setting.as_written().to_owned()));
+                        .for_each(|setting| *setting = Setting::Code(setting.as_written().into_owned()));
                 }
                 _ => {}
             }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use super::backend::Setting;
 use super::inputs::Search;
 use super::location::location_keys;
-use super::text::UNKNOWN;
 use super::values::{Binds, Loop, Purpose, Scope, Values};
 use super::{Code, Invocation, Location, Module, Reader, State};
 use crate::diagnostic::Span;
@@ -68,19 +67,19 @@ fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Ve
     let (outer, argument) = (Scope { node, within: None }, |name| Some(&block.body.attribute(name)?.value));
     let each = argument("for_each").map(|collection| Loop { binds: Binds::Pair("each"), collection, outer });
     let scope = Scope { within: each.as_ref(), ..outer };
-    let seen = |texts: Vec<Text>| texts.iter().map(|text| text.seen_from(root).marked()).collect::<Vec<_>>();
+    let seen = |texts: Vec<Text>| texts.iter().map(|text| text.seen_from(root)).collect::<Vec<_>>();
     let texts = |name| argument(name).map(|expr| seen(values.of(expr, scope))).unwrap_or_default();
     let mut states = Vec::new();
     if &*block.labels[0].text == "tfe_outputs" {
         // The provider's block has the host.
         let settings = [("organization", texts("organization")), ("workspaces.name", texts("workspace"))];
-        let all = combinations(settings.into_iter().chain([("hostname", vec![UNKNOWN.to_string()])]));
+        let all = combinations(settings.into_iter().chain([("hostname", vec![Text::unknown()])]));
         for settings in all {
             let spelling = spelling(&settings, |name| name.replace("workspaces.name", "workspace"));
             states.push((Location::new("cloud", settings, root).state(root, None), spelling));
         }
     }
-    for kind in texts("backend") {
+    for kind in texts("backend").iter().map(Text::to_string) {
         let given = |key: &'static str| {
             let names: Vec<_> = key.split('.').collect();
             (key, argument("config").map(|config| seen(values.at(config, &names, scope))).unwrap_or_default())
@@ -91,8 +90,8 @@ fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Ve
             let location = Location::new(&kind, settings, root).with_default_prefix();
             for workspace in &workspaces {
                 let mut spelling = spelling.clone();
-                if !workspace.contains(UNKNOWN) {
-                    spelling.insert("workspace".to_owned(), workspace.clone());
+                if let Some(name) = workspace.known() {
+                    spelling.insert("workspace".to_owned(), name.to_owned());
                 }
                 states.push((location.state(root, Some(workspace)), spelling));
             }
@@ -106,23 +105,19 @@ fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Ve
 
 /// Those of `settings` that are known, each under the name of its `argument`.
 fn spelling(settings: &BTreeMap<String, Setting>, argument: impl Fn(&str) -> String) -> Spelling {
-    let known = settings
-        .iter()
-        .filter_map(|(name, setting)| Some((name, setting.as_text().filter(|it| !it.contains(UNKNOWN))?)));
+    let known = settings.iter().filter_map(|(name, setting)| Some((name, setting.as_text()?)));
     known.map(|(name, text)| (argument(name), text.to_owned())).collect()
 }
 
 /// Each choice of one value for each setting that has any.
-fn combinations(
-    settings: impl Iterator<Item = (&'static str, Vec<String>)>,
-) -> Vec<BTreeMap<String, Setting>> {
+fn combinations(settings: impl Iterator<Item = (&'static str, Vec<Text>)>) -> Vec<BTreeMap<String, Setting>> {
     let mut all = vec![BTreeMap::new()];
     for (name, mut values) in settings.filter(|(_, values)| !values.is_empty()) {
         if all.len() * values.len() > MOST_STATES {
-            values = vec![UNKNOWN.to_string()];
+            values = vec![Text::unknown()];
         }
-        let with = |chosen: &BTreeMap<_, _>, value: &String| {
-            chosen.clone().into_iter().chain([(name.to_owned(), Setting::Text(value.clone()))]).collect()
+        let with = |chosen: &BTreeMap<_, _>, value: &Text| {
+            chosen.clone().into_iter().chain([(name.to_owned(), Setting::from(value.clone()))]).collect()
         };
         all = all.iter().flat_map(|chosen| values.iter().map(|value| with(chosen, value))).collect();
     }

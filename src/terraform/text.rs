@@ -4,9 +4,6 @@ use crate::files::Glob;
 use crate::path::ProjectPath;
 use crate::value::{Piece, Text};
 
-/// Stands for any text.
-pub(crate) const UNKNOWN: char = '\u{1}';
-
 /// Where a text leads if it is taken for a path.
 pub(crate) enum Place {
     Exact(ProjectPath),
@@ -17,17 +14,6 @@ pub(crate) enum Place {
 }
 
 impl Text {
-    pub fn from_marked(text: &str) -> Self {
-        Self::from(text).replace(&[UNKNOWN], &Piece::Gap)
-    }
-
-    pub fn marked(&self) -> String {
-        self.pieces()
-            .iter()
-            .map(|piece| if let Piece::Known(text) = piece { text.as_str() } else { "\u{1}" })
-            .collect()
-    }
-
     /// A name that matches this pattern of a `fileset`.
     pub(super) fn listed(&self) -> Self {
         let parts = self.split(|c| "?[]{}\\".contains(c));
@@ -167,11 +153,4 @@ fn pattern_of(names: &Text) -> Option<Glob> {
     }
     // What is not known may hold slashes.
     Glob::new(&format!("{{{start}*{end},{start}*/**/*{end}}}")).ok()
-}
-
-pub(super) fn may_be_equal(one: &str, other: &str) -> bool {
-    if !one.contains(UNKNOWN) && !other.contains(UNKNOWN) {
-        return one == other;
-    }
-    Text::from_marked(one).may_equal(&Text::from_marked(other))
 }

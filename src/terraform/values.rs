@@ -237,7 +237,7 @@ impl<'a> Values<'a> {
     fn workspace(&self) -> Value {
         self.used_variables.set(true);
         match &self.invocation.workspace {
-            Some(name) => Text::from_marked(name).into(),
+            Some(name) => name.clone().into(),
             None if self.invocation.is_complete => "default".into(),
             None => Value::unknown(),
         }

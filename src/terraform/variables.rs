@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::code::{Holder, parse_variables};
 use super::names::is_automatic_variable_file;
-use super::text::{Place, UNKNOWN};
+use super::text::Place;
 use super::{Argument, Invocation, Module, Reader, Secrets};
 use crate::diagnostic::{Result, Source, Span};
 use crate::eval::Evaluator;
@@ -62,8 +62,8 @@ impl Reader<'_> {
     }
 
     /// The contents of a file that an argument names, if they can be had.
-    pub(super) fn named_file(&self, root: &ProjectPath, file: &str) -> Option<Arc<[Attribute]>> {
-        let Place::Exact(path) = Text::from_marked(file).place(root) else { return None };
+    pub(super) fn named_file(&self, root: &ProjectPath, file: &Text) -> Option<Arc<[Attribute]>> {
+        let Place::Exact(path) = file.place(root) else { return None };
         self.variable_file(&path).ok()
     }
 
@@ -91,14 +91,12 @@ impl Module {
 }
 
 /// On a command line, only lists and maps are written in HCL.
-fn assignment(name: &str, value: &str) -> Attribute {
-    let source = Source::new(name, value);
-    let span = Span::new(&source, 0..value.len());
-    let is_code = value.starts_with(['[', '{']) && !value.contains(UNKNOWN);
+fn assignment(name: &str, value: &Text) -> Attribute {
+    let source = Source::new(name, value.to_string());
+    let span = Span::new(&source, 0..source.text.len());
+    let is_code = value.known().is_some_and(|text| text.starts_with(['[', '{']));
     let parsed = is_code.then(|| syntax::parse_expression(&source).ok()).flatten();
-    let value = parsed.unwrap_or_else(|| Expr {
-        kind: ExprKind::Literal(Text::from_marked(value).into()),
-        span: span.clone(),
-    });
+    let value =
+        parsed.unwrap_or_else(|| Expr { kind: ExprKind::Literal(value.clone().into()), span: span.clone() });
     Attribute { name: name.into(), name_span: span, value }
 }

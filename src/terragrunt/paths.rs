@@ -4,7 +4,7 @@ use super::trace::Trace;
 use crate::diagnostic::Span;
 use crate::files::{EntryKind, Glob};
 use crate::path::ProjectPath;
-use crate::terraform::{Form, Input, InputKind, Place};
+use crate::terraform::{Form, Input, InputKind, Place, UnknownPath};
 use crate::value::{Piece, Text, Value};
 
 /// Where a path is written, and what it starts from.
@@ -62,12 +62,16 @@ impl Trace<'_> {
             match self.place(at.base, &text) {
                 Place::Exact(path) => exact.push(path),
                 // That would be all the other units, too.
-                Place::Below(dir, None) if self.unit.is_within(&dir) => {
-                    self.findings.borrow_mut().unknown_paths.push((text, at.span.clone()))
-                }
-                Place::Unknown if text.has_gaps() => {
-                    self.findings.borrow_mut().unknown_paths.push((text, at.span.clone()))
-                }
+                Place::Below(dir, None) if self.unit.is_within(&dir) => self
+                    .findings
+                    .borrow_mut()
+                    .unknown_paths
+                    .push(UnknownPath { kind, text, span: at.span.clone() }),
+                Place::Unknown if text.has_gaps() => self
+                    .findings
+                    .borrow_mut()
+                    .unknown_paths
+                    .push(UnknownPath { kind, text, span: at.span.clone() }),
                 Place::Below(dir, pattern) => self.add_pattern(kind, dir, pattern, at),
                 Place::Outside | Place::Unknown => {}
             }

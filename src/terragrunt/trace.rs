@@ -10,8 +10,8 @@ use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::eval::Evaluator;
 use crate::path::ProjectPath;
 use crate::syntax::Name;
-use crate::terraform::{Form, Input, InputKind};
-use crate::value::{Text, Value};
+use crate::terraform::{Form, Input, InputKind, UnknownPath};
+use crate::value::Value;
 
 pub(super) struct Trace<'a> {
     pub library: &'a Library<'a>,
@@ -39,7 +39,7 @@ pub(super) struct Findings {
     /// The places of the warnings that concern the path of a dependency, or of an included file.
     pub hiding_dependencies: Vec<Span>,
     /// The paths of which not even the directory is known.
-    pub unknown_paths: Vec<(Text, Span)>,
+    pub unknown_paths: Vec<UnknownPath>,
     /// It refers to `values`, and there is no file that has them.
     pub lacks_values: bool,
 }

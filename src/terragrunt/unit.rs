@@ -10,7 +10,7 @@ use super::trace::{Findings, Trace};
 use super::{Dependency, Environment, Exclusion};
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::path::ProjectPath;
-use crate::terraform::{Argument, Input, InputKind, Place, UNIT_FILES};
+use crate::terraform::{Argument, Input, InputKind, Place, UNIT_FILES, UnknownPath};
 use crate::value::{Text, Value};
 
 pub(crate) struct Unit {
@@ -105,7 +105,7 @@ impl Unit {
     }
 
     /// The paths that it reads and that are not known, which is to say that nothing tells their directory.
-    pub(super) fn unknown_paths(&self) -> &[(Text, Span)] {
+    pub(super) fn unknown_paths(&self) -> &[UnknownPath] {
         &self.findings.unknown_paths
     }
 
@@ -174,13 +174,13 @@ impl Trace<'_> {
     }
 
     fn follow_arguments(&self, words: &[Text], at: Mention) {
-        for argument in Argument::among(&Vec::from_iter(words.iter().map(Text::marked))) {
+        for argument in Argument::among_texts(words) {
             let (kind, file) = match argument {
                 Argument::VariableFile(file) => (InputKind::VarFile, file),
                 Argument::BackendFile(file) => (InputKind::BackendConfig, file),
                 _ => continue,
             };
-            self.read(kind, &Value::from(Text::from_marked(&file)), at);
+            self.read(kind, &file.into(), at);
         }
     }
 

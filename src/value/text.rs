@@ -61,6 +61,11 @@ impl Text {
         }
     }
 
+    /// Whether it is known to be `string`.
+    pub fn is(&self, string: &str) -> bool {
+        self.known() == Some(string)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,6 +1,6 @@
 //! Values that only a run can know, with what is known of them before.
 //!
-//! They arise in Terraform's and Terragrunt's code, never in the configuration that generates code.
+//! They arise in Terraform's and Terragrunt's code, and from `env` where it is not known. Generating code meets none.
 
 use std::sync::{Arc, LazyLock};
 

@@ -11,6 +11,7 @@ use crate::project::{Project, Stack, check_id};
 use crate::syntax::{self, quote};
 use crate::terraform::{Argument, Invocation, Location, Reader, WorkspaceUse};
 use crate::terragrunt::is_unit;
+use crate::value::Text;
 
 pub(super) struct Proposal {
     pub blocks: String,
@@ -177,7 +178,7 @@ impl<'p> Draft<'p> {
     }
 
     fn location(&self, stack: &Stack, given: &Given) -> Location {
-        let from_stack = |file: &String| path_of(stack, file).relative_to(&stack.dir);
+        let from_stack = |file: &String| Text::from(path_of(stack, file).relative_to(&stack.dir));
         let variables = given.var_files.iter().map(from_stack).map(Argument::VariableFile);
         let settings = given.backend_files.iter().map(from_stack).map(Argument::BackendFile);
         let arguments = variables.chain(settings).map(|argument| (argument, None)).collect();

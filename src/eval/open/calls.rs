@@ -64,7 +64,12 @@ impl Evaluator<'_> {
     }
 
     /// Calls a pure function with arguments that may be unknown.
-    fn apply(&self, builtin: &'static Builtin, arguments: &[Value], span: &Span) -> Result<Value> {
+    pub(in crate::eval) fn apply(
+        &self,
+        builtin: &'static Builtin,
+        arguments: &[Value],
+        span: &Span,
+    ) -> Result<Value> {
         if !arguments.iter().any(Value::holds_unknown) {
             return self.invoke(builtin, arguments.to_vec(), span);
         }

@@ -198,17 +198,21 @@ impl<'a> Evaluator<'a> {
         [condition, then, otherwise]: &[Expr; 3],
         span: &Span,
     ) -> Result<Value> {
-        let Some(holds) = self.outcome(condition)? else {
-            let mut results = Vec::new();
-            for branch in [then, otherwise] {
-                let result = self.evaluate(branch);
-                results.push(result.and_then(|value| value.failure().cloned().map_or(Ok(value), Err)));
-            }
-            return self.one_of(results, span);
-        };
+        let Some(holds) = self.outcome(condition)? else { return self.either(then, otherwise, span) };
         let (chosen, other) = if holds { (then, otherwise) } else { (otherwise, then) };
         self.speculate(other)?;
         self.evaluate(chosen)
+    }
+
+    /// The result of a conditional whose condition is not known.
+    #[cold]
+    pub(super) fn either(&mut self, then: &Expr, otherwise: &Expr, span: &Span) -> Result<Value> {
+        let mut results = Vec::new();
+        for branch in [then, otherwise] {
+            let result = self.evaluate(branch);
+            results.push(result.and_then(|value| value.failure().cloned().map_or(Ok(value), Err)));
+        }
+        self.one_of(results, span)
     }
 
     /// A `for` expression, whose collection, keys and condition may be unknown.

@@ -172,10 +172,10 @@ impl<'a> Job<'a> {
         // A value cannot be taken out of a script.
         let scripts =
             self.invocation.args.iter().filter(|arg| !self.invocation.is_known() && arg.contains(' '));
-        for argument in scripts.flat_map(|script| Argument::all_in(script)) {
+        for argument in scripts.flat_map(|script| Argument::all_in(&script.as_str().into())) {
             if let Argument::Variable(name, value) = argument
                 && secrets.includes(&name)
-                && !value.starts_with('$')
+                && !value.start().starts_with('$')
             {
                 let message = format!(
                     "the variable `{name}` is sensitive, and every user can read the script of a run"
