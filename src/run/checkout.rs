@@ -42,7 +42,10 @@ impl Checkout {
                 checkout.link_to_working_tree(root, &path, &path).map_err(cannot_create)?;
             }
         }
-        for stack in removed.stacks() {
+        // Terragrunt works in a copy of a unit, and cannot copy a link that leads nowhere.
+        for stack in
+            removed.stacks().into_iter().filter(|stack| !is_unit(removed.project().directory_of(stack)))
+        {
             checkout.keep_errored_state(root, &stack.dir).map_err(cannot_create)?;
         }
         Ok(checkout)
@@ -88,8 +91,6 @@ impl Checkout {
             return Ok(());
         }
         self.made_dirs.extend(missing.into_iter().rev());
-        // A generated unit is not in the commit.
-        fs::create_dir_all(stack.to_host(&self.dir))?;
         let made = link(&home.join(ERRORED_STATE), &stack.child(ERRORED_STATE).to_host(&self.dir));
         if cfg!(unix) { made } else { Ok(()) }
     }

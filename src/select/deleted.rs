@@ -74,6 +74,10 @@ impl Selector {
         let mut by_commit = BTreeMap::<&Commit, FxHashSet<String>>::new();
         let mut seen = FxHashSet::default();
         let mut orphans = self.record_status(analysis, all)?.orphans();
+        // Only a download can tell whether a remote stack still has a unit.
+        orphans.retain(|entry| {
+            !all.project.may_generate(&ProjectPath::root().resolve_clamped(&entry.identity.stack))
+        });
         // Of the entries for several variants of one deployment, the latest has the code.
         orphans.sort_by(|one, other| other.time.cmp(&one.time));
         for entry in orphans.into_iter().filter(|entry| seen.insert(entry.identity.name())) {

@@ -86,9 +86,6 @@ impl<'f> Reader<'f> {
         let mut inputs = self.code.inputs_of(module, Options { wrapped: &wrapped, ..options });
         inputs.warnings.extend(unit.warnings());
         inputs.unknown_paths.extend_from_slice(unit.unknown_paths());
-        for (text, span) in unit.unknown_paths().iter().cloned() {
-            inputs.unknown_paths.push(terraform::UnknownPath { kind: InputKind::Path, text, span });
-        }
         inputs
     }
 }
