@@ -81,7 +81,8 @@ impl<'p> Draft<'p> {
         let used = self.reader.workspace_use(&stack.dir);
         let is_parted = self.is_parted(stack, &environments, &used);
         // Where backend files part the states, a workspace that a map also has is a throwaway copy.
-        let has_listed_workspaces = !used.all.is_empty() && !(is_parted && used.all.contains("default"));
+        let are_throwaways = is_parted && used.all.contains("default");
+        let has_listed_workspaces = !used.all.is_empty() && !are_throwaways;
         if has_listed_workspaces && !is_parted {
             for name in used.all.iter().map(|workspace| environment_of(stack, workspace)) {
                 if check_id(name).is_ok() {
