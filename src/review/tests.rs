@@ -131,13 +131,17 @@ fn a_secret_that_is_a_document_is_not_opened_in_an_unmarked_copy() {
 }
 
 #[test]
-fn what_terraces_own_provider_has_read_from_a_vault_is_hidden() {
-    let read = json!({ "type": "config-merger_result", "values": { "secrets": ["from-the-vault"] } });
-    let plan = plan(json!({
-        "resource_changes": [update(json!({}), json!({ "login": "app:from-the-vault" }))],
-        "prior_state": { "values": { "root_module": { "child_modules": [{ "resources": [read] }] } } },
-    }));
-    assert!(render::text(&review_of(vec![stack_of("/a", &plan)])).contains("\"app:(sensitive value)\""));
+fn what_terrace_has_read_from_a_vault_is_hidden() {
+    for read in [
+        json!({ "type": "config-merger_result", "values": { "secrets": ["from-the-vault"] } }),
+        json!({ "type": "external", "values": { "result": { "terrace_secrets": r#"["from-the-vault"]"# } } }),
+    ] {
+        let plan = plan(json!({
+            "resource_changes": [update(json!({}), json!({ "login": "app:from-the-vault" }))],
+            "prior_state": { "values": { "root_module": { "child_modules": [{ "resources": [read] }] } } },
+        }));
+        assert!(render::text(&review_of(vec![stack_of("/a", &plan)])).contains("\"app:(sensitive value)\""));
+    }
 }
 
 #[test]

@@ -101,6 +101,22 @@ struct StateResource {
     sensitive_values: Unread,
 }
 
+impl StateResource {
+    /// What terrace has read from Vault or AWS for this data source, as its provider or as `config external`.
+    fn secrets_read_by_terrace(&self) -> PlanValue {
+        if self.resource_type.starts_with("config-merger_") {
+            return self.values.read().get("secrets").clone();
+        }
+        if self.resource_type != "external" {
+            return PlanValue::Null;
+        }
+        // That data source takes only strings, so the list is one of JSON.
+        let values = self.values.read();
+        let list = values.get("result").get("terrace_secrets").as_str();
+        list.and_then(PlanValue::from_document).unwrap_or_default()
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Configuration {
@@ -327,10 +343,7 @@ impl Plan {
         while let Some(module) = modules.pop() {
             for resource in &module.resources {
                 resource.values.add_sensitive_parts(&resource.sensitive_values, secrets);
-                // terrace's own provider lists there what it has read from Vault or AWS.
-                if resource.resource_type.starts_with("config-merger_") {
-                    secrets.add_value(resource.values.read().get("secrets"));
-                }
+                secrets.add_value(&resource.secrets_read_by_terrace());
             }
             modules.extend(&module.child_modules);
         }
