@@ -116,7 +116,7 @@ impl Differences {
         let mut removals = removals(before, all, None, &base.paths, &|_, _| false);
         let stacks = removals.iter().filter(|removal| removal.is_whole_stack);
         self.removed = stacks.map(|removal| before[removal.deployment].stack.dir.clone()).collect();
-        removals.retain(|removal| !matches!(removal.fate, Fate::Moved(_)));
+        removals.retain(|removal| !matches!(removal.fate, Fate::Moved { .. }));
         let names: Vec<_> = removals.iter().map(|removal| &before[removal.deployment]).collect();
         let warning = match &names[..] {
             _ if is_selected => return,

@@ -24,11 +24,12 @@ pub(crate) fn is_approved_move(
 /// How `move` starts the line of a marker that names the stack's former directory.
 pub(crate) const MOVED_FROM: &str = "Moved from ";
 
-/// The directory that the marker in `dir` says the stack has come from.
-pub(crate) fn moved_from(files: &dyn Files, dir: &ProjectPath) -> Option<ProjectPath> {
-    let marker = String::from_utf8(files.read(&dir.child(MOVE_MARKER), 1 << 20).ok()?).ok()?;
-    let mut lines = marker.trim_start_matches('\u{feff}').lines().rev();
-    ProjectPath::root().resolve(lines.find_map(|line| line.strip_prefix(MOVED_FROM))?.trim())
+/// The directories that the marker in `dir` says the stack has come from, with the latest at the end.
+pub(crate) fn moved_from(files: &dyn Files, dir: &ProjectPath) -> Vec<ProjectPath> {
+    let marker = files.read(&dir.child(MOVE_MARKER), 1 << 20).unwrap_or_default();
+    let marker = String::from_utf8_lossy(&marker);
+    let lines = marker.trim_start_matches('\u{feff}').lines();
+    lines.filter_map(|line| ProjectPath::root().resolve(line.strip_prefix(MOVED_FROM)?.trim())).collect()
 }
 
 /// What a root module puts in its state, by which it is recognised in another directory.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{ChangedPaths, Outline, Rendering, is_approved_move};
+use super::{ChangedPaths, MOVE_MARKER, MOVED_FROM, Outline, Rendering, is_approved_move, moved_from};
 use crate::deployments::{Deployment, DeploymentId, Deployments, Overlap, Placement};
 use crate::files::Files;
 
@@ -28,7 +28,9 @@ pub(crate) enum Fate {
     /// Nothing that is left can have its state.
     Gone,
     /// Its resources now belong to this stack or deployment, so it is no removal.
-    Moved(String),
+    /// It is not certain if only the likeness of their code says which stack that is.
+    Moved { heir: String, is_certain: bool },
+
     /// Why destroying it might harm something that is meant to live.
     Unclear(String),
 }
@@ -36,6 +38,7 @@ pub(crate) enum Fate {
 /// Something that may use a state now.
 struct Living {
     name: String,
+    deployment: Option<String>,
     module: Arc<Module>,
     placement: Placement,
     is_stack: bool,
@@ -90,12 +93,14 @@ pub(crate) fn removals(
             before: before.project.listed_files(),
             now: files,
             living: &living,
+            deployment: old.name(),
             module: &module,
+
             is_unreadable: reader.may_hide_a_backend(&module),
             placement,
         };
         let fate = match judge.fate(is_whole_stack, &|dir| lived_beside(old.stack, dir)) {
-            Fate::Moved(heir) => Fate::Moved(heir),
+            moved @ Fate::Moved { .. } => moved,
             _ if cause.name() == SKIP_FILE => Fate::Unclear(format!("it is only parked behind {cause}")),
             _ if let Some(file) = unfollowed_stack_file(old.stack, now.project) => {
                 Fate::Unclear(format!("{file} is still there, and is only no longer followed"))
@@ -104,7 +109,29 @@ pub(crate) fn removals(
         };
         Removal { deployment: old.id, cause, is_whole_stack, fate }
     };
-    removed.into_par_iter().map(removal).collect()
+    let mut removals: Vec<Removal> = removed.into_par_iter().map(removal).collect();
+    doubt_shared_heirs(&mut removals);
+    removals
+}
+
+/// A stack has one state. If it seems to have taken over several, all but one would be left with nothing to manage them.
+fn doubt_shared_heirs(removals: &mut [Removal]) {
+    let mut claims: FxHashMap<String, usize> = FxHashMap::default();
+    for removal in removals.iter() {
+        if let Fate::Moved { heir, .. } = &removal.fate {
+            *claims.entry(heir.clone()).or_default() += 1;
+        }
+    }
+    for removal in removals {
+        if let Fate::Moved { heir, is_certain: false } = &removal.fate
+            && claims[heir] > 1
+        {
+            removal.fate = Fate::Unclear(format!(
+                "it is one of several that may have been moved to {heir}\n\
+                 a line `{MOVED_FROM}DIRECTORY` in that stack's {MOVE_MARKER} says which"
+            ));
+        }
+    }
 }
 
 /// A stack that a sparse checkout leaves out is gone too, but no change is the cause.
@@ -145,13 +172,19 @@ fn living(before: &Project, now: &Deployments, files: &dyn Files, paths: &Change
     let had_code = |dir: &ProjectPath| {
         before.files().list(dir).is_ok_and(|all| all.iter().any(|entry| is_code(&entry.name)))
     };
+    let predecessors = super::predecessors(now.project, before);
     let describe = |name: String, dir: &ProjectPath, invocation: &Invocation, is_stack: bool| {
         let module = reader.module(dir);
-        let is_new = if is_stack { before.stack_at(dir.as_str()).is_none() } else { !had_code(dir) };
+        let is_new = match now.project.stack_at(dir.as_str()).filter(|_| is_stack) {
+            Some(stack) => predecessors[stack.index].is_none(),
+            None => !had_code(dir),
+        };
+
         let placement = Placement::new(&reader, &module, config, invocation);
         let is_unreadable = is_stack && placement.backend.is_none() && reader.may_hide_a_backend(&module);
         Living {
             name,
+            deployment: None,
             placement,
             is_stack,
             is_unreadable,
@@ -166,7 +199,10 @@ fn living(before: &Project, now: &Deployments, files: &dyn Files, paths: &Change
         .filter(|dir| now.project.stack_at(dir.as_str()).is_none() && reader.module(dir).is_runnable())
         .collect();
     others.sort_unstable();
-    let stacks = now.par_iter().map(|it| describe(it.to_string(), &it.stack.dir, &it.invocation, true));
+    let stacks = now.par_iter().map(|it| Living {
+        deployment: it.name().map(str::to_owned),
+        ..describe(it.to_string(), &it.stack.dir, &it.invocation, true)
+    });
     stacks.chain(others.par_iter().map(|dir| describe(dir.to_string(), dir, &none, false))).collect()
 }
 
@@ -174,7 +210,9 @@ struct Judge<'a> {
     before: &'a dyn Files,
     now: &'a dyn Files,
     living: &'a [Living],
+    deployment: Option<&'a str>,
     module: &'a Module,
+
     is_unreadable: bool,
     placement: Placement,
 }
@@ -187,7 +225,7 @@ impl Judge<'_> {
             .map(|living| (self.placement.overlap(&living.placement), living.is_stack, living));
         let nearest = overlaps.rev().max_by_key(|&(overlap, is_stack, _)| (overlap, is_stack));
         if let Some((Overlap::Certain, true, living)) = nearest {
-            return Fate::Moved(living.name.clone());
+            return Fate::Moved { heir: living.name.clone(), is_certain: true };
         }
         if let Some(fate) = is_whole_stack.then(|| self.heir(is_known)).flatten() {
             return fate;
@@ -223,16 +261,29 @@ impl Judge<'_> {
                     == own_lineage
         };
         if let Some((living, _)) = new().find(|(living, _)| has_lineage(living)) {
-            return Some(Fate::Moved(living.name.clone()));
+            return Some(Fate::Moved { heir: living.name.clone(), is_certain: true });
         }
+        let has_marker = |living: &Living| is_approved_move(self.before, dir, self.now, &living.module.dir);
+        let origins = |living: &Living| moved_from(self.now, &living.module.dir);
+        let is_namesake = |living: &Living| living.deployment.as_deref() == self.deployment;
+        let named = new().map(|(living, _)| living).filter(|it| origins(it).contains(dir) && has_marker(it));
+        if let Some(living) = named.rev().max_by_key(|living| is_namesake(living)) {
+            return Some(Fate::Moved { heir: living.name.clone(), is_certain: true });
+        }
+
         let alike = new().filter_map(|(living, other)| {
-            Some(((outline.likeness(other)?, living.module.dir.name() == dir.name()), living))
+            Some((
+                (outline.likeness(other)?, living.module.dir.name() == dir.name(), is_namesake(living)),
+                living,
+            ))
         });
         let (_, heir) =
             alike.filter(|(_, living)| !is_known(&living.module.dir)).rev().max_by_key(|(rank, _)| *rank)?;
         let took_its_state = file.is_some() && own_lineage.is_none();
-        Some(match took_its_state || is_approved_move(self.before, dir, self.now, &heir.module.dir) {
-            true => Fate::Moved(heir.name.clone()),
+        // A marker that names another origin approves the move of another stack.
+        let is_approved = has_marker(heir) && origins(heir).is_empty();
+        Some(match took_its_state || is_approved {
+            true => Fate::Moved { heir: heir.name.clone(), is_certain: false },
             false => Fate::Unclear(format!(
                 "it may have been moved to {}, which is new and declares the same resources",
                 heir.name

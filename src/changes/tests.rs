@@ -213,7 +213,7 @@ fn fate(code: &str, files: &[(&str, &str)], added: &[(&str, &str)]) -> String {
         let before = Deployments::new(base.project(now.project).unwrap(), Outside::Unknown).unwrap();
         match removals(&before, now, None, &base.paths, &|_, _| false).pop().unwrap().fate {
             Fate::Gone => "gone".to_owned(),
-            Fate::Moved(heir) => format!("moved to {heir}"),
+            Fate::Moved { heir, .. } => format!("moved to {heir}"),
             Fate::Unclear(_) => "unclear".to_owned(),
         }
     })

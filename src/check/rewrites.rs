@@ -83,6 +83,6 @@ fn warning(group: &[&Rewrite]) -> Diagnostic {
     let warning = Diagnostic::warning(format!("the backend's location changes in {}{others}", first.stack))
         .note(format!("old: {}", first.old))
         .note(format!("new: {}", first.new))
-        .hint("move the state before the next plan, or undo the change; `terrace check` lists every stack");
+        .hint("undo the change, or commit a `.state-moved` file in the stack, so that `apply` moves the state; `terrace check` lists every stack");
     first.origin.into_iter().fold(warning, Diagnostic::at)
 }

@@ -86,7 +86,9 @@ impl Guard<'_> {
         let Some(then) = &entry.state_seen else { return Ok(()) };
         let is_same_state = then.has_same_lineage(now);
         let has_caught_up = |serial: u64| (is_same_state || then.lineage.is_none()) && now.serial >= serial;
-        if entry.unsaved_serial.is_some_and(|serial| !has_caught_up(serial)) {
+        // An empty state in another place is refused below, with both places named.
+        let is_astray = !then.is_in_same_place(now) && now.resources == 0 && entry.is_unfinished();
+        if !is_astray && entry.unsaved_serial.is_some_and(|serial| !has_caught_up(serial)) {
             let error =
                 Diagnostic::error("its last apply could not save the state, and the backend still lacks it");
             return Err(error

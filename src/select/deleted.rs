@@ -283,7 +283,7 @@ impl Selector {
                 continue;
             }
             match fate {
-                Fate::Moved(successor) => {
+                Fate::Moved { heir: successor, .. } => {
                     warnings.push(Diagnostic::warning(format!(
                         "{old} is left out: its state now belongs to {successor}"
                     )));

@@ -291,11 +291,15 @@ impl Work<'_> {
 
     /// A note that cannot be pushed now is pushed with the next one, or by [`Recorder::finish`].
     pub fn end(&mut self, Ending { attempt, state, unsaved_serial }: Ending) {
-        let has_started = self.changes.is_some();
         let recorded = self.seen.as_ref().and_then(|entry| entry.state_seen.as_ref());
         let has_moved = self.left_behind.is_some()
             || recorded.zip(state.as_ref()).is_some_and(|(old, new)| !old.is_in_same_place(new));
+        if let Some(new) = state.as_ref().filter(|_| has_moved) {
+            self.add_move_to_history(new);
+        }
+        let has_acted = self.changes.is_some();
         let mut entry = self.next_entry(attempt, state);
+
         // An attempt that was killed may have changed outputs after its note that it was starting.
         let changed_outputs = std::mem::take(&mut entry.changing_outputs);
         if unsaved_serial.is_some() {
@@ -308,7 +312,7 @@ impl Work<'_> {
             entry.other_inputs = self.other_inputs.clone();
         }
         let is_gone = attempt == Attempt::Applied && self.target.is_removed();
-        let is_urgent = has_started || has_moved || attempt == Attempt::Failed || !changed_outputs.is_empty();
+        let is_urgent = has_acted || has_moved || attempt == Attempt::Failed || !changed_outputs.is_empty();
         lock(&self.recorder.changed_outputs)
             .insert(self.target.name.clone(), changed_outputs.iter().cloned().collect());
         let note = self.note("End", changed_outputs, (!is_gone).then_some(entry), attempt);
@@ -318,6 +322,14 @@ impl Work<'_> {
         } else {
             lock(&self.recorder.waiting).push(Arc::new(note));
         }
+    }
+
+    fn add_move_to_history(&mut self, new: &StateSeen) {
+        if self.changes.is_none() {
+            self.attempt_id = uuid::Uuid::new_v4().simple().to_string();
+        }
+        let change = EventChange { address: format!("the state, to {new}"), action: "move".to_owned() };
+        self.changes.get_or_insert_default().insert(0, change);
     }
 
     fn next_entry(&mut self, attempt: Attempt, state: Option<StateSeen>) -> Entry {

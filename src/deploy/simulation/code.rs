@@ -12,6 +12,9 @@ pub const SECRET_MARK: &str = "hunter";
 /// The line by which the Terraform in this process reads a stack's code.
 const MODEL_LINE: &str = "# model: ";
 
+/// Without this line, the marker of a new stack would claim the state of any removed one that looks like it.
+const ORIGIN: &str = "Moved from /elsewhere";
+
 const MOST_STACKS: usize = 5;
 
 /// The stacks by their numbers. A stack keeps its number for ever, and uses only stacks with lower ones.
@@ -156,7 +159,9 @@ impl Code {
             );
             files.insert(format!("{}/main.tf", stack.dir), stack.terraform(world));
             files.extend(
-                stack.marker.map(|marker| (format!("{}/.state-moved", stack.dir), format!("{marker}\n"))),
+                stack
+                    .marker
+                    .map(|marker| (format!("{}/.state-moved", stack.dir), format!("{marker}\n{ORIGIN}\n"))),
             );
         }
         files

@@ -59,7 +59,7 @@ pub(in crate::deploy) fn approved_moves(
         by_commit.entry(commit).or_default().push(ApprovedMove {
             id: deployment.id,
             new_dir: dir.clone(),
-            old_dir: recorded_dir.or_else(|| moved_from(files, dir)).unwrap_or_else(|| dir.clone()),
+            old_dir: recorded_dir.or_else(|| moved_from(files, dir).pop()).unwrap_or_else(|| dir.clone()),
             old_name: entry.map_or(deployment.name().map(str::to_owned), |it| it.identity.deployment.clone()),
         });
     }

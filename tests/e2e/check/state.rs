@@ -240,7 +240,7 @@ fn generate_warns_before_it_rewrites_a_location() {
       |
       = note: old: s3 (bucket = "state-111", key = "a.tfstate")
       = note: new: s3 (bucket = "state-119", key = "a.tfstate")
-      = hint: move the state before the next plan, or undo the change; `terrace check` lists every stack
+      = hint: undo the change, or commit a `.state-moved` file in the stack, so that `apply` moves the state; `terrace check` lists every stack
     "#);
     assert_eq!(repo.terrace("generate").stderr, "");
     repo.write("aws/backend.tm", super::BACKEND.replace("backend.tf", "renamed.tf"));

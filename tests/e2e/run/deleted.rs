@@ -35,6 +35,37 @@ fn no_consent_reaches_the_state_of_a_living_stack() {
 }
 
 #[test]
+fn a_moved_stack_does_not_hide_the_removal_of_one_that_looks_like_it() {
+    let code = |key: &str| {
+        backend("s3", &format!("bucket = \"b\"; key = \"{key}\""))
+            + "resource \"terraform_data\" \"zone\" {}\n"
+    };
+    for (stack, marker, has_doubts) in [
+        ("stack {\n id = \"dns\"\n}\n", "another account\n", false),
+        (STACK, "Moved from /staging\n", false),
+        (STACK, "another account\n", true),
+    ] {
+        let repo = Sandbox::new(&[
+            ("dev/stack.tm", STACK),
+            ("dev/main.tf", &code("dev")),
+            ("staging/stack.tm", stack),
+            ("staging/main.tf", &code("staging")),
+        ]);
+        repo.branch_off();
+        repo.sh("git rm -qr dev; git mv staging prod");
+        repo.write("prod/main.tf", code("prod"));
+        repo.write("prod/.state-moved", marker);
+        repo.commit();
+        let output = repo.attempt(&format!("terrace run --changed --deleted --confirm-deleted dev {WHERE}"));
+        if has_doubts {
+            output.refused(&["/staging", "one of several"]);
+        } else {
+            assert_eq!(output.ok(), "dev\n", "{marker}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs OpenTofu"]
 fn retiring_destroys_what_was_removed_and_nothing_that_moved() {
     let repo = Sandbox::new(&[(".gitignore", ".terraform*\n*.tfstate*\n")]);

@@ -97,6 +97,8 @@ fn the_local_state_of_a_flat_repository_moves_to_a_bucket() {
         repo.commit();
         deploy(&repo, &format!("--terraform {program}")).ok();
         repo.sh("git clean -xfdq");
+        assert!(repo.terrace("history").ok().contains("the state, to s3"));
+
         assert_eq!(id_in_state(&repo, "accounts/prod/db", program), id);
         assert_eq!(repo.terrace("list --pending").ok(), "");
     }
