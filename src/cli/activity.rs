@@ -80,10 +80,15 @@ impl<'a> Activity<'a> {
     }
 
     pub fn start(&self, name: &str) {
-        lock(&self.state).running.push((name.to_owned(), Instant::now()));
+        self.start_quietly(name);
         if !self.is_live {
             self.cx.say(format!("{}: {}", printable(name), self.verb));
         }
+    }
+
+    /// Starts a stack that announces itself.
+    pub fn start_quietly(&self, name: &str) {
+        lock(&self.state).running.push((name.to_owned(), Instant::now()));
     }
 
     pub fn finish(&self, name: &str, outcome: &str) {

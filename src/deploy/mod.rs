@@ -8,6 +8,7 @@ mod arguments;
 mod guards;
 mod init;
 mod inputs;
+mod locks;
 mod modules;
 mod plan;
 mod policy;

@@ -126,7 +126,8 @@ impl Runner<'_> {
     /// Plans the deployment. With `files` in place of the project's own, the plan is a preview.
     pub fn plan(&self, opened: &Opened, files: &[ChangedFile]) -> Result<Planned, Failure> {
         let read_secrets = self.learn_secrets_of_producers(opened.effective_state());
-        match self.retrying(|| self.plan_once(opened, files, read_secrets)) {
+        let outcome = self.retrying(|| self.plan_once(opened, files, read_secrets));
+        match outcome.map_err(|failure| self.with_unlock_hint(failure)) {
             Err(failure) if read_secrets == ReadSecrets::Unknown => Err(without_values(failure)),
             outcome => outcome,
         }

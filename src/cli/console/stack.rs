@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::cli::activity::above_live_view;
+use crate::cli::activity::{Activity, above_live_view};
 use crate::cli::{Context, program_name};
 use crate::deployments::Deployment;
 use crate::diagnostic::Diagnostics;
@@ -88,6 +88,7 @@ pub(in crate::cli) struct StackConsole<'a> {
     stdout: Lines,
     stderr: Lines,
     held_diagnostics: Diagnostics,
+    activity: Option<&'a Activity<'a>>,
 }
 
 impl<'a> StackConsole<'a> {
@@ -119,7 +120,19 @@ impl<'a> StackConsole<'a> {
             stdout,
             stderr,
             held_diagnostics: Diagnostics::default(),
+            activity: None,
         }
+    }
+
+    /// Shows the stack as running until this console is dropped.
+    pub fn shown_in(mut self, activity: &'a Activity<'a>) -> Self {
+        // Grouped output names its stack only at the end.
+        match self.stdout.held {
+            Some(_) => activity.start(&self.stack),
+            None => activity.start_quietly(&self.stack),
+        }
+        self.activity = Some(activity);
+        self
     }
 
     fn end_lines(&mut self) {
@@ -169,6 +182,10 @@ impl Observer for StackConsole<'_> {
 
 impl Drop for StackConsole<'_> {
     fn drop(&mut self) {
+        if let Some(activity) = self.activity {
+            activity.leave_out(&self.stack);
+        }
+
         self.end_lines();
         let Some(held) = &self.stdout.held else { return };
         let _writing = lock(&WRITING);

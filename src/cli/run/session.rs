@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::{MOST_AT_ONCE, RunFlags, summary};
 use crate::changes::WorkingTree;
+use crate::cli::activity::Activity;
 use crate::cli::console::{StackConsole, cannot_relay};
 use crate::cli::{Context, Outcome, cloud};
 use crate::deployments::{Deployment, Deployments, Outside};
@@ -182,7 +183,13 @@ impl<'a> Session<'a> {
         let console = |deployment: &Deployment| {
             StackConsole::new(cx, deployment, flags.output, flags.parallel > 1, flags.dry_run)
         };
-        let reports = runner.run(&order, &runs, console);
+        let reports = if flags.parallel > 1 && !flags.dry_run {
+            Activity::during(cx, "running", |activity| {
+                runner.run(&order, &runs, |deployment| console(deployment).shown_in(activity))
+            })
+        } else {
+            runner.run(&order, &runs, console)
+        };
         if !flags.dry_run {
             summary::show(cx, &reports);
         }

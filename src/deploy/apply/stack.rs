@@ -317,7 +317,8 @@ impl StackApply<'_> {
             }
             Ok(_) => Ok(()),
             Err(failure) => {
-                Err(Failure { complaint: String::from_utf8_lossy(&stderr.kept).into_owned(), ..failure })
+                let complaint = String::from_utf8_lossy(&stderr.kept).into_owned();
+                Err(runner.with_unlock_hint(Failure { complaint, ..failure }))
             }
         }
     }

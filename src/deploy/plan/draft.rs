@@ -244,7 +244,16 @@ impl Draft {
                 "the unit's own arguments leave resources out of this plan, so it stays pending".to_owned(),
             );
         }
+        let uses_the_time =
+            || runner.local_modules().iter().any(|module| module.mentions(&["plantimestamp("]));
+        if !planned.changes.is_empty() && uses_the_time() {
+            self.notes.push(
+                "`plantimestamp()` has another value when `apply` plans again, so each attribute that shows it must be named in `volatile`"
+                    .to_owned(),
+            );
+        }
         self.changes = planned.changes;
+
         self.warnings = planned.warnings;
         self.variables = planned.variables;
     }

@@ -160,6 +160,12 @@ policy "keep-data" {
   assertion = !(change.type == "aws_db_instance" && tm_contains(["delete", "replace"], change.action))
   message   = "${change.address} holds data"
 }
+
+policy "conftest" {
+  command = ["conftest", "test", "--parser", "json", "-"]
+  warning = true
+}
+
 "#,
 );
 
@@ -176,6 +182,8 @@ static RECORD: BlockSchema = block("record", "The record of what `terrace apply`
         r#"
 record {
   remote = "origin"
+  shared = true
+
 }
 "#,
     );

@@ -22,7 +22,8 @@ const MOST_UNFOLDED_LINES: usize = 60;
 
 pub(crate) fn markdown(review: &Review) -> String {
     let summary: Vec<_> = summary(review).iter().map(|line| escaped(line)).collect();
-    let mut page = format!("## Terraform plan\n\n{}\n\n", summary.join("  \n"));
+    // A pipeline finds its earlier comment by the first line.
+    let mut page = format!("<!-- terrace review -->\n## Terraform plan\n\n{}\n\n", summary.join("  \n"));
 
     let mut frames: Vec<_> = before_changes(review).into_iter().map(section_frame).collect();
     frames.push(table(review));

@@ -70,10 +70,9 @@ fn a_move_to_another_account_needs_consent() {
      = note: /stacks/aws/acme-development/us-east-1/logs -> /stacks/aws/acme-production/us-east-1/logs
              old: s3 (bucket = "tf-state-euw1-111111111111", key = "terraform/stacks/by-id/ID/terraform.tfstate")
              new: s3 (bucket = "tf-state-euw1-222222222222", key = "terraform/stacks/by-id/ID/terraform.tfstate")
-     = hint: the state does not move by itself. In each stack:
-             1. run `terraform init`, then repeat this command with `--allow-backend-change`
-             2. run `terraform init -migrate-state`, or copy the state from the old location to the new one
-             3. see that `terraform plan` creates nothing anew, and pass `--allow state-moved` to `terrace check`
+     = hint: with `--allow-backend-change`, the move goes on and writes `.state-moved`.
+             `terrace plan` then shows the move of the state, and `terrace apply` copies it
+
     "#);
     repo.terrace(&format!("{command} --dry-run")).refused(&["Would move", "+++ b/", "would change"]);
     assert_eq!(fingerprint(&repo), before);
@@ -251,6 +250,12 @@ fn a_plain_root_module_becomes_a_stack() {
     Created stack /stacks/aws/acme-development/eu-west-1/zone
 
     Edited:
+    --- /dev/null
+    +++ b/stacks/aws/acme-development/eu-west-1/zone/.state-moved
+    @@ -0,0 +1,3 @@
+    +Moved from /legacy/zone
+    +  old: s3 (bucket = "old", key = "zone")
+    +  new: s3 (bucket = "tf-state-euw1-111111111111", key = "terraform/stacks/by-id/ID/terraform.tfstate")
     --- a/stacks/aws/acme-development/eu-west-1/zone/main.tf
     +++ b/stacks/aws/acme-development/eu-west-1/zone/main.tf
     @@ -1,12 +1,8 @@

@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::*;
-use crate::sandbox::Output;
 
-const VARIABLES: &str = "export PATH=$PWD/../bin:$PATH GITHUB_STEP_SUMMARY=$PWD/../summary NUMBER=1 DEPLOY_TOKEN=token
-    export CI_SERVER_HOST=forge.invalid CI_PROJECT_PATH=infra CI_MERGE_REQUEST_DIFF_BASE_SHA=$(git rev-parse origin/main)";
+const VARIABLES: &str = "export PATH=$PWD/../bin:$PATH GITHUB_STEP_SUMMARY=$PWD/../summary GITHUB_OUTPUT=$PWD/../outputs
+    export NUMBER=1 DEPLOY_TOKEN=token STATE_KEY=key SELECTION=--pending
+    export CI_SERVER_FQDN=forge.invalid CI_PROJECT_PATH=infra CI_MERGE_REQUEST_DIFF_BASE_SHA=$(git rev-parse origin/main)";
 
 /// GitHub's and then GitLab's.
 fn recipes() -> Vec<&'static str> {
@@ -18,19 +18,22 @@ fn recipes() -> Vec<&'static str> {
 }
 
 /// Runs a job in a new clone at `revision`. The directory `plans` is the artifact of `plan`.
-fn run_job(repo: &Sandbox, pipeline: &Value, name: &str, revision: &str) -> Output {
+fn run_job(repo: &Sandbox, pipeline: &Value, name: &str, revision: &str, variables: &str) -> Output {
     let job = pipeline.get("jobs").unwrap_or(pipeline)[name].clone();
     let lists = ["steps", "script", "after_script"]
         .map(|key| job[key].as_array().cloned().unwrap_or_default())
         .concat();
     let lines: Vec<_> = lists.iter().filter_map(|step| step.as_str().or(step["run"].as_str())).collect();
     assert!(!lines.is_empty(), "{name} runs nothing");
-    let download = if name == "apply" { "mv ../artifact plans" } else { "" };
-    let upload = if name == "plan" { "mv plans ../artifact" } else { "" };
+    // GitHub gives each step a shell of its own.
+    let has_own_shells = job.get("steps").is_some();
+    let script = if has_own_shells { format!("(\n{}\n)", lines.join("\n)\n(\n")) } else { lines.join("\n") };
+    let download = if name == "apply" { "cp -r ../artifact plans" } else { "" };
+    let upload = if name == "plan" { "rm -rf ../artifact; mv plans ../artifact" } else { "" };
     let checkout = format!(
         "rm -rf ../runner; git clone -q ../origin ../runner; cd ../runner; git switch -qd origin/{revision}"
     );
-    repo.attempt(&[&checkout, VARIABLES, download, &lines.join("\n"), upload].join("\n"))
+    repo.attempt(&[&checkout, VARIABLES, variables, download, &script, upload].join("\n"))
 }
 
 #[test]
@@ -41,12 +44,11 @@ fn each_recipe_comments_deploys_and_reports_drift() {
         let env = "terramate {\n config {\n run {\n env {\n TF_VAR_name = terramate.stack.name\n}\n}\n}\n}\n";
         let repo = Sandbox::new(&[
             IGNORED,
-            SHARED_RECORD,
             ("env.tm", env),
             ("../poster", "#!/bin/sh\ncp plans/review.md ../comment\n"),
         ]);
         let code = "variable \"name\" {}\n".to_owned() + &resource("x", "var.name");
-        ["a", "b"].iter().for_each(|name| add_stack(&repo, name, "", &code));
+        ["stacks/dev/a", "stacks/prod/b"].iter().for_each(|name| add_stack(&repo, name, "", &code));
         repo.write("../pipeline/ci.yml", recipe);
         repo.write("../pipeline/terramate.tm", "terramate {\n required_version = \">= 0.1\"\n}\n");
         repo.branch_off();
@@ -60,22 +62,39 @@ fn each_recipe_comments_deploys_and_reports_drift() {
         if pipeline.get("jobs").is_some() {
             repo.sh("actionlint ../pipeline/ci.yml");
         }
-        let job = |name: &str, revision: &str| run_job(&repo, &pipeline, name, revision);
+        let job = |name: &str, revision: &str| run_job(&repo, &pipeline, name, revision, "");
+        let apply = |variables: &str| run_job(&repo, &pipeline, "apply", "main", variables);
         job("plan", "main").ok();
-        assert_eq!(deployed(&repo, "a"), []);
-        job("apply", "main").ok();
-        assert_eq!(deployed(&repo, "a"), [("x".to_owned(), json!("a"))]);
+        assert_eq!(deployed(&repo, "stacks/dev/a"), []);
+        apply("ENVIRONMENT=dev").ok();
+        assert_eq!(deployed(&repo, "stacks/dev/a"), [("x".to_owned(), json!("a"))]);
+        assert_eq!(deployed(&repo, "stacks/prod/b"), []);
+        apply("ENVIRONMENT=prod").ok();
+        assert!(!repo.read("../runner/.git/config").contains("token"));
 
-        repo.write("b/more.tf", resource("y", "1"));
+        repo.write("stacks/prod/b/main.tf", code.replace("\"x\"", "\"y\""));
         repo.commit();
         repo.sh("git push -q origin work");
         job("advise", "work").ok();
         let comment = repo.read("../comment");
-        assert!(comment.contains("terraform_data.y") && !comment.contains("|/a|"), "{comment}");
+        assert!(comment.starts_with("<!-- terrace review -->\n"), "{comment}");
+        assert!(comment.contains("terraform_data.y") && !comment.contains("/dev/a"), "{comment}");
         repo.sh("git push -q origin work:main");
-        assert_eq!(job("drift", "main").code, Some(2));
         job("plan", "main").ok();
-        assert!(job("apply", "main").ok().contains("Stacks: 1 applied\n"));
+        apply("ENVIRONMENT=prod").refused(&["/stacks/prod/b:terraform_data.x"]);
+        let consent = "ENVIRONMENT=prod DESTROY=/stacks/prod/b:terraform_data.x";
+        assert!(apply(consent).ok().contains("Stacks: 1 applied\n"));
         job("drift", "main").ok();
+        job("plan", "main").ok();
+        if pipeline.get("jobs").is_some() {
+            let asked = "environments=[\"dev\",\"prod\"]\nenvironments=[\"prod\"]\nenvironments=[]\n";
+            assert_eq!(repo.read("../outputs"), asked);
+        }
+
+        repo.sh(&format!(
+            "sed -i 's/\"value\": *\"a\"/\"value\": \"edited\"/' {}",
+            state_file(&repo, "stacks/dev/a")
+        ));
+        assert_eq!(job("drift", "main").code, Some(2));
     }
 }

@@ -73,7 +73,7 @@ fn its_run_report_resumes() {
     repo.write("../home/repaired", "");
     let report: Value = serde_json::from_str(&repo.read(&format!("{RELEASED}/run/report.json"))).unwrap();
     let command = report["command"].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
-    let resume = ["run", "--quiet", "--resume", &format!("{RELEASED}/run/report.json"), "--"];
+    let resume = ["-C", "stacks", "run", "--quiet", "--resume", &format!("{RELEASED}/run/report.json"), "--"];
     repo.capture(repo.command(TERRACE).args(resume).args(command)).ok();
     assert_eq!(repo.read("../home/seen"), "webproduction\n");
 }

@@ -94,3 +94,22 @@ fn a_branch_that_is_behind_removes_nothing() {
     repo.sh("git switch -qc behind HEAD^; terrace plan --pending --out ../plans");
     assert_eq!(statuses(&review(&repo, "../plans")), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs OpenTofu and MinIO"]
+fn the_error_about_a_held_lock_has_the_command_that_frees_it() {
+    let minio = Minio::start();
+    let backend = format!(
+        "terraform {{\n backend \"s3\" {{\n bucket = \"{BUCKET}\"\n key = \"a\"\n use_lockfile = true\n use_path_style = true
+         skip_credentials_validation = true\n skip_requesting_account_id = true\n}}\n}}\n"
+    );
+    let dies = provisioned("x", "test -e $HOME/died || { touch $HOME/died; kill -9 $PPID; }");
+    let repo = Sandbox::new(&[IGNORED, ("a/stack.tm", "stack {}\n"), ("a/main.tf", &(backend + &dies))]);
+    repo.branch_off();
+    let run = |script: &str| repo.capture(repo.command("bash").args(["-ec", script]).envs(minio.env()));
+    run("terrace plan --out ../plans; terrace apply ../plans").refused(&["failed: /a"]);
+    let shown = run("terrace plan").refused(&["The state is locked"]).stdout;
+    let command =
+        shown.lines().find(|line| line.contains("force-unlock") && line.contains("terrace -C")).unwrap();
+    run(&format!("echo yes | {command}; terrace plan")).ok();
+}

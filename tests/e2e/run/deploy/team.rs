@@ -136,3 +136,16 @@ fn drift_is_repaired_and_the_history_says_by_whom_with_no_value() {
     assert!(second.is_some() && second < first, "{history}");
     assert!(history.contains("https://ci.example.com/7") && !history.contains("some-value"), "{history}");
 }
+
+#[test]
+#[ignore = "needs OpenTofu"]
+fn a_value_from_the_time_of_the_plan_is_announced_and_may_be_volatile() {
+    let repo = Sandbox::new(&[IGNORED]);
+    add_stack(&repo, "a", "", &resource("x", "plantimestamp()"));
+    repo.branch_off();
+    let round = "terrace plan --out ../plans; sleep 1; terrace apply ../plans";
+    repo.attempt(round).refused(&["plantimestamp()", "refused: /a", "volatile"]);
+    repo.write("terrace.hcl", "terraform {\n volatile = [\"terraform_data.x:input\"]\n}\n");
+    repo.commit();
+    repo.sh(round);
+}
