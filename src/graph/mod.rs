@@ -102,10 +102,6 @@ impl<T> Graph<T> {
         }
     }
 
-    pub fn items(&self) -> impl Iterator<Item = (NodeId, &T)> {
-        self.ids().filter_map(|id| Some((id, self.item(id)?)))
-    }
-
     pub fn is_gate(&self, id: NodeId) -> bool {
         matches!(self.node(id), Node::Gate)
     }

@@ -70,7 +70,7 @@ fn each_item_runs_once_after_all_that_it_waits_for_and_hears_of_their_failures()
             if fails[items[position]] { Outcome::Failed } else { Outcome::Passed }
         });
         let done = done.into_inner().unwrap();
-        assert_eq!(done.len(), graph.items().filter(|(id, _)| is_selected[*id]).count());
+        assert_eq!(done.len(), graph.ids().filter(|&id| graph.item(id).is_some() && is_selected[id]).count());
         for (turn, &(item, earlier)) in done.iter().enumerate() {
             assert!(done[turn..].iter().all(|&(later, _)| !graph.leads_to(later, item)));
             let after_failure = graph.reachable_from(items.iter().copied().filter(|&it| fails[it]));
