@@ -65,6 +65,7 @@ fn destroys_come_first_and_drift_is_told_from_code() {
     Changes: 3 to update, 1 to replace, 1 undoing drift.
     "#);
     insta::assert_snapshot!(markdown(&review), @r#"
+    <!-- terrace review -->
     ## Terraform plan
 
     Stacks: 4 with changes.  
