@@ -24,9 +24,6 @@ use crate::run::ChangedFile;
 /// An expression whose value and type Terraform knows only at the apply.
 pub(super) const UNKNOWN_EXPRESSION: &str = r#"jsondecode(timestamp() == "" ? "1" : "2")"#;
 
-/// The text that stands for an unknown value where only JSON can be passed.
-pub(super) const UNKNOWN_MARK: &str = "terrace-unknown-8f1c2d7e";
-
 /// The planned outputs that a stack is previewed with, by the deployment that has them.
 pub(super) type Upstreams = BTreeMap<DeploymentId, Arc<PlannedOutputs>>;
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{UNKNOWN_EXPRESSION, UNKNOWN_MARK};
+use super::UNKNOWN_EXPRESSION;
 use crate::changes::hash;
 use crate::deploy::stack_plan::SavedPlan;
 use crate::path::ProjectPath;
@@ -109,11 +109,6 @@ impl PlannedOutputs {
         value::Value::object(self.outputs.iter().map(output).collect::<Vec<_>>())
     }
 
-    /// What `output -json` will print, with [`UNKNOWN_MARK`] for each unknown part.
-    pub fn as_printed_by_output(&self) -> String {
-        object_json(self.outputs.iter().map(|(name, output)| (name, output.json())))
-    }
-
     pub(super) fn stand_in_path(&self) -> ProjectPath {
         ProjectPath::root().child(".terrace-preview").child(&format!("{}.json", &hash(&self.stack)[..16]))
     }
@@ -175,13 +170,14 @@ fn object_json<'a>(entries: impl Iterator<Item = (&'a String, String)>) -> Strin
     format!("{{{}}}", entries.join(","))
 }
 
+/// It is meant for a value with no unknown part.
 fn value_json(value: &PlanValue) -> String {
     match value {
-        PlanValue::Null => "null".to_owned(),
+        PlanValue::Null | PlanValue::Unknown => "null".to_owned(),
         PlanValue::Bool(value) => value.to_string(),
         PlanValue::Number(digits) => digits.clone(),
         PlanValue::String(text) => Value::from(&**text).to_string(),
-        PlanValue::Unknown => Value::from(UNKNOWN_MARK).to_string(),
+
         PlanValue::Sensitive(inner) => value_json(inner),
         PlanValue::List(items) => format!("[{}]", items.iter().map(value_json).collect::<Vec<_>>().join(",")),
         PlanValue::Object(entries) => {

@@ -30,17 +30,17 @@ pub(super) fn to_replace<'a>(
     let reader = &runner.site.analysis.reader;
     let reads = reader.state_reads(reader.module(runner.code_dir()), &runner.invocation());
     // A module that is called twice has the same block twice.
-    let mut by_block: Vec<(&Span, Vec<_>)> = Vec::new();
+    let mut by_block: Vec<(&ProjectPath, &Span, Vec<_>)> = Vec::new();
     for read in &reads {
         let states = read.states.iter().zip(&read.spellings);
-        match by_block.iter_mut().find(|(span, _)| **span == read.span) {
-            Some((_, known)) => known.extend(states),
-            None => by_block.push((&read.span, states.collect())),
+        match by_block.iter_mut().find(|(module, span, _)| **module == read.module && **span == read.span) {
+            Some((_, _, known)) => known.extend(states),
+            None => by_block.push((&read.module, &read.span, states.collect())),
         }
     }
     let dependencies = runner.site.dependencies().of(runner.deployment.id);
     let mut replaced = Vec::new();
-    for (span, states) in by_block {
+    for (module, span, states) in by_block {
         let own = dependencies.iter().filter(|it| it.kind == DependencyKind::StateRead && it.span == *span);
         let mut owners: Vec<_> = own.flat_map(|dependency| &dependency.owners).collect();
         owners.sort_unstable();
@@ -62,12 +62,15 @@ pub(super) fn to_replace<'a>(
         if stand_ins.is_empty() {
             continue;
         }
-        let module = span.file().parent().unwrap_or_else(ProjectPath::root);
-        let code = reader.module(&module);
+        let code = reader.module(module);
         // A read in a `check` block changes nothing, and only warns if it fails.
         let Some(block) = code.code().blocks_of("data").find(|block| block.span == *span) else { continue };
         let [kind, name] = &block.labels[..] else { continue };
-        replaced.push(Read { module, labels: [kind.text.to_string(), name.text.to_string()], stand_ins });
+        replaced.push(Read {
+            module: module.clone(),
+            labels: [kind.text.to_string(), name.text.to_string()],
+            stand_ins,
+        });
     }
     Ok(replaced)
 }
