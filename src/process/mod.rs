@@ -15,7 +15,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-pub(crate) use output::{Output, Stream, capture, lost_output, pump, run, run_guarded};
+#[cfg(all(feature = "kubernetes", unix))]
+pub(crate) use output::pump;
+pub(crate) use output::{Output, Stream, capture, lost_output, run, run_guarded};
 pub(crate) use platform::exit_code;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use platform::on_resize;
