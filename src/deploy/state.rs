@@ -77,6 +77,22 @@ impl Runner<'_> {
         }
     }
 
+    /// The `errored.tfstate` of an apply that has just ended, in a place that outlasts this run.
+    ///
+    /// A removed unit works in a temporary copy, so its file is copied to where the unit was.
+    pub fn keep_errored_state(&self) -> Option<PathBuf> {
+        let file = self.errored_state()?;
+        let file = file.canonicalize().unwrap_or(file);
+        let root = self.session.project.root();
+        if self.site.removed_from.is_none() || file.starts_with(root) {
+            return Some(file);
+        }
+        let dir = self.deployment.stack.dir.to_host(root);
+        let kept = dir.join(ERRORED_STATE);
+        let copied = std::fs::create_dir_all(&dir).and_then(|()| std::fs::copy(&file, &kept));
+        Some(if copied.is_ok() { kept } else { file })
+    }
+
     /// The `errored.tfstate` that an apply has left. That of a removed stack is in the working tree too.
     pub fn errored_state(&self) -> Option<PathBuf> {
         let in_working_tree = self.deployment.stack.dir.to_host(self.session.project.root());

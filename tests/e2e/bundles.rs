@@ -223,7 +223,7 @@ fn an_instance_is_deployed_changed_abandoned_and_destroyed() {
     assert!(deploy(1).contains("2 to create"));
     edit(&repo, INSTANCE, "days: 14", "days: 30");
     let review = deploy(2);
-    assert!(review.contains("input: 14 -> 30") && !review.contains("dev/orders"), "{review}");
+    assert!(review.contains("input = 14 -> 30") && !review.contains("dev/orders"), "{review}");
 
     edit(&repo, INSTANCE, "  prod:\n    inputs:\n      days: 30\n", "");
     let (review, warning) = (deploy(3), "no bundle makes /teams/shop/prod/orders any more");

@@ -345,13 +345,13 @@ impl StackApply<'_> {
                 outcome = outcome.and_then(|()| Err(unread()));
             }
         }
-        if let Some(file) = runner.errored_state() {
+        if let Some(file) = runner.keep_errored_state() {
             let text = std::fs::read_to_string(&file).unwrap_or_default();
             let unsaved = document_in::<StateFile>(&text).map_or(0, |(state, _)| state.serial);
             ending.unsaved_serial = Some(unsaved.max(opened.state.seen.serial + 1));
             let message = format!(
                 "Terraform could not save the state, which is now only in {}; keep that file, and push it with `state push`",
-                file.canonicalize().unwrap_or(file).display()
+                file.display()
             );
             outcome = Err(Failure::new(message));
         }

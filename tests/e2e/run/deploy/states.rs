@@ -113,3 +113,17 @@ fn the_error_about_a_held_lock_has_the_command_that_frees_it() {
         shown.lines().find(|line| line.contains("force-unlock") && line.contains("terrace -C")).unwrap();
     run(&format!("echo yes | {command}; terrace plan")).ok();
 }
+
+#[test]
+#[ignore = "needs OpenTofu and Terragrunt"]
+fn the_unsaved_state_of_a_removed_unit_outlasts_its_temporary_copy() {
+    let repo = Sandbox::new(&[(".gitignore", ".terra*\n"), ("unit/terragrunt.hcl", "")]);
+    let leaves_one =
+        provisioned("x", "echo unsaved > errored.tfstate").replace("command", "when = destroy\n command");
+    add_stack(&repo, "unit", "", &leaves_one);
+    repo.branch_off();
+    deploy(&repo, "").ok();
+    repo.sh("git rm -qr unit; git commit -qm gone; rm -rf unit; terrace plan --pending --out ../plans");
+    repo.terrace("apply ../plans --allow-destroy").refused(&["$SANDBOX/repo/unit/errored.tfstate"]);
+    assert_eq!(repo.read("unit/errored.tfstate"), "unsaved\n");
+}
