@@ -79,6 +79,8 @@ fn a_move_to_another_account_needs_consent() {
     let allowed = repo.terrace(&format!("{command} --allow-backend-change"));
     assert!(allowed.stderr.contains("warning: the backend's location changed"), "{allowed}");
     allowed.ok();
+    repo.terrace("check").ok();
+    repo.sh("find stacks -name .state-moved -delete");
     repo.terrace("check").refused(&["state-moved"]);
     repo.terrace("check --allow state-moved").ok();
 }
