@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Origin, Report, StackReport};
 use crate::changes::{WorkingTree, fingerprint, hash};
 use crate::deployments::{Deployment, DeploymentId};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
 use crate::path::ProjectPath;
 use crate::project::Project;
 use crate::select::{DependencyFilter, Reach, Relation, Selection};
@@ -90,6 +90,9 @@ impl Report {
         left.retain(|&id| {
             changed.binary_search(&id).is_ok() || !entry_of(id).is_some_and(|it| it.status.is_done())
         });
+        let was_done = |id: &&DeploymentId| entry_of(**id).is_some_and(|entry| entry.status.is_done());
+        let repeated: Vec<String> =
+            left.iter().filter(was_done).map(|&id| selection.all[id].to_string()).collect();
         selection.chosen = left;
 
         let running: FxHashSet<_> = selection.deployments().map(ToString::to_string).collect();
@@ -99,7 +102,13 @@ impl Report {
         let warning = |entry: &StackReport| {
             Diagnostic::warning(format!("{} is unfinished, but not selected", entry.name()))
         };
-        let warnings = unfinished.map(warning).collect();
+        let mut warnings: Diagnostics = unfinished.map(warning).collect();
+        if !repeated.is_empty() {
+            let warning =
+                Diagnostic::warning("stacks that were done run again, since what they read has changed");
+            warnings.push(warning.note(listing(&repeated)));
+        }
+
         Ok((others, warnings))
     }
 }
