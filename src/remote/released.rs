@@ -32,7 +32,8 @@ fn all<K: Serialize + DeserializeOwned>(list: &Value, kind: &str) -> Vec<K> {
 
 #[test]
 fn workspaces_runs_uploads_and_transcripts_open_whole() {
-    let (idle, busy) = (yaml("107a460/cluster/objects.yaml"), yaml("107a460/cluster/objects-busy.yaml"));
+    let idle = yaml("107a460/cluster/objects.yaml");
+    let busy = yaml("107a460/cluster/objects-busy.yaml");
     for list in [&idle, &busy] {
         let workspaces = all::<Workspace>(list, "Workspace");
         assert!(workspaces[0].owner().is_none() && workspaces[0].objection_to(&Default::default()).is_none());

@@ -137,7 +137,8 @@ fn every_leaf_that_comes_or_goes_is_in_text_markdown_and_html() {
         let leaves: Vec<_> = (0..200).map(leaf).collect();
         let old = json!({ "v": random_value(&mut random, 0, &leaves[..100]) });
         let new = json!({ "v": mutated(&mut random, &old["v"], &leaves[100..]) });
-        let (old_text, new_text) = (old.to_string(), new.to_string());
+        let old_text = old.to_string();
+        let new_text = new.to_string();
         let forms = forms_for_people(&review_of(vec![stack_of("/a", &plan_of(&[update(old, new)]))]));
         for found in token.find_iter(&old_text).chain(token.find_iter(&new_text)).map(|found| found.as_str())
         {
