@@ -32,8 +32,8 @@ pub(crate) use other_inputs::{OtherInputs, OtherInputsReader};
 pub(crate) use paths::ChangedPaths;
 pub(crate) use pending::{RecordStatus, forget, identities, seed};
 pub(crate) use record::{
-    Attempt, Entry, Event, EventChange, Identity, Record, RecordStore, StateSeen, Update, WhenOffline,
-    merge_entry, now,
+    Attempt, Entry, Event, EventChange, Identity, Record, RecordStore, SecretPlace, StateSeen, Update,
+    WhenOffline, merge_entry, now,
 };
 pub(crate) use removed::{Fate, Removal, removals};
 pub(crate) use watch::Watches;

@@ -8,7 +8,7 @@ use super::guards::Guard;
 use super::init::Initialised;
 use super::modules::hash_modules_in_plan;
 use super::runner::{Runner, WithFiles};
-use super::secrets::{ReadSecrets, without_values};
+use super::secrets::{ReadSecrets, RecordedSecrets, without_values};
 use super::state::State;
 use super::state_move::MoveFinding;
 use super::terragrunt;
@@ -24,6 +24,7 @@ pub(super) struct Opened {
     /// The state in the place that the stack names.
     pub state: State,
     pub moving: MoveFinding,
+    pub recorded_secrets: RecordedSecrets,
 }
 
 impl Opened {
@@ -49,6 +50,8 @@ pub(super) struct Planned {
     pub variables: BTreeMap<String, String>,
     /// A hash of each remote module.
     pub modules: BTreeMap<String, String>,
+    /// The secrets in the state that only the record knew of.
+    pub recalled_secrets: Vec<String>,
 }
 
 pub(super) struct SavedPlan {
@@ -88,7 +91,9 @@ impl Guard<'_> {
             self.runner.restore_backend(former);
         }
         let (state, moving) = state?;
-        Ok(Opened { initialised, state, moving })
+        let mut opened = Opened { initialised, state, moving, recorded_secrets: RecordedSecrets::default() };
+        opened.recorded_secrets = RecordedSecrets::new(entry, opened.effective_state());
+        Ok(opened)
     }
 
     fn checked_state(
@@ -125,7 +130,7 @@ impl Guard<'_> {
 impl Runner<'_> {
     /// Plans the deployment. With `files` in place of the project's own, the plan is a preview.
     pub fn plan(&self, opened: &Opened, files: &[ChangedFile]) -> Result<Planned, Failure> {
-        let read_secrets = self.learn_secrets_of_producers(opened.effective_state());
+        let read_secrets = self.learn_secrets_of_producers();
         let outcome = self.retrying(|| self.plan_once(opened, files, read_secrets));
         match outcome.map_err(|failure| self.with_unlock_hint(failure)) {
             Err(failure) if read_secrets == ReadSecrets::Unknown => Err(without_values(failure)),
@@ -150,7 +155,14 @@ impl Runner<'_> {
             // A preview that is killed must leave no lock behind.
             arguments.push("-lock=false".to_owned());
         }
-        let run = Client::new(&WithFiles { runner: self, files }).plan(&file.0, &arguments)?;
+        let show = || self.with_variables_if_needed(|variables| self.client().show(&file.0, variables));
+        let run =
+            Client::new(&WithFiles { runner: self, files }).plan(&file.0, &arguments).inspect_err(|_| {
+                // A plan that fails part of the way is saved too, and tells what its errors may quote.
+                let partial =
+                    (self.may_read_outside_states() && file.0.exists()).then(show).and_then(Result::ok);
+                self.learn_secrets_that_were_read(opened, partial.as_deref());
+            })?;
         if self.unit.is_some() {
             terragrunt::refuse_mocks(self, &run)?;
         }
@@ -169,8 +181,9 @@ impl Runner<'_> {
             program: run.report.program.clone(),
             variables: BTreeMap::new(),
             modules: opened.initialised.modules.clone(),
+            recalled_secrets: Vec::new(),
         };
-        let json = match self.with_variables_if_needed(|variables| self.client().show(&file.0, variables)) {
+        let json = match show() {
             Ok(json) => json,
             Err(_) if self.had_nothing_to_save(&run, &file) => return Ok(planned),
             Err(failure) => return Err(failure),
@@ -179,8 +192,9 @@ impl Runner<'_> {
         let plan: Plan =
             serde_json::from_str(&json).map_err(|_| Failure::new("terrace cannot understand the plan"))?;
         self.session.secrets.learn(|secrets| plan.add_secrets(secrets));
+        planned.recalled_secrets = self.learn_secrets_that_were_read(opened, Some(&json));
         if read_secrets == ReadSecrets::Unknown {
-            self.hide_all_that_was_read(&plan, &json);
+            self.hide_unit_inputs(&plan);
         }
         planned.changes = RawChanges::of(&plan, self.all_arguments.plan_kind());
         planned.variables = self.lasting_variables(&plan);

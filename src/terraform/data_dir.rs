@@ -32,18 +32,7 @@ impl DataDir {
     /// The backend that commands in `dir` really use. It is `None` if `init` has noted none.
     pub fn backend(&self, root: &Path, dir: &ProjectPath) -> Option<Location> {
         let noted: Value = serde_json::from_slice(&std::fs::read(self.backend_file()).ok()?).ok()?;
-        let kind = noted["backend"]["type"].as_str()?;
-        let mut settings = BTreeMap::new();
-        for (name, value) in noted["backend"]["config"].as_object().into_iter().flatten() {
-            flatten(name.clone(), value, &mut settings);
-        }
-        // A file in the project must have one name in every checkout.
-        for setting in settings.values_mut().filter(|_| kind == "local") {
-            if let Some(file) = ProjectPath::from_host(root, Path::new(&*setting.as_written())) {
-                *setting = Setting::Text(file.relative_to(dir));
-            }
-        }
-        Some(Location::new(kind, settings, dir))
+        Some(Location::from_json(noted["backend"]["type"].as_str()?, &noted["backend"]["config"], root, dir))
     }
 
     /// The workspace that `workspace select` or `init` has chosen here.
@@ -83,6 +72,21 @@ fn flatten(name: String, value: &Value, settings: &mut BTreeMap<String, Setting>
 }
 
 impl Location {
+    /// The location that a backend of that kind has with `config`, for the root module in `dir`.
+    pub fn from_json(kind: &str, config: &Value, root: &Path, dir: &ProjectPath) -> Self {
+        let mut settings = BTreeMap::new();
+        for (name, value) in config.as_object().into_iter().flatten() {
+            flatten(name.clone(), value, &mut settings);
+        }
+        // A file in the project must have one name in every checkout.
+        for setting in settings.values_mut().filter(|_| kind == "local") {
+            if let Some(file) = ProjectPath::from_host(root, Path::new(&*setting.as_written())) {
+                *setting = Setting::Text(file.relative_to(dir));
+            }
+        }
+        Self::new(kind, settings, dir)
+    }
+
     /// Whether the service chooses the workspace from the backend's own settings.
     pub fn is_hosted(&self) -> bool {
         matches!(&*self.kind, "cloud" | "remote")

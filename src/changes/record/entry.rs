@@ -65,6 +65,20 @@ pub(crate) struct Entry {
     /// One without a lineage is a copy that was about to be made, and is known by its contents.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale_states: Vec<StateSeen>,
+    /// Where the state holds secrets that Terraform may not mark. It is `None` if nobody has looked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_places: Option<Vec<SecretPlace>>,
+}
+
+/// The place of a secret in a state. It tells nothing of the secret, not even its length.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SecretPlace {
+    /// The path to the string that holds it.
+    pub path: String,
+    /// How many bytes of that string come before it.
+    pub before: usize,
+    /// How many come after it.
+    pub after: usize,
 }
 
 /// How the last attempt ended. Only `Applied` is not pending.
@@ -156,6 +170,7 @@ impl Entry {
             state_seen: None,
             unsaved_serial: None,
             stale_states: Vec::new(),
+            secret_places: None,
         }
     }
 

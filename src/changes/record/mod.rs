@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::entry::{Attempt, Entry, Identity, StateSeen, Variant, now};
+pub(crate) use self::entry::{Attempt, Entry, Identity, SecretPlace, StateSeen, Variant, now};
 pub(crate) use self::history::{Event, EventChange};
 pub(crate) use self::matching::find_entries;
 pub(crate) use self::merge::merge_entry;

@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustc_hash::FxHashMap;
 
 use crate::changes::{
-    Attempt, Entry, Event, EventChange, OtherInputs, Record, RecordStatus, StateSeen, Update, WhenOffline,
-    merge_entry, now,
+    Attempt, Entry, Event, EventChange, OtherInputs, Record, RecordStatus, SecretPlace, StateSeen, Update,
+    WhenOffline, merge_entry, now,
 };
 use crate::deploy::actor::Actor;
 use crate::deploy::session::Session;
 use crate::deploy::targets::Target;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::git::Commit;
 use crate::review::RawChanges;
 
@@ -48,6 +48,8 @@ struct Note {
     event: Option<Event>,
     /// The entry as this note has put it, with its turns filled in.
     written: Mutex<Option<Entry>>,
+    /// Set if the stack may not start, since another writer has meanwhile used this other state for it.
+    other_state: Mutex<Option<StateSeen>>,
     outcome: Mutex<Option<Result<()>>>,
 }
 
@@ -67,10 +69,16 @@ pub(super) struct Work<'a> {
     left_behind: Option<StateSeen>,
 }
 
+/// What the record keeps of a state.
+pub(super) struct StateNote {
+    pub seen: StateSeen,
+    pub secret_places: Option<Vec<SecretPlace>>,
+}
+
 /// How an attempt has ended.
 pub(super) struct Ending {
     pub attempt: Attempt,
-    pub state: Option<StateSeen>,
+    pub state: Option<StateNote>,
     pub unsaved_serial: Option<u64>,
 }
 
@@ -200,8 +208,18 @@ impl Note {
             changed_outputs: Vec::new(),
             superseded: Vec::new(),
             event: None,
+            other_state: Mutex::new(None),
             outcome: Mutex::new(None),
         }
+    }
+
+    /// The state in another writer's entry, if this note starts an apply to a different one.
+    /// Terraform's lock and serial guard only one state against two applies.
+    fn other_state_in<'e>(&self, theirs: &'e Entry) -> Option<&'e StateSeen> {
+        let ours = self.entry.as_ref().filter(|entry| entry.attempt == Attempt::Started)?;
+        let other = theirs.state_seen.as_ref()?;
+        let is_news = self.base.as_ref().is_none_or(|base| base.state_seen.as_ref() != Some(other));
+        (is_news && !ours.state_seen.as_ref()?.is_in_same_place(other)).then_some(other)
     }
 
     fn put_into(&self, record: &mut Record) {
@@ -214,6 +232,11 @@ impl Note {
         let keys: Vec<String> =
             self.entry.iter().chain(&self.base).map(|entry| entry.identity.key()).collect();
         let theirs = keys.iter().find_map(|key| record.get(key)).cloned();
+        let other_state = theirs.as_ref().and_then(|theirs| self.other_state_in(theirs));
+        *lock(&self.other_state) = other_state.cloned();
+        if other_state.is_some() {
+            return;
+        }
         let merged = match (ours, &theirs) {
             // Terraform is about to run whatever another writer has noted, and refuses by itself if its plan is stale.
             (Some(mut ours), Some(theirs)) if ours.attempt == Attempt::Started => {
@@ -255,11 +278,8 @@ impl Work<'_> {
         if !entry.stale_states.contains(&copy) {
             entry.stale_states.push(copy);
         }
-        self.write(Note::new(
-            format!("Copy the state of {}", self.target.name),
-            self.seen.clone(),
-            Some(entry),
-        ))
+        let subject = format!("Copy the state of {}", self.target.name);
+        self.write(Arc::new(Note::new(subject, self.seen.clone(), Some(entry))))
     }
 
     /// The next note says that the state has moved away from `old`.
@@ -268,7 +288,7 @@ impl Work<'_> {
     }
 
     /// Fails if the others cannot be told that the stack is about to change.
-    pub fn start(&mut self, state: &StateSeen, changes: &RawChanges) -> Result<()> {
+    pub fn start(&mut self, state: StateNote, changes: &RawChanges) -> Result<()> {
         let secrets = self.recorder.session.secrets.known();
         let change = |(address, action): (String, crate::review::Action)| EventChange {
             address: secrets.hide_address(&address),
@@ -277,25 +297,31 @@ impl Work<'_> {
         self.changes = Some(changes.addresses().into_iter().map(change).collect());
         drop(secrets);
         self.attempt_id = uuid::Uuid::new_v4().simple().to_string();
-        let mut entry = self.next_entry(Attempt::Started, Some(state.clone()));
+        let mut entry = self.next_entry(Attempt::Started, Some(state));
         entry.changing_outputs.extend(changes.changed_outputs());
         entry.changing_outputs.sort_unstable();
         entry.changing_outputs.dedup();
-        let outcome =
-            self.write(self.note("Start", entry.changing_outputs.clone(), Some(entry), Attempt::Started));
-        if outcome.is_err() {
+        let note =
+            Arc::new(self.note("Start", entry.changing_outputs.clone(), Some(entry), Attempt::Started));
+        if let Err(error) = self.write(note.clone()) {
             self.recorder.is_out_of_reach.store(true, Ordering::SeqCst);
+            return Err(error);
         }
-        outcome
+        let Some(other_state) = lock(&note.other_state).take() else { return Ok(()) };
+        let event = note.event.clone().map(|it| Event { outcome: Attempt::Refused.word().to_owned(), ..it });
+        let refusal = Note { event, ..Note::new(format!("Refuse {}", self.target.name), None, None) };
+        lock(&self.recorder.waiting).push(Arc::new(refusal));
+        let error = Diagnostic::error(format!("another apply has meanwhile used the state in {other_state}"));
+        Err(error.hint("applying to both states would create everything twice, so plan again"))
     }
 
     /// A note that cannot be pushed now is pushed with the next one, or by [`Recorder::finish`].
     pub fn end(&mut self, Ending { attempt, state, unsaved_serial }: Ending) {
         let recorded = self.seen.as_ref().and_then(|entry| entry.state_seen.as_ref());
         let has_moved = self.left_behind.is_some()
-            || recorded.zip(state.as_ref()).is_some_and(|(old, new)| !old.is_in_same_place(new));
+            || recorded.zip(state.as_ref()).is_some_and(|(old, new)| !old.is_in_same_place(&new.seen));
         if let Some(new) = state.as_ref().filter(|_| has_moved) {
-            self.add_move_to_history(new);
+            self.add_move_to_history(&new.seen);
         }
         let has_acted = self.changes.is_some();
         let mut entry = self.next_entry(attempt, state);
@@ -318,7 +344,7 @@ impl Work<'_> {
         let note = self.note("End", changed_outputs, (!is_gone).then_some(entry), attempt);
         self.changes = None;
         if is_urgent {
-            _ = self.write(note);
+            _ = self.write(Arc::new(note));
         } else {
             lock(&self.recorder.waiting).push(Arc::new(note));
         }
@@ -332,7 +358,7 @@ impl Work<'_> {
         self.changes.get_or_insert_default().insert(0, change);
     }
 
-    fn next_entry(&mut self, attempt: Attempt, state: Option<StateSeen>) -> Entry {
+    fn next_entry(&mut self, attempt: Attempt, state: Option<StateNote>) -> Entry {
         let recorder = self.recorder;
         let identity = self.target.identity.clone();
         let commit = self.target.site.removed_from.clone().unwrap_or_else(|| recorder.session.head.clone());
@@ -347,7 +373,8 @@ impl Work<'_> {
         entry.unsaved_serial = None;
         entry.state_seen = self.left_behind.take().or(entry.state_seen);
         if let Some(state) = state {
-            entry.take_state(state);
+            entry.take_state(state.seen);
+            entry.secret_places = state.secret_places;
         }
         entry
     }
@@ -381,8 +408,7 @@ impl Work<'_> {
         Note { changed_outputs, superseded, event, ..Note::new(subject, self.seen.clone(), entry) }
     }
 
-    fn write(&mut self, note: Note) -> Result<()> {
-        let note = Arc::new(note);
+    fn write(&mut self, note: Arc<Note>) -> Result<()> {
         lock(&self.recorder.waiting).push(note.clone());
         let outcome = self.recorder.write_waiting(Some(&note));
         self.seen = lock(&note.written).clone();

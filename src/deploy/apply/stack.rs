@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use super::recorder::{Ending, Work};
+use super::recorder::{Ending, StateNote, Work};
 use super::{Applier, Outcome};
 use crate::changes::{Attempt, StateSeen};
 use crate::deploy::guards::Guard;
@@ -171,12 +171,12 @@ impl StackApply<'_> {
         } else {
             Attempt::Applied
         };
-        let mut ending =
-            Ending { attempt: success, state: Some(opened.state.seen.clone()), ..Ending::default() };
+        let state_before = || self.state_note(&opened, &opened.state, &[]);
+        let mut ending = Ending { attempt: success, state: Some(state_before()), ..Ending::default() };
         if planned.changes.is_empty() {
             // Applying an empty plan still writes the state: with a new encryption key, or new dependencies.
             if let Some(saved) = planned.saved.as_ref().filter(|_| opened.state.file.is_some()) {
-                self.write_state(&opened, saved, &mut ending)?;
+                self.write_state(&opened, &planned, saved, &mut ending)?;
             }
             self.work.end(ending);
             return Ok(if self.reviewed.basis.moves_to.is_some() {
@@ -186,16 +186,24 @@ impl StackApply<'_> {
             });
         }
         let saved = planned.saved.as_ref().ok_or_else(|| Failure::new("the plan was not saved"))?;
-        self.work.start(&opened.state.seen, &planned.changes).map_err(Stop::Unrecorded)?;
+        let state = state_before();
+        self.work.start(state, &planned.changes).map_err(Stop::Unrecorded)?;
         observer.starting(&Task {
             command: vec![self.runner.command().into(), "apply".into()],
             ..Task::default()
         });
         let output = observer.output().ok_or_else(|| Failure::new("there is nowhere to show the output"));
         let applied = output.and_then(|output| self.run_apply(saved, output));
-        let outcome = self.confirm(&opened, &planned.changes, applied, &mut ending);
+        let outcome = self.confirm(&opened, &planned, applied, &mut ending);
         self.work.end(ending);
         outcome.map(|()| Outcome::Applied).map_err(Stop::Failed)
+    }
+
+    fn state_note(&self, opened: &Opened, state: &State, outdated_secrets: &[String]) -> StateNote {
+        StateNote {
+            seen: state.seen.clone(),
+            secret_places: self.runner.secret_places(opened, state, outdated_secrets),
+        }
     }
 
     /// Copies a state that is still in its old place, if the review has shown that very move.
@@ -280,10 +288,16 @@ impl StackApply<'_> {
     }
 
     /// Applies a plan that changes nothing, out of sight.
-    fn write_state(&mut self, opened: &Opened, saved: &SavedPlan, ending: &mut Ending) -> Result<(), Stop> {
+    fn write_state(
+        &mut self,
+        opened: &Opened,
+        planned: &Planned,
+        saved: &SavedPlan,
+        ending: &mut Ending,
+    ) -> Result<(), Stop> {
         let output = Output { stdout: &mut std::io::sink(), stderr: &mut std::io::sink() };
         let applied = self.run_apply(saved, output);
-        let Err(mut failure) = self.confirm(opened, &RawChanges::default(), applied, ending) else {
+        let Err(mut failure) = self.confirm(opened, planned, applied, ending) else {
             return Ok(());
         };
         self.work.end(std::mem::take(ending));
@@ -327,7 +341,7 @@ impl StackApply<'_> {
     fn confirm(
         &self,
         opened: &Opened,
-        changes: &RawChanges,
+        planned: &Planned,
         applied: Result<(), Failure>,
         ending: &mut Ending,
     ) -> Result<(), Failure> {
@@ -336,8 +350,11 @@ impl StackApply<'_> {
         let mut outcome = applied;
         match &after {
             Ok(state) => {
-                ending.state = Some(state.seen.clone());
-                outcome = outcome.and_then(|()| check_effect(changes, &opened.state, state));
+                outcome = outcome.and_then(|()| check_effect(&planned.changes, &opened.state, state));
+                // After a whole apply each value comes from the present code, whose secrets are known without the record.
+                let is_whole = outcome.is_ok() && ending.attempt == Attempt::Applied;
+                let outdated: &[String] = if is_whole { &planned.recalled_secrets } else { &[] };
+                ending.state = Some(self.state_note(opened, state, outdated));
             }
             // After a request to stop no command starts. The next run reads the state.
             Err(failure) => {

@@ -16,6 +16,7 @@ pub(super) use self::copy::LocalWithPreviews;
 pub(super) use self::effects::Effects;
 pub(super) use self::outputs::{PlannedOutputs, as_value};
 use self::rewrite::ModuleRewrite;
+pub(super) use self::rewrite::is_stand_in;
 use super::inputs::UnknownVariables;
 use super::runner::Runner;
 use crate::deployments::DeploymentId;

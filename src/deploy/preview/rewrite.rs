@@ -19,6 +19,9 @@ use crate::run::ChangedFile;
 use crate::syntax::{Block, Body, Expr, ExprKind, Step, quote};
 use crate::terraform::{Module, is_override_file, parse_blocks};
 
+/// The start of each name that a preview adds to the code.
+const NAME_PREFIX: &str = "terrace_preview_";
+
 pub(super) struct ModuleRewrite<'a> {
     pub module: &'a Module,
     pub reads: Vec<&'a Read<'a>>,
@@ -171,8 +174,13 @@ impl ModuleRewrite<'_> {
     }
 }
 
+/// Whether a block of that name is one that a preview has added.
+pub(in crate::deploy) fn is_stand_in(name: &str) -> bool {
+    name.starts_with(NAME_PREFIX)
+}
+
 fn local_name(read: &Read) -> String {
-    format!("terrace_preview_{}_{}", read.labels[0], read.labels[1])
+    format!("{NAME_PREFIX}{}_{}", read.labels[0], read.labels[1])
 }
 
 /// An attribute's expression, in a form that can stand anywhere.

@@ -58,8 +58,7 @@ pub struct Run {
     pub shown: Mutex<String>,
     /// The stacks whose state has been lost in this run.
     pub lost_states: Mutex<Vec<Stack>>,
-    /// Those that could be known when the run began.
-    secrets: Vec<String>,
+
     scratch: Option<Scratch>,
 }
 
@@ -80,7 +79,6 @@ impl Run {
             is_killed: AtomicBool::new(false),
             shown: Mutex::default(),
             lost_states: Mutex::default(),
-            secrets: world.knowable_secrets(clone),
 
             scratch: (world.engine == Engine::OpenTofu).then(|| Scratch::new().unwrap()),
         })
@@ -88,11 +86,6 @@ impl Run {
 
     fn world(&self) -> Arc<World> {
         self.world.upgrade().unwrap()
-    }
-
-    pub fn has_secret(&self, text: &str) -> bool {
-        let is_overtaken = self.faults.iter().any(|fault| matches!(fault, Fault::Overtake(_)));
-        !is_overtaken && self.secrets.iter().any(|secret| text.contains(secret))
     }
 
     pub fn show(&self, text: &str) {

@@ -67,7 +67,13 @@ impl World {
         let is_current =
             head + 1 == facts.codes.len() && !run.faults.iter().any(|it| matches!(it, Fault::Overtake(_)));
         let is_living = |user: u32| facts.objects.values().any(|(owner, _)| *owner == user);
-        let user = facts.uses.iter().find(|(user, used)| used.contains(&stack.number) && is_living(**user));
+        // An `after` that has outlived its stack orders nothing. A read that has done so stops the removal.
+        let has_stale_after = |user: u32| {
+            let after = facts.codes[head].0.get(&user).and_then(|user| user.after.as_ref());
+            after.is_some_and(|(number, _)| *number == stack.number)
+        };
+        let mut users = facts.uses.iter().filter(|(_, used)| used.contains(&stack.number));
+        let user = users.find(|(user, _)| is_living(**user) && !has_stale_after(**user));
         if is_current && before.objects != after.objects && facts.beyond_help.is_empty() {
             assert!(user.is_none(), "{name} is destroyed while it is used: {user:?}");
         }
@@ -92,26 +98,6 @@ impl World {
         let files = fs::read_dir(self.dir.join("states")).unwrap().map(|entry| entry.unwrap().path());
         let files = files.filter(|file| file.extension().is_some_and(|it| it == "tfstate"));
         files.filter_map(|file| Some((file.clone(), State::read(&file)?))).collect()
-    }
-
-    /// The secrets that terrace can know of in a clone: the sensitive outputs in the states of its stacks.
-    /// Those of a stack whose backend has ever changed are left out, since a reader may use a state that no stack has.
-    pub fn knowable_secrets(&self, clone: usize) -> Vec<String> {
-        let code = self.code_of(clone);
-        let mut secrets = Vec::new();
-        for stack in code.0.values() {
-            let has_stayed = self
-                .facts()
-                .codes
-                .iter()
-                .filter_map(|it| it.0.get(&stack.number))
-                .all(|it| it.state == stack.state);
-            if has_stayed {
-                let stored = State::read(&state_file(&self.dir, &stack.state)).unwrap_or_default().outputs;
-                secrets.extend(stored.into_values().filter(|it| it.1).map(|(value, _)| value));
-            }
-        }
-        secrets
     }
 
     /// Each `errored.tfstate` in either clone.

@@ -11,6 +11,9 @@ use super::code::{Expression, MAIN, Stack, failure_file, state_file};
 use crate::run::{ChangedFile, Job};
 use crate::terraform::Flags;
 
+/// The outputs that `terraform_remote_state` has read, by the path of each state.
+type Reads = BTreeMap<String, BTreeMap<String, String>>;
+
 /// A state, as far as the simulation cares.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -19,6 +22,7 @@ pub struct State {
     pub objects: BTreeMap<String, Object>,
     /// The value of each output, and whether it is sensitive.
     pub outputs: BTreeMap<String, (String, bool)>,
+    pub reads: Reads,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +56,11 @@ impl State {
                 state.objects.insert(text(&resource["name"]), object);
             }
         }
+        for read in json["resources"].as_array()?.iter().filter(|resource| resource["mode"] == "data") {
+            let attributes = &read["instances"][0]["attributes"];
+            let outputs = serde_json::from_value(attributes["outputs"]["value"].clone()).unwrap_or_default();
+            state.reads.insert(text(&attributes["config"]["value"]["path"]), outputs);
+        }
         for (name, output) in json["outputs"].as_object()? {
             state.outputs.insert(name.clone(), (text(&output["value"]), output["sensitive"] == true));
         }
@@ -68,9 +77,13 @@ impl State {
         let output = |(name, (value, is_sensitive)): (&String, &(String, bool))| {
             (name.clone(), json!({ "value": value, "type": "string", "sensitive": is_sensitive }))
         };
+        let read = |(path, outputs)| {
+            let attributes = json!({ "backend": "local", "config": { "value": { "path": path } }, "outputs": { "value": outputs } });
+            json!({ "mode": "data", "type": "terraform_remote_state", "name": "s", "instances": [{ "attributes": attributes }] })
+        };
         let json = json!({
             "version": 4, "lineage": self.lineage, "serial": self.serial,
-            "resources": self.objects.iter().map(resource).collect::<Vec<_>>(),
+            "resources": self.objects.iter().map(resource).chain(self.reads.iter().map(read)).collect::<Vec<_>>(),
             "outputs": self.outputs.iter().map(output).collect::<serde_json::Map<_, _>>(),
         });
         fs::write(file, json.to_string()).unwrap();
@@ -84,6 +97,7 @@ struct SavedPlan {
     made_from: (String, u64),
     /// The input and the trigger of each resource.
     resources: BTreeMap<String, (Option<String>, Option<String>)>,
+    reads: Reads,
     is_destroy: bool,
     shown: Value,
 }
@@ -193,17 +207,20 @@ impl Command<'_> {
     }
 
     fn plan(&self, flags: &Flags) -> Result<String, String> {
-        for (producer, state) in &self.stack.reads {
-            if self.rewritten_for(*producer).is_none()
-                && State::read(&state_file(self.world, state)).is_none()
-            {
+        let mut reads = Reads::new();
+        for (producer, state) in self.stack.reads.iter().filter(|(it, _)| self.rewritten_for(**it).is_none())
+        {
+            let file = state_file(self.world, state);
+            let Some(state) = State::read(&file) else {
                 let address = format!("data.terraform_remote_state.s{producer}");
                 return Err(error(
                     "Unable to find remote state",
                     "No stored state was found.",
                     Some(address),
                 ));
-            }
+            };
+            let outputs = state.outputs.into_iter().map(|(name, (value, _))| (name, value));
+            reads.insert(file.display().to_string(), outputs.collect());
         }
         let state = State::read(&self.state_file()).unwrap_or_default();
         let is_destroy = flags.has("destroy");
@@ -217,6 +234,7 @@ impl Command<'_> {
         let mut plan = SavedPlan {
             made_from: (state.lineage.clone(), state.serial),
             resources,
+            reads,
             is_destroy,
             shown: Value::Null,
         };
@@ -271,7 +289,13 @@ impl Command<'_> {
             types.insert(name.clone(), json!({ "sensitive": is_sensitive, "type": value.map(|_| "string") }));
             outputs.insert(name, change);
         }
+        let read = |(path, outputs)| {
+            let values = json!({ "backend": "local", "config": { "path": path }, "outputs": outputs });
+            json!({ "type": "terraform_remote_state", "name": "s", "values": values })
+        };
+        let reads: Vec<Value> = plan.reads.iter().map(read).collect();
         json!({
+            "prior_state": { "values": { "root_module": { "resources": reads } } },
             "format_version": "1.2", "terraform_version": "1.11.0", "resource_changes": changes,
             "output_changes": outputs, "planned_values": { "outputs": types },
         })
@@ -291,6 +315,7 @@ impl Command<'_> {
             return Err(error("Saved plan is stale", "The state was changed by another operation.", None));
         }
         let mut state = before.clone();
+        state.reads = if plan.is_destroy { Reads::new() } else { plan.reads.clone() };
         let mut errors = String::new();
         let mut steps = 0..self.most_changes;
         for name in names_in(plan, &before) {

@@ -207,10 +207,13 @@ impl World {
             .inspect_err(|it| run.show_errors(it));
         let review = part.ok().map(|part| {
             let stored = serde_json::to_string(&part).unwrap();
-            assert!(!run.has_secret(&stored), "a secret is stored in the review");
-
             let review = Review::of(vec![serde_json::from_str(&stored).unwrap()]).unwrap();
             run.show(&anstream::adapter::strip_str(&render::styled_text(&review)).to_string());
+            assert!(
+                !stored.contains(SECRET_MARK),
+                "a secret is stored in the review: {}",
+                run.shown.lock().unwrap()
+            );
             Arc::new(review)
         });
         self.finish(&run);
@@ -250,7 +253,7 @@ impl World {
     fn finish(&self, run: &Run) {
         let shown = run.shown.lock().unwrap();
         self.log(&*shown);
-        assert!(!run.has_secret(&shown), "a secret is shown");
+        assert!(!shown.contains(SECRET_MARK), "a secret is shown");
     }
 
     pub fn check_record_for_secrets(&self) {

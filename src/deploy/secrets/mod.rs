@@ -1,0 +1,242 @@
+//! One set of secrets for a whole run. All text passes through it before it leaves `deploy`.
+
+mod places;
+mod remote_states;
+
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+
+use self::remote_states::RemoteRead;
+use super::runner::Runner;
+use super::stack_plan::Opened;
+use super::state::State;
+use crate::changes::{Entry, SecretPlace};
+use crate::deployments::{Dependency, DependencyKind, DeploymentId};
+use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::files::Memo;
+use crate::review::MaskLines;
+use crate::terraform::client::{Failure, add_secret_outputs};
+use crate::terraform::{self, InputKind, PlanValue, Secrets};
+
+#[derive(Default)]
+pub(super) struct RunSecrets {
+    secrets: RwLock<Secrets>,
+    /// The names of the sensitive outputs of each state outside the project, or `None` if it cannot be read.
+    outside_states: Memo<String, Option<Vec<String>>>,
+}
+
+/// What the record knows of the secrets in a stack's state.
+#[derive(Default)]
+pub(super) struct RecordedSecrets {
+    places: Vec<SecretPlace>,
+    /// The places were noted for this very version of the state, so it has no others.
+    are_complete: bool,
+}
+
+impl RecordedSecrets {
+    pub fn new(entry: Option<&Entry>, state: &State) -> Self {
+        let Some(entry) = entry else { return Self::default() };
+        let is_same_version = entry
+            .state_seen
+            .as_ref()
+            .is_some_and(|then| then.has_same_lineage(&state.seen) && then.serial == state.seen.serial);
+        Self {
+            places: entry.secret_places.clone().unwrap_or_default(),
+            are_complete: entry.secret_places.is_some() && is_same_version,
+        }
+    }
+}
+
+/// Diagnostics that may be shown. Only [`RunSecrets`] makes them.
+pub(crate) struct Masked(Diagnostics);
+
+impl From<Masked> for Diagnostics {
+    fn from(masked: Masked) -> Self {
+        masked.0
+    }
+}
+
+impl RunSecrets {
+    pub fn learn(&self, add: impl FnOnce(&mut Secrets)) {
+        add(&mut self.secrets.write().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    pub fn known(&self) -> RwLockReadGuard<'_, Secrets> {
+        self.secrets.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn mask(&self, diagnostics: impl Into<Diagnostics>) -> Masked {
+        let secrets = self.known();
+        let hide = |diagnostic: Diagnostic| diagnostic.with_texts(|text| secrets.hide_in(text));
+        Masked(diagnostics.into().into_iter().map(hide).collect())
+    }
+}
+
+impl MaskLines for RunSecrets {
+    fn mask_lines(&self, lines: &str) -> String {
+        self.known().hide_in(lines)
+    }
+}
+
+/// Whether the sensitive outputs of all the stacks that one reads have been learnt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ReadSecrets {
+    Learnt,
+    Unknown,
+}
+
+impl Runner<'_> {
+    /// Learns the sensitive outputs of the stacks that this one reads, whether or not they are selected.
+    /// An output loses its mark when another stack reads it.
+    pub fn learn_secrets_of_producers(&self) -> ReadSecrets {
+        let mut outcome = ReadSecrets::Learnt;
+        for producer in self.unmarking_reads().flat_map(|read| &read.owners) {
+            if self.sensitive_outputs_of(*producer).is_none() {
+                outcome = ReadSecrets::Unknown;
+            }
+        }
+        outcome
+    }
+
+    /// The reads that do not tell which outputs are sensitive. The command that fetches an `input` does tell.
+    fn unmarking_reads(&self) -> impl Iterator<Item = &Dependency> {
+        let dependencies = self.site.dependencies().of(self.deployment.id).iter();
+        dependencies.filter(|it| matches!(it.kind, DependencyKind::StateRead | DependencyKind::UnitOutputs))
+    }
+
+    /// Whether the stack's code may read a state that no stack of the project is known to have.
+    pub fn may_read_outside_states(&self) -> bool {
+        self.unmarking_reads().any(|read| !read.is_certain || !read.foreign.is_empty())
+    }
+
+    /// Learns the secrets among all that `terraform_remote_state` has read: in `plan`, and at the last apply.
+    /// Returns the secrets that only the record knew of.
+    ///
+    /// A secret of the last apply may have been rotated since, or may no longer be read. A plan shows it as an old value.
+    pub fn learn_secrets_that_were_read(&self, opened: &Opened, plan: Option<&str>) -> Vec<String> {
+        let own_state = &opened.effective_state().text;
+        let stored = RemoteRead::all_in_state(own_state);
+        let current = match plan {
+            Some(json) => RemoteRead::all_in_plan(json),
+            None if self.may_read_outside_states() => stored.clone(),
+            None => Vec::new(),
+        };
+        for read in &current {
+            self.learn_outputs(read, self.sensitive_outputs_in(read, &current).as_deref());
+        }
+        for mut read in stored {
+            let sensitive = self.sensitive_outputs_in(&read, &current);
+            if sensitive.is_none() && opened.recorded_secrets.are_complete {
+                continue;
+            }
+            read.outputs.retain(|name, value| !current.iter().any(|it| it.outputs.get(name) == Some(value)));
+            self.learn_outputs(&read, sensitive.as_deref());
+        }
+
+        let mut recalled = places::texts_at(own_state, &opened.recorded_secrets.places);
+        self.session.secrets.learn(|secrets| {
+            recalled.retain(|text| secrets.hide_value(text) != terraform::MASK);
+            recalled.iter().for_each(|text| secrets.add_text(text));
+        });
+        recalled
+    }
+
+    /// The names of the sensitive outputs of the state that `read` means, or `None` if they cannot be learnt.
+    /// A state that none of the `current` reads means may be gone, and opening it could create it again.
+    fn sensitive_outputs_in(&self, read: &RemoteRead, current: &[RemoteRead]) -> Option<Vec<String>> {
+        let state = read.state(self);
+        let has_that_state = |producer: &&DeploymentId| {
+            self.site.analysis.placement(&self.site.selection.all[**producer]).default_state().may_be(&state)
+        };
+        let certain_reads = self.unmarking_reads().filter(|read| read.is_certain);
+        match certain_reads.flat_map(|read| &read.owners).find(has_that_state) {
+            Some(&producer) => self.sensitive_outputs_of(producer),
+            None if current.iter().any(|it| it.state(self) == state) => self.sensitive_outputs_behind(read),
+            None => None,
+        }
+    }
+
+    /// Learns the outputs that are named as `sensitive`, or all of them if that is not known.
+    fn learn_outputs(&self, read: &RemoteRead, sensitive: Option<&[String]>) {
+        self.session.secrets.learn(|secrets| {
+            for (name, value) in &read.outputs {
+                if sensitive.is_none_or(|names| names.contains(name)) {
+                    secrets.add(value);
+                }
+            }
+        });
+    }
+
+    /// The places for the record to keep. There are none to look for in a stack that takes nothing from others.
+    pub fn secret_places(
+        &self,
+        opened: &Opened,
+        state: &State,
+        except: &[String],
+    ) -> Option<Vec<SecretPlace>> {
+        let dependencies = self.site.dependencies().of(self.deployment.id);
+        let may_hold_secrets = dependencies.iter().any(|it| it.kind.passes_outputs())
+            || !opened.recorded_secrets.places.is_empty()
+            || RemoteRead::may_be_in(&opened.state.text)
+            || RemoteRead::may_be_in(&state.text);
+        may_hold_secrets.then(|| places::find(&state.text, &self.session.secrets.known(), except))
+    }
+
+    fn sensitive_outputs_of(&self, producer: DeploymentId) -> Option<Vec<String>> {
+        self.site.secrets_learnt.get(producer, || self.learn_secrets_of(producer))
+    }
+
+    /// Returns the names of the producer's sensitive outputs, or `None` if its state cannot be read.
+    fn learn_secrets_of(&self, producer: DeploymentId) -> Option<Vec<String>> {
+        let module = self.site.analysis.reader.module(&self.site.selection.all[producer].stack.dir);
+        // Terraform makes a root module say `sensitive` for each output that is.
+        if !module.is_unit && !module.mentions(&["sensitive"]) {
+            return Some(Vec::new());
+        }
+        let state = self.neighbour(producer).and_then(|producer| producer.read_state(&*producer.init()?));
+        let outputs = state.ok()?.file.into_iter().flat_map(|file| file.outputs);
+        Some(outputs.filter(|(_, output)| output.sensitive).map(|(name, _)| name).collect())
+    }
+
+    /// Takes all variables of a unit for secrets, since Terragrunt passes the outputs of dependencies in them.
+    pub fn hide_unit_inputs(&self, plan: &terraform::Plan) {
+        if self.unit.is_none() {
+            return;
+        }
+        self.session.secrets.learn(|secrets| {
+            for value in plan.variables.values().flat_map(|variable| &variable.value) {
+                secrets.add_value(&PlanValue::from_json(value));
+            }
+        });
+    }
+
+    /// The root module and the local modules that it calls, however indirectly.
+    pub fn local_modules(&self) -> Vec<std::sync::Arc<terraform::Module>> {
+        let reader = &self.site.analysis.reader;
+        let options = terraform::Options {
+            is_foreign: Some(&|_| true),
+            skip_file_reads: true,
+            skip_tests: true,
+            invocation: Some(&self.deployment.invocation),
+            ..Default::default()
+        };
+        let inputs = reader.inputs_of(reader.module(self.code_dir()), options).list;
+        let mut called: Vec<_> =
+            inputs.iter().filter(|it| it.kind == InputKind::Module).map(|it| &it.path).collect();
+        called.sort_unstable();
+        called.dedup();
+        [self.code_dir()].into_iter().chain(called).map(|dir| reader.module(dir)).collect()
+    }
+
+    /// Learns the sensitive ones among the outputs of a state.
+    pub fn learn_secret_outputs(&self, outputs: &terraform::client::Outputs) {
+        self.session.secrets.learn(|secrets| add_secret_outputs(outputs, secrets));
+    }
+}
+
+/// A failure without the parts that may quote values, for a stack whose secrets are not all known.
+pub(super) fn without_values(failure: Failure) -> Failure {
+    let errors = failure.errors.iter().map(terraform::client::Problem::without_values).collect();
+    let note =
+        "The details are hidden, since the sensitive outputs of a stack that it reads could not be learnt.";
+    Failure { errors, complaint: note.to_owned(), ..failure }
+}
