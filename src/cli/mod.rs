@@ -37,6 +37,7 @@ mod run_graph;
 mod safeguards;
 mod script;
 mod selection;
+mod stand_in;
 mod trigger;
 mod vendor;
 mod version;
@@ -139,6 +140,9 @@ fn program_name() -> &'static str {
 fn parse_and_run(context: &mut Option<Context>) -> ExitCode {
     if provider::is_started_as_plugin() {
         return provider::serve();
+    }
+    if let Some(status) = stand_in::run_if_started_so() {
+        return status;
     }
     let cli = match flags::parse(lsp::translated(std::env::args_os().collect())) {
         Ok(cli) => cli,

@@ -35,7 +35,9 @@ pub(crate) use self::apply::{ApplyRequest, ApplySummary, DestroyConsent, Outcome
 pub(crate) use self::plan::{PlanRequest, Scope, plan};
 pub(crate) use self::records::{StatusRow, history, seed, status};
 pub(crate) use self::secrets::Masked;
-pub(crate) use self::terragrunt::UnitDownloads;
+pub(crate) use self::terragrunt::{
+    Answer as StandInAnswer, UnitDownloads, answer_terragrunt, is_stand_in_program,
+};
 use crate::deployments::Deployment;
 use crate::project::Project;
 use crate::review::Status;

@@ -35,6 +35,11 @@ impl State {
         Self { seen, file, text: text.unwrap_or_default() }
     }
 
+    /// The names of its sensitive outputs.
+    pub fn sensitive_outputs(&self) -> Vec<String> {
+        self.file.as_ref().map(StateFile::sensitive_outputs).unwrap_or_default()
+    }
+
     /// Whether nothing has ever been applied to it. Some backends store a blank state when a workspace is opened.
     pub fn is_blank(&self) -> bool {
         self.file

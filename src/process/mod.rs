@@ -18,9 +18,9 @@ use std::process::{Command, Stdio};
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use output::pump;
 pub(crate) use output::{Output, Stream, capture, lost_output, run, run_guarded};
-pub(crate) use platform::exit_code;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use platform::on_resize;
+pub(crate) use platform::{exit_code, hand_over_to};
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use stop::has_hung_up;
 pub(crate) use stop::{Signal, check_stop, defer_stop, on_stop, stop_requests};

@@ -10,6 +10,7 @@ use super::trace::Trace;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::path::ProjectPath;
 use crate::project::TERRAGRUNT_STACK_FILE;
+use crate::syntax::{Expr, ExprKind, Name, Step};
 use crate::terraform::Place;
 use crate::value::{Text, Value};
 
@@ -23,7 +24,41 @@ pub(crate) struct Dependency {
     pub skips_outputs: bool,
     /// The directory has no unit.
     pub is_missing: bool,
+    /// The references to its outputs in `inputs`.
+    pub uses: Vec<OutputUse>,
     pub span: Span,
+}
+
+/// One reference to a dependency's outputs in a unit's `inputs`.
+#[derive(Clone)]
+pub(crate) struct OutputUse {
+    /// It is `None` if the reference takes all outputs.
+    pub output: Option<Name>,
+    /// The input that gets it, or `None` if that cannot be told.
+    pub input: Option<String>,
+}
+
+/// The references to the outputs of `dependency.<label>` in the `inputs` of all layers.
+fn output_uses(layers: &[Layer], label: &str) -> Vec<OutputUse> {
+    let mut uses = Vec::new();
+    let mut add = |input: Option<&str>, value: &Expr| {
+        value.for_each_reference(&mut |root, steps, _| {
+            let name_at = |at: usize| steps.get(at).and_then(Step::name);
+            if &**root == "dependency" && name_at(0).is_none_or(|name| &**name == label) {
+                uses.push(OutputUse { output: name_at(2).cloned(), input: input.map(str::to_owned) });
+            }
+        });
+    };
+    for inputs in layers.iter().filter_map(|layer| layer.body.attribute("inputs")) {
+        let ExprKind::Object(entries) = &inputs.value.kind else {
+            add(None, &inputs.value);
+            continue;
+        };
+        for (key, value) in entries {
+            add(key.keyword().or(key.as_str()), value);
+        }
+    }
+    uses
 }
 
 /// Names the first few, since a directory that is renamed can leave thousands.
@@ -58,6 +93,7 @@ impl Trace<'_> {
                 found.extend(named.map(|it| Dependency {
                     gives_outputs: !skips_outputs,
                     skips_outputs,
+                    uses: output_uses(layers, name),
                     ..it
                 }));
             }
@@ -71,7 +107,13 @@ impl Trace<'_> {
         }
         // Of two for one unit, the one that asks the most of it stays.
         found.sort_by_key(|it| (it.dir.clone(), !it.gives_outputs, !it.skips_outputs));
-        found.dedup_by(|a, b| a.dir == b.dir);
+        found.dedup_by(|later, kept| {
+            let is_same_unit = later.dir == kept.dir;
+            if is_same_unit {
+                kept.uses.append(&mut later.uses);
+            }
+            is_same_unit
+        });
         found
     }
 
@@ -112,6 +154,7 @@ impl Trace<'_> {
                 gives_outputs: false,
                 skips_outputs: false,
                 is_missing,
+                uses: Vec::new(),
                 span: at.span.clone(),
             }));
         }

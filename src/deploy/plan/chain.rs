@@ -1,13 +1,13 @@
 //! How the plans of one review bear on each other: whose outputs a stack is planned with, and whom it would strand.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Planner;
 use super::draft::Draft;
-use crate::deploy::preview::{PlannedOutputs, Upstreams};
+use crate::deploy::preview::{PlannedOutputs, UnitOutputs, Upstreams};
 use crate::deploy::state_move::Former;
 use crate::deploy::targets::{Site, Target};
-use crate::deployments::{Dependency, DeploymentId};
+use crate::deployments::{Dependency, DependencyKind, DeploymentId};
 use crate::diagnostic::{Diagnostic, Result, listing};
 use crate::graph::{Graph, Node, Position, Schedule};
 use crate::review::Status;
@@ -82,6 +82,25 @@ impl<'a> Planner<'a> {
             }
         }
         upstreams
+    }
+
+    /// The planned outputs of the units that this one depends on, directly or through others of the review.
+    pub(super) fn unit_outputs(&self, position: Position) -> UnitOutputs {
+        let mut outputs = UnitOutputs::new();
+        let mut seen = FxHashSet::default();
+        let mut pending = vec![position];
+        while let Some(reader) = pending.pop() {
+            for producer in self.producers(reader) {
+                if producer.read.kind != DependencyKind::UnitOutputs || !seen.insert(producer.position) {
+                    continue;
+                }
+                pending.push(producer.position);
+                let planned = self.draft(producer.position).and_then(|draft| draft.outputs.clone());
+                let dir = &self.targets.list[producer.position].deployment.stack.dir;
+                outputs.extend(planned.map(|planned| (dir.clone(), planned)));
+            }
+        }
+        outputs
     }
 
     /// Whether the stack belongs in the review: it is selected, or reads an output that changes.

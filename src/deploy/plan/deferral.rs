@@ -12,9 +12,7 @@ impl Planner<'_> {
     /// A sentence for each thing that the stack waits for. There are none if the failure is its own.
     pub(super) fn awaited(&self, position: Position, draft: &Draft, failure: &Failure) -> Vec<String> {
         if crate::deploy::terragrunt::lacks_outputs(failure) {
-            let upstreams = self.upstreams(position);
-            let producers =
-                upstreams.values().map(|it| it.stack.as_str()).chain(self.deferred_producers(position));
+            let producers = self.deferred_producers(position).into_iter();
             return producers.map(|name| format!("it needs outputs that {name} does not have yet")).collect();
         }
         let mut sentences = Vec::new();

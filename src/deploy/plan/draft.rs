@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::Planner;
 use crate::changes::Attempt;
 use crate::deploy::guards::Guard;
-use crate::deploy::preview::{self, CannotPreview, Effects, PlannedOutputs, Upstreams};
+use crate::deploy::preview::{
+    self, CannotPreview, Effects, NoUnitPreview, PlannedOutputs, UnitPreview, Upstreams,
+};
 use crate::deploy::runner::Runner;
 use crate::deploy::settings::program_name;
 use crate::deploy::stack_plan::{NewState, Opened, Planned};
@@ -72,18 +74,29 @@ impl Draft {
         }
         terragrunt::check(&runner)?;
         self.note_unfinished_apply(target);
-        let guard = Guard { runner: &runner, target, targets: planner.targets };
         if !runner.has_code() {
-            guard.refuse_lost_code()?;
+            Guard { runner: &runner, target, targets: planner.targets }.refuse_lost_code()?;
             self.status = Status::Unchanged;
             return Ok(());
         }
         if target.is_removed() {
             planner.refuse_removal_that_is_read(target)?;
         }
+        let mut unit_preview = None;
+        if runner.unit.is_some() && deferred.is_empty() {
+            let outputs = planner.unit_outputs(position);
+            if !outputs.is_empty() || !upstreams.is_empty() {
+                match UnitPreview::begin(&mut runner, &upstreams, &outputs) {
+                    Ok(preview) => unit_preview = Some(preview),
+                    Err(cause) => return self.defer_unit(&runner, &upstreams, cause),
+                }
+            }
+        }
         let is_confirmed = planner.is_new_state_confirmed(target.deployment);
-        let opened = guard
-            .open(if is_confirmed { NewState::Confirmed } else { NewState::Unconfirmed }, target.entry)?;
+        let new_state = if is_confirmed { NewState::Confirmed } else { NewState::Unconfirmed };
+        let opened =
+            Guard { runner: &runner, target, targets: planner.targets }.open(new_state, target.entry)?;
+        runner.note_sensitive_outputs(opened.effective_state());
         self.take_basis(&runner, &opened);
         if let (MoveFinding::Pending(_), Some(former)) = (&opened.moving, &target.former) {
             planner.refuse_move_that_is_read(former)?;
@@ -99,16 +112,19 @@ impl Draft {
             );
         }
 
-        let unknown_variables = runner.set_inputs(&upstreams)?;
+        let mut unknown_variables = runner.set_inputs(&upstreams)?;
         self.take_upstreams(planner, position, &runner, &upstreams);
-        let files = match preview::changed_files(&runner, &upstreams, &unknown_variables) {
-            Ok(files) => files,
-            Err(CannotPreview(reason)) => {
-                let sentence =
-                    |it: &String| format!("it cannot be planned with the new outputs of {it}: {reason}");
-                return self.defer_valid(&runner, self.previewed_with.iter().map(sentence).collect());
-            }
-        };
+        let mut files = Vec::new();
+        match &mut unit_preview {
+            Some(preview) => match preview.rewrite_code(&runner, &upstreams, unknown_variables) {
+                Ok(variables) => unknown_variables = variables,
+                Err(cause) => return self.defer_unit(&runner, &upstreams, cause),
+            },
+            None => match preview::changed_files(&runner, &upstreams, &unknown_variables) {
+                Ok(changed) => files = changed,
+                Err(cause) => return self.defer_unpreviewed(&runner, &upstreams, cause),
+            },
+        }
         let _private_state = match &opened.moving {
             MoveFinding::Pending(pending) => Some(runner.use_copy_of(pending)?),
             MoveFinding::Nothing | MoveFinding::NothingToMove | MoveFinding::AlreadyCopied(_) => None,
@@ -144,6 +160,32 @@ impl Draft {
         self.status = Status::Deferred;
         self.waits_for = waits_for;
         Ok(())
+    }
+
+    fn defer_unit(
+        &mut self,
+        runner: &Runner,
+        upstreams: &Upstreams,
+        cause: NoUnitPreview,
+    ) -> Result<(), Failure> {
+        match cause {
+            NoUnitPreview::Waits(cause) => self.defer_unpreviewed(runner, upstreams, cause),
+            NoUnitPreview::Fails(failure) => Err(failure),
+        }
+    }
+
+    fn defer_unpreviewed(
+        &mut self,
+        runner: &Runner,
+        upstreams: &Upstreams,
+        cause: CannotPreview,
+    ) -> Result<(), Failure> {
+        let mut producers: Vec<&str> = upstreams.values().map(|planned| &*planned.stack).collect();
+        if producers.is_empty() {
+            producers.push("the units that it depends on");
+        }
+        let sentence = |name| format!("it cannot be planned with the new outputs of {name}: {}", cause.0);
+        self.defer_valid(runner, producers.into_iter().map(sentence).collect())
     }
 
     /// Defers a stack that is not planned at all. Broken code is still a failure.

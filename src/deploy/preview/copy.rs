@@ -45,16 +45,23 @@ impl Executor for LocalWithPreviews<'_> {
     fn execute_with_files(&self, job: Job<'_>, files: &[ChangedFile]) -> Result<i32, Diagnostics> {
         let cannot_copy = |cause: &io::Error| Diagnostic::io("create", "a copy for a preview", cause);
         let root = &self.local.root;
-        let unique = || uuid::Uuid::new_v4().simple();
-        let surroundings = self
-            .surroundings
-            .get_or_init(|| self.scratch.surroundings_of(root, &format!("{SURROUNDINGS}{}", unique())));
-        let copy = surroundings.as_ref().map_err(cannot_copy)?.join(format!("{COPY}{}", unique()));
+        let surroundings =
+            self.surroundings.get_or_init(|| self.scratch.surroundings_of(root, &unique(SURROUNDINGS)));
+        let copy = surroundings.as_ref().map_err(cannot_copy)?.join(unique(COPY));
         let made = make_copy(root, &copy, &job.stack.dir, files).map_err(|cause| cannot_copy(&cause).into());
         let outcome = made.and_then(|()| Local { root: copy.clone() }.execute(job));
         _ = fs::remove_dir_all(copy);
         outcome
     }
+}
+
+fn unique(prefix: &str) -> String {
+    format!("{prefix}{}", uuid::Uuid::new_v4().simple())
+}
+
+/// Where a copy of the project at `root` can be made, so that paths which lead out of it still work.
+pub(super) fn new_copy_path(scratch: &Scratch, root: &Path) -> io::Result<PathBuf> {
+    Ok(scratch.surroundings_of(root, &unique(SURROUNDINGS))?.join(unique(COPY)))
 }
 
 /// The code to put before and after an expression, so that the path it gives names the project and not its copy.

@@ -61,7 +61,7 @@ impl<'a> Effects<'a> {
         let dependencies = self.runner.site.dependencies().of(self.runner.deployment.id).iter();
         let reads = dependencies.filter(|it| it.owners.contains(&producer)).filter(may_use);
         // Each object comes with whether it still holds all outputs, so that a reference to it chooses among them.
-        let mut pending: Vec<(String, bool)> = reads.flat_map(|read| self.sources_of(read)).collect();
+        let mut pending: Vec<(String, bool)> = reads.flat_map(|read| self.sources_of(read, output)).collect();
         let mut seen: FxHashSet<(String, bool)> = pending.iter().cloned().collect();
         while let Some((object, holds_all)) = pending.pop() {
             for reference in self.uses.get(&object).into_iter().flatten() {
@@ -75,8 +75,8 @@ impl<'a> Effects<'a> {
         Reached(seen.into_iter().map(|(object, _)| object).collect())
     }
 
-    /// The objects through which a dependency enters the root module.
-    fn sources_of(&self, read: &Dependency) -> Vec<(String, bool)> {
+    /// The objects through which one output of a dependency enters the root module.
+    fn sources_of(&self, read: &Dependency, output: &str) -> Vec<(String, bool)> {
         let runner = self.runner;
         let module = runner.site.analysis.reader.module(runner.code_dir());
         let all_of =
@@ -96,7 +96,16 @@ impl<'a> Effects<'a> {
                     None => all_of("module"),
                 }
             }
-            DependencyKind::UnitOutputs | DependencyKind::UnitOrder => all_of("variable"),
+            DependencyKind::UnitOutputs | DependencyKind::UnitOrder => {
+                let blocks = runner.unit.iter().flat_map(|unit| &unit.dependencies);
+                let uses: Vec<_> = blocks.filter(|it| it.span == read.span).flat_map(|it| &it.uses).collect();
+                let of_output =
+                    uses.iter().filter(|it| it.output.as_ref().is_none_or(|name| **name == *output));
+                let variables: Option<Vec<_>> =
+                    of_output.map(|it| Some((format!("var.{}", it.input.as_ref()?), false))).collect();
+                // With no reference in `inputs`, the outputs take a way that is not followed.
+                variables.filter(|_| !uses.is_empty()).unwrap_or_else(|| all_of("variable"))
+            }
         }
     }
 }

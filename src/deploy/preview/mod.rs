@@ -6,17 +6,20 @@
 mod copy;
 mod effects;
 mod outputs;
+mod placeholders;
 mod reads;
 mod rewrite;
+mod unit;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(super) use self::copy::LocalWithPreviews;
+pub(super) use self::copy::{LocalWithPreviews, make_copy};
 pub(super) use self::effects::Effects;
 pub(super) use self::outputs::{PlannedOutputs, as_value};
 use self::rewrite::ModuleRewrite;
 pub(super) use self::rewrite::is_stand_in;
+pub(super) use self::unit::{NoUnitPreview, UnitOutputs, UnitPreview};
 use super::inputs::UnknownVariables;
 use super::runner::Runner;
 use crate::deployments::DeploymentId;
@@ -31,7 +34,7 @@ pub(super) type Upstreams = BTreeMap<DeploymentId, Arc<PlannedOutputs>>;
 /// Why terrace cannot stand in for a read, as a sentence without its full stop.
 pub(super) struct CannotPreview(pub String);
 
-/// The files to plan the deployment with. There are none if the planned values can all be passed as variables.
+/// The files to plan a stack with that is no Terragrunt unit. There are none if the planned values can all be passed as variables.
 pub(super) fn changed_files(
     runner: &Runner,
     upstreams: &Upstreams,
@@ -40,9 +43,7 @@ pub(super) fn changed_files(
     if upstreams.is_empty() {
         return Ok(Vec::new());
     }
-    if runner.unit.is_some() {
-        return Err(CannotPreview("Terragrunt fetches the outputs itself".to_owned()));
-    }
+
     let reads = reads::to_replace(runner, upstreams)?;
     if reads.is_empty() && unknown_variables.is_empty() {
         return Ok(Vec::new());
@@ -55,6 +56,7 @@ pub(super) fn changed_files(
             module: &module,
             reads: reads.iter().filter(|read| read.module == module.dir).collect(),
             variables: if module.dir == *root_module { unknown_variables } else { &no_variables },
+            defaults: &no_variables,
             root_module,
             project_root: runner.site.project().root(),
         };

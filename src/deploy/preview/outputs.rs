@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::UNKNOWN_EXPRESSION;
+use super::placeholders::{Placeholders, implied_type};
 use crate::changes::hash;
 use crate::deploy::stack_plan::SavedPlan;
 use crate::path::ProjectPath;
@@ -93,6 +94,22 @@ impl PlannedOutputs {
     /// Whether any part of that output is not known yet.
     pub fn is_unknown(&self, name: &str) -> bool {
         self.outputs.get(name).is_some_and(|output| output.value.has_unknown())
+    }
+
+    pub fn has_unknown(&self) -> bool {
+        self.outputs.values().any(|output| output.value.has_unknown())
+    }
+
+    /// The outputs as `output -json` prints them, with placeholders for their unknown parts.
+    pub(super) fn as_printed(&self, placeholders: Placeholders) -> String {
+        let printed = |output: &PlannedOutput| {
+            if output.is_in_stand_in() {
+                return output.json();
+            }
+            let value = placeholders.fill(&output.value, &output.kind);
+            PlannedOutput { kind: implied_type(&value), value, is_sensitive: output.is_sensitive }.json()
+        };
+        object_json(self.outputs.iter().map(|(name, output)| (name, printed(output))))
     }
 
     /// The outputs as an `input` block sees them.

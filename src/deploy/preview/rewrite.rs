@@ -4,6 +4,7 @@
 //! either the planned outputs or what the real block reads. The real block keeps only the instances of the second kind.
 //! New code goes at the end of a file, so that Terraform's messages keep their line numbers.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -26,6 +27,8 @@ pub(super) struct ModuleRewrite<'a> {
     pub module: &'a Module,
     pub reads: Vec<&'a Read<'a>>,
     pub variables: &'a UnknownVariables,
+    /// The variables that get their known parts as a default, each with the expression of that.
+    pub defaults: &'a BTreeMap<String, String>,
     pub root_module: &'a ProjectPath,
     pub project_root: &'a Path,
 }
@@ -51,7 +54,7 @@ impl ModuleRewrite<'_> {
             }
             let redirected = Source::new(path.relative(), edited(&source.text, self.redirections(&blocks)));
             let content =
-                self.with_reads_replaced(&redirected).ok_or_else(|| cannot("cannot be rewritten"))?;
+                self.with_blocks_replaced(&redirected).ok_or_else(|| cannot("cannot be rewritten"))?;
             if *content != *source.text {
                 files.push(ChangedFile { path: path.clone(), content });
             }
@@ -108,10 +111,14 @@ impl ModuleRewrite<'_> {
         }
     }
 
-    fn with_reads_replaced(&self, source: &Arc<Source>) -> Option<String> {
+    fn with_blocks_replaced(&self, source: &Arc<Source>) -> Option<String> {
         let mut edits = Vec::new();
         let mut added = String::new();
         for block in parse_blocks(source).ok()? {
+            if let Some(declaration) = self.declaration_with_default(&block) {
+                edits.push((block.span.range(), "\n".repeat(block.span.text().matches('\n').count())));
+                added += &declaration;
+            }
             let Some(read) = self.read_of(&block) else { continue };
             let name = local_name(read);
             let unreplaced = format!(
@@ -128,6 +135,16 @@ impl ModuleRewrite<'_> {
             added += &self.definitions(read, &block);
         }
         Some(edited(&source.text, edits) + &added)
+    }
+
+    /// A `variable` block with its new default. Its conditions are left out, since the unknown parts are null in that.
+    fn declaration_with_default(&self, block: &Block) -> Option<String> {
+        let name = &block.labels.first().filter(|_| &*block.kind == "variable")?.text;
+        let mut code = format!("\nvariable {} {{\ndefault = {}\n", quote(name), self.defaults.get(&**name)?);
+        for kept in ["type", "sensitive", "ephemeral"].into_iter().filter_map(|it| block.body.attribute(it)) {
+            code += &format!("{} = {}\n", kept.name, kept.value.span.text());
+        }
+        Some(code + "}\n")
     }
 
     /// The locals that stand for one block, and a block for each stand-in state.

@@ -193,8 +193,12 @@ impl Runner<'_> {
             return Some(Vec::new());
         }
         let state = self.neighbour(producer).and_then(|producer| producer.read_state(&*producer.init()?));
-        let outputs = state.ok()?.file.into_iter().flat_map(|file| file.outputs);
-        Some(outputs.filter(|(_, output)| output.sensitive).map(|(name, _)| name).collect())
+        Some(state.ok()?.sensitive_outputs())
+    }
+
+    /// Spares the readers of this stack from reading its state again. In a preview they may not be able to.
+    pub fn note_sensitive_outputs(&self, state: &State) {
+        self.site.secrets_learnt.get(self.deployment.id, || Some(state.sensitive_outputs()));
     }
 
     /// Takes all variables of a unit for secrets, since Terragrunt passes the outputs of dependencies in them.

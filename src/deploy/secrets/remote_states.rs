@@ -98,18 +98,18 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 impl Runner<'_> {
     /// The names of the sensitive outputs in the state that `read` means, or `None` if that state cannot be read.
     pub(super) fn sensitive_outputs_behind(&self, read: &RemoteRead) -> Option<Vec<String>> {
-        let sensitive_names = |state: StateFile| {
-            state.outputs.into_iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name).collect()
-        };
         // Only the pods have the files and the credentials.
         if self.session.options.is_remote {
             return None;
         }
         if read.backend == "local" {
-            return self.read_local_state(read).map(sensitive_names);
+            return self.read_local_state(read).map(|state| state.sensitive_outputs());
         }
         let key = json!([read.backend, read.config, read.workspace]).to_string();
-        self.session.secrets.outside_states.get(key, || self.pull_remote_state(read).map(sensitive_names))
+        self.session
+            .secrets
+            .outside_states
+            .get(key, || self.pull_remote_state(read).map(|state| state.sensitive_outputs()))
     }
 
     fn read_local_state(&self, read: &RemoteRead) -> Option<StateFile> {

@@ -2,6 +2,7 @@
 
 mod download;
 mod exclusion;
+mod stand_in;
 
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,8 @@ use rustc_hash::FxHashSet;
 
 pub(crate) use self::download::UnitDownloads;
 pub(super) use self::exclusion::exclusion;
+pub(crate) use self::stand_in::{Answer, answer_terragrunt, is_stand_in_program};
+pub(super) use self::stand_in::{Instructions, PlannedCopy, StandIn};
 use super::runner::Runner;
 use crate::diagnostic::Diagnostic;
 use crate::project::{SETTINGS_FILE, TERRAGRUNT_STACK_FILE, UnitContent};

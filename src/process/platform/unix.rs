@@ -161,3 +161,8 @@ pub(super) fn program_at(path: PathBuf) -> Option<PathBuf> {
 pub(crate) fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
+
+/// Lets `command` take this process's place, and so get its signals. It returns only if that fails.
+pub(crate) fn hand_over_to(command: &mut Command) -> io::Result<i32> {
+    Err(command.exec())
+}

@@ -72,3 +72,8 @@ pub(super) fn program_at(path: PathBuf) -> Option<PathBuf> {
 pub(crate) fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or(1)
 }
+
+/// Runs `command` with this process's streams, and returns its exit code.
+pub(crate) fn hand_over_to(command: &mut Command) -> io::Result<i32> {
+    command.status().map(exit_code)
+}

@@ -71,6 +71,11 @@ pub(crate) struct StateObject<'a> {
 }
 
 impl StateFile {
+    /// The names of the sensitive outputs.
+    pub fn sensitive_outputs(&self) -> Vec<String> {
+        self.outputs.iter().filter(|(_, output)| output.sensitive).map(|(name, _)| name.clone()).collect()
+    }
+
     /// The managed objects, without data sources.
     pub fn objects(&self) -> impl Iterator<Item = StateObject<'_>> {
         let managed = self.resources.iter().flatten().filter(|resource| resource.mode == "managed");

@@ -1,7 +1,9 @@
 //! `plan` and `apply` with the real Terragrunt.
 
-use super::stack_files::{DB, OUTER, VPC, WEB, adopted, lines};
-use super::{NEEDS_NET, bare_stacks, unit};
+use serde_json::{Value, json};
+
+use super::stack_files::{DB, OUTER, VPC, WEB, adopted};
+use super::{MODULE, NEEDS_NET, ROOT, bare_stacks, unit};
 use crate::sandbox::Sandbox;
 
 /// Commits what there is, and puts it on the default branch.
@@ -35,10 +37,8 @@ fn pending(repo: &Sandbox) -> String {
 #[ignore = "needs terragrunt and tofu"]
 fn nested_generated_units_are_planned_applied_and_removed() {
     let repo = adopted();
-    for waiting in [&[DB, WEB][..], &[WEB], &[]] {
-        deploy(&repo);
-        assert_eq!(pending(&repo), lines(waiting));
-    }
+    deploy(&repo);
+    assert_eq!(pending(&repo), "");
     assert!(repo.read(&format!("states/{WEB}.tfstate")).contains("web with db-small with vpc with nothing"));
 
     repo.write("live/terragrunt.stack.hcl", OUTER.split("stack \"app\"").next().unwrap());
@@ -127,4 +127,114 @@ fn a_stack_file_that_is_not_followed_fails_the_plan() {
     repo.write("terrace.hcl", "");
     let output = repo.terrace("plan").to_string();
     assert!(output.contains("generated_units = true") && !output.starts_with("exit: 0"), "{output}");
+}
+
+/// The units `net`, `db` and `app`, each of which depends on the one before it.
+fn chain_of_units() -> Sandbox {
+    let network = r#"
+        variable "zone" {}
+        resource "terraform_data" "vpc" { triggers_replace = var.zone }
+        output "vpc" { value = { id = terraform_data.vpc.id, name = "main" } }
+        output "zone" { value = var.zone }
+        output "key" {
+          value     = "hunter-${var.zone}"
+          sensitive = true
+        }"#;
+    let database = r#"
+        variable "vpc" {
+          type = object({ id = string, name = string, ports = optional(set(string), ["80"]) })
+          validation {
+            condition     = length(var.vpc.id) == 36
+            error_message = "That is no id."
+          }
+        }
+        variable "zone" { type = string }
+        variable "key" { type = string }
+        variable "digest" { type = string }
+        resource "terraform_data" "by_id" { triggers_replace = var.vpc.id }
+        resource "terraform_data" "by_digest" { triggers_replace = var.digest }
+        resource "terraform_data" "by_zone" { input = [var.zone, var.key] }
+        resource "terraform_data" "by_name" {
+          for_each         = var.vpc.ports
+          triggers_replace = [var.vpc.name, abspath(path.root)]
+        }
+        output "id" { value = terraform_data.by_id.id }"#;
+    let database_inputs = r#"
+        dependency "net" { config_path = "../net" }
+        inputs = {
+          vpc    = dependency.net.outputs.vpc
+          digest = md5(dependency.net.outputs.vpc.id)
+          zone   = dependency.net.outputs.zone
+          key    = dependency.net.outputs.key
+        }"#;
+    let repo = Sandbox::new(&[
+        (".gitignore", "states\n.terragrunt-cache\n"),
+        ("root.hcl", ROOT),
+        ("env.hcl", "locals {\n  name = \"near\"\n}\n"),
+        ("modules/net/main.tf", network),
+        ("modules/db/main.tf", database),
+        ("modules/it/main.tf", MODULE),
+        ("live/net/terragrunt.hcl", &unit("inputs = { zone = \"north\" }").replace("//it", "//net")),
+        ("live/db/terragrunt.hcl", &unit(database_inputs).replace("//it", "//db")),
+        ("live/app/terragrunt.hcl", &unit(&NEEDS_NET.replace("net", "db"))),
+    ]);
+    repo.terrace("create --all-terragrunt").ok();
+    repo.branch_off();
+    repo
+}
+
+#[test]
+#[ignore = "needs terragrunt, tofu and terraform"]
+fn a_chain_of_units_takes_one_review_and_only_what_must_be_is_replaced() {
+    for program in ["tofu", "terraform"] {
+        let repo = chain_of_units();
+        let plan = format!("plan --pending --terraform {program} --out ../plans");
+        publish(&repo);
+        let mut shown = repo.terrace(&plan).ok();
+        shown += &repo.terrace("apply ../plans").ok();
+        assert_eq!(pending(&repo), "", "{shown}");
+
+        repo.sh("sed -i.old s/north/south/ live/net/terragrunt.hcl; rm live/net/terragrunt.hcl.old");
+        publish(&repo);
+        let snapshot = "git status --short; cksum states/live/*.tfstate";
+        let before = repo.sh(snapshot);
+        shown += &repo.terrace(&plan).ok();
+        assert_eq!(repo.sh(snapshot), before, "a preview changes nothing");
+        let review: Value =
+            serde_json::from_str(&repo.terrace("review ../plans --format json").ok()).unwrap();
+        let stacks = review["stacks"].as_array().unwrap();
+        let database = stacks.iter().find(|it| it["stack"] == "/live/db").unwrap();
+        let changes = database["resources"].as_array().unwrap().iter();
+        let changes: Vec<String> = changes.map(|it| format!("{} {}", it["action"], it["address"])).collect();
+        assert_eq!(
+            changes.join(", ").replace('"', "").replace("terraform_data.", ""),
+            "replace by_digest, replace by_id, update by_zone"
+        );
+        let by_zone = database["upstream"].as_array().unwrap().iter().find(|it| it["output"] == "zone");
+        assert_eq!(by_zone.unwrap()["addresses"], json!(["terraform_data.by_zone"]));
+
+        shown += &repo.terrace("apply ../plans --allow-destroy").ok();
+        assert!(!shown.contains("hunter") && !shown.contains("known-yet"), "{shown}");
+        repo.terrace(&format!("plan --terraform {program} --detailed-exit-code")).ok();
+    }
+}
+
+#[test]
+#[ignore = "needs terragrunt and tofu"]
+fn a_unit_waits_only_if_terragrunt_needs_an_unknown_output_itself() {
+    let generated = "generate \"it\" {\n path = \"it.tf\"\n if_exists = \"overwrite\"\n \
+        contents = \"# ${dependency.net.outputs.id}\"\n}\n";
+    for (code, said) in [
+        (NEEDS_NET.replace("outputs.id", "outputs.idd"), "/live/app: failed"),
+        (
+            NEEDS_NET.replace("dependency.net.outputs.id", "jsondecode(dependency.net.outputs.id)"),
+            "/live/app: deferred",
+        ),
+        (format!("{NEEDS_NET}{generated}"), "its `generate` needs one that is not known yet"),
+    ] {
+        let repo = bare_stacks();
+        repo.write("live/app/terragrunt.hcl", unit(&code));
+        let planned = repo.terrace("plan").to_string();
+        assert!(planned.contains(said), "{planned}");
+    }
 }

@@ -212,13 +212,11 @@ fn two_dependent_units_are_planned_and_applied() {
     repo.write("live/later/terragrunt.hcl", unit(&mocked));
     repo.sh("git commit -qam mocks; git switch -q main; git merge -q work; git push -q origin main");
     let first = repo.terrace("plan --out ../first");
-    for status in ["/live/net: changed", "/live/app: deferred", "/live/later: deferred"] {
+    for status in ["/live/net: changed", "/live/app: changed", "/live/later: changed"] {
         assert!(first.stderr.contains(status), "{first}");
     }
     repo.terrace("apply ../first").ok();
-    assert_eq!(repo.terrace("list --pending").ok(), "live/app\nlive/later\n");
-    repo.terrace("plan --pending --out ../second").ok();
-    repo.terrace("apply ../second").ok();
+
     for name in ["app", "later"] {
         assert!(repo.read(&format!("states/live/{name}.tfstate")).contains("near with near with nothing"));
     }

@@ -181,24 +181,101 @@ fn a_reader_shows_neither_the_new_value_of_a_sensitive_output_nor_the_old_one() 
 }
 
 #[test]
-#[ignore = "needs OpenTofu and MinIO"]
+#[ignore = "needs OpenTofu"]
+fn a_secret_that_was_rotated_and_is_no_longer_read_stays_hidden() {
+    let repo = Sandbox::new(&[IGNORED]);
+    let sharing = "sharing_backend \"b\" {\n type = terraform\n filename = \"shared.tf\"\n \
+        command = [\"tofu\", \"output\", \"-json\"]\n}\n";
+    repo.write(
+        "sharing.tm",
+        format!("{sharing}terramate {{\n config {{\n experiments = [\"outputs-sharing\"]\n}}\n}}\n"),
+    );
+    let secret = |value: &str| output("key", &format!("\"{value}\"\n sensitive = true"));
+    add_stack(&repo, "vault", "id = \"vault\"", &secret("hunter-first"));
+    add_stack(
+        &repo,
+        "reader",
+        "",
+        &(reads(&repo, "vault") + &resource("x", &(outputs_of("vault") + ".key"))),
+    );
+    add_stack(&repo, "given", "", &resource("x", "\"key=${var.key};\""));
+    repo.write(
+        "given/input.tm",
+        "input \"key\" {\n backend = \"b\"\n from_stack_id = \"vault\"\n value = outputs.key.value\n}\n",
+    );
+    repo.terrace("generate").ok();
+    repo.branch_off();
+    deploy(&repo, "").ok();
+    repo.write("vault/main.tf", secret("hunter-second"));
+    repo.commit();
+    repo.sh("terrace plan vault --out ../plans; terrace apply ../plans");
+
+    repo.sh("rm given/input.tm given/shared.tf");
+    for name in ["reader", "given"] {
+        repo.write(&format!("{name}/main.tf"), resource("x", "\"plain\""));
+    }
+    repo.commit();
+    let shown =
+        deploy(&repo, "").ok() + &repo.sh("cat ../plans/*; git log -p refs/terrace/deployed -- stacks");
+    assert!(
+        !shown.contains("hunter") && shown.contains("\"key=(sensitive value);\" -> \"plain\""),
+        "{shown}"
+    );
+}
+
+#[test]
+#[ignore = "needs OpenTofu, Terraform and MinIO"]
+fn the_sensitive_outputs_of_a_state_outside_the_project_are_hidden() {
+    let minio = Minio::start();
+    for program in PROGRAMS {
+        let repo = Sandbox::new(&[IGNORED]);
+        let outputs =
+            output("key", "\"hunter-outside\"\n sensitive = true") + &output("zone", "\"far-north\"");
+        repo.write("../outside/main.tf", s3_backend(program) + &outputs);
+        add_stack(&repo, "app", "", &(s3_read(program) + &resource("x", &outputs_of("up"))));
+        repo.branch_off();
+        let script = format!(
+            "(cd ../outside; {program} init; {program} apply -auto-approve) > /dev/null
+             terrace plan --terraform {program} --out ../plans; terrace apply ../plans; cat ../plans/*"
+        );
+        let shown = repo.capture(repo.command("bash").args(["-ec", &script]).envs(minio.env())).ok();
+        assert!(!shown.contains("hunter") && shown.contains("far-north"), "{shown}");
+    }
+}
+
+fn s3_place(key: &str) -> String {
+    format!(
+        "bucket = \"{BUCKET}\"\n key = \"{key}\"\n use_path_style = true
+         skip_credentials_validation = true\n skip_requesting_account_id = true\n"
+    )
+}
+
+fn s3_backend(key: &str) -> String {
+    format!("terraform {{\n backend \"s3\" {{\n {}}}\n}}\n", s3_place(key))
+}
+
+/// A block named `up` that reads the state at `key`.
+fn s3_read(key: &str) -> String {
+    format!(
+        "data \"terraform_remote_state\" \"up\" {{\n backend = \"s3\"\n config = {{\n {}}}\n}}\n",
+        s3_place(key)
+    )
+}
+
+#[test]
+#[ignore = "needs OpenTofu, Terraform and MinIO"]
 fn sixteen_stacks_in_three_levels_take_one_round_and_so_does_a_new_range() {
+    PROGRAMS.into_iter().for_each(deploy_sixteen_stacks_twice);
+}
+
+fn deploy_sixteen_stacks_twice(program: &str) {
     let minio = Minio::start();
     let repo = Sandbox::new(&[IGNORED]);
-    let place = |name: &str| {
-        format!(
-            "bucket = \"{BUCKET}\"\n key = \"{name}\"\n use_path_style = true
-             skip_credentials_validation = true\n skip_requesting_account_id = true\n"
-        )
-    };
     let add = |name: &str, source: Option<String>| {
-        let mut code = format!("terraform {{\n backend \"s3\" {{\n {}}}\n}}\n", place(name));
+        let mut code = s3_backend(name);
         let basis = match source {
             Some(source) => {
-                code += &format!(
-                    "data \"terraform_remote_state\" \"up\" {{\n backend = \"s3\"\n config = {{\n {}}}\n}}\n",
-                    place(&source)
-                );
+                code += &s3_read(&source);
                 outputs_of("up") + ".id"
             }
             None => "file(\"../../range\")".to_owned(),
@@ -219,8 +296,10 @@ fn sixteen_stacks_in_three_levels_take_one_round_and_so_does_a_new_range() {
     for (range, action) in [("10.1.0.0/16", "create"), ("10.2.0.0/16", "replace")] {
         repo.write("range", range);
         repo.commit();
-        let round = "terrace plan --pending -j 4 --out ../plans; terrace apply -j 4 --allow-destroy ../plans";
-        let shown = repo.capture(repo.command("bash").args(["-ec", round]).envs(minio.env())).ok();
+        let round = format!(
+            "terrace plan --pending -j 4 --terraform {program} --out ../plans; terrace apply -j 4 --allow-destroy ../plans"
+        );
+        let shown = repo.capture(repo.command("bash").args(["-ec", &round]).envs(minio.env())).ok();
         assert!(shown.contains("Stacks: 16 applied"), "{shown}");
         assert_eq!(review(&repo, "../plans")["counts"][action], 16);
         assert_eq!(repo.terrace("list --pending").ok(), "");
