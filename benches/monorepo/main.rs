@@ -4,6 +4,7 @@
 //! `TERRACE_BENCH_DIRECTION` a word in the directions to grow, and `TERRACE_BENCH_PROGRAM` another build to time.
 
 mod bundles;
+mod deploying;
 #[cfg(feature = "lsp")]
 mod editor;
 mod layered;
@@ -131,6 +132,25 @@ impl Program {
         assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
         let times = String::from_utf8(output.stdout).unwrap();
         Duration::from_secs_f64(times.split_whitespace().map(|seconds| seconds.parse::<f64>().unwrap()).sum())
+    }
+
+    /// User and system time without that of the programs which it starts. Linux tells it in hundredths of a second.
+    fn own_processor_time(&self, repo: &Repo, arguments: &str) -> Duration {
+        let mut command = Command::new(&self.path);
+        repo.prepare(&mut command).args(arguments.split(' ')).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child =
+            command.env("TERRACE_TERRAFORM", repo.dir.with_file_name("terraform")).spawn().unwrap();
+        // A process that has ended keeps its figures until it is waited for.
+        let ticks: u64 = loop {
+            std::thread::sleep(Duration::from_millis(20));
+            let status = fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap();
+            let fields: Vec<&str> = status.rsplit_once(") ").unwrap().1.split(' ').collect();
+            if fields[0] == "Z" {
+                break fields[11..13].iter().map(|ticks| ticks.parse::<u64>().unwrap()).sum();
+            }
+        };
+        assert!(child.wait().unwrap().success(), "`{arguments}` has failed");
+        Duration::from_millis(10 * ticks)
     }
 
     fn time(&self, repo: &Repo, arguments: &str) -> Duration {

@@ -1,9 +1,9 @@
 //! How the processor time grows when a project grows tenfold in one direction.
 
-use crate::Program;
 use crate::workload::{self, Repo, module_call};
+use crate::{Program, deploying};
 
-const STACK: &str = "stack {}\n";
+pub const STACK: &str = "stack {}\n";
 
 /// Its name, the smaller size, the command, and what builds the project.
 type Direction = (&'static str, usize, &'static str, fn(usize) -> Repo);
@@ -105,15 +105,20 @@ const DIRECTIONS: &[Direction] = &[
         },
     ),
     ("stacks in ten tag tiers", 400, "graph", tiers),
-    ("stacks that read state, ordered", 500, "list --run-order", |size| {
-        let repo = tiers(size);
-        repo.write("terrace.hcl", "order {\nstate_reads = true\n}\n");
-        repo
-    }),
+    ("stacks that read state, ordered", 500, "list --run-order", tiers),
     ("stacks that read state, checked", 500, "check", tiers),
     ("stacks in two deployments, ordered", 500, "list --run-order", deployed),
     ("stacks in two deployments, pending", 500, "list --pending", deployed),
     ("stacks in two deployments, recorded", 500, "status", deployed),
+    ("deployments of one stack, recorded", 100, "status", deploying::deployments_of_one_stack),
+    ("deployments of five stacks each, checked", 100, "check", deploying::tenants),
+    ("deployments of five stacks each, ordered", 100, "list --deployments --run-order", deploying::tenants),
+    ("states that one stack reads", 300, "list --run-order", deploying::state_reads),
+    ("removed stacks, with as many new ones", 200, "status", deploying::removed_stacks),
+    ("stacks, planned", 500, "plan", deploying::planned_stacks),
+    ("changed resources, planned", 2_000, "plan", deploying::changed_resources),
+    ("drifted resources, planned", 2_000, "plan", deploying::drifted_resources),
+    ("drifted keys of one map, planned", 2_000, "plan", deploying::drifted_keys),
 ];
 
 pub fn table(ours: &Program) {
@@ -123,7 +128,11 @@ pub fn table(ours: &Program) {
         let [small, large] = [size, 10 * size].map(|size| {
             let repo = build(size);
             if arguments.contains("pending") || arguments == "status" {
-                ours.time(&repo, "record seed HEAD");
+                let applied = repo.sh("git rev-parse --quiet --verify applied || git rev-parse HEAD");
+                ours.time(&repo, &format!("record seed {}", applied.trim()));
+            }
+            if arguments == "plan" {
+                return ours.own_processor_time(&repo, arguments);
             }
             // The first run may have files to write.
             ours.processor_time(&repo, arguments).min(ours.processor_time(&repo, arguments))
@@ -135,7 +144,7 @@ pub fn table(ours: &Program) {
     }
 }
 
-fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
+pub fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|n| line(n) + "\n").collect()
 }
 
@@ -171,7 +180,7 @@ fn over_one_tree(count: usize, add_reader: impl Fn(&Repo, usize)) -> Repo {
 }
 
 /// Each stack runs after the tier before its own, and reads the state of one stack there.
-fn tiers(count: usize) -> Repo {
+pub fn tiers(count: usize) -> Repo {
     let repo = Repo::new();
     let state = |n: usize| format!("bucket = \"state\"\nkey = \"s{n}\"\n");
     for n in 0..count {

@@ -46,6 +46,10 @@ impl Outline {
         )
     }
 
+    pub fn addresses(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
     /// The percentage of this one's addresses that `other` has too, if that is at least half of either's.
     pub fn likeness(&self, other: &Self) -> Option<usize> {
         let shared = self.0.intersection(&other.0).count();

@@ -13,6 +13,7 @@ use crate::path::ProjectPath;
 use crate::project::{Project, SETTINGS_FILE, SKIP_FILE, Stack, TERRAGRUNT_STACK_FILE};
 use crate::terraform::{Invocation, Module, UNIT_FILES, is_terraform_file};
 use crate::terragrunt::Reader;
+use crate::value::TextIndex;
 
 pub(crate) struct Removal {
     /// Its index among the deployments of the earlier project.
@@ -85,6 +86,7 @@ pub(crate) fn removals(
         }
     };
     let living = living(before.project, now, files, paths);
+    let living = LivingIndex::new(&living, files);
     let reader = Reader::new(before.project.listed_files());
     let removal = |(old, cause, is_whole_stack): (&Deployment, ProjectPath, bool)| {
         let module = reader.module(&old.stack.dir);
@@ -206,10 +208,66 @@ fn living(before: &Project, now: &Deployments, files: &dyn Files, paths: &Change
     stacks.chain(others.par_iter().map(|dir| describe(dir.to_string(), dir, &none, false))).collect()
 }
 
+/// All that lives, by each kind of evidence that ties it to a removed stack. Each list is in the order of `all`.
+#[derive(Default)]
+struct LivingIndex<'a> {
+    all: &'a [Living],
+    by_state_name: TextIndex,
+    first_unreadable: Option<&'a Living>,
+    /// The first new one whose local state has each lineage.
+    by_lineage: FxHashMap<String, &'a Living>,
+    /// The new ones whose marker says that they were moved from each directory.
+    by_origin: FxHashMap<ProjectPath, Vec<&'a Living>>,
+    /// The positions of the new ones that declare each resource or module.
+    by_address: FxHashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> LivingIndex<'a> {
+    fn new(all: &'a [Living], files: &dyn Files) -> Self {
+        let mut index =
+            Self { all, first_unreadable: all.iter().find(|it| it.is_unreadable), ..Self::default() };
+        for (position, living) in all.iter().enumerate() {
+            for name in living.placement.state_names() {
+                index.by_state_name.add(&name, position);
+            }
+            let Some(outline) = &living.outline else { continue };
+            if let Some(lineage) =
+                living.placement.state().local_file().and_then(|file| lineage(files, &file))
+            {
+                index.by_lineage.entry(lineage).or_insert(living);
+            }
+            for origin in moved_from(files, &living.module.dir) {
+                index.by_origin.entry(origin).or_default().push(living);
+            }
+            for address in outline.addresses() {
+                index.by_address.entry(address).or_default().push(position);
+            }
+        }
+        index
+    }
+
+    /// All whose state may overlap with that of `placement`, and maybe some more.
+    fn near(&self, placement: &Placement) -> Vec<&'a Living> {
+        let names = placement.state_names();
+        self.at(names.iter().flat_map(|name| self.by_state_name.candidates(name)).collect())
+    }
+
+    /// The new ones that have an address in common with `outline`.
+    fn sharing_an_address_with(&self, outline: &Outline) -> Vec<&'a Living> {
+        self.at(outline.addresses().filter_map(|it| self.by_address.get(it)).flatten().copied().collect())
+    }
+
+    fn at(&self, mut positions: Vec<usize>) -> Vec<&'a Living> {
+        positions.sort_unstable();
+        positions.dedup();
+        positions.into_iter().map(|position| &self.all[position]).collect()
+    }
+}
+
 struct Judge<'a> {
     before: &'a dyn Files,
     now: &'a dyn Files,
-    living: &'a [Living],
+    living: &'a LivingIndex<'a>,
     deployment: Option<&'a str>,
     module: &'a Module,
 
@@ -217,11 +275,12 @@ struct Judge<'a> {
     placement: Placement,
 }
 
-impl Judge<'_> {
+impl<'a> Judge<'a> {
     fn fate(&self, is_whole_stack: bool, is_known: &dyn Fn(&ProjectPath) -> bool) -> Fate {
         let overlaps = self
             .living
-            .iter()
+            .near(&self.placement)
+            .into_iter()
             .map(|living| (self.placement.overlap(&living.placement), living.is_stack, living));
         let nearest = overlaps.rev().max_by_key(|&(overlap, is_stack, _)| (overlap, is_stack));
         if let Some((Overlap::Certain, true, living)) = nearest {
@@ -230,7 +289,7 @@ impl Judge<'_> {
         if let Some(fate) = is_whole_stack.then(|| self.heir(is_known)).flatten() {
             return fate;
         }
-        let unreadable = || self.living.iter().find(|it| it.is_unreadable).map(|it| &it.module.dir);
+        let unreadable = || self.living.first_unreadable.map(|it| &it.module.dir);
         Fate::Unclear(match nearest {
             Some((Overlap::Certain, _, living)) => {
                 format!("{} is no stack, but still has code for its state", living.name)
@@ -254,31 +313,26 @@ impl Judge<'_> {
         let file = self.placement.state().local_file().filter(|file| file.is_within(dir));
         let own_lineage =
             file.as_ref().and_then(|file| lineage(self.now, file).or_else(|| lineage(self.before, file)));
-        let new = || self.living.iter().filter_map(|living| Some((living, living.outline.as_ref()?)));
-        let has_lineage = |living: &Living| {
-            own_lineage.is_some()
-                && living.placement.state().local_file().and_then(|file| lineage(self.now, &file))
-                    == own_lineage
-        };
-        if let Some((living, _)) = new().find(|(living, _)| has_lineage(living)) {
+        if let Some(living) = own_lineage.as_ref().and_then(|lineage| self.living.by_lineage.get(lineage)) {
             return Some(Fate::Moved { heir: living.name.clone(), is_certain: true });
         }
         let has_marker = |living: &Living| is_approved_move(self.before, dir, self.now, &living.module.dir);
         let origins = |living: &Living| moved_from(self.now, &living.module.dir);
         let is_namesake = |living: &Living| living.deployment.as_deref() == self.deployment;
-        let named = new().map(|(living, _)| living).filter(|it| origins(it).contains(dir) && has_marker(it));
+        let named = self.living.by_origin.get(dir).into_iter().flatten().filter(|it| has_marker(it));
         if let Some(living) = named.rev().max_by_key(|living| is_namesake(living)) {
             return Some(Fate::Moved { heir: living.name.clone(), is_certain: true });
         }
 
-        let alike = new().filter_map(|(living, other)| {
-            Some((
-                (outline.likeness(other)?, living.module.dir.name() == dir.name(), is_namesake(living)),
-                living,
-            ))
-        });
-        let (_, heir) =
-            alike.filter(|(_, living)| !is_known(&living.module.dir)).rev().max_by_key(|(rank, _)| *rank)?;
+        let ranked = |living: &'a Living| {
+            let likeness = outline.likeness(living.outline.as_ref()?)?;
+            let has_same_name = living.module.dir.name() == dir.name();
+            Some(((likeness, has_same_name, is_namesake(living)), living))
+        };
+        let mut alike: Vec<_> =
+            self.living.sharing_an_address_with(&outline).into_iter().filter_map(ranked).collect();
+        alike.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
+        let (_, heir) = alike.into_iter().find(|(_, living)| !is_known(&living.module.dir))?;
         let took_its_state = file.is_some() && own_lineage.is_none();
         // A marker that names another origin approves the move of another stack.
         let is_approved = has_marker(heir) && origins(heir).is_empty();

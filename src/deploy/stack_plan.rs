@@ -38,6 +38,7 @@ impl Opened {
 }
 
 /// A plan with all that was learnt in making it. It holds secrets.
+#[derive(Default)]
 pub(super) struct Planned {
     pub changes: RawChanges,
     /// It is `None` if the program found nothing to do, and saved no plan.
@@ -130,6 +131,10 @@ impl Guard<'_> {
 impl Runner<'_> {
     /// Plans the deployment. With `files` in place of the project's own, the plan is a preview.
     pub fn plan(&self, opened: &Opened, files: &[ChangedFile]) -> Result<Planned, Failure> {
+        // Its code may no longer be one that can be planned, since what it read may be gone too.
+        if self.site.removed_from.is_some() && opened.effective_state().is_destroyed() {
+            return Ok(Planned { modules: opened.initialised.modules.clone(), ..Planned::default() });
+        }
         let read_secrets = self.learn_secrets_of_producers();
         let outcome = self.retrying(|| self.plan_once(opened, files, read_secrets));
         match outcome.map_err(|failure| self.with_unlock_hint(failure)) {
@@ -171,17 +176,15 @@ impl Runner<'_> {
             warnings = warnings.iter().map(|warning| warning.without_values()).collect();
         }
         let mut planned = Planned {
-            changes: RawChanges::default(),
-            saved: None,
             is_narrowed_by_unit: self.unit.is_some() && terragrunt::is_partial(self, &run),
             warnings: warnings
                 .iter()
                 .map(|it| it.to_string().trim_start_matches("Warning: ").to_owned())
                 .collect(),
             program: run.report.program.clone(),
-            variables: BTreeMap::new(),
+
             modules: opened.initialised.modules.clone(),
-            recalled_secrets: Vec::new(),
+            ..Planned::default()
         };
         let json = match show() {
             Ok(json) => json,

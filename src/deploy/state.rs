@@ -40,6 +40,12 @@ impl State {
         self.file.as_ref().map(StateFile::sensitive_outputs).unwrap_or_default()
     }
 
+    /// Whether it has been written, and holds nothing any more.
+    pub fn is_destroyed(&self) -> bool {
+        self.seen.resources == 0
+            && self.file.as_ref().is_some_and(|file| file.outputs.is_empty() && file.serial > 1)
+    }
+
     /// Whether nothing has ever been applied to it. Some backends store a blank state when a workspace is opened.
     pub fn is_blank(&self) -> bool {
         self.file

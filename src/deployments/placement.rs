@@ -62,6 +62,12 @@ impl Placement {
         self.location.clone().with_default_prefix().state(&self.dir, Some(&Text::unknown()))
     }
 
+    /// The names of the states that [`Self::overlap`] compares. Placements overlap only if two of those may be equal.
+    pub fn state_names(&self) -> Vec<Text> {
+        let others = self.workspace.is_none().then(|| self.other_states());
+        [self.state()].iter().chain(&others).map(|state| state.name().clone()).collect()
+    }
+
     pub fn overlap(&self, other: &Self) -> Overlap {
         let (own, others) = (self.state(), other.state());
         if own == others && own.is_known() {

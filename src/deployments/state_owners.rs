@@ -31,8 +31,7 @@ impl UnresolvedRead {
 /// Who keeps which state in a project.
 pub(crate) struct StateOwners<'a> {
     all: &'a Deployments<'a>,
-    /// For each deployment, the states that it may keep.
-    states: Vec<Vec<State>>,
+
     by_name: Owners,
     /// The answer for each state and each name of a reader's deployment, since many stacks read the same state.
     answers: Memo<(State, Option<&'a str>), Answer>,
@@ -70,12 +69,12 @@ impl<'a> StateOwners<'a> {
 
     pub(super) fn new(all: &'a Deployments<'a>, states: Vec<Vec<State>>) -> Self {
         let mut by_name = Owners::default();
-        for id in all.ids() {
-            for state in &states[id] {
-                by_name.add(state.clone(), id.index());
+        for (id, kept) in all.ids().zip(states) {
+            for state in kept {
+                by_name.add(state, id.index());
             }
         }
-        Self { all, states, by_name, answers: Memo::default() }
+        Self { all, by_name, answers: Memo::default() }
     }
 
     /// The first of the deployments whose state fits `state` best.
@@ -121,8 +120,8 @@ impl<'a> StateOwners<'a> {
             return Answer { owners: owners.into(), evidence: Evidence::Certain };
         }
         if owners.is_empty() {
-            let may_keep = |&id: &DeploymentId| self.states[id].iter().any(|own| state.may_mean(own));
-            return Answer { owners: self.all.ids().filter(may_keep).collect(), evidence: Evidence::None };
+            let owners = self.by_name.possible(state).into_iter().map(DeploymentId::new).collect();
+            return Answer { owners, evidence: Evidence::None };
         }
         // Where several deployments of a stack fit, a reader means its own.
         let has_same_name = |&id: &DeploymentId| self.all[id].name() == reader_name;

@@ -22,6 +22,9 @@ use super::{Context, Fault};
 
 /// No secret: it tells a provider that Terraform has started it, and not a person.
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
+/// By how many percent a provider's heap grows before Go collects its garbage. Go's default is 100, with which
+/// a large provider spends much of its start on collecting. A user's own `GOGC` wins.
+const GO_HEAP_GROWTH: &str = "400";
 // Terraform waits as long.
 const TIME_TO_START: Duration = Duration::from_secs(60);
 const TIME_TO_END: Duration = Duration::from_secs(2);
@@ -41,7 +44,7 @@ impl Process {
     /// `sockets` is a directory that only this user can enter.
     pub async fn start(package: &Package, context: &Context, sockets: &Path) -> Result<Self, Fault> {
         let mut command = crate::process::command(&package.executable, &context.dir);
-        command.env_clear().envs(&context.env).env_remove("PLUGIN_CLIENT_CERT");
+        command.env_clear().env("GOGC", GO_HEAP_GROWTH).envs(&context.env).env_remove("PLUGIN_CLIENT_CERT");
         command.env("TF_PLUGIN_MAGIC_COOKIE", COOKIE).env("PLUGIN_PROTOCOL_VERSIONS", "5,6");
         command.env("PLUGIN_UNIX_SOCKET_DIR", sockets);
         // Standard error has the provider's log, which Terraform drops unless `TF_LOG` is set.

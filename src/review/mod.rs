@@ -21,7 +21,7 @@ mod sealer;
 mod stack_plan;
 mod stored;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod volatile;
 
 pub(crate) use action::Action;

@@ -37,20 +37,20 @@ pub(super) fn with(mut resource: Value, path: &str, member: Value) -> Value {
     resource
 }
 
-pub(super) fn masked(plan: &Plan, sealer: &Sealer, volatile: &Volatile) -> Changes {
+pub(crate) fn masked(plan: &Plan, sealer: &Sealer, volatile: &Volatile) -> Changes {
     let mut secrets = Secrets::default();
     plan.add_secrets(&mut secrets);
     let changes = RawChanges::of(plan, PlanKind::Normal).mask(&secrets, sealer, volatile);
     serde_json::from_str(&serde_json::to_string(&changes).unwrap()).unwrap()
 }
 
-pub(super) fn stack_of(name: &str, plan: &Plan) -> StackPlan {
+pub(crate) fn stack_of(name: &str, plan: &Plan) -> StackPlan {
     let changes = masked(plan, &Sealer::default(), &Volatile::default());
     let status = if changes.is_empty() { Status::Unchanged } else { Status::Changed };
     StackPlan { stack: name.to_owned(), status, changes, ..StackPlan::default() }
 }
 
-pub(super) fn review_of(stacks: Vec<StackPlan>) -> Review {
+pub(crate) fn review_of(stacks: Vec<StackPlan>) -> Review {
     let commit = "0".repeat(40).try_into().unwrap();
     let mut part = Part::new("1/1".parse().unwrap(), String::new(), commit);
     part.stacks = stacks;
@@ -69,7 +69,7 @@ pub(super) fn json_of(review: &Review) -> String {
 }
 
 /// All that is shown or stored.
-pub(super) fn every_form(review: &Review) -> Vec<String> {
+pub(crate) fn every_form(review: &Review) -> Vec<String> {
     let stored = serde_json::to_string(&review.whole).unwrap();
     forms_for_people(review).into_iter().chain([json_of(review), stored]).collect()
 }

@@ -21,11 +21,15 @@ impl Reader<'_> {
 }
 
 impl State {
+    /// Whether neither its backend nor its name is known.
+    pub(super) fn may_be_of_any_kind(&self) -> bool {
+        !is_known_kind(&self.kind) && !self.has_known_name()
+    }
+
     /// Whether a read of this state may be one of `kept`. A reader may reach the same server under another name.
     pub fn may_mean(&self, kept: &Self) -> bool {
         if self.kind != kept.kind {
-            let is_open = |state: &Self| !is_known_kind(&state.kind) && !state.has_known_name();
-            return is_open(self) || is_open(kept);
+            return self.may_be_of_any_kind() || kept.may_be_of_any_kind();
         }
         self.name.may_equal(&kept.name) && self.container.may_equal(&kept.container)
     }

@@ -1,25 +1,40 @@
 //! Which root module keeps a state.
 
-use rustc_hash::FxHashMap;
-
 use super::State;
-use crate::value::Text;
+use crate::value::TextIndex;
 
 /// Finds who keeps a state that another reads. A reader may reach the same server under another name.
 #[derive(Default)]
 pub(crate) struct Owners {
-    by_name: FxHashMap<Text, Vec<(State, usize)>>,
-    /// Those whose name is known in part, as where the workspace is chosen outside.
-    open: Vec<(State, usize)>,
+    /// Each state with its owner.
+    states: Vec<(State, usize)>,
+    /// The positions in `states`.
+    by_name: TextIndex,
+    /// The owners of states in a backend that terrace does not know, and whose names are not known either.
+    of_unknown_backends: Vec<usize>,
 }
 
 impl Owners {
     pub fn add(&mut self, state: State, owner: usize) {
-        if !state.name.has_gaps() {
-            self.by_name.entry(state.name.clone()).or_default().push((state, owner));
-        } else if state.is_telling() {
-            self.open.push((state, owner));
+        if state.may_be_of_any_kind() {
+            self.of_unknown_backends.push(owner);
         }
+        self.by_name.add(&state.name, self.states.len());
+        self.states.push((state, owner));
+    }
+
+    fn named_like(&self, read: &State) -> impl Iterator<Item = &(State, usize)> {
+        self.by_name.candidates(&read.name).into_iter().map(|position| &self.states[position])
+    }
+
+    /// All owners that nothing rules out, sorted.
+    pub fn possible(&self, read: &State) -> Vec<usize> {
+        let named = self.named_like(read).filter(|(kept, _)| read.may_mean(kept));
+        let mut owners: Vec<usize> =
+            named.map(|(_, owner)| *owner).chain(self.of_unknown_backends.clone()).collect();
+        owners.sort_unstable();
+        owners.dedup();
+        owners
     }
 
     /// The owners that fit best, and whether that is certain.
@@ -33,14 +48,14 @@ impl Owners {
                     .iter()
                     .all(|(own, other)| own.may_equal(other))
         };
-        let mut found: Vec<_> = match is_open {
-            false => self.by_name.get(&read.name).into_iter().flatten().filter(fits).collect(),
-            true if read.is_telling() => self.by_name.values().flatten().filter(fits).collect(),
-            true => return (Vec::new(), false),
-        };
+        if is_open && !read.is_telling() {
+            return (Vec::new(), false);
+        }
+        let (mut found, partly_known): (Vec<_>, Vec<_>) =
+            self.named_like(read).filter(fits).partition(|(state, _)| state.has_known_name());
         let is_exact = !is_open && !found.is_empty();
         if found.is_empty() {
-            found.extend(self.open.iter().filter(fits));
+            found.extend(partly_known.into_iter().filter(|(state, _)| state.is_telling()));
         }
         let closeness = |state: &State| {
             (state.container == read.container, state.server == read.server, state.name.len())

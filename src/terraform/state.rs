@@ -117,6 +117,11 @@ impl State {
         ![&self.server, &self.container, &self.name].iter().any(|part| part.has_gaps())
     }
 
+    /// Its name within its bucket or the like.
+    pub fn name(&self) -> &Text {
+        &self.name
+    }
+
     pub fn has_known_name(&self) -> bool {
         !self.name.has_gaps()
     }

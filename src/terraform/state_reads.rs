@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::backend::Setting;
 use super::inputs::Search;
 use super::location::location_keys;
@@ -43,18 +45,20 @@ impl Reader<'_> {
         let (values, mut reads) = (search.values(Purpose::State), Vec::new());
         for node in (0..search.nodes.len()).filter(|&node| search.nodes[node].module.mentions(&KINDS)) {
             let code = values.code(node);
+            let uses = output_uses(code);
             let checked = code.blocks_of("check").flat_map(|check| check.body.blocks_of("data"));
             for block in code.blocks_of("data").chain(checked) {
                 let [kind, name] = &block.labels[..] else { continue };
                 if KINDS.contains(&&*kind.text) && values.is_instantiated(block, node) {
                     let (states, spellings) = states(&values, block, node, root).into_iter().unzip();
+                    let uses = uses.get(&[&*kind.text, &*name.text]).map_or(&[][..], Vec::as_slice);
                     reads.push(StateRead {
                         span: block.span.clone(),
                         states,
                         spellings,
                         module: search.nodes[node].module.dir.clone(),
-                        outputs: needed(code, block, &name.text),
-                        used: used(code, [&kind.text, &name.text]),
+                        outputs: needed(block, uses),
+                        used: uses.iter().map(|it| it.output.cloned()).collect(),
                     });
                 }
             }
@@ -124,45 +128,57 @@ fn combinations(settings: impl Iterator<Item = (&'static str, Vec<Text>)>) -> Ve
     all
 }
 
-fn needed(code: &Code, block: &Block, name: &str) -> Vec<(Name, Span)> {
-    let mut found = Vec::new();
+/// One reference to a block that reads a state.
+struct OutputUse<'c> {
+    /// It is `None` if the reference takes all outputs, or one that is computed.
+    output: Option<&'c Name>,
+    span: &'c Span,
+    /// The code fails if the output is missing.
+    is_needed: bool,
+}
+
+/// The references in a module, by the type and the name of the block that they refer to.
+type OutputUses<'c> = FxHashMap<[&'c str; 2], Vec<OutputUse<'c>>>;
+
+fn needed(block: &Block, uses: &[OutputUse]) -> Vec<(Name, Span)> {
     // `defaults` stands in for the outputs that are missing.
-    if block.body.attribute("defaults").is_none() {
-        for user in &code.blocks {
-            user.body
-                .for_each_value(&mut |value| needed_in(value, [&block.labels[0].text, name], &mut found));
-        }
+    if block.body.attribute("defaults").is_some() {
+        return Vec::new();
     }
-    found
+    let needed = uses.iter().filter(|it| it.is_needed);
+    needed.filter_map(|it| Some((it.output?.clone(), it.span.clone()))).collect()
 }
 
-fn needed_in(expr: &Expr, labels: [&str; 2], found: &mut Vec<(Name, Span)>) {
-    match &expr.kind {
-        ExprKind::Call(call) if matches!(&*call.name, "try" | "can") => {}
-        // Only the branch that is taken must work.
-        ExprKind::Conditional(parts) => needed_in(&parts[0], labels, found),
-        _ if let Some(output) = output_named_by(expr, labels) => {
-            found.extend(output.map(|name| (name.clone(), expr.span.clone())))
-        }
-        _ => expr.for_each_child(&mut |child| needed_in(child, labels, found)),
+fn output_uses(code: &Code) -> OutputUses<'_> {
+    let mut uses = OutputUses::default();
+    for block in &code.blocks {
+        block.body.for_each_value(&mut |value| add_uses(value, true, &mut uses));
     }
+    uses
 }
 
-fn used(code: &Code, labels: [&str; 2]) -> Option<Vec<Name>> {
-    let mut found = Vec::new();
-    let mut visit = |expr: &Expr| found.extend(output_named_by(expr, labels).map(Option::<&Name>::cloned));
-    code.blocks.iter().for_each(|block| block.body.for_each_value(&mut |value| value.walk(&mut visit)));
-    found.into_iter().collect()
+fn add_uses<'c>(expr: &'c Expr, is_needed: bool, uses: &mut OutputUses<'c>) {
+    if let Some((labels, output)) = read_named_by(expr) {
+        uses.entry(labels).or_default().push(OutputUse { output, span: &expr.span, is_needed });
+    }
+    expr.for_each_child(&mut |child| {
+        let must_work = match &expr.kind {
+            ExprKind::Call(call) => !matches!(&*call.name, "try" | "can"),
+            // Of the branches, only the one that is taken must work.
+            ExprKind::Conditional(parts) => std::ptr::eq(child, &parts[0]),
+            _ => true,
+        };
+        add_uses(child, is_needed && must_work, uses);
+    });
 }
 
-/// `None` unless `expr` refers to the `data` block with these labels; then the output, if it names one.
-fn output_named_by<'e>(expr: &'e Expr, labels: [&str; 2]) -> Option<Option<&'e Name>> {
+/// The labels of the block that `expr` refers to, if that reads a state, and the output if it names one.
+fn read_named_by<'e>(expr: &'e Expr) -> Option<([&'e str; 2], Option<&'e Name>)> {
     let name = |step: &'e Step| step.name().map(|name| &**name);
     let (root, [kind, label, rest @ ..]) = expr.as_reference()? else { return None };
-    if &**root != "data" || [name(kind), name(label)] != labels.map(Some) {
-        return None;
-    }
+    let kind = name(kind).filter(|kind| &**root == "data" && KINDS.contains(kind))?;
     let is_outputs =
         |step: &'e Step| matches!(name(step), Some("outputs" | "values" | "nonsensitive_values"));
-    Some(rest.iter().take(3).skip_while(|step| !is_outputs(step)).nth(1).and_then(Step::name))
+    let output = rest.iter().take(3).skip_while(|step| !is_outputs(step)).nth(1).and_then(Step::name);
+    Some(([kind, name(label)?], output))
 }

@@ -13,6 +13,7 @@ mod set;
 #[cfg(test)]
 mod tests;
 mod text;
+mod text_index;
 mod types;
 mod unify;
 mod unknown;
@@ -29,6 +30,7 @@ pub(crate) use json::write_json_string;
 pub(crate) use number::{Notation, Number};
 pub(crate) use set::Members;
 pub(crate) use text::{Piece, Text};
+pub(crate) use text_index::TextIndex;
 pub(crate) use types::Type;
 pub(crate) use unify::unify;
 pub(crate) use unknown::{MOST_POSSIBILITIES, Shape, Unknown};

@@ -14,10 +14,18 @@ pub(crate) fn merge_entry(
         _ if theirs == base || theirs == ours => ours.cloned(),
         _ if ours == base => theirs.cloned(),
         (Some(ours), Some(theirs)) => Some(later_of(ours, theirs)),
+        // They have destroyed the stack, and we only say that we have not touched it.
+        (Some(ours), None) if base.is_some_and(|base| has_left_alone(ours, base)) => None,
         // Losing an entry could leave resources behind, and keeping one costs only a plan.
         (Some(kept), None) | (None, Some(kept)) => Some(unconfirmed(kept.clone())),
         (None, None) => None,
     }
+}
+
+fn has_left_alone(ours: &Entry, base: &Entry) -> bool {
+    matches!(ours.attempt, Attempt::Refused | Attempt::Deferred | Attempt::Failed)
+        && ours.state_seen == base.state_seen
+        && ours.unsaved_serial == base.unsaved_serial
 }
 
 /// The state's own serial tells which apply came last, whenever each note arrived.

@@ -253,3 +253,40 @@ fn where_two_applies_cannot_be_ordered_the_stack_is_pending() {
     let merged = merge_entry(Some(&base), Some(&applied("/a", 2)), Some(&other_code));
     assert_eq!(merged.unwrap().attempt, Attempt::Unconfirmed);
 }
+
+#[test]
+fn a_damaged_record_is_refused_or_can_be_merged_and_written() {
+    use crate::tests::mutation::{fuzz, mutated_json};
+
+    let mut moved = applied("/b", 2);
+    moved.stale_states.extend(applied("/b", 1).state_seen);
+    moved.outputs_changed_at.insert("id".to_owned(), 3);
+    let entries = [applied("/a", 1), moved];
+    let header = serde_json::json!({ "format": 2, "turn": 4, "is_shared": true, "based_on": numbered(1) });
+    let sample = serde_json::json!({ "header": header, "entries": entries });
+    fuzz(|random| {
+        let damaged = mutated_json(&sample, random);
+        let files = [
+            (HEADER_FILE.to_owned(), Some(json(&damaged["header"]))),
+            (bucket_path(&entries[0].identity.key()), Some(json(&damaged["entries"]))),
+        ];
+        let refs = Arc::<Mutex<Refs>>::default();
+        // The second clone has a note of its own, which it must merge with what the remote has.
+        _ = put(&mut open(&refs, 1, 1, Delivery::IsLost), applied("/a", 3));
+        let ledger = MemoryLedger { refs: refs.clone(), clone: 0, network: Arc::new(Delivery::Arrives) };
+        let commit =
+            ledger.commit(&LedgerCommit { base: None, kept: &[], message: "", files: &files }).unwrap();
+        ledger.push(None, &commit).unwrap();
+
+        let ledger = MemoryLedger { clone: random.usize(..2), ..ledger };
+        let Ok(mut store) = RecordStore::open_in(Box::new(ledger), Some(numbered(1))) else { return false };
+        put(&mut store, applied("/b", 9)).unwrap();
+        let reread = open(&refs, 2, 1, Delivery::Arrives);
+        let keys: Vec<String> = reread.record().entries().map(|entry| entry.identity.key()).collect();
+        assert!(
+            keys.iter().all(|key| reread.record().get(key).is_some()),
+            "an entry cannot be found: {damaged}"
+        );
+        true
+    });
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::files::{Scratch, link};
@@ -25,11 +25,18 @@ pub(in crate::deploy) struct LocalWithPreviews<'a> {
     scratch: &'a Scratch,
     /// The directory that stands in for the parent of the project's root.
     surroundings: OnceLock<io::Result<PathBuf>>,
+    /// The copies that no command is running in. Using one again spares a link for each of a stack's neighbours.
+    idle_copies: Mutex<Vec<ProjectCopy>>,
 }
 
 impl<'a> LocalWithPreviews<'a> {
     pub fn new(root: &Path, scratch: &'a Scratch) -> Self {
-        Self { local: Local { root: root.to_owned() }, scratch, surroundings: OnceLock::new() }
+        Self {
+            local: Local { root: root.to_owned() },
+            scratch,
+            surroundings: OnceLock::new(),
+            idle_copies: Mutex::default(),
+        }
     }
 }
 
@@ -47,10 +54,15 @@ impl Executor for LocalWithPreviews<'_> {
         let root = &self.local.root;
         let surroundings =
             self.surroundings.get_or_init(|| self.scratch.surroundings_of(root, &unique(SURROUNDINGS)));
-        let copy = surroundings.as_ref().map_err(cannot_copy)?.join(unique(COPY));
-        let made = make_copy(root, &copy, &job.stack.dir, files).map_err(|cause| cannot_copy(&cause).into());
-        let outcome = made.and_then(|()| Local { root: copy.clone() }.execute(job));
-        _ = fs::remove_dir_all(copy);
+        let surroundings = surroundings.as_ref().map_err(cannot_copy)?;
+        let idle_copies = || self.idle_copies.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = idle_copies().pop();
+        let mut copy = idle.unwrap_or_else(|| ProjectCopy::new(root, &surroundings.join(unique(COPY))));
+        copy.prepare(&job.stack.dir, files).map_err(|cause| cannot_copy(&cause))?;
+        let outcome = Local { root: copy.root.clone() }.execute(job);
+        if copy.restore().is_ok() {
+            idle_copies().push(copy);
+        }
         outcome
     }
 }
@@ -71,33 +83,79 @@ pub(super) fn real_path_expression(root: &Path) -> (String, String) {
     ("replace(replace(".to_owned(), after)
 }
 
-pub(in crate::deploy) fn make_copy(
-    root: &Path,
-    copy: &Path,
-    stack: &ProjectPath,
-    files: &[ChangedFile],
-) -> io::Result<()> {
-    let mut copied: BTreeSet<ProjectPath> = files.iter().filter_map(|file| file.path.parent()).collect();
-    copied.insert(stack.clone());
-    let on_the_way: BTreeSet<ProjectPath> =
-        copied.iter().flat_map(|dir| std::iter::successors(Some(dir.clone()), ProjectPath::parent)).collect();
-    for dir in &on_the_way {
-        let target = dir.to_host(copy);
-        fs::create_dir_all(&target)?;
-        for entry in fs::read_dir(dir.to_host(root)).into_iter().flatten() {
-            let entry = entry?;
-            let path = dir.child(&entry.file_name().to_string_lossy());
-            if on_the_way.contains(&path) || files.iter().any(|file| file.path == path) {
-                continue;
-            }
-            let at = target.join(entry.file_name());
-            if copied.contains(dir) { copy_entry(&entry, &at)? } else { link(&entry.path(), &at)? }
+/// A directory that looks like the project. Each entry is a link to the project's own until it is opened or copied.
+pub(in crate::deploy) struct ProjectCopy {
+    original: PathBuf,
+    root: PathBuf,
+    /// The real directories that hold only links, and other real directories.
+    opened: BTreeSet<ProjectPath>,
+    /// The real directories whose files are copies.
+    copied: BTreeSet<ProjectPath>,
+}
+
+impl ProjectCopy {
+    pub fn new(original: &Path, root: &Path) -> Self {
+        Self {
+            original: original.to_owned(),
+            root: root.to_owned(),
+            opened: BTreeSet::new(),
+            copied: BTreeSet::new(),
         }
     }
-    for file in files {
-        fs::write(file.path.to_host(copy), &file.content)?;
+
+    /// Copies the directories of `stack` and of `files`, and writes those files.
+    pub fn prepare(&mut self, stack: &ProjectPath, files: &[ChangedFile]) -> io::Result<()> {
+        self.copied = files.iter().filter_map(|file| file.path.parent()).collect();
+        self.copied.insert(stack.clone());
+        let ancestors = |dir: &ProjectPath| std::iter::successors(Some(dir.clone()), ProjectPath::parent);
+        let on_the_way: BTreeSet<ProjectPath> = self.copied.iter().flat_map(ancestors).collect();
+        // A directory sorts before all that is in it.
+        for dir in &on_the_way {
+            let is_copied = self.copied.contains(dir);
+            if !is_copied && self.opened.contains(dir) {
+                continue;
+            }
+            self.remove(dir)?;
+            let target = dir.to_host(&self.root);
+            fs::create_dir(&target)?;
+            for entry in fs::read_dir(dir.to_host(&self.original)).into_iter().flatten() {
+                let entry = entry?;
+                let path = dir.child(&entry.file_name().to_string_lossy());
+                let at = target.join(entry.file_name());
+                if on_the_way.contains(&path) || files.iter().any(|file| file.path == path) {
+                    continue;
+                }
+                if is_copied { copy_entry(&entry, &at)? } else { link(&entry.path(), &at)? }
+            }
+            self.opened.insert(dir.clone());
+        }
+        for file in files {
+            fs::write(file.path.to_host(&self.root), &file.content)?;
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Turns the copied directories into links again, and so drops all that a command has written in them.
+    fn restore(&mut self) -> io::Result<()> {
+        // The innermost go first, so that no path leads through a link into the project itself.
+        for dir in std::mem::take(&mut self.copied).iter().rev() {
+            self.remove(dir)?;
+            let original = dir.to_host(&self.original);
+            if !dir.is_root() && original.exists() {
+                link(&original, &dir.to_host(&self.root))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes the link or the real directory at `dir`, whose parent must be a real one. No link is followed.
+    fn remove(&mut self, dir: &ProjectPath) -> io::Result<()> {
+        self.opened.retain(|opened| !opened.is_within(dir));
+        match fs::remove_dir_all(dir.to_host(&self.root)) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        }
+    }
 }
 
 /// Providers that pack a directory tell files from links, and what they write must not reach the project.
@@ -119,4 +177,45 @@ fn copy_entry(entry: &fs::DirEntry, at: &Path) -> io::Result<()> {
         copy_entry(&inner, &at.join(inner.file_name()))?;
     }
     Ok(())
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    fn files_below(root: &Path) -> Vec<(PathBuf, String)> {
+        let entries = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        let files = entries.map(Result::unwrap).filter(|entry| entry.file_type().is_file());
+        files
+            .map(|it| (it.path().strip_prefix(root).unwrap().into(), fs::read_to_string(it.path()).unwrap()))
+            .collect()
+    }
+
+    #[test]
+    fn a_copy_that_is_used_again_shows_only_the_present_changes_and_spares_the_project() {
+        let scratch = tempfile::tempdir().unwrap();
+        let original = scratch.path().join("project");
+        let dirs = ["/", "/a", "/a/b", "/a/b/c", "/a-b", "/d", "/d/e"]
+            .map(|it| ProjectPath::root().resolve_clamped(it));
+        for dir in &dirs {
+            fs::create_dir_all(dir.to_host(&original)).unwrap();
+            fs::write(dir.child("main.tf").to_host(&original), "old").unwrap();
+        }
+        let before = files_below(&original);
+        let mut copy = ProjectCopy::new(&original, &scratch.path().join("copy"));
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..100 {
+            let stack = random.choice(&dirs).unwrap();
+            let changed = random.choice(&dirs).unwrap().child("main.tf");
+            copy.prepare(stack, &[ChangedFile { path: changed.clone(), content: "new".to_owned() }]).unwrap();
+            let mut expected = before.clone();
+            expected.iter_mut().find(|(path, _)| path == Path::new(changed.relative())).unwrap().1 =
+                "new".to_owned();
+            assert_eq!(files_below(&copy.root), expected);
+
+            fs::write(stack.child("written").to_host(&copy.root), "").unwrap();
+            copy.restore().unwrap();
+            assert_eq!(files_below(&original), before);
+        }
+    }
 }

@@ -14,7 +14,7 @@ mod unit;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(super) use self::copy::{LocalWithPreviews, make_copy};
+pub(super) use self::copy::{LocalWithPreviews, ProjectCopy};
 pub(super) use self::effects::Effects;
 pub(super) use self::outputs::{PlannedOutputs, as_value};
 use self::rewrite::ModuleRewrite;

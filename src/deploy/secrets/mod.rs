@@ -5,6 +5,8 @@ mod remote_states;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use self::remote_states::RemoteRead;
 use super::runner::Runner;
 use super::stack_plan::Opened;
@@ -15,7 +17,7 @@ use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::files::Memo;
 use crate::review::MaskLines;
 use crate::terraform::client::{Failure, add_secret_outputs};
-use crate::terraform::{self, InputKind, PlanValue, Secrets};
+use crate::terraform::{self, InputKind, Owners, PlanValue, Secrets};
 
 #[derive(Default)]
 pub(super) struct RunSecrets {
@@ -120,15 +122,33 @@ impl Runner<'_> {
             None if self.may_read_outside_states() => stored.clone(),
             None => Vec::new(),
         };
+        let producers = if stored.is_empty() && current.is_empty() {
+            Owners::default()
+        } else {
+            self.producers_by_state()
+        };
+        let mut sensitive_by_state = FxHashMap::default();
+        let mut still_read = FxHashSet::default();
         for read in &current {
-            self.learn_outputs(read, self.sensitive_outputs_in(read, &current).as_deref());
+            let state = read.state(self);
+            let sensitive = self
+                .sensitive_outputs_in(&producers, &state)
+                .unwrap_or_else(|| self.sensitive_outputs_behind(read));
+            self.learn_outputs(read, sensitive.as_deref());
+            sensitive_by_state.insert(state, sensitive);
+            still_read.extend(&read.outputs);
         }
         for mut read in stored {
-            let sensitive = self.sensitive_outputs_in(&read, &current);
+            // A state that is no longer read is not opened: it may be gone, and opening it could create it again.
+            let state = read.state(self);
+            let sensitive = self
+                .sensitive_outputs_in(&producers, &state)
+                .or_else(|| sensitive_by_state.get(&state).cloned())
+                .flatten();
             if sensitive.is_none() && opened.recorded_secrets.are_complete {
                 continue;
             }
-            read.outputs.retain(|name, value| !current.iter().any(|it| it.outputs.get(name) == Some(value)));
+            read.outputs.retain(|name, value| !still_read.contains(&(name, &*value)));
             self.learn_outputs(&read, sensitive.as_deref());
         }
 
@@ -140,18 +160,25 @@ impl Runner<'_> {
         recalled
     }
 
-    /// The names of the sensitive outputs of the state that `read` means, or `None` if they cannot be learnt.
-    /// A state that none of the `current` reads means may be gone, and opening it could create it again.
-    fn sensitive_outputs_in(&self, read: &RemoteRead, current: &[RemoteRead]) -> Option<Vec<String>> {
-        let state = read.state(self);
-        let has_that_state = |producer: &&DeploymentId| {
-            self.site.analysis.placement(&self.site.selection.all[**producer]).default_state().may_be(&state)
-        };
-        let certain_reads = self.unmarking_reads().filter(|read| read.is_certain);
-        match certain_reads.flat_map(|read| &read.owners).find(has_that_state) {
-            Some(&producer) => self.sensitive_outputs_of(producer),
-            None if current.iter().any(|it| it.state(self) == state) => self.sensitive_outputs_behind(read),
-            None => None,
+    /// The states of the stacks that this one is known to read.
+    fn producers_by_state(&self) -> Owners {
+        let mut producers = Owners::default();
+        for &producer in self.unmarking_reads().filter(|read| read.is_certain).flat_map(|read| &read.owners) {
+            let placement = self.site.analysis.placement(&self.site.selection.all[producer]);
+            producers.add(placement.default_state(), producer.index());
+        }
+        producers
+    }
+
+    /// What [`Self::sensitive_outputs_of`] says of the producer that has `state`, if one of them has it.
+    fn sensitive_outputs_in(
+        &self,
+        producers: &Owners,
+        state: &terraform::State,
+    ) -> Option<Option<Vec<String>>> {
+        match producers.of(state) {
+            (owners, true) => Some(self.sensitive_outputs_of(DeploymentId::new(*owners.first()?))),
+            (_, false) => None,
         }
     }
 

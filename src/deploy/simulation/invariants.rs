@@ -9,7 +9,7 @@ use super::code::{Expression, Stack, state_file};
 use super::command::{Fault, Run};
 use super::terraform::State;
 use super::world::World;
-use crate::review::Action;
+use crate::review::{Action, Status};
 use crate::terraform::ERRORED_STATE;
 
 impl World {
@@ -72,8 +72,14 @@ impl World {
             let after = facts.codes[head].0.get(&user).and_then(|user| user.after.as_ref());
             after.is_some_and(|(number, _)| *number == stack.number)
         };
+        // A stack whose new code changes nothing has moved off without an apply.
+        let is_unchanged = |user: u32| {
+            let name = facts.codes[head].0.get(&user).map(Stack::name);
+            review.stacks().iter().any(|it| Some(it.name()) == name && it.status == Status::Unchanged)
+        };
         let mut users = facts.uses.iter().filter(|(_, used)| used.contains(&stack.number));
-        let user = users.find(|(user, _)| is_living(**user) && !has_stale_after(**user));
+        let user =
+            users.find(|(user, _)| is_living(**user) && !has_stale_after(**user) && !is_unchanged(**user));
         if is_current && before.objects != after.objects && facts.beyond_help.is_empty() {
             assert!(user.is_none(), "{name} is destroyed while it is used: {user:?}");
         }

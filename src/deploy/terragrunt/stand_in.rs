@@ -11,7 +11,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::CACHE;
-use crate::deploy::preview::make_copy;
+use crate::deploy::preview::ProjectCopy;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::files::link;
 use crate::path::ProjectPath;
@@ -141,9 +141,7 @@ impl PlannedCopy {
         };
         let files: Vec<ChangedFile> = self.files.iter().map(changed).collect();
         let working_dir = in_project(&self.working_dir);
-        // An earlier try of the same plan has left one.
-        _ = fs::remove_dir_all(&self.root);
-        make_copy(project_root, &self.root, &working_dir, &files)?;
+        ProjectCopy::new(project_root, &self.root).prepare(&working_dir, &files)?;
         Ok(working_dir.to_host(&self.root))
     }
 }
