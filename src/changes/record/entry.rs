@@ -65,6 +65,9 @@ pub(crate) struct Entry {
     /// One without a lineage is a copy that was about to be made, and is known by its contents.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale_states: Vec<StateSeen>,
+    /// The states that the configuration has named before, spelled as [`Identity::state`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_states: Vec<String>,
     /// Where the state holds secrets that Terraform may not mark. It is `None` if nobody has looked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_places: Option<Vec<SecretPlace>>,
@@ -170,6 +173,7 @@ impl Entry {
             state_seen: None,
             unsaved_serial: None,
             stale_states: Vec::new(),
+            former_states: Vec::new(),
             secret_places: None,
         }
     }
@@ -177,6 +181,13 @@ impl Entry {
     /// Whether its last attempt may have made only some of its changes.
     pub fn is_unfinished(&self) -> bool {
         matches!(self.attempt, Attempt::Started | Attempt::Failed)
+    }
+
+    /// Notes the names that the deployment has now.
+    pub fn take_identity(&mut self, identity: Identity) {
+        let former = std::mem::replace(&mut self.identity, identity);
+        self.former_states.extend(former.state);
+        self.former_states.retain(|state| Some(state) != self.identity.state.as_ref());
     }
 
     /// Notes the state that is in use now. If it has moved here, the copy that it leaves is remembered as stale.

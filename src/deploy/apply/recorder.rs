@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::changes::{
     Attempt, Entry, Event, EventChange, OtherInputs, Record, RecordStatus, SecretPlace, StateSeen, Update,
@@ -25,6 +25,8 @@ pub(super) struct Recorder<'a> {
     status: &'a RecordStatus,
     review: &'a str,
     actor: Actor,
+    /// The keys that the record had when this apply began.
+    first_keys: FxHashSet<String>,
     waiting: Mutex<Vec<Arc<Note>>>,
     /// The note that a stack is starting could not be written, so no other stack may start.
     is_out_of_reach: AtomicBool,
@@ -48,7 +50,7 @@ struct Note {
     event: Option<Event>,
     /// The entry as this note has put it, with its turns filled in.
     written: Mutex<Option<Entry>>,
-    /// Set if the stack may not start, since another writer has meanwhile used this other state for it.
+    /// Set if another writer has meanwhile used this other state for the stack. A start is then not noted.
     other_state: Mutex<Option<StateSeen>>,
     outcome: Mutex<Option<Result<()>>>,
 }
@@ -99,6 +101,7 @@ impl<'a> Recorder<'a> {
             status,
             review,
             actor: Actor::find(session.project.root()),
+            first_keys: status.store().record().entries().map(|entry| entry.identity.key()).collect(),
             waiting: Mutex::default(),
             is_out_of_reach: AtomicBool::new(false),
             has_unpushed: AtomicBool::new(false),
@@ -187,7 +190,7 @@ impl<'a> Recorder<'a> {
             subject: &subject,
             events: &notes.iter().filter_map(|note| note.event.clone()).collect::<Vec<_>>(),
             kept: &Vec::from_iter(kept),
-            change: &|record| notes.iter().for_each(|note| note.put_into(record)),
+            change: &|record| notes.iter().for_each(|note| note.put_into(record, &self.first_keys)),
             when_offline: WhenOffline::KeepLocally,
         });
         self.has_unpushed.store(outcome.is_err(), Ordering::SeqCst);
@@ -213,28 +216,50 @@ impl Note {
         }
     }
 
-    /// The state in another writer's entry, if this note starts an apply to a different one.
+    fn is_start(&self) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.attempt == Attempt::Started)
+    }
+
+    /// The entry that another writer has meanwhile noted for this stack, in a checkout where it has another path.
+    fn moved_entry_in<'r>(&self, record: &'r Record, first_keys: &FxHashSet<String>) -> Option<&'r Entry> {
+        let ours = &self.entry.as_ref().or(self.base.as_ref())?.identity;
+        let id = ours.id.as_ref()?;
+        record.entries().find(|entry| {
+            let theirs = &entry.identity;
+            theirs.id.as_ref() == Some(id)
+                && theirs.deployment == ours.deployment
+                && theirs.variant == ours.variant
+                && !first_keys.contains(&theirs.key())
+        })
+    }
+
+    /// The state in another writer's entry, if this note is of an apply to a different one.
     /// Terraform's lock and serial guard only one state against two applies.
     fn other_state_in<'e>(&self, theirs: &'e Entry) -> Option<&'e StateSeen> {
-        let ours = self.entry.as_ref().filter(|entry| entry.attempt == Attempt::Started)?;
+        let ours = self.entry.as_ref().filter(|_| self.event.is_some())?;
         let other = theirs.state_seen.as_ref()?;
         let is_news = self.base.as_ref().is_none_or(|base| base.state_seen.as_ref() != Some(other));
         (is_news && !ours.state_seen.as_ref()?.is_in_same_place(other)).then_some(other)
     }
 
-    fn put_into(&self, record: &mut Record) {
+    fn put_into(&self, record: &mut Record, first_keys: &FxHashSet<String>) {
         let mut ours = self.entry.clone();
         if let Some(ours) = &mut ours {
             ours.outputs_changed_at
                 .extend(self.changed_outputs.iter().map(|name| (name.clone(), record.turn())));
         }
         *lock(&self.written) = ours.clone();
-        let keys: Vec<String> =
+        let mut keys: Vec<String> =
             self.entry.iter().chain(&self.base).map(|entry| entry.identity.key()).collect();
-        let theirs = keys.iter().find_map(|key| record.get(key)).cloned();
+        let theirs = keys
+            .iter()
+            .find_map(|key| record.get(key))
+            .or_else(|| self.moved_entry_in(record, first_keys))
+            .cloned();
+        keys.extend(theirs.as_ref().map(|entry| entry.identity.key()));
         let other_state = theirs.as_ref().and_then(|theirs| self.other_state_in(theirs));
         *lock(&self.other_state) = other_state.cloned();
-        if other_state.is_some() {
+        if other_state.is_some() && self.is_start() {
             return;
         }
         let merged = match (ours, &theirs) {
@@ -316,7 +341,9 @@ impl Work<'_> {
     }
 
     /// A note that cannot be pushed now is pushed with the next one, or by [`Recorder::finish`].
-    pub fn end(&mut self, Ending { attempt, state, unsaved_serial }: Ending) {
+    ///
+    /// It fails only if another apply of this stack has used a different state at the same time.
+    pub fn end(&mut self, Ending { attempt, state, unsaved_serial }: Ending) -> Result<()> {
         let recorded = self.seen.as_ref().and_then(|entry| entry.state_seen.as_ref());
         let has_moved = self.left_behind.is_some()
             || recorded.zip(state.as_ref()).is_some_and(|(old, new)| !old.is_in_same_place(&new.seen));
@@ -341,13 +368,19 @@ impl Work<'_> {
         let is_urgent = has_acted || has_moved || attempt == Attempt::Failed || !changed_outputs.is_empty();
         lock(&self.recorder.changed_outputs)
             .insert(self.target.name.clone(), changed_outputs.iter().cloned().collect());
-        let note = self.note("End", changed_outputs, (!is_gone).then_some(entry), attempt);
+        let note = Arc::new(self.note("End", changed_outputs, (!is_gone).then_some(entry), attempt));
         self.changes = None;
         if is_urgent {
-            _ = self.write(Arc::new(note));
+            _ = self.write(note.clone());
         } else {
-            lock(&self.recorder.waiting).push(Arc::new(note));
+            lock(&self.recorder.waiting).push(note.clone());
         }
+        let Some(other_state) = lock(&note.other_state).take() else { return Ok(()) };
+        let error =
+            Diagnostic::error(format!("{} was applied to two states at the same time", self.target.name));
+        Err(error
+            .note(format!("another apply has used the state in {other_state}"))
+            .hint("its resources may now exist twice, so destroy those of the state that is not meant"))
     }
 
     fn add_move_to_history(&mut self, new: &StateSeen) {
@@ -363,7 +396,7 @@ impl Work<'_> {
         let identity = self.target.identity.clone();
         let commit = self.target.site.removed_from.clone().unwrap_or_else(|| recorder.session.head.clone());
         let mut entry = self.seen.clone().unwrap_or_else(|| Entry::new(identity.clone(), commit.clone()));
-        entry.identity = identity;
+        entry.take_identity(identity);
         entry.commit = commit;
         entry.attempt = attempt;
         entry.review = Some(recorder.review.to_owned());

@@ -128,7 +128,10 @@ impl Applier<'_> {
         }
         if !stack.runner.has_code() {
             stack.guard().refuse_lost_code()?;
-            stack.work.end(Ending { attempt: Attempt::Applied, ..Ending::default() });
+            stack
+                .work
+                .end(Ending { attempt: Attempt::Applied, ..Ending::default() })
+                .map_err(Stop::Unrecorded)?;
             return Ok(Outcome::Unchanged);
         }
         let mut tries = 1;
@@ -178,7 +181,7 @@ impl StackApply<'_> {
             if let Some(saved) = planned.saved.as_ref().filter(|_| opened.state.file.is_some()) {
                 self.write_state(&opened, &planned, saved, &mut ending)?;
             }
-            self.work.end(ending);
+            self.work.end(ending).map_err(Stop::Unrecorded)?;
             return Ok(if self.reviewed.basis.moves_to.is_some() {
                 Outcome::Applied
             } else {
@@ -195,7 +198,7 @@ impl StackApply<'_> {
         let output = observer.output().ok_or_else(|| Failure::new("there is nowhere to show the output"));
         let applied = output.and_then(|output| self.run_apply(saved, output));
         let outcome = self.confirm(&opened, &planned, applied, &mut ending);
-        self.work.end(ending);
+        self.work.end(ending).map_err(Stop::Unrecorded)?;
         outcome.map(|()| Outcome::Applied).map_err(Stop::Failed)
     }
 
@@ -300,7 +303,7 @@ impl StackApply<'_> {
         let Err(mut failure) = self.confirm(opened, planned, applied, ending) else {
             return Ok(());
         };
-        self.work.end(std::mem::take(ending));
+        self.work.end(std::mem::take(ending)).map_err(Stop::Unrecorded)?;
         failure.message = failure.to_string();
         Err(Stop::Failed(failure))
     }

@@ -169,6 +169,7 @@ impl<'a> Planner<'a> {
     /// A living stack whose code still reads the removed one could not be planned afterwards.
     pub(super) fn refuse_removal_that_is_read(&self, target: &Target) -> Result<()> {
         let mut readers = self.readers_of_former_state(target.site, target.deployment.id);
+        readers.extend(self.readers_of_stale_copies(target));
         let dir = &target.deployment.stack.dir;
         let units = self.targets.living.units.values();
         let units = units.filter(|unit| unit.dependencies.iter().any(|it| it.is_missing && it.dir == *dir));
@@ -182,6 +183,18 @@ impl<'a> Planner<'a> {
             "remove those reads, or pass `--keep-deleted {}` to leave it for now",
             target.name
         )))
+    }
+
+    /// The living stacks that read a place from which the state of `target` has once been moved.
+    fn readers_of_stale_copies(&self, target: &Target) -> Vec<String> {
+        let Some(entry) = target.entry.filter(|entry| !entry.former_states.is_empty()) else {
+            return Vec::new();
+        };
+        let living = self.targets.living;
+        let is_reader =
+            |read: &&Dependency| read.foreign.iter().any(|it| entry.former_states.contains(&it.to_string()));
+        let reads = living.dependencies().iter().filter(is_reader);
+        reads.map(|read| living.selection.all[read.reader].to_string()).collect()
     }
 
     /// A stack that went on reading the old place of a moved state would get stale outputs for ever.

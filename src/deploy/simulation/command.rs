@@ -181,6 +181,14 @@ impl Run {
                 .homes_of_errored_states
                 .insert(errored.canonicalize().unwrap(), stack.state.clone());
             stored.map_or_else(|| fs::remove_file(&file), |bytes| fs::write(&file, bytes)).unwrap();
+            // Whoever comes before the note about the lost state cannot know of it.
+            if self
+                .faults
+                .iter()
+                .any(|it| matches!(it, Fault::Kill(_) | Fault::GoOffline(_) | Fault::Overtake(_)))
+            {
+                world.facts().beyond_help.insert(stack.number);
+            }
             self.lost_states.lock().unwrap().push(stack.clone());
             code = 1;
         }

@@ -117,15 +117,16 @@ impl World {
     pub fn check_objects(&self, run: &Run) {
         let mut facts = self.facts();
         for stack in run.lost_states.lock().unwrap().iter() {
-            let is_unheard =
-                |it: &Fault| matches!(it, Fault::Kill(_) | Fault::GoOffline(_) | Fault::Overtake(_));
             let shown = run.shown.lock().unwrap();
             assert!(
                 shown.contains(&format!("{}: Terraform could not save", stack.name())),
                 "no error names {}",
                 stack.name()
             );
-            if run.faults.iter().any(is_unheard) {
+        }
+        let code = facts.codes[facts.heads[run.clone].unwrap()].clone();
+        for stack in code.0.values() {
+            if run.shown.lock().unwrap().contains(&format!("{} was applied to two states", stack.name())) {
                 facts.beyond_help.insert(stack.number);
             }
         }

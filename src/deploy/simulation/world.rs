@@ -46,7 +46,7 @@ pub struct Facts {
     pub uses: BTreeMap<u32, BTreeSet<u32>>,
     /// The name of the state that each `errored.tfstate` belongs in.
     pub homes_of_errored_states: BTreeMap<PathBuf, String>,
-    /// The stacks whose state was lost while the record could not be told.
+    /// The stacks whose state was lost while the record could not be told, or that an error names as applied twice.
     pub beyond_help: BTreeSet<u32>,
 }
 

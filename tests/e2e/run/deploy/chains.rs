@@ -305,3 +305,45 @@ fn deploy_sixteen_stacks_twice(program: &str) {
         assert_eq!(repo.terrace("list --pending").ok(), "");
     }
 }
+
+/// Runs OpenTofu beside the stack, on its `main.tf` alone, so without the `cloud` block.
+/// A preview reads no instance of `tfe_outputs`, so a built-in data source can take the place of that provider's.
+const WITHOUT_THE_SERVICE: &str = r#"#!/bin/sh
+beside=../.terraform-$(basename "$PWD")
+mkdir -p "$beside"
+sed -e 's/data "tfe_outputs"/data "terraform_remote_state"/' -e 's/data[.]tfe_outputs[.]/data.terraform_remote_state./' \
+    -e 's/organization = .*/backend = "local"/' main.tf > "$beside/main.tf"
+cd "$beside" && exec tofu "$@"
+"#;
+
+#[test]
+#[ignore = "needs OpenTofu"]
+fn tfe_outputs_are_previewed_with_their_two_views() {
+    let repo = Sandbox::new(&[IGNORED, ("net/stack.tm", "stack {}\n"), ("app/stack.tm", "stack {}\n")]);
+    repo.write("../hosted", WITHOUT_THE_SERVICE);
+    repo.sh("chmod +x ../hosted");
+    repo.write(
+        "net/cloud.tf",
+        "terraform {\n cloud {\n organization = \"o\"\n workspaces { name = \"net\" }\n}\n}\n",
+    );
+    let outputs = output("id", "terraform_data.x.id")
+        + &output("zone", "\"far-north\"")
+        + &output("key", "\"hunter-hosted\"\n sensitive = true");
+    repo.write("net/main.tf", resource("x", "1") + &outputs);
+    let read = "data \"tfe_outputs\" \"net\" {\n organization = \"o\"\n workspace = \"net\"\n}\n";
+    let uses = resource("open", "data.tfe_outputs.net.nonsensitive_values")
+        + &resource("closed", "data.tfe_outputs.net.values.key");
+    repo.write("app/main.tf", format!("{read}{uses}"));
+    repo.branch_off();
+
+    let shown =
+        repo.terrace(&format!("plan --terraform {} --out ../plans", repo.path("../hosted").display())).ok();
+    let planned = review(&repo, "../plans");
+    assert_eq!(statuses(&planned), ["/app changed", "/net changed"]);
+    let input_of = |resource: usize| {
+        let attributes = planned["stacks"][0]["resources"][resource]["attributes"].as_array().unwrap();
+        attributes.iter().find(|it| it["path"] == "input").unwrap()["after"].clone()
+    };
+    assert_eq!(input_of(0), "(sensitive value)", "{shown}");
+    assert_eq!(input_of(1), json!({ "id": "(known after apply)", "zone": "far-north" }));
+}

@@ -109,3 +109,25 @@ fn units_are_planned_through_the_relay_and_can_be_applied() {
     assert_eq!(deployed(&repo, "b").len(), 1);
     assert_eq!(repo.sh("git status --short"), "");
 }
+
+#[test]
+#[ignore = "needs OpenTofu and Terraform"]
+fn a_preview_goes_through_the_relay_and_gives_the_same_review() {
+    let producer = resource("x", "1") + "output \"id\" {\n value = terraform_data.x.id\n}\n";
+    let reader = r#"
+        data "terraform_remote_state" "a" {
+          backend = "local"
+          config  = { path = "../../states/a.tfstate" }
+        }
+        resource "null_resource" "x" { triggers = { id = data.terraform_remote_state.a.outputs.id } }
+    "#;
+    for program in PROGRAMS {
+        let repo = with_stacks(&[("a", &producer), ("b", &format!("{NOTES_ITS_STARTER}{reader}"))]);
+        repo.sh("sed -i.old 's|path = .*/states|path = \"../../states|' a/backend.tf; rm a/backend.tf.old");
+        repo.commit();
+        let with_relay = repo.terrace(&format!("plan --terraform {program}")).ok();
+        assert!(with_relay.contains("/b reads the output `id` of /a"), "{with_relay}");
+        assert_eq!(starters(&repo), "terrace");
+        assert_eq!(repo.terrace(&format!("plan --terraform {program} --no-relay")).ok(), with_relay);
+    }
+}
