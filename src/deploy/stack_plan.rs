@@ -84,6 +84,10 @@ impl Guard<'_> {
     /// `entry` is what the record knows of it, which changes during an apply.
     pub fn open(&self, new_state: NewState, entry: Option<&Entry>) -> Result<Opened, Failure> {
         self.refuse_errored_state()?;
+        // Terragrunt's errors may quote the outputs of dependencies, and it fetches those for `init` already.
+        if self.runner.unit.is_some() {
+            self.runner.learn_secrets_of_producers();
+        }
         let initialised = self.runner.init()?;
         let state = self.checked_state(&initialised, new_state, entry);
         if state.is_err()

@@ -337,3 +337,10 @@ fn every_block_of_the_settings_is_checked() {
         assert!(found.contains(expected), "{found}");
     }
 }
+
+#[test]
+fn a_block_that_is_written_as_an_attribute_is_named_as_that() {
+    let found = errors(&[("a.tm", "generate_hcl \"x\" {\n lets = {}\n content {}\n condition {}\n}\n")]);
+    assert!(found.contains("[it is a block: `lets { ... }`]"), "{found}");
+    assert!(found.contains("[it is an attribute: `condition = ...`]"), "{found}");
+}

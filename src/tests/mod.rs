@@ -37,6 +37,7 @@ fn a_module_uses_only_those_above_it() {
         let name = path.strip_prefix(format!("{TOP}/src")).unwrap();
         if name.extension().is_none_or(|ending| ending != "rs")
             || name.ends_with("tests.rs")
+            || name.ends_with("testing.rs")
             || name.starts_with("tests")
         {
             continue;

@@ -98,7 +98,7 @@ environments:
     ),
     (
         "apps/api.tm",
-        "bundle \"api\" {\n  source = \"/bundle\"\n  inputs = { name = \"api\", ports = [8080], tags = {} }\n}\n",
+        "bundle \"api\" {\n  source = \"/bundle\"\n  environment \"dev\" {}\n  inputs = { name = \"api\", ports = [8080], tags = {} }\n}\n",
     ),
 ];
 
@@ -116,6 +116,7 @@ define bundle metadata {
   version = "1"
 }
 define bundle {
+  environments { required = true }
   input "name" { type = string }
   input "ports" { type = list(number) }
   input "tags" { type = map(string) }

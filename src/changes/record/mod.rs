@@ -26,6 +26,8 @@ use crate::files::versioned_json;
 use crate::git::{Commit, LedgerFile};
 
 const FORMAT: u32 = 2;
+/// No record is updated so often. The limit leaves room to count on.
+const MOST_TURNS: u64 = u64::MAX / 2;
 const HEADER_FILE: &str = "record.json";
 
 /// The entries of one file, by their keys. A copy of the record shares them until they change.
@@ -90,6 +92,13 @@ impl Record {
                 Some(content) if path.starts_with("stacks/") => {
                     let entries: Vec<Entry> = serde_json::from_slice(&content)
                         .map_err(|cause| Diagnostic::error(format!("{path} is damaged: {cause}")))?;
+                    // Such an entry would never be found, and its stack would seem new.
+                    if let Some(stray) = entries.iter().find(|it| bucket_path(&it.identity.key()) != path) {
+                        let name = stray.identity.name();
+                        return Err(Diagnostic::error(format!(
+                            "{path} is damaged: {name} belongs in another file"
+                        )));
+                    }
                     let keyed = entries.into_iter().map(|entry| (entry.identity.key(), entry));
                     self.buckets.insert(path, Arc::new(keyed.collect()));
                 }
@@ -98,6 +107,9 @@ impl Record {
         }
         if self.header.format == 0 {
             return Err(Diagnostic::error(format!("it has no {HEADER_FILE}")));
+        }
+        if self.header.turn > MOST_TURNS {
+            return Err(Diagnostic::error(format!("{HEADER_FILE} is damaged: its `turn` is too large")));
         }
         for entry in std::mem::take(&mut self.header.stacks) {
             self.insert(entry);

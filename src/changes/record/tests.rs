@@ -263,12 +263,13 @@ fn a_damaged_record_is_refused_or_can_be_merged_and_written() {
     moved.outputs_changed_at.insert("id".to_owned(), 3);
     let entries = [applied("/a", 1), moved];
     let header = serde_json::json!({ "format": 2, "turn": 4, "is_shared": true, "based_on": numbered(1) });
-    let sample = serde_json::json!({ "header": header, "entries": entries });
+    let sample = serde_json::json!({ "header": header, "first": [entries[0]], "second": [entries[1]] });
     fuzz(|random| {
         let damaged = mutated_json(&sample, random);
         let files = [
             (HEADER_FILE.to_owned(), Some(json(&damaged["header"]))),
-            (bucket_path(&entries[0].identity.key()), Some(json(&damaged["entries"]))),
+            (bucket_path(&entries[0].identity.key()), Some(json(&damaged["first"]))),
+            (bucket_path(&entries[1].identity.key()), Some(json(&damaged["second"]))),
         ];
         let refs = Arc::<Mutex<Refs>>::default();
         // The second clone has a note of its own, which it must merge with what the remote has.

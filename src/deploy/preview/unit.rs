@@ -62,6 +62,8 @@ impl UnitPreview {
         upstreams: &Upstreams,
         outputs: &UnitOutputs,
     ) -> Result<Self, NoUnitPreview> {
+        // Terragrunt's errors may quote any output.
+        runner.learn_secrets_of_producers();
         let named_program = runner.variable("TG_TF_PATH");
         let mut preview = Self {
             stand_in: StandIn::install(runner.session.scratch.path()).map_err(cannot_prepare)?,

@@ -107,9 +107,14 @@ impl Reader {
     pub fn finish<T>(mut self, result: Option<T>) -> Result<T, Diagnostics> {
         let Block { kind, labels, body, .. } = &self.block;
         let unknown = |what: &str, name: &Name, span: &Span| {
-            Diagnostic::error(format!("`{kind}` has no {what} `{name}`"))
-                .at(span)
-                .suggest(name, self.schema.names())
+            let error = Diagnostic::error(format!("`{kind}` has no {what} `{name}`")).at(span);
+            match (what, self.schema.attribute(name)) {
+                ("block", Some(_)) => error.hint(format!("it is an attribute: `{name} = ...`")),
+                ("attribute", None) if self.schema.names().any(|known| known == &**name) => {
+                    error.hint(format!("it is a block: `{name} {{ ... }}`"))
+                }
+                _ => error.suggest(name, self.schema.names()),
+            }
         };
         self.errors.extend(
             labels
