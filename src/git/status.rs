@@ -41,9 +41,9 @@ impl PendingStatus {
 
 fn ask(root: &Path, options: &[&str]) -> Result<Status> {
     let mut status = Status::default();
-    for record in records(&output(
-        command(root).args(["status", "--porcelain=v1", "-z", "--no-renames"]).args(options),
-    )?) {
+    // terrace may end before this does, and a lock on the index would then make the user's next git command fail.
+    let arguments = ["--no-optional-locks", "status", "--porcelain=v1", "-z", "--no-renames"];
+    for record in records(&output(command(root).args(arguments).args(options))?) {
         match record {
             [b'?', b'?', b' ', name @ ..] => status.untracked.push(project_path(name)),
             [_, _, b' ', name @ ..] => status.uncommitted.push(project_path(name)),

@@ -34,3 +34,13 @@ fn edit(repo: &Sandbox, files: &str) {
 fn listed(repo: &Sandbox, flags: &str) -> String {
     repo.terrace(&format!("list {flags}")).ok().trim_end().replace('\n', " ")
 }
+
+#[test]
+fn detection_never_takes_the_lock_on_the_index() {
+    let repo = Sandbox::new(&[("a/stack.tm", "stack {}\n")]);
+    repo.branch_off();
+    // With another time on a file, `git status` would write the index again.
+    let before = repo.sh("touch -t 200001010000 a/stack.tm; cksum .git/index");
+    assert_eq!(repo.terrace("list --changed").ok(), "");
+    assert_eq!(repo.sh("cksum .git/index"), before);
+}
