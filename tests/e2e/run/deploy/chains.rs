@@ -310,6 +310,8 @@ fn deploy_sixteen_stacks_twice(program: &str) {
 /// A preview reads no instance of `tfe_outputs`, so a built-in data source can take the place of that provider's.
 const WITHOUT_THE_SERVICE: &str = r#"#!/bin/sh
 beside=../.terraform-$(basename "$PWD")
+# In the copy for a preview it is a link back to the project.
+[ ! -L "$beside" ] || rm "$beside"
 mkdir -p "$beside"
 sed -e 's/data "tfe_outputs"/data "terraform_remote_state"/' -e 's/data[.]tfe_outputs[.]/data.terraform_remote_state./' \
     -e 's/organization = .*/backend = "local"/' main.tf > "$beside/main.tf"
