@@ -200,6 +200,7 @@ impl Runner<'_> {
             serde_json::from_str(&json).map_err(|_| Failure::new("terrace cannot understand the plan"))?;
         self.session.secrets.learn(|secrets| plan.add_secrets(secrets));
         planned.recalled_secrets = self.learn_secrets_that_were_read(opened, Some(&json));
+        self.learn_rotated_secrets(opened, &plan);
         if read_secrets == ReadSecrets::Unknown {
             self.hide_unit_inputs(&plan);
         }

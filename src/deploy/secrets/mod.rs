@@ -2,6 +2,7 @@
 
 mod places;
 mod remote_states;
+mod rotated;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
@@ -158,6 +159,24 @@ impl Runner<'_> {
             recalled.iter().for_each(|text| secrets.add_text(text));
         });
         recalled
+    }
+
+    /// Learns the former values of the secrets that reach the stack in variables, where the record cannot tell them.
+    pub fn learn_rotated_secrets(&self, opened: &Opened, plan: &terraform::Plan) {
+        let mut dependencies = self.site.dependencies().of(self.deployment.id).iter();
+        let gets_variables =
+            dependencies.any(|it| matches!(it.kind, DependencyKind::Input | DependencyKind::UnitOutputs));
+        if !gets_variables || opened.recorded_secrets.are_complete {
+            return;
+        }
+        let changes = plan.resource_changes.iter().map(|it| &it.change).chain(plan.output_changes.values());
+        self.session.secrets.learn(|secrets| {
+            let mut found = Vec::new();
+            for change in changes.filter(|change| change.effect().is_some()) {
+                rotated::find(&change.before(), &change.after(), secrets, &mut found);
+            }
+            found.iter().for_each(|text| secrets.add_text(text));
+        });
     }
 
     /// The states of the stacks that this one is known to read.
