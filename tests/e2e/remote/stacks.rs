@@ -157,6 +157,11 @@ fn a_review_is_planned_and_applied_in_pods() {
     assert_eq!(team.sh("terrace list --pending; find . -name '*.tfstate' -o -name '*.tfplan'"), "");
 
     team.sh("git rm -qr b; git commit -qm gone");
+    // Here both states are empty, so `a` would be built again and `b` forgotten.
+    let local = team.terrace("plan --out ../local").to_string();
+    assert_eq!(local.matches("it was applied with `--remote`").count(), 2, "{local}");
+    team.terrace("apply ../local --allow-destroy").refused(&["failed"]);
+
     let review = team.terrace("plan --remote -j 2 --out ../plans").ok();
     assert!(review.contains("1 unchanged") && review.contains("Changes: 1 to delete"), "{review}");
     team.terrace("apply ../plans --allow-destroy").refused(&["--remote"]);
