@@ -8,7 +8,7 @@ use super::guards::Guard;
 use super::init::Initialised;
 use super::modules::hash_modules_in_plan;
 use super::runner::{Runner, WithFiles};
-use super::secrets::{ReadSecrets, RecordedSecrets, without_values};
+use super::secrets::{FormerSecrets, ReadSecrets, RecordedSecrets, without_values};
 use super::state::State;
 use super::state_move::MoveFinding;
 use super::terragrunt;
@@ -51,8 +51,7 @@ pub(super) struct Planned {
     pub variables: BTreeMap<String, String>,
     /// A hash of each remote module.
     pub modules: BTreeMap<String, String>,
-    /// The secrets in the state that only the record knew of.
-    pub recalled_secrets: Vec<String>,
+    pub former_secrets: FormerSecrets,
 }
 
 pub(super) struct SavedPlan {
@@ -199,12 +198,15 @@ impl Runner<'_> {
         let plan: Plan =
             serde_json::from_str(&json).map_err(|_| Failure::new("terrace cannot understand the plan"))?;
         self.session.secrets.learn(|secrets| plan.add_secrets(secrets));
-        planned.recalled_secrets = self.learn_secrets_that_were_read(opened, Some(&json));
-        self.learn_rotated_secrets(opened, &plan);
+        let recalled = self.learn_secrets_that_were_read(opened, Some(&json));
         if read_secrets == ReadSecrets::Unknown {
             self.hide_unit_inputs(&plan);
         }
+        planned.former_secrets = self.learn_former_secrets(opened, &plan, recalled);
         planned.changes = RawChanges::of(&plan, self.all_arguments.plan_kind());
+        if planned.former_secrets.may_be_unknown {
+            planned.changes.hide_old_values();
+        }
         planned.variables = self.lasting_variables(&plan);
         if self.session.options.is_remote {
             planned.modules = hash_modules_in_plan(&json);

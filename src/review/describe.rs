@@ -8,7 +8,7 @@ use super::changes::{Attribute, Changes, EditKind, Entry, FailedCheck, HiddenCha
 use super::diff::{Edit, Step, diff};
 use super::mask::Mask;
 use super::places::{Place, Places, Side};
-use super::raw::{RawChange, Reason};
+use super::raw::{HiddenSides, RawChange, Reason};
 use super::seal::Seals;
 use super::{Action, RawChanges, Sealer, Volatile};
 use crate::syntax::is_identifier;
@@ -113,7 +113,7 @@ impl Describer<'_> {
             drifted: edit.after != PlanValue::Unknown
                 && drift.is_some_and(|drift| drift.places.overlap(&Place::by_content(edit, Side::Old))),
             computed: is_computed(change, edit),
-            ..self.attribute(edit)
+            ..self.attribute(edit, change.hidden_sides)
         };
         let attributes: Vec<_> = edits.iter().map(attribute).collect();
         ResourceChange {
@@ -130,7 +130,7 @@ impl Describer<'_> {
         }
     }
 
-    fn attribute(&self, edit: &Edit) -> Attribute {
+    fn attribute(&self, edit: &Edit, hidden_sides: HiddenSides) -> Attribute {
         let is_sensitive =
             [&edit.before, &edit.after].into_iter().any(|it| matches!(it, PlanValue::Sensitive(_)));
         let shown = |value: &PlanValue| match value {
@@ -142,8 +142,13 @@ impl Describer<'_> {
             path: self.path(&edit.path[..context.depth]),
             unchanged: self.mask.value(&context.unchanged),
         });
+        let path = if hidden_sides == HiddenSides::Neither {
+            self.path(&edit.path)
+        } else {
+            self.path(&without_names_of_removed_entries(&edit.path))
+        };
         let attribute = Attribute {
-            path: self.path(&edit.path),
+            path,
             kind: edit.kind,
             in_json: edit.path.contains(&Step::Document),
             entry,
@@ -155,8 +160,14 @@ impl Describer<'_> {
             let index = |index: &usize| PlanValue::Number(index.to_string());
             return Attribute { before: index(old), after: index(new), ..attribute };
         }
-        let before = shown(&edit.before);
-        let after = shown(&edit.after);
+        let mut before = shown(&edit.before);
+        let mut after = shown(&edit.after);
+        if hidden_sides != HiddenSides::Neither {
+            before = self.mask.without_strings(&before);
+        }
+        if hidden_sides == HiddenSides::Both {
+            after = self.mask.without_strings(&after);
+        }
         let hides_both = before != edit.before && after != edit.after;
         let hidden_change = match (&edit.before, &edit.after) {
             (old, new) if edit.kind == EditKind::Change && old.equals_unmarked(new) => {
@@ -227,6 +238,17 @@ impl Describer<'_> {
         };
         self.path(&steps.iter().map(step).collect::<Vec<_>>())
     }
+}
+
+/// The steps, with an index in place of the name of each entry that goes away. Such a name is an old value.
+fn without_names_of_removed_entries(steps: &[Step]) -> Vec<Step> {
+    let mut steps = steps.to_vec();
+    for step in &mut steps {
+        if let Step::Entry { new: None, name, .. } = step {
+            *name = None;
+        }
+    }
+    steps
 }
 
 fn push_key(path: &mut String, key: &str) {

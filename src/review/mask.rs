@@ -34,6 +34,21 @@ impl<'s> Mask<'s> {
         }
     }
 
+    /// The value as plain JSON, with every string hidden.
+    pub fn without_strings(self, value: &PlanValue) -> PlanValue {
+        fn mark(value: &mut PlanValue) {
+            match value {
+                PlanValue::String(text) if !text.is_empty() => *value = MASK.into(),
+                PlanValue::List(items) => items.iter_mut().for_each(mark),
+                PlanValue::Object(entries) => entries.values_mut().for_each(mark),
+                _ => {}
+            }
+        }
+        let mut shown = self.value(value);
+        mark(&mut shown);
+        shown
+    }
+
     fn entries(self, entries: &BTreeMap<String, PlanValue>) -> BTreeMap<String, PlanValue> {
         let mut shown = BTreeMap::new();
         for (key, value) in entries {

@@ -41,6 +41,17 @@ pub(super) struct RawChange {
     pub after: PlanValue,
     /// The unknown attributes that the code does not set, such as `id`.
     pub computed: BTreeSet<String>,
+    /// The sides whose strings may be secrets that nobody knows.
+    pub hidden_sides: HiddenSides,
+}
+
+/// The sides of a change whose strings are hidden, whatever they are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum HiddenSides {
+    Neither,
+    Before,
+    /// Drift goes from one old value to another.
+    Both,
 }
 
 /// Why a change has its action.
@@ -94,6 +105,26 @@ impl RawChanges {
         changes
     }
 
+    /// Hides every string that a change takes away, for a state that may hold secrets which cannot be learnt.
+    pub fn hide_old_values(&mut self) {
+        for change in self.resources.iter_mut().chain(&mut self.outputs) {
+            change.hidden_sides = match change.action {
+                Action::Create => HiddenSides::Neither,
+                Action::Refresh => HiddenSides::Both,
+                _ => HiddenSides::Before,
+            };
+        }
+        for change in &mut self.drift {
+            change.hidden_sides = HiddenSides::Both;
+        }
+    }
+
+    /// Whether [`Self::hide_old_values`] has hidden anything.
+    pub fn hides_old_values(&self) -> bool {
+        let mut changes = self.resources.iter().chain(&self.outputs).chain(&self.drift);
+        changes.any(|change| change.hidden_sides != HiddenSides::Neither)
+    }
+
     /// Whether applying the plan would change no resource or output, and run no action.
     pub fn is_empty(&self) -> bool {
         self.resources.is_empty() && self.outputs.is_empty() && self.actions.is_empty()
@@ -124,6 +155,7 @@ impl RawChange {
             before: PlanValue::Null,
             after: PlanValue::Null,
             computed: BTreeSet::new(),
+ hidden_sides: HiddenSides::Neither,
         }
     }
 

@@ -71,6 +71,9 @@ pub(crate) struct Entry {
     /// Where the state holds secrets that Terraform may not mark. It is `None` if nobody has looked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_places: Option<Vec<SecretPlace>>,
+    /// Whether the state may hold secrets in other places too, as it may after an apply that did not end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unplaced_secrets: bool,
 }
 
 /// The place of a secret in a state. It tells nothing of the secret, not even its length.
@@ -175,6 +178,7 @@ impl Entry {
             stale_states: Vec::new(),
             former_states: Vec::new(),
             secret_places: None,
+ has_unplaced_secrets: false,
         }
     }
 

@@ -72,9 +72,11 @@ pub(super) struct Work<'a> {
 }
 
 /// What the record keeps of a state.
+#[derive(Clone)]
 pub(super) struct StateNote {
     pub seen: StateSeen,
     pub secret_places: Option<Vec<SecretPlace>>,
+ pub has_unplaced_secrets: bool,
 }
 
 /// How an attempt has ended.
@@ -408,6 +410,7 @@ impl Work<'_> {
         if let Some(state) = state {
             entry.take_state(state.seen);
             entry.secret_places = state.secret_places;
+ entry.has_unplaced_secrets = state.has_unplaced_secrets;
         }
         entry
     }

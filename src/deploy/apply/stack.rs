@@ -174,8 +174,14 @@ impl StackApply<'_> {
         } else {
             Attempt::Applied
         };
-        let state_before = || self.state_note(&opened, &opened.state, &[]);
-        let mut ending = Ending { attempt: success, state: Some(state_before()), ..Ending::default() };
+        // This note stands if the apply is killed, or if the state cannot be read after it.
+        let state_before = StateNote {
+            seen: opened.state.seen.clone(),
+            secret_places: self.runner.secret_places(&opened, &opened.state, &[]),
+            has_unplaced_secrets: planned.former_secrets.may_be_unknown
+                || (planned.former_secrets.gets_new_ones && !planned.changes.is_empty()),
+        };
+        let mut ending = Ending { attempt: success, state: Some(state_before.clone()), ..Ending::default() };
         if planned.changes.is_empty() {
             // Applying an empty plan still writes the state: with a new encryption key, or new dependencies.
             if let Some(saved) = planned.saved.as_ref().filter(|_| opened.state.file.is_some()) {
@@ -189,8 +195,7 @@ impl StackApply<'_> {
             });
         }
         let saved = planned.saved.as_ref().ok_or_else(|| Failure::new("the plan was not saved"))?;
-        let state = state_before();
-        self.work.start(state, &planned.changes).map_err(Stop::Unrecorded)?;
+        self.work.start(state_before, &planned.changes).map_err(Stop::Unrecorded)?;
         observer.starting(&Task {
             command: vec![self.runner.command().into(), "apply".into()],
             ..Task::default()
@@ -200,13 +205,6 @@ impl StackApply<'_> {
         let outcome = self.confirm(&opened, &planned, applied, &mut ending);
         self.work.end(ending).map_err(Stop::Unrecorded)?;
         outcome.map(|()| Outcome::Applied).map_err(Stop::Failed)
-    }
-
-    fn state_note(&self, opened: &Opened, state: &State, outdated_secrets: &[String]) -> StateNote {
-        StateNote {
-            seen: state.seen.clone(),
-            secret_places: self.runner.secret_places(opened, state, outdated_secrets),
-        }
     }
 
     /// Copies a state that is still in its old place, if the review has shown that very move.
@@ -356,8 +354,12 @@ impl StackApply<'_> {
                 outcome = outcome.and_then(|()| check_effect(&planned.changes, &opened.state, state));
                 // After a whole apply each value comes from the present code, whose secrets are known without the record.
                 let is_whole = outcome.is_ok() && ending.attempt == Attempt::Applied;
-                let outdated: &[String] = if is_whole { &planned.recalled_secrets } else { &[] };
-                ending.state = Some(self.state_note(opened, state, outdated));
+                let outdated: &[String] = if is_whole { &planned.former_secrets.outdated } else { &[] };
+                ending.state = Some(StateNote {
+                    seen: state.seen.clone(),
+                    secret_places: runner.secret_places(opened, state, outdated),
+                    has_unplaced_secrets: planned.former_secrets.may_be_unknown && !is_whole,
+                });
             }
             // After a request to stop no command starts. The next run reads the state.
             Err(failure) => {

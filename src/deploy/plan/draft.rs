@@ -286,6 +286,12 @@ impl Draft {
                 "the unit's own arguments leave resources out of this plan, so it stays pending".to_owned(),
             );
         }
+        if planned.changes.hides_old_values() {
+            self.notes.push(
+                "its old values are hidden, since its state may hold a former secret of another stack, which the record cannot place; a whole apply ends this"
+                    .to_owned(),
+            );
+        }
         let uses_the_time =
             || runner.local_modules().iter().any(|module| module.mentions(&["plantimestamp("]));
         if !planned.changes.is_empty() && uses_the_time() {

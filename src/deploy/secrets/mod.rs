@@ -1,13 +1,15 @@
 //! One set of secrets for a whole run. All text passes through it before it leaves `deploy`.
 
+mod former;
 mod places;
 mod remote_states;
-mod rotated;
 
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(super) use self::former::FormerSecrets;
+use self::former::Recalled;
 use self::remote_states::RemoteRead;
 use super::runner::Runner;
 use super::stack_plan::Opened;
@@ -33,6 +35,8 @@ pub(super) struct RecordedSecrets {
     places: Vec<SecretPlace>,
     /// The places were noted for this very version of the state, so it has no others.
     are_complete: bool,
+    /// The record itself says that the state may have others.
+    are_known_to_be_incomplete: bool,
 }
 
 impl RecordedSecrets {
@@ -44,7 +48,8 @@ impl RecordedSecrets {
             .is_some_and(|then| then.has_same_lineage(&state.seen) && then.serial == state.seen.serial);
         Self {
             places: entry.secret_places.clone().unwrap_or_default(),
-            are_complete: entry.secret_places.is_some() && is_same_version,
+            are_complete: entry.secret_places.is_some() && is_same_version && !entry.has_unplaced_secrets,
+            are_known_to_be_incomplete: entry.has_unplaced_secrets,
         }
     }
 }
@@ -115,8 +120,8 @@ impl Runner<'_> {
     /// Returns the secrets that only the record knew of.
     ///
     /// A secret of the last apply may have been rotated since, or may no longer be read. A plan shows it as an old value.
-    pub fn learn_secrets_that_were_read(&self, opened: &Opened, plan: Option<&str>) -> Vec<String> {
-        let own_state = &opened.effective_state().text;
+    pub fn learn_secrets_that_were_read(&self, opened: &Opened, plan: Option<&str>) -> Recalled {
+ let own_state = &opened.effective_state().text;
         let stored = RemoteRead::all_in_state(own_state);
         let current = match plan {
             Some(json) => RemoteRead::all_in_plan(json),
@@ -156,27 +161,14 @@ impl Runner<'_> {
         let mut recalled = places::texts_at(own_state, &opened.recorded_secrets.places);
         self.session.secrets.learn(|secrets| {
             recalled.retain(|text| secrets.hide_value(text) != terraform::MASK);
-            recalled.iter().for_each(|text| secrets.add_text(text));
-        });
-        recalled
-    }
-
-    /// Learns the former values of the secrets that reach the stack in variables, where the record cannot tell them.
-    pub fn learn_rotated_secrets(&self, opened: &Opened, plan: &terraform::Plan) {
-        let mut dependencies = self.site.dependencies().of(self.deployment.id).iter();
-        let gets_variables =
-            dependencies.any(|it| matches!(it.kind, DependencyKind::Input | DependencyKind::UnitOutputs));
-        if !gets_variables || opened.recorded_secrets.are_complete {
-            return;
-        }
-        let changes = plan.resource_changes.iter().map(|it| &it.change).chain(plan.output_changes.values());
-        self.session.secrets.learn(|secrets| {
-            let mut found = Vec::new();
-            for change in changes.filter(|change| change.effect().is_some()) {
-                rotated::find(&change.before(), &change.after(), secrets, &mut found);
+            for text in &recalled {
+                secrets.add_text(text);
             }
-            found.iter().for_each(|text| secrets.add_text(text));
         });
+        let outputs = current.iter().flat_map(|read| read.outputs.values());
+        let outputs_read = if recalled.is_empty() { Vec::new() } else { outputs.map(ToString::to_string).collect() };
+        Recalled { secrets: recalled, outputs_read }
+
     }
 
     /// The states of the stacks that this one is known to read.

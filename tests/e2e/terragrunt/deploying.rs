@@ -238,3 +238,68 @@ fn a_unit_waits_only_if_terragrunt_needs_an_unknown_output_itself() {
         assert!(planned.contains(said), "{planned}");
     }
 }
+
+/// A unit that gets a password from another, which Terragrunt alone has applied and whose password is rotated since.
+fn unit_with_a_former_password() -> Sandbox {
+    let vault = r#"
+        terraform {
+          backend "local" {}
+        }
+        variable "password" { type = string }
+        output "password" {
+          value     = var.password
+          sensitive = true
+        }"#;
+    let app = r#"
+        terraform {
+          backend "local" {}
+        }
+        variable "password" { type = string }
+        resource "terraform_data" "dsn" { input = "user=app password=${var.password}" }
+        resource "terraform_data" "gone" { input = [var.password] }
+        resource "terraform_data" "size" { input = "small" }"#;
+    let app_inputs = r#"
+        dependency "vault" { config_path = "../vault" }
+        inputs = { password = dependency.vault.outputs.password }"#;
+    let vault_unit = unit("inputs = { password = \"first-hunter\" }").replace("//it", "//vault");
+    let repo = Sandbox::new(&[
+        (".gitignore", "states\n.terragrunt-cache\n.terraform*\n"),
+        ("root.hcl", ROOT),
+        ("env.hcl", "locals {\n  name = \"near\"\n}\n"),
+        ("modules/vault/main.tf", vault),
+        ("modules/app/main.tf", app),
+        ("live/vault/terragrunt.hcl", &vault_unit),
+        ("live/app/terragrunt.hcl", &unit(app_inputs).replace("//it", "//app")),
+    ]);
+    repo.terrace("create --all-terragrunt").ok();
+    repo.branch_off();
+    let apply = |dir: &str| repo.sh(&format!("cd live/{dir}; terragrunt apply -auto-approve"));
+    apply("vault");
+    apply("app");
+    repo.write("live/vault/terragrunt.hcl", vault_unit.replace("first", "second"));
+    apply("vault");
+    repo
+}
+
+#[test]
+#[ignore = "needs terragrunt and tofu"]
+fn a_former_secret_that_the_record_has_never_seen_stays_hidden() {
+    let repo = unit_with_a_former_password();
+    let edit = |old: &str, new: &str| {
+        repo.write("modules/app/main.tf", repo.read("modules/app/main.tf").replace(old, new));
+        publish(&repo);
+    };
+    edit("user=app password=", "secret: ");
+    edit("resource \"terraform_data\" \"gone\"", "# ");
+
+    // After this partial apply the state has the new password, and still the old one.
+    let mut shown = repo.terrace("plan -C live/app --out ../../../some -- -target=terraform_data.dsn").ok();
+    shown += &repo.terrace("apply ../some").ok();
+    shown += &deploy(&repo);
+    shown += &repo.sh("cat ../some/* ../plans/*");
+    assert!(shown.contains("its old values are hidden") && !shown.contains("hunter"), "{shown}");
+
+    edit("small", "large");
+    let shown = deploy(&repo);
+    assert!(shown.contains("\"small\" -> \"large\"") && !shown.contains("hunter"), "{shown}");
+}
