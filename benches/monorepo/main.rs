@@ -4,10 +4,10 @@
 //! `TERRACE_BENCH_DIRECTION` a word in the directions to grow, and `TERRACE_BENCH_PROGRAM` another build to time.
 
 mod bundles;
-mod deploying;
+mod config_merge;
+mod deploy;
 #[cfg(feature = "lsp")]
-mod editor;
-mod layered;
+mod lsp;
 mod reference;
 mod scaling;
 mod workload;
@@ -39,10 +39,10 @@ fn main() {
     }
     #[cfg(feature = "lsp")]
     if is_wanted("editor") {
-        editor::table(&ours, stacks);
+        lsp::table(&ours, stacks);
     }
     if is_wanted("layered") {
-        layered::table(&ours);
+        config_merge::table(&ours);
     }
     if is_wanted("scaling") {
         scaling::table(&ours);

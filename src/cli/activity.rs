@@ -2,13 +2,13 @@
 
 use std::io::IsTerminal;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use parking_lot::Mutex;
 
 use super::Context;
-use crate::diagnostic::printable;
+use crate::base::diagnostic::printable;
 
 const REFRESH: Duration = Duration::from_millis(200);
 /// How often a log says what is still running.
@@ -19,13 +19,9 @@ const MOST_SHOWN: usize = 10;
 /// The live view, while there is one. All other output has to make room for it.
 static VIEW: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// Calls `write`, which prints whole lines, with the live view out of its way.
 pub(super) fn above_live_view<T>(write: impl FnOnce() -> T) -> T {
-    let view = lock(&VIEW).clone();
+    let view = VIEW.lock().clone();
     match view {
         Some(view) => view.suspend(write),
         None => write(),
@@ -56,7 +52,7 @@ impl<'a> Activity<'a> {
         let activity = &Self { cx, verb, is_live, state: Mutex::default() };
         if is_live {
             let style = ProgressStyle::with_template("{msg}").expect("the template is valid");
-            *lock(&VIEW) = Some(ProgressBar::with_draw_target(None, target).with_style(style));
+            *VIEW.lock() = Some(ProgressBar::with_draw_target(None, target).with_style(style));
         }
         let result = std::thread::scope(|scope| {
             let (_working, finished) = mpsc::channel::<()>();
@@ -69,14 +65,14 @@ impl<'a> Activity<'a> {
             });
             work(activity)
         });
-        if let Some(view) = lock(&VIEW).take() {
+        if let Some(view) = VIEW.lock().take() {
             view.finish_and_clear();
         }
         result
     }
 
     pub fn expect(&self, total: usize) {
-        lock(&self.state).total = total;
+        self.state.lock().total = total;
     }
 
     pub fn start(&self, name: &str) {
@@ -88,11 +84,11 @@ impl<'a> Activity<'a> {
 
     /// Starts a stack that announces itself.
     pub fn start_quietly(&self, name: &str) {
-        lock(&self.state).running.push((name.to_owned(), Instant::now()));
+        self.state.lock().running.push((name.to_owned(), Instant::now()));
     }
 
     pub fn finish(&self, name: &str, outcome: &str) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let time = state.stop(name).map(|time| format!(" ({:.1} s)", time.as_secs_f64())).unwrap_or_default();
         state.done += 1;
         let line = format!("[{}/{}] {}: {outcome}{time}", state.done, state.total, printable(name));
@@ -102,13 +98,13 @@ impl<'a> Activity<'a> {
 
     /// Ends a stack without a line of its own.
     pub fn leave_out(&self, name: &str) {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.stop(name);
         state.total = state.total.saturating_sub(1);
     }
 
     fn show_running(&self) {
-        let running = lock(&self.state).running.clone();
+        let running = self.state.lock().running.clone();
         let described = running.iter().map(|(name, start)| {
             format!(
                 "{} ({})",
@@ -116,7 +112,7 @@ impl<'a> Activity<'a> {
                 humantime::format_duration(Duration::from_secs(start.elapsed().as_secs()))
             )
         });
-        let view = lock(&VIEW).clone();
+        let view = VIEW.lock().clone();
         if let Some(view) = view {
             let mut lines: Vec<String> =
                 described.take(MOST_SHOWN).map(|it| format!("{} {it}", self.verb)).collect();

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Context, Outcome, generate, vendor};
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 use crate::edit::clone::{Cloning, Options};
 
 /// Copy a stack or a subtree with new ids, and generate its files

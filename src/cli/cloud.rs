@@ -2,7 +2,7 @@
 
 use super::Outcome;
 use super::flags::switch;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
 
 /// Only Terramate Cloud knows a stack's status. Ignoring these would select too many stacks.
 #[derive(clap::Args, Default)]
@@ -81,7 +81,7 @@ impl SyncArgs {
             || others.into_iter().any(is_set)
     }
 
-    /// See [`crate::run::Task::tolerates_changes`].
+    /// See [`crate::deploy::run::Task::tolerates_changes`].
     pub fn tolerates_changes(&self) -> bool {
         self.sync_drift_status || (self.sync_preview && self.has_plan_file())
     }

@@ -9,11 +9,11 @@ use super::activity::above_live_view;
 use super::flags::switch;
 use super::log::{self, LogArgs};
 use super::progress::Progress;
-use crate::diagnostic::{Diagnostic, Diagnostics, printable_json, printable_lines};
-use crate::files::{Disk, Files, ProjectLock, has_journal, recover};
-use crate::path::ProjectPath;
-use crate::project::{Directory, Project, Root, find_root};
-use crate::terragrunt::Generator;
+use crate::analysis::terragrunt::Generator;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, printable_json, printable_lines};
+use crate::base::files::{Disk, Files, ProjectLock, has_journal, recover};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Directory, Project, Root, find_root};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]

@@ -3,15 +3,15 @@
 use std::process::ExitCode;
 
 use super::{Context, Outcome, generate};
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::files::ProjectLock;
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Plan;
+use crate::codegen::project::Project;
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::ids::assign_id;
 use crate::edit::roots::{Reason, Roots};
 use crate::edit::units::UnitStacks;
-use crate::files::ProjectLock;
-use crate::generate::Plan;
-use crate::path::ProjectPath;
-use crate::project::Project;
 
 /// Create a stack, and generate its files
 #[derive(clap::Args)]

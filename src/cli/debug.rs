@@ -8,15 +8,15 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::cloud::StatusFilters;
 use super::{Context, Outcome, selection};
-use crate::deployments::Deployment;
-use crate::diagnostic::{Diagnostic, Diagnostics, Span};
-use crate::generate::render_stack;
-use crate::globals::Globals;
-use crate::path::ProjectPath;
-use crate::project::Stack;
-use crate::run::Planner;
-use crate::syntax::{self, Printer, go_quote};
-use crate::value::Value;
+use crate::analysis::deployments::Deployment;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::render_stack;
+use crate::codegen::globals::Globals;
+use crate::codegen::project::Stack;
+use crate::deploy::run::TaskBuilder;
+use crate::language::syntax::{self, Printer, go_quote};
+use crate::language::value::Value;
 
 /// Show what stacks see
 #[derive(clap::Args)]
@@ -57,13 +57,13 @@ pub(super) fn run(Args { command: Command::Show(topic) }: Args, cx: &Context) ->
     status.refuse()?;
     let project = cx.project()?;
     let stacks = selection::select(cx, project)?;
-    let planner = Planner::new(project, None);
-    let globals = planner.globals();
+    let task_builder = TaskBuilder::new(project, None);
+    let globals = task_builder.globals();
     let describe = |stack: &&Stack| match topic {
         Topic::Globals(_) => globals_of(stack, globals),
         Topic::Metadata(_) => Ok(metadata_of(stack)),
         Topic::GenerateOrigins(_) => origins_of(stack, globals),
-        Topic::RuntimeEnv(_) => environment_of(stack, &planner),
+        Topic::RuntimeEnv(_) => environment_of(stack, &task_builder),
     };
     let descriptions: Vec<_> = stacks.par_iter().map(describe).collect();
     if matches!(topic, Topic::Metadata(_)) && !stacks.is_empty() {
@@ -95,8 +95,8 @@ fn globals_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
         .collect())
 }
 
-fn environment_of(stack: &Stack, planner: &Planner) -> Result<String, Diagnostics> {
-    let runs = planner.plan(&[Deployment::plain(stack)], |_, _| Ok(Vec::new()))?;
+fn environment_of(stack: &Stack, task_builder: &TaskBuilder) -> Result<String, Diagnostics> {
+    let runs = task_builder.plan(&[Deployment::plain(stack)], |_, _| Ok(Vec::new()))?;
     let lines = runs.iter().flat_map(|run| &run.env).map(|(name, value)| format!("\t{name}={value}\n"));
     Ok(std::iter::once(heading(stack)).chain(lines).collect())
 }

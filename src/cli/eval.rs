@@ -4,11 +4,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::{Context, Outcome};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source};
-use crate::eval::{Assigned, At, Definition, Evaluator};
-use crate::globals::Globals;
-use crate::syntax::{self, Expr, Name};
-use crate::value::Value;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Source};
+use crate::codegen::globals::Globals;
+use crate::language::eval::{Assigned, At, Definition, Evaluator};
+use crate::language::syntax::{self, Expr, Name};
+use crate::language::value::Value;
 
 /// Evaluate expressions with the globals and metadata of the working directory
 #[derive(clap::Args)]

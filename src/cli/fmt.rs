@@ -9,10 +9,10 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::context::start_threads;
 use super::{Context, HAS_CHANGES, Outcome};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::{read_whole, write_file};
-use crate::project::{SETTINGS_FILE, SKIP_FILE, is_config_file};
-use crate::{path, syntax};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::{read_whole, write_file};
+use crate::codegen::project::{SETTINGS_FILE, SKIP_FILE, is_config_file};
+use crate::{base::path, language::syntax};
 
 /// Format configuration files, and print the names of those that change
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use super::selection::SelectionArgs;
 use super::{Context, Outcome};
-use crate::path::ProjectPath;
-use crate::select::{Arrow, Drawing, Shape};
+use crate::analysis::select::{Arrow, Drawing, Shape};
+use crate::base::path::ProjectPath;
 
 /// Draw the selected stacks, their order and their module calls
 #[derive(clap::Args)]

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use super::{Context, Outcome};
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::files::{Disk, Glob, ProjectLock};
+use crate::codegen::project::SETTINGS_FILE;
 use crate::edit::init::{BackendKind, Init};
-use crate::files::{Disk, Glob, ProjectLock};
-use crate::project::SETTINGS_FILE;
 
 /// Start a new monorepo, or take in the root modules of one that exists
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::OnceLock;
 
-use crate::diagnostic::{Diagnostic, Severity, printable, printable_json};
+use crate::base::diagnostic::{Diagnostic, Severity, printable, printable_json};
 
 #[derive(clap::Args, Clone, Copy, Default)]
 pub(super) struct LogArgs {

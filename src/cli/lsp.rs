@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::{Context, Outcome};
-use crate::project::TERRAMATE_VERSION;
+use crate::codegen::project::TERRAMATE_VERSION;
 
 /// Serve an editor with the language server protocol, on standard input and output
 ///
@@ -49,13 +49,13 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
 fn serve() -> Outcome {
     super::context::start_threads(None);
     // Each keystroke in a bundle's `source` would otherwise start a clone.
-    crate::project::ModuleSource::forbid_downloads();
+    crate::codegen::project::ModuleSource::forbid_downloads();
     let is_orderly = crate::lsp::serve(std::io::stdin(), std::io::stdout())?;
     Ok(if is_orderly { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 #[cfg(not(feature = "lsp"))]
 fn serve() -> Outcome {
-    let error = crate::diagnostic::Diagnostic::error("this build of terrace has no language server");
+    let error = crate::base::diagnostic::Diagnostic::error("this build of terrace has no language server");
     Err(error.hint("build it with the feature `lsp`").into())
 }

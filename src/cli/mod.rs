@@ -47,7 +47,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::{Context, GlobalArgs};
-use crate::diagnostic::Diagnostics;
+use crate::base::diagnostic::Diagnostics;
 
 /// The exit status of a command, or the errors that make it 1.
 type Outcome = Result<ExitCode, Diagnostics>;

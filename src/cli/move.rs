@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use super::generate::diff;
 use super::{Context, Outcome, vendor};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::{Change, ChangeKind};
+use crate::codegen::project::Project;
 use crate::edit::r#move::{Move, StateMove};
-use crate::generate::{Change, ChangeKind};
-use crate::path::ProjectPath;
-use crate::project::Project;
 
 /// Move a stack or a subtree, rewrite the paths that lead in and out of it, and regenerate
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use clap::error::ErrorKind;
 
 pub(super) use super::cloud::Unsupported as Args;
 use super::{Context, Outcome};
-use crate::diagnostic::Diagnostic;
-use crate::project::Project;
-use crate::run::Executor;
+use crate::base::diagnostic::Diagnostic;
+use crate::codegen::project::Project;
+use crate::deploy::run::Executor;
 
 pub(super) fn run(_: Args, _: &Context) -> Outcome {
     Err(refusal().into())

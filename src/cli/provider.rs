@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::{Context, Outcome, STACK_BYTES, context};
-use crate::diagnostic::Diagnostic;
-use crate::provider::mirror::{self, ADDRESS, HASH, VERSION};
-use crate::provider::{self, PROGRAM};
-use crate::syntax::quote;
+use crate::base::diagnostic::Diagnostic;
+use crate::cloud::provider::mirror::{self, ADDRESS, HASH, VERSION};
+use crate::cloud::provider::{self, PROGRAM};
+use crate::language::syntax::quote;
 
 /// Stand in for the config-merger provider of Terraform
 #[derive(clap::Args)]

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{Context, Outcome};
-use crate::deployments::{Deployments, Outside};
-use crate::diagnostic::Diagnostic;
-use crate::project::Stack;
-use crate::select::Selection;
+use crate::analysis::deployments::{Deployments, EnvMode};
+use crate::analysis::select::Selection;
+use crate::base::diagnostic::Diagnostic;
+use crate::codegen::project::Stack;
 
 /// Print `after`, `before` and dependencies as a Graphviz graph
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let project = cx.project()?;
     project.duplicate_ids().or_ok(())?;
-    let all = Deployments::new(project, Outside::Unknown)?;
+    let all = Deployments::new(project, EnvMode::Unknown)?;
     let here = cx.current_dir(project.root())?;
     let chosen = all.ids().filter(|&id| all[id].stack.dir.is_within(&here)).collect();
     let selection = Selection::new(all, chosen);

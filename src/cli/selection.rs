@@ -2,14 +2,14 @@
 
 use super::cloud::StatusFilters;
 use super::{Context, context, eval};
-use crate::changes::WorkingTree;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::project::{Project, Stack};
-use crate::select::{Consent, Criteria, DependencyFilter, Reach, Relation, Selector, Tags, Wanted};
+use crate::analysis::changes::WorkingTree;
+use crate::analysis::select::{Consent, Criteria, DependencyFilter, Reach, Relation, Selector, Tags, Wanted};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::codegen::project::{Project, Stack};
 
 /// The stacks that the global flags select.
 pub(super) fn select<'p>(cx: &Context, project: &'p Project) -> Result<Vec<&'p Stack>, Diagnostics> {
-    Ok(SelectionArgs::default().selector(cx)?.select_living(project)?.stacks())
+    Ok(SelectionArgs::default().selector(cx)?.select_existing(project)?.stacks())
 }
 
 pub(super) fn tags(cx: &Context) -> Tags {

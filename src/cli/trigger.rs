@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use super::cloud::StatusFilters;
 use super::{Context, Outcome, selection};
-use crate::changes::WorkingTree;
-use crate::changes::trigger::TriggerKind;
-use crate::diagnostic::Diagnostic;
+use crate::analysis::changes::WorkingTree;
+use crate::analysis::changes::trigger::TriggerKind;
+use crate::base::diagnostic::Diagnostic;
 use crate::edit::trigger;
-use crate::syntax::go_quote;
+use crate::language::syntax::go_quote;
 
 /// Mark a stack as changed, or hide its changes, until the trigger is merged
 #[derive(clap::Args)]

@@ -3,10 +3,10 @@
 use std::process::ExitCode;
 
 use super::{Context, Outcome};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::generate::vendor::{ModuleSource, Vendored, Vendoring, locate};
-use crate::path::ProjectPath;
-use crate::project::Project;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::vendor::{ModuleSource, Vendored, Vendoring, locate};
+use crate::codegen::project::Project;
 
 /// Keep copies of remote modules in the project
 #[derive(clap::Args)]

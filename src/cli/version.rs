@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::{Context, Outcome};
-use crate::project::TERRAMATE_VERSION;
+use crate::codegen::project::TERRAMATE_VERSION;
 
 /// Print the version
 ///

@@ -29,7 +29,7 @@ fn first_of(names: &[&str]) -> Option<String> {
 
 impl Actor {
     pub fn find(root: &Path) -> Self {
-        let from_git = || crate::git::Repository::open(root).user_name();
+        let from_git = || crate::base::git::Repository::open(root).user_name();
         let github_job = || {
             let [server, repository, run] =
                 ["GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"].map(variable);

@@ -1,8 +1,8 @@
 //! The arguments that a user gives to each `plan`, and those of them that other commands need too.
 
-use crate::diagnostic::{Diagnostic, Result};
-use crate::review::PlanKind;
-use crate::terraform::Flags;
+use crate::analysis::terraform::Flags;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::deploy::review::PlanKind;
 
 #[derive(Clone, Default)]
 pub(super) struct Arguments(Vec<String>);

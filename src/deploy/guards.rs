@@ -6,14 +6,14 @@ use super::init::{DEFAULT_WORKSPACE, Initialised};
 use super::runner::Runner;
 use super::state::State;
 use super::targets::{Target, Targets};
-use crate::changes::{Entry, MOVE_MARKER, StateSeen};
-use crate::diagnostic::{Diagnostic, Result, listing};
-use crate::files::Files;
-use crate::git::Snapshot;
-use crate::path::ProjectPath;
-use crate::review::{Action, RawChanges};
-use crate::terraform::Module;
-use crate::terraform::client::Failure;
+use crate::analysis::changes::{Entry, MOVE_MARKER, StateSeen};
+use crate::analysis::terraform::Module;
+use crate::base::diagnostic::{Diagnostic, Result, listing};
+use crate::base::files::Files;
+use crate::base::git::Snapshot;
+use crate::base::path::ProjectPath;
+use crate::deploy::client::Failure;
+use crate::deploy::review::{Action, RawChanges};
 
 /// The most workspaces whose states are read in search of one that is in use.
 const MOST_WORKSPACES_READ: usize = 10;
@@ -263,7 +263,7 @@ impl Guard<'_> {
         for name in others.iter().take(MOST_WORKSPACES_READ) {
             // A state that cannot be read may well be in use.
             let pulled = self.runner.pull_state(&[("TF_WORKSPACE", name)]);
-            crate::process::check_stop()?;
+            crate::base::process::check_stop()?;
             if pulled.map_or(true, |state| state.is_some_and(|(file, _)| file.objects().next().is_some())) {
                 return Ok(Some(format!("the workspace {name:?}, which no deployment names")));
             }

@@ -1,14 +1,14 @@
 //! `init` in one deployment. It runs once in each operation, and afterwards the backend in use is read back.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use super::providers::Needs;
 use super::runner::{Runner, WithFiles};
-use crate::diagnostic::Diagnostic;
-use crate::files::Files;
-use crate::terraform::client::{Client, Failure};
-use crate::terraform::{Flags, LOCAL_STATE, LOCK_FILE, Location, split_words};
+use crate::analysis::terraform::{Flags, LOCAL_STATE, LOCK_FILE, Location, split_words};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::files::Files;
+use crate::deploy::client::{Client, Failure};
 
 pub(super) const DEFAULT_WORKSPACE: &str = "default";
 
@@ -44,7 +44,7 @@ impl Runner<'_> {
     pub fn init(&self) -> Result<Arc<Initialised>, Failure> {
         self.site.initialised.get(self.deployment.id, || {
             let lock = &self.site.init_locks[self.deployment.stack.index];
-            let _turn = lock.lock().unwrap_or_else(PoisonError::into_inner);
+            let _turn = lock.lock();
             self.refuse_workspace_selected_by_hand()?;
             self.retrying(|| self.initialise()).map(Arc::new)
         })
@@ -72,9 +72,9 @@ impl Runner<'_> {
                 None => self.session.providers.around(&needs, || self.init_with_adjustments())?,
             };
         }
-        let placement = self.placement();
+        let state_location = self.state_location();
         let noted = if is_remote { None } else { self.noted_backend() };
-        let location = noted.unwrap_or(placement.location);
+        let location = noted.unwrap_or(state_location.location);
         let selected = self.data_dir().selected_workspace().filter(|_| location.is_hosted());
         let backend = location.to_string();
         Ok(Initialised {
@@ -82,7 +82,7 @@ impl Runner<'_> {
                 .variable("TF_WORKSPACE")
                 .or(selected)
                 .unwrap_or_else(|| DEFAULT_WORKSPACE.to_owned()),
-            is_in_cluster: is_remote && placement.backend.is_none(),
+            is_in_cluster: is_remote && state_location.backend.is_none(),
             providers: needs.locked().into_iter().map(|it| (it.address, it.version)).collect(),
             modules: if is_remote { BTreeMap::new() } else { self.hash_downloaded_modules() },
             former_backend: adjustments.former_backend.filter(|former| former.location != backend),
@@ -159,9 +159,9 @@ impl Runner<'_> {
     /// In a new data directory, Terraform wants to copy local workspaces to the backend that already has them.
     fn would_copy_state_onto_itself(&self) -> bool {
         let dir = &self.deployment.stack.dir;
-        let own = self.placement().location;
+        let own = self.state_location().location;
         let implied = Location::of(None, dir);
-        let agrees = |workspace: Option<&crate::value::Text>| {
+        let agrees = |workspace: Option<&crate::language::value::Text>| {
             own.state(dir, workspace) == implied.state(dir, workspace)
         };
         let has_default_state = self.working_dir().join(LOCAL_STATE).exists();
@@ -169,7 +169,7 @@ impl Runner<'_> {
         let given: Vec<String> = given.flat_map(|line| split_words(&line).unwrap_or_default()).collect();
         self.unit.is_none()
             && self.noted_backend().is_none()
-            && self.working_dir().join(crate::terraform::WORKSPACE_STATES).exists()
+            && self.working_dir().join(crate::analysis::terraform::WORKSPACE_STATES).exists()
             && !Flags::parse(&given).has("backend-config")
             && agrees(Some(&"any".into()))
             && (agrees(None) || !has_default_state)
@@ -177,7 +177,7 @@ impl Runner<'_> {
 
     /// Whether the stack has local states that it has moved, or is about to move, to its backend.
     fn leaves_local_states_behind(&self) -> bool {
-        let marker = self.deployment.stack.dir.child(crate::changes::MOVE_MARKER);
+        let marker = self.deployment.stack.dir.child(crate::analysis::changes::MOVE_MARKER);
         self.unit.is_none()
             && self.site.analysis.rendering.kind(&marker).is_ok()
             && !self.without_local_states().is_empty()
@@ -189,14 +189,14 @@ impl Runner<'_> {
         let lock_file = self.deployment.stack.dir.child(LOCK_FILE);
         self.site.removed_from.is_none()
             && lock_file.to_host(root).exists()
-            && !crate::git::Repository::open(root).has_file(&self.session.head, lock_file.relative())
+            && !crate::base::git::Repository::open(root).has_file(&self.session.head, lock_file.relative())
     }
 
     /// No other checkout would use such a workspace, and the record would speak of another state than the one applied.
     fn refuse_workspace_selected_by_hand(&self) -> Result<(), Failure> {
         let selected = self.data_dir().selected_workspace().filter(|name| name != DEFAULT_WORKSPACE);
         let Some(name) = selected.filter(|_| self.variable("TF_WORKSPACE").is_none()) else { return Ok(()) };
-        if self.placement().location.is_hosted() {
+        if self.state_location().location.is_hosted() {
             return Ok(());
         }
         let error = Diagnostic::error(format!(

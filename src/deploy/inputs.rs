@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::preview::{UNKNOWN_EXPRESSION, Upstreams};
 use super::runner::Runner;
-use crate::deployments::Deployment;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::analysis::deployments::Deployment;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
 
-use crate::project::{Input, SharingBackend};
-use crate::run::{add_secret_shared_outputs, fetch_outputs, input_source, input_text};
-use crate::syntax::quote;
-use crate::terraform::client::Failure;
-use crate::value::Value;
+use crate::codegen::project::{Input, SharingBackend};
+use crate::deploy::client::Failure;
+use crate::deploy::run::{add_secret_shared_outputs, fetch_outputs, input_source, input_text};
+use crate::language::syntax::quote;
+use crate::language::value::Value;
 
 /// For each variable that is not wholly known yet, the expression that stands for it in a preview.
 pub(super) type UnknownVariables = BTreeMap<String, String>;
@@ -25,7 +25,7 @@ impl Runner<'_> {
         if inputs.peek().is_none() {
             return Ok(unknown);
         }
-        let scope = site.planner.globals().for_stack(self.deployment.stack)?;
+        let scope = site.task_builder.globals().for_stack(self.deployment.stack)?;
         for input in inputs {
             let mut evaluator = scope.evaluator();
             let (producer, backend) =

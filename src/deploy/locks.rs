@@ -1,9 +1,9 @@
 //! The command that frees a state's lock, for the error that says the lock is held.
 
 use super::runner::Runner;
-use crate::path::ProjectPath;
-use crate::terraform::client::Failure;
-use crate::terraform::quote_word;
+use crate::analysis::terraform::quote_word;
+use crate::base::path::ProjectPath;
+use crate::deploy::client::Failure;
 
 impl Runner<'_> {
     pub fn with_unlock_hint(&self, mut failure: Failure) -> Failure {

@@ -5,6 +5,7 @@
 mod actor;
 mod apply;
 mod arguments;
+pub(crate) mod client;
 mod guards;
 mod init;
 mod inputs;
@@ -15,7 +16,11 @@ mod policy;
 mod preview;
 mod providers;
 mod records;
+#[cfg(all(feature = "provider", unix))]
+pub(crate) mod relay;
 mod relaying;
+pub(crate) mod review;
+pub(crate) mod run;
 mod runner;
 mod schedule;
 mod secrets;
@@ -38,10 +43,10 @@ pub(crate) use self::secrets::Masked;
 pub(crate) use self::terragrunt::{
     Answer as StandInAnswer, UnitDownloads, answer_terragrunt, is_stand_in_program,
 };
-use crate::deployments::Deployment;
-use crate::project::Project;
-use crate::review::Status;
-use crate::run::{Executor, Observer};
+use crate::analysis::deployments::Deployment;
+use crate::codegen::project::Project;
+use crate::deploy::review::Status;
+use crate::deploy::run::{Executor, Observer};
 
 /// What `plan` and `apply` are both told.
 #[derive(Default)]
@@ -74,7 +79,7 @@ pub(crate) trait Host: Sync {
     /// Waits before Terraform is tried again.
     fn pause(&self, time: Duration) {
         let end = std::time::Instant::now() + time;
-        while std::time::Instant::now() < end && crate::process::stop_requests() == 0 {
+        while std::time::Instant::now() < end && crate::base::process::stop_requests() == 0 {
             std::thread::sleep(Duration::from_millis(50));
         }
     }

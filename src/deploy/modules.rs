@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::runner::Runner;
-use crate::changes::hash;
-use crate::terraform::DownloadedModule;
+use crate::analysis::changes::hash;
+use crate::analysis::terraform::DownloadedModule;
 
 impl Runner<'_> {
     /// Removes the downloaded modules if any may have moved on, so that `init` finds what a new checkout would.

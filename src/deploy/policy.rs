@@ -9,15 +9,15 @@ use super::runner::Runner;
 use super::session::Session;
 use super::stack_plan::{Planned, SavedPlan};
 use super::targets::Targets;
-use crate::deployments::Members;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::process;
-use crate::project::{PolicyBlock, Reference};
-use crate::review::{Action, PolicyFinding, PolicyLevel};
-use crate::syntax::Expr;
-use crate::terraform::client::Failure;
-use crate::terraform::without_keys;
-use crate::value::Value;
+use crate::analysis::deployments::Members;
+use crate::analysis::terraform::without_keys;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::process;
+use crate::codegen::project::{PolicyBlock, Reference};
+use crate::deploy::client::Failure;
+use crate::deploy::review::{Action, PolicyFinding, PolicyLevel};
+use crate::language::syntax::Expr;
+use crate::language::value::Value;
 
 /// The policies of the working tree. They also hold for a removed stack, whatever its own commit had.
 pub(super) struct Policies<'p>(Vec<(&'p PolicyBlock, Members<'p>)>);
@@ -43,7 +43,7 @@ impl<'p> Policies<'p> {
 
     /// A policy for a misspelt stack would protect nothing, in silence.
     pub fn refuse_unmatched(&self, targets: &Targets) -> Result<(), Diagnostics> {
-        let project = targets.living.project();
+        let project = targets.existing.project();
         let removed =
             targets.list.iter().filter(|target| target.is_removed()).map(|target| target.deployment.stack);
         let stacks: Vec<_> = project.stacks().iter().chain(removed).collect();
@@ -56,7 +56,7 @@ impl<'p> Policies<'p> {
                     .iter()
                     .any(|it| it.identity.stack.starts_with(entry.text.trim_end_matches(['*', '/'])))
             };
-            let is_sparse = || crate::git::Repository::open(project.root()).is_sparse();
+            let is_sparse = || crate::base::git::Repository::open(project.root()).is_sparse();
             if !stacks.iter().any(|stack| members.includes(stack)) && !is_recorded() && !is_sparse() {
                 let error = Diagnostic::error(format!("{:?} matches no stack", entry.text)).at(&entry.span);
                 errors.push(error.hint("correct it, or remove it"));
@@ -115,7 +115,7 @@ impl Verdict {
         planned: &Planned,
         saved: &SavedPlan,
     ) -> Result<(), Failure> {
-        let scope = runner.site.planner.globals().for_stack(runner.deployment.stack)?;
+        let scope = runner.site.task_builder.globals().for_stack(runner.deployment.stack)?;
         let actions: FxHashMap<String, Action> = planned.changes.addresses().into_iter().collect();
         let deployment = Value::object([("name", runner.deployment.name().map_or(Value::NULL, Value::from))]);
         for resource in saved.plan.resource_changes.iter().filter(|it| it.effect().is_some()) {

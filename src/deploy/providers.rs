@@ -7,13 +7,14 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::changes::hash;
-use crate::diagnostic::{Source, Span};
-use crate::files::{Disk, link, write_file};
-use crate::path::ProjectPath;
-use crate::terraform::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers, platform};
+use parking_lot::Mutex;
+
+use crate::analysis::changes::hash;
+use crate::analysis::terraform::{LOCK_FILE, LockedProvider, RequiredProvider, locked_providers, platform};
+use crate::base::diagnostic::{Source, Span};
+use crate::base::files::{Disk, link, write_file};
+use crate::base::path::ProjectPath;
 
 const STORE: &str = ".terraform/terrace/providers";
 
@@ -62,10 +63,6 @@ enum Origin {
     Chosen { constraints: BTreeSet<String>, remote_calls: BTreeSet<String> },
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl ProviderStore {
     pub fn new(root: &Path, checksum: Checksum) -> Self {
         Self { dir: root.join(STORE), checksum, installed: Mutex::default(), unpacking: Mutex::default() }
@@ -77,7 +74,7 @@ impl ProviderStore {
         let mut turn = None;
         let mut offers = self.offers(needs, &locked);
         if !self.is_enough(needs, &locked, &offers) {
-            turn = Some(lock(&self.unpacking));
+            turn = Some(self.unpacking.lock());
             // The stack that had the turn may have installed what was missing.
             offers = self.offers(needs, &locked);
             turn.take_if(|_| self.is_enough(needs, &locked, &offers));
@@ -97,7 +94,7 @@ impl ProviderStore {
                 Some(bytes) => write_file(&lock_file, &bytes),
                 None => fs::remove_file(&lock_file),
             };
-            turn.get_or_insert_with(|| lock(&self.unpacking));
+            turn.get_or_insert_with(|| self.unpacking.lock());
             outcome = init();
         }
         if outcome.is_ok() {
@@ -123,7 +120,7 @@ impl ProviderStore {
         }
         let is_new =
             |entry: &LockedProvider| self.find(entry).is_none() && self.installed_like(entry).is_empty();
-        let mut turn = locked.iter().any(is_new).then(|| lock(&self.unpacking));
+        let mut turn = locked.iter().any(is_new).then(|| self.unpacking.lock());
         turn.take_if(|_| !locked.iter().any(is_new));
         let offers: Vec<_> = locked.iter().filter_map(|entry| self.find(entry)).collect();
         former.remove_links_but(&offers);
@@ -148,7 +145,7 @@ impl ProviderStore {
             let own = self.offer_if_valid(entry, needs.place(entry));
             offers.extend(own.or_else(|| self.find(entry)).or_else(|| self.find_by_archive(entry)));
         }
-        for Installed { offer, origin } in lock(&self.installed).clone() {
+        for Installed { offer, origin } in self.installed.lock().clone() {
             let address = &offer.lock.address;
             let is_same_choice = matches!(&origin, Origin::Chosen { constraints, remote_calls }
                 if *constraints == needs.constraints(address)
@@ -169,7 +166,7 @@ impl ProviderStore {
         let addresses = || offers.iter().map(|offer| &offer.lock.address);
         // A remote module may need any provider. It is hoped to need those that another stack did.
         let knows_remote_modules =
-            needs.remote_calls.is_empty() || !locked.is_empty() || !lock(&self.installed).is_empty();
+            needs.remote_calls.is_empty() || !locked.is_empty() || !self.installed.lock().is_empty();
         locked.iter().all(|entry| addresses().any(|address| *address == entry.address))
             && needs.required.iter().all(|required| addresses().any(|address| required.names(address)))
             && knows_remote_modules
@@ -191,7 +188,7 @@ impl ProviderStore {
     }
 
     fn installed_like(&self, entry: &LockedProvider) -> Vec<Installed> {
-        let installed = lock(&self.installed);
+        let installed = self.installed.lock();
         installed.iter().filter(|installed| is_same_release(&installed.offer.lock, entry)).cloned().collect()
     }
 
@@ -228,7 +225,7 @@ impl ProviderStore {
             self.move_to_store(&place, &self.home(entry, &checksum), &checksum).ok()?;
         }
         let offer = Offer { lock: entry.clone(), package: place.canonicalize().ok()? };
-        let mut installed = lock(&self.installed);
+        let mut installed = self.installed.lock();
         if !installed.iter().any(|known| known.offer.package == offer.package && known.origin == origin) {
             installed.push(Installed { offer, origin });
         }

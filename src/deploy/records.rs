@@ -3,14 +3,14 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use crate::changes::{self, Analysis, Attempt, Entry, Event, RecordStore, Rendering, why};
-use crate::deployments::{Deployment, Deployments, Outside};
-use crate::diagnostic::Diagnostics;
-use crate::generate::Abandoned;
-use crate::git::Commit;
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::select::Selector;
+use crate::analysis::changes::{self, Analysis, Attempt, Entry, Event, RecordStore, Rendering, why};
+use crate::analysis::deployments::{Deployment, Deployments, EnvMode};
+use crate::analysis::select::Selector;
+use crate::base::diagnostic::Diagnostics;
+use crate::base::git::Commit;
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Abandoned;
+use crate::codegen::project::Project;
 
 /// What the record says of one deployment.
 #[derive(Serialize)]
@@ -60,11 +60,11 @@ pub(crate) fn status(
 ) -> Result<(Vec<StatusRow>, Diagnostics), Diagnostics> {
     let rendering = Rendering::new(project);
     let analysis = Analysis::new(&rendering);
-    let living = selector.select_living_in(&analysis)?;
-    let record = selector.record_status(&analysis, &living.all)?;
+    let existing = selector.select_existing_in(&analysis)?;
+    let record = selector.record_status(&analysis, &existing.all)?;
     let mut rows = Vec::new();
     for (deployment, reason) in
-        living.deployments().zip(selector.pending_reasons(&analysis, &living.all, &living.chosen)?)
+        existing.deployments().zip(selector.pending_reasons(&analysis, &existing.all, &existing.chosen)?)
     {
         let status = if reason.is_some() { "pending" } else { "applied" };
         let reason = reason.map(|reason| format!("stack {reason}"));
@@ -72,13 +72,13 @@ pub(crate) fn status(
     }
     let orphans: FxHashMap<String, &Entry> =
         record.orphans().into_iter().map(|it| (it.identity.name(), it)).collect();
-    for removed in selector.removed_by_record(&analysis, &living.all)? {
+    for removed in selector.removed_by_record(&analysis, &existing.all)? {
         for old in removed.deployments() {
             let reason = Some(why(removed.reasons_of(old).first()));
             rows.push(StatusRow::new(old, "removed", reason, orphans.get(&old.to_string()).copied()));
         }
     }
-    let abandoned = living.stacks().into_iter().filter_map(|stack| Abandoned::find(project, stack));
+    let abandoned = existing.stacks().into_iter().filter_map(|stack| Abandoned::find(project, stack));
     Ok((rows, abandoned.map(|it| it.warning).collect()))
 }
 
@@ -111,5 +111,5 @@ pub(crate) fn seed(
     let base = selector.since(project, commit)?;
     let then = base.project(project)?;
     let rendering = Rendering::new(then);
-    changes::seed(store, &Analysis::new(&rendering), &Deployments::new(then, Outside::Unknown)?, &base.commit)
+    changes::seed(store, &Analysis::new(&rendering), &Deployments::new(then, EnvMode::Unknown)?, &base.commit)
 }

@@ -5,7 +5,7 @@ pub(super) use self::with_relay::Relaying;
 #[cfg(not(all(feature = "provider", unix)))]
 pub(super) use self::without_relay::Relaying;
 use super::session::Session;
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
 
 /// Whether an operation may take checksums and schemas from the cache on the disk.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,14 +41,14 @@ mod with_relay {
     use std::sync::Arc;
 
     use super::DiskCache;
+    use crate::base::files::Memo;
+    use crate::base::process::Output;
     use crate::deploy::Options;
+    use crate::deploy::client::{Call, Failure, Launcher};
     use crate::deploy::providers::{Checksum, Offer};
+    use crate::deploy::relay::{Cache, Context, Relay, StackRelay};
+    use crate::deploy::run::ChangedFile;
     use crate::deploy::runner::Runner;
-    use crate::files::Memo;
-    use crate::process::Output;
-    use crate::relay::{Cache, Context, Relay, StackRelay};
-    use crate::run::ChangedFile;
-    use crate::terraform::client::{Call, Failure, Launcher};
 
     /// The relay of one `plan` or `apply`.
     pub(in crate::deploy) struct Relaying {
@@ -139,12 +139,12 @@ mod with_relay {
 #[cfg(not(all(feature = "provider", unix)))]
 mod without_relay {
     use super::DiskCache;
+    use crate::base::process::Output;
     use crate::deploy::Options;
+    use crate::deploy::client::{Call, Failure};
     use crate::deploy::providers::{Checksum, Offer};
+    use crate::deploy::run::ChangedFile;
     use crate::deploy::runner::Runner;
-    use crate::process::Output;
-    use crate::run::ChangedFile;
-    use crate::terraform::client::{Call, Failure};
 
     /// Terraform starts its providers itself, and each stack keeps its own copies.
     pub(in crate::deploy) struct Relaying;

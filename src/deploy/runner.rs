@@ -10,14 +10,14 @@ use super::session::Session;
 use super::settings::{StackSettings, default_program, opentofu_file, program_in_evidence, program_name};
 use super::targets::Site;
 use super::terragrunt;
-use crate::deployments::{Deployment, DeploymentId, Placement};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::path::ProjectPath;
-use crate::process::{self, Output};
-use crate::run::{ChangedFile, Job};
-use crate::terraform::client::{Call, Client, Failure, Launcher};
-use crate::terraform::{Argument, DataDir, Invocation, PROGRAMS, split_words};
-use crate::terragrunt::Unit;
+use crate::analysis::deployments::{Deployment, DeploymentId, StateLocation};
+use crate::analysis::terraform::{Argument, DataDir, Invocation, PROGRAMS, split_words};
+use crate::analysis::terragrunt::Unit;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::path::ProjectPath;
+use crate::base::process::{self, Output};
+use crate::deploy::client::{Call, Client, Failure, Launcher};
+use crate::deploy::run::{ChangedFile, Job};
 
 /// How often a stack is tried in all, if `retry_on` matches its errors.
 const MOST_TRIES: u32 = 3;
@@ -49,7 +49,7 @@ pub(super) struct WithFiles<'a> {
 impl<'a> Runner<'a> {
     pub fn new(session: &'a Session<'a>, site: &'a Site<'a>, id: DeploymentId) -> Result<Self, Diagnostics> {
         let deployment = &site.selection.all[id];
-        let run = site.planner.plan(std::slice::from_ref(deployment), |_, _| Ok(Vec::new()))?.remove(0);
+        let run = site.task_builder.plan(std::slice::from_ref(deployment), |_, _| Ok(Vec::new()))?.remove(0);
         let settings = site.settings.of(deployment.stack)?;
         let mut runner = Self {
             session,
@@ -132,10 +132,10 @@ impl<'a> Runner<'a> {
     }
 
     /// Where the configuration puts the state, with all that this run is given.
-    pub fn placement(&self) -> Placement {
+    pub fn state_location(&self) -> StateLocation {
         let reader = &self.site.analysis.reader;
         let module = reader.module(&self.deployment.stack.dir);
-        Placement::new(reader, &module, &self.site.project().config, &self.invocation())
+        StateLocation::new(reader, &module, &self.site.project().config, &self.invocation())
     }
 
     /// Finds what would keep any command from starting, such as a missing program.

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::targets::{Site, Sources};
-use crate::changes::{Analysis, RecordStatus, Rendering};
-use crate::deployments::{Dependencies, Deployment, DeploymentId, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::git::{Commit, Snapshot};
-use crate::graph::{Edge, Graph, Node, NodeId, Schedule};
-use crate::select::{DeploymentGraph, Direction, StateReads};
+use crate::analysis::changes::{Analysis, RecordStatus, Rendering};
+use crate::analysis::deployments::{Dependencies, Deployment, DeploymentId, Deployments, EnvMode};
+use crate::analysis::select::{DeploymentGraph, Direction, StateReads};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::git::{Commit, Snapshot};
+use crate::base::graph::{Edge, Graph, Node, NodeId, Schedule};
 
 /// A deployment of one site. The working tree is site 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,10 +31,10 @@ pub(super) struct Ordered {
 }
 
 pub(super) fn join(sources: &Sources, sites: &[Site], status: &RecordStatus) -> Result<Ordered, Diagnostics> {
-    let living = sources.living;
+    let existing = sources.existing;
     let direction =
         if sources.session.arguments.is_destroy() { Direction::Reverse } else { Direction::Forward };
-    let order = living.order(direction)?;
+    let order = existing.order(direction)?;
     sources.session.report(order.warnings);
     let mut graph = Graph::default();
     let nodes = graph.append(order.schedule.graph(), |&position| {
@@ -64,7 +64,7 @@ struct Joiner<'a> {
     sources: &'a Sources<'a>,
     removed: FxHashMap<String, Known<'a>>,
     /// By each name that the deployment has or had, and by its id with its deployment's name.
-    living: FxHashMap<String, Known<'a>>,
+    existing: FxHashMap<String, Known<'a>>,
     pending: FxHashSet<DeploymentId>,
     /// The edges to add where they close no cycle. Those with the lower rank come first.
     edges: BTreeMap<Rank, Vec<Edge>>,
@@ -105,8 +105,8 @@ impl<'a> Joiner<'a> {
                 removed.insert(deployment.to_string(), known);
             }
         }
-        let all = &sources.living.all;
-        let mut living = FxHashMap::default();
+        let all = &sources.existing.all;
+        let mut existing = FxHashMap::default();
         for deployment in all.iter() {
             let entry = status.entry(deployment.id);
             let known = Known {
@@ -116,19 +116,26 @@ impl<'a> Joiner<'a> {
             };
             let names =
                 [Some(deployment.to_string()), entry.map(|it| it.identity.name()), id_key(deployment)];
-            living.extend(names.into_iter().flatten().map(|name| (name, known)));
+            existing.extend(names.into_iter().flatten().map(|name| (name, known)));
         }
         // A stack that is not pending has the code of the working tree, in which the removed stack is not.
         let recorded: Vec<DeploymentId> = all.ids().filter(|&id| status.entry(id).is_some()).collect();
         let reasons = sources.selector.pending_reasons(sources.analysis, all, &recorded)?;
         let pending =
             recorded.into_iter().zip(reasons).filter_map(|(id, reason)| reason.map(|_| id)).collect();
-        Ok(Self { sources, removed, living, pending, edges: BTreeMap::new(), held_by: FxHashMap::default() })
+        Ok(Self {
+            sources,
+            removed,
+            existing,
+            pending,
+            edges: BTreeMap::new(),
+            held_by: FxHashMap::default(),
+        })
     }
 
     /// Looks at the commits of the removed stacks, and at those that the pending stacks were last applied at.
     fn add_edges_of_commits(&mut self, sites: &[Site]) -> Result<(), Diagnostics> {
-        let pending = self.living.values().filter(|known| self.pending.contains(&known.member.deployment));
+        let pending = self.existing.values().filter(|known| self.pending.contains(&known.member.deployment));
         let mut commits: BTreeSet<&Commit> = pending.filter_map(|known| known.applied_at).collect();
         for site in sites {
             if let Some(commit) = &site.removed_from {
@@ -141,7 +148,7 @@ impl<'a> Joiner<'a> {
             // Code that can no longer be loaded tells nothing, and must not stop a removal for ever.
             let Ok(snapshot) = Snapshot::of_commit(project.root(), commit) else { continue };
             let Ok(old) = project.reload(Arc::new(snapshot)) else { continue };
-            let Ok(all) = Deployments::new(&old, Outside::Unknown) else { continue };
+            let Ok(all) = Deployments::new(&old, EnvMode::Unknown) else { continue };
             if all.iter().any(|deployment| self.removed.contains_key(&deployment.to_string())) {
                 let rendering = Rendering::new(&old);
                 _ = self.add_edges_of(commit, &all, Analysis::new(&rendering).dependencies(&all));
@@ -162,9 +169,9 @@ impl<'a> Joiner<'a> {
         let backward = forward.reversed();
         let now = |old: &Deployment| {
             let name = old.to_string();
-            let living =
-                || id_key(old).and_then(|key| self.living.get(&key)).or_else(|| self.living.get(&name));
-            self.removed.get(&name).or_else(living).copied()
+            let existing =
+                || id_key(old).and_then(|key| self.existing.get(&key)).or_else(|| self.existing.get(&name));
+            self.removed.get(&name).or_else(existing).copied()
         };
         let known: Vec<Option<Known>> = all.iter().map(now).collect();
         let at = |node: NodeId| known[*forward.item(node)?];
@@ -194,8 +201,8 @@ impl<'a> Joiner<'a> {
         if user.member.site > 0 || !self.pending.contains(&user.member.deployment) {
             return;
         }
-        let deployment = &self.sources.living.all[user.member.deployment];
-        if !self.sources.living.has(deployment) {
+        let deployment = &self.sources.existing.all[user.member.deployment];
+        if !self.sources.existing.has(deployment) {
             self.held_by.entry(removed.member).or_default().insert(deployment.to_string());
         }
     }
@@ -207,9 +214,9 @@ impl<'a> Joiner<'a> {
         removed.sort_unstable();
         let waits_for_a_removal = graph.reachable_from(removed.iter().copied());
         let all_others = graph.add(Node::Junction);
-        for deployment in self.sources.living.deployments() {
+        for deployment in self.sources.existing.deployments() {
             let name = deployment.to_string();
-            let node = self.living[&name].node;
+            let node = self.existing[&name].node;
             if !waits_for_a_removal[node] && !self.sources.left_out.contains(&name) {
                 graph.add_edge(node, all_others);
             }

@@ -9,14 +9,14 @@ use super::runner::Runner;
 use super::secrets::RunSecrets;
 use super::targets::Target;
 use super::{Host, Options};
-use crate::changes::{Analysis, is_by_product};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::{Memo, Scratch};
-use crate::git::{Commit, Repository};
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::run::{Safeguard, Safeguards};
-use crate::select::Selector;
+use crate::analysis::changes::{Analysis, is_by_product};
+use crate::analysis::select::Selector;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::{Memo, Scratch};
+use crate::base::git::{Commit, Repository};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::Project;
+use crate::deploy::run::{Safeguard, Safeguards};
 
 pub(super) struct Session<'a> {
     /// The project in the working tree.

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use crate::changes::Analysis;
-use crate::deployments::Members;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::Files;
-use crate::path::ProjectPath;
-use crate::project::{Project, Reference, Stack};
-use crate::review::Volatile;
-use crate::terraform::{PROGRAMS, find_program, locked_providers};
+use crate::analysis::changes::Analysis;
+use crate::analysis::deployments::Members;
+use crate::analysis::terraform::{PROGRAMS, find_program, locked_providers};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::Files;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, Reference, Stack};
+use crate::deploy::review::Volatile;
 
 const TOFU: &str = PROGRAMS[0];
 const TERRAFORM: &str = PROGRAMS[1];
@@ -119,16 +119,16 @@ pub(super) fn program_in_evidence(
     let has_host =
         |host: &str| locked.iter().any(|it| it.address.starts_with(host) && is_implied(&it.address));
     let (program, _) = hosts.into_iter().find(|(_, host)| has_host(host))?;
-    Some((program, dir.child(crate::terraform::LOCK_FILE)))
+    Some((program, dir.child(crate::analysis::terraform::LOCK_FILE)))
 }
 
 /// A file that only OpenTofu reads. One that has a `.tf` twin is written for both programs.
 pub(super) fn opentofu_file(analysis: &Analysis, dir: &ProjectPath) -> Option<ProjectPath> {
     let entries = analysis.rendering.list(dir).ok()?;
     let twins: Vec<String> =
-        entries.iter().filter_map(|entry| crate::terraform::tofu_twin(&entry.name)).collect();
+        entries.iter().filter_map(|entry| crate::analysis::terraform::tofu_twin(&entry.name)).collect();
     let is_own = |name: &str| {
-        crate::terraform::is_terraform_file(name)
+        crate::analysis::terraform::is_terraform_file(name)
             && (name.ends_with(".tofu") || name.ends_with(".tofu.json"))
             && !twins.iter().any(|twin| twin == name)
     };

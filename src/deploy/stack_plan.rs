@@ -12,11 +12,11 @@ use super::secrets::{FormerSecrets, ReadSecrets, RecordedSecrets, without_values
 use super::state::State;
 use super::state_move::MoveFinding;
 use super::terragrunt;
-use crate::changes::Entry;
-use crate::review::RawChanges;
-use crate::run::ChangedFile;
-use crate::terraform::Plan;
-use crate::terraform::client::{Client, Failure, PlanRun, Program};
+use crate::analysis::changes::Entry;
+use crate::analysis::terraform::Plan;
+use crate::deploy::client::{Client, Failure, PlanRun, Program};
+use crate::deploy::review::RawChanges;
+use crate::deploy::run::ChangedFile;
 
 /// A deployment that is initialised, and whose state has passed the guards.
 pub(super) struct Opened {
@@ -237,7 +237,7 @@ impl Runner<'_> {
         // The project lies elsewhere on each machine.
         let root = self.site.project().root().to_string_lossy();
         let lasting = plan.variables.iter().filter(|(name, _)| !left_out.contains(&name.as_str()));
-        let json = |variable: &crate::terraform::PlannedVariable| {
+        let json = |variable: &crate::analysis::terraform::PlannedVariable| {
             variable.value.as_ref().map_or("null", |value| value.get()).replace(&*root, "")
         };
         lasting.map(|(name, variable)| (name.clone(), json(variable))).collect()

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::init::{DEFAULT_WORKSPACE, Initialised};
 use super::runner::Runner;
-use crate::changes::{StateSeen, hash};
-use crate::terraform::ERRORED_STATE;
-use crate::terraform::client::{Failure, StateFile};
+use crate::analysis::changes::{StateSeen, hash};
+use crate::analysis::terraform::ERRORED_STATE;
+use crate::deploy::client::{Failure, StateFile};
 
 pub(super) struct State {
     pub seen: StateSeen,
@@ -71,7 +71,7 @@ impl Runner<'_> {
 
     pub fn list_workspaces(&self) -> Result<Vec<String>, Failure> {
         // Opening a workspace that does not exist would create it.
-        let is_named = self.variable("TF_WORKSPACE").is_some() && !self.placement().location.is_hosted();
+        let is_named = self.variable("TF_WORKSPACE").is_some() && !self.state_location().location.is_hosted();
         let env: &[_] = if is_named { &[("TF_WORKSPACE", DEFAULT_WORKSPACE)] } else { &[] };
         self.with_variables_if_needed(|variables| self.client().workspaces(variables, env))
     }

@@ -2,8 +2,9 @@
 //! that has their code.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::init::Initialised;
@@ -12,18 +13,18 @@ use super::schedule::{self, Member};
 use super::session::Session;
 use super::settings::TerraformSettings;
 use super::state_move::{Former, approved_moves};
-use crate::changes::{Analysis, Entry, Identity, RecordStatus, Rendering, identities};
-use crate::deployments::{Dependencies, Deployment, DeploymentId, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::{Disk, Memo};
-use crate::git::Commit;
-use crate::graph::{Position, Schedule};
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::run::{Checkout, Executor, Planner};
-use crate::select::{Selection, Selector, StateReads};
-use crate::terraform::client::Failure;
-use crate::terragrunt::{Unit, find_units};
+use crate::analysis::changes::{Analysis, Entry, Identity, RecordStatus, Rendering, identities};
+use crate::analysis::deployments::{Dependencies, Deployment, DeploymentId, Deployments, EnvMode};
+use crate::analysis::select::{Selection, Selector, StateReads};
+use crate::analysis::terragrunt::{Unit, find_units};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::{Disk, Memo};
+use crate::base::git::Commit;
+use crate::base::graph::{Position, Schedule};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::Project;
+use crate::deploy::client::Failure;
+use crate::deploy::run::{Checkout, Executor, TaskBuilder};
 
 /// A tree of files in which Terraform runs.
 pub(super) struct Site<'a> {
@@ -31,7 +32,7 @@ pub(super) struct Site<'a> {
     pub selection: &'a Selection<'a>,
     /// The commit that this is a copy of. The working tree has none.
     pub removed_from: Option<Commit>,
-    pub planner: Planner<'a>,
+    pub task_builder: TaskBuilder<'a>,
     pub executor: Box<dyn Executor + 'a>,
     pub settings: TerraformSettings<'a>,
     /// The Terragrunt units, by their directories.
@@ -42,7 +43,7 @@ pub(super) struct Site<'a> {
     /// The names of the sensitive outputs of each, or `None` if its state cannot be read.
     pub secrets_learnt: Memo<DeploymentId, Option<Vec<String>>>,
     /// The outputs of each deployment, as each `sharing_backend` gives them.
-    pub shared_outputs: crate::run::SharedOutputs,
+    pub shared_outputs: crate::deploy::run::SharedOutputs,
     /// The program that the review names for each deployment.
     pub reviewed_programs: FxHashMap<DeploymentId, String>,
 }
@@ -64,7 +65,7 @@ pub(super) struct Target<'a> {
 
 /// All targets of an operation, in the one order that holds living and removed stacks.
 pub(super) struct Targets<'a> {
-    pub living: &'a Site<'a>,
+    pub existing: &'a Site<'a>,
     pub status: &'a RecordStatus,
     pub schedule: Schedule<Member>,
     /// By position in the schedule.
@@ -79,7 +80,7 @@ pub(super) struct Sources<'a> {
     pub session: &'a Session<'a>,
     pub selector: &'a Selector,
     pub analysis: &'a Analysis<'a>,
-    pub living: &'a Selection<'a>,
+    pub existing: &'a Selection<'a>,
     /// A selection in the project of each commit that has the code of a removed stack.
     pub removed: &'a [Selection<'a>],
     /// For a stack that has moved without an id: the name of the entry that it takes over, by its own name.
@@ -102,7 +103,7 @@ impl<'a> Site<'a> {
             analysis,
             selection,
             removed_from: selection.base.clone(),
-            planner: Planner::new(project, None),
+            task_builder: TaskBuilder::new(project, None),
             executor: session.host.executor(project).unwrap_or_else(local),
             settings: TerraformSettings::new(project)?,
             units: find_units(project, &analysis.reader).into_iter().map(|it| (it.dir.clone(), it)).collect(),
@@ -141,11 +142,11 @@ pub(super) fn with_targets<T>(
     sources: &Sources,
     work: impl FnOnce(&Targets) -> Result<T, Diagnostics>,
 ) -> Result<T, Diagnostics> {
-    let status = sources.selector.record_status(sources.analysis, &sources.living.all)?;
+    let status = sources.selector.record_status(sources.analysis, &sources.existing.all)?;
     let entries = Entries::new(sources, status);
-    let taken = sources.living.deployments().filter(|it| !sources.left_out.contains(&it.to_string()));
+    let taken = sources.existing.deployments().filter(|it| !sources.left_out.contains(&it.to_string()));
     let moved =
-        approved_moves(sources.session, &taken.map(|it| (it, entries.of_living(it))).collect::<Vec<_>>())?;
+        approved_moves(sources.session, &taken.map(|it| (it, entries.of_existing(it))).collect::<Vec<_>>())?;
     let removed: Vec<&Selection> = sources.removed.iter().filter(|it| !it.chosen.is_empty()).collect();
     let mut checkouts = Vec::new();
     for selection in &removed {
@@ -166,11 +167,11 @@ pub(super) fn with_targets<T>(
         copies.push(in_copy(selection, analysis)?);
     }
     for (since, analysis) in moved.iter().zip(&analyses[removed.len()..]) {
-        let mut copy = Selection::new(Deployments::new(analysis.project, Outside::Unknown)?, Vec::new());
+        let mut copy = Selection::new(Deployments::new(analysis.project, EnvMode::Unknown)?, Vec::new());
         copy.base = Some(since.commit.clone());
         copies.push(copy);
     }
-    let mut sites = vec![Site::new(sources, sources.analysis, sources.living)?];
+    let mut sites = vec![Site::new(sources, sources.analysis, sources.existing)?];
     for (copy, analysis) in copies.iter().zip(&analyses) {
         sites.push(Site::new(sources, analysis, copy)?);
     }
@@ -194,7 +195,7 @@ pub(super) fn with_targets<T>(
             site,
             deployment,
             entry: if is_living {
-                entries.of_living(deployment)
+                entries.of_existing(deployment)
             } else {
                 entries.unclaimed(&name, &identity)
             },
@@ -206,9 +207,9 @@ pub(super) fn with_targets<T>(
     }
     let names: Vec<String> = list.iter().map(|target| target.name.clone()).collect();
     let positions = names.iter().map(String::as_str).zip(ordered.schedule.positions()).collect();
-    let recorded = sources.living.all.ids().filter_map(|id| status.entry(id)).chain(status.unclaimed());
+    let recorded = sources.existing.all.ids().filter_map(|id| status.entry(id)).chain(status.unclaimed());
     let moved_entries = recorded.filter(|entry| !entry.stale_states.is_empty()).collect();
-    work(&Targets { living: &sites[0], status, schedule: ordered.schedule, list, moved_entries, positions })
+    work(&Targets { existing: &sites[0], status, schedule: ordered.schedule, list, moved_entries, positions })
 }
 
 /// Finds the entry of each target.
@@ -228,7 +229,7 @@ impl<'a> Entries<'a> {
         Self { status, inherited: sources.inherited, unclaimed }
     }
 
-    fn of_living(&self, deployment: &Deployment) -> Option<&'a Entry> {
+    fn of_existing(&self, deployment: &Deployment) -> Option<&'a Entry> {
         let inherited = || {
             self.unclaimed(
                 self.inherited.get(&deployment.to_string())?,
@@ -248,7 +249,7 @@ impl<'a> Entries<'a> {
 
 /// The same deployments as `removed` has, in the copy of their commit.
 fn in_copy<'p>(removed: &Selection, analysis: &Analysis<'p>) -> Result<Selection<'p>, Diagnostics> {
-    let all = Deployments::new(analysis.project, Outside::Unknown)?;
+    let all = Deployments::new(analysis.project, EnvMode::Unknown)?;
     let names: FxHashSet<String> = removed.deployments().map(ToString::to_string).collect();
     let chosen = all.iter().filter(|it| names.contains(&it.to_string())).map(|it| it.id).collect();
     let mut copy = Selection::new(all, chosen);

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::ids::new_id;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::{EntryKind, Overlay, ProjectLock};
-use crate::generate::{Plan, render_stack};
-use crate::globals::Globals;
-use crate::path::ProjectPath;
-use crate::project::{Project, Stack, check_id, check_tag};
-use crate::syntax::{self, quote};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::{EntryKind, Overlay, ProjectLock};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::{Plan, render_stack};
+use crate::codegen::globals::Globals;
+use crate::codegen::project::{Project, Stack, check_id, check_tag};
+use crate::language::syntax::{self, quote};
 
 pub(crate) const STACK_FILE: &str = "stack.tm.hcl";
 

@@ -1,10 +1,10 @@
 //! Stack ids.
 
-use crate::diagnostic::{Diagnostic, Result};
-use crate::eval::At;
-use crate::files::write_file;
-use crate::project::{Project, Stack};
-use crate::syntax::{self, quote};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::write_file;
+use crate::codegen::project::{Project, Stack};
+use crate::language::eval::At;
+use crate::language::syntax::{self, quote};
 
 pub(crate) fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()

@@ -15,9 +15,9 @@ mod stale;
 pub(crate) mod trigger;
 pub(crate) mod units;
 
-use crate::diagnostic::{Diagnostics, Result};
-use crate::files::{Journal, ProjectLock};
-use crate::process;
+use crate::base::diagnostic::{Diagnostics, Result};
+use crate::base::files::{Journal, ProjectLock};
+use crate::base::process;
 
 /// Does all of `edit` or none of it, whatever fails and whichever signal comes.
 fn whole_or_undone(

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::relocation::Relocation;
-use crate::files::{Entry, EntryKind, Files};
-use crate::path::ProjectPath;
+use crate::base::files::{Entry, EntryKind, Files};
+use crate::base::path::ProjectPath;
 
 pub(super) struct Moved {
     pub base: Arc<dyn Files>,

@@ -7,15 +7,15 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::moved::Moved;
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::files::{Files, Overlay};
-use crate::generate::Planned;
-use crate::generate::vendor::locate;
-use crate::generate::{DirectoryPlan, Plan, is_generated};
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::terraform::{Form, Input, InputKind, Inputs, Options};
-use crate::terragrunt::Reader;
+use crate::analysis::terraform::{Form, Input, InputKind, Inputs, Options};
+use crate::analysis::terragrunt::Reader;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::files::{Files, Overlay};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Planned;
+use crate::codegen::generate::vendor::locate;
+use crate::codegen::generate::{DirectoryPlan, Plan, is_generated};
+use crate::codegen::project::Project;
 
 /// The project as it is.
 pub(super) struct Before<'p> {

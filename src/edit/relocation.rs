@@ -1,9 +1,9 @@
 //! A directory, and the new place of it or of its copy.
 
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::{EntryKind, Files};
-use crate::path::ProjectPath;
-use crate::project::Project;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::{EntryKind, Files};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::Project;
 
 #[derive(Clone)]
 pub(super) struct Relocation {

@@ -3,12 +3,12 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::diagnostic::{Diagnostic, Diagnostics, Span};
-use crate::files::EntryKind;
-use crate::git::Ignored;
-use crate::path::ProjectPath;
-use crate::project::{Directory, Project};
-use crate::terraform::{Form, InputKind, LOCK_FILE, Location, Options, Reader, is_terraform_file};
+use crate::analysis::terraform::{Form, InputKind, LOCK_FILE, Location, Options, Reader, is_terraform_file};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::base::files::EntryKind;
+use crate::base::git::Ignored;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Directory, Project};
 
 /// Each directory that has Terraform files and is not a stack is in one of the two lists.
 #[derive(Default)]
@@ -117,7 +117,7 @@ fn links_by_target(project: &Project) -> FxHashMap<ProjectPath, &ProjectPath> {
             let Ok(Some(text)) = project.files().link_target(&directory.path.child(&entry.name)) else {
                 continue;
             };
-            let host = crate::path::clean(&directory.path.to_host(project.root()).join(text));
+            let host = crate::base::path::clean(&directory.path.to_host(project.root()).join(text));
             if let Some(target) = ProjectPath::from_host(project.root(), &host)
                 && target.parent().as_ref() != Some(&directory.path)
             {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::files::Files;
-use crate::path::ProjectPath;
-use crate::syntax;
+use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::base::files::Files;
+use crate::base::path::ProjectPath;
+use crate::language::syntax;
 
 #[derive(Default)]
 pub(super) struct Splices(BTreeMap<ProjectPath, Vec<(Span, String)>>);

@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashSet;
 
 use super::relocation::Relocation;
-use crate::deployments::{Dependencies, Deployment, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, Severity, Span};
-use crate::files::Files;
-use crate::path::ProjectPath;
-use crate::project::{Project, Stack, Template};
-use crate::terraform::Argument;
+use crate::analysis::deployments::{Dependencies, Deployment, Deployments, EnvMode};
+use crate::analysis::terraform::Argument;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity, Span};
+use crate::base::files::Files;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, Stack, Template};
 
 /// The findings about a move or a copy, apart by whether they stop it.
 pub(crate) struct Verdict {
@@ -89,10 +89,10 @@ impl<'a> Comparison<'a> {
     /// An error for each moved deployment that would run in another workspace, or with other files or settings.
     pub fn changed_deployments(&self) -> Diagnostics {
         // A project that is broken already is not made worse.
-        let Ok(before) = Deployments::new(self.before, Outside::Unknown) else {
+        let Ok(before) = Deployments::new(self.before, EnvMode::Unknown) else {
             return Diagnostics::default();
         };
-        let after = match Deployments::new(self.after, Outside::Unknown) {
+        let after = match Deployments::new(self.after, EnvMode::Unknown) {
             Ok(after) => after,
             Err(errors) => return errors,
         };
@@ -101,15 +101,15 @@ impl<'a> Comparison<'a> {
             for old in before.of(old_stack) {
                 let mut old_setup = Setup::of(old);
                 old_setup.files = old_setup.files.iter().map(|file| self.relocation.apply(file)).collect();
-                let heirs = after.counterparts(new_stack, old.name());
+                let successors = after.counterparts(new_stack, old.name());
                 let is_kept = |new: &Deployment| {
                     Setup::of(new) == old_setup && (new.declared.is_some() || old.declared.is_none())
                 };
-                if !heirs.iter().any(is_kept) {
+                if !successors.iter().any(is_kept) {
                     let message = format!(
                         "{old} would not keep its deployment, workspace, variable files or backend settings"
                     );
-                    let span = [old, &heirs[0]].into_iter().find_map(span_of).unwrap_or(&old_stack.span);
+                    let span = [old, &successors[0]].into_iter().find_map(span_of).unwrap_or(&old_stack.span);
                     let hint = format!("first make the configuration give {} the same", new_stack.dir);
                     errors.push(Diagnostic::error(message).at(span).hint(hint));
                 }
@@ -120,10 +120,10 @@ impl<'a> Comparison<'a> {
 
     /// An error for each copy that would be in no deployment, although its original is.
     pub fn lost_deployments(&self) -> Diagnostics {
-        let Ok(before) = Deployments::new(self.before, Outside::Unknown) else {
+        let Ok(before) = Deployments::new(self.before, EnvMode::Unknown) else {
             return Diagnostics::default();
         };
-        let after = match Deployments::new(self.after, Outside::Unknown) {
+        let after = match Deployments::new(self.after, EnvMode::Unknown) {
             Ok(after) => after,
             // The copy may need a file of its own. No command runs it until that is there.
             Err(errors) => return errors.into_iter().map(Diagnostic::into_warning).collect(),
@@ -145,7 +145,7 @@ impl<'a> Comparison<'a> {
     /// `files` are those of the project afterwards, with its generated code.
     pub fn reads_of_originals(&self, files: &dyn Files) -> Vec<Diagnostic> {
         let all =
-            Deployments::new(self.after, Outside::Unknown).unwrap_or_else(|_| Deployments::plain(self.after));
+            Deployments::new(self.after, EnvMode::Unknown).unwrap_or_else(|_| Deployments::plain(self.after));
         let is_copy = |dir: &ProjectPath| dir.is_within(&self.relocation.to);
         let mut errors = Vec::new();
         for (dependency, owner) in Dependencies::new(&all, files).edges() {
@@ -167,13 +167,13 @@ impl<'a> Comparison<'a> {
 }
 
 fn templates_of<'p>(project: &'p Project, stack: &Stack) -> impl Iterator<Item = &'p Template> {
-    project.lineage(project.directory_of(stack)).flat_map(|directory| directory.templates())
+    project.ancestors(project.directory_of(stack)).flat_map(|directory| directory.templates())
 }
 
 /// What decides the state and the values that a deployment runs with.
 #[derive(PartialEq)]
 struct Setup<'d> {
-    workspace: Option<&'d crate::value::Text>,
+    workspace: Option<&'d crate::language::value::Text>,
     /// Variable files and backend files.
     files: Vec<ProjectPath>,
     backend_settings: Vec<&'d Argument>,
@@ -204,5 +204,7 @@ pub(super) fn refuse_exposure(exposed: &[ProjectPath]) -> Result<(), Diagnostic>
         return Ok(());
     }
     let error = Diagnostic::error("git ignores these files where they are, but would not in their new place");
-    Err(error.note(crate::diagnostic::listing(exposed)).hint("first add a rule for them to `.gitignore`"))
+    Err(error
+        .note(crate::base::diagnostic::listing(exposed))
+        .hint("first add a rule for them to `.gitignore`"))
 }

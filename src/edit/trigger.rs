@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::changes::trigger::{INPUTS_COMMENT, TRIGGERS_DIR, TriggerKind};
-use crate::changes::{WorkingTree, fingerprint};
-use crate::deployments::{Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::write_file;
-use crate::path::ProjectPath;
-use crate::project::{Project, Stack};
-use crate::syntax::quote;
+use crate::analysis::changes::trigger::{INPUTS_COMMENT, TRIGGERS_DIR, TriggerKind};
+use crate::analysis::changes::{WorkingTree, fingerprint};
+use crate::analysis::deployments::{Deployments, EnvMode};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::write_file;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, Stack};
+use crate::language::syntax::quote;
 
 /// Writes a trigger for each of `stacks`. One that hides changes keeps a hash of what it was written for.
 pub(crate) fn create(
@@ -22,7 +22,7 @@ pub(crate) fn create(
 ) -> Result<(), Diagnostics> {
     let mut hashes = Vec::new();
     if kind == TriggerKind::IgnoreChange && tree.root.is_git {
-        hashes = fingerprint::of_stacks(&Deployments::new(project, Outside::Unknown)?, stacks, tree)?;
+        hashes = fingerprint::of_stacks(&Deployments::new(project, EnvMode::Unknown)?, stacks, tree)?;
     }
     for (position, stack) in stacks.iter().enumerate() {
         let comment = hashes.get(position).map(|hash| format!("{INPUTS_COMMENT}{hash}\n"));

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::create::{self, Attributes, NewStack, already_there};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
-use crate::git::Ignored;
-use crate::graph::{Cycle, Graph, Node};
-use crate::path::ProjectPath;
-use crate::project::{Project, TERRAGRUNT_STACK_FILE};
-use crate::terraform::UNIT_FILES;
-use crate::terragrunt::{
+use crate::analysis::terraform::UNIT_FILES;
+use crate::analysis::terragrunt::{
     Catalog, Dependency, Reader, Unit, find_units, hidden_units, missing_dependencies, module_sources,
     unfollowed_stack_files,
 };
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
+use crate::base::git::Ignored;
+use crate::base::graph::{Cycle, Graph, Node};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, TERRAGRUNT_STACK_FILE};
 
 #[derive(Default)]
 pub(crate) struct UnitStacks {

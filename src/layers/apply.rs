@@ -17,9 +17,9 @@ use super::terraform::Terraform;
 use super::variables::{Assignment, Inputs};
 use super::workspace::{Part, Workspace, write_file};
 use super::{Action, Event, Layers, Question, tags};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::process::check_stop;
-use crate::terraform::Plan;
+use crate::analysis::terraform::Plan;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::process::check_stop;
 
 /// A change to `record`, which `session` has locked along with its bases.
 pub(super) struct Change<'a> {
@@ -69,9 +69,11 @@ impl Change<'_> {
         let owners = Ownership::new(self.bases, &self.record)?;
         let parts: Vec<_> = self.records().map(Part::of).collect();
         let workspace = Workspace::write(&self.session.dir, &parts, self.action)?;
-        write_file(&self.state_file(), &State::join(self.records().map(|record| &record.state)))?;
+        let state = State::join(self.records().map(|record| &record.state));
+        write_file(&self.state_file(), &state)?;
 
         let mut terraform = self.layers.terraform_in(&workspace.root)?;
+        terraform.relay.note_state(&state);
         let inputs = Inputs::gather(self, &workspace, flags, &terraform.environment)?;
         inputs.add_secrets(&mut terraform.secrets);
         let arguments = inputs.arguments(&self.session.dir)?;
@@ -226,7 +228,7 @@ impl Layers<'_> {
     /// Asks whether to go on with the plan that has been shown, and first names an owner who is someone else.
     pub(super) fn approve(&self, action: Action, record: &Record) -> Result<()> {
         let Record { name, owner, created, .. } = record;
-        if action != Action::Spawn && *owner != crate::store::user_name() {
+        if action != Action::Spawn && *owner != crate::cloud::store::user_name() {
             // Another user wrote this text, and it goes to a terminal.
             let message = format!("{name} belongs to {owner}, who spawned it at {created}");
             self.warn(Diagnostic::warning(message.replace(char::is_control, " ")));

@@ -4,8 +4,8 @@ use super::name::list;
 use super::record::Record;
 use super::spawn::{Mode, Request};
 use super::{Action, InstanceName, Layers};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::process::check_stop;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::process::check_stop;
 
 impl Layers<'_> {
     /// Refreshes `dependants`, which come bases first. One that fails holds back only those above it.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::lineage::Lineage;
 use super::record::{INSTANCES, Record, Status, name_at};
 use super::{InstanceName, Layers};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 pub(super) struct Catalogue {
     pub records: BTreeMap<InstanceName, Record>,

@@ -9,8 +9,8 @@ use super::sources::Checkout;
 use super::variable_files::{self, VariableFile};
 use super::workspace::{Part, Workspace};
 use super::{Action, Event, Layers, sources};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::path::clean;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::path::clean;
 
 impl Layers<'_> {
     /// Replaces the published layers with those of `manifest`. Instances keep the files that they have.

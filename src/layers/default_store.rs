@@ -8,10 +8,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::MANIFEST;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::git::WorkTree;
-use crate::project::SETTINGS_FILE;
-use crate::store::create_private_dir;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::git::WorkTree;
+use crate::cloud::store::create_private_dir;
+use crate::codegen::project::SETTINGS_FILE;
 
 const DEFAULT_STORE: &str = ".terrace/layers";
 

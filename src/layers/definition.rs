@@ -8,8 +8,8 @@ use uuid::Uuid;
 
 use super::Layers;
 use super::outline::{Block, ConfigFile, is_config};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::store::Document;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::cloud::store::Document;
 
 pub(super) const DEFINITIONS: &str = "definitions/layers.json";
 

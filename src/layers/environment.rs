@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::Layers;
 use super::terraform::Terraform;
 use super::variables::Origin;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::store::Document;
-use crate::terraform::client::Style;
-use crate::terraform::{Flags, Secrets, find_program, split_words};
+use crate::analysis::terraform::{Flags, Secrets, find_program, split_words};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::cloud::store::Document;
+use crate::deploy::client::Style;
 
 const ENVIRONMENT: &str = "environment/variables.json";
 const INIT_ARGUMENTS: &str = "TF_CLI_ARGS_init";
@@ -83,6 +83,7 @@ impl Layers<'_> {
             environment,
             removed,
             secrets: Secrets::default(),
+            relay: self.relay.for_module(),
         })
     }
 

@@ -10,7 +10,7 @@ use super::name::list;
 use super::record::{Record, Status};
 use super::state::{aside, is_aside};
 use super::{InstanceName, Layers};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 /// Whose objects a base takes over.
 #[derive(Clone, Default)]

@@ -9,9 +9,9 @@ use super::record::Record;
 use super::session::{Session, claim};
 use super::variables::{Assignment, check_declared};
 use super::{Action, Event, InstanceName, Layers};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::process::check_stop;
-use crate::store::Claim;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::process::check_stop;
+use crate::cloud::store::Claim;
 
 impl Layers<'_> {
     /// With `force`, the instance's dependants go first.

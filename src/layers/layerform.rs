@@ -18,8 +18,8 @@ use super::record::{Record, Status};
 use super::session::claim;
 use super::state::State;
 use super::{Event, InstanceName, Layers, parse_name, sources, tags};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::path::clean;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::path::clean;
 
 #[derive(Deserialize)]
 struct StoredDefinitions {

@@ -14,10 +14,10 @@ use super::state::aside;
 use super::variable_files::{is_auto_loaded, without_byte_order_mark};
 use super::workspace::{GENERATED, LOCK_FILE, Member, Part, write_file, write_json};
 use super::{Action, InstanceName};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::path::clean;
-use crate::syntax::{self, Attribute};
-use crate::terraform::tofu_twin;
+use crate::analysis::terraform::tofu_twin;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::path::clean;
+use crate::language::syntax::{self, Attribute};
 
 /// The merged `required_providers`, for Terraform and for OpenTofu, which read different files of a layer.
 pub(super) const PROVIDER_FILES: [&str; 2] = ["zz_terrace_required.tf.json", "zz_terrace_required.tofu.json"];

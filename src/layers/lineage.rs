@@ -6,7 +6,7 @@ use super::InstanceName;
 use super::definition::{Definition, Definitions};
 use super::name::DEFAULT_ID;
 use super::record::Record;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
 
 /// Everything below one instance: at most one instance of each layer, bases first.
 #[derive(Debug, Default)]

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::parse_name;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span, nearest};
-use crate::syntax;
-use crate::terraform::json_error;
+use crate::analysis::terraform::json_error;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span, nearest};
+use crate::language::syntax;
 
 pub(crate) const MANIFEST: &str = "layerform.json";
 

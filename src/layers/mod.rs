@@ -23,6 +23,7 @@ mod ownership;
 mod reads;
 mod record;
 mod recovery;
+mod relaying;
 mod repeats;
 mod requirements;
 mod sensitive;
@@ -46,12 +47,13 @@ pub(crate) use handover::Donor;
 pub(crate) use manifest::MANIFEST;
 pub(crate) use name::{InstanceName, parse_name};
 pub(crate) use outputs::render as render_outputs;
+pub(crate) use relaying::SharedRelay;
 pub(crate) use settings::Settings;
 pub(crate) use spawn::{Expiry, Mode, Request};
 pub(crate) use variables::Assignment;
 
-use crate::diagnostic::{Diagnostic, Result};
-use crate::store::{Holder, Store};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::cloud::store::{Holder, Store};
 
 /// The layers of one store, and what is needed to work on them.
 pub(crate) struct Layers<'a> {
@@ -59,6 +61,7 @@ pub(crate) struct Layers<'a> {
     pub working_dir: &'a Path,
     /// The program to drive. By default `tofu`, or else `terraform`.
     pub terraform: Option<PathBuf>,
+    pub relay: SharedRelay,
     pub color: bool,
     pub lock_timeout: Duration,
     pub user: &'a dyn User,

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::state::block_of;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span};
-use crate::syntax::{self, Attribute, Body, Expr, ExprKind};
-pub(super) use crate::terraform::is_terraform_file as is_config;
-use crate::terraform::{is_override_file, json_members, parse_blocks};
+pub(super) use crate::analysis::terraform::is_terraform_file as is_config;
+use crate::analysis::terraform::{is_override_file, json_members, parse_blocks};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span};
+use crate::language::syntax::{self, Attribute, Body, Expr, ExprKind};
 
 pub(super) struct ConfigFile {
     source: Arc<Source>,

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::lineage::Lineage;
 use super::record::Status;
 use super::{InstanceName, Layers, template};
-use crate::diagnostic::{Diagnostic, Result, Source};
+use crate::base::diagnostic::{Diagnostic, Result, Source};
 
 /// One entry of `terraform output -json`.
 #[derive(Serialize)]

@@ -6,8 +6,8 @@ use super::name::list;
 use super::record::Record;
 use super::state::block_of;
 use super::{Action, InstanceName};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::terraform::Plan;
+use crate::analysis::terraform::Plan;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 /// The blocks of each base, bases first.
 pub(super) struct Ownership<'a>(Vec<(&'a InstanceName, BTreeSet<String>)>);

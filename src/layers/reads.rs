@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::sources::{Checkout, files_below, without_ignored};
 use super::variable_files::VariableFile;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::Disk;
-use crate::path::ProjectPath;
-use crate::terraform::{Argument, Input, InputKind, Invocation, Options, Reader};
+use crate::analysis::terraform::{Argument, Input, InputKind, Invocation, Options, Reader};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::Disk;
+use crate::base::path::ProjectPath;
 
 /// The files that `configs`, which are in `dir`, read directly or through modules.
 pub(super) fn of(dir: &Path, configs: &[PathBuf], checkout: &Checkout) -> Result<BTreeSet<PathBuf>> {

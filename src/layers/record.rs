@@ -9,8 +9,8 @@ use super::definition::{Definition, Definitions, digest};
 use super::state::State;
 use super::variables::Variable;
 use super::{Action, InstanceName, Layers};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::store::{Document, Version};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::cloud::store::{Document, Version};
 
 pub(super) const INSTANCES: &str = "instances";
 
@@ -92,7 +92,7 @@ impl Record {
             status: Status::Spawning,
             bases,
             applied_on: BTreeMap::new(),
-            owner: crate::store::user_name(),
+            owner: crate::cloud::store::user_name(),
             created: timestamp(SystemTime::now()),
             expires: None,
             tags: false,

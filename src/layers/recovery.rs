@@ -9,8 +9,8 @@ use super::record::{Record, Status};
 use super::session::{self, Liveness, STATE_FILE, unlock_hint};
 use super::state::State;
 use super::{Event, InstanceName, Layers, Question, tags};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::store::Holder;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::cloud::store::Holder;
 
 /// The part of a joined state file that belongs to the instance on top.
 pub(super) fn own_state(file: &Path, base_blocks: &BTreeSet<String>) -> Result<State> {

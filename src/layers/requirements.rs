@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::diagnostic::{Diagnostic, Result, Span};
-use crate::syntax::{Attribute, Expr, ExprKind};
+use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::language::syntax::{Attribute, Expr, ExprKind};
 
 #[derive(Default)]
 pub(super) struct Requirements(BTreeMap<String, Requirement>);

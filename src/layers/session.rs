@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use uuid::Uuid;
 
 use super::{Event, InstanceName, Layers};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::process::check_stop;
-use crate::store::{Claim, Holder, create_private_dir};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::process::check_stop;
+use crate::cloud::store::{Claim, Holder, create_private_dir};
 
 pub(super) const STATE_FILE: &str = "terraform.tfstate";
 

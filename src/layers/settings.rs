@@ -5,11 +5,11 @@
 use std::path::{Path, PathBuf};
 
 use super::default_store::{DefaultStore, up_to_repository};
-use crate::diagnostic::{Diagnostics, Result};
-use crate::files::Disk;
-use crate::path::clean;
-use crate::project::{self, LayerSettings, SETTINGS_FILE};
-use crate::store::Store;
+use crate::base::diagnostic::{Diagnostics, Result};
+use crate::base::files::Disk;
+use crate::base::path::clean;
+use crate::cloud::store::Store;
+use crate::codegen::project::{self, LayerSettings, SETTINGS_FILE};
 
 #[derive(Default)]
 pub(crate) struct Settings {

@@ -14,10 +14,10 @@ use super::outline::{ConfigFile, is_config};
 use super::reads;
 use super::variable_files::{VariableFile, is_auto_loaded};
 use super::workspace::LOCK_FILE;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::Glob;
-use crate::git::WorkTree;
-use crate::path::clean;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::Glob;
+use crate::base::git::WorkTree;
+use crate::base::path::clean;
 
 /// Files by their absolute path.
 pub(super) type Files = BTreeMap<PathBuf, File>;
@@ -167,8 +167,9 @@ pub(super) fn without_ignored(start: &Path, mut files: Vec<PathBuf>) -> Vec<Path
 
 /// The files at or below `start`, through links, without state and the private directories of tools.
 pub(super) fn files_below(start: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    let is_private =
-        |name: &str| matches!(name, ".git" | ".terraform" | ".terrace") || crate::terraform::is_state(name);
+    let is_private = |name: &str| {
+        matches!(name, ".git" | ".terraform" | ".terrace") || crate::analysis::terraform::is_state(name)
+    };
     let walk = WalkDir::new(start).follow_links(true).max_depth(depth).into_iter();
     let mut files = Vec::new();
     for entry in

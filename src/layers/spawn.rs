@@ -12,7 +12,7 @@ use super::record::{Record, Status, timestamp};
 use super::session::{Session, claim};
 use super::variables::{Assignment, check_declared};
 use super::{Action, Event, InstanceName, Layers};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 pub(crate) struct Request {
     pub name: InstanceName,

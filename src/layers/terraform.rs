@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::diagnostic::{Diagnostic, Result};
-use crate::process::{self, Output, cannot_run, check_stop};
-use crate::terraform::Secrets;
-use crate::terraform::client::{Call, Client, Failure, Launcher, Style};
+use super::relaying::ModuleRelay;
+use crate::analysis::terraform::Secrets;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process::{self, Output, cannot_run, check_stop};
+use crate::deploy::client::{Call, Client, Failure, Launcher, Style};
 
 /// Terraform in one working directory. It never prompts.
 pub(super) struct Terraform {
@@ -21,12 +22,13 @@ pub(super) struct Terraform {
     pub removed: Vec<String>,
     /// Values to hide in errors.
     pub secrets: Secrets,
+    pub relay: ModuleRelay,
 }
 
 impl Terraform {
     /// Runs `commands` out of sight. An error has what Terraform said as its one note, with secrets hidden.
     pub fn run<T>(&self, commands: impl FnOnce(&Client) -> Result<T, Failure>) -> Result<T> {
-        let outcome = commands(&Client::new(self));
+        let outcome = commands(&Client::new(&Relayed(self)));
         check_stop()?;
         outcome.map_err(|failure| self.explain(&failure))
     }
@@ -75,6 +77,20 @@ impl Launcher for Terraform {
             Ok(captured.status)
         });
         Ok(process::exit_code(captured.map_err(|cause| cannot_run(&command, &cause))?))
+    }
+}
+
+/// A launcher whose Terraform reaches its providers through the relay, where that is safe.
+struct Relayed<'a>(&'a Terraform);
+
+impl Launcher for Relayed<'_> {
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn launch(&self, call: &Call, output: Output) -> Result<i32, Failure> {
+        let terraform = self.0;
+        terraform.relay.launch(terraform, &terraform.command(call), call, output)
     }
 }
 

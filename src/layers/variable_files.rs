@@ -9,9 +9,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::outline::{is_config, json_body};
 use super::workspace::{GENERATED, Workspace, write_file};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::syntax;
-use crate::terraform::{is_automatic_variable_file, json_error};
+use crate::analysis::terraform::{is_automatic_variable_file, json_error};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::language::syntax;
 
 /// Whether Terraform would read this path, from a root module, as a variable file without being told to.
 pub(super) fn is_auto_loaded(path: &str) -> bool {

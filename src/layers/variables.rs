@@ -14,8 +14,8 @@ use super::sensitive::SensitiveValues;
 use super::variable_files::{self, VariableFile};
 use super::workspace::{Workspace, write_json};
 use super::{Action, Event};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::terraform::{Plan, Secrets};
+use crate::analysis::terraform::{Plan, Secrets};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 /// Maps each layer of the root module to the id of its instance.
 pub(super) const NAMES_VARIABLE: &str = "lf_names";

@@ -16,7 +16,7 @@ use super::record::Record;
 use super::session::STATE_FILE;
 use super::variables::NAMES_VARIABLE;
 use super::{Action, InstanceName};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 

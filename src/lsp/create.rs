@@ -7,10 +7,10 @@ use serde_json::Value;
 use url::Url;
 
 use super::workspace::Home;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::{Disk, write_file};
+use crate::codegen::project::Project;
 use crate::edit::create::{Attributes, NewStack, STACK_FILE, already_there, check_location};
-use crate::files::{Disk, write_file};
-use crate::project::Project;
 
 pub(super) const COMMAND: &str = "terramate.createStack";
 

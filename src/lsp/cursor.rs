@@ -4,10 +4,10 @@ use gen_lsp_types::Position;
 
 use super::index::{Index, Link, Mention, Word, all_files, top_of};
 use super::workspace::{Document, Language, View};
-use crate::diagnostic::Span;
-use crate::project::schema::Place;
-use crate::project::{ConfigFile, Directory};
-use crate::syntax::{Block, Body};
+use crate::base::diagnostic::Span;
+use crate::codegen::project::schema::Place;
+use crate::codegen::project::{ConfigFile, Directory};
+use crate::language::syntax::{Block, Body};
 
 pub(super) struct Cursor<'a> {
     pub view: &'a View<'a>,

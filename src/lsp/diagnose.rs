@@ -8,15 +8,15 @@ use rustc_hash::FxHashSet;
 use url::Url;
 
 use super::workspace::{Document, Language, View, Workspace};
-use crate::check::{self, Finding};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Severity, Span};
-use crate::eval::is_too_long;
-use crate::files::Files;
-use crate::generate::{Plan, Rendering, one_for_each_place, render_root, render_stack};
-use crate::globals::{Globals, Scope};
-use crate::path::ProjectPath;
-use crate::project::{Directory, Project, Stack};
-use crate::run::script;
+use crate::analysis::check::{self, Finding};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Severity, Span};
+use crate::base::files::Files;
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::{Plan, Rendering, one_for_each_place, render_root, render_stack};
+use crate::codegen::globals::{Globals, Scope};
+use crate::codegen::project::{Directory, Project, Stack};
+use crate::deploy::run::script;
+use crate::language::eval::is_too_long;
 
 /// Up to this size the rules take too little time to be worth putting off.
 const FEW_STACKS: usize = 100;
@@ -134,7 +134,7 @@ fn problems_of(Rendering { errors, warnings, .. }: Rendering) -> Diagnostics {
 
 fn in_stack(project: &Project, stack: &Stack, scope: &Scope) -> Diagnostics {
     let (mut problems, mut names) = (problems_of(render_stack(project, stack, scope)), FxHashSet::default());
-    let scripts = project.lineage(project.directory_of(stack)).flat_map(Directory::scripts);
+    let scripts = project.ancestors(project.directory_of(stack)).flat_map(Directory::scripts);
     for nearest in scripts.filter(|script| names.insert(&script.labels)) {
         // A script may never be run in this stack, or only with variables and files that are not there now.
         let errors = script::tasks(nearest, 0, &mut scope.evaluator()).err().into_iter().flatten();
@@ -167,7 +167,7 @@ fn sound_stacks<'p>(project: &'p Project, load_errors: &Diagnostics) -> Vec<&'p 
     project
         .stacks()
         .iter()
-        .filter(|stack| !project.lineage(project.directory_of(stack)).any(is_broken))
+        .filter(|stack| !project.ancestors(project.directory_of(stack)).any(is_broken))
         .collect()
 }
 
@@ -176,7 +176,7 @@ fn findings(view: &View, plan: &Plan, disk: &dyn Files) -> Vec<(Url, lsp::Diagno
     let found = problems.keep(check::without_git(view.project, plan)).unwrap_or_default();
     let failures: FxHashSet<_> = problems.iter().map(|problem| &problem.span).collect();
     let is_saved = |document: &Document| {
-        let saved = disk.read(&document.path, crate::syntax::MAX_FILE_BYTES).unwrap_or_default();
+        let saved = disk.read(&document.path, crate::language::syntax::MAX_FILE_BYTES).unwrap_or_default();
         let saved = String::from_utf8_lossy(&saved);
         let [saved, open] =
             [&*saved, &document.source.text].map(|text| text.trim_start_matches('\u{feff}').lines());
@@ -256,6 +256,10 @@ pub(super) fn describe(problem: &Diagnostic) -> String {
 pub(super) fn name_stacks(stacks: &[ProjectPath]) -> String {
     match stacks {
         [only] => only.to_string(),
-        _ => format!("{} stacks: {}", stacks.len(), crate::diagnostic::listing(stacks).replace('\n', ", ")),
+        _ => format!(
+            "{} stacks: {}",
+            stacks.len(),
+            crate::base::diagnostic::listing(stacks).replace('\n', ", ")
+        ),
     }
 }

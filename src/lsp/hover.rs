@@ -11,16 +11,16 @@ use super::links::Target;
 use super::scopes::in_each;
 use super::workspace::Language;
 use super::yaml;
-use crate::diagnostic::{Source, Span};
-use crate::eval::functions::{self, Builtin};
-use crate::explain::{Group, Place, Shown};
-use crate::generate::{render_root, render_stack};
-use crate::globals::Globals;
-use crate::globals::explain::{Inherited, Origin};
-use crate::path::ProjectPath;
-use crate::project::Template;
-use crate::project::schema::{AttributeSchema, BlockSchema, Role};
-use crate::syntax::{self, Body};
+use crate::base::diagnostic::{Source, Span};
+use crate::base::path::ProjectPath;
+use crate::codegen::explain::{Group, Place, Shown};
+use crate::codegen::generate::{render_root, render_stack};
+use crate::codegen::globals::Globals;
+use crate::codegen::globals::explain::{Inherited, Origin};
+use crate::codegen::project::Template;
+use crate::codegen::project::schema::{AttributeSchema, BlockSchema, Role};
+use crate::language::eval::functions::{self, Builtin};
+use crate::language::syntax::{self, Body};
 
 const MOST_VALUES: usize = 8;
 const MOST_LINES: usize = 60;
@@ -43,7 +43,7 @@ fn describe(cursor: &Cursor) -> Option<(Span, String)> {
         let targets = link.targets(cursor.view.project);
         let paths: Vec<_> =
             targets.iter().map(|(Target::Stack(it) | Target::File(it))| format!("- `{it}`")).collect();
-        return (!paths.is_empty()).then(|| (link.span.clone(), crate::diagnostic::listing(&paths)));
+        return (!paths.is_empty()).then(|| (link.span.clone(), crate::base::diagnostic::listing(&paths)));
     }
     if let Some((span, word)) = cursor.word().cloned().or_else(|| yaml::word(cursor)) {
         let text = match word {
@@ -94,7 +94,7 @@ fn values(cursor: &Cursor, mention: &Mention) -> Option<String> {
     }
     let section = |Group { value, set_by, stacks }: &Group| {
         let places =
-            crate::diagnostic::listing(&set_by.iter().map(|it| format!("`{it}`")).collect::<Vec<_>>());
+            crate::base::diagnostic::listing(&set_by.iter().map(|it| format!("`{it}`")).collect::<Vec<_>>());
         let origin =
             if places.is_empty() { places } else { format!("Set in {}\n\n", places.replace('\n', ", ")) };
         let value = match value {
@@ -111,7 +111,7 @@ fn values(cursor: &Cursor, mention: &Mention) -> Option<String> {
 /// The distinct files that a template generates, the commonest first.
 fn outputs(cursor: &Cursor, template: &Template) -> String {
     let (project, globals) = (cursor.view.project, Globals::new(cursor.view.project));
-    let own = |rendering: crate::generate::Rendering| {
+    let own = |rendering: crate::codegen::generate::Rendering| {
         rendering.files.into_iter().find(|file| *file.origin == template.span)?.content
     };
     let mut files = in_each(&globals, &cursor.stacks(), |stack, scope| {
@@ -124,7 +124,8 @@ fn outputs(cursor: &Cursor, template: &Template) -> String {
     files.into_iter().for_each(|(content, stack)| by_content.entry(content).or_default().push(stack));
     let mut versions = Vec::from_iter(by_content);
     versions.sort_by_key(|(_, stacks)| std::cmp::Reverse(stacks.len()));
-    let language = if matches!(template.content, crate::project::Content::Hcl(..)) { "hcl" } else { "" };
+    let language =
+        if matches!(template.content, crate::codegen::project::Content::Hcl(..)) { "hcl" } else { "" };
     let title = match versions.len() {
         0 => "is generated in no stack".to_owned(),
         1 => "is generated as".to_owned(),

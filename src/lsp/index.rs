@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::workspace::{Language, View};
-use crate::diagnostic::{Source, Span};
-use crate::path::ProjectPath;
-use crate::project::schema::{AttributeSchema, BlockSchema, CONFIG_FILE, DYNAMIC, Kind, Place, SETTINGS};
-use crate::project::{ConfigFile, Directory, Project, SETTINGS_FILE};
-use crate::syntax::{self, Block, Body, Expr, ExprKind, Name, Step};
+use crate::base::diagnostic::{Source, Span};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::schema::{
+    AttributeSchema, BlockSchema, CONFIG_FILE, DYNAMIC, Kind, Place, SETTINGS,
+};
+use crate::codegen::project::{ConfigFile, Directory, Project, SETTINGS_FILE};
+use crate::language::syntax::{self, Block, Body, Expr, ExprKind, Name, Step};
 
 /// One name in a reference or a definition. `global.a.b` has three.
 #[derive(Clone)]
@@ -241,7 +243,7 @@ impl<'b> Walk<'b> {
         match &value.kind {
             _ if !matches!(kind, Kind::Paths | Kind::Stacks | Kind::StackId | Kind::Tags) => {}
             ExprKind::Tuple(items) => items.iter().for_each(|item| self.links(kind, item)),
-            ExprKind::String(text) | ExprKind::Literal(crate::value::Value::String(text)) => {
+            ExprKind::String(text) | ExprKind::Literal(crate::language::value::Value::String(text)) => {
                 let is_import = self.way[..] == ["import"];
                 self.index.links.push(Link { kind, is_import, text: text.clone(), span: value.span.clone() })
             }

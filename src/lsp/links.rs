@@ -1,11 +1,11 @@
 //! What the strings that name paths, tags and ids lead to.
 
 use super::index::Link;
-use crate::diagnostic::Span;
-use crate::files::{EntryKind, Glob};
-use crate::path::ProjectPath;
-use crate::project::schema::Kind;
-use crate::project::{Directory, Project, Stack, TagFilter};
+use crate::base::diagnostic::Span;
+use crate::base::files::{EntryKind, Glob};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::schema::Kind;
+use crate::codegen::project::{Directory, Project, Stack, TagFilter};
 
 #[derive(Clone, PartialEq)]
 pub(super) enum Target {

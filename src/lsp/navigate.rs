@@ -8,13 +8,13 @@ use super::diagnose::first_word;
 use super::index::{Index, Link, Mention, Word, all_files};
 use super::links::Target;
 use super::workspace::{Language, View};
-use crate::diagnostic::Span;
-use crate::explain::file_story;
-use crate::globals::Globals;
-use crate::globals::explain::Inherited;
-use crate::path::ProjectPath;
-use crate::project::{Directory, Project};
-use crate::syntax::Name;
+use crate::base::diagnostic::Span;
+use crate::base::path::ProjectPath;
+use crate::codegen::explain::file_story;
+use crate::codegen::globals::Globals;
+use crate::codegen::globals::explain::Inherited;
+use crate::codegen::project::{Directory, Project};
+use crate::language::syntax::Name;
 
 pub(super) fn definition(cursor: &Cursor) -> Vec<Location> {
     let view = cursor.view;
@@ -99,8 +99,8 @@ fn global_setters(cursor: &Cursor, mention: &Mention) -> Vec<Span> {
 
 /// The attribute in the block of each stack, or the block itself where that does not set it.
 fn stack_attributes(cursor: &Cursor, name: Option<&str>) -> Vec<Span> {
-    let in_stack = |stack: &crate::project::Stack| {
-        let body = crate::syntax::parse_body(stack.span.source()).unwrap_or_default();
+    let in_stack = |stack: &crate::codegen::project::Stack| {
+        let body = crate::language::syntax::parse_body(stack.span.source()).unwrap_or_default();
         let attribute = body.blocks_of("stack").find_map(|block| block.body.attribute(name?));
         attribute.map_or_else(|| first_word(&stack.span), |attribute| attribute.name_span.clone())
     };
@@ -128,7 +128,7 @@ pub(super) fn references(cursor: &Cursor, with_definitions: bool) -> Vec<Locatio
 
 /// A stack's own tags name it no more than its block does, so those count only beside another tag.
 fn links_to(view: &View, targets: &[Target], from: Option<&Link>) -> Vec<Link> {
-    use crate::project::schema::Kind::Tags;
+    use crate::codegen::project::schema::Kind::Tags;
     let links = Index::of_project(view, |_| true).into_iter().flat_map(|(_, index)| index.links);
     let leads_there = |link: &Link| match from.filter(|from| from.kind == Tags) {
         Some(tag) if link.kind == Tags => link.text == tag.text,
@@ -189,7 +189,7 @@ fn kin<'p>(
     let placed: FxHashSet<_> = project.directories().iter().flat_map(own).collect();
     let everywhere: Vec<_> = definitions.chain(files.difference(&placed).copied()).collect();
     let group =
-        |directory| project.lineage(directory).flat_map(own).chain(everywhere.iter().copied()).collect();
+        |directory| project.ancestors(directory).flat_map(own).chain(everywhere.iter().copied()).collect();
     let mut groups: Vec<Vec<_>> = project.directories().iter().map(group).collect();
     let mut kin = FxHashSet::from_iter([start]);
     loop {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::diagnose::first_word;
 use super::index::all_files;
 use super::workspace::{Document, View};
-use crate::diagnostic::Span;
-use crate::syntax::{self, Block, Body};
+use crate::base::diagnostic::Span;
+use crate::language::syntax::{self, Block, Body};
 
 /// As `terrace fmt`. `None` for a document that does not parse.
 pub(super) fn formatted(view: &View, document: &Document) -> Option<Vec<TextEdit>> {

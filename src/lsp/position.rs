@@ -5,7 +5,7 @@ use std::ops;
 use gen_lsp_types::{Position, Range, TextEdit};
 use similar::{DiffTag, DiffableStr};
 
-use crate::files::line_edits;
+use crate::base::files::line_edits;
 
 #[derive(Clone, Copy, Default)]
 pub(super) enum Encoding {

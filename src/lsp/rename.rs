@@ -11,14 +11,14 @@ use super::cursor::Cursor;
 use super::index::{Index, Link, Mention, narrowed};
 use super::navigate::related;
 use super::workspace::View;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::base::files::{self, EntryKind, Overlay};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Plan;
+use crate::codegen::project::Project;
+use crate::codegen::project::schema::Kind;
 use crate::edit::r#move::Move;
-use crate::files::{self, EntryKind, Overlay};
-use crate::generate::Plan;
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::project::schema::Kind;
-use crate::syntax::{self, MAX_FILE_BYTES};
+use crate::language::syntax::{self, MAX_FILE_BYTES};
 
 pub(super) struct Renamed {
     /// A `WorkspaceEdit`.

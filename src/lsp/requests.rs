@@ -13,7 +13,7 @@ use super::position::Encoding;
 use super::server::{Client, Phase, Server, folders};
 use super::workspace::{Document, Home, View};
 use super::{completion, create, hover, navigate, outline, rename};
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
 
 pub(super) struct Refusal(pub ErrorCode, pub String);
 
@@ -22,7 +22,7 @@ impl From<Diagnostics> for Refusal {
         let place =
             |error: &Diagnostic| error.span.as_ref().map(|span| format!("{span}: ")).unwrap_or_default();
         let texts: Vec<_> = errors.iter().map(|error| place(error) + &describe(error)).collect();
-        Self(ErrorCode::RequestFailed, crate::diagnostic::listing(&texts))
+        Self(ErrorCode::RequestFailed, crate::base::diagnostic::listing(&texts))
     }
 }
 

@@ -6,13 +6,13 @@ use rayon::prelude::*;
 
 use super::cursor::Cursor;
 use super::workspace::Language;
-use crate::eval::functions::WithBundles;
-use crate::eval::{Evaluator, Lets, is_too_long};
-use crate::globals::{Globals, Scope};
-use crate::path::ProjectPath;
-use crate::project::{Directory, Project, Stack, Template};
-use crate::syntax::Name;
-use crate::value::Value;
+use crate::base::path::ProjectPath;
+use crate::codegen::globals::{Globals, Scope};
+use crate::codegen::project::{Directory, Project, Stack, Template};
+use crate::language::eval::functions::WithBundles;
+use crate::language::eval::{Evaluator, Lets, is_too_long};
+use crate::language::syntax::Name;
+use crate::language::value::Value;
 
 impl<'a> Cursor<'a> {
     /// The template that the cursor is in, unless it has mistakes.
@@ -36,7 +36,7 @@ impl<'a> Cursor<'a> {
             Language::Instance => false,
             Language::Content if !is_definition => stack.dir == self.document.dir(),
             _ => {
-                let inherits = project.lineage(project.directory_of(stack)).any(|above| homes[above.index]);
+                let inherits = project.ancestors(project.directory_of(stack)).any(|above| homes[above.index]);
                 let may_use = is_definition && !project.bundles.components(stack).is_empty();
                 (inherits || may_use) && template.is_none_or(|it| !it.is_root && it.admits(&stack.dir))
             }

@@ -19,9 +19,9 @@ use super::position::{Encoding, Lines};
 use super::requests::{Refusal, parameters};
 use super::transport::{self, Malformed};
 use super::workspace::{Document, Home, Language, Workspace};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::Watched;
-use crate::path::ProjectPath;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::Watched;
+use crate::base::path::ProjectPath;
 
 /// What is not needed at each keystroke waits for a pause of this length.
 const PAUSE: Duration = Duration::from_millis(200);

@@ -11,11 +11,11 @@ use rustc_hash::FxHashMap;
 use url::Url;
 
 use super::position::{Encoding, Lines};
-use crate::diagnostic::{Diagnostic, Diagnostics, Source, Span};
-use crate::files::{Entry, EntryKind, Files, Overlay, Watched};
-use crate::path::ProjectPath;
-use crate::project::{Project, SETTINGS_FILE, find_root, is_config_file, is_instance_file};
-use crate::syntax::{self, Body};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Source, Span};
+use crate::base::files::{Entry, EntryKind, Files, Overlay, Watched};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, SETTINGS_FILE, find_root, is_config_file, is_instance_file};
+use crate::language::syntax::{self, Body};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
@@ -35,7 +35,7 @@ impl Language {
             name if is_instance_file(name) => Self::Instance,
             name if name.ends_with(".tmgen") => Self::Content,
             name if is_config_file(name) => Self::Configuration,
-            crate::project::SKIP_FILE => Self::Other,
+            crate::codegen::project::SKIP_FILE => Self::Other,
             _ if project.is_some_and(|project| project.is_configuration(path)) => Self::Configuration,
             _ => Self::Other,
         }

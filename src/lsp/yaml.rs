@@ -3,8 +3,8 @@
 use super::cursor::Cursor;
 use super::index::Word;
 use super::workspace::Language;
-use crate::diagnostic::Span;
-use crate::project::schema::{INSTANCE_FILE, Place};
+use crate::base::diagnostic::Span;
+use crate::codegen::project::schema::{INSTANCE_FILE, Place};
 
 /// The keys of the mappings around the line that `before` ends in, the outermost first, and the start of that line.
 pub(super) fn keys_around(before: &str) -> (Vec<&str>, &str) {

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::TOP;
 use super::mutation::{fuzz, mutated_files, mutated_json};
-use crate::generate;
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::project::tests::in_memory;
-use crate::review::tests::{every_form, masked, review_of, stack_of};
-use crate::review::{Allowance, Object, PlanKind, RawChanges, Review, Sealer, Volatile, differences};
-use crate::terraform::{Options, Plan, Secrets};
-use crate::terragrunt::{Reader, find_units};
+use crate::analysis::terraform::{Options, Plan, Secrets};
+use crate::analysis::terragrunt::{Reader, find_units};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate;
+use crate::codegen::project::Project;
+use crate::codegen::project::tests::in_memory;
+use crate::deploy::review::tests::{every_form, masked, review_of, stack_of};
+use crate::deploy::review::{Allowance, Object, PlanKind, RawChanges, Review, Sealer, Volatile, differences};
 
 const TERRAGRUNT: &[(&str, &str)] = &[
     (
@@ -130,7 +130,8 @@ define bundle {
 fn project_of(files: &[(&'static str, String)]) -> Option<Project> {
     let mut all: Vec<(&str, &str)> = files.iter().map(|(name, text)| (*name, text.as_str())).collect();
     all.extend(DEFINITIONS);
-    let shown = |errors: crate::diagnostic::Diagnostics| errors.iter().for_each(|it| _ = it.render(false));
+    let shown =
+        |errors: crate::base::diagnostic::Diagnostics| errors.iter().for_each(|it| _ = it.render(false));
     in_memory(&all).map_err(shown).ok()
 }
 

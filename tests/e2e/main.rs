@@ -1,28 +1,20 @@
 //! End-to-end tests: the real binary in throwaway repositories. One executable, so that it links once.
+//!
+//! The folders mirror those of `src/`. `manual` and `shipping` test the docs and the release scripts.
 
-mod bundles;
-mod changes;
-mod check;
-mod config;
-mod create;
+mod analysis;
+mod cli;
+#[cfg(feature = "cloud-storage")]
+mod cloud;
+mod codegen;
+mod deploy;
 mod edit;
-mod example;
-mod explain;
-mod fixtures;
-mod generate;
-mod inspect;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
+mod language;
 mod layers;
 #[cfg(feature = "lsp")]
 mod lsp;
 mod manual;
-mod printed_text;
-#[cfg(feature = "kubernetes")]
-mod remote;
-mod run;
-mod safety;
 mod sandbox;
-#[cfg(feature = "cloud-storage")]
-mod services;
 mod shipping;
-mod terragrunt;
-mod watch;

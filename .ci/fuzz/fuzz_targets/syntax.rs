@@ -4,17 +4,20 @@
 #![no_main]
 #![allow(dead_code, unused_imports)]
 
-#[path = "../../../src/diagnostic/mod.rs"]
-mod diagnostic;
-#[path = "../../../src/path.rs"]
-mod path;
-#[path = "../../../src/syntax/mod.rs"]
-mod syntax;
-#[path = "../../../src/value/mod.rs"]
-mod value;
+#[path = "../../../src/base"]
+mod base {
+    pub(crate) mod diagnostic;
+    pub(crate) mod path;
+}
 
-use diagnostic::Source;
-use syntax::{Body, Printer};
+#[path = "../../../src/language"]
+mod language {
+    pub(crate) mod syntax;
+    pub(crate) mod value;
+}
+
+use base::diagnostic::Source;
+use language::syntax::{self, Body, Printer};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(source) = syntax::decode("input", bytes.to_vec()) else { return };

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Verdict;
-use crate::check::{Finding, RULES};
-use crate::diagnostic::{Severity, Span};
+use crate::analysis::check::{Finding, RULES};
+use crate::base::diagnostic::{Severity, Span};
 
 pub(super) fn json(verdict: &Verdict) -> Value {
     let finding = |finding: &Finding| {

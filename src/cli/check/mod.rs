@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use anstream::{AutoStream, ColorChoice};
 
 use super::{Context, Outcome, context};
-use crate::changes::WorkingTree;
-use crate::check::{self, Finding, Report, Rule};
-use crate::diagnostic::{Diagnostic, Diagnostics, Severity};
-use crate::generate::Plan;
-use crate::path::ProjectPath;
+use crate::analysis::changes::WorkingTree;
+use crate::analysis::check::{self, Finding, Report, Rule};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Plan;
 
 /// Find moved or shared state, missing modules and other mistakes, before any plan
 #[derive(clap::Args)]

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use super::SecretArgs;
 use crate::cli::{Context, Outcome};
-use crate::layered::{Definition, Explanation, Node};
-use crate::provider::Input;
+use crate::cloud::provider::Input;
+use crate::language::config_merge::{Definition, Explanation, Node};
 
 /// Show which file and line set a key, and what that overrode
 #[derive(clap::Args)]

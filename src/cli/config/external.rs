@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::SecretArgs;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::files::read_whole;
 use crate::cli::{Context, Outcome};
-use crate::diagnostic::Diagnostic;
-use crate::files::read_whole;
-use crate::layered::{Filter, split_globs};
-use crate::provider::{Input, unwritable};
-use crate::value::limits::MAX_WEIGHT;
+use crate::cloud::provider::{Input, unwritable};
+use crate::language::config_merge::{Filter, split_globs};
+use crate::language::value::limits::MAX_WEIGHT;
 
 /// Answer a query from Terraform's `external` data source
 #[derive(clap::Args)]

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use super::SecretArgs;
 use crate::cli::{Context, Outcome};
-use crate::layered::{Filter, Operators};
-use crate::provider::{Input, unwritable};
+use crate::cloud::provider::{Input, unwritable};
+use crate::language::config_merge::{Filter, Operators};
 
 /// Print the configuration of a directory, or of files merged in order
 #[derive(clap::Args)]

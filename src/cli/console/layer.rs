@@ -1,7 +1,7 @@
 //! The progress and the questions of `layer`.
 
 use super::{Console, confirm};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::layers::{Action, Event, Question, User};
 
 impl User for Console<'_> {

@@ -4,16 +4,18 @@ mod layer;
 mod stack;
 
 use std::io::{self, BufRead, Write};
+use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 pub(super) use self::stack::{OutputMode, StackConsole};
 use super::Context;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::process;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process;
 #[cfg(all(feature = "kubernetes", unix))]
-use crate::{process::Stream, remote::client::Event};
+use crate::{base::process::Stream, kubernetes::client::Event};
 
 #[derive(Clone, Copy)]
 pub(super) struct Console<'a> {
@@ -35,9 +37,8 @@ impl<'a> Console<'a> {
             Event::Attached => {}
             Event::Stdout(bytes) => Stream::Stdout.relay(&bytes),
             Event::Stderr(bytes) => Stream::Stderr.relay(&bytes),
-            Event::Notice(text) => {
-                Stream::Stderr.relay(crate::diagnostic::printable_lines(&format!("{text}\n")).as_bytes())
-            }
+            Event::Notice(text) => Stream::Stderr
+                .relay(crate::base::diagnostic::printable_lines(&format!("{text}\n")).as_bytes()),
             Event::Progress(line) => self.cx.say(line),
             Event::Warning(warning) => self.cx.report(warning),
         }
@@ -59,12 +60,16 @@ pub(super) fn typed_line(patience: Duration) -> Result<Vec<u8>, RecvTimeoutError
         });
         Mutex::new(receiver)
     });
-    LINES.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(patience)
+    LINES.lock().recv_timeout(patience)
 }
 
 /// Asks for a typed `yes`. `refusal` says what did not happen otherwise.
 pub(super) fn confirm(prompt: &str, refusal: &str) -> Result<()> {
-    _ = write!(io::stderr(), "\n{} Only `yes` goes ahead: ", crate::diagnostic::printable_lines(prompt));
+    _ = write!(
+        io::stderr(),
+        "\n{} Only `yes` goes ahead: ",
+        crate::base::diagnostic::printable_lines(prompt)
+    );
     let answer = answer();
     _ = writeln!(io::stderr());
     match answer? {

@@ -1,16 +1,18 @@
 //! What a run shows of each stack: progress, and the output of its commands.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use crate::analysis::deployments::Deployment;
+use crate::base::diagnostic::Diagnostics;
+use crate::base::diagnostic::{printable, printable_lines};
+use crate::base::process::{Output, Stream};
 use crate::cli::activity::{Activity, above_live_view};
 use crate::cli::{Context, program_name};
-use crate::deployments::Deployment;
-use crate::diagnostic::Diagnostics;
-use crate::diagnostic::{printable, printable_lines};
-use crate::process::{Output, Stream};
-use crate::run::{Observer, Task};
-use crate::syntax::go_quote;
+use crate::deploy::run::{Observer, Task};
+use crate::language::syntax::go_quote;
 
 #[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
 pub(in crate::cli) enum OutputMode {
@@ -24,10 +26,6 @@ pub(in crate::cli) enum OutputMode {
 
 /// Both streams may lead to one file, so one lock keeps lines whole on both.
 static WRITING: Mutex<()> = Mutex::new(());
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Output that waits for the end of its stack.
 type Held = Arc<Mutex<Vec<(Stream, Vec<u8>)>>>;
@@ -43,9 +41,9 @@ struct Lines {
 impl Lines {
     fn emit(&self, bytes: Vec<u8>) {
         match &self.held {
-            Some(held) => lock(held).push((self.stream, bytes)),
+            Some(held) => held.lock().push((self.stream, bytes)),
             None => {
-                let _writing = lock(&WRITING);
+                let _writing = WRITING.lock();
                 above_live_view(|| self.stream.relay(&bytes));
             }
         }
@@ -160,7 +158,7 @@ impl Observer for StackConsole<'_> {
             Some(_) => self.stderr.emit(progress.into_bytes()),
             // Progress that is lost fails nothing.
             None => {
-                let _writing = lock(&WRITING);
+                let _writing = WRITING.lock();
                 _ = above_live_view(|| io::stderr().write_all(progress.as_bytes()));
             }
         }
@@ -175,7 +173,7 @@ impl Observer for StackConsole<'_> {
         if self.stdout.held.is_some() {
             return self.held_diagnostics.extend(diagnostics);
         }
-        let _writing = lock(&WRITING);
+        let _writing = WRITING.lock();
         self.cx.report(diagnostics);
     }
 }
@@ -188,10 +186,10 @@ impl Drop for StackConsole<'_> {
 
         self.end_lines();
         let Some(held) = &self.stdout.held else { return };
-        let _writing = lock(&WRITING);
+        let _writing = WRITING.lock();
         above_live_view(|| {
             Stream::Stdout.relay(format!("==> {}\n", printable(&self.stack)).as_bytes());
-            lock(held).iter().for_each(|(stream, bytes)| stream.relay(bytes));
+            held.lock().iter().for_each(|(stream, bytes)| stream.relay(bytes));
         });
         self.cx.report(std::mem::take(&mut self.held_diagnostics));
     }

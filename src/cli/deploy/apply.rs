@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{EngineArgs, Terminal, located};
+use crate::base::diagnostic::{Diagnostic, printable};
+use crate::base::process;
 use crate::cli::activity::Activity;
 use crate::cli::console::{OutputMode, cannot_relay};
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{self, Context};
+use crate::deploy::review::Review;
 use crate::deploy::{self, ApplyRequest, ApplySummary, DestroyConsent, Outcome};
-use crate::diagnostic::{Diagnostic, printable};
-use crate::process;
-use crate::review::Review;
 
 /// What `--allow-destroy` stands for without a value. No stack can be named so.
 const EVERYTHING: &str = "\0";

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::status::Format;
-use crate::changes::{Event, RecordStore};
+use crate::analysis::changes::{Event, RecordStore};
+use crate::base::diagnostic::{Diagnostic, printable};
 use crate::cli::{Context, Outcome};
 use crate::deploy;
-use crate::diagnostic::{Diagnostic, printable};
 
 /// Show who applied what, and when, newest first
 #[derive(clap::Args)]

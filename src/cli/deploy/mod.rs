@@ -18,14 +18,14 @@ use super::flags::{count, program};
 use super::run::MOST_AT_ONCE;
 use super::safeguards::SafeguardArgs;
 use super::selection::ConsentArgs;
+use crate::analysis::deployments::Deployment;
+use crate::analysis::select::Selector;
+use crate::base::diagnostic::Result;
+use crate::base::path::ProjectPath;
+use crate::base::process;
+use crate::codegen::project::Project;
+use crate::deploy::run::{Executor, Observer};
 use crate::deploy::{Host, Masked, Options, Progress};
-use crate::deployments::Deployment;
-use crate::diagnostic::Result;
-use crate::path::ProjectPath;
-use crate::process;
-use crate::project::Project;
-use crate::run::{Executor, Observer};
-use crate::select::Selector;
 
 #[derive(clap::Args)]
 struct EngineArgs {
@@ -122,5 +122,5 @@ impl Host for Terminal<'_> {
 }
 
 fn located(cx: &Context, dirs: &[PathBuf]) -> Vec<PathBuf> {
-    dirs.iter().map(|dir| crate::path::clean(&cx.working_dir.join(dir))).collect()
+    dirs.iter().map(|dir| crate::base::path::clean(&cx.working_dir.join(dir))).collect()
 }

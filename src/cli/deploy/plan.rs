@@ -4,15 +4,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{EngineArgs, Terminal, located};
+use crate::analysis::select::{Selector, Shard};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::path::ProjectPath;
 use crate::cli::activity::Activity;
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, HAS_CHANGES, Outcome};
+use crate::codegen::project::Project;
+use crate::deploy::review::{Part, Review, Status, render};
 use crate::deploy::{self, PlanRequest, Scope};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::review::{Part, Review, Status, render};
-use crate::select::{Selector, Shard};
 
 /// Plan each selected stack, and show it all as one review
 #[derive(clap::Args)]

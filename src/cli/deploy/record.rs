@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use crate::changes::{self, RecordStore};
+use crate::analysis::changes::{self, RecordStore};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::git::{Commit, Repository};
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, Outcome};
+use crate::codegen::project::Project;
 use crate::deploy;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::git::{Commit, Repository};
-use crate::project::Project;
 
 /// Edit the record of what has been applied
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use super::located;
 use crate::cli::{Context, Outcome};
-use crate::review::{Review, render};
+use crate::deploy::review::{Review, render};
 
 /// Show the plans of one or several shards as one review
 #[derive(clap::Args)]

@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
+use crate::base::diagnostic::printable;
+use crate::base::git::Commit;
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, Outcome};
 use crate::deploy::{self, StatusRow};
-use crate::diagnostic::printable;
-use crate::git::Commit;
 
 /// Show what has been applied, and why a stack is pending
 #[derive(clap::Args)]

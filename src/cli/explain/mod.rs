@@ -6,11 +6,11 @@ use std::process::ExitCode;
 
 use super::r#move::locate;
 use super::{Context, Outcome, eval, selection};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::explain::{Explainer, by_value, file_story, name_of};
-use crate::globals::Globals;
-use crate::project::{Directory, Project};
-use crate::syntax::{Name, Step};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::codegen::explain::{Explainer, by_value, file_story, name_of};
+use crate::codegen::globals::Globals;
+use crate::codegen::project::{Directory, Project};
+use crate::language::syntax::{Name, Step};
 
 /// Show where a global's value, or a generated file, comes from
 #[derive(clap::Args)]

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::explain::{GlobalStory, Group, InputStory, Place, Setter, Shown, WholeStory};
-use crate::path::ProjectPath;
+use crate::base::path::ProjectPath;
+use crate::codegen::explain::{GlobalStory, Group, InputStory, Place, Setter, Shown, WholeStory};
 
 /// A value that is only mentioned is cut to this many characters.
 const LONGEST_MENTION: usize = 80;

@@ -7,11 +7,11 @@ use anstyle::{AnsiColor, Style};
 use similar::ChangeTag;
 use similar::udiff::UnifiedHunkHeader;
 
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::{Files, line_edits};
 use crate::cli::Context;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::{Files, line_edits};
-use crate::generate::{Change, ChangeKind};
-use crate::value::limits::MAX_WEIGHT;
+use crate::codegen::generate::{Change, ChangeKind};
+use crate::language::value::limits::MAX_WEIGHT;
 
 /// Prints what each change does to its file in `files`, in colour on a terminal.
 pub(in crate::cli) fn print<'c>(
@@ -23,7 +23,9 @@ pub(in crate::cli) fn print<'c>(
     for change in changes {
         let diff = patch(&Old::read(files, change)?, change, cx.working_dir != files.root());
         if is_coloured {
-            cx.print_exact(coloured(&crate::diagnostic::printable_lines(&String::from_utf8_lossy(&diff))))?;
+            cx.print_exact(coloured(&crate::base::diagnostic::printable_lines(&String::from_utf8_lossy(
+                &diff,
+            ))))?;
         } else {
             cx.print_exact(diff)?;
         }

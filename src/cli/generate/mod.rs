@@ -12,12 +12,12 @@ use serde_json::json;
 use super::context::{annotate, start_threads};
 use super::progress::Progress;
 use super::{Context, HAS_CHANGES, Outcome, vendor};
-use crate::check::backend_changes;
-use crate::diagnostic::{Diagnostic, Diagnostics, Severity, github_annotation};
-use crate::generate::{Change, ChangeKind, Plan};
-use crate::git::Snapshot;
-use crate::path::ProjectPath;
-use crate::project::{Project, is_config_file};
+use crate::analysis::check::backend_changes;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity, github_annotation};
+use crate::base::git::Snapshot;
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::{Change, ChangeKind, Plan};
+use crate::codegen::project::{Project, is_config_file};
 
 /// Render templates into the stacks at and below the working directory
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
-use crate::generate::{ChangeKind, DirectoryPlan, Plan};
+use crate::codegen::generate::{ChangeKind, DirectoryPlan, Plan};
 
 /// One mistake in a shared template fails every stack, and the first few say enough.
 const SAME_FAILURES_SHOWN: usize = 10;

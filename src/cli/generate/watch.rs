@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::{changes_configuration, plan_quietly, report};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::files::Watched;
+use crate::base::process;
 use crate::cli::{Context, Outcome, vendor};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::files::Watched;
-use crate::generate::{ChangeKind, Plan};
-use crate::process;
-use crate::project::Project;
+use crate::codegen::generate::{ChangeKind, Plan};
+use crate::codegen::project::Project;
 
 /// A save or a checkout is several changes. A run starts when they pause this long, or have gone on for too long.
 const PAUSE: Duration = Duration::from_millis(50);

@@ -5,8 +5,8 @@ use std::time::Duration;
 use clap::builder::FalseyValueParser;
 
 use super::Target;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::cli::Context;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::layers::{Assignment, Donor, Expiry, InstanceName, Layers, Mode, Request, Settings, parse_name};
 
 #[derive(clap::Args)]

@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::FalseyValueParser;
+
 use super::console::Console;
 use super::flags::program;
 use super::{Context, Outcome};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::layers::{InstanceName, Layers, MANIFEST, Settings, parse_name};
-use crate::process::{self, Grouping};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::process::{self, Grouping};
+use crate::layers::{InstanceName, Layers, MANIFEST, Settings, SharedRelay, parse_name};
 
 /// Long enough for someone else to finish spawning a shared cluster.
 const SPAWN_LOCK_TIMEOUT: Duration = Duration::from_secs(45 * 60);
@@ -43,6 +45,9 @@ struct Shared {
     /// How long to wait for a lock [default: 45m for spawn, otherwise 0s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = super::flags::duration)]
     lock_timeout: Option<Duration>,
+    /// Let Terraform verify and start its providers itself in each plan, which is slower
+    #[arg(long, global = true, env = "TERRACE_NO_RELAY", value_parser = FalseyValueParser::new(), hide_short_help = true)]
+    no_relay: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -141,6 +146,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         store,
         working_dir: &cx.working_dir,
         terraform: terraform.or_else(|| Some(program(settings.terraform.as_ref()?, &settings.dir))),
+        relay: if args.shared.no_relay { SharedRelay::default() } else { SharedRelay::switched_on() },
         color: std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
         lock_timeout: args.shared.lock_timeout.unwrap_or(if is_spawn {
             SPAWN_LOCK_TIMEOUT

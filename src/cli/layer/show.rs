@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::Target;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Source};
 use crate::cli::Context;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Source};
 use crate::layers::{Instance, Layers, render_outputs};
 
 #[derive(clap::Args)]

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Entry;
-use crate::changes::{Reason, Step};
-use crate::deployments::DependencyKind;
-use crate::path::ProjectPath;
-use crate::project::Reference;
-use crate::select::StateReads;
-use crate::terraform::InputKind;
+use crate::analysis::changes::{Reason, Step};
+use crate::analysis::deployments::DependencyKind;
+use crate::analysis::select::StateReads;
+use crate::analysis::terraform::InputKind;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::Reference;
 
 #[derive(Serialize)]
 pub(super) struct Listed<'a> {

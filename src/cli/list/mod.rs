@@ -10,12 +10,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::selection::SelectionArgs;
 use super::{Context, Outcome, cloud};
-use crate::changes::{ChangedPaths, Reason, why};
-use crate::deployments::{Deployment, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, printable, printable_json};
-use crate::path::ProjectPath;
-use crate::project::{Project, Stack};
-use crate::select::{Direction, Selection, Selector, Shard, Wanted};
+use crate::analysis::changes::{ChangedPaths, Reason, why};
+use crate::analysis::deployments::{Deployment, Deployments, EnvMode};
+use crate::analysis::select::{Direction, Selection, Selector, Shard, Wanted};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, printable, printable_json};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, Stack};
 
 /// List stacks
 #[derive(clap::Args)]
@@ -208,7 +208,7 @@ fn marks(
     project: &Project,
     cx: &Context,
 ) -> Result<FxHashMap<usize, Reason>, Diagnostics> {
-    let all = Deployments::new(project, Outside::Unknown)?;
+    let all = Deployments::new(project, EnvMode::Unknown)?;
     match selector.changed(&all) {
         Ok(changed) => Ok(changed
             .into_iter()
@@ -223,7 +223,7 @@ fn marks(
 /// An absolute path is the host's if it lies in the project, and otherwise starts at the project's root.
 fn named_paths(cx: &Context, root: &Path, names: &[PathBuf]) -> Result<ChangedPaths, Diagnostic> {
     let resolve = |name: &PathBuf| {
-        let host = crate::path::clean(&cx.working_dir.join(name));
+        let host = crate::base::path::clean(&cx.working_dir.join(name));
         let real = host.parent().and_then(|dir| Some(dir.canonicalize().ok()?.join(host.file_name()?)));
         let from_root = || ProjectPath::root().resolve(name.to_str().filter(|name| name.starts_with('/'))?);
         (real.and_then(|real| ProjectPath::from_host(root, &real)))

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::diagnostic::printable;
-use crate::path::ProjectPath;
-use crate::project::Stack;
+use crate::base::diagnostic::printable;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::Stack;
 
 /// A directory that is a stack, or that leads to one.
 #[derive(Default)]

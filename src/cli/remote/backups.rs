@@ -3,12 +3,12 @@
 use std::process::ExitCode;
 
 use super::console::{Attachment, OnInterrupt};
-use super::target::{Target, Timeouts};
+use super::target::{Target, TimeoutArgs};
 use super::{Context, Outcome, exit_with, table};
+use crate::base::diagnostic::Diagnostic;
 use crate::cli::console::{Console, confirm};
-use crate::diagnostic::Diagnostic;
-use crate::remote::client::{Cluster, Controls, Waiter};
-use crate::remote::{BackupSummary, Input, Invocation, Workspace, WorkspaceRef};
+use crate::kubernetes::client::{Cluster, Controls, Waiter};
+use crate::kubernetes::{BackupSummary, Input, Invocation, Workspace, WorkspaceRef};
 
 /// List the backups of a workspace's state, newest first; `*` marks the current state
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub(super) struct List {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    timeouts: Timeouts,
+    timeouts: TimeoutArgs,
 }
 
 /// Go back to a backup of the state, after backing up the current one
@@ -43,7 +43,7 @@ pub(super) struct Restore {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    timeouts: Timeouts,
+    timeouts: TimeoutArgs,
 }
 
 pub(super) fn list(args: List, cluster: &Cluster, target: &Target, cx: &Context) -> Outcome {
@@ -53,7 +53,7 @@ pub(super) fn list(args: List, cluster: &Cluster, target: &Target, cx: &Context)
     let (mut console, controls) =
         Attachment::open(cx, &Invocation::default(), Input::None, OnInterrupt::Interrupt)?;
     let waiter =
-        Waiter { patience: args.timeouts.patience(), controls, on_event: &mut |event| console.show(event) };
+        Waiter { patience: args.timeouts.timeouts(), controls, on_event: &mut |event| console.show(event) };
     let backups = match cluster.backups(&workspace, args.limit.into(), newest, waiter)? {
         Ok(backups) => backups,
         Err(code) => return Ok(exit_with(code)),
@@ -87,7 +87,7 @@ pub(super) fn restore(args: Restore, cluster: &Cluster, target: &Target, cx: &Co
     let workspace = cluster.workspace(&choice.workspace)?;
     cx.say(choice.announce(cluster));
     // Signals are not handled until the question is answered, so that Ctrl-C ends it.
-    let patience = args.timeouts.patience();
+    let patience = args.timeouts.timeouts();
     let waiter = Waiter {
         patience,
         controls: Controls::new(futures_util::stream::empty()),

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::console::{self, Attachment, OnInterrupt};
-use super::target::{Target, Timeouts};
+use super::target::{Target, TimeoutArgs};
 use super::{Context, Outcome, exit_with};
-use crate::process;
-use crate::remote::client::{Job, Reason};
-use crate::remote::{Input, Invocation};
+use crate::base::process;
+use crate::kubernetes::client::{Job, Reason};
+use crate::kubernetes::{Input, Invocation};
 
 #[derive(clap::Args)]
 pub(super) struct Options {
@@ -18,7 +18,7 @@ pub(super) struct Options {
     #[arg(long)]
     take_over: bool,
     #[command(flatten)]
-    timeouts: Timeouts,
+    timeouts: TimeoutArgs,
     /// Arguments for the command
     #[arg(value_name = "[--] ARGS")]
     args: Vec<String>,
@@ -153,7 +153,7 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
         _ => Invocation { program: None, args: name.split(' ').map(str::to_owned).chain(args).collect() },
     };
     if name == "fmt"
-        && let Some(program) = process::find(&crate::terraform::PROGRAMS, &process::search_path())
+        && let Some(program) = process::find(&crate::analysis::terraform::PROGRAMS, &process::search_path())
     {
         let mut command = process::command(program, &target.dir(cx)?);
         process::pass_on_stops(process::Grouping::Together)?;
@@ -182,7 +182,7 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
     }
     let (mut console, controls) = Attachment::open(cx, &invocation, input, OnInterrupt::Interrupt)?;
     let outcome =
-        cluster.execute(job, &workspace, timeouts.patience(), controls, &mut |event| console.show(event));
+        cluster.execute(job, &workspace, timeouts.timeouts(), controls, &mut |event| console.show(event));
     Ok(exit_with(console.close(outcome)?))
 }
 

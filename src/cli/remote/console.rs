@@ -9,11 +9,11 @@ use rustix::termios::{self, OptionalActions, Termios};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::Context;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process::{self, Signal};
 use crate::cli::console::{Console, cannot_relay};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::process::{self, Signal};
-use crate::remote::client::{Control, Controls, Event};
-use crate::remote::{Input, Invocation, WindowSize};
+use crate::kubernetes::client::{Control, Controls, Event};
+use crate::kubernetes::{Input, Invocation, WindowSize};
 
 /// What our standard input can be to this command.
 pub(super) fn input(invocation: &Invocation, no_tty: bool) -> Input {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::target::Target;
 use super::values::{self, Pairs};
 use super::{Context, Outcome};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::remote::install::{self, BucketChange, Changes, Installation, Provider};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::kubernetes::install::{self, BucketChange, Changes, Installation, Provider};
 
 /// Install or upgrade the resources, the operator and the roles; settings that are not given stay
 #[derive(clap::Args)]
@@ -113,7 +113,7 @@ pub(super) fn install(args: Install, target: &Target, cx: &Context) -> Outcome {
     let installation = changes.applied_to(present.as_ref())?;
     if installation.needs_check(present.as_ref()) && (args.wait || present.is_some()) {
         cx.say("Trying the image and the bucket in a pod");
-        crate::process::defer_stop()?;
+        crate::base::process::defer_stop()?;
         installation.check(&cluster, present.as_ref(), args.timeout)?;
     }
     installation.apply(&cluster, present.as_ref(), |object| cx.say(format!("Applied {object}")))?;

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use super::target::Target;
 use super::{Outcome, exit_with, values};
-use crate::diagnostic::Diagnostic;
-use crate::remote::operator::{self, Settings};
-use crate::remote::runner;
+use crate::base::diagnostic::Diagnostic;
+use crate::kubernetes::operator::{self, Settings};
+use crate::kubernetes::runner;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::console::{self, Attachment, OnInterrupt};
 use super::target::Target;
 use super::{Context, Outcome, exit_with, table};
-use crate::remote::{Input, Run};
+use crate::kubernetes::{Input, Run};
 
 /// List the runs of a workspace, oldest first
 #[derive(clap::Args)]

@@ -8,14 +8,14 @@ use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 
 use super::Context;
-use super::target::Timeouts;
+use super::target::TimeoutArgs;
 use super::workspace::Toolchain;
 use crate::cli::console::{Console, typed_line};
-use crate::project::Project;
-use crate::remote::client::{Control, Event, Job};
-use crate::remote::executor::{Frontend, Purpose, RemoteExecutor, Settings};
-use crate::remote::{WorkspaceRef, check_namespace};
-use crate::run::Executor;
+use crate::codegen::project::Project;
+use crate::deploy::run::Executor;
+use crate::kubernetes::client::{Control, Event, Job};
+use crate::kubernetes::executor::{Frontend, Purpose, RemoteExecutor, Settings};
+use crate::kubernetes::{WorkspaceRef, check_namespace};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kubernetes options")]
@@ -42,7 +42,7 @@ pub(in crate::cli) struct RemoteArgs {
     #[command(flatten)]
     toolchain: Toolchain,
     #[command(flatten)]
-    timeouts: Timeouts,
+    timeouts: TimeoutArgs,
 }
 
 impl RemoteArgs {
@@ -81,7 +81,7 @@ impl RemoteArgs {
                 .clone()
                 .map(|template| template.or_in(self.namespace.as_deref())),
             image: self.toolchain.image(),
-            patience: self.timeouts.patience(),
+            patience: self.timeouts.timeouts(),
             takes_over: self.take_over,
             purpose,
         };

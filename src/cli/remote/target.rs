@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Context, values};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::Disk;
-use crate::path::ProjectPath;
-use crate::project::find_root;
-use crate::remote::client::{Choice, Cluster, Memory, Patience, Reason, RootModule};
-use crate::remote::{WorkspaceRef, check_namespace};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::Disk;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::find_root;
+use crate::kubernetes::client::{Choice, Cluster, Memory, Reason, RootModule, Timeouts};
+use crate::kubernetes::{WorkspaceRef, check_namespace};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster options")]
@@ -30,7 +30,7 @@ pub(super) struct Target {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Timeouts {
+pub(super) struct TimeoutArgs {
     /// Cancel a run that has not left the queue and started by then
     #[arg(long, default_value = "1h", value_name = "TIME", value_parser = values::duration)]
     pod_timeout: Duration,
@@ -39,9 +39,9 @@ pub(super) struct Timeouts {
     reconcile_timeout: Duration,
 }
 
-impl Timeouts {
-    pub fn patience(&self) -> Patience {
-        Patience { operator: self.reconcile_timeout, start: self.pod_timeout }
+impl TimeoutArgs {
+    pub fn timeouts(&self) -> Timeouts {
+        Timeouts { operator: self.reconcile_timeout, start: self.pod_timeout }
     }
 }
 

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::target::Target;
 use super::values::{self, Pairs};
 use super::{Context, Outcome, backups, table};
-use crate::diagnostic::Diagnostic;
-use crate::remote::client::{Memory, RootModule};
-use crate::remote::{Cache, Workspace, WorkspaceRef, WorkspaceSpec, check_command_name};
+use crate::base::diagnostic::Diagnostic;
+use crate::kubernetes::client::{Memory, RootModule};
+use crate::kubernetes::{Cache, Workspace, WorkspaceRef, WorkspaceSpec, check_command_name};
 
 const NAME: &str = "[NAMESPACE/]NAME";
 const CACHE_SIZE: &str = "1Gi";

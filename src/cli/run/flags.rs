@@ -7,7 +7,7 @@ use crate::cli::console::OutputMode;
 use crate::cli::flags::{count, switch};
 use crate::cli::safeguards::SafeguardArgs;
 use crate::cli::selection::{ConsentArgs, SelectionArgs};
-use crate::run::OnFailure;
+use crate::deploy::run::OnFailure;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct RunFlags {

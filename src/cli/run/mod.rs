@@ -9,9 +9,9 @@ pub(super) use self::session::Session;
 use super::cloud::SyncArgs;
 use super::flags::switch;
 use super::{Context, Outcome};
-use crate::deployments::literal_words;
-use crate::diagnostic::Result;
-use crate::run::{Origin, Task, parse_argument};
+use crate::analysis::deployments::literal_words;
+use crate::base::diagnostic::Result;
+use crate::deploy::run::{Origin, Task, parse_argument};
 
 /// Each command takes two threads and two open files, of which a process may usually have 1,024.
 pub(super) const MOST_AT_ONCE: usize = 256;

@@ -6,22 +6,24 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{MOST_AT_ONCE, RunFlags, summary};
-use crate::changes::WorkingTree;
+use crate::analysis::changes::WorkingTree;
+use crate::analysis::deployments::{Deployment, Deployments, EnvMode};
+use crate::analysis::select::{Direction, Selection, Selector};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::Disk;
+use crate::base::git::Repository;
+use crate::base::path::ProjectPath;
+use crate::base::process::{self, Grouping};
 use crate::cli::activity::Activity;
 use crate::cli::console::{StackConsole, cannot_relay};
 use crate::cli::{Context, Outcome, cloud};
-use crate::deployments::{Deployment, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::eval::Evaluator;
-use crate::files::Disk;
-use crate::git::Repository;
-use crate::path::ProjectPath;
-use crate::process::{self, Grouping};
-use crate::project::{Project, Stack};
-use crate::run::{Checkout, Executor, Local, OnFailure, Planner, Report, Runner, Safeguard, Safeguards};
-use crate::run::{InputHashes, Origin, StackReport, Task};
-use crate::select::{Direction, Selection, Selector};
-use crate::syntax::Expr;
+use crate::codegen::project::{Project, Stack};
+use crate::deploy::run::{
+    Checkout, Executor, Local, OnFailure, Report, Runner, Safeguard, Safeguards, TaskBuilder,
+};
+use crate::deploy::run::{InputHashes, Origin, StackReport, Task};
+use crate::language::eval::Evaluator;
+use crate::language::syntax::Expr;
 
 pub(in crate::cli) struct Session<'a> {
     cx: &'a Context,
@@ -62,7 +64,7 @@ impl<'a> Session<'a> {
         safeguards.check_generated_code(&cx.current_dir(project.root())?)?;
         let (selection, _checkout) = match (flags.no_recursive, flags.selection.deleted) {
             (true, _) => (selector.select_here(project)?, None),
-            (_, false) => (selector.select_living(project)?, None),
+            (_, false) => (selector.select_existing(project)?, None),
             (_, true) => in_checkout(cx, &selector.deleted(project)?, project)?,
         };
         selection.all.refuse_shared_state(&selection.stacks())?;
@@ -104,7 +106,7 @@ impl<'a> Session<'a> {
     }
 
     fn located(&self, file: &Option<PathBuf>) -> Option<PathBuf> {
-        file.as_ref().map(|file| crate::path::clean(&self.cx.working_dir.join(file)))
+        file.as_ref().map(|file| crate::base::path::clean(&self.cx.working_dir.join(file)))
     }
 
     /// Notes the inputs of each stack for `--report`, and narrows the selection for `--resume`.
@@ -151,8 +153,8 @@ impl<'a> Session<'a> {
         let mut order =
             self.selection.order(if is_reversed { Direction::Reverse } else { Direction::Forward })?;
         cx.report(std::mem::take(&mut order.warnings));
-        let planner = Planner::new(self.selection.project(), flags.target.target());
-        let runs = planner.plan(&order.deployments, tasks)?;
+        let task_builder = TaskBuilder::new(self.selection.project(), flags.target.target());
+        let runs = task_builder.plan(&order.deployments, tasks)?;
         if flags.target.is_used() || runs.iter().flat_map(|run| &run.tasks).any(|task| task.mentions_cloud) {
             cx.report(cloud::ignored_warning());
         }
@@ -173,7 +175,7 @@ impl<'a> Session<'a> {
         process::pass_on_stops(Grouping::Apart.unless_on_terminal())?;
         let runner = Runner {
             all: &self.selection.all,
-            planner: &planner,
+            task_builder: &task_builder,
             executor: &*executor,
             threads: flags.parallel.min(MOST_AT_ONCE),
             on_failure: self.on_failure,
@@ -223,7 +225,7 @@ fn in_checkout<'a>(
         return Ok((Selection::new(Deployments::plain(now), Vec::new()), None));
     };
     let checkout = Checkout::new(removed, base)?;
-    let all = Deployments::new(cx.load(Arc::new(Disk::new(&checkout.dir)))?, Outside::Unknown)?;
+    let all = Deployments::new(cx.load(Arc::new(Disk::new(&checkout.dir)))?, EnvMode::Unknown)?;
     let names: FxHashSet<_> = removed.deployments().map(ToString::to_string).collect();
     let chosen = all.iter().filter(|it| names.contains(&it.to_string())).map(|it| it.id).collect();
     Ok((Selection::new(all, chosen), Some(checkout)))

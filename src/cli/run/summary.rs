@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use crate::cli::{Context, HAS_CHANGES};
-use crate::run::{StackReport, Status};
+use crate::deploy::run::{StackReport, Status};
 
 const STATUSES: [(Status, &str); 5] = [
     (Status::Succeeded, "succeeded"),

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::cli::debug::terramate_range;
-use crate::project::{Commands, Directory, Project, Script};
-use crate::run::script::{Definition, depth_first};
-use crate::syntax::{Expr, ExprKind, Printer};
+use crate::codegen::project::{Commands, Directory, Project, Script};
+use crate::deploy::run::script::{Definition, depth_first};
+use crate::language::syntax::{Expr, ExprKind, Printer};
 
 const LONGEST_NAME: usize = 128;
 const LONGEST_DESCRIPTION: usize = 1000;
@@ -43,7 +43,7 @@ fn code(expr: &Expr) -> String {
 }
 
 pub(super) fn list(project: &Project, here: &Directory) -> String {
-    let mut above: Vec<_> = project.lineage(here).skip(1).collect();
+    let mut above: Vec<_> = project.ancestors(here).skip(1).collect();
     above.reverse();
     let mut outermost = BTreeMap::new();
     for directory in above.into_iter().chain(depth_first(project, here)) {

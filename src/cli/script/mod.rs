@@ -10,10 +10,10 @@ use rustc_hash::FxHashMap;
 use super::debug::terramate_range;
 use super::run::{RunFlags, Session};
 use super::{Context, Outcome, selection};
-use crate::diagnostic::{Diagnostic, Result};
-use crate::project::Project;
-use crate::run::{Origin, script};
-use crate::select::Selection;
+use crate::analysis::select::Selection;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::codegen::project::Project;
+use crate::deploy::run::{Origin, script};
 
 /// Run and inspect the project's `script` blocks
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ enum Command {
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
-    let project = || -> Result<_, crate::diagnostic::Diagnostics> { Ok(with_scripts(cx.project()?)?) };
+    let project = || -> Result<_, crate::base::diagnostic::Diagnostics> { Ok(with_scripts(cx.project()?)?) };
     let text = match args.command {
         Command::Run { labels, flags } => return run_script(&labels, &flags, cx),
         Command::List => {

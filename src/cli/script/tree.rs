@@ -6,14 +6,14 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 
 use super::describe::{captions, name_of};
-use crate::project::{Directory, Project};
+use crate::codegen::project::{Directory, Project};
 
 /// The way down to `here`, and from there to each stack.
 pub(super) fn draw(project: &Project, here: &Directory) -> String {
     let mut children = FxHashMap::<usize, Vec<&Directory>>::default();
     let mut is_shown = vec![false; project.directories().len()];
     for leaf in project.stacks_within(&here.path).map(|stack| project.directory_of(stack)).chain([here]) {
-        for (child, parent) in project.lineage(leaf).zip(project.lineage(leaf).skip(1)) {
+        for (child, parent) in project.ancestors(leaf).zip(project.ancestors(leaf).skip(1)) {
             if !std::mem::replace(&mut is_shown[child.index], true) {
                 children.entry(parent.index).or_default().push(child);
             }

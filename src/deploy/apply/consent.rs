@@ -2,10 +2,10 @@
 
 use regex::Regex;
 
-use crate::deployments::Deployment;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::Glob;
-use crate::path::ProjectPath;
+use crate::analysis::deployments::Deployment;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::Glob;
+use crate::base::path::ProjectPath;
 
 #[derive(Default)]
 pub(crate) struct DestroyConsent(Vec<Grant>);

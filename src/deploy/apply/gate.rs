@@ -1,25 +1,25 @@
 //! The checks that come before anything is applied. Each of them stops the whole apply.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Applier;
-use crate::changes::Analysis;
+use crate::analysis::changes::Analysis;
+use crate::analysis::deployments::{DeploymentId, Deployments, EnvMode};
+use crate::analysis::select::{Selection, Selector, StateReads};
+use crate::analysis::terraform::PROGRAMS;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
+use crate::base::git::Commit;
+use crate::base::graph::{self, Earlier, Position};
+use crate::base::process;
 use crate::deploy::Options;
+use crate::deploy::review::{Review, Status};
 use crate::deploy::runner::Runner;
 use crate::deploy::session::Session;
 use crate::deploy::settings::program_name;
 use crate::deploy::state::State;
-use crate::deployments::{DeploymentId, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
-use crate::git::Commit;
-use crate::graph::{self, Earlier, Position};
-use crate::process;
-use crate::review::{Review, Status};
-use crate::select::{Selection, Selector, StateReads};
-use crate::terraform::PROGRAMS;
 
 /// The faults that show in the review alone.
 pub(super) fn check_review(review: &Review, options: &Options) -> Result<()> {
@@ -47,7 +47,7 @@ pub(super) fn check_review(review: &Review, options: &Options) -> Result<()> {
 
 /// The stacks of a review, as this checkout has them.
 pub(super) struct Admitted<'p> {
-    pub living: Selection<'p>,
+    pub existing: Selection<'p>,
     pub removed: Vec<Selection<'p>>,
     /// Those that the working directory or a filter leaves out.
     pub left_out: FxHashSet<String>,
@@ -63,23 +63,23 @@ impl<'p> Admitted<'p> {
         let project = session.project;
         project.duplicate_ids().or_ok(())?;
         selector.check_deployment_names(project)?;
-        let mut living = Selection::new(Deployments::new(project, Outside::Unknown)?, Vec::new());
-        living.state_reads = StateReads::Followed;
-        living.share_dependencies(analysis);
-        let mut admitted = Self { living, removed: Vec::new(), left_out: FxHashSet::default() };
-        admitted.take_living(analysis, selector, review)?;
+        let mut existing = Selection::new(Deployments::new(project, EnvMode::Unknown)?, Vec::new());
+        existing.state_reads = StateReads::Followed;
+        existing.share_dependencies(analysis);
+        let mut admitted = Self { existing, removed: Vec::new(), left_out: FxHashSet::default() };
+        admitted.take_existing(analysis, selector, review)?;
         admitted.take_removed(analysis, selector, review)?;
         Ok(admitted)
     }
 
     /// Each that is to be applied must still have the inputs that it was planned with.
-    fn take_living(
+    fn take_existing(
         &mut self,
         analysis: &Analysis,
         selector: &Selector,
         review: &Review,
     ) -> Result<(), Diagnostics> {
-        let all = &self.living.all;
+        let all = &self.existing.all;
         let by_name: FxHashMap<String, DeploymentId> = all.iter().map(|it| (it.to_string(), it.id)).collect();
         let candidates = selector.candidates(all)?;
         let mut differing = Vec::new();
@@ -111,7 +111,7 @@ impl<'p> Admitted<'p> {
         all.refuse_any_shared_state(&ids)?;
         chosen.sort_unstable();
         chosen.dedup();
-        self.living.chosen = chosen;
+        self.existing.chosen = chosen;
         Ok(())
     }
 
@@ -128,7 +128,7 @@ impl<'p> Admitted<'p> {
                 by_commit.entry(commit).or_default().insert(stack.name());
             }
         }
-        self.removed = selector.removed_at(analysis, &self.living.all, &by_commit)?;
+        self.removed = selector.removed_at(analysis, &self.existing.all, &by_commit)?;
         let mut in_use = Vec::new();
         for (names, removed) in by_commit.values().zip(&self.removed) {
             let candidates = selector.candidates(&removed.all)?;
@@ -159,10 +159,10 @@ impl Applier<'_> {
         let found = Mutex::new(vec![false; self.targets.list.len()]);
         self.targets.schedule.run(1, |position, earlier| {
             let is_reached = earlier != Earlier::Succeeded || is_start(position);
-            found.lock().unwrap_or_else(PoisonError::into_inner)[position] = is_reached;
+            found.lock()[position] = is_reached;
             if is_reached { graph::Outcome::Failed } else { graph::Outcome::Passed }
         });
-        found.into_inner().unwrap_or_else(PoisonError::into_inner)
+        found.into_inner()
     }
 
     fn names(&self, positions: impl IntoIterator<Item = Position>) -> Vec<String> {
@@ -251,13 +251,12 @@ impl Applier<'_> {
                 && process::stop_requests() == 0
                 && let Err(error) = self.check_basis(position)
             {
-                errors.lock().unwrap_or_else(PoisonError::into_inner).insert(position, error);
+                errors.lock().insert(position, error);
             }
             graph::Outcome::Passed
         });
         process::check_stop()?;
-        let errors: Diagnostics =
-            errors.into_inner().unwrap_or_else(PoisonError::into_inner).into_values().flatten().collect();
+        let errors: Diagnostics = errors.into_inner().into_values().flatten().collect();
         Diagnostics::from(self.session.secrets.mask(errors)).or_ok(())
     }
 

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::changes::{Analysis, Contents, OtherInputsReader, Rendering, digests};
+use crate::analysis::changes::{Analysis, Contents, OtherInputsReader, Rendering, digests};
+use crate::analysis::deployments::{Deployments, EnvMode};
+use crate::base::diagnostic::{Diagnostics, Result};
+use crate::base::git::{Commit, Repository, Snapshot};
+use crate::codegen::project::Project;
 use crate::deploy::session::Session;
 use crate::deploy::targets::Targets;
-use crate::deployments::{Deployments, Outside};
-use crate::diagnostic::{Diagnostics, Result};
-use crate::git::{Commit, Repository, Snapshot};
-use crate::project::Project;
 
 /// The names of the targets that the commits of the default branch change, which this checkout lacks.
 ///
@@ -20,7 +20,7 @@ pub(super) fn overtaken_stacks(session: &Session, targets: &Targets) -> Result<F
     let Err(refusal) = session.safeguards()?.check_remote(&repository) else {
         return Ok(FxHashSet::default());
     };
-    let branch = repository.default_branch(&session.project.config);
+    let branch = repository.default_branch(&session.project.config.git);
     let tip = repository.fetch_ref(&branch.remote, &format!("refs/heads/{}", branch.name)).ok().flatten();
     let Some((fork, tip)) = tip.and_then(|tip| Some((repository.merge_base(&session.head, &tip)?, tip)))
     else {
@@ -50,7 +50,7 @@ impl Inputs {
         let project = now.reload(Arc::new(Snapshot::of_commit(now.root(), commit)?))?;
         let rendering = Rendering::new(&project);
         let analysis = Analysis::new(&rendering);
-        let all = Deployments::new(&project, Outside::Unknown)?;
+        let all = Deployments::new(&project, EnvMode::Unknown)?;
         let contents = Contents::of_commit(&analysis, commit)?;
         let (digests, _) = digests(&analysis, &all, &Vec::from_iter(all.ids()), &contents)?;
         let other_inputs = OtherInputsReader::new(&analysis, &contents, &[]);

@@ -18,13 +18,13 @@ use super::relaying::DiskCache;
 use super::session::{Edits, Session};
 use super::targets::{Sources, Target, Targets, with_targets};
 use super::{Host, Options, Progress};
-use crate::changes::{Analysis, Attempt, Rendering};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::graph::{self, Earlier, Position};
-use crate::process;
-use crate::project::Project;
-use crate::review::{Review, StackPlan, Status};
-use crate::select::Selector;
+use crate::analysis::changes::{Analysis, Attempt, Rendering};
+use crate::analysis::select::Selector;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::graph::{self, Earlier, Position};
+use crate::base::process;
+use crate::codegen::project::Project;
+use crate::deploy::review::{Review, StackPlan, Status};
 
 pub(crate) struct ApplyRequest<'a> {
     pub review: &'a Review,
@@ -107,7 +107,7 @@ pub(crate) fn apply(
         session: &session,
         selector,
         analysis: &analysis,
-        living: &admitted.living,
+        existing: &admitted.existing,
         removed: &admitted.removed,
         inherited: &review.stacks().iter().filter_map(inherits).collect(),
         reviewed_programs: &with_program.map(|(name, it)| (name.clone(), it.basis.command.clone())).collect(),
@@ -240,14 +240,14 @@ impl Applier<'_> {
     }
 
     fn pending_readers(&self) -> Vec<String> {
-        let living = self.targets.living;
+        let existing = self.targets.existing;
         let mut readers = Vec::new();
-        for (read, owner) in living.dependencies().edges().filter(|(it, _)| it.kind.passes_outputs()) {
-            let reader = &living.selection.all[read.reader];
-            let changed = self.recorder.changed_outputs(&living.selection.all[owner].to_string());
+        for (read, owner) in existing.dependencies().edges().filter(|(it, _)| it.kind.passes_outputs()) {
+            let reader = &existing.selection.all[read.reader];
+            let changed = self.recorder.changed_outputs(&existing.selection.all[owner].to_string());
             let is_used =
                 |name: &String| read.used.as_ref().is_none_or(|used| used.iter().any(|it| **it == **name));
-            if !living.selection.has(reader) && changed.iter().any(is_used) {
+            if !existing.selection.has(reader) && changed.iter().any(is_used) {
                 readers.push(reader.to_string());
             }
         }

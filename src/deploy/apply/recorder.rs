@@ -4,21 +4,22 @@
 //! follows at once. Notes about stacks that were not touched wait, and travel with the next one.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::changes::{
+use crate::analysis::changes::{
     Attempt, Entry, Event, EventChange, OtherInputs, Record, RecordStatus, SecretPlace, StateSeen, Update,
     WhenOffline, merge_entry, now,
 };
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::git::Commit;
 use crate::deploy::actor::Actor;
+use crate::deploy::review::RawChanges;
 use crate::deploy::session::Session;
 use crate::deploy::targets::Target;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::git::Commit;
-use crate::review::RawChanges;
 
 pub(super) struct Recorder<'a> {
     session: &'a Session<'a>,
@@ -76,7 +77,7 @@ pub(super) struct Work<'a> {
 pub(super) struct StateNote {
     pub seen: StateSeen,
     pub secret_places: Option<Vec<SecretPlace>>,
- pub has_unplaced_secrets: bool,
+    pub has_unplaced_secrets: bool,
 }
 
 /// How an attempt has ended.
@@ -90,10 +91,6 @@ impl Default for Ending {
     fn default() -> Self {
         Self { attempt: Attempt::Failed, state: None, unsaved_serial: None }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Recorder<'a> {
@@ -116,7 +113,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn changed_outputs(&self, stack: &str) -> BTreeSet<String> {
-        lock(&self.changed_outputs).get(stack).cloned().unwrap_or_default()
+        self.changed_outputs.lock().get(stack).cloned().unwrap_or_default()
     }
 
     pub fn begin(
@@ -144,7 +141,7 @@ impl<'a> Recorder<'a> {
         let latest = self.status.store().record().get(&base.identity.key()).cloned();
         if latest.as_ref() == Some(base) {
             let entry = Entry { attempt, review: None, time: now(), ..base.clone() };
-            lock(&self.waiting).push(Arc::new(Note::new(
+            self.waiting.lock().push(Arc::new(Note::new(
                 format!("Hold back {}", target.name),
                 latest,
                 Some(entry),
@@ -160,7 +157,7 @@ impl<'a> Recorder<'a> {
                 |other: &Entry| other.identity != entry.identity && other.lineage() == entry.lineage();
             if entry.lineage().is_none() || self.status.store().record().entries().any(is_taken_over) {
                 let subject = format!("Forget {}, which has moved", entry.identity.name());
-                lock(&self.waiting).push(Arc::new(Note::new(subject, Some(entry.clone()), None)));
+                self.waiting.lock().push(Arc::new(Note::new(subject, Some(entry.clone()), None)));
             }
         }
     }
@@ -168,7 +165,7 @@ impl<'a> Recorder<'a> {
     /// Writes the notes that still wait, and pushes what an earlier write could not.
     pub fn finish(&self) -> Result<()> {
         let must_push = self.has_unpushed.load(Ordering::SeqCst) || self.status.store().has_unshared();
-        if self.is_out_of_reach() || (lock(&self.waiting).is_empty() && !must_push) {
+        if self.is_out_of_reach() || (self.waiting.lock().is_empty() && !must_push) {
             return Ok(());
         }
         self.write_waiting(None)
@@ -177,10 +174,10 @@ impl<'a> Recorder<'a> {
     /// Writes all waiting notes as one commit, unless another thread has meanwhile written `awaited` with its own.
     fn write_waiting(&self, awaited: Option<&Note>) -> Result<()> {
         let mut store = self.status.store();
-        if let Some(outcome) = awaited.and_then(|note| lock(&note.outcome).clone()) {
+        if let Some(outcome) = awaited.and_then(|note| note.outcome.lock().clone()) {
             return outcome;
         }
-        let notes = std::mem::take(&mut *lock(&self.waiting));
+        let notes = std::mem::take(&mut *self.waiting.lock());
         let subject = match &notes[..] {
             [] => "Share the notes that were kept in a clone".to_owned(),
             [only] => only.subject.clone(),
@@ -197,7 +194,7 @@ impl<'a> Recorder<'a> {
         });
         self.has_unpushed.store(outcome.is_err(), Ordering::SeqCst);
         for note in &notes {
-            *lock(&note.outcome) = Some(outcome.clone());
+            *note.outcome.lock() = Some(outcome.clone());
         }
         outcome
     }
@@ -250,7 +247,7 @@ impl Note {
             ours.outputs_changed_at
                 .extend(self.changed_outputs.iter().map(|name| (name.clone(), record.turn())));
         }
-        *lock(&self.written) = ours.clone();
+        *self.written.lock() = ours.clone();
         let mut keys: Vec<String> =
             self.entry.iter().chain(&self.base).map(|entry| entry.identity.key()).collect();
         let theirs = keys
@@ -260,7 +257,7 @@ impl Note {
             .cloned();
         keys.extend(theirs.as_ref().map(|entry| entry.identity.key()));
         let other_state = theirs.as_ref().and_then(|theirs| self.other_state_in(theirs));
-        *lock(&self.other_state) = other_state.cloned();
+        *self.other_state.lock() = other_state.cloned();
         if other_state.is_some() && self.is_start() {
             return;
         }
@@ -268,7 +265,7 @@ impl Note {
             // Terraform is about to run whatever another writer has noted, and refuses by itself if its plan is stale.
             (Some(mut ours), Some(theirs)) if ours.attempt == Attempt::Started => {
                 ours.take_outputs_of(theirs);
-                *lock(&self.written) = Some(ours.clone());
+                *self.written.lock() = Some(ours.clone());
                 Some(ours)
             }
             (ours, _) => merge_entry(self.base.as_ref(), ours.as_ref(), theirs.as_ref()),
@@ -317,7 +314,7 @@ impl Work<'_> {
     /// Fails if the others cannot be told that the stack is about to change.
     pub fn start(&mut self, state: StateNote, changes: &RawChanges) -> Result<()> {
         let secrets = self.recorder.session.secrets.known();
-        let change = |(address, action): (String, crate::review::Action)| EventChange {
+        let change = |(address, action): (String, crate::deploy::review::Action)| EventChange {
             address: secrets.hide_address(&address),
             action: action.word().to_owned(),
         };
@@ -334,10 +331,10 @@ impl Work<'_> {
             self.recorder.is_out_of_reach.store(true, Ordering::SeqCst);
             return Err(error);
         }
-        let Some(other_state) = lock(&note.other_state).take() else { return Ok(()) };
+        let Some(other_state) = note.other_state.lock().take() else { return Ok(()) };
         let event = note.event.clone().map(|it| Event { outcome: Attempt::Refused.word().to_owned(), ..it });
         let refusal = Note { event, ..Note::new(format!("Refuse {}", self.target.name), None, None) };
-        lock(&self.recorder.waiting).push(Arc::new(refusal));
+        self.recorder.waiting.lock().push(Arc::new(refusal));
         let error = Diagnostic::error(format!("another apply has meanwhile used the state in {other_state}"));
         Err(error.hint("applying to both states would create everything twice, so plan again"))
     }
@@ -368,16 +365,18 @@ impl Work<'_> {
         }
         let is_gone = attempt == Attempt::Applied && self.target.is_removed();
         let is_urgent = has_acted || has_moved || attempt == Attempt::Failed || !changed_outputs.is_empty();
-        lock(&self.recorder.changed_outputs)
+        self.recorder
+            .changed_outputs
+            .lock()
             .insert(self.target.name.clone(), changed_outputs.iter().cloned().collect());
         let note = Arc::new(self.note("End", changed_outputs, (!is_gone).then_some(entry), attempt));
         self.changes = None;
         if is_urgent {
             _ = self.write(note.clone());
         } else {
-            lock(&self.recorder.waiting).push(note.clone());
+            self.recorder.waiting.lock().push(note.clone());
         }
-        let Some(other_state) = lock(&note.other_state).take() else { return Ok(()) };
+        let Some(other_state) = note.other_state.lock().take() else { return Ok(()) };
         let error =
             Diagnostic::error(format!("{} was applied to two states at the same time", self.target.name));
         Err(error
@@ -410,7 +409,7 @@ impl Work<'_> {
         if let Some(state) = state {
             entry.take_state(state.seen);
             entry.secret_places = state.secret_places;
- entry.has_unplaced_secrets = state.has_unplaced_secrets;
+            entry.has_unplaced_secrets = state.has_unplaced_secrets;
         }
         entry
     }
@@ -445,9 +444,9 @@ impl Work<'_> {
     }
 
     fn write(&mut self, note: Arc<Note>) -> Result<()> {
-        lock(&self.recorder.waiting).push(note.clone());
+        self.recorder.waiting.lock().push(note.clone());
         let outcome = self.recorder.write_waiting(Some(&note));
-        self.seen = lock(&note.written).clone();
+        self.seen = note.written.lock().clone();
         outcome
     }
 }

@@ -5,22 +5,22 @@ use std::io::Write;
 
 use super::recorder::{Ending, StateNote, Work};
 use super::{Applier, Outcome};
-use crate::changes::{Attempt, StateSeen};
+use crate::analysis::changes::{Attempt, StateSeen};
+use crate::analysis::terraform::without_keys;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::graph::Position;
+use crate::base::process::{self, Output};
+use crate::deploy::client::{Failure, StateFile, document_in};
 use crate::deploy::guards::Guard;
 use crate::deploy::preview::Upstreams;
+use crate::deploy::review::{Action, Allowance, MaskingWriter, RawChanges, StackPlan, differences};
+use crate::deploy::run::{Observer, Task};
 use crate::deploy::runner::Runner;
 use crate::deploy::stack_plan::{NewState, Opened, Planned, SavedPlan};
 use crate::deploy::state::State;
 use crate::deploy::state_move::MoveFinding;
 use crate::deploy::targets::Target;
 use crate::deploy::terragrunt;
-use crate::diagnostic::Diagnostic;
-use crate::graph::Position;
-use crate::process::{self, Output};
-use crate::review::{Action, Allowance, Hiding, RawChanges, StackPlan, differences};
-use crate::run::{Observer, Task};
-use crate::terraform::client::{Failure, StateFile, document_in};
-use crate::terraform::without_keys;
 
 /// Why a stack was not applied.
 enum Stop {
@@ -106,7 +106,7 @@ impl Applier<'_> {
     fn try_stack(&self, position: Position, observer: &mut dyn Observer) -> Result<Outcome, Stop> {
         let target = &self.targets.list[position];
         let reviewed = self.reviewed[position];
-        let other_inputs = self.selector.other_inputs(self.targets.living.analysis)?;
+        let other_inputs = self.selector.other_inputs(self.targets.existing.analysis)?;
         let other_inputs = (!target.is_removed()).then(|| other_inputs.of(target.deployment));
         let mut stack = StackApply {
             applier: self,
@@ -322,8 +322,8 @@ impl StackApply<'_> {
             env.insert("TF_CLI_ARGS_apply", "");
         }
         process::check_stop()?;
-        let mut stdout = Hiding::new(output.stdout, &session.secrets);
-        let mut stderr = Tee { shown: Hiding::new(output.stderr, &session.secrets), kept: Vec::new() };
+        let mut stdout = MaskingWriter::new(output.stdout, &session.secrets);
+        let mut stderr = Tee { shown: MaskingWriter::new(output.stderr, &session.secrets), kept: Vec::new() };
         let output = Output { stdout: &mut stdout, stderr: &mut stderr };
         match runner.client().apply(&saved.file.0, &arguments, &Vec::from_iter(env), output) {
             // Terragrunt exits with 0 for a unit that it skips, and for an error that it is told to ignore.
@@ -416,7 +416,7 @@ fn check_effect(changes: &RawChanges, before: &State, after: &State) -> Result<(
 
 /// Passes output on, and keeps it for `retry_on` to look at.
 struct Tee<'a> {
-    shown: Hiding<'a>,
+    shown: MaskingWriter<'a>,
     kept: Vec<u8>,
 }
 

@@ -4,13 +4,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Planner;
 use super::draft::Draft;
+use crate::analysis::deployments::{Dependency, DependencyKind, DeploymentId};
+use crate::base::diagnostic::{Diagnostic, Result, listing};
+use crate::base::graph::{Graph, Node, Position, Schedule};
 use crate::deploy::preview::{PlannedOutputs, UnitOutputs, Upstreams};
+use crate::deploy::review::Status;
 use crate::deploy::state_move::Former;
 use crate::deploy::targets::{Site, Target};
-use crate::deployments::{Dependency, DependencyKind, DeploymentId};
-use crate::diagnostic::{Diagnostic, Result, listing};
-use crate::graph::{Graph, Node, Position, Schedule};
-use crate::review::Status;
 
 /// The deployments that read the outputs of each.
 pub(super) fn readers_by_owner(site: &Site) -> FxHashMap<DeploymentId, Vec<DeploymentId>> {
@@ -43,7 +43,7 @@ impl ReadOrder {
     pub fn run(
         &self,
         threads: usize,
-        work: impl Fn(Position, crate::graph::Earlier) -> crate::graph::Outcome + Sync,
+        work: impl Fn(Position, crate::base::graph::Earlier) -> crate::base::graph::Outcome + Sync,
     ) {
         self.0.run(threads, |own, earlier| work(self.0.items()[own], earlier));
     }
@@ -171,7 +171,7 @@ impl<'a> Planner<'a> {
         let mut readers = self.readers_of_former_state(target.site, target.deployment.id);
         readers.extend(self.readers_of_stale_copies(target));
         let dir = &target.deployment.stack.dir;
-        let units = self.targets.living.units.values();
+        let units = self.targets.existing.units.values();
         let units = units.filter(|unit| unit.dependencies.iter().any(|it| it.is_missing && it.dir == *dir));
         readers.extend(units.map(|unit| unit.dir.to_string()));
         if readers.is_empty() {
@@ -190,11 +190,11 @@ impl<'a> Planner<'a> {
         let Some(entry) = target.entry.filter(|entry| !entry.former_states.is_empty()) else {
             return Vec::new();
         };
-        let living = self.targets.living;
+        let existing = self.targets.existing;
         let is_reader =
             |read: &&Dependency| read.foreign.iter().any(|it| entry.former_states.contains(&it.to_string()));
-        let reads = living.dependencies().iter().filter(is_reader);
-        reads.map(|read| living.selection.all[read.reader].to_string()).collect()
+        let reads = existing.dependencies().iter().filter(is_reader);
+        reads.map(|read| existing.selection.all[read.reader].to_string()).collect()
     }
 
     /// A stack that went on reading the old place of a moved state would get stale outputs for ever.
@@ -209,13 +209,13 @@ impl<'a> Planner<'a> {
 
     /// The living stacks that read the state which a deployment of an earlier commit had, and which none has now.
     fn readers_of_former_state(&self, site: &Site, deployment: DeploymentId) -> Vec<String> {
-        let state = site.analysis.placement(&site.selection.all[deployment]).default_state();
-        let living = self.targets.living;
+        let state = site.analysis.state_location(&site.selection.all[deployment]).default_state();
+        let existing = self.targets.existing;
         let is_reader =
             |read: &&Dependency| state.has_known_name() && read.foreign.iter().any(|it| it.may_be(&state));
-        let reads = living.dependencies().iter().filter(is_reader);
+        let reads = existing.dependencies().iter().filter(is_reader);
         let mut readers: Vec<String> =
-            reads.map(|read| living.selection.all[read.reader].to_string()).collect();
+            reads.map(|read| existing.selection.all[read.reader].to_string()).collect();
         readers.dedup();
         readers
     }

@@ -4,9 +4,9 @@
 
 use super::Planner;
 use super::draft::Draft;
-use crate::graph::Position;
-use crate::review::{Action, Status};
-use crate::terraform::client::{Failure, Problem};
+use crate::base::graph::Position;
+use crate::deploy::client::{Failure, Problem};
+use crate::deploy::review::{Action, Status};
 
 impl Planner<'_> {
     /// A sentence for each thing that the stack waits for. There are none if the failure is its own.

@@ -4,10 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Planner;
-use crate::changes::Attempt;
+use crate::analysis::changes::Attempt;
+use crate::analysis::terraform::Secrets;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::graph::Position;
+use crate::deploy::client::Failure;
 use crate::deploy::guards::Guard;
 use crate::deploy::preview::{
     self, CannotPreview, Effects, NoUnitPreview, PlannedOutputs, UnitPreview, Upstreams,
+};
+use crate::deploy::review::{
+    Basis, Object, PolicyFinding, RawChanges, Sealer, StackPlan, StateMove, Status, Upstream, Volatile,
 };
 use crate::deploy::runner::Runner;
 use crate::deploy::settings::program_name;
@@ -15,13 +22,6 @@ use crate::deploy::stack_plan::{NewState, Opened, Planned};
 use crate::deploy::state_move::MoveFinding;
 use crate::deploy::targets::Target;
 use crate::deploy::terragrunt;
-use crate::diagnostic::Diagnostic;
-use crate::graph::Position;
-use crate::review::{
-    Basis, Object, PolicyFinding, RawChanges, Sealer, StackPlan, StateMove, Status, Upstream, Volatile,
-};
-use crate::terraform::Secrets;
-use crate::terraform::client::Failure;
 
 /// It keeps only what changes, so that a large state costs memory only while it is planned.
 #[derive(Default)]
@@ -270,7 +270,7 @@ impl Draft {
             && planner.is_read(target)
             && let Some(saved) = &planned.saved
         {
-            let state = runner.placement().default_state();
+            let state = runner.state_location().default_state();
             let mut outputs = PlannedOutputs::new(target.name.clone(), state, current, saved);
             outputs.has_state &= self.basis.moves_to.is_none();
             self.outputs = Some(Arc::new(outputs));

@@ -17,16 +17,16 @@ use super::runner::Runner;
 use super::session::{Edits, Session};
 use super::targets::{Sources, Target, Targets, with_targets};
 use super::{Host, Options, Progress};
-use crate::changes::{Analysis, OtherInputsReader, Rendering, hash, why};
-use crate::deployments::{Deployment, DeploymentId};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::generate::Abandoned;
-use crate::graph::{self, Position};
-use crate::process;
-use crate::project::Project;
-use crate::review::{Part, StackPlan};
-use crate::select::{Selector, Shard, Wanted, names_deployment};
-use crate::terraform::Argument;
+use crate::analysis::changes::{Analysis, OtherInputsReader, Rendering, hash, why};
+use crate::analysis::deployments::{Deployment, DeploymentId};
+use crate::analysis::select::{Selector, Shard, Wanted, names_deployment};
+use crate::analysis::terraform::Argument;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::graph::{self, Position};
+use crate::base::process;
+use crate::codegen::generate::Abandoned;
+use crate::codegen::project::Project;
+use crate::deploy::review::{Part, StackPlan};
 
 pub(crate) struct PlanRequest {
     /// For each `plan` of Terraform.
@@ -63,9 +63,9 @@ pub(crate) fn plan(
     let edits = if request.is_kept { Edits::Guarded } else { Edits::Allowed };
     let uncommitted = session.check_working_tree(&analysis, selector, edits)?;
     let selected = Selected::new(&session, &analysis, selector, request.scope)?;
-    let living = &selected.living;
-    let digests = selector.digests(&analysis, &living.all, &living.chosen)?;
-    let digests: FxHashMap<DeploymentId, String> = living.chosen.iter().copied().zip(digests).collect();
+    let existing = &selected.existing;
+    let digests = selector.digests(&analysis, &existing.all, &existing.chosen)?;
+    let digests: FxHashMap<DeploymentId, String> = existing.chosen.iter().copied().zip(digests).collect();
 
     let mut part =
         Part::new(request.shard, selected.identity(&digests, request, options), session.head.clone());
@@ -81,7 +81,7 @@ pub(crate) fn plan(
         session: &session,
         selector,
         analysis: &analysis,
-        living,
+        existing,
         removed: &selected.removed,
         inherited: &selected.inherited(),
         reviewed_programs: &FxHashMap::default(),
@@ -98,7 +98,7 @@ pub(crate) fn plan(
             request,
             selected: &selected,
             drafts: targets.list.iter().map(|_| OnceLock::new()).collect(),
-            readers: chain::readers_by_owner(targets.living),
+            readers: chain::readers_by_owner(targets.existing),
         };
         planner.run()?;
         Ok(planner.finish(&part, &digests, &selector.other_inputs(&analysis)?))
@@ -132,10 +132,10 @@ impl Planner<'_> {
     /// The positions of this shard. The first shard takes the removed stacks.
     fn own_positions(&self) -> Vec<Position> {
         let shard = self.request.shard;
-        let living = shard.part_of(&self.selected.living);
+        let existing = shard.part_of(&self.selected.existing);
         let is_own = |target: &Target| match target.is_removed() {
             true => shard.number == 1,
-            false => living.binary_search(&target.deployment.id).is_ok(),
+            false => existing.binary_search(&target.deployment.id).is_ok(),
         };
         self.targets.schedule.positions().filter(|&position| is_own(&self.targets.list[position])).collect()
     }
@@ -252,11 +252,12 @@ impl Selected<'_> {
         request: &PlanRequest,
         options: &Options,
     ) -> String {
-        let living: Vec<_> = self.living.deployments().map(|it| (it.to_string(), &digests[&it.id])).collect();
+        let existing: Vec<_> =
+            self.existing.deployments().map(|it| (it.to_string(), &digests[&it.id])).collect();
         let removed =
             self.removed.iter().flat_map(|part| part.deployments().map(|it| (it.to_string(), &part.base)));
         hash(
-            serde_json::json!([living, Vec::from_iter(removed), request.arguments, options.is_remote])
+            serde_json::json!([existing, Vec::from_iter(removed), request.arguments, options.is_remote])
                 .to_string(),
         )
     }

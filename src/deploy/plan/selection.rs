@@ -3,16 +3,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Scope;
-use crate::changes::Analysis;
+use crate::analysis::changes::Analysis;
+use crate::analysis::deployments::{DeploymentId, unmatched_members};
+use crate::analysis::select::{Selection, Selector, Wanted};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::git::Repository;
 use crate::deploy::session::Session;
-use crate::deployments::{DeploymentId, unmatched_members};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::git::Repository;
-use crate::select::{Selection, Selector, Wanted};
 
 pub(super) struct Selected<'p> {
     /// With the readers in `joined`.
-    pub living: Selection<'p>,
+    pub existing: Selection<'p>,
     /// The readers that are planned only if an output that they use changes.
     pub joined: FxHashSet<DeploymentId>,
     /// A selection in the project of each commit that has the code of a removed stack.
@@ -28,35 +28,35 @@ impl<'p> Selected<'p> {
     ) -> Result<Self, Diagnostics> {
         let project = session.project;
         refuse_unmatched_members(session)?;
-        let mut living = match scope {
+        let mut existing = match scope {
             Scope::Here => selector.select_here(project)?,
-            Scope::Selection | Scope::Applied => selector.select_living_in(analysis)?,
+            Scope::Selection | Scope::Applied => selector.select_existing_in(analysis)?,
         };
-        living.share_dependencies(analysis);
+        existing.share_dependencies(analysis);
         let wanted = &selector.criteria.wanted;
         let removed = match (scope, wanted) {
             (Scope::Here | Scope::Applied, _) => Vec::new(),
-            (_, Wanted::Changed | Wanted::Deleted) => vec![selector.deleted_in(analysis, &living.all)?],
-            _ => selector.removed_by_record(analysis, &living.all)?,
+            (_, Wanted::Changed | Wanted::Deleted) => vec![selector.deleted_in(analysis, &existing.all)?],
+            _ => selector.removed_by_record(analysis, &existing.all)?,
         };
         if matches!(wanted, Wanted::Deleted) {
-            living.chosen.clear();
+            existing.chosen.clear();
         }
         if scope == Scope::Applied {
-            let reasons = selector.pending_reasons(analysis, &living.all, &living.chosen)?;
+            let reasons = selector.pending_reasons(analysis, &existing.all, &existing.chosen)?;
             let mut reasons = reasons.into_iter();
-            living.chosen.retain(|_| reasons.next().flatten().is_none());
+            existing.chosen.retain(|_| reasons.next().flatten().is_none());
         }
         let mut joined = FxHashSet::default();
         let follows_changes =
             scope == Scope::Selection && matches!(wanted, Wanted::Changed | Wanted::Pending);
         if follows_changes && !session.arguments.is_partial() && !selector.criteria.dependencies.narrows() {
-            joined = readers_within(&living, &selector.candidates(&living.all)?);
-            living.chosen.extend(&joined);
-            living.chosen.sort_unstable();
+            joined = readers_within(&existing, &selector.candidates(&existing.all)?);
+            existing.chosen.extend(&joined);
+            existing.chosen.sort_unstable();
         }
-        living.all.refuse_any_shared_state(&living.chosen)?;
-        Ok(Self { living, joined, removed })
+        existing.all.refuse_any_shared_state(&existing.chosen)?;
+        Ok(Self { existing, joined, removed })
     }
 
     /// For each stack that has moved without an id, the name of the entry that it takes over.
@@ -72,7 +72,7 @@ fn refuse_unmatched_members(session: &Session) -> Result<(), Diagnostics> {
     if unmatched.is_empty() || Repository::open(session.project.root()).is_sparse() {
         return Ok(());
     }
-    let error = |entry: &crate::project::Reference| {
+    let error = |entry: &crate::codegen::project::Reference| {
         Diagnostic::error(format!("{:?} matches no stack", entry.text))
             .at(&entry.span)
             .hint("correct it, or remove it")

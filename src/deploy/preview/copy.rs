@@ -7,14 +7,16 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::files::{Scratch, link};
-use crate::path::ProjectPath;
-use crate::run::{ChangedFile, Executor, Job, Local};
-use crate::syntax::quote;
-use crate::terraform::{LOCK_FILE, is_state};
+use parking_lot::Mutex;
+
+use crate::analysis::terraform::{LOCK_FILE, is_state};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::files::{Scratch, link};
+use crate::base::path::ProjectPath;
+use crate::deploy::run::{ChangedFile, Executor, Job, Local};
+use crate::language::syntax::quote;
 
 const SURROUNDINGS: &str = "terrace-surroundings-";
 const COPY: &str = "terrace-preview-";
@@ -55,7 +57,7 @@ impl Executor for LocalWithPreviews<'_> {
         let surroundings =
             self.surroundings.get_or_init(|| self.scratch.surroundings_of(root, &unique(SURROUNDINGS)));
         let surroundings = surroundings.as_ref().map_err(cannot_copy)?;
-        let idle_copies = || self.idle_copies.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle_copies = || self.idle_copies.lock();
         let idle = idle_copies().pop();
         let mut copy = idle.unwrap_or_else(|| ProjectCopy::new(root, &surroundings.join(unique(COPY))));
         copy.prepare(&job.stack.dir, files).map_err(|cause| cannot_copy(&cause))?;

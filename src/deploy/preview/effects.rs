@@ -3,9 +3,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::PlannedOutputs;
+use crate::analysis::deployments::{Dependency, DependencyKind, DeploymentId};
 use crate::deploy::runner::Runner;
-use crate::deployments::{Dependency, DependencyKind, DeploymentId};
-use crate::syntax::{Block, Expr, Step};
+use crate::language::syntax::{Block, Expr, Step};
 
 /// Stands for all `provider` blocks.
 const PROVIDERS: &str = "provider";

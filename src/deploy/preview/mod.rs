@@ -22,8 +22,8 @@ pub(super) use self::rewrite::is_stand_in;
 pub(super) use self::unit::{NoUnitPreview, UnitOutputs, UnitPreview};
 use super::inputs::UnknownVariables;
 use super::runner::Runner;
-use crate::deployments::DeploymentId;
-use crate::run::ChangedFile;
+use crate::analysis::deployments::DeploymentId;
+use crate::deploy::run::ChangedFile;
 
 /// An expression whose value and type Terraform knows only at the apply.
 pub(super) const UNKNOWN_EXPRESSION: &str = r#"jsondecode(timestamp() == "" ? "1" : "2")"#;

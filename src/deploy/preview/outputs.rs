@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use super::UNKNOWN_EXPRESSION;
 use super::placeholders::{Placeholders, implied_type};
-use crate::changes::hash;
+use crate::analysis::changes::hash;
+use crate::analysis::terraform::{PlanValue, State};
+use crate::base::path::ProjectPath;
+use crate::deploy::client::StateFile;
+use crate::deploy::run::{ChangedFile, parse_json};
 use crate::deploy::stack_plan::SavedPlan;
-use crate::path::ProjectPath;
-use crate::run::{ChangedFile, parse_json};
-use crate::syntax::{Name, quote};
-use crate::terraform::client::StateFile;
-use crate::terraform::{PlanValue, State};
-use crate::value;
+use crate::language::syntax::{Name, quote};
+use crate::language::value;
 
 pub(in crate::deploy) struct PlannedOutputs {
     /// The stack that has them, as in `/network@production`.

@@ -5,8 +5,8 @@
 use serde_json::{Value, json};
 
 use super::UNKNOWN_EXPRESSION;
-use crate::syntax::{Expr, ExprKind, quote};
-use crate::terraform::PlanValue;
+use crate::analysis::terraform::PlanValue;
+use crate::language::syntax::{Expr, ExprKind, quote};
 
 /// The two sets differ in length, in their first and last letters, and in how they sort among real values.
 #[derive(Clone, Copy)]
@@ -158,8 +158,8 @@ fn attribute_type<'a>(attributes: Option<&'a Expr>, name: &str) -> Option<&'a Ex
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnostic::Source;
-    use crate::syntax::parse_expression;
+    use crate::base::diagnostic::Source;
+    use crate::language::syntax::parse_expression;
 
     fn value(json: &str) -> PlanValue {
         PlanValue::from_document(json).unwrap()

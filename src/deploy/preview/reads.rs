@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{CannotPreview, PlannedOutputs, Upstreams};
+use crate::analysis::deployments::DependencyKind;
+use crate::base::diagnostic::Span;
+use crate::base::path::ProjectPath;
 use crate::deploy::runner::Runner;
-use crate::deployments::DependencyKind;
-use crate::diagnostic::Span;
-use crate::path::ProjectPath;
 
 /// One `data` block that reads at least one stack with planned outputs.
 pub(super) struct Read<'a> {

@@ -13,12 +13,12 @@ use super::CannotPreview;
 use super::copy::real_path_expression;
 use super::outputs::expression;
 use super::reads::{Read, StandIn};
+use crate::analysis::terraform::{Module, is_override_file, parse_blocks};
+use crate::base::diagnostic::Source;
+use crate::base::path::ProjectPath;
 use crate::deploy::inputs::UnknownVariables;
-use crate::diagnostic::Source;
-use crate::path::ProjectPath;
-use crate::run::ChangedFile;
-use crate::syntax::{Block, Body, Expr, ExprKind, Step, quote};
-use crate::terraform::{Module, is_override_file, parse_blocks};
+use crate::deploy::run::ChangedFile;
+use crate::language::syntax::{Block, Body, Expr, ExprKind, Step, quote};
 
 /// The start of each name that a preview adds to the code.
 const NAME_PREFIX: &str = "terrace_preview_";

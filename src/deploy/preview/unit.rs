@@ -14,16 +14,16 @@ use super::outputs::expression;
 use super::placeholders::{PartlyKnown, Placeholders, common_part};
 use super::rewrite::ModuleRewrite;
 use super::{CannotPreview, PlannedOutputs, Upstreams, reads};
+use crate::analysis::deployments::DependencyKind;
+use crate::analysis::terraform::{Module, PlanValue};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::files::Disk;
+use crate::base::path::ProjectPath;
+use crate::base::process::{self, Output};
+use crate::deploy::client::{Call, Failure, document_in};
 use crate::deploy::inputs::UnknownVariables;
 use crate::deploy::runner::Runner;
 use crate::deploy::terragrunt::{Instructions, PlannedCopy, StandIn};
-use crate::deployments::DependencyKind;
-use crate::diagnostic::Diagnostic;
-use crate::files::Disk;
-use crate::path::ProjectPath;
-use crate::process::{self, Output};
-use crate::terraform::client::{Call, Failure, document_in};
-use crate::terraform::{Module, PlanValue};
 
 /// The planned outputs of each unit that Terragrunt may look up, by its directory.
 ///

@@ -5,10 +5,10 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::analysis::deployments::DependencyKind;
+use crate::analysis::terraform::{Plan, PlanValue, Secrets};
 use crate::deploy::runner::Runner;
 use crate::deploy::stack_plan::Opened;
-use crate::deployments::DependencyKind;
-use crate::terraform::{Plan, PlanValue, Secrets};
 
 /// The secrets in a state that only the record knew of.
 pub(in crate::deploy) struct Recalled {
@@ -45,8 +45,10 @@ impl Runner<'_> {
         // From another version of the state, the record's places may have given texts that never were secret.
         let mut outdated = recalled.secrets;
         if recorded.are_complete {
-            let variables = plan.variables.values().flat_map(|variable| &variable.value).map(|json| json.get());
-            let taken: Vec<&str> = variables.chain(recalled.outputs_read.iter().map(String::as_str)).collect();
+            let variables =
+                plan.variables.values().flat_map(|variable| &variable.value).map(|json| json.get());
+            let taken: Vec<&str> =
+                variables.chain(recalled.outputs_read.iter().map(String::as_str)).collect();
             outdated.retain(|secret| taken.iter().any(|json| json.contains(&in_json(secret))));
         }
         FormerSecrets { may_be_unknown, gets_new_ones: !received.is_empty(), outdated }

@@ -4,7 +4,7 @@ mod former;
 mod places;
 mod remote_states;
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use parking_lot::{RwLock, RwLockReadGuard};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -14,13 +14,13 @@ use self::remote_states::RemoteRead;
 use super::runner::Runner;
 use super::stack_plan::Opened;
 use super::state::State;
-use crate::changes::{Entry, SecretPlace};
-use crate::deployments::{Dependency, DependencyKind, DeploymentId};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::files::Memo;
-use crate::review::MaskLines;
-use crate::terraform::client::{Failure, add_secret_outputs};
-use crate::terraform::{self, InputKind, Owners, PlanValue, Secrets};
+use crate::analysis::changes::{Entry, SecretPlace};
+use crate::analysis::deployments::{Dependency, DependencyKind, DeploymentId};
+use crate::analysis::terraform::{self, InputKind, Owners, PlanValue, Secrets};
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::files::Memo;
+use crate::deploy::client::{Failure, Outputs, Problem, add_secret_outputs};
+use crate::deploy::review::MaskLines;
 
 #[derive(Default)]
 pub(super) struct RunSecrets {
@@ -65,11 +65,11 @@ impl From<Masked> for Diagnostics {
 
 impl RunSecrets {
     pub fn learn(&self, add: impl FnOnce(&mut Secrets)) {
-        add(&mut self.secrets.write().unwrap_or_else(PoisonError::into_inner));
+        add(&mut self.secrets.write());
     }
 
     pub fn known(&self) -> RwLockReadGuard<'_, Secrets> {
-        self.secrets.read().unwrap_or_else(PoisonError::into_inner)
+        self.secrets.read()
     }
 
     pub fn mask(&self, diagnostics: impl Into<Diagnostics>) -> Masked {
@@ -121,7 +121,7 @@ impl Runner<'_> {
     ///
     /// A secret of the last apply may have been rotated since, or may no longer be read. A plan shows it as an old value.
     pub fn learn_secrets_that_were_read(&self, opened: &Opened, plan: Option<&str>) -> Recalled {
- let own_state = &opened.effective_state().text;
+        let own_state = &opened.effective_state().text;
         let stored = RemoteRead::all_in_state(own_state);
         let current = match plan {
             Some(json) => RemoteRead::all_in_plan(json),
@@ -166,17 +166,17 @@ impl Runner<'_> {
             }
         });
         let outputs = current.iter().flat_map(|read| read.outputs.values());
-        let outputs_read = if recalled.is_empty() { Vec::new() } else { outputs.map(ToString::to_string).collect() };
+        let outputs_read =
+            if recalled.is_empty() { Vec::new() } else { outputs.map(ToString::to_string).collect() };
         Recalled { secrets: recalled, outputs_read }
-
     }
 
     /// The states of the stacks that this one is known to read.
     fn producers_by_state(&self) -> Owners {
         let mut producers = Owners::default();
         for &producer in self.unmarking_reads().filter(|read| read.is_certain).flat_map(|read| &read.owners) {
-            let placement = self.site.analysis.placement(&self.site.selection.all[producer]);
-            producers.add(placement.default_state(), producer.index());
+            let state_location = self.site.analysis.state_location(&self.site.selection.all[producer]);
+            producers.add(state_location.default_state(), producer.index());
         }
         producers
     }
@@ -270,14 +270,14 @@ impl Runner<'_> {
     }
 
     /// Learns the sensitive ones among the outputs of a state.
-    pub fn learn_secret_outputs(&self, outputs: &terraform::client::Outputs) {
+    pub fn learn_secret_outputs(&self, outputs: &Outputs) {
         self.session.secrets.learn(|secrets| add_secret_outputs(outputs, secrets));
     }
 }
 
 /// A failure without the parts that may quote values, for a stack whose secrets are not all known.
 pub(super) fn without_values(failure: Failure) -> Failure {
-    let errors = failure.errors.iter().map(terraform::client::Problem::without_values).collect();
+    let errors = failure.errors.iter().map(Problem::without_values).collect();
     let note =
         "The details are hidden, since the sensitive outputs of a stack that it reads could not be learnt.";
     Failure { errors, complaint: note.to_owned(), ..failure }

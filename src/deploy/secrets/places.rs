@@ -8,8 +8,8 @@ use std::fmt::Write;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::changes::SecretPlace;
-use crate::terraform::{Secrets, without_keys};
+use crate::analysis::changes::SecretPlace;
+use crate::analysis::terraform::{Secrets, without_keys};
 
 /// The places in a state that hold one of `secrets`, other than those in `except`.
 pub(super) fn find(state: &str, secrets: &Secrets, except: &[String]) -> Vec<SecretPlace> {

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::analysis::terraform::{LOCAL_STATE, Location, State, WORKSPACE_STATES};
+use crate::base::process::Output;
+use crate::deploy::client::{Call, Client, Failure, Launcher, StateFile, document_in};
 use crate::deploy::init::DEFAULT_WORKSPACE;
 use crate::deploy::preview::is_stand_in;
 use crate::deploy::runner::Runner;
-use crate::process::Output;
-use crate::terraform::client::{Call, Client, Failure, Launcher, StateFile, document_in};
-use crate::terraform::{LOCAL_STATE, Location, State, WORKSPACE_STATES};
 
 const DATA_SOURCE: &str = "terraform_remote_state";
 

@@ -3,22 +3,24 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use super::code::{Stack, failure_file, state_file};
 use super::terraform::{self, State};
 use super::world::{Engine, World};
-use crate::changes::record::tests::{Delivery, Network};
+use crate::analysis::changes::record::tests::{Delivery, Network};
+use crate::analysis::deployments::Deployment;
+use crate::analysis::terraform::ERRORED_STATE;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::files::Scratch;
+use crate::base::process::Output;
+use crate::codegen::project::Project;
 use crate::deploy::preview::LocalWithPreviews;
+use crate::deploy::review::Review;
+use crate::deploy::run::{ChangedFile, Executor, Job, Observer, Task};
 use crate::deploy::{Host, Masked, Progress};
-use crate::deployments::Deployment;
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::files::Scratch;
-use crate::process::Output;
-use crate::project::Project;
-use crate::review::Review;
-use crate::run::{ChangedFile, Executor, Job, Observer, Task};
-use crate::terraform::ERRORED_STATE;
 
 /// Each strikes at the step or the apply with its number, counted from 0. A step is a command or a push.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,7 +91,7 @@ impl Run {
     }
 
     pub fn show(&self, text: &str) {
-        *self.shown.lock().unwrap() += text;
+        *self.shown.lock() += text;
     }
 
     pub fn show_errors(&self, errors: &Diagnostics) {
@@ -189,7 +191,7 @@ impl Run {
             {
                 world.facts().beyond_help.insert(stack.number);
             }
-            self.lost_states.lock().unwrap().push(stack.clone());
+            self.lost_states.lock().push(stack.clone());
             code = 1;
         }
         (code, printed)

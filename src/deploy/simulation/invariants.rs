@@ -9,8 +9,8 @@ use super::code::{Expression, Stack, state_file};
 use super::command::{Fault, Run};
 use super::terraform::State;
 use super::world::World;
-use crate::review::{Action, Status};
-use crate::terraform::ERRORED_STATE;
+use crate::analysis::terraform::ERRORED_STATE;
+use crate::deploy::review::{Action, Status};
 
 impl World {
     /// Checks that an apply has done nothing that was not reviewed and consented to, and notes what now exists.
@@ -116,8 +116,8 @@ impl World {
     /// No resource exists twice, or outside a state, without an error that names its stack.
     pub fn check_objects(&self, run: &Run) {
         let mut facts = self.facts();
-        for stack in run.lost_states.lock().unwrap().iter() {
-            let shown = run.shown.lock().unwrap();
+        for stack in run.lost_states.lock().iter() {
+            let shown = run.shown.lock();
             assert!(
                 shown.contains(&format!("{}: Terraform could not save", stack.name())),
                 "no error names {}",
@@ -126,7 +126,7 @@ impl World {
         }
         let code = facts.codes[facts.heads[run.clone].unwrap()].clone();
         for stack in code.0.values() {
-            if run.shown.lock().unwrap().contains(&format!("{} was applied to two states", stack.name())) {
+            if run.shown.lock().contains(&format!("{} was applied to two states", stack.name())) {
                 facts.beyond_help.insert(stack.number);
             }
         }

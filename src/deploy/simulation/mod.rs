@@ -19,8 +19,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use self::code::{Author, Code, state_file};
 use self::command::Fault;
 use self::world::{Applying, Engine, World};
-use crate::review::{Review, Status};
-use crate::select::Wanted;
+use crate::analysis::select::Wanted;
+use crate::deploy::review::{Review, Status};
 
 const STEPS: usize = 9;
 /// Each round but the last may end with a repair of the code, or with stacks that had to wait.

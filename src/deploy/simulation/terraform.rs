@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::code::{Expression, MAIN, Stack, failure_file, state_file};
-use crate::run::{ChangedFile, Job};
-use crate::terraform::Flags;
+use crate::analysis::terraform::Flags;
+use crate::deploy::run::{ChangedFile, Job};
 
 /// The outputs that `terraform_remote_state` has read, by the path of each state.
 type Reads = BTreeMap<String, BTreeMap<String, String>>;

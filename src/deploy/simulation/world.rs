@@ -3,19 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::code::{Code, SECRET_MARK};
 use super::command::{Fault, Run};
-use crate::changes::record::tests::{MemoryLedger, Network, Refs};
-use crate::changes::{RecordStore, WorkingTree};
+use crate::analysis::changes::record::tests::{MemoryLedger, Network, Refs};
+use crate::analysis::changes::{RecordStore, WorkingTree};
+use crate::analysis::select::{Consent, Criteria, Selector, Wanted};
+use crate::base::files::Disk;
+use crate::base::git::Commit;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, Root};
+use crate::deploy::review::{Review, render};
 use crate::deploy::{self, ApplyRequest, DestroyConsent, Options, PlanRequest, Scope, StatusRow};
-use crate::files::Disk;
-use crate::git::Commit;
-use crate::path::ProjectPath;
-use crate::project::{Project, Root};
-use crate::review::{Review, render};
-use crate::select::{Consent, Criteria, Selector, Wanted};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Engine {
@@ -94,17 +96,17 @@ impl World {
     }
 
     pub fn facts(&self) -> MutexGuard<'_, Facts> {
-        self.facts.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.facts.lock()
     }
 
     pub fn log(&self, text: impl AsRef<str>) {
         if !text.as_ref().is_empty() {
-            *self.story.lock().unwrap() += &format!("{}\n", text.as_ref());
+            *self.story.lock() += &format!("{}\n", text.as_ref());
         }
     }
 
     pub fn story(&self) -> String {
-        self.story.lock().unwrap().clone()
+        self.story.lock().clone()
     }
 
     pub fn clone_dir(&self, clone: usize) -> PathBuf {
@@ -209,11 +211,7 @@ impl World {
             let stored = serde_json::to_string(&part).unwrap();
             let review = Review::of(vec![serde_json::from_str(&stored).unwrap()]).unwrap();
             run.show(&anstream::adapter::strip_str(&render::styled_text(&review)).to_string());
-            assert!(
-                !stored.contains(SECRET_MARK),
-                "a secret is stored in the review: {}",
-                run.shown.lock().unwrap()
-            );
+            assert!(!stored.contains(SECRET_MARK), "a secret is stored in the review: {}", run.shown.lock());
             Arc::new(review)
         });
         self.finish(&run);
@@ -251,12 +249,12 @@ impl World {
     }
 
     fn finish(&self, run: &Run) {
-        let shown = run.shown.lock().unwrap();
+        let shown = run.shown.lock();
         self.log(&*shown);
         assert!(!shown.contains(SECRET_MARK), "a secret is shown");
     }
 
     pub fn check_record_for_secrets(&self) {
-        assert!(!self.refs.lock().unwrap().text().contains(SECRET_MARK), "a secret is in the record");
+        assert!(!self.refs.lock().text().contains(SECRET_MARK), "a secret is in the record");
     }
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::changes::{Entry, MOVE_MARKER, is_approved_move, moved_from};
+use crate::analysis::changes::{Entry, MOVE_MARKER, is_approved_move, moved_from};
+use crate::analysis::deployments::{Deployment, DeploymentId, Deployments, EnvMode};
+use crate::analysis::select::Selection;
+use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::files::Files;
+use crate::base::git::{Commit, Repository, Snapshot};
+use crate::base::path::ProjectPath;
+use crate::deploy::run::Checkout;
 use crate::deploy::session::Session;
 use crate::deploy::targets::Site;
-use crate::deployments::{Deployment, DeploymentId, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics};
-use crate::files::Files;
-use crate::git::{Commit, Repository, Snapshot};
-use crate::path::ProjectPath;
-use crate::run::Checkout;
-use crate::select::Selection;
 
 /// A deployment as it was before its move.
 pub(in crate::deploy) struct Former<'a> {
@@ -38,13 +38,13 @@ struct ApprovedMove {
 /// `living` are the deployments of the working tree that the operation takes, each with its entry.
 pub(in crate::deploy) fn approved_moves(
     session: &Session,
-    living: &[(&Deployment, Option<&Entry>)],
+    existing: &[(&Deployment, Option<&Entry>)],
 ) -> Result<Vec<MovedSince>, Diagnostics> {
     let project = session.project;
     let repository = Repository::open(project.root());
     let files = project.listed_files();
     let mut by_commit = BTreeMap::<Commit, Vec<ApprovedMove>>::new();
-    for &(deployment, entry) in living {
+    for &(deployment, entry) in existing {
         let dir = &deployment.stack.dir;
         if files.kind(&dir.child(MOVE_MARKER)).is_err() {
             continue;
@@ -74,7 +74,7 @@ pub(in crate::deploy) fn approved_moves(
         }
         let old = project.reload(Arc::new(then))?;
         let checkout =
-            Checkout::new(&Selection::new(Deployments::new(&old, Outside::Unknown)?, Vec::new()), &commit)?;
+            Checkout::new(&Selection::new(Deployments::new(&old, EnvMode::Unknown)?, Vec::new()), &commit)?;
         for ApprovedMove { old_dir, new_dir, .. } in &moves {
             let cannot = |cause| Diagnostic::io("prepare", format!("the old code of {new_dir}"), &cause);
             checkout.link_files_outside_git(project.root(), new_dir, old_dir).map_err(cannot)?;

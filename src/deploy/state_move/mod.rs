@@ -14,9 +14,9 @@ use super::init::Initialised;
 use super::runner::Runner;
 use super::stack_plan::PlanFile;
 use super::state::State;
-use crate::changes::Entry;
-use crate::diagnostic::Diagnostic;
-use crate::terraform::client::Failure;
+use crate::analysis::changes::Entry;
+use crate::base::diagnostic::Diagnostic;
+use crate::deploy::client::Failure;
 
 /// A state that is still in its old place.
 pub(super) struct PendingMove {

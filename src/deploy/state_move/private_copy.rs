@@ -5,13 +5,13 @@
 use tempfile::TempDir;
 
 use super::PendingMove;
+use crate::analysis::terraform::{Flag, Flags, local_states, quote_word, split_words};
+use crate::base::diagnostic::Diagnostic;
+use crate::base::files::link;
+use crate::deploy::client::Failure;
+use crate::deploy::run::ChangedFile;
 use crate::deploy::runner::Runner;
-use crate::diagnostic::Diagnostic;
-use crate::files::link;
-use crate::run::ChangedFile;
-use crate::syntax::quote;
-use crate::terraform::client::Failure;
-use crate::terraform::{Flag, Flags, local_states, quote_word, split_words};
+use crate::language::syntax::quote;
 
 /// Override files are read by name, so this one comes last.
 const OVERRIDE_FILE: &str = "zz_terrace_override.tf";

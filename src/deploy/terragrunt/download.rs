@@ -6,13 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::PROGRAM;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::{Disk, Files, Memo, Overlay, Scratch};
-use crate::path::ProjectPath;
-use crate::process;
-use crate::project::TERRAGRUNT_STACK_FILE;
-use crate::syntax::quote;
-use crate::terragrunt::Downloader;
+use crate::analysis::terragrunt::Downloader;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::{Disk, Files, Memo, Overlay, Scratch};
+use crate::base::path::ProjectPath;
+use crate::base::process;
+use crate::codegen::project::TERRAGRUNT_STACK_FILE;
+use crate::language::syntax::quote;
 
 /// A larger file is no configuration, and is not kept.
 const MOST_BYTES: u64 = 1 << 20;

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
+use crate::analysis::terragrunt::{Action, Exclusion};
+use crate::base::diagnostic::Span;
+use crate::base::process::Output;
+use crate::deploy::client::{Call, Failure, Launcher};
 use crate::deploy::runner::Runner;
-use crate::diagnostic::Span;
-use crate::process::Output;
-use crate::terraform::client::{Call, Failure, Launcher};
-use crate::terragrunt::{Action, Exclusion};
 
 /// Why a unit is left out, and where that is said.
 pub(in crate::deploy) struct Excluded {
@@ -27,7 +27,7 @@ pub(in crate::deploy) fn exclusion(runner: &Runner) -> Result<Option<Excluded>, 
             span: block.span,
         }));
     }
-    let takes_it_along = |other: &&crate::terragrunt::Unit| {
+    let takes_it_along = |other: &&crate::analysis::terragrunt::Unit| {
         other.exclusion.as_ref().is_some_and(|it| it.includes_dependencies != Some(false))
             && other.dependencies.iter().any(|needed| needed.dir == unit.dir)
     };

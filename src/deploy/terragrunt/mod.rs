@@ -13,12 +13,12 @@ pub(super) use self::exclusion::exclusion;
 pub(crate) use self::stand_in::{Answer, answer_terragrunt, is_stand_in_program};
 pub(super) use self::stand_in::{Instructions, PlannedCopy, StandIn};
 use super::runner::Runner;
-use crate::diagnostic::Diagnostic;
-use crate::project::{SETTINGS_FILE, TERRAGRUNT_STACK_FILE, UnitContent};
-use crate::run::generate_units;
-use crate::terraform::Flags;
-use crate::terraform::client::{Failure, PlanRun};
-use crate::terragrunt::{ExtraArguments, Unit};
+use crate::analysis::terraform::Flags;
+use crate::analysis::terragrunt::{ExtraArguments, Unit};
+use crate::base::diagnostic::Diagnostic;
+use crate::codegen::project::{SETTINGS_FILE, TERRAGRUNT_STACK_FILE, UnitContent};
+use crate::deploy::client::{Failure, PlanRun};
+use crate::deploy::run::generate_units;
 
 pub(super) const PROGRAM: &str = "terragrunt";
 

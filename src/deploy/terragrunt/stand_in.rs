@@ -11,12 +11,12 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use super::CACHE;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::link;
+use crate::base::path::ProjectPath;
+use crate::base::process;
 use crate::deploy::preview::ProjectCopy;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::files::link;
-use crate::path::ProjectPath;
-use crate::process;
-use crate::run::ChangedFile;
+use crate::deploy::run::ChangedFile;
 
 const PROGRAM: &str = "terrace-stand-in";
 
@@ -81,7 +81,7 @@ impl StandIn {
 
 /// The file that shows that the outputs of `unit` were asked for.
 fn receipt(home: &Path, unit: &str) -> PathBuf {
-    home.join(crate::changes::hash(unit))
+    home.join(crate::analysis::changes::hash(unit))
 }
 
 /// Whether `program`, the first word of a command line, names a stand-in.

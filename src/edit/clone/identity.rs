@@ -2,15 +2,15 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::diagnostic::{Diagnostic, Result, Span};
+use crate::analysis::terraform::is_terraform_file;
+use crate::base::diagnostic::{Diagnostic, Result, Span};
+use crate::base::files::EntryKind;
+use crate::base::path::ProjectPath;
+use crate::codegen::globals::explain::{Inherited, expression_reads};
+use crate::codegen::project::{Project, Stack, is_config_file};
 use crate::edit::ids::new_id;
 use crate::edit::splice::Splices;
-use crate::files::EntryKind;
-use crate::globals::explain::{Inherited, expression_reads};
-use crate::path::ProjectPath;
-use crate::project::{Project, Stack, is_config_file};
-use crate::syntax::{self, Expr, quote};
-use crate::terraform::is_terraform_file;
+use crate::language::syntax::{self, Expr, quote};
 
 /// From each old id to its replacement. As in Terramate, a stack with no id gets none.
 pub(super) struct NewIds<'p>(FxHashMap<&'p str, String>);
@@ -86,7 +86,9 @@ impl<'p> NewIds<'p> {
 
     /// The old ids among the strings that `expr` may give, as against keys and conditions.
     fn in_results<'s>(&'s self, expr: &Expr, found: &mut Vec<(Span, &'s str)>) {
-        use crate::syntax::ExprKind::{Call, Conditional, Object, Parenthesized, String, Tuple, Wrapped};
+        use crate::language::syntax::ExprKind::{
+            Call, Conditional, Object, Parenthesized, String, Tuple, Wrapped,
+        };
         match &expr.kind {
             String(text) => found.extend(self.0.get(&**text).map(|new| (expr.span.clone(), new.as_str()))),
             Conditional(parts) => parts[1..].iter().for_each(|branch| self.in_results(branch, found)),

@@ -13,18 +13,18 @@ use super::paths::{Rewrites, Search};
 use super::preview::Before;
 use super::relocation::{Relocation, entries_below};
 use super::stale::{Comparison, Verdict, refuse_exposure};
-use crate::deployments::{Deployment, Deployments, Outside, Overlap, Placement, shared_states};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, listing};
-use crate::files::ProjectLock;
-use crate::files::{EntryKind, Files};
-use crate::generate::Planned;
-use crate::generate::{Plan, is_generated, render_stack};
-use crate::git;
-use crate::globals::Globals;
-use crate::path::ProjectPath;
-use crate::project::{Directory, Project, SKIP_FILE, Stack};
-use crate::terraform::{Backend, Location};
-use crate::terragrunt::Reader;
+use crate::analysis::deployments::{Deployment, Deployments, EnvMode, Overlap, StateLocation, shared_states};
+use crate::analysis::terraform::{Backend, Location};
+use crate::analysis::terragrunt::Reader;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
+use crate::base::files::ProjectLock;
+use crate::base::files::{EntryKind, Files};
+use crate::base::git;
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Planned;
+use crate::codegen::generate::{Plan, is_generated, render_stack};
+use crate::codegen::globals::Globals;
+use crate::codegen::project::{Directory, Project, SKIP_FILE, Stack};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
@@ -125,28 +125,28 @@ impl Cloning {
     /// An error for each copy that would use the state of another stack, and whether its backend is generated.
     fn shared_state(&self) -> Vec<(Diagnostic, bool)> {
         let project = &self.project;
-        let (files, all) = (self.plan.overlay(project), Deployments::new(project, Outside::Unknown));
+        let (files, all) = (self.plan.overlay(project), Deployments::new(project, EnvMode::Unknown));
         let (reader, all) = (Reader::new(&files), all.unwrap_or_else(|_| Deployments::plain(project)));
         let place = |it: &Deployment| {
-            Placement::new(&reader, &reader.module(&it.stack.dir), &project.config, &it.invocation)
+            StateLocation::new(&reader, &reader.module(&it.stack.dir), &project.config, &it.invocation)
         };
         let is_copy = |it: &Deployment| it.stack.dir.is_within(&self.moved.relocation.to);
-        let placements: Vec<_> = all.iter().map(place).collect();
+        let state_locations: Vec<_> = all.iter().map(place).collect();
         // With the copies last, each is paired with a stack that is there already, if any has its state.
         let (copies, others): (Vec<_>, Vec<_>) = all.ids().partition(|&id| is_copy(&all[id]));
         let mut errors = Vec::new();
-        for pair in shared_states(others.into_iter().chain(copies).map(|id| (id, &placements[id]))) {
+        for pair in shared_states(others.into_iter().chain(copies).map(|id| (id, &state_locations[id]))) {
             let copy = &all[pair.later];
             let owner = &all[pair.earlier];
-            let placement = &placements[pair.later];
-            if let Some(backend) = &placement.backend
+            let state_location = &state_locations[pair.later];
+            if let Some(backend) = &state_location.backend
                 && pair.overlap == Overlap::Certain
                 && is_copy(copy)
                 && !is_copy(owner)
             {
                 let error = Diagnostic::error(format!("{copy} would use the state of {owner}"))
                     .at(&backend.span)
-                    .note(format!("both have the location {placement}"));
+                    .note(format!("both have the location {state_location}"));
                 errors.push((error, backend.is_generated(&project.config)));
             }
         }
@@ -244,7 +244,8 @@ fn copied_entries(
     let produced = produced_files(project, stacks);
     entries_below(files, &relocation.from, |path, kind| {
         let name = path.name();
-        let is_state = crate::terraform::is_state(name) || name.ends_with(".tfplan") || name == "tfplan";
+        let is_state =
+            crate::analysis::terraform::is_state(name) || name.ends_with(".tfplan") || name == "tfplan";
         let has_header = || {
             kind == EntryKind::File
                 && files.read(path, HEADER_BYTES).is_ok_and(|start| is_generated(&start, &project.config))

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use super::Init;
 use super::file_names::scaffold_of;
 use super::proposal::Proposal;
-use crate::deployments::{Dependencies, Deployments, Outside};
-use crate::diagnostic::{Diagnostic, Diagnostics, listing};
+use crate::analysis::deployments::{Dependencies, Deployments, EnvMode};
+use crate::analysis::terraform::{Backend, Location, local_states};
+use crate::analysis::terragrunt::{Catalog, is_unit};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, listing};
+use crate::base::files::{Glob, Overlay};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Plan;
+use crate::codegen::project::{Project, SETTINGS_FILE};
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::roots::{Reason, Roots};
 use crate::edit::units::UnitStacks;
-use crate::files::{Glob, Overlay};
-use crate::generate::Plan;
-use crate::path::ProjectPath;
-use crate::project::{Project, SETTINGS_FILE};
-use crate::syntax::{self, quote};
-use crate::terraform::{Backend, Location, local_states};
-use crate::terragrunt::{Catalog, is_unit};
+use crate::language::syntax::{self, quote};
 
 impl Init {
     /// `excluded` has patterns from the project's root.
@@ -155,7 +155,7 @@ impl Init {
 
     /// Says what is still open in the project as it will be.
     fn examine(&mut self, project: &Project) -> Result<(), Diagnostics> {
-        let all = Deployments::new(project, Outside::Unknown)?;
+        let all = Deployments::new(project, EnvMode::Unknown)?;
         self.warnings.extend(
             all.refuse_shared_state(&Vec::from_iter(project.stacks()))
                 .err()

@@ -8,11 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::file_names::{
     Kind, environment_in, is_general, is_sample, kind_of, stack_names_in, stage_of, whole_name,
 };
-use crate::git::Ignored;
-use crate::path::ProjectPath;
-use crate::project::{Project, Stack, check_id};
-use crate::syntax::Name;
-use crate::terraform::{Location, Reader, is_automatic_variable_file};
+use crate::analysis::terraform::{Location, Reader, is_automatic_variable_file};
+use crate::base::git::Ignored;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, Stack, check_id};
+use crate::language::syntax::Name;
 
 /// The settings of a backend that name one state among those of a bucket or server.
 const STATE_NAMES: [&str; 5] = ["key", "prefix", "path", "address", "secret_suffix"];
@@ -147,7 +147,8 @@ impl<'a> Search<'a> {
     }
 
     fn is_terragrunts(&self, stack: &Stack) -> bool {
-        crate::terragrunt::is_unit(self.project.directory_of(stack)) || self.project.only_generates(stack)
+        crate::analysis::terragrunt::is_unit(self.project.directory_of(stack))
+            || self.project.only_generates(stack)
     }
 
     /// The stack that `file` lies in, or else the only one that it is named after.

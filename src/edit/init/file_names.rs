@@ -1,7 +1,7 @@
 //! What the names of variable and backend files say.
 
-use crate::path::ProjectPath;
-use crate::project::check_id;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::check_id;
 
 /// Stands for the stack's name in a path or a workspace. No file has it in its name.
 pub(super) const STACK: &str = "\0";

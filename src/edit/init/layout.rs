@@ -1,10 +1,10 @@
 //! A new monorepo, in which a stack's directory says where it applies.
 
 use super::Init;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::syntax;
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::Project;
+use crate::language::syntax;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum BackendKind {

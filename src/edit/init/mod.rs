@@ -11,10 +11,10 @@ use std::collections::BTreeMap;
 
 pub(crate) use layout::BackendKind;
 
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::ProjectLock;
-use crate::path::ProjectPath;
-use crate::project::Project;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::ProjectLock;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::Project;
 
 /// Files that have been worked out, and are not written yet.
 #[derive(Default)]

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::environments::{Environments, Given};
 use super::file_names::{STACK, stage_of};
 use super::questions::{Question, Subjects, commented};
-use crate::diagnostic::Diagnostics;
-use crate::path::ProjectPath;
-use crate::project::{Project, Stack, check_id};
-use crate::syntax::{self, quote};
-use crate::terraform::{Argument, Invocation, Location, Reader, WorkspaceUse};
-use crate::terragrunt::is_unit;
-use crate::value::Text;
+use crate::analysis::terraform::{Argument, Invocation, Location, Reader, WorkspaceUse};
+use crate::analysis::terragrunt::is_unit;
+use crate::base::diagnostic::Diagnostics;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, Stack, check_id};
+use crate::language::syntax::{self, quote};
+use crate::language::value::Text;
 
 pub(super) struct Proposal {
     pub blocks: String,

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::diagnostic::{Diagnostic, listing};
-use crate::path::ProjectPath;
+use crate::base::diagnostic::{Diagnostic, listing};
+use crate::base::path::ProjectPath;
 
 /// Stacks that share a question are asked together.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,16 +2,16 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::analysis::terraform::{Backend, Code, LOCAL_STATE, LOCK_FILE, is_terraform_file};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::{Plan, is_generated};
+use crate::codegen::project::{Directory, Project};
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::relocation::Relocation;
 use crate::edit::roots::{Reason, Roots};
 use crate::edit::splice::Splices;
-use crate::generate::{Plan, is_generated};
-use crate::path::ProjectPath;
-use crate::project::{Directory, Project};
-use crate::syntax::{self, Block};
-use crate::terraform::{Backend, Code, LOCAL_STATE, LOCK_FILE, is_terraform_file};
+use crate::language::syntax::{self, Block};
 
 /// The stacks to create. A tree that has stacks already is only moved.
 pub(super) fn new_stacks(

@@ -1,8 +1,8 @@
 //! A bundle says where its stacks are, so they can move only if it says so afterwards.
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::codegen::project::Project;
 use crate::edit::relocation::Relocation;
-use crate::project::Project;
 
 pub(super) fn check_stacks_follow(before: &Project, relocation: &Relocation, after: &Project) -> Result<()> {
     for (dir, claim) in before.bundles.made().filter(|(dir, _)| before.stack_at(dir.as_str()).is_some()) {

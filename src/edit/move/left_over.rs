@@ -1,9 +1,9 @@
 //! The output of a `generate_file` that a stack moves away from. It has no header for `generate` to know it by.
 
+use crate::codegen::generate::{Change, ChangeKind, DirectoryPlan, Plan, Rendered, render_stack};
+use crate::codegen::globals::Globals;
+use crate::codegen::project::{Project, Stack};
 use crate::edit::relocation::Relocation;
-use crate::generate::{Change, ChangeKind, DirectoryPlan, Plan, Rendered, render_stack};
-use crate::globals::Globals;
-use crate::project::{Project, Stack};
 
 /// Adds their deletion to `plan`, unless they have been edited.
 pub(super) fn delete(before: &Project, relocation: &Relocation, after: &Project, plan: &mut Plan) {

@@ -14,16 +14,16 @@ use super::preview::Before;
 use super::relocation::Relocation;
 use super::splice::Splices;
 use super::stale::{Comparison, Verdict, refuse_exposure};
-use crate::changes::{MOVE_MARKER, MOVED_FROM};
-use crate::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::files::Files;
-use crate::files::ProjectLock;
-use crate::generate::Plan;
-use crate::git;
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::terraform::Location;
-use crate::terragrunt::Reader;
+use crate::analysis::changes::{MOVE_MARKER, MOVED_FROM};
+use crate::analysis::terraform::Location;
+use crate::analysis::terragrunt::Reader;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::Files;
+use crate::base::files::ProjectLock;
+use crate::base::git;
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::Plan;
+use crate::codegen::project::Project;
 
 /// A move that has been worked out, and has touched nothing yet.
 pub(crate) struct Move {

@@ -2,12 +2,12 @@
 
 use super::extent::path_end;
 use super::{Mention, Role};
-use crate::diagnostic::Span;
-use crate::eval::functions::{self, Effect};
-use crate::files::Files;
-use crate::path::ProjectPath;
-use crate::syntax::{Body, Expr, ExprKind, Step};
-use crate::terraform::is_merger_data_source;
+use crate::analysis::terraform::is_merger_data_source;
+use crate::base::diagnostic::Span;
+use crate::base::files::Files;
+use crate::base::path::ProjectPath;
+use crate::language::eval::functions::{self, Effect};
+use crate::language::syntax::{Body, Expr, ExprKind, Step};
 
 /// Stands for the kind of a block that is a data source of the config-merger provider.
 const MERGER: &str = "data config-merger";

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::code::Finder;
 use super::{Mention, Role, Search, settings};
-use crate::diagnostic::Source;
-use crate::files::Files;
-use crate::generate::is_generated;
-use crate::path::ProjectPath;
-use crate::project::{ConfigFile, Content, Directory, Reference, Stack};
-use crate::syntax::{self, Block, Expr, ExprKind};
+use crate::base::diagnostic::Source;
+use crate::base::files::Files;
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::is_generated;
+use crate::codegen::project::{ConfigFile, Content, Directory, Reference, Stack};
+use crate::language::syntax::{self, Block, Expr, ExprKind};
 
 pub(super) fn mentions(search: &Search) -> Vec<Mention> {
     let project = search.project;

@@ -1,6 +1,6 @@
 //! Where a path ends that stands in longer text. A space may end it, as in a command line, or be a part of a name.
 
-use crate::files::EntryKind;
+use crate::base::files::EntryKind;
 
 /// Whether `c` would end a path in a command line.
 pub(super) fn is_delimiter(c: char) -> bool {

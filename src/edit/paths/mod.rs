@@ -19,13 +19,13 @@ use self::extent::is_delimiter;
 use self::spelling::respell;
 use super::relocation::{Relocation, entries_below};
 use super::splice::Splices;
-use crate::diagnostic::{Diagnostic, Diagnostics, Result, Span};
-use crate::files::{EntryKind, Glob};
-use crate::generate::is_generated;
-use crate::path::ProjectPath;
-use crate::project::Project;
-use crate::syntax::{self, quote};
-use crate::terraform::{Code, is_terraform_file};
+use crate::analysis::terraform::{Code, is_terraform_file};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::base::files::{EntryKind, Glob};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::is_generated;
+use crate::codegen::project::Project;
+use crate::language::syntax::{self, quote};
 
 /// A path in a file.
 struct Mention {

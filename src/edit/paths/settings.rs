@@ -2,9 +2,9 @@
 
 use super::code::leading_text;
 use super::{Mention, Role};
-use crate::path::ProjectPath;
-use crate::project::{Project, SETTINGS_FILE};
-use crate::syntax::{self, Block, Expr, ExprKind};
+use crate::base::path::ProjectPath;
+use crate::codegen::project::{Project, SETTINGS_FILE};
+use crate::language::syntax::{self, Block, Expr, ExprKind};
 
 /// The paths in `terrace.hcl`.
 pub(super) fn in_settings(project: &Project) -> Vec<Mention> {

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::base::path::{ProjectPath, clean};
 use crate::edit::relocation::Relocation;
-use crate::path::{ProjectPath, clean};
 
 /// The text that leads from the new place of `base` to the new place of what `text` leads to now, in the same
 /// style. `None` if that is `text` itself. `needs_dot` makes a path downwards start with `./`.

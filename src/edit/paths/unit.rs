@@ -4,12 +4,12 @@ use rustc_hash::FxHashMap;
 
 use super::code::{directory_part, leading_text};
 use super::{Mention, Role, Search, exact_span};
-use crate::diagnostic::Span;
-use crate::path::ProjectPath;
-use crate::project::TERRAGRUNT_STACK_FILE;
-use crate::syntax::{self, Body, Expr, ExprKind};
-use crate::terraform::{InputKind, Options, UNIT_FILES};
-use crate::terragrunt::{Catalog, Reader, is_unit};
+use crate::analysis::terraform::{InputKind, Options, UNIT_FILES};
+use crate::analysis::terragrunt::{Catalog, Reader, is_unit};
+use crate::base::diagnostic::Span;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::TERRAGRUNT_STACK_FILE;
+use crate::language::syntax::{self, Body, Expr, ExprKind};
 
 /// The paths in all of Terragrunt's files that may be edited.
 pub(super) fn mentions(search: &Search) -> Vec<Mention> {

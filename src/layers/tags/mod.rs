@@ -18,7 +18,7 @@ use self::schema::Schemas;
 use super::outline::Block;
 use super::terraform::Terraform;
 use super::workspace::{GENERATED, Member, Workspace, write_file, write_json};
-use crate::diagnostic::Result;
+use crate::base::diagnostic::Result;
 
 pub(super) const LAYER_TAG: &str = "layerform_layer_name";
 const INSTANCE_TAG: &str = "layerform_layer_instance";
@@ -164,7 +164,7 @@ impl Tagger<'_> {
     }
 }
 
-fn native_copy(name: &str, alias: &str, original: &crate::syntax::Block) -> String {
+fn native_copy(name: &str, alias: &str, original: &crate::language::syntax::Block) -> String {
     let arguments = original.body.attributes.iter().filter(|it| &*it.name != "alias");
     let arguments = arguments.map(|it| format!("{} = {}\n", it.name, it.value.span.text()));
     let blocks = original.body.blocks.iter().map(|block| format!("{}\n", block.span.text()));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result};
 use crate::layers::outline::{self, Block, ConfigFile, is_config};
 use crate::layers::workspace::Workspace;
 

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use gen_lsp_types::CompletionItemKind as ItemKind;
 
 use super::{Offer, offers, strings};
-use crate::eval::functions;
-use crate::explain::Shown;
-use crate::globals::Globals;
-use crate::globals::explain::Inherited;
+use crate::codegen::explain::Shown;
+use crate::codegen::globals::Globals;
+use crate::codegen::globals::explain::Inherited;
+use crate::codegen::project::schema::Kind;
+use crate::language::eval::functions;
+use crate::language::syntax::{self, Name};
+use crate::language::value::Value;
 use crate::lsp::cursor::Cursor;
 use crate::lsp::index::Index;
-use crate::project::schema::Kind;
-use crate::syntax::{self, Name};
-use crate::value::Value;
 
 const TYPES: [&str; 12] =
     ["any", "string", "number", "bool", "object", "list", "set", "map", "tuple", "any_of", "has", "bundle"];

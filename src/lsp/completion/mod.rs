@@ -10,9 +10,9 @@ use super::cursor::Cursor;
 use super::hover::markdown;
 use super::workspace::Language;
 use super::yaml;
-use crate::diagnostic::Span;
-use crate::project::schema::Kind;
-use crate::syntax::{self, Spot, Typing};
+use crate::base::diagnostic::Span;
+use crate::codegen::project::schema::Kind;
+use crate::language::syntax::{self, Spot, Typing};
 
 struct Offer {
     label: String,

@@ -3,11 +3,11 @@
 use gen_lsp_types::CompletionItemKind as ItemKind;
 
 use super::{Offer, offers};
-use crate::files::EntryKind;
+use crate::base::files::EntryKind;
+use crate::codegen::project::Directory;
+use crate::codegen::project::schema::Kind;
+use crate::language::syntax;
 use crate::lsp::cursor::Cursor;
-use crate::project::Directory;
-use crate::project::schema::Kind;
-use crate::syntax;
 
 pub(super) fn constants(words: &[&str]) -> Vec<Offer> {
     offers(words, ItemKind::EnumMember)
@@ -69,7 +69,7 @@ fn entries(cursor: &Cursor, typed: &str) -> Vec<Offer> {
     let listed =
         cursor.document.dir().resolve(start).and_then(|dir| cursor.view.project.files().list(&dir).ok());
     let visible = listed.into_iter().flatten().filter(|entry| !entry.name.starts_with('.'));
-    let offer = |entry: crate::files::Entry| {
+    let offer = |entry: crate::base::files::Entry| {
         let kind = if entry.kind == EntryKind::Directory { ItemKind::Folder } else { ItemKind::File };
         Offer::new(format!("{start}{}", entry.name), kind)
     };

@@ -3,13 +3,13 @@
 use gen_lsp_types::CompletionItemKind as ItemKind;
 
 use super::{Offer, code, offers, strings};
-use crate::check::RULES;
+use crate::analysis::check::RULES;
+use crate::base::path::ProjectPath;
+use crate::codegen::project::schema::{BlockSchema, Labels, Role};
 use crate::lsp::cursor::Cursor;
 use crate::lsp::hover::attribute_doc;
 use crate::lsp::index::Index;
 use crate::lsp::yaml;
-use crate::path::ProjectPath;
-use crate::project::schema::{BlockSchema, Labels, Role};
 
 /// What can start a line.
 pub(super) fn names(cursor: &Cursor) -> Option<Vec<Offer>> {
@@ -81,7 +81,7 @@ pub(super) fn labels(cursor: &Cursor, words: &[&str], is_quoted: bool) -> Option
     Some(match place.schema.name {
         "globals" => global_keys(cursor, labels.iter().copied()),
         "disable" if is_quoted => {
-            let offer = |rule: &crate::check::Rule| Offer {
+            let offer = |rule: &crate::analysis::check::Rule| Offer {
                 doc: Some(rule.summary.to_owned()),
                 ..Offer::new(rule.name, ItemKind::EnumMember)
             };

@@ -1,6 +1,7 @@
 //! `terrace move` and `terrace clone`
 
 mod cloning;
+mod create;
 mod moving;
 mod signals;
 mod stale;

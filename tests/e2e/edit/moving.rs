@@ -1,7 +1,7 @@
 //! `terrace move`
 
 use super::{DEVELOPMENT, example, fingerprint, without_ids};
-use crate::check::{backend, stack};
+use crate::analysis::check::{backend, stack};
 use crate::sandbox::{STACK, Sandbox, generating};
 
 #[test]

@@ -1,7 +1,7 @@
 //! What `move` and `clone` rewrite or refuse, since it would otherwise go wrong in silence.
 
 use super::fingerprint;
-use crate::check::backend;
+use crate::analysis::check::backend;
 use crate::sandbox::{STACK, Sandbox};
 
 fn filtered(pattern: &str) -> String {

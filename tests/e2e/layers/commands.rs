@@ -70,7 +70,7 @@ fn gc_takes_what_has_expired_and_never_forces() {
 #[ignore = "needs tofu"]
 fn the_example_runs_without_a_cloud_account() {
     let team = Team::local();
-    let root = env!("CARGO_MANIFEST_DIR");
+    let root = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/layers");
     team.run(&format!("configure --file {root}/layerform.json")).ok();
     team.run("spawn app ann --var image=shop:2").ok();
     insta::assert_snapshot!(team.run(&format!("output app ann --template {root}/layers/app.env.mustache")).ok(), @"

@@ -6,7 +6,7 @@
 use crate::sandbox::Sandbox;
 
 const GETTING_STARTED: &str = include_str!("../../../docs/getting-started.md");
-const ADOPTING: &str = include_str!("../../../docs/adopting.md");
+const ADOPTING: &str = include_str!("../../../docs/from-terraform.md");
 
 /// The text under a heading of the second level.
 fn section<'a>(page: &'a str, heading: &str) -> &'a str {

@@ -1,5 +1,6 @@
 //! The manual agrees with the repository.
 
+mod example;
 mod guides;
 
 use std::collections::BTreeSet;

@@ -1,0 +1,222 @@
+//! The deployments that a set of changed paths reaches.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::configuration::Differences;
+use super::input_index::InputIndex;
+use super::tree::Tree;
+use super::trigger::Triggers;
+use super::unknown::Candidates;
+use super::{Base, Changed, ChangedPaths, Reason, Watches, WorkingTree, unclaimed};
+use crate::analysis::deployments::{Deployment, DeploymentId, Deployments};
+use crate::analysis::terragrunt::{is_unit, missing_dependencies, unfollowed_stack_files};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::{Files, Memo};
+use crate::base::path::ProjectPath;
+use crate::codegen::globals::Globals;
+use crate::codegen::project::Stack;
+use crate::language::syntax::Expr;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Options<'a> {
+    pub follows_file_reads: bool,
+    /// Find every reason, and not just the first for each stack.
+    pub all_reasons: bool,
+    /// Where to look for what a sparse checkout leaves out.
+    pub fallback: Option<&'a dyn Files>,
+    /// The commit that the paths differ from, if they come from git.
+    pub base: Option<&'a Base>,
+    /// The working tree, if it is to be compared with the hashes in triggers.
+    pub tree: Option<&'a WorkingTree>,
+    /// The caller selects the removed stacks too, so they need no warning.
+    pub selects_removed: bool,
+    /// The words of the command that is to run in each stack. The files that it names are inputs too.
+    pub command: &'a [Expr],
+}
+
+/// Those of `candidates` that `paths` change, and warnings about all that is not selected but may have to be.
+pub(crate) fn changed(
+    all: &Deployments,
+    candidates: &[DeploymentId],
+    paths: &ChangedPaths,
+    options: Options,
+) -> Result<(Changed, Diagnostics), Diagnostics> {
+    let project = all.project;
+    let sparse = options.fallback.map(|fallback| Tree { project, fallback });
+    let files = sparse.as_ref().map_or(project.listed_files(), |tree| tree);
+    let input_index = InputIndex::new(all, files, paths, options.follows_file_reads)?;
+    let mut strays = match options.base {
+        Some(_) => unclaimed::terraform_files_outside_stacks(project, paths, &input_index),
+        None => FxHashSet::default(),
+    };
+    let mut triggers = Triggers::read(project, paths)?;
+    if let Some(tree) = options.tree {
+        triggers.compare_with_stacks(all, tree)?;
+    }
+    let detector = Detector {
+        all,
+        files,
+        paths,
+        options,
+        most: if options.all_reasons || !strays.is_empty() { usize::MAX } else { 1 },
+        triggers,
+        differences: options
+            .base
+            .map(|base| Differences::new(all, base, options.selects_removed))
+            .unwrap_or_default(),
+        candidates: Candidates::new(project, paths, &input_index),
+        globals: names_files(options.command).then(|| Globals::new(project)),
+        input_index,
+        watches: Watches::default(),
+        later: Memo::default(),
+    };
+    let found =
+        candidates.par_iter().map(|&index| detector.examine(&all[index])).collect::<Result<Vec<_>>>()?;
+    let (mut changed, mut warnings) = (Changed::new(), Diagnostics::default());
+    for (&index, Examined { mut reasons, hidden, warnings: own }) in candidates.iter().zip(found) {
+        reasons.iter().chain(&hidden).filter_map(Reason::file).for_each(|file| _ = strays.remove(file));
+        warnings.extend(own.in_stack(&all[index].stack.dir));
+        reasons.truncate(if options.all_reasons { usize::MAX } else { 1 });
+        changed.extend((!reasons.is_empty()).then_some((index, reasons)));
+    }
+    if !strays.is_empty() {
+        let others = all.par_iter().filter(|deployment| candidates.binary_search(&deployment.id).is_err());
+        let reasons: Vec<_> =
+            others.flat_map_iter(|other| detector.input_index.of(other, &[], usize::MAX).0).collect();
+        reasons.iter().filter_map(Reason::file).for_each(|file| _ = strays.remove(file));
+        strays.retain(|file| !detector.differences.removed.iter().any(|dir| file.is_within(dir)));
+        warnings.extend(unclaimed::warning(project, strays, !changed.is_empty()));
+    }
+    if !project.config.ignores_terragrunt && !paths.is_empty() {
+        let dirs = candidates.iter().map(|&index| project.directory_of(all[index].stack));
+        let mut units: Vec<_> =
+            dirs.filter(|dir| is_unit(dir)).map(|dir| detector.input_index.reader.unit(&dir.path)).collect();
+        units.dedup_by(|a, b| a.dir == b.dir);
+        warnings.extend(missing_dependencies(&units));
+        warnings.extend(unfollowed_stack_files(project, &ProjectPath::root()));
+    }
+    warnings.extend(detector.differences.warnings);
+    Ok((changed, warnings))
+}
+
+fn names_files(command: &[Expr]) -> bool {
+    command
+        .iter()
+        .any(|word| ["var-file", "backend-config"].iter().any(|flag| word.span.text().contains(flag)))
+}
+
+struct Detector<'a> {
+    all: &'a Deployments<'a>,
+    files: &'a dyn Files,
+    paths: &'a ChangedPaths,
+    options: Options<'a>,
+    /// How many reasons to look for.
+    most: usize,
+    triggers: Triggers,
+    differences: Differences,
+    input_index: InputIndex<'a>,
+    candidates: Candidates<'a>,
+    /// Set if the command names files.
+    globals: Option<Globals<'a>>,
+    watches: Watches,
+    /// What has changed since each trigger that hides changes.
+    later: Memo<ProjectPath, Result<Option<Arc<ChangedPaths>>>>,
+}
+
+#[derive(Default)]
+struct Examined {
+    reasons: Vec<Reason>,
+    /// Those that a trigger hides.
+    hidden: Vec<Reason>,
+    warnings: Diagnostics,
+}
+
+impl Detector<'_> {
+    fn examine(&self, deployment: &Deployment) -> Result<Examined> {
+        let stack = deployment.stack;
+        let mut warnings = self.unmatched_watches(stack);
+        if self.paths.is_empty() {
+            return Ok(Examined { warnings, ..Examined::default() });
+        }
+        let ignoring = self.triggers.ignoring(stack);
+        let most = if ignoring.is_empty() { self.most } else { usize::MAX };
+        let mut invocation = deployment.with_script_files();
+        if let Some(globals) = &self.globals {
+            let files = deployment.files_named_by(self.options.command, globals);
+            invocation.arguments.extend(files.into_iter().map(|(argument, span)| (argument, Some(span))));
+        }
+        let (mut reasons, inputs) =
+            self.input_index.with_inputs(deployment, &invocation, self.differences.former_watch(stack), most);
+        let own = reasons.partition_point(|reason| matches!(reason, Reason::OwnFile(_)));
+        reasons.splice(own..own, self.triggers.marking(stack).cloned().map(Reason::Trigger));
+        reasons.extend(self.differences.of(deployment).iter().cloned());
+        // With no base to compare a unit's definition with, any edit to its stack files counts.
+        if let Some(unit) =
+            stack.generated.as_ref().filter(|_| self.options.base.is_none() || self.differences.has_failed)
+        {
+            let edited = unit.stack_files.iter().filter_map(|file| self.paths.get(file.as_str()));
+            reasons.extend(edited.cloned().map(Reason::OwnFile));
+        }
+        // A `watch` says what such a path is.
+        if stack.watch.is_empty() && deployment.watch.is_empty() && reasons.len() < most {
+            let mut known: FxHashSet<_> = reasons.iter().filter_map(Reason::file).cloned().collect();
+            let guesses = inputs.unknown_paths.iter().flat_map(|unknown| self.candidates.reasons(unknown));
+            let guesses = guesses.filter(|guess| guess.file().is_some_and(|file| known.insert(file.clone())));
+            reasons.extend(guesses.take(most));
+        }
+        if ignoring.is_empty() {
+            warnings.extend(inputs.warnings);
+            return Ok(Examined { reasons, hidden: Vec::new(), warnings });
+        }
+        let (mut reasons, mut hidden) = self.apart_from_hidden(reasons, ignoring)?;
+        if reasons.is_empty() && self.triggers.are_outdated(stack) {
+            reasons.append(&mut hidden);
+        }
+        if let Some(file) = reasons.first().and_then(Reason::file) {
+            let warning = Diagnostic::warning(format!(
+                "{file} changed after the `--ignore-change` trigger, so the stack is selected"
+            ));
+            warnings
+                .push(warning.hint("to hide that change too, run `terrace trigger --ignore-change` again"));
+        }
+        Ok(Examined { reasons, hidden, warnings })
+    }
+
+    /// A trigger hides what changed up to its own commit. Whoever wrote it could not know of the rest.
+    fn apart_from_hidden(
+        &self,
+        reasons: Vec<Reason>,
+        triggers: &[ProjectPath],
+    ) -> Result<(Vec<Reason>, Vec<Reason>)> {
+        let Some(base) = self.options.base else { return Ok((Vec::new(), reasons)) };
+        let after = |trigger: &ProjectPath| {
+            self.later.get(trigger.clone(), || Ok(base.changed_after(trigger)?.map(Into::into)))
+        };
+        let later = triggers.iter().map(after).collect::<Result<Vec<_>>>()?;
+        let is_later = |reason: &Reason| {
+            let is_in = |paths: &ChangedPaths| match reason {
+                Reason::Setting { .. } | Reason::NewDeployment | Reason::Generated(_) => {
+                    paths.iter().any(|path| self.all.project.is_configuration(path))
+                }
+                _ => reason.file().is_some_and(|file| paths.get(file.as_str()).is_some()),
+            };
+            later.iter().all(|paths| paths.as_deref().is_some_and(is_in))
+        };
+        Ok(reasons.into_iter().partition(is_later))
+    }
+
+    fn unmatched_watches(&self, stack: &Stack) -> Diagnostics {
+        let unmatched = stack.watch.iter().filter(|entry| {
+            !self.watches.matches_a_file(self.files, stack, entry)
+                && self.paths.get(stack.dir.resolve_clamped(&entry.text).as_str()).is_none()
+        });
+        unmatched
+            .map(|entry| {
+                Diagnostic::warning(format!("{:?} in `watch` matches nothing", entry.text)).at(&entry.span)
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,88 @@
+//! The warning that `generate` is about to point a stack at other state.
+
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use crate::analysis::terraform::{Backend, Location, is_terraform_file};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Source, Span};
+use crate::base::path::ProjectPath;
+use crate::codegen::generate::{Change, ChangeKind, DirectoryPlan, Plan};
+use crate::codegen::project::Project;
+use crate::language::syntax;
+
+/// One edit to a template can move every stack, each in its own way.
+const MOST_WARNINGS: usize = 3;
+
+struct Rewrite<'a> {
+    stack: &'a ProjectPath,
+    origin: Option<&'a Span>,
+    old: Location,
+    new: Location,
+    difference: String,
+}
+
+/// Warns of the backends whose location `plan` changes. Call it before the plan is applied.
+pub(crate) fn backend_changes(project: &Project, plan: &Plan) -> Diagnostics {
+    let planned = OnceLock::new();
+    let after =
+        |dir: &ProjectPath| Backend::of(planned.get_or_init(|| plan.overlay(project)), dir, &project.config);
+    let rewrites: Vec<_> =
+        plan.directories.par_iter().filter_map(|directory| rewrite(project, directory, &after)).collect();
+    let mut groups: Vec<Vec<&Rewrite>> = Vec::new();
+    for rewrite in &rewrites {
+        let alike = groups.iter().position(|group| group[0].difference == rewrite.difference);
+        let index = alike.unwrap_or(groups.len().min(MOST_WARNINGS - 1));
+        match groups.get_mut(index) {
+            Some(group) => group.push(rewrite),
+            None => groups.push(vec![rewrite]),
+        }
+    }
+    groups.iter().map(|group| warning(group)).collect()
+}
+
+fn rewrite<'a>(
+    project: &Project,
+    directory: &'a DirectoryPlan,
+    after: &(dyn Fn(&ProjectPath) -> Option<Backend> + Sync),
+) -> Option<Rewrite<'a>> {
+    let stack = &directory.dir;
+    let changes = || {
+        let is_own = |change: &&Change| change.path.below(stack).is_some_and(|name| !name.contains('/'));
+        directory.changes.iter().filter(is_own).filter(|change| is_terraform_file(change.path.name()))
+    };
+    let replaced = || changes().filter(|change| change.kind != ChangeKind::Create);
+    replaced().next()?;
+    let written = changes().find(|change| Backend::may_be_in(&change.content));
+    // Nearly always, the backend stays in its file, and no other has to be read.
+    let (change, old) = written.into_iter().chain(replaced()).find_map(|change| {
+        let old = match &change.replaced {
+            Some(bytes) => syntax::decode(change.path.relative(), bytes.clone()).ok()?,
+            None => syntax::read_source(&**project.files(), &change.path).ok()?,
+        };
+        let backend = match Backend::in_file(&old) {
+            Some(mut backends) => backends.pop(),
+            None => Backend::of(project.files().as_ref(), stack, &project.config),
+        };
+        Some((change, backend?))
+    })?;
+    let new = written
+        .and_then(|change| Backend::in_file(&Source::new(&change.path, change.content.as_str()))?.pop());
+    let new = Location::of(new.or_else(|| after(stack)).as_ref(), stack);
+    let old = Location::of(Some(&old), stack);
+    let origin = written.unwrap_or(change).origin.as_ref();
+    (!old.is_same(&new)).then(|| Rewrite { stack, origin, difference: old.difference(&new), old, new })
+}
+
+fn warning(group: &[&Rewrite]) -> Diagnostic {
+    let first = group[0];
+    let others = match group.len() - 1 {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    let warning = Diagnostic::warning(format!("the backend's location changes in {}{others}", first.stack))
+        .note(format!("old: {}", first.old))
+        .note(format!("new: {}", first.new))
+        .hint("undo the change, or commit a `.state-moved` file in the stack, so that `apply` moves the state; `terrace check` lists every stack");
+    first.origin.into_iter().fold(warning, Diagnostic::at)
+}

@@ -1,0 +1,18 @@
+use crate::analysis::check::{Find, Finding, Rule, Subject};
+use crate::base::diagnostic::{Diagnostic, Severity};
+
+pub(super) const RULE: Rule = Rule {
+    name: "dropped-value",
+    severity: Severity::Error,
+    summary: "Generated code lacks something that its configuration gives",
+    finds: "What `generate` leaves out to write the same bytes as Terramate: all but the last of different values under one key of a `for`, and the deeper files that `**` in an `import` seems to match",
+    spares: "Equal values under one key; deeper files that another `import` of the same directory brings",
+    find: Find::Now(find),
+};
+
+fn find(subject: &Subject) -> Vec<Finding> {
+    let mut errors = subject.plan.dropped_values.clone();
+    errors.extend(subject.project.files_left_out_by_imports());
+    let place = |error: &Diagnostic| error.span.as_ref().map(ToString::to_string).unwrap_or_default();
+    errors.into_iter().map(|error| RULE.finding(place(&error), error)).collect()
+}

@@ -1,0 +1,193 @@
+//! A stack as it is run: in each of its deployments, with its environment and its state.
+
+mod declared;
+mod dependencies;
+mod environment;
+mod members;
+mod shared_state;
+mod state_location;
+mod state_owners;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+pub(crate) use declared::Declared;
+pub(crate) use dependencies::{Dependencies, Dependency, DependencyKind, unknown_stack_id};
+pub(crate) use environment::{EnvMode, Settings, literal_words, nearest_variables};
+pub(crate) use members::{Members, unmatched_members};
+pub(crate) use shared_state::shared_states;
+pub(crate) use state_location::{Overlap, StateLocation};
+pub(crate) use state_owners::{StateOwners, UnresolvedRead};
+
+use self::environment::LazyScope;
+use self::members::BlockIndex;
+use crate::analysis::terraform::{Argument, Invocation};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
+use crate::base::graph::index_type;
+use crate::base::path::ProjectPath;
+use crate::codegen::globals::Globals;
+use crate::codegen::project::{Project, Reference, Stack};
+
+index_type! {
+    /// The place of a deployment among the [`Deployments`] of one project.
+    DeploymentId
+}
+
+/// One stack in one deployment. A stack that no `deployment` block names has one without a name.
+#[derive(Clone)]
+pub(crate) struct Deployment<'p> {
+    pub id: DeploymentId,
+    pub stack: &'p Stack,
+    pub declared: Option<Arc<Declared>>,
+    /// What `run.env` and the block tell Terraform.
+    pub invocation: Invocation,
+    /// The files that the stack's scripts name on a command line.
+    pub script_files: Vec<(Argument, Span)>,
+    /// What `changes.watch` adds to the stack's own `watch`.
+    pub watch: Vec<Reference>,
+}
+
+/// Those of all stacks, by path and then in the order of their blocks.
+pub(crate) struct Deployments<'p> {
+    pub project: &'p Project,
+    list: Vec<Deployment<'p>>,
+}
+
+impl<'p> Deployments<'p> {
+    /// One for each stack, with nothing evaluated.
+    pub fn plain(project: &'p Project) -> Self {
+        Self { project, list: project.stacks().iter().map(Deployment::plain).collect() }
+    }
+
+    pub fn new(project: &'p Project, outside: EnvMode) -> Result<Self, Diagnostics> {
+        let settings = &project.settings;
+        let has_scripts = project.directories().iter().any(|directory| directory.scripts().next().is_some());
+        let reads_scripts = has_scripts && project.mentions(&["var-file", "backend-config"]);
+        let mut variables = project.directories().iter().flat_map(|directory| directory.run_env());
+        let has_units = || project.directories().iter().any(crate::analysis::terragrunt::is_unit);
+        let has_variables = outside == EnvMode::Present
+            || variables.clone().any(|variable| Invocation::heeds(&variable.name))
+            || (variables.next().is_some() && has_units());
+        if settings.deployments.is_empty() && settings.watch.is_empty() && !reads_scripts && !has_variables {
+            return Ok(Self::plain(project));
+        }
+        let index = BlockIndex::new(project)?;
+        let globals = Globals::new(project);
+        let of_stack = |stack: &'p Stack| -> Result<Vec<Deployment<'p>>, Diagnostics> {
+            let scope = LazyScope::new(&globals, stack);
+            let plain = Deployment {
+                invocation: scope.invocation(outside),
+                script_files: if reads_scripts { scope.script_files() } else { Vec::new() },
+                ..Deployment::plain(stack)
+            };
+            let mut found = Vec::<Deployment>::new();
+            let mut spans_by_name = FxHashMap::default();
+            for number in index.blocks_of(stack) {
+                let Some(declared) = Declared::evaluate(&settings.deployments[number], &scope)? else {
+                    continue;
+                };
+                if let Some(first) = spans_by_name.insert(declared.name.clone(), declared.span.clone()) {
+                    let error = Diagnostic::error(format!(
+                        "two blocks put a stack in the deployment `{}`",
+                        declared.name
+                    ));
+                    return Err(error.at(&declared.span).related(&first, "the other one").into());
+                }
+                let invocation = declared.added_to(plain.invocation.clone());
+                found.push(Deployment { declared: Some(Arc::new(declared)), invocation, ..plain.clone() });
+            }
+            if found.is_empty() {
+                found.push(plain);
+            }
+            let is_alone = found.len() == 1;
+            for deployment in &mut found {
+                deployment.watch = declared::project_watch(&scope, deployment.name())?;
+                deployment
+                    .declared
+                    .iter_mut()
+                    .filter_map(Arc::get_mut)
+                    .for_each(|declared| declared.has_own_data |= !is_alone);
+            }
+            Ok(found)
+        };
+        let found: Vec<_> = project
+            .stacks()
+            .par_iter()
+            .map(|stack| of_stack(stack).map_err(|errors| errors.in_stack(&stack.dir)))
+            .collect();
+        let mut errors = Diagnostics::default();
+        let all = found.into_iter().filter_map(|found| errors.keep(found)).flatten();
+        let list = all
+            .enumerate()
+            .map(|(index, deployment)| Deployment { id: DeploymentId::new(index), ..deployment })
+            .collect();
+        errors.or_ok(Self { project, list })
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = DeploymentId> + use<> {
+        DeploymentId::up_to(self.list.len())
+    }
+
+    /// The stacks of `ids`, which are sorted. Each is there once.
+    pub fn stacks_of(&self, ids: &[DeploymentId]) -> Vec<&'p Stack> {
+        let mut stacks: Vec<_> = ids.iter().map(|&id| self[id].stack).collect();
+        stacks.dedup_by_key(|stack| stack.index);
+        stacks
+    }
+
+    /// The deployments of `stack`. Never empty.
+    pub fn of(&self, stack: &Stack) -> &[Deployment<'p>] {
+        let rest = &self.list[self.list.partition_point(|deployment| deployment.stack.index < stack.index)..];
+        &rest[..rest.partition_point(|deployment| deployment.stack.index == stack.index)]
+    }
+
+    /// The deployment of `stack` that is called `name`, or else all that it has.
+    pub fn counterparts(&self, stack: &Stack, name: Option<&str>) -> &[Deployment<'p>] {
+        let own = self.of(stack);
+        own.iter().find(|deployment| deployment.name() == name).map_or(own, std::slice::from_ref)
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.list.iter().any(|deployment| deployment.declared.is_some())
+    }
+}
+
+impl<'p> std::ops::Deref for Deployments<'p> {
+    type Target = [Deployment<'p>];
+
+    fn deref(&self) -> &Self::Target {
+        &self.list
+    }
+}
+
+impl<'p> Deployment<'p> {
+    pub fn plain(stack: &'p Stack) -> Self {
+        let (declared, invocation, script_files, watch) = Default::default();
+        Self { id: DeploymentId::new(stack.index), stack, declared, invocation, script_files, watch }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.declared.as_ref().map(|declared| &*declared.name)
+    }
+
+    /// `apps/web@production`, from the directory `here`.
+    pub fn relative_to(&self, here: &ProjectPath) -> String {
+        self.stack.dir.relative_to(here) + &self.suffix()
+    }
+
+    fn suffix(&self) -> String {
+        self.name().map(|name| format!("@{name}")).unwrap_or_default()
+    }
+}
+
+/// `/apps/web@production`
+impl fmt::Display for Deployment<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}{}", self.stack.dir, self.suffix()))
+    }
+}

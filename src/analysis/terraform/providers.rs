@@ -1,0 +1,159 @@
+//! The providers that a module requires, and those that a lock file has chosen.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::{Module, is_override_file};
+use crate::base::diagnostic::Span;
+use crate::base::files::Files;
+use crate::base::path::ProjectPath;
+use crate::language::eval::Evaluator;
+use crate::language::eval::functions::version_matches;
+use crate::language::syntax::{self, Expr, ExprKind};
+
+pub(crate) const LOCK_FILE: &str = ".terraform.lock.hcl";
+
+#[derive(Clone)]
+pub(crate) struct LockedProvider {
+    /// With its host.
+    pub address: String,
+    pub version: String,
+    pub hashes: BTreeSet<String>,
+    /// That of the version.
+    pub span: Span,
+    pub block: Span,
+}
+
+pub(crate) struct RequiredProvider {
+    /// `namespace/type`, with a host if the code names one.
+    pub source: String,
+    /// Empty if any version will do.
+    pub constraint: String,
+    pub span: Span,
+}
+
+/// None if the root module in `dir` has no lock file that can be read.
+pub(crate) fn locked_providers(files: &dyn Files, dir: &ProjectPath) -> Vec<LockedProvider> {
+    let body = syntax::read_body(files, &dir.child(LOCK_FILE)).unwrap_or_default();
+    let locked = body.blocks_of("provider").filter_map(|block| {
+        let (address, version) =
+            (block.labels.first()?.text.to_lowercase(), &block.body.attribute("version")?.value);
+        let listed = block
+            .body
+            .attribute("hashes")
+            .map(|list| Evaluator::without_functions().evaluate_strings(&list.value, "hashes"));
+        let hashes = listed.into_iter().flatten().flatten().map(|hash| hash.to_string()).collect();
+        Some(LockedProvider {
+            address,
+            version: version.as_str()?.to_owned(),
+            hashes,
+            span: version.span.clone(),
+            block: block.span.clone(),
+        })
+    });
+    locked.collect()
+}
+
+impl Module {
+    pub fn required_providers(&self) -> Vec<RequiredProvider> {
+        let mut entries = Vec::<(&str, &Expr)>::new();
+        for settings in self.code().blocks_of("terraform") {
+            let native =
+                settings.body.blocks_of("required_providers").flat_map(|block| &block.body.attributes);
+            let json =
+                settings.body.attribute("required_providers").into_iter().flat_map(|all| fields(&all.value));
+            for (name, value) in native.map(|entry| (&*entry.name, &entry.value)).chain(json) {
+                if is_override_file(&settings.span.source().name) {
+                    entries.retain(|(earlier, _)| *earlier != name);
+                }
+                entries.push((name, value));
+            }
+        }
+        let required = entries.into_iter().map(|(name, value)| {
+            let field =
+                |wanted: &str| fields(value).find(|(name, _)| *name == wanted).map(|(_, value)| value);
+            let (constraint, source) =
+                (field("version").unwrap_or(value), field("source").and_then(Expr::as_str).unwrap_or(name));
+            let source =
+                format!("{}{}", if source.contains('/') { "" } else { "hashicorp/" }, source.to_lowercase());
+            RequiredProvider {
+                source,
+                constraint: constraint.as_str().unwrap_or_default().to_owned(),
+                span: constraint.span.clone(),
+            }
+        });
+        required.collect()
+    }
+
+    /// Also those that only the types of its resources imply.
+    pub fn all_providers(&self) -> Vec<RequiredProvider> {
+        let mut all = self.required_providers();
+        for block in self
+            .code()
+            .blocks
+            .iter()
+            .filter(|block| matches!(&*block.kind, "resource" | "data" | "ephemeral" | "provider"))
+        {
+            let Some(name) = block.labels.first().and_then(|label| label.text.split('_').next()) else {
+                continue;
+            };
+            if name != "terraform" && !all.iter().any(|known| known.source.rsplit('/').next() == Some(name)) {
+                all.push(RequiredProvider {
+                    source: format!("hashicorp/{name}"),
+                    constraint: String::new(),
+                    span: block.span.clone(),
+                });
+            }
+        }
+        all
+    }
+}
+
+impl LockedProvider {
+    /// Where `init` installs its package for this system. Whatever a lock file says, that is inside `data_dir`.
+    pub fn package_dir(&self, data_dir: &Path) -> PathBuf {
+        let place = format!("{}/{}/{}", self.address, self.version, platform());
+        ProjectPath::root().resolve_clamped(&place).to_host(&data_dir.join("providers"))
+    }
+}
+
+/// This system as Go names it, such as `linux_amd64`.
+pub(crate) fn platform() -> String {
+    let system = match std::env::consts::OS {
+        "macos" => "darwin",
+        other => other,
+    };
+    let processor = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    };
+    format!("{system}_{processor}")
+}
+
+impl RequiredProvider {
+    pub fn names(&self, address: &str) -> bool {
+        address == self.source || address.split_once('/').is_some_and(|(_, rest)| rest == self.source)
+    }
+
+    pub fn rules_out(&self, lock: &LockedProvider) -> bool {
+        let is_this = self.names(&lock.address) && !self.constraint.is_empty();
+        // For a provider, `~> 5` means `~> 5.0`.
+        let parts = self.constraint.split(',').map(|part| {
+            match part.trim().starts_with("~>") && !part.contains('.') {
+                true => format!("{}.0", part.trim()),
+                false => part.to_owned(),
+            }
+        });
+        is_this
+            && !lock.version.contains('-')
+            && version_matches(&lock.version, &parts.collect::<Vec<_>>().join(","), false)
+                .is_ok_and(|meets| !meets)
+    }
+}
+
+fn fields(object: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
+    let items = if let ExprKind::Object(items) = &object.kind { &items[..] } else { &[] };
+    items.iter().filter_map(|(key, value)| Some((key.keyword().or(key.as_str())?, value)))
+}

@@ -1,0 +1,164 @@
+//! The files of a commit or of the index, read without a checkout.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::repository::{project_path, records};
+use super::{Commit, Repository};
+use crate::base::diagnostic::Result;
+use crate::base::files::{Entry, EntryKind, Files};
+use crate::base::path::ProjectPath;
+
+/// Files have the bytes that git stores: no filter is applied. A submodule is an empty directory.
+pub(crate) struct Snapshot {
+    root: PathBuf,
+    repository: Mutex<Repository>,
+    directories: FxHashMap<ProjectPath, BTreeMap<Box<str>, Node>>,
+}
+
+struct Node {
+    kind: EntryKind,
+    /// Empty for a directory that is no submodule.
+    object: Box<str>,
+}
+
+impl Snapshot {
+    pub fn of_commit(root: &Path, commit: &Commit) -> Result<Self> {
+        Self::read(root, &["ls-tree", "-r", "-z", &commit.0], 2)
+    }
+
+    /// What the next commit would hold.
+    pub fn of_index(root: &Path) -> Result<Self> {
+        Self::read(root, &["ls-files", "--stage", "-z"], 1)
+    }
+
+    /// Each record of `listing` is the mode and two more fields, then a tab and the path.
+    fn read(root: &Path, listing: &[&str], object_field: usize) -> Result<Self> {
+        let repository = Repository::open(root);
+        let mut directories = FxHashMap::from_iter([(ProjectPath::root(), BTreeMap::new())]);
+        for record in records(&repository.git(listing)?) {
+            let Some(tab) = memchr::memchr(b'\t', record) else { continue };
+            let (fields, mut path) =
+                (String::from_utf8_lossy(&record[..tab]), project_path(&record[tab + 1..]));
+            let kind = match fields.get(..2) {
+                Some("12") => EntryKind::Link,
+                Some("16") => EntryKind::Directory,
+                _ => EntryKind::File,
+            };
+            if kind == EntryKind::Directory {
+                directories.entry(path.clone()).or_default();
+            }
+            let mut node = Node { kind, object: fields.split(' ').nth(object_field).unwrap_or("").into() };
+            while let Some(parent) = path.parent() {
+                if directories.entry(parent.clone()).or_default().insert(path.name().into(), node).is_some() {
+                    break;
+                }
+                (path, node) = (parent, Node { kind: EntryKind::Directory, object: "".into() });
+            }
+        }
+        Ok(Self { root: root.to_owned(), repository: Mutex::new(repository), directories })
+    }
+
+    /// Each file, link and submodule, with the name of its object.
+    pub fn objects(&self) -> impl Iterator<Item = (ProjectPath, &str)> {
+        let nodes = self
+            .directories
+            .iter()
+            .flat_map(|(dir, nodes)| nodes.iter().map(move |(name, node)| (dir, name, node)));
+        nodes
+            .filter(|(.., node)| !node.object.is_empty())
+            .map(|(dir, name, node)| (dir.child(name), &*node.object))
+    }
+
+    /// Each submodule, with the commit that it is at.
+    pub(super) fn submodules(&self) -> impl Iterator<Item = (ProjectPath, Commit)> {
+        self.directories.iter().flat_map(|(dir, nodes)| {
+            let submodules =
+                nodes.iter().filter(|(_, node)| node.kind == EntryKind::Directory && !node.object.is_empty());
+            submodules.map(|(name, node)| (dir.child(name), Commit(node.object.to_string())))
+        })
+    }
+
+    fn node(&self, dir: &ProjectPath, name: &str) -> io::Result<&Node> {
+        self.directories
+            .get(dir)
+            .and_then(|nodes| nodes.get(name))
+            .ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
+    fn content(&self, node: &Node) -> io::Result<Vec<u8>> {
+        let repository = self.repository.lock();
+        let quick = || {
+            Some(repository.library.as_ref()?.find_blob(node.object.parse().ok()?).ok()?.content().to_owned())
+        };
+        let fetching = || repository.git(&["cat-file", "blob", &node.object]);
+        quick().map_or_else(fetching, Ok).map_err(|error| io::Error::other(error.message.clone()))
+    }
+
+    /// `path` with its links followed, and the file there if it is no directory.
+    fn follow(&self, path: &ProjectPath) -> io::Result<(ProjectPath, Option<&Node>)> {
+        const MOST_LINKS: usize = 40;
+        let mut ahead: Vec<String> = path.names().rev().map(str::to_owned).collect();
+        let (mut dir, mut links) = (ProjectPath::root(), 0);
+        let outside = || io::Error::other("a link leads out of the repository");
+        while let Some(name) = ahead.pop() {
+            if matches!(&*name, "" | "." | "..") {
+                dir = dir.resolve(&name).ok_or_else(outside)?;
+                continue;
+            }
+            let node = self.node(&dir, &name)?;
+            match node.kind {
+                EntryKind::Directory => dir = dir.child(&name),
+                EntryKind::Link if links == MOST_LINKS => return Err(io::Error::other("too many links")),
+                EntryKind::Link => {
+                    let mut target = String::from_utf8_lossy(&self.content(node)?).into_owned();
+                    if target.starts_with('/') {
+                        let inside =
+                            ProjectPath::from_host(&self.root, Path::new(&target)).ok_or_else(outside)?;
+                        (dir, target) = (ProjectPath::root(), inside.to_string());
+                    }
+                    ahead.extend(target.rsplit('/').map(str::to_owned));
+                    links += 1;
+                }
+                _ if ahead.is_empty() => return Ok((dir.child(&name), Some(node))),
+                _ => return Err(io::ErrorKind::NotADirectory.into()),
+            }
+        }
+        Ok((dir, None))
+    }
+}
+
+impl Files for Snapshot {
+    fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn list(&self, dir: &ProjectPath) -> io::Result<Vec<Entry>> {
+        let nodes = match self.directories.get(dir) {
+            Some(nodes) => nodes,
+            None => self.directories.get(&self.follow(dir)?.0).ok_or(io::ErrorKind::NotADirectory)?,
+        };
+        Ok(nodes.iter().map(|(name, node)| Entry { name: name.clone(), kind: node.kind }).collect())
+    }
+
+    fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>> {
+        let mut content = self.content(self.follow(path)?.1.ok_or(io::ErrorKind::IsADirectory)?)?;
+        content.truncate(limit);
+        Ok(content)
+    }
+
+    fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind> {
+        Ok(self.follow(path)?.1.map_or(EntryKind::Directory, |file| file.kind))
+    }
+
+    fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
+        let Some(parent) = path.parent() else { return Ok(None) };
+        let node = self.node(&self.follow(&parent)?.0, path.name())?;
+        let target = (node.kind == EntryKind::Link).then(|| self.content(node)).transpose()?;
+        Ok(target.map(|target| String::from_utf8_lossy(&target).into_owned().into()))
+    }
+}

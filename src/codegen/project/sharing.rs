@@ -1,0 +1,98 @@
+//! `input`, `output` and `sharing_backend` blocks, by which stacks pass values to later ones.
+
+use super::schema::Reader;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
+use crate::language::eval::Evaluator;
+use crate::language::syntax::{Expr, Label, Name};
+
+pub(crate) struct Input {
+    pub name: Name,
+    /// The whole block.
+    pub span: Span,
+    pub backend: Expr,
+    pub from_stack_id: Expr,
+    pub value: Expr,
+    pub sensitive: Option<Expr>,
+    pub mock: Option<Expr>,
+}
+
+pub(crate) struct Output {
+    pub name: Name,
+    /// The whole block.
+    pub span: Span,
+    pub backend: Expr,
+    pub value: Expr,
+    pub description: Option<Expr>,
+    pub sensitive: Option<Expr>,
+}
+
+pub(crate) struct SharingBackend {
+    pub name: Name,
+    /// The file in each stack that declares its variables and outputs.
+    pub filename: Label,
+    /// Prints a stack's outputs as JSON. Never empty.
+    pub command: Vec<Name>,
+}
+
+impl Input {
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let (name, span) = (reader.label().text, reader.block.span.clone());
+        let [backend, from_stack_id, value] =
+            ["backend", "from_stack_id", "value"].map(|name| reader.attribute(name));
+        let [sensitive, mock] = ["sensitive", "mock"].map(|name| reader.attribute(name));
+        let input = || {
+            Some(Self {
+                name,
+                span,
+                backend: backend?,
+                from_stack_id: from_stack_id?,
+                value: value?,
+                sensitive,
+                mock,
+            })
+        };
+        reader.finish(input())
+    }
+}
+
+impl Output {
+    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+        let (name, span) = (reader.label().text, reader.block.span.clone());
+        let required = reader.attribute("backend").zip(reader.attribute("value"));
+        let [description, sensitive] = ["description", "sensitive"].map(|name| reader.attribute(name));
+        reader.finish(required.map(|(backend, value)| Self {
+            name,
+            span,
+            backend,
+            value,
+            description,
+            sensitive,
+        }))
+    }
+}
+
+impl SharingBackend {
+    pub(super) fn read(mut reader: Reader, evaluator: &mut Evaluator) -> Result<Self, Diagnostics> {
+        let name = reader.label().text;
+        if let Some(kind) = reader.attribute("type").filter(|kind| kind.keyword() != Some("terraform")) {
+            reader
+                .errors
+                .push(Diagnostic::error("`type` must be `terraform`, without quotes").at(&kind.span));
+        }
+        let filename = reader.attribute("filename").and_then(|expr| {
+            Some(Label {
+                text: reader.errors.keep(evaluator.evaluate_string(&expr, "filename"))?,
+                span: expr.span,
+            })
+        });
+        let command = reader
+            .attribute("command")
+            .and_then(|expr| reader.errors.keep(evaluator.evaluate_strings(&expr, "command")));
+        if filename.as_ref().is_some_and(|filename| filename.text.is_empty())
+            || command.as_ref().is_some_and(Vec::is_empty)
+        {
+            reader.reject("`filename` and `command` must not be empty".to_owned());
+        }
+        reader.finish(filename.zip(command).map(|(filename, command)| Self { name, filename, command }))
+    }
+}

@@ -1,0 +1,229 @@
+//! The upload as bytes: a gzipped tar of a manifest, plain files and links.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+
+use flate2::Compression;
+use flate2::read::{GzDecoder, MultiGzDecoder};
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+use tar::EntryType;
+
+use super::hidden::HiddenValues;
+use super::protocol::WindowSize;
+use crate::base::diagnostic::{Diagnostic, Result};
+
+/// The format with hidden values, which an earlier runner would leave out. Without any, format 1 is written.
+const VERSION: u32 = 2;
+const MANIFEST: &str = "manifest.json";
+
+/// The part of a run that other users must not read, and so is not in its spec.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Manifest {
+    /// The root module declares a backend, so the runner adds none.
+    pub own_backend: bool,
+    /// For the `init` that the runner performs by itself.
+    pub init_args: Vec<String>,
+    pub environment: BTreeMap<String, String>,
+    /// Files to send back if the command changes them, by their paths in the pod.
+    pub returns: Vec<PathBuf>,
+    pub window: Option<WindowSize>,
+    /// Directories that have to exist even with no file in them, by their paths in the pod.
+    pub directories: Vec<PathBuf>,
+    /// The values that the command line of the run leaves out.
+    pub hidden_values: HiddenValues,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Entry {
+    /// With the content of this local file.
+    File(PathBuf),
+    /// A file with this content, which no local file has.
+    Text(String),
+    /// With a relative target.
+    Link(PathBuf),
+}
+
+/// `entries` are keyed by their relative paths in the archive.
+pub(super) fn pack<'a>(
+    manifest: &Manifest,
+    entries: impl IntoIterator<Item = (PathBuf, &'a Entry)>,
+) -> Result<Vec<u8>> {
+    let failed = |cause| Diagnostic::io("pack", "the upload", &cause);
+    let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    let version = if manifest.hidden_values.is_empty() { 1 } else { VERSION };
+    let json = serde_json::to_vec(&Versioned { version, content: manifest });
+    let json = json.map_err(|cause| failed(cause.into()))?;
+    tar.append_data(&mut header(EntryType::Regular, json.len(), 0o644), MANIFEST, &json[..])
+        .map_err(failed)?;
+    for (name, entry) in entries {
+        match entry {
+            Entry::File(source) => append_file(&mut tar, &name, source)
+                .map_err(|cause| Diagnostic::io("read", source.display(), &cause))?,
+            Entry::Text(text) => {
+                let mut header = header(EntryType::Regular, text.len(), 0o600);
+                tar.append_data(&mut header, name, text.as_bytes()).map_err(failed)?;
+            }
+            Entry::Link(target) => {
+                tar.append_link(&mut header(EntryType::Symlink, 0, 0o777), name, target).map_err(failed)?;
+            }
+        }
+    }
+    tar.into_inner().and_then(GzEncoder::finish).map_err(failed)
+}
+
+fn append_file(tar: &mut tar::Builder<impl Write>, name: &Path, source: &Path) -> io::Result<()> {
+    let content = fs::read(source)?;
+    let mode = fs::metadata(source)?.permissions().mode() & 0o777;
+    tar.append_data(&mut header(EntryType::Regular, content.len(), mode), name, &content[..])
+}
+
+fn header(kind: EntryType, size: usize, mode: u32) -> tar::Header {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_size(size as u64);
+    header.set_mode(mode);
+    header
+}
+
+/// Unpacks into `dir`, which must be new. Nothing is written, and no link leads, outside it.
+pub(super) fn unpack(archive: &[u8], dir: &Path) -> Result<Manifest> {
+    let manifest = extract(archive, dir).and_then(|()| fs::read(dir.join(MANIFEST)));
+    let manifest = manifest.and_then(|json| Ok(serde_json::from_slice::<Versioned<Manifest>>(&json)?));
+    match manifest.map_err(|cause| Diagnostic::io("unpack", "the upload", &cause))? {
+        Versioned { version: 1..=VERSION, content } => Ok(content),
+        _ => Err(Diagnostic::error("the upload comes from a later version of terrace")
+            .hint("upgrade the cluster with `terrace remote install`")),
+    }
+}
+
+fn extract(archive: &[u8], dir: &Path) -> io::Result<()> {
+    let refuse = |name: &Path, why| Err(io::Error::other(format!("`{}` {why}", name.display())));
+    // Links come last, so that no file is written through one.
+    let mut links = Vec::new();
+    for entry in tar::Archive::new(GzDecoder::new(archive)).entries()? {
+        let mut entry = entry?;
+        let name = entry.path()?.into_owned();
+        if !is_plain(name.components()) || name.file_name().is_none() {
+            return refuse(&name, "leaves the directory");
+        }
+        let path = dir.join(&name);
+        fs::create_dir_all(path.parent().unwrap_or(dir))?;
+        match (entry.header().entry_type(), entry.link_name()?) {
+            (EntryType::Regular, _) => {
+                let mode = entry.header().mode()? & 0o777 | 0o600;
+                let mut file = fs::File::options().write(true).create_new(true).mode(mode).open(path)?;
+                io::copy(&mut entry, &mut file)?;
+            }
+            (EntryType::Symlink, Some(target)) if stays_inside(&name, &target) => {
+                links.push((target.into_owned(), path));
+            }
+            (EntryType::Symlink, _) => return refuse(&name, "links to outside the directory"),
+            _ => return refuse(&name, "is neither a file nor a symbolic link"),
+        }
+    }
+    // Every link's parent is a real directory by now, so a link cannot be placed below another.
+    links.into_iter().try_for_each(|(target, path)| std::os::unix::fs::symlink(target, path))
+}
+
+fn is_plain<'a>(mut components: impl Iterator<Item = Component<'a>>) -> bool {
+    components.all(|component| matches!(component, Component::Normal(_)))
+}
+
+/// A `..` after a name could climb out through another link, so they must all come first.
+fn stays_inside(link: &Path, target: &Path) -> bool {
+    let climbs = target.components().take_while(|component| *component == Component::ParentDir).count();
+    let names = target.components().skip(climbs).filter(|component| *component != Component::CurDir);
+    climbs < link.components().count() && is_plain(names)
+}
+
+pub(super) fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
+
+/// Stops at 1 GiB: what is unzipped comes from pods, and the operator serves every namespace.
+pub(super) fn gunzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    // As in Go, bytes after the end are an error.
+    let mut decoder = MultiGzDecoder::new(bytes).take(1 << 30);
+    decoder.read_to_end(&mut plain)?;
+    if decoder.limit() == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(plain) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_modes_and_links_come_back() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (script, out) = (scratch.path().join("script"), scratch.path().join("out"));
+        fs::write(&script, "echo").unwrap();
+        fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+        let long = format!("a/{}", "n".repeat(200));
+        let entries = [
+            (PathBuf::from(&long), Entry::File(script)),
+            (PathBuf::from("b/link"), Entry::Link(format!("../{long}").into())),
+        ];
+        let manifest = Manifest { init_args: vec!["-backend-config=x".into()], ..Manifest::default() };
+        assert_eq!(
+            unpack(
+                &pack(&manifest, entries.iter().map(|(name, entry)| (name.clone(), entry))).unwrap(),
+                &out
+            )
+            .unwrap(),
+            manifest
+        );
+        assert_eq!(fs::read_to_string(out.join("b/link")).unwrap(), "echo");
+        assert_ne!(fs::metadata(out.join(long)).unwrap().permissions().mode() & 0o100, 0);
+    }
+
+    /// Writes the headers directly, since the builder refuses such names.
+    fn crafted(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
+        let mut tar = tar::Builder::new(Vec::new());
+        for &(kind, name, target) in entries {
+            let mut header = header(kind, 0, 0o644);
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
+            header.set_cksum();
+            tar.append(&header, io::empty()).unwrap();
+        }
+        gzip(&tar.into_inner().unwrap()).unwrap()
+    }
+
+    #[test]
+    fn nothing_escapes_the_directory() {
+        use EntryType::{Link, Regular, Symlink};
+        let scratch = tempfile::tempdir().unwrap();
+        let absolute = scratch.path().join("escaped");
+        let cases: [&[_]; 8] = [
+            &[(Regular, "../escaped", "")],
+            &[(Regular, absolute.to_str().unwrap(), "")],
+            &[(Symlink, "up", "..")],
+            &[(Symlink, "root", "/")],
+            &[(Link, "hard", "../x")],
+            &[(Symlink, "a/up", ".."), (Symlink, "out", "a/up/..")],
+            &[(Symlink, "a/up", ".."), (Symlink, "a/up/out", "..")],
+            &[(Symlink, "a/up", ".."), (Regular, "a/up/file", "")],
+        ];
+        for case in cases {
+            let dir = scratch.path().join("dir");
+            assert!(extract(&crafted(case), &dir).is_err(), "{case:?}");
+            _ = fs::remove_dir_all(&dir);
+            assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0, "{case:?}");
+        }
+    }
+}

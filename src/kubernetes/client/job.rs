@@ -1,0 +1,360 @@
+//! A command in a root module, turned into what a run needs: its upload, and the files that come back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::arguments::{self, Access};
+use super::files::Files;
+use super::memory::Memory;
+use super::root_module::RootModule;
+use crate::analysis::terraform::{Argument, Flags, quote_word, split_words};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::files::{write_file, write_with_mode};
+use crate::base::path::{ProjectPath, clean};
+use crate::deploy::run::ChangedFile;
+use crate::kubernetes::archive::{self, Manifest};
+use crate::kubernetes::command::{Invocation, is_plugin_dir};
+use crate::kubernetes::hidden;
+use crate::kubernetes::layout::{self, ERRORED_STATE, LOCK_FILE};
+use crate::kubernetes::protocol::WindowSize;
+use crate::kubernetes::resources::{Input, Owner, Parts, Upload, Workspace};
+
+const FORMATTED: [&str; 4] = ["tf", "tofu", "tfvars", "hcl"];
+
+pub(crate) struct Job<'a> {
+    module: &'a RootModule<'a>,
+    /// With paths as the pod needs them.
+    pub(super) invocation: Invocation,
+    pub(super) input: Input,
+    manifest: Manifest,
+    files: Files,
+    warnings: Diagnostics,
+    /// To be saved if this is an `init` and it succeeds.
+    memory: Option<Memory>,
+    /// It may use the state of another root module.
+    pub takes_over: bool,
+}
+
+impl<'a> Job<'a> {
+    /// `environment` is what to add to the pod's. No other local variable travels.
+    pub fn new(
+        module: &'a RootModule,
+        invocation: Invocation,
+        environment: BTreeMap<String, String>,
+    ) -> Result<Self> {
+        if invocation.command().uses_state() {
+            module.refuse_local_state()?;
+        }
+        let (files, mut warnings) = module.files()?;
+        warnings.extend(module.unlocked_merger());
+        // One that is ignored stays missing, so that its loss is not silent.
+        let levels = files.levels.iter().filter(|dir| !files.ignored.contains(*dir));
+        let directories = levels.map(|dir| layout::to_pod(&module.root, dir)).collect();
+        let manifest = Manifest {
+            own_backend: module.backend().is_some(),
+            environment,
+            directories,
+            ..Manifest::default()
+        };
+        let mut job = Self {
+            module,
+            invocation,
+            input: Input::None,
+            manifest,
+            files,
+            warnings,
+            memory: None,
+            takes_over: false,
+        };
+        job.recall_init()?;
+        job.add_named_files()?;
+        job.hide_secrets()?;
+        job.choose_terraform_workspace();
+        job.translate_environment();
+        let formats = job.invocation.command().name == "fmt";
+        let formatted = job
+            .files
+            .paths()
+            .filter(|path| formats && FORMATTED.iter().any(|&end| path.extension() == Some(end.as_ref())));
+        let mut returns = Returns::of(module, &job.invocation).files;
+        returns.extend(formatted.map(|path| layout::to_pod(&module.root, path)));
+        returns.extend(job.manifest.returns.drain(..));
+        job.manifest.returns = returns.into_iter().collect();
+        Ok(job)
+    }
+
+    pub fn with_input(mut self, input: Input, window: Option<WindowSize>) -> Self {
+        (self.input, self.manifest.window) = (input, window);
+        self
+    }
+
+    /// Uploads `files` in place of the project's own.
+    pub fn change_files(&mut self, files: &[ChangedFile]) -> Result<()> {
+        files
+            .iter()
+            .try_for_each(|file| self.files.replace(&file.path.to_host(&self.module.root), &file.content))
+    }
+
+    /// Locally, what `init` was told stays in `.terraform`. Here it is told again in each pod.
+    fn recall_init(&mut self) -> Result<()> {
+        let mut memory = self.module.memory()?;
+        let mut recalled = memory.init_args.clone();
+        if self.invocation.command().name == "init" {
+            // As in Terraform, the directories of plugins last until they are given again.
+            let given = arguments::lasting_init_args(&self.invocation.args);
+            let has_plugins = given.iter().any(|arg| is_plugin_dir(arg));
+            let starts_over =
+                given.iter().any(|arg| !is_plugin_dir(arg)) || self.invocation.has_flag("reconfigure");
+            recalled.retain(|arg| if is_plugin_dir(arg) { !has_plugins } else { !starts_over });
+            let given = given.into_iter().filter(|arg| arg != "-plugin-dir=");
+            let lasting: Vec<String> = recalled.iter().cloned().chain(given).collect();
+            if memory.init_args != lasting {
+                memory.init_args = lasting;
+                self.memory = Some(memory);
+            }
+        }
+        recalled.retain(|arg| self.manifest.own_backend || !Flags::parse(&[arg]).has("backend-config"));
+        self.manifest.init_args = recalled;
+        Ok(())
+    }
+
+    /// Adds the files that arguments name. A path that would not work in the pod is replaced.
+    fn add_named_files(&mut self) -> Result<()> {
+        let (root, dir) = (&self.module.root, self.module.host_dir());
+        let mut outcome = Ok(());
+        let mut visit = |access, path: &Path| {
+            let local = clean(&dir.join(path));
+            let exists = match access {
+                Access::Read => self.files.add_named(&local),
+                Access::ReadDirectory => self.files.add_named_directory(&local),
+                Access::Write => {
+                    self.manifest.returns.push(layout::to_pod(root, &local));
+                    Ok(true)
+                }
+            };
+            let exists = exists.map_err(|error| outcome = Err(error)).ok()?;
+            let works_as_given = path
+                .to_str()
+                .is_some_and(|text| path.is_relative() && self.module.dir.resolve(text).is_some());
+            (exists && !works_as_given).then(|| layout::to_pod(root, &local))
+        };
+        arguments::visit_command(&mut self.invocation, &mut visit);
+        arguments::visit_paths("init", &mut self.manifest.init_args, &mut visit);
+        for (_, flags) in
+            self.manifest.environment.iter_mut().filter(|(name, _)| name.starts_with("TF_CLI_ARGS"))
+        {
+            // Terraform itself reports an open quote.
+            let Some(given) = split_words(flags) else { continue };
+            let mut words = given.clone();
+            arguments::visit_paths("", &mut words, &mut visit);
+            if words != given {
+                *flags = words.iter().map(|word| quote_word(word)).collect::<Vec<_>>().join(" ");
+            }
+        }
+        // Any word of an unknown command may name a state that it is to push.
+        if !self.invocation.is_known() {
+            for word in self.invocation.args.iter().flat_map(|arg| split_words(arg).unwrap_or_default()) {
+                let path = clean(&dir.join(word));
+                if self.files.states.contains(&path) {
+                    self.files.add_named(&path)?;
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Moves the values of sensitive variables from the command line, which every user can read, to the upload.
+    fn hide_secrets(&mut self) -> Result<()> {
+        let secrets = std::cell::LazyCell::new(|| self.module.secret_variables());
+        self.manifest.hidden_values =
+            hidden::take_out(&mut self.invocation.args, |name| secrets.may_include(name));
+        // A value cannot be taken out of a script.
+        let scripts =
+            self.invocation.args.iter().filter(|arg| !self.invocation.is_known() && arg.contains(' '));
+        for argument in scripts.flat_map(|script| Argument::all_in(&script.as_str().into())) {
+            if let Argument::Variable(name, value) = argument
+                && secrets.includes(&name)
+                && !value.start().starts_with('$')
+            {
+                let message = format!(
+                    "the variable `{name}` is sensitive, and every user can read the script of a run"
+                );
+                return Err(
+                    Diagnostic::error(message).hint("give the command as separate words, or use `-var-file`")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn translate_environment(&mut self) {
+        let root = &self.module.root;
+        for value in self.manifest.environment.values_mut() {
+            if let Ok(inside) = Path::new(value).strip_prefix(root) {
+                *value = clean(&Path::new(layout::PROJECT).join(inside)).display().to_string();
+            }
+        }
+    }
+
+    /// Terraform's own workspace decides which state an own backend uses, so it is chosen as Terraform does.
+    fn choose_terraform_workspace(&mut self) {
+        const NAME: &str = "TF_WORKSPACE";
+        let environment = &mut self.manifest.environment;
+        let variable = |name: &str| {
+            environment
+                .get(name)
+                .cloned()
+                .or_else(|| std::env::var(name).ok())
+                .filter(|value| !value.is_empty())
+        };
+        let data_dir = self.module.host_dir().join(variable("TF_DATA_DIR").unwrap_or(".terraform".into()));
+        let selected = || Some(fs::read_to_string(data_dir.join("environment")).ok()?.trim().to_owned());
+        let Some(chosen) = variable(NAME).or_else(selected).filter(|name| !name.is_empty()) else {
+            environment.remove(NAME);
+            return;
+        };
+        environment.insert(NAME.into(), chosen);
+    }
+
+    /// Whether it can change the resources in the workspace's state, or plan to.
+    pub fn acts_on_workspace(&self) -> bool {
+        !self.manifest.own_backend && self.invocation.command().acts_on_state()
+    }
+
+    /// What tells the operator whose state the run expects.
+    pub(super) fn annotations(&self) -> Vec<(String, String)> {
+        if !self.acts_on_workspace() {
+            return Vec::new();
+        }
+        let mut annotations = vec![(Owner::ANNOTATION.into(), self.module.identity().encode())];
+        annotations.extend(self.takes_over.then(|| (Owner::TAKE_OVER.into(), "true".into())));
+        annotations
+    }
+
+    /// A line for each file that is uploaded or ignored.
+    pub fn listing(&self) -> impl Iterator<Item = String> {
+        let line = |verb, path: &PathBuf| {
+            format!("{verb} {}", path.strip_prefix(&self.module.root).unwrap_or(path).display())
+        };
+        let ignored = self.files.ignored.union(&self.files.states).map(move |path| line("ignore", path));
+        self.files.paths().map(move |path| line("upload", path)).chain(ignored)
+    }
+
+    pub(super) fn directory(&self) -> &ProjectPath {
+        &self.module.dir
+    }
+
+    /// Refuses to act on another state than the user means, and returns the warnings for a run in `workspace`.
+    pub(super) fn check(&self, workspace: &Workspace) -> Result<Diagnostics> {
+        let mut warnings = self.warnings.clone();
+        warnings.extend(workspace.warning());
+        warnings.extend(self.check_terraform_workspace(workspace)?);
+        warnings.extend(self.check_abandoned_state(workspace)?);
+        Ok(warnings)
+    }
+
+    /// Without a backend there is one state, so two of Terraform's workspaces would overwrite each other.
+    fn check_terraform_workspace(&self, workspace: &Workspace) -> Result<Option<Diagnostic>> {
+        let Some(chosen) = self.manifest.environment.get("TF_WORKSPACE") else { return Ok(None) };
+        let is_lost =
+            !self.manifest.own_backend && chosen != "default" && self.module.identity().variant.is_none();
+        if !is_lost || !self.invocation.command().uses_state() {
+            return Ok(None);
+        }
+        let dir = &self.module.dir;
+        let error = Diagnostic::error(format!(
+            "{dir} has no backend, so Terraform's workspace `{chosen}` is not used"
+        ));
+        let used = workspace.reference();
+        if self.acts_on_workspace() && used.name != *chosen {
+            return Err(error.note(format!("the command would act on the one state of {used}")).hint(
+                "unset `TF_WORKSPACE` or select `default`; `terrace remote workspace` and deployments keep states apart",
+            ));
+        }
+        Ok(Some(error.into_warning()))
+    }
+
+    /// A root module that has gained a backend would build again what the workspace's state holds.
+    fn check_abandoned_state(&self, workspace: &Workspace) -> Result<Option<Diagnostic>> {
+        let has_resources = workspace.status.state.as_ref().is_some_and(|state| state.resources != Some(0));
+        if !self.manifest.own_backend || !has_resources {
+            return Ok(None);
+        }
+        let name = workspace.reference();
+        let message = format!(
+            "{} has its own backend, so it does not see the state in the workspace {name}",
+            self.module.dir
+        );
+        let error = Diagnostic::error(message).hint(format!(
+            "move the state with `state pull` without the backend and `state push` with it; then make the workspace \
+             anew, with `terrace remote workspace delete {name} --force` and `new {name} --ephemeral`"
+        ));
+        let is_its_own = workspace.owner().is_some_and(|owner| owner.is(self.module.identity()));
+        if is_its_own && self.invocation.command().name == "apply" && !self.takes_over {
+            return Err(error.note("an apply could create its resources a second time"));
+        }
+        Ok(Some(error.into_warning()))
+    }
+
+    pub(super) fn pack(&self) -> Result<Vec<u8>> {
+        let archive = archive::pack(&self.manifest, self.files.for_archive())?;
+        if archive.len() > Upload::LARGEST {
+            let (size, limit) = (archive.len() >> 20, Upload::LARGEST >> 20);
+            return Err(Diagnostic::error(format!(
+                "the upload is {size} MiB when packed, and the limit is {limit} MiB"
+            ))
+            .hint("`-v` lists its files, and `.terraformignore` leaves some out"));
+        }
+        Ok(archive)
+    }
+
+    pub(super) fn returns(&self) -> Returns {
+        let mut returns = Returns::of(self.module, &self.invocation);
+        returns.files.extend(self.manifest.returns.iter().cloned());
+        returns
+    }
+
+    pub(super) fn remember(&self) -> Result<()> {
+        self.memory.as_ref().map_or(Ok(()), Memory::save)
+    }
+}
+
+/// The files that a run may write on this machine. A pod that sends any other is not obeyed.
+pub(super) struct Returns {
+    root: PathBuf,
+    /// By their paths in the pod.
+    files: BTreeSet<PathBuf>,
+    errored_state: PathBuf,
+}
+
+impl Returns {
+    pub fn of(module: &RootModule, invocation: &Invocation) -> Self {
+        let dir = layout::in_project(&module.dir);
+        let mut files = BTreeSet::new();
+        arguments::visit_command(&mut invocation.clone(), |access, path| {
+            files.extend((access == Access::Write).then(|| clean(&dir.join(path))));
+            None
+        });
+        // A saved plan can be applied only with the providers that made it.
+        if !files.is_empty() || matches!(invocation.command().name, "init" | "providers lock") {
+            files.insert(dir.join(LOCK_FILE));
+        }
+        Self { root: module.root.clone(), files, errored_state: dir.join(ERRORED_STATE) }
+    }
+
+    pub fn write(&self, pod_path: &str, content: &[u8]) -> Result<()> {
+        let pod_path = Path::new(pod_path);
+        let expected = self.files.contains(pod_path) || pod_path == self.errored_state;
+        let Some(local) = layout::to_local(&self.root, pod_path).filter(|_| expected) else { return Ok(()) };
+        // A lock file is often a link to a shared one, and a plan is often sent to /dev/null.
+        let target = local.canonicalize().unwrap_or(local);
+        let is_source = FORMATTED.iter().any(|&end| target.extension() == Some(end.as_ref()));
+        let written = match fs::metadata(&target) {
+            Ok(found) if !found.is_file() => fs::write(&target, content),
+            Ok(_) => write_file(&target, content),
+            Err(_) => write_with_mode(&target, content, if is_source { 0o644 } else { 0o600 }),
+        };
+        written.map_err(|cause| Diagnostic::io("write", target.display(), &cause))
+    }
+}

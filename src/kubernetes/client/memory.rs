@@ -1,0 +1,68 @@
+//! What a root module's directory remembers between commands, beside Terraform's own files.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::write_with_mode;
+use crate::kubernetes::resources::WorkspaceRef;
+
+const FILE: &str = "terrace.json";
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Memory {
+    #[serde(skip)]
+    file: PathBuf,
+    version: u32,
+    workspace: Option<String>,
+    /// The lasting flags of the last `init`, each as `-name=value`.
+    pub(super) init_args: Vec<String>,
+}
+
+impl Memory {
+    pub fn load(dir: &Path) -> Result<Self> {
+        Self::read(dir.join(".terraform").join(FILE))
+    }
+
+    /// A deployment is initialized apart from the others.
+    pub(super) fn of_deployment(dir: &Path, name: &str) -> Result<Self> {
+        Self::read(dir.join(".terraform/deployments").join(name).join(FILE))
+    }
+
+    fn read(file: PathBuf) -> Result<Self> {
+        let stored = fs::read(&file).and_then(|json| Ok(serde_json::from_slice::<Self>(&json)?));
+        match stored {
+            Ok(stored) if stored.version == VERSION => Ok(Self { file, ..stored }),
+            Ok(_) => {
+                Err(Diagnostic::error(format!("{} comes from another version of terrace", file.display())))
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                Ok(Self { file, version: VERSION, ..Self::default() })
+            }
+            Err(cause) => Err(Diagnostic::io("read", file.display(), &cause)
+                .hint("delete it, and select a workspace again")),
+        }
+    }
+
+    pub fn selected(&self) -> Result<Option<WorkspaceRef>> {
+        let invalid =
+            |why| Diagnostic::error(format!("{} names no valid workspace: {why}", self.file.display()));
+        self.workspace.as_deref().map(str::parse).transpose().map_err(invalid)
+    }
+
+    pub fn select(mut self, workspace: Option<&WorkspaceRef>) -> Result<()> {
+        self.workspace = workspace.map(WorkspaceRef::to_string);
+        self.save()
+    }
+
+    pub(super) fn save(&self) -> Result<()> {
+        let json = serde_json::to_vec_pretty(self).map_err(io::Error::from);
+        let saved = json.and_then(|json| write_with_mode(&self.file, &json, 0o600));
+        saved.map_err(|cause| Diagnostic::io("write", self.file.display(), &cause))
+    }
+}

@@ -1,0 +1,259 @@
+//! `terrace run --remote`: a pod and a workspace for each stack.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use futures_util::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::client::{Choice, Cluster, Control, Controls, Event, Job, Reason, RootModule, Timeouts};
+use super::{Input, Invocation, Workspace, WorkspaceRef, WorkspaceSpec};
+use crate::analysis::deployments::Deployment;
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
+use crate::base::process;
+use crate::codegen::project::{Project, Stack};
+use crate::deploy::run::{self, ChangedFile, Executor};
+
+const INTERRUPT_POLL: Duration = Duration::from_millis(50);
+
+pub(crate) struct Settings {
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    /// A workspace whose settings new ones copy.
+    pub template: Option<WorkspaceRef>,
+    /// For new workspaces, instead of the template's.
+    pub image: Option<String>,
+    pub patience: Timeouts,
+    /// Use a workspace even if it holds the resources of another root module.
+    pub takes_over: bool,
+    pub purpose: Purpose,
+}
+
+/// What the commands of an executor are for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// They are the user's own.
+    Run,
+    /// They make a review, which must start from a state that no run is changing.
+    Plan,
+    /// They apply a review, which the user must also have the right to.
+    Apply,
+}
+
+/// The streams of this process.
+pub(crate) trait Frontend: Sync {
+    fn show(&self, event: Event);
+    /// What `job` uploads, for whoever asked to see it.
+    fn list(&self, job: &Job);
+    /// What is typed from now on, if someone is there to type.
+    fn keyboard(&self) -> Option<stream::BoxStream<'static, Control>>;
+}
+
+pub(crate) struct RemoteExecutor<'a, F> {
+    project: &'a Project,
+    settings: Settings,
+    frontend: F,
+    cluster: OnceLock<Result<Cluster>>,
+    /// Those of the namespace, before any stack ran.
+    workspaces: OnceLock<Result<Vec<Workspace>>>,
+    /// The deployments that have had a command.
+    begun: Mutex<FxHashSet<String>>,
+}
+
+impl<'a, F: Frontend> RemoteExecutor<'a, F> {
+    pub fn new(project: &'a Project, settings: Settings, frontend: F) -> Self {
+        Self {
+            project,
+            settings,
+            frontend,
+            cluster: OnceLock::new(),
+            workspaces: OnceLock::new(),
+            begun: Mutex::default(),
+        }
+    }
+
+    fn cluster(&self) -> Result<&Cluster> {
+        self.cluster
+            .get_or_init(|| Cluster::connect(self.settings.context.as_deref()))
+            .as_ref()
+            .map_err(Clone::clone)
+    }
+
+    fn workspaces(&self) -> Result<&[Workspace]> {
+        let list = || self.cluster()?.workspaces(self.settings.namespace.as_deref(), false);
+        self.workspaces.get_or_init(list).as_deref().map_err(Clone::clone)
+    }
+
+    /// The stack's workspace, if it exists. Otherwise it is to be created under the name of its id.
+    fn choose(&self, stack: &Stack, module: &RootModule) -> Result<(Choice, Option<Workspace>)> {
+        let (cluster, all, namespace) =
+            (self.cluster()?, self.workspaces()?, self.settings.namespace.as_deref());
+        let listed = |choice: &Choice| {
+            let name = cluster.qualify(&choice.workspace);
+            all.iter().find(|workspace| workspace.reference() == name).cloned()
+        };
+        if let Some(selected) = module.selection(namespace)? {
+            let is_elsewhere = module.selection(None)?.is_some_and(|own| own.workspace != selected.workspace);
+            let found = match listed(&selected) {
+                // What was selected in one namespace says nothing of another.
+                None if is_elsewhere => None,
+                None => {
+                    Some(cluster.workspace(&selected.workspace).map_err(|error| error.in_stack(&stack.dir))?)
+                }
+                found => found,
+            };
+            if found.is_some() {
+                return Ok((selected, found));
+            }
+        }
+        if let Some(choice) = module.find_among(all)? {
+            let found = listed(&choice);
+            return Ok((choice, found));
+        }
+        let name = module.workspace_of_stack().ok_or_else(|| no_id(stack))?;
+        let workspace = WorkspaceRef { namespace: self.settings.namespace.clone(), name };
+        Ok((Choice { workspace, reason: Reason::StackId }, None))
+    }
+
+    fn workspace(&self, stack: &Stack, module: &RootModule) -> Result<Workspace> {
+        let (cluster, (choice, _)) = (self.cluster()?, self.choose(stack, module)?);
+        let say = |line: String| self.frontend.show(Event::Progress(format!("{module}: {line}")));
+        let is_first = self.begun.lock().insert(module.to_string());
+        let found = cluster.find_workspace(&choice.workspace)?;
+        if found.is_none() && choice.reason == Reason::StackId {
+            let (spec, patience) = (self.new_spec()?, self.settings.patience.operator);
+            if let Some(created) =
+                cluster.create_workspace(&choice.workspace, spec, Some(module.identity()), patience, &say)?
+            {
+                say(format!("Created the workspace {}, named after the stack's id", created.reference()));
+                return Ok(created);
+            }
+        }
+        let workspace = found.map_or_else(|| cluster.workspace(&choice.workspace), Ok)?;
+        if is_first {
+            say(choice.announce(cluster));
+            if self.settings.purpose != Purpose::Run {
+                let time_left = process::deadline().map(|it| it.saturating_duration_since(Instant::now()));
+                let patience = self.settings.patience.start.min(time_left.unwrap_or(Duration::MAX));
+                cluster.await_quiet(&workspace, patience, &say)?;
+            }
+        }
+        Ok(workspace)
+    }
+
+    /// Finds every stack's workspace before any runs, so that none starts from the wrong state.
+    fn check_workspaces(&self, deployments: &[Deployment]) -> Result<(), Diagnostics> {
+        let (all, mut errors, mut users) = (self.workspaces()?, Diagnostics::default(), FxHashMap::default());
+        for deployment @ Deployment { stack, .. } in deployments {
+            let module = RootModule::deployed(self.project, deployment);
+            let Some((choice, found)) = errors.keep(self.choose(stack, &module)) else { continue };
+            let name = self.cluster()?.qualify(&choice.workspace).to_string();
+            if module.backend().is_none()
+                && let Some(first) = users.insert(name.clone(), deployment)
+            {
+                let message =
+                    format!("{first} and {deployment} would share the state of the workspace {name}");
+                errors.push(Diagnostic::error(message).hint("select another workspace in one of them"));
+            }
+            let Some(found) = found else { continue };
+            if self.settings.purpose == Purpose::Apply {
+                let apply = Invocation { program: None, args: vec!["apply".to_owned()] };
+                errors.keep(self.cluster()?.check_privilege(&apply, &found));
+            }
+            let warnings = errors.keep(module.check_use(&found, choice.reason, self.settings.takes_over));
+            for warning in warnings.into_iter().flatten().chain(module.second_state(&found, all)) {
+                self.frontend.show(Event::Warning(warning));
+            }
+        }
+        errors.or_ok(())
+    }
+
+    fn new_spec(&self) -> Result<WorkspaceSpec> {
+        let template =
+            self.settings.template.as_ref().map(|name| self.cluster()?.workspace(name)).transpose()?;
+        let spec = template.map(|template| template.spec).unwrap_or_default();
+        Ok(WorkspaceSpec { image: self.settings.image.clone().or(spec.image), ..spec })
+    }
+}
+
+impl<F: Frontend> Executor for RemoteExecutor<'_, F> {
+    fn prepare(&self, deployments: &[Deployment]) -> Result<(), Diagnostics> {
+        let mut errors = self.project.duplicate_ids();
+        for deployment @ Deployment { stack, .. } in deployments {
+            let module = RootModule::deployed(self.project, deployment);
+            if errors.keep(module.selection(None)).is_some_and(|selected| selected.is_none())
+                && stack.id().is_none()
+            {
+                errors.push(no_id(stack));
+            }
+            errors.keep(module.refuse_local_state());
+            errors.keep(module.refuse_code_that_needs_its_workspace());
+        }
+        errors.or_ok(())?;
+        if deployments.is_empty() {
+            return Ok(());
+        }
+        self.new_spec()?;
+        self.check_workspaces(deployments)
+    }
+
+    fn execute(&self, job: run::Job<'_>) -> Result<i32, Diagnostics> {
+        self.execute_with_files(job, &[])
+    }
+
+    fn execute_with_files(&self, job: run::Job<'_>, files: &[ChangedFile]) -> Result<i32, Diagnostics> {
+        let run::Job { stack, deployment, command, env, mut output } = job;
+        let invocation =
+            Invocation { program: command.first().cloned(), args: command.iter().skip(1).cloned().collect() };
+        let prompts = output.is_none() && invocation.piped_input_limit().is_some();
+        let keyboard = prompts.then(|| self.frontend.keyboard()).flatten();
+        let input = if keyboard.is_some() { Input::Pipe } else { Input::None };
+
+        let module = RootModule::deployed(self.project, deployment);
+        let mut job = Job::new(&module, invocation, env.iter().cloned().collect())?.with_input(input, None);
+        job.takes_over = self.settings.takes_over;
+        job.change_files(files)?;
+        self.frontend.list(&job);
+        let workspace = self.workspace(stack, &module)?;
+        let interrupts = stream::select(stops(), interrupt_at(process::deadline()));
+        let controls = Controls::new(stream::select(interrupts, stream::iter(keyboard).flatten()));
+        let mut show = |event| match (event, &mut output) {
+            (Event::Stdout(bytes), Some(output)) => _ = output.stdout.write_all(&bytes),
+            (Event::Stderr(bytes), Some(output)) => _ = output.stderr.write_all(&bytes),
+            (Event::Notice(text), Some(output)) => _ = writeln!(output.stderr, "{text}"),
+            (Event::Progress(line), _) => self.frontend.show(Event::Progress(format!("{module}: {line}"))),
+            (event, _) => self.frontend.show(event),
+        };
+        Ok(self.cluster()?.execute(job, &workspace, self.settings.patience, controls, &mut show)?)
+    }
+}
+
+fn no_id(stack: &Stack) -> Diagnostic {
+    Diagnostic::error(format!("the stack {} has no id, which is what names its workspace", stack.dir))
+        .at(&stack.span)
+        .hint("`terrace create --ensure-stack-ids` gives every stack one")
+}
+
+/// One control for each request to stop. Terraform knows two; after a third, or with no terminal left, we stop waiting.
+fn stops() -> impl Stream<Item = Control> {
+    stream::unfold(0, async |passed_on| {
+        loop {
+            let is_due = process::stop_requests() > passed_on;
+            // The kind of a signal is known a moment after its arrival.
+            tokio::time::sleep(INTERRUPT_POLL).await;
+            if is_due {
+                let detaches = passed_on >= 2 || process::has_hung_up();
+                return Some((if detaches { Control::Detach } else { Control::Interrupt }, passed_on + 1));
+            }
+        }
+    })
+}
+
+/// One interrupt at `deadline`, unless the command has had one from the user. A second would end Terraform at once.
+fn interrupt_at(deadline: Option<Instant>) -> impl Stream<Item = Control> {
+    stream::iter(deadline).filter_map(async |deadline| {
+        tokio::time::sleep_until(deadline.into()).await;
+        (process::stop_requests() == 0).then_some(Control::Interrupt)
+    })
+}

@@ -1,0 +1,92 @@
+//! The process of a run's pod: it fetches the upload, runs the command, and relays it to any client.
+//!
+//! The command does not depend on a client. Its output goes into a transcript, which clients replay from
+//! any point, and which is stored at the end unless it is both secret and delivered.
+
+mod bootstrap;
+mod launcher;
+mod process;
+mod relay;
+mod rescue;
+mod workdir;
+
+use std::path::Path;
+
+pub(crate) use bootstrap::bootstrap;
+use kube::api::ObjectMeta;
+use kube::{Api, Client, Resource, ResourceExt};
+
+use self::process::Session;
+use self::relay::Relay;
+use self::workdir::Workdir;
+use super::api::{self, OrCannot};
+use super::protocol::Frame;
+use super::resources::{Parts, Run, Transcript, Upload, digest};
+use super::{archive, layout};
+use crate::base::diagnostic::{Diagnostic, Result};
+
+/// Writes to the container's log.
+type Log = fn(&[u8]);
+
+/// Carries out the run that `brief` describes as JSON, and returns its exit code.
+pub(crate) fn execute(brief: &str, log: Log) -> Result<i32> {
+    let run: Run =
+        serde_json::from_str(brief).map_err(|cause| Diagnostic::error(format!("invalid run: {cause}")))?;
+    api::runtime()?.block_on(async {
+        let session = Session::begin().map_err(|cause| Diagnostic::io("handle", "signals", &cause))?;
+        let relay = Relay::listen(&session, log).await?;
+        let client = api::connect(None).await?;
+        let code = perform(&run, &client, session, &relay).await.unwrap_or_else(|error| {
+            relay.transcript.notice(error.render(false));
+            1
+        });
+        let frames = relay.finish(code).await;
+        if let Err(error) = store_transcript(&run, &client, &frames).await {
+            log(format!("{error}\n").as_bytes());
+        }
+        Ok(code)
+    })
+}
+
+async fn perform(run: &Run, client: &Client, session: Session, relay: &Relay) -> Result<i32> {
+    let namespace = run.namespace().unwrap_or_default();
+    let upload = Upload::read(&Api::namespaced(client.clone(), &namespace), &run.name_any()).await;
+    let upload = upload.or_cannot("read the upload")?;
+    if digest(&upload) != run.spec.upload {
+        return Err(Diagnostic::error("the upload is not the one that this run was created with"));
+    }
+    let manifest = archive::unpack(&upload, Path::new(layout::UPLOAD))?;
+    let transcript = &relay.transcript;
+    let workdir = Workdir::prepare(run, manifest, transcript)?;
+    if !workdir.may_reveal() {
+        transcript.make_public();
+    }
+    let safeguard = rescue::Safeguard::arm(run, client, &workdir.dir).await?;
+    let returns = workdir.watch_returns();
+    let code = match workdir.initialize(transcript).await? {
+        Some(failure) => failure,
+        None => {
+            let is_init = run.spec.invocation.command().name == "init";
+            let _cache_lock = if is_init { workdir.lock_plugin_cache().await } else { None };
+            session.run(workdir.command(), run.spec.input, workdir.window(), transcript).await?
+        }
+    };
+    safeguard.rescue(transcript).await;
+    returns.send_changed(transcript);
+    Ok(code)
+}
+
+async fn store_transcript(run: &Run, client: &Client, frames: &[Frame]) -> Result<()> {
+    if frames.is_empty() {
+        return Ok(());
+    }
+    let bytes: Vec<u8> = frames.iter().flat_map(Frame::encode).collect();
+    let gzipped = archive::gzip(&bytes).map_err(|cause| Diagnostic::io("compress", "the output", &cause))?;
+    if gzipped.len() > Transcript::LARGEST {
+        return Err(Diagnostic::error("the output is too large to store"));
+    }
+    let template =
+        ObjectMeta { owner_references: run.owner_ref(&()).map(|owner| vec![owner]), ..Default::default() };
+    let api = Api::namespaced(client.clone(), &run.namespace().unwrap_or_default());
+    Transcript::write(&api, &run.pod_name(), &template, &gzipped).await.or_cannot("store the output")
+}

@@ -1,0 +1,73 @@
+//! The functions that look at bundles, and at the component being rendered.
+
+use super::{Args, Builtin, Effect, Param, Reach};
+use crate::base::files::Files;
+use crate::language::config_merge;
+use crate::language::eval::World;
+use crate::language::value::{Error, Value};
+
+/// The bundles that an expression can see. Without an `environment`, the caller's own is meant.
+pub(crate) trait Catalogue: Sync {
+    fn bundle(&self, class: &str, key: &str, environment: Option<&str>) -> Result<Value, Error>;
+
+    fn bundles(&self, class: &str, environment: Option<&str>) -> Result<Value, Error>;
+
+    /// Turns a path from the component into one from the stack, or into an address.
+    fn source(&self, _path: &str) -> Result<String, Error> {
+        Err("it works only in a component".into())
+    }
+}
+
+/// A world in which bundles can be looked up.
+pub(crate) struct WithBundles<'a>(pub &'a dyn World, pub &'a dyn Catalogue);
+
+impl World for WithBundles<'_> {
+    fn files(&self) -> &dyn Files {
+        self.0.files()
+    }
+
+    fn experiment_enabled(&self, name: &str) -> bool {
+        self.0.experiment_enabled(name)
+    }
+
+    fn layered_config(&self) -> (&config_merge::Cache, &dyn Files) {
+        self.0.layered_config()
+    }
+
+    fn catalogue(&self) -> Option<&dyn Catalogue> {
+        Some(self.1)
+    }
+}
+
+pub(super) const FUNCTIONS: &[Builtin] = &[
+    Builtin::pure(
+        "tm_bundle",
+        &[Param::string("class"), Param::string("key"), Param::string("environment").optional()],
+        "The instance with this alias or uuid. A missing one is null in a template, and an error in a bundle.",
+        |args| Ok(catalogue(args)?.bundle(args.str(0), args.str(1), args.get(2).and_then(Value::as_str))?),
+    )
+    .with_effect(Effect::Volatile)
+    .reaching(Reach::OneElement),
+    Builtin::pure(
+        "tm_bundles",
+        &[Param::string("class"), Param::string("environment").optional()],
+        "The instances of a class, or of all with `\"*\"`, sorted by class, environment and alias.",
+        |args| Ok(catalogue(args)?.bundles(args.str(0), args.get(1).and_then(Value::as_str))?),
+    )
+    .with_effect(Effect::Volatile)
+    .reaching(Reach::OneElement),
+    Builtin::pure(
+        "tm_source",
+        &[Param::string("path")],
+        "In a component, turns a path from the component into a module source that works in the stack.",
+        |args| Ok(catalogue(args)?.source(args.str(0))?.into()),
+    )
+    .with_effect(Effect::Volatile),
+];
+
+fn catalogue<'a>(args: &Args<'a>) -> Result<&'a dyn Catalogue, Error> {
+    args.host
+        .world()?
+        .catalogue()
+        .ok_or_else(|| "it works only in bundles, components and the templates of a stack".into())
+}

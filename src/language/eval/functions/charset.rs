@@ -1,0 +1,90 @@
+//! Character encodings, by their IANA names.
+
+use encoding_rs::Encoding;
+
+use crate::language::value::Error;
+
+/// `encoding_rs` follows browsers, which read ASCII and Latin-1 as Windows-1252 and never write UTF-16.
+pub(super) enum Charset {
+    /// The code points up to this one, a byte each.
+    Bytes(u8),
+    Utf16 {
+        big_endian: bool,
+        marked: bool,
+    },
+    Other(&'static Encoding),
+}
+
+impl Charset {
+    pub(super) fn named(name: &str) -> Result<Charset, Error> {
+        const NOT_HERE: [&str; 5] = ["ibm", "cp", "ebcdic", "hz-gb-2312", "ccsid"];
+        let label = name.trim().to_ascii_lowercase();
+        match label.as_str() {
+            "us-ascii" | "us" | "csascii" | "iso646-us" | "ansi_x3.4-1968" | "ibm367" | "cp367" => {
+                Ok(Charset::Bytes(0x7f))
+            }
+            "iso-8859-1" | "iso_8859-1" | "iso_8859-1:1987" | "latin1" | "l1" | "ibm819" | "cp819"
+            | "csisolatin1" => Ok(Charset::Bytes(0xff)),
+            "utf-16" | "csutf16" => Ok(Charset::Utf16 { big_endian: true, marked: true }),
+            "utf-16be" | "csutf16be" => Ok(Charset::Utf16 { big_endian: true, marked: false }),
+            "utf-16le" | "csutf16le" => Ok(Charset::Utf16 { big_endian: false, marked: false }),
+            _ => match Encoding::for_label_no_replacement(label.as_bytes()) {
+                Some(encoding)
+                    if encoding.output_encoding() == encoding && is_registered(&label, encoding) =>
+                {
+                    Ok(Charset::Other(encoding))
+                }
+                // Terramate has IBM's code pages, so `tm_try` must not hide that we lack them.
+                _ => Err(Error {
+                    message: format!("{name:?} is not the IANA name of a supported encoding"),
+                    fatal: NOT_HERE.iter().any(|prefix| label.starts_with(prefix)),
+                }),
+            },
+        }
+    }
+
+    pub(super) fn encode(&self, text: &str) -> Option<Vec<u8>> {
+        match *self {
+            Charset::Bytes(last) => {
+                text.chars().map(|c| u8::try_from(c).ok().filter(|byte| *byte <= last)).collect()
+            }
+            Charset::Utf16 { big_endian, marked } => {
+                let units = marked.then_some(0xfeff).into_iter().chain(text.encode_utf16());
+                Some(units.flat_map(if big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
+            }
+            Charset::Other(encoding) => {
+                let (bytes, _, unmappable) = encoding.encode(text);
+                (!unmappable && !fills_a_gap(encoding, text)).then(|| bytes.into_owned())
+            }
+        }
+    }
+
+    pub(super) fn decode(&self, bytes: &[u8]) -> Option<String> {
+        let (encoding, bytes) = match (self, bytes) {
+            (Charset::Bytes(last), _) => {
+                return bytes.iter().map(|byte| (byte <= last).then_some(char::from(*byte))).collect();
+            }
+            (Charset::Utf16 { marked: true, .. }, [0xff, 0xfe, rest @ ..]) => (encoding_rs::UTF_16LE, rest),
+            (Charset::Utf16 { marked: true, .. }, [0xfe, 0xff, rest @ ..]) => (encoding_rs::UTF_16BE, rest),
+            (Charset::Utf16 { big_endian: true, .. }, _) => (encoding_rs::UTF_16BE, bytes),
+            (Charset::Utf16 { .. }, _) => (encoding_rs::UTF_16LE, bytes),
+            (Charset::Other(encoding), _) => (*encoding, bytes),
+        };
+        let text = encoding.decode_without_bom_handling(bytes).0;
+        (!text.contains(char::REPLACEMENT_CHARACTER) && !fills_a_gap(encoding, &text))
+            .then(|| text.into_owned())
+    }
+}
+
+/// Browsers also know labels that IANA does not, such as `utf8` and `ascii`.
+fn is_registered(label: &str, encoding: &'static Encoding) -> bool {
+    const ALIAS_PREFIXES: [&str; 9] =
+        ["cs", "iso-", "iso_", "latin", "ecma-", "ms_", "cyrillic", "greek", "hebrew"];
+    label.eq_ignore_ascii_case(encoding.name())
+        || ALIAS_PREFIXES.iter().any(|prefix| label.starts_with(prefix))
+}
+
+/// Browsers give the unassigned bytes of a code page to the C1 controls.
+fn fills_a_gap(encoding: &'static Encoding, text: &str) -> bool {
+    encoding.is_single_byte() && text.contains(|c| matches!(c, '\u{80}'..='\u{9f}'))
+}

@@ -1,0 +1,6 @@
+//! The two languages that terrace reads: HCL with Terramate's functions, and layered YAML.
+
+pub(crate) mod config_merge;
+pub(crate) mod eval;
+pub(crate) mod syntax;
+pub(crate) mod value;

@@ -1,0 +1,272 @@
+//! A shortcut past hcl-edit for files that hold only constants, as nearly every `stack` file does.
+//!
+//! It reports no errors. At anything but the usual way to write a constant it gives up, and the parser decides.
+
+use std::iter::Peekable;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::scan::{Kind, Scanner, Token};
+use super::{Attribute, Block, Body, Expr, ExprKind, Label, Name};
+use crate::base::diagnostic::{Source, Span};
+use crate::language::value::{Number, Value, normalize};
+
+/// Well within the parser's limits, so that it alone enforces them.
+const MAX_DEPTH: usize = 16;
+const MAX_BYTES: usize = 1 << 20;
+
+/// The tree that the parser would give, or `None`.
+pub(super) fn body(source: &Arc<Source>) -> Option<Body> {
+    (source.text.len() <= MAX_BYTES).then_some(())?;
+    let mut reader = Reader { source, tokens: Scanner::code(&source.text).peekable(), end: 0 };
+    reader.body(0).filter(|_| reader.tokens.peek().is_none())
+}
+
+/// Whether `text` is names joined by dots, such as `var.name`, which parses and prints as it stands.
+pub(crate) fn is_plain_reference(text: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
+    };
+    text.len() <= MAX_BYTES && text.split('.').enumerate().all(|(at, name)| at < MAX_DEPTH && is_name(name))
+}
+
+struct Reader<'a> {
+    source: &'a Arc<Source>,
+    tokens: Peekable<Scanner<'a>>,
+    /// Of the last token that was taken, other than a line end.
+    end: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn body(&mut self, depth: usize) -> Option<Body> {
+        (depth < MAX_DEPTH).then_some(())?;
+        let mut body = Body::default();
+        self.skip_line_ends();
+        while let Some(name) = self.word() {
+            if self.take(Kind::Assign).is_some() {
+                let (name_span, value) = (self.span(&name), self.constant(depth)?);
+                body.attributes.push(Attribute { name: name.text.into(), name_span, value });
+            } else {
+                body.blocks.push(self.block(name, depth)?);
+            }
+            (self.skip_line_ends() || self.tokens.peek().is_none()).then_some(())?;
+        }
+        (!repeats_a_name(&body.attributes)).then_some(body)
+    }
+
+    fn block(&mut self, kind: Token, depth: usize) -> Option<Block> {
+        let mut labels = Vec::new();
+        while self.take(Kind::OpenBrace).is_none() {
+            let first = *self.tokens.peek()?;
+            let text = self.word().map(|word| word.text.into()).or_else(|| self.string())?;
+            labels.push(Label { text, span: self.span_since(&first) });
+        }
+        let body = if self.skip_line_ends() { self.body(depth + 1)? } else { Body::default() };
+        self.take(Kind::CloseBrace)?;
+        let (kind_span, span) = (self.span(&kind), self.span_since(&kind));
+        Some(Block { kind: kind.text.into(), kind_span, labels, body, span })
+    }
+
+    fn constant(&mut self, depth: usize) -> Option<Expr> {
+        (depth < MAX_DEPTH).then_some(())?;
+        let first = *self.tokens.peek()?;
+        let kind = match first.kind {
+            Kind::OpenQuote => ExprKind::String(self.string()?),
+            Kind::Identifier => keyword(self.word()?.text)?,
+            Kind::Number => ExprKind::Literal(Number::parse(self.take(Kind::Number)?.text).ok()?.into()),
+            Kind::OpenBracket => ExprKind::Tuple(self.tuple(depth + 1)?),
+            _ => ExprKind::Object(self.object(depth + 1)?),
+        };
+        Some(Expr { kind, span: self.span_since(&first) })
+    }
+
+    fn tuple(&mut self, depth: usize) -> Option<Vec<Expr>> {
+        self.take(Kind::OpenBracket)?;
+        let (mut items, mut is_separated) = (Vec::new(), true);
+        self.skip_line_ends();
+        while self.take(Kind::CloseBracket).is_none() {
+            is_separated.then_some(())?;
+            items.push(self.constant(depth)?);
+            is_separated = self.take(Kind::Comma).is_some();
+            self.skip_line_ends();
+        }
+        items.shrink_to_fit();
+        Some(items)
+    }
+
+    fn object(&mut self, depth: usize) -> Option<Vec<(Expr, Expr)>> {
+        self.take(Kind::OpenBrace)?;
+        let (mut items, mut is_separated) = (Vec::new(), true);
+        self.skip_line_ends();
+        while self.take(Kind::CloseBrace).is_none() {
+            is_separated.then_some(())?;
+            let key = self.key()?;
+            self.take(Kind::Assign).or_else(|| self.take(Kind::Colon))?;
+            items.push((key, self.constant(depth)?));
+            is_separated = self.take(Kind::Comma).is_some() | self.skip_line_ends();
+        }
+        items.shrink_to_fit();
+        Some(items)
+    }
+
+    fn key(&mut self) -> Option<Expr> {
+        let first = *self.tokens.peek()?;
+        let kind = match self.word().map(|word| word.text) {
+            Some("for") => return None,
+            Some(word) => keyword(word).unwrap_or_else(|| ExprKind::Variable(word.into())),
+            None => ExprKind::String(self.string()?),
+        };
+        Some(Expr { kind, span: self.span_since(&first) })
+    }
+
+    /// A quoted string with no escape in it.
+    fn string(&mut self) -> Option<Name> {
+        self.take(Kind::OpenQuote)?;
+        let text = self.take(Kind::Text).map_or("", |token| token.text);
+        self.take(Kind::CloseQuote)?;
+        memchr::memchr2(b'\\', b'{', text.as_bytes()).is_none().then(|| normalize(text).as_ref().into())
+    }
+
+    fn word(&mut self) -> Option<Token<'a>> {
+        self.tokens.peek().filter(|token| token.text.is_ascii())?;
+        self.take(Kind::Identifier)
+    }
+
+    fn take(&mut self, kind: Kind) -> Option<Token<'a>> {
+        self.tokens.next_if(|token| token.kind == kind).inspect(|token| self.end = token.range().end)
+    }
+
+    /// Whether there were any.
+    fn skip_line_ends(&mut self) -> bool {
+        std::iter::from_fn(|| self.tokens.next_if(Token::ends_line)).count() > 0
+    }
+
+    fn span(&self, token: &Token) -> Span {
+        Span::new(self.source, token.range())
+    }
+
+    fn span_since(&self, first: &Token) -> Span {
+        Span::new(self.source, first.range().start..self.end)
+    }
+}
+
+fn keyword(word: &str) -> Option<ExprKind> {
+    match word {
+        "null" => Some(ExprKind::Literal(Value::NULL)),
+        "true" | "false" => Some(ExprKind::Literal(Value::Bool(word == "true"))),
+        _ => None,
+    }
+}
+
+fn repeats_a_name(attributes: &[Attribute]) -> bool {
+    let mut seen = FxHashSet::with_capacity_and_hasher(attributes.len(), Default::default());
+    attributes.iter().any(|attribute| !seen.insert(&*attribute.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::super::Printer;
+    use super::super::parse::{parse_any_body, parse_expression};
+    use crate::base::diagnostic::Source;
+
+    fn pick(random: &mut Rng, choices: &[&'static str]) -> &'static str {
+        choices[random.usize(..choices.len())]
+    }
+
+    fn name(random: &mut Rng) -> &'static str {
+        pick(random, &["a", "b", "c-d", "_e", "f1", "nullx", "truex", "format", "null", "true", "for", "in"])
+    }
+
+    fn string(random: &mut Rng) -> &'static str {
+        pick(
+            random,
+            &["\"\"", "\"a b\"", "\"e\u{301}\"", "\"$ % # //\"", "\"\t}\"", "\"x\"", "\"y\"", "\"z\""],
+        )
+    }
+
+    fn line_end(random: &mut Rng) -> &'static str {
+        pick(random, &["\n", "\n  ", "\r\n", " # note\n", "// \"\r\n", "\n\n\t"])
+    }
+
+    fn constant(random: &mut Rng, depth: usize) -> String {
+        let count = random.usize(..3);
+        match random.u8(..if depth == 0 { 2 } else { 4 }) {
+            0 => string(random).to_owned(),
+            1 => pick(random, &["0", "007", "1.50", "1e3", "18446744073709551617", "null", "false"]).into(),
+            2 => {
+                let items: Vec<_> = (0..count).map(|_| constant(random, depth - 1)).collect();
+                format!("[{}{}]", items.join(pick(random, &[", ", ",\n"])), pick(random, &["", ",", "\n"]))
+            }
+            _ => {
+                let items = (0..count).map(|_| {
+                    let key = if random.bool() { name(random) } else { string(random) };
+                    let end = if random.bool() { line_end(random) } else { pick(random, &[",", ",\n", " "]) };
+                    format!("{key}{}{}{end}", pick(random, &[" = ", ":"]), constant(random, depth - 1))
+                });
+                format!("{{{}}}", items.collect::<String>())
+            }
+        }
+    }
+
+    fn body(random: &mut Rng, depth: usize) -> String {
+        let lines = (0..random.usize(..4)).map(|_| {
+            let rest = match random.u8(..if depth == 0 { 2 } else { 5 }) {
+                0 | 1 => format!("= {}", constant(random, 2)),
+                2 => format!("{} {} {{}}", string(random), name(random)),
+                _ => format!("{{{}{}}}", line_end(random), body(random, depth - 1)),
+            };
+            format!("{} {rest}{}", name(random), line_end(random))
+        });
+        lines.collect()
+    }
+
+    #[test]
+    fn a_plain_reference_prints_as_it_stands() {
+        let mut taken = 0;
+        for seed in 0..20_000 {
+            let random = &mut Rng::with_seed(seed);
+            let parts = (0..random.usize(..8)).map(|_| match random.u8(..5) {
+                0 | 1 => name(random),
+                2 | 3 => ".",
+                _ => pick(random, &["-", "0", "_", " ", "é", "*", "if", "false"]),
+            });
+            let text: String = parts.collect();
+            if super::is_plain_reference(&text) {
+                taken += usize::from(text.contains('.'));
+                let (parsed, mut printed) = (parse_expression(&Source::new("f", &*text)), String::new());
+                Printer::new(&mut printed).expression(&parsed.expect(&text)).unwrap();
+                assert_eq!(printed, text);
+            }
+        }
+        assert!(taken > 300, "only {taken} references with a dot");
+    }
+
+    #[test]
+    fn what_the_shortcut_reads_the_parser_reads_alike() {
+        const DAMAGE: &[&str] = &[
+            "", " ", "\n", "\r", "\"", "${", "$${", "%%{", "\\", "{", "}", "[", "]", ",", "=", ":", "-", ".",
+            "#", "/**/", "é", "1", "\u{feff}", "\0",
+        ];
+        let mut taken = 0;
+        for seed in 0..20_000 {
+            let random = &mut Rng::with_seed(seed);
+            let mut text = body(random, 2);
+            for _ in 0..random.usize(..3) {
+                let start = text.floor_char_boundary(random.usize(..=text.len()));
+                let end = text.floor_char_boundary(start + random.usize(..2));
+                text.replace_range(start..end, pick(random, DAMAGE));
+            }
+            let source = Source::new("f", text);
+            if let Some(quick) = super::body(&source) {
+                taken += usize::from(source.text.contains('='));
+                let parsed = parse_any_body(&source).map_err(|error| error.to_string());
+                assert_eq!(format!("{:?}", Ok::<_, ()>(quick)), format!("{parsed:?}"), "{:?}", source.text);
+            }
+        }
+        assert!(taken > 2_000, "the shortcut read only {taken} files with attributes");
+    }
+}

@@ -1,0 +1,108 @@
+//! Sends the commands that plan a layer through the provider relay, in the builds that have one.
+
+#[cfg(all(feature = "provider", unix))]
+pub(crate) use self::with_relay::{ModuleRelay, SharedRelay};
+#[cfg(not(all(feature = "provider", unix)))]
+pub(crate) use self::without_relay::{ModuleRelay, SharedRelay};
+
+#[cfg(all(feature = "provider", unix))]
+mod with_relay {
+    use std::collections::BTreeMap;
+    use std::process::Command;
+    use std::sync::Arc;
+
+    use crate::base::process::Output;
+    use crate::deploy::client::{Call, Failure, Launcher};
+    use crate::deploy::relay::{Cache, Context, Relay, StackRelay};
+
+    /// The relay of one `terrace layer` command. By default it is switched off.
+    #[derive(Default)]
+    pub(crate) struct SharedRelay(Option<Arc<Relay>>);
+
+    /// The relay as the root module of one instance uses it.
+    pub(crate) struct ModuleRelay(Option<StackRelay>);
+
+    impl SharedRelay {
+        /// A relay without the cache on the disk, since what it plans is applied.
+        pub fn switched_on() -> Self {
+            Self(Some(Arc::new(Relay::new(Cache::none()))))
+        }
+
+        pub fn for_module(&self) -> ModuleRelay {
+            ModuleRelay(self.0.clone().map(StackRelay::new))
+        }
+    }
+
+    impl ModuleRelay {
+        /// Tells the relay which state will be planned, so that it serves the schemas of its resources.
+        pub fn note_state(&self, state: &[u8]) {
+            if let Some(relay) = &self.0 {
+                relay.note_state(state);
+            }
+        }
+
+        /// Does what `direct.launch` does. `command` is what that would start.
+        pub fn launch(
+            &self,
+            direct: &dyn Launcher,
+            command: &Command,
+            call: &Call,
+            output: Output,
+        ) -> Result<i32, Failure> {
+            match &self.0 {
+                Some(relay) => relay.launch(direct, &|| context_of(command), call, output),
+                None => direct.launch(call, output),
+            }
+        }
+    }
+
+    /// The directory and the whole environment that `command` would have.
+    fn context_of(command: &Command) -> Context {
+        let mut environment: BTreeMap<_, _> = std::env::vars_os().collect();
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => environment.insert(name.to_owned(), value.to_owned()),
+                None => environment.remove(name),
+            };
+        }
+        Context::new(command.get_current_dir().unwrap_or(".".as_ref()), environment)
+    }
+}
+
+#[cfg(not(all(feature = "provider", unix)))]
+mod without_relay {
+    use std::process::Command;
+
+    use crate::base::process::Output;
+    use crate::deploy::client::{Call, Failure, Launcher};
+
+    /// Terraform starts its providers itself.
+    #[derive(Default)]
+    pub(crate) struct SharedRelay {}
+
+    pub(crate) struct ModuleRelay;
+
+    impl SharedRelay {
+        pub fn switched_on() -> Self {
+            Self {}
+        }
+
+        pub fn for_module(&self) -> ModuleRelay {
+            ModuleRelay
+        }
+    }
+
+    impl ModuleRelay {
+        pub fn note_state(&self, _: &[u8]) {}
+
+        pub fn launch(
+            &self,
+            direct: &dyn Launcher,
+            _: &Command,
+            call: &Call,
+            output: Output,
+        ) -> Result<i32, Failure> {
+            direct.launch(call, output)
+        }
+    }
+}

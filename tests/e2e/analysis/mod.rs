@@ -1,0 +1,5 @@
+//! Change detection, `check` and Terragrunt's units.
+
+mod changes;
+pub mod check;
+mod terragrunt;

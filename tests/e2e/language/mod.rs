@@ -1,0 +1,3 @@
+//! The languages, through the commands that show them.
+
+pub mod config_merge;
