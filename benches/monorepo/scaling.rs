@@ -1,7 +1,7 @@
 //! How the processor time grows when a project grows tenfold in one direction.
 
 use crate::workload::{self, Repo, module_call};
-use crate::{Program, deploying};
+use crate::{Program, deploy};
 
 pub const STACK: &str = "stack {}\n";
 

@@ -242,18 +242,12 @@ fn a_unit_waits_only_if_terragrunt_needs_an_unknown_output_itself() {
 /// A unit that gets a password from another, which Terragrunt alone has applied and whose password is rotated since.
 fn unit_with_a_former_password() -> Sandbox {
     let vault = r#"
-        terraform {
-          backend "local" {}
-        }
         variable "password" { type = string }
         output "password" {
           value     = var.password
           sensitive = true
         }"#;
     let app = r#"
-        terraform {
-          backend "local" {}
-        }
         variable "password" { type = string }
         resource "terraform_data" "dsn" { input = "user=app password=${var.password}" }
         resource "terraform_data" "gone" { input = [var.password] }
