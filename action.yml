@@ -3,7 +3,7 @@ description: Installs a release of terrace, verifies its checksum, and puts it o
 
 inputs:
   version:
-    description: A version such as 0.2.0, or `latest`. By default, that of the action's own commit.
+    description: A version such as 0.3.0, or `latest`. By default, that of the action's own commit.
     default: ""
   sha256:
     description: What the checksum of the archive must be, whatever the release says.

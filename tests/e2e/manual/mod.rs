@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// The path and the text of each text file at or below `dirs`, which start at the repository's root.
 fn files(dirs: &[&str]) -> Vec<(PathBuf, String)> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let entries = dirs.iter().flat_map(|dir| walkdir::WalkDir::new(root.join(dir))).map(Result::unwrap);
@@ -19,7 +20,7 @@ fn outside_code(page: &str) -> impl Iterator<Item = &str> {
     page.split("```").step_by(2)
 }
 
-/// As GitHub derives it from a heading.
+/// The anchor that GitHub derives from a heading.
 fn anchor(heading: &str) -> String {
     let kept =
         heading.trim_start_matches('#').trim().chars().filter(|&c| c.is_alphanumeric() || "-_ ".contains(c));
@@ -28,7 +29,8 @@ fn anchor(heading: &str) -> String {
 
 #[test]
 fn every_link_leads_somewhere() {
-    let (mut count, mut broken) = (0, Vec::new());
+    let mut count = 0;
+    let mut broken = Vec::new();
     for (page, text) in files(&["README.md", "CHANGELOG.md", "docs"]) {
         let targets = outside_code(&text).flat_map(|prose| prose.split("](").skip(1));
         for target in
@@ -61,7 +63,8 @@ fn every_difference_from_terramate_has_a_test() {
 
     let sources = files(&["src", "tests/e2e", "fixtures/meaning"]);
     for name in held.iter().flat_map(|(_, names)| names.split(' ')) {
-        let (start, module) = (name.trim_end_matches('*'), name.replace("::", "/"));
+        let start = name.trim_end_matches('*');
+        let module = name.replace("::", "/");
         let has_it = |(path, text): &(PathBuf, String)| {
             text.contains(start) || path.to_string_lossy().replace('\\', "/").contains(&module)
         };

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use super::*;
 
-/// Prints what later steps find in the directory that was added to `PATH`, and the outputs.
+/// Runs the action's step with the inputs `with`.
+///
+/// It prints what later steps find in the directory that was added to `PATH`, and the outputs.
 fn run_action(site: &Site, with: &[(&str, &str)]) -> Output {
     let action = site.yaml(&site.read("action.yml"));
-    let (step, with) = (&action["runs"]["steps"][0], BTreeMap::from_iter(with.iter().copied()));
+    let step = &action["runs"]["steps"][0];
+    let with = BTreeMap::from_iter(with.iter().copied());
     let value_of = |expression: &str| match expression.trim_matches(['$', '{', '}', ' ']).split_once('.') {
         Some(("github", "action_repository")) => "team/terrace",
         Some(("inputs", name)) => {

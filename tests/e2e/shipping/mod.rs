@@ -36,18 +36,24 @@ impl Site {
         sandbox.sh(&format!("mkdir .ci; cp '{}/.ci/release' .ci", env!("CARGO_MANIFEST_DIR")));
         sandbox.write("CHANGELOG.md", "# Changes\n");
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (url, root) = (format!("http://{}", listener.local_addr().unwrap()), sandbox.path("site"));
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|it| _ = answer(it, &root)));
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let root = sandbox.path("site");
+        std::thread::spawn(move || {
+            for connection in listener.incoming().flatten() {
+                _ = answer(connection, &root);
+            }
+        });
         Self { sandbox, url }
     }
 
-    /// With a release whose programs only tell their version and their target.
+    /// A site with a release whose programs only tell their version and their target.
     fn with_stand_ins() -> Self {
         let site = Self::empty();
         for target in TARGETS {
             let script =
                 format!("#!/bin/sh\nif [ \"$1\" = version ]; then echo {VERSION}; else echo {target}; fi\n");
-            ["stand-in", "stand-in.exe"].iter().for_each(|name| site.write(name, &script));
+            site.write("stand-in", &script);
+            site.write("stand-in.exe", &script);
             site.sh(&format!(".ci/release pack stand-in {target} {FILES}"));
         }
         site.sh(&format!(".ci/release seal {FILES}"));
@@ -84,7 +90,9 @@ impl Deref for Site {
     }
 }
 
-/// Downloads are redirected, as a forge's are. Half of a file is sent if one with `.cut` added lies beside it.
+/// Answers one HTTP request from the files below `root`. Downloads are redirected, as GitHub's are.
+///
+/// Only half of a file is sent if one with `.cut` added to its name lies beside it.
 fn answer(mut connection: TcpStream, root: &Path) -> io::Result<()> {
     let lines = BufReader::new(&connection).lines().map_while(Result::ok);
     let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
