@@ -1,4 +1,4 @@
-//! Paths inside a project.
+//! A [`ProjectPath`] names a file or directory inside a project, and cannot lead out of it.
 
 use std::fmt;
 use std::path::{Component, Path, PathBuf};
@@ -9,6 +9,13 @@ use std::sync::Arc;
 /// Paths order by their bytes, as Terramate lists them: `/a`, `/a-b`, `/a/b`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProjectPath(Arc<str>);
+
+/// What `..` does at the project's root.
+#[derive(Clone, Copy, PartialEq)]
+enum AboveRoot {
+    Fail,
+    Stay,
+}
 
 impl ProjectPath {
     pub fn root() -> Self {
@@ -25,6 +32,7 @@ impl ProjectPath {
         plain().or_else(|| Self::from_any_host(root, host))
     }
 
+    /// The slow way of [`Self::from_host`], for Windows and for a path that has `.`, `..` or an empty name.
     fn from_any_host(root: &Path, host: &Path) -> Option<Self> {
         let cleaned = clean(host);
         let names: Option<Vec<&str>> =
@@ -32,6 +40,7 @@ impl ProjectPath {
         Self::root().resolve(&names?.join("/"))
     }
 
+    /// The path on this machine, for a project whose root is at `root`.
     pub fn to_host(&self, root: &Path) -> PathBuf {
         let mut host = PathBuf::with_capacity(root.as_os_str().len() + self.0.len());
         host.push(root);
@@ -46,15 +55,15 @@ impl ProjectPath {
     /// Follows `path` from this directory, or from the root if it starts with `/`.
     /// `None` if it leaves the project.
     pub fn resolve(&self, path: &str) -> Option<Self> {
-        self.walk(path, false)
+        self.walk(path, AboveRoot::Fail)
     }
 
     /// Like [`Self::resolve`], but `..` at the root stays there.
     pub fn resolve_clamped(&self, path: &str) -> Self {
-        self.walk(path, true).unwrap_or_else(Self::root)
+        self.walk(path, AboveRoot::Stay).unwrap_or_else(Self::root)
     }
 
-    fn walk(&self, path: &str, clamp: bool) -> Option<Self> {
+    fn walk(&self, path: &str, above_root: AboveRoot) -> Option<Self> {
         let mut text = String::with_capacity(self.0.len() + path.len() + 1);
         if !path.starts_with('/') && !self.is_root() {
             text.push_str(&self.0);
@@ -64,7 +73,7 @@ impl ProjectPath {
                 "" | "." => {}
                 ".." => match last_slash(&text) {
                     Some(slash) => text.truncate(slash),
-                    None if clamp => {}
+                    None if above_root == AboveRoot::Stay => {}
                     None => return None,
                 },
                 _ => {
@@ -112,7 +121,7 @@ impl ProjectPath {
         if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
     }
 
-    /// The way from the directory `from` to this path, such as `../b`; `.` for the same place.
+    /// The relative path from the directory `from` to this path, such as `../b`, or `.` if they are the same.
     pub fn relative_to(&self, from: &Self) -> String {
         if let Some(rest) = self.below(from).filter(|rest| !rest.is_empty()) {
             return rest.to_owned();
@@ -123,6 +132,7 @@ impl ProjectPath {
         if steps.is_empty() { ".".to_owned() } else { steps.join("/") }
     }
 
+    /// The names that make up the path, from the root down.
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.split('/').filter(|name| !name.is_empty())
     }
@@ -166,7 +176,7 @@ impl serde::Serialize for ProjectPath {
     }
 }
 
-/// Names are too short for the setup of `rfind` to pay.
+/// The offset of the last `/` in `text`. Names are too short for the setup of `rfind` to pay.
 fn last_slash(text: &str) -> Option<usize> {
     text.bytes().rposition(|byte| byte == b'/')
 }
@@ -175,10 +185,13 @@ fn last_slash(text: &str) -> Option<usize> {
 pub(crate) fn clean(path: &Path) -> PathBuf {
     let mut cleaned = PathBuf::with_capacity(path.as_os_str().len());
     for component in path.components() {
-        let undone = (component == Component::ParentDir).then(|| cleaned.components().next_back());
-        match (component, undone.flatten()) {
-            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => _ = cleaned.pop(),
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => match cleaned.components().next_back() {
+                Some(Component::RootDir) => {}
+                Some(Component::Normal(_)) => _ = cleaned.pop(),
+                _ => cleaned.push(component),
+            },
             _ => cleaned.push(component),
         }
     }

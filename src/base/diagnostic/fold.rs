@@ -1,31 +1,32 @@
-//! Keeps one mistake that was copied into a hundred files from filling the screen.
+//! Folds repeated warnings, so that one mistake that was copied into a hundred files does not fill the screen.
 
 use rustc_hash::FxHashMap;
 
 use super::{Diagnostic, Diagnostics, Severity, listing};
 
-/// Up to this many warnings with one message are each shown with their code.
+/// The most warnings with one message that are each shown with their code.
 const MOST_ALIKE: usize = 3;
 
 impl Diagnostics {
-    /// Of many warnings that differ only in their place, keeps the first, with a note that names the others.
+    /// Replaces many warnings that differ only in their location by the first, with a note that names the others.
     pub fn folded(self) -> Self {
         let can_fold = |it: &Diagnostic| it.severity == Severity::Warning && it.span.is_some();
-        let mut places = FxHashMap::<String, Vec<String>>::default();
+        let mut locations = FxHashMap::<String, Vec<String>>::default();
         for warning in self.iter().filter(|it| can_fold(it)) {
-            places
+            locations
                 .entry(warning.message.clone())
                 .or_default()
                 .extend(warning.span.as_ref().map(ToString::to_string));
         }
-        places.retain(|_, places| places.len() > MOST_ALIKE);
+        locations.retain(|_, locations| locations.len() > MOST_ALIKE);
         let mut folded = Self::default();
         for diagnostic in self {
-            match places.get_mut(&diagnostic.message).filter(|_| can_fold(&diagnostic)) {
+            match locations.get_mut(&diagnostic.message).filter(|_| can_fold(&diagnostic)) {
                 None => folded.push(diagnostic),
-                Some(places) if places.is_empty() => {}
-                Some(places) => {
-                    let others = &std::mem::take(places)[1..];
+                // The first warning with this message has taken the locations.
+                Some(locations) if locations.is_empty() => {}
+                Some(locations) => {
+                    let others = &std::mem::take(locations)[1..];
                     folded.push(diagnostic.note(format!(
                         "the same holds in {} more places:\n{}",
                         others.len(),

@@ -1,8 +1,9 @@
-//! A diagnostic for programs: JSON, and the workflow commands of GitHub Actions.
+//! Writes a diagnostic for programs to read: as JSON, or as a workflow command of GitHub Actions.
 
+use itertools::Itertools;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::{Diagnostic, Severity, Span};
+use super::{Diagnostic, Severity, Span, printable_lines};
 
 impl Serialize for Diagnostic {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -20,25 +21,26 @@ impl Serialize for Diagnostic {
 }
 
 impl Diagnostic {
-    /// The line that makes GitHub Actions show this beside the code.
+    /// The workflow command that makes GitHub Actions show this diagnostic beside the code.
     pub fn github_annotation(&self) -> String {
         let details = self.notes.iter().cloned().chain(self.affected_stacks()).chain(self.hint.clone());
-        let text = std::iter::once(self.message.clone()).chain(details).collect::<Vec<_>>().join("\n");
-        let place = self.span.as_ref().map(|span| (span.source().name.as_str(), span.line(), span.column()));
-        github_annotation(self.severity, place, &text)
+        let text = std::iter::once(self.message.clone()).chain(details).join("\n");
+        let location =
+            self.span.as_ref().map(|span| (span.source().name.as_str(), span.line(), span.column()));
+        github_annotation(self.severity, location, &text)
     }
 }
 
-/// `place` is a file from the project's root, a line and a column.
+/// The workflow command that makes GitHub Actions show `text`. `location` is a file's path from the project's root, a
+/// line and a column.
 pub(crate) fn github_annotation(
     severity: Severity,
-    place: Option<(&str, usize, usize)>,
+    location: Option<(&str, usize, usize)>,
     text: &str,
 ) -> String {
-    let escape = |text: &str| {
-        super::printable_lines(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
-    };
-    let properties = place.map(|(file, line, column)| {
+    let escape =
+        |text: &str| printable_lines(text).replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let properties = location.map(|(file, line, column)| {
         format!(" file={},line={line},col={column}", escape(file).replace(':', "%3A").replace(',', "%2C"))
     });
     let command = if severity == Severity::Error { "error" } else { "warning" };

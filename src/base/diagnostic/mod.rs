@@ -1,4 +1,4 @@
-//! Errors and warnings as data: what went wrong, where, and what to do about it.
+//! Errors and warnings are data here: what went wrong, where, and what to do about it.
 
 mod fold;
 mod machine;
@@ -10,10 +10,13 @@ pub(crate) use machine::github_annotation;
 pub(crate) use printable::{printable, printable_json, printable_lines};
 pub(crate) use source::{Origin, Source, Span};
 
+use rustc_hash::FxHashMap;
+
 use crate::base::path::ProjectPath;
 
 pub(crate) type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
+/// Whether a diagnostic is an error or a warning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Severity {
@@ -21,22 +24,40 @@ pub(crate) enum Severity {
     Warning,
 }
 
+/// The kind of a diagnostic that some caller treats specially. Code tests this, and never the wording of a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum DiagnosticKind {
+    /// A diagnostic that is only shown, as nearly all are.
+    Other,
+    /// An expression refers to a global that is not defined.
+    UndefinedGlobal,
+    /// An evaluation has used up its steps.
+    StepLimit,
+    /// A directory does not have the position that the layout of its layered YAML asks for.
+    LayoutMismatch,
+}
+
 /// One error or warning. Boxed, so that a `Result` on a hot path stays small.
 #[derive(Clone, Debug)]
 pub(crate) struct Diagnostic(Box<Details>);
 
+/// The content of a [`Diagnostic`], whose fields are read through `Deref`.
 #[derive(Clone, Debug)]
 pub(crate) struct Details {
     pub severity: Severity,
+    pub kind: DiagnosticKind,
     pub message: String,
+    /// The code that the message is about.
     pub span: Option<Span>,
-    /// Other places that take part, each with its role.
+    /// Other code that takes part, each span with a label that says how.
     pub related: Vec<(Span, String)>,
     pub notes: Vec<String>,
+    /// What the user can do about it.
     pub hint: Option<String>,
     /// The stacks that were being evaluated.
     pub stacks: Vec<ProjectPath>,
-    /// Terramate would have gone on here, so `tm_try` must not fall back to another value.
+    /// Whether `tm_try` and `tm_can` must not catch this error. It is set for terrace's own limits and the like:
+    /// Terramate would have gone on there, so a fallback would give another value than Terramate's.
     pub fatal: bool,
 }
 
@@ -52,6 +73,7 @@ impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             severity: Severity::Error,
+            kind: DiagnosticKind::Other,
             message: message.into(),
             span: None,
             related: Vec::new(),
@@ -66,7 +88,7 @@ impl Diagnostic {
         Self::error(message).into_warning()
     }
 
-    /// "cannot `action` `path`: cause", as in "cannot read /a/main.tf: permission denied".
+    /// An error of the form "cannot `action` `path`: cause", as in "cannot read /a/main.tf: permission denied".
     pub fn io(action: &str, path: impl std::fmt::Display, cause: &std::io::Error) -> Self {
         Self::error(format!("cannot {action} {path}: {cause}"))
     }
@@ -85,17 +107,24 @@ impl Diagnostic {
         self
     }
 
+    pub fn with_kind(mut self, kind: DiagnosticKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    /// Makes the error [fatal](Details::fatal) if `fatal` is true. One that is fatal already stays so.
     pub fn fatal_if(mut self, fatal: bool) -> Self {
         self.0.fatal |= fatal;
         self
     }
 
-    /// Points at `span`, unless a tighter place is already known.
+    /// Points the diagnostic at `span`, unless it has a span already, which is then the more exact one.
     pub fn at(mut self, span: &Span) -> Self {
         self.0.span.get_or_insert_with(|| span.clone());
         self
     }
 
+    /// Adds a second piece of code to show, labelled with its `role`.
     pub fn related(mut self, span: &Span, role: impl Into<String>) -> Self {
         self.0.related.push((span.clone(), role.into()));
         self
@@ -106,6 +135,7 @@ impl Diagnostic {
         self
     }
 
+    /// Sets the advice on what to do, in place of any earlier hint.
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
@@ -119,6 +149,7 @@ impl Diagnostic {
         }
     }
 
+    /// Adds `stack` to the stacks in which the problem arose.
     pub fn in_stack(mut self, stack: &ProjectPath) -> Self {
         if self.0.stacks.last() != Some(stack) {
             self.0.stacks.push(stack.clone());
@@ -141,11 +172,14 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
         .map(|(_, candidate)| candidate)
 }
 
-/// The first few of `items`, one on a line.
+/// The first five of `items`, one on a line, and then the number of the others.
 pub(crate) fn listing(items: &[impl ToString]) -> String {
     const MOST_NAMED: usize = 5;
-    let more = items.len().checked_sub(MOST_NAMED + 1).map(|more| format!("and {} more", more + 1));
-    items.iter().take(MOST_NAMED).map(ToString::to_string).chain(more).collect::<Vec<_>>().join("\n")
+    let mut lines: Vec<String> = items.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    if items.len() > MOST_NAMED {
+        lines.push(format!("and {} more", items.len() - MOST_NAMED));
+    }
+    lines.join("\n")
 }
 
 /// Independent errors and warnings, in the order they were found.
@@ -157,29 +191,30 @@ impl Diagnostics {
         self.0.push(diagnostic);
     }
 
-    /// The value of `result`, or `None` with its errors added here.
+    /// Returns the value of `result`. If it is an error, adds that to this list and returns `None`.
     pub fn keep<T, E: Into<Self>>(&mut self, result: Result<T, E>) -> Option<T> {
         result.map_err(|errors| self.extend(errors.into())).ok()
     }
 
-    /// Whether to stop looking for more: a limit was passed, or nobody would read on.
+    /// Whether to stop looking for more errors: the last one is fatal, or there are more than anybody would read.
     pub fn is_enough(&self) -> bool {
         const MOST_READ: usize = 100;
         self.0.len() >= MOST_READ || self.0.last().is_some_and(|last| last.fatal)
     }
 
-    /// `value` if nothing was collected.
+    /// `Ok(value)` if this list is empty, and otherwise the list as the error. Warnings count too.
     pub fn or_ok<T>(self, value: T) -> Result<T, Self> {
         if self.0.is_empty() { Ok(value) } else { Err(self) }
     }
 
+    /// Adds `stack` to each diagnostic, as [`Diagnostic::in_stack`] does.
     pub fn in_stack(self, stack: &ProjectPath) -> Self {
         self.into_iter().map(|diagnostic| diagnostic.in_stack(stack)).collect()
     }
 
     /// Folds repeats of one mistake into its first report, which then lists every affected stack.
     pub fn merged(self) -> Self {
-        let mut first_report = rustc_hash::FxHashMap::default();
+        let mut first_report = FxHashMap::default();
         let mut merged: Vec<Diagnostic> = Vec::new();
         for diagnostic in self {
             let key = (diagnostic.severity, diagnostic.span.clone(), diagnostic.message.clone());

@@ -1,31 +1,34 @@
-//! Users' text, made safe to print.
+//! Makes users' text safe to print.
 //!
-//! It must not steer a terminal, turn the text around it, or be taken for a command by a CI runner.
+//! Printed text must not control a terminal, change the direction of the text around it, or be taken for a command by a
+//! CI runner.
 
 use std::borrow::Cow;
 
-/// Before a `[`, these start a command anywhere in a line: GitHub's older form, Azure's and TeamCity's.
+/// The prefixes that start a CI command anywhere in a line if a `[` follows: GitHub's older form, Azure's and
+/// TeamCity's.
 const COMMANDS: [&str; 3] = ["##", "##vso", "##teamcity"];
 
-/// `text` as one line, with each character that would not stay text written as an escape.
+/// Makes `text` one line that is safe to print, by writing each unsafe character as an escape.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     if is_plain(text) && !text.contains('\n') && !starts_command(text) {
         return Cow::Borrowed(text);
     }
-    escaped(text, is_steering).into()
+    escaped(text, is_unsafe_to_print).into()
 }
 
-/// The same for text of several lines, which keeps its line breaks and tabs.
+/// Like [`printable`], but keeps line breaks and tabs.
 pub(crate) fn printable_lines(text: &str) -> String {
-    escaped_lines(text, |character| character != '\t' && is_steering(character))
+    escaped_lines(text, |character| character != '\t' && is_unsafe_to_print(character))
 }
 
-/// The same for text with colours of our own, whose maker has dealt with the control characters.
-pub(super) fn without_commands_or_turns(text: &str) -> String {
-    escaped_lines(text, |character| !character.is_ascii() && is_steering(character))
+/// Like [`printable_lines`], but keeps ASCII control characters, which are terrace's own colour codes. The caller must
+/// have dealt with those in the user's text.
+pub(super) fn printable_with_colours(text: &str) -> String {
+    escaped_lines(text, |character| !character.is_ascii() && is_unsafe_to_print(character))
 }
 
-/// The same JSON, spelled with escapes where it would not stay text.
+/// Makes JSON safe to print, by writing each unsafe character as a JSON escape. The value stays the same.
 pub(crate) fn printable_json(json: String) -> String {
     if is_plain(&json) {
         return json;
@@ -34,7 +37,7 @@ pub(crate) fn printable_json(json: String) -> String {
     for character in json.chars() {
         // JSON has these only in its strings, since a line break is the one control character between them.
         let is_command = character == '[' && COMMANDS.iter().any(|command| shown.ends_with(command));
-        if is_command || character != '\n' && is_steering(character) {
+        if is_command || character != '\n' && is_unsafe_to_print(character) {
             shown += &format!("\\u{:04x}", u32::from(character));
         } else {
             shown.push(character);
@@ -43,11 +46,12 @@ pub(crate) fn printable_json(json: String) -> String {
     shown
 }
 
-/// A quick test that holds for nearly all text, and only for text that has no character to escape.
+/// Whether `text` is printable ASCII and line breaks, with no `##`. This quick test holds for nearly all text.
 fn is_plain(text: &str) -> bool {
     text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n')) && !text.contains("##")
 }
 
+/// Applies [`escaped`] to each line of `text`, and keeps the line ends.
 fn escaped_lines(text: &str, needs_escape: fn(char) -> bool) -> String {
     if is_plain(text) && !text.contains("::") {
         return text.to_owned();
@@ -62,7 +66,7 @@ fn escaped_lines(text: &str, needs_escape: fn(char) -> bool) -> String {
 }
 
 /// Whether a character controls a terminal, breaks a line, or sets the direction of writing.
-fn is_steering(character: char) -> bool {
+fn is_unsafe_to_print(character: char) -> bool {
     character.is_control()
         || matches!(
             character,
@@ -70,11 +74,12 @@ fn is_steering(character: char) -> bool {
         )
 }
 
-/// GitHub's runner obeys a line that starts with `::` after any white space.
+/// Whether GitHub's runner would take `line` for a command, as it does if `::` follows any white space.
 fn starts_command(line: &str) -> bool {
     line.trim_start().strip_prefix("::").is_some_and(|rest| rest.contains("::"))
 }
 
+/// The `line` with an escape for each character that `needs_escape`, and for one character of each CI command.
 fn escaped(line: &str, needs_escape: impl Fn(char) -> bool) -> String {
     let mut shown = String::with_capacity(line.len());
     for character in line.chars() {

@@ -1,12 +1,13 @@
-//! A diagnostic as text for people.
+//! Renders a diagnostic as text for people to read.
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
-use super::printable::{printable_lines, without_commands_or_turns};
+use super::printable::{printable, printable_lines, printable_with_colours};
 use super::{Diagnostic, Severity, Span};
 
 /// Lines longer than this are located but not shown.
 const LONGEST_SHOWN_LINE: usize = 2_000;
+/// The most stacks that a diagnostic names. The others are counted.
 const STACKS_NAMED: usize = 3;
 
 impl Diagnostic {
@@ -32,14 +33,15 @@ impl Diagnostic {
         );
         let renderer = if styled { Renderer::styled() } else { Renderer::plain() };
         // The source is laid out as it is, so that the underline is right.
-        without_commands_or_turns(&renderer.render(&[group]))
+        printable_with_colours(&renderer.render(&[group]))
     }
 
-    /// One line, for a place that shows no snippets.
+    /// The diagnostic and its hint as one line, for output that shows no snippets.
     pub fn with_hint(&self) -> String {
         self.hint.as_ref().map_or_else(|| self.to_string(), |hint| format!("{self} ({hint})"))
     }
 
+    /// The note that names the stacks in which the problem arose, if there are any.
     pub(super) fn affected_stacks(&self) -> Option<String> {
         let named: Vec<&str> = self.stacks.iter().take(STACKS_NAMED).map(|stack| stack.as_str()).collect();
         let named = named.join(", ");
@@ -52,9 +54,10 @@ impl Diagnostic {
     }
 }
 
-/// The first line of `span`, underlined.
+/// The first line of `span`, underlined and labelled with `role`, or `None` if that line is too long to show.
 fn snippet<'a>(span: &'a Span, kind: AnnotationKind, role: &'a str) -> Option<Snippet<'a, Annotation<'a>>> {
-    let (text, range) = (&span.source().text, span.range());
+    let text = &span.source().text;
+    let range = span.range();
     let (number, start) = span.source().line_at(range.start);
     let line = text[start..].lines().next().unwrap_or("");
     if line.len() > LONGEST_SHOWN_LINE {
@@ -62,12 +65,7 @@ fn snippet<'a>(span: &'a Span, kind: AnnotationKind, role: &'a str) -> Option<Sn
     }
     let underlined = (range.start - start).min(line.len())..(range.end - start).min(line.len());
     let annotation = kind.span(underlined).label((!role.is_empty()).then_some(role));
-    Some(
-        Snippet::source(line)
-            .line_start(number)
-            .path(super::printable(&span.source().name))
-            .annotation(annotation),
-    )
+    Some(Snippet::source(line).line_start(number).path(printable(&span.source().name)).annotation(annotation))
 }
 
 /// One line: `file:line:column: message`.

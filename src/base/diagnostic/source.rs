@@ -1,4 +1,4 @@
-//! Source text and places in it.
+//! A [`Source`] is the text of a file, and a [`Span`] is a range in it.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -9,16 +9,16 @@ use crate::base::path::ProjectPath;
 
 /// The text of a file, with the name to show for it.
 pub(crate) struct Source {
-    /// For a file of the project, its path from the root with no leading slash.
+    /// The name to show. For a file of the project, that is its path from the root with no leading slash.
     pub name: String,
     pub text: String,
-    /// `None` for text from elsewhere, such as the command line.
+    /// The file's path in the project, or `None` for text from elsewhere, such as the command line.
     pub path: Option<ProjectPath>,
-    /// The offset at which each line starts, worked out when a place is first shown.
+    /// The offset at which each line starts, worked out when a line number is first needed.
     line_starts: OnceLock<Box<[usize]>>,
 }
 
-/// Where a source comes from: a `&ProjectPath`, or any other name.
+/// The name and the path that a [`Source`] gets. It is made from a `&ProjectPath`, or from any other name.
 pub(crate) struct Origin {
     pub name: String,
     path: Option<ProjectPath>,
@@ -30,10 +30,10 @@ impl From<&ProjectPath> for Origin {
     }
 }
 
-/// For a piece of its text that is parsed alone.
+/// Gives a piece of a source that is parsed alone the name and the path of that source.
 impl From<&Source> for Origin {
-    fn from(whole: &Source) -> Self {
-        Self { name: whole.name.clone(), path: whole.path.clone() }
+    fn from(source: &Source) -> Self {
+        Self { name: source.name.clone(), path: source.path.clone() }
     }
 }
 
@@ -70,7 +70,7 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    /// The range is narrowed to whole characters inside the text.
+    /// The span of `range`, moved back to the boundaries of characters and cut at the end of the text.
     pub fn new(source: &Arc<Source>, range: Range<usize>) -> Self {
         let snap = |offset: usize| source.text.floor_char_boundary(offset.min(u32::MAX as usize)) as u32;
         Self { source: source.clone(), start: snap(range.start), end: snap(range.end.max(range.start)) }
@@ -80,7 +80,7 @@ impl Span {
         &self.source
     }
 
-    /// The file that it is in. Text from outside the project belongs to the root.
+    /// The file that the span is in, or the project's root for text from outside the project.
     pub fn file(&self) -> ProjectPath {
         self.source.path.clone().unwrap_or_else(ProjectPath::root)
     }
@@ -93,17 +93,17 @@ impl Span {
         &self.source.text[self.range()]
     }
 
-    /// From the start of this span to the end of `last`.
+    /// The span from the start of this one to the end of `last`.
     pub fn to(&self, last: &Self) -> Self {
         Self { source: self.source.clone(), start: self.start, end: last.end.max(self.end) }
     }
 
-    /// Counted from 1.
+    /// The line on which the span starts, counted from 1.
     pub fn line(&self) -> usize {
         self.source.line_at(self.start as usize).0
     }
 
-    /// In characters, counted from 1.
+    /// The column at which the span starts, in characters and counted from 1.
     pub fn column(&self) -> usize {
         let start = self.start as usize;
         self.source.text[self.source.line_at(start).1..start].chars().count() + 1

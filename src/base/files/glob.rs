@@ -1,4 +1,5 @@
-//! Patterns for paths. Imports, `stack_filter` and `tm_fileset` have their own, which must be Go's.
+//! Matches paths against glob patterns. Imports, `stack_filter` and `tm_fileset` have their own patterns, which must
+//! behave as Go's do.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -13,7 +14,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 pub(crate) struct Glob(Arc<GlobMatcher>);
 
 impl Glob {
-    /// Each distinct pattern is compiled once.
+    /// Compiles `pattern`. Each distinct pattern is compiled only once in a process.
     pub fn new(pattern: &str) -> Result<Self> {
         static COMPILED: LazyLock<Memo<String, Result<Glob>>> = LazyLock::new(Memo::default);
         COMPILED.get(pattern.to_owned(), || {
@@ -26,8 +27,8 @@ impl Glob {
         })
     }
 
-    /// The fixed directories that `text` starts with, and the pattern from there: `../a/` and `*/b.tf`.
-    /// `None` for a plain path.
+    /// Splits `text` into its leading fixed directories and the pattern from there, as in `../a/` and `*/b.tf`. Returns
+    /// `None` for a path with no wildcard.
     pub fn split(text: &str) -> Option<(&str, &str)> {
         let plain = &text[..text.find(['*', '?', '[', '{', '\\'])?];
         Some(text.split_at(plain.rfind('/').map_or(0, |slash| slash + 1)))
@@ -41,7 +42,7 @@ impl Glob {
         self.0.glob().glob()
     }
 
-    /// Pieces of text that every matching path holds.
+    /// Pieces of text that every matching path holds, for ruling paths out cheaply.
     pub fn literals(&self) -> impl Iterator<Item = &str> {
         let text = self.as_str();
         let head = &text[..text.find(['[', '{', '\\']).unwrap_or(text.len())];
@@ -54,7 +55,7 @@ impl Glob {
             .filter(|piece| !piece.is_empty())
     }
 
-    /// The most names that a matching path can have, unless there is no limit.
+    /// The most names that a matching path can have, or `None` if the pattern has `**`.
     pub fn depth(&self) -> Option<usize> {
         (!self.as_str().contains("**")).then(|| self.as_str().split('/').count())
     }

@@ -1,4 +1,4 @@
-//! Reading or working out each thing once, however many stacks ask for it.
+//! Caches a value for each key, so that it is worked out once however many stacks need it.
 
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
@@ -16,12 +16,13 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+    /// The value for `key`, which `compute` gives on the first call.
     pub fn get(&self, key: K, compute: impl FnOnce() -> V) -> V {
         let slot = self.0.lock().entry(key).or_default().clone();
         slot.get_or_init(compute).clone()
     }
 
-    /// Those that have been computed so far, in no order.
+    /// The values that have been computed so far, in no order.
     pub fn values(&self) -> Vec<V> {
         let slots = self.0.lock();
         slots.values().filter_map(|slot| slot.get().cloned()).collect()

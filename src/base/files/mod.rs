@@ -1,15 +1,18 @@
-//! The one door to a project's files, so that it can be read from the disk, a commit or the index.
+//! A project's files are read through the trait [`Files`], so that they can come from the disk, a commit, the index or
+//! a planned edit. This module also has the safe ways to write them.
 
 mod diff;
 mod glob;
 mod host;
 mod journal;
+mod links;
 mod memo;
 mod mounted;
 #[cfg(unix)]
 mod opened;
 mod overlay;
 mod scratch;
+mod versioned;
 mod watched;
 mod write;
 
@@ -22,10 +25,14 @@ pub(crate) use diff::line_edits;
 pub(crate) use glob::Glob;
 pub(crate) use host::read_whole;
 pub(crate) use journal::{Journal, has_journal, recover};
+pub(crate) use links::{MOST_LINKS, follow_links};
 pub(crate) use memo::Memo;
 pub(crate) use mounted::{Mount, Mounted, Original};
 pub(crate) use overlay::{Overlay, UnixLineEnds};
 pub(crate) use scratch::{Scratch, link};
+#[cfg(all(feature = "kubernetes", unix))]
+pub(crate) use versioned::check_format;
+pub(crate) use versioned::{FormatError, parse_versioned, versioned_json};
 pub(crate) use watched::Watched;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use write::write_with_mode;
@@ -34,6 +41,7 @@ pub(crate) use write::{ProjectLock, Staged, is_temporary, unix_mode, write_file}
 use crate::base::diagnostic::{Diagnostic, Result, Source, Span};
 use crate::base::path::ProjectPath;
 
+/// What kind of thing is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EntryKind {
     File,
@@ -43,6 +51,7 @@ pub(crate) enum EntryKind {
     Other,
 }
 
+/// One entry in the listing of a directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub name: Box<str>,
@@ -60,7 +69,7 @@ pub(crate) trait Files: Send + Sync {
     /// The first `limit` bytes of a file, or all of a shorter one.
     fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>>;
 
-    /// What `path` leads to: never a link.
+    /// The kind of what `path` leads to, which is never [`EntryKind::Link`].
     fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind>;
 
     /// The text of the link at `path`, or `None` if it is something else.
@@ -71,13 +80,13 @@ pub(crate) trait Files: Send + Sync {
         None
     }
 
-    /// The same tree, but quicker to reach below `dir`, where that can be had.
+    /// The same tree with quicker access to the paths below `dir`, if this kind of tree offers that.
     fn opened_at(&self, _dir: &ProjectPath) -> Option<Arc<dyn Files>> {
         None
     }
 }
 
-/// The working tree.
+/// The files on the disk below one directory, such as the working tree.
 pub(crate) struct Disk {
     root: PathBuf,
 }
@@ -116,19 +125,20 @@ impl Files for Disk {
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         let host = path.to_host(&self.root);
-        host.symlink_metadata()?.is_symlink().then(|| fs::read_link(&host)).transpose()
+        if host.symlink_metadata()?.is_symlink() { fs::read_link(&host).map(Some) } else { Ok(None) }
     }
 
     #[cfg(unix)]
     fn opened_at(&self, dir: &ProjectPath) -> Option<Arc<dyn Files>> {
-        Some(Arc::new(opened::Opened::new(Self::new(&self.root), dir).ok()?))
+        Some(Arc::new(opened::OpenDirectory::new(Self::new(&self.root), dir).ok()?))
     }
 }
 
-/// The text of the file `name`.
+/// Decodes the content of the file `name` as UTF-8. An error points at the first invalid byte.
 pub(crate) fn text(name: &str, bytes: Vec<u8>) -> Result<String> {
     String::from_utf8(bytes).map_err(|error| {
-        let (bytes, offset) = (error.as_bytes(), error.utf8_error().valid_up_to());
+        let bytes = error.as_bytes();
+        let offset = error.utf8_error().valid_up_to();
         let source = Source::new(name, String::from_utf8_lossy(&bytes[..=offset]));
         Diagnostic::error(format!("the byte 0x{:02X} is not UTF-8", bytes[offset]))
             .at(&Span::new(&source, offset..source.text.len()))
@@ -136,6 +146,7 @@ pub(crate) fn text(name: &str, bytes: Vec<u8>) -> Result<String> {
     })
 }
 
+/// Reads the first `limit` bytes of `file`, or all of a shorter one.
 fn read_start(file: impl Read, limit: usize) -> io::Result<Vec<u8>> {
     // Most files fit in one read of this size, which is cheaper than asking for their length.
     const USUAL_SIZE: usize = 4096;
@@ -153,23 +164,4 @@ impl From<fs::FileType> for EntryKind {
             _ => Self::Other,
         }
     }
-}
-
-/// Reads the JSON file `name`, which is `what` it says, unless its `format` is later than `newest`.
-pub(crate) fn versioned_json<T: serde::de::DeserializeOwned>(
-    bytes: &[u8],
-    newest: u32,
-    name: &str,
-    what: &str,
-) -> Result<T> {
-    #[derive(serde::Deserialize)]
-    struct Header {
-        format: u32,
-    }
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let invalid = |cause| Diagnostic::error(format!("{name} is not {what}: {cause}"));
-    if serde_json::from_slice::<Header>(bytes).map_err(invalid)?.format > newest {
-        return Err(Diagnostic::error(format!("{name} was written by a later release of terrace")));
-    }
-    serde_json::from_slice(bytes).map_err(invalid)
 }

@@ -1,4 +1,4 @@
-//! A tree in which some directories show what another program is going to copy there.
+//! Shows a tree in which some directories already hold what another program, such as Terragrunt, will copy there.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,34 +10,39 @@ use rustc_hash::FxHashMap;
 use super::{Entry, EntryKind, Files};
 use crate::base::path::ProjectPath;
 
-/// A tree with further directories. Each is reached by its path alone: the one above it does not list it, so
-/// whoever walks the tree to copy, move or load it sees only what is really there.
+/// A tree with further, mounted directories.
+///
+/// A mounted directory is reached by its path alone. Its parent does not list it, so code that walks the tree to copy,
+/// move or load it sees only what is really there.
 #[derive(Clone)]
 pub(crate) struct Mounted {
     base: Arc<dyn Files>,
     mounts: FxHashMap<ProjectPath, Arc<Mount>>,
 }
 
-/// What one directory shows.
+/// The content of one mounted directory.
 pub(crate) struct Mount {
-    /// The directory that is copied, if it is at hand.
+    /// The directory that is copied, or `None` if it is not available, as before a download.
     pub original: Option<Original>,
     /// The files that are written beside the copy, by name.
     pub written: BTreeMap<&'static str, String>,
 }
 
+/// The file or directory that something in a mount is a copy of.
 #[derive(Clone)]
 pub(crate) struct Original {
-    /// `None` for the tree itself.
+    /// The tree that holds it, or `None` for the tree that the mount is in.
     pub tree: Option<Arc<dyn Files>>,
     pub path: ProjectPath,
 }
 
 /// Where the contents of a path are.
-enum Located<'m> {
+enum ContentLocation<'m> {
+    /// In another directory or tree, or at the path itself.
     Original(Original),
+    /// In this text, from [`Mount::written`].
     Written(&'m str),
-    /// A mount whose original is not at hand.
+    /// The path is a mount whose original is not available.
     EmptyDirectory,
     Nowhere,
 }
@@ -51,29 +56,29 @@ impl Mounted {
         self.mounts.insert(dir, Arc::new(mount));
     }
 
-    /// What to copy in order to get what `path` shows.
+    /// The file or directory to copy in order to get what `path` shows, if there is one.
     pub fn original_of(&self, path: &ProjectPath) -> Option<Original> {
         match self.locate(path) {
-            Located::Original(original) => Some(original),
+            ContentLocation::Original(original) => Some(original),
             _ => None,
         }
     }
 
-    fn locate(&self, path: &ProjectPath) -> Located<'_> {
-        let in_place = || Located::Original(Original { tree: None, path: path.clone() });
+    fn locate(&self, path: &ProjectPath) -> ContentLocation<'_> {
+        let unmounted = || ContentLocation::Original(Original { tree: None, path: path.clone() });
         let Some((dir, mount)) = path.ancestors().find_map(|dir| self.mounts.get_key_value(dir)) else {
-            return in_place();
+            return unmounted();
         };
         let rest = path.below(dir).unwrap_or_default();
         match (mount.written.get(rest), &mount.original) {
-            (Some(text), _) => Located::Written(text),
+            (Some(text), _) => ContentLocation::Written(text),
             // A run leaves its state in the copy.
-            _ if rest.contains(".tfstate") => in_place(),
+            _ if rest.contains(".tfstate") => unmounted(),
             (None, Some(Original { tree, path })) => {
-                Located::Original(Original { tree: tree.clone(), path: path.resolve_clamped(rest) })
+                ContentLocation::Original(Original { tree: tree.clone(), path: path.resolve_clamped(rest) })
             }
-            (None, None) if rest.is_empty() => Located::EmptyDirectory,
-            (None, None) => Located::Nowhere,
+            (None, None) if rest.is_empty() => ContentLocation::EmptyDirectory,
+            (None, None) => ContentLocation::Nowhere,
         }
     }
 
@@ -93,10 +98,10 @@ impl Files for Mounted {
 
     fn list(&self, dir: &ProjectPath) -> io::Result<Vec<Entry>> {
         let mut entries = match self.locate(dir) {
-            Located::Original(original) => self.tree_of(&original).list(&original.path)?,
-            Located::EmptyDirectory => Vec::new(),
-            Located::Written(_) => return Err(io::ErrorKind::NotADirectory.into()),
-            Located::Nowhere => return Err(io::ErrorKind::NotFound.into()),
+            ContentLocation::Original(original) => self.tree_of(&original).list(&original.path)?,
+            ContentLocation::EmptyDirectory => Vec::new(),
+            ContentLocation::Written(_) => return Err(io::ErrorKind::NotADirectory.into()),
+            ContentLocation::Nowhere => return Err(io::ErrorKind::NotFound.into()),
         };
         if let Some(mount) = self.mounts.get(dir) {
             entries.retain(|entry| !mount.written.contains_key(&*entry.name));
@@ -109,23 +114,23 @@ impl Files for Mounted {
 
     fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>> {
         match self.locate(path) {
-            Located::Original(original) => self.tree_of(&original).read(&original.path, limit),
-            Located::Written(text) => Ok(text.as_bytes()[..limit.min(text.len())].to_vec()),
-            Located::EmptyDirectory => Err(io::ErrorKind::IsADirectory.into()),
-            Located::Nowhere => Err(io::ErrorKind::NotFound.into()),
+            ContentLocation::Original(original) => self.tree_of(&original).read(&original.path, limit),
+            ContentLocation::Written(text) => Ok(text.as_bytes()[..limit.min(text.len())].to_vec()),
+            ContentLocation::EmptyDirectory => Err(io::ErrorKind::IsADirectory.into()),
+            ContentLocation::Nowhere => Err(io::ErrorKind::NotFound.into()),
         }
     }
 
     fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind> {
         match self.locate(path) {
-            Located::Original(original) => self.tree_of(&original).kind(&original.path),
-            Located::Written(_) => Ok(EntryKind::File),
-            Located::EmptyDirectory => Ok(EntryKind::Directory),
-            Located::Nowhere => Err(io::ErrorKind::NotFound.into()),
+            ContentLocation::Original(original) => self.tree_of(&original).kind(&original.path),
+            ContentLocation::Written(_) => Ok(EntryKind::File),
+            ContentLocation::EmptyDirectory => Ok(EntryKind::Directory),
+            ContentLocation::Nowhere => Err(io::ErrorKind::NotFound.into()),
         }
     }
 
-    /// A copy has what a link leads to, and not the link.
+    /// Inside a mount nothing is a link, since a copy has what the link leads to.
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         if self.is_in_mount(path) { self.kind(path).map(|_| None) } else { self.base.link_target(path) }
     }

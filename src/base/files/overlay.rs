@@ -1,4 +1,4 @@
-//! Views of a tree as it would be, to work out the effects of a change before making it.
+//! Shows a tree as it would be after a change, so that the effects can be worked out before anything is written.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,11 +14,11 @@ use crate::base::path::ProjectPath;
 /// A tree with some files added, replaced or removed.
 pub(crate) struct Overlay<Base = Arc<dyn Files>> {
     base: Base,
-    /// `None` for a file that is removed.
+    /// The new content of each changed file, or `None` for a file that is removed.
     contents: FxHashMap<ProjectPath, Option<Vec<u8>>>,
     /// The entries that each directory gains or, with `None`, loses.
     entries: FxHashMap<ProjectPath, BTreeMap<Box<str>, Option<EntryKind>>>,
-    /// Those of the directories that the base lacks, so that it need not be asked what is in them.
+    /// The directories that the base lacks, so that it need not be asked what is in them.
     new_dirs: FxHashSet<ProjectPath>,
 }
 
@@ -29,9 +29,14 @@ impl Overlay {
 }
 
 impl<Base: Deref<Target: Files>> Overlay<Base> {
+    /// Like [`Overlay::new`], for any kind of pointer to the base, such as a reference.
     pub fn over(base: Base) -> Self {
-        let (contents, entries, new_dirs) = Default::default();
-        Self { base, contents, entries, new_dirs }
+        Self {
+            base,
+            contents: FxHashMap::default(),
+            entries: FxHashMap::default(),
+            new_dirs: FxHashSet::default(),
+        }
     }
 
     pub fn write(&mut self, path: &ProjectPath, content: impl Into<Vec<u8>>) {
@@ -39,6 +44,7 @@ impl<Base: Deref<Target: Files>> Overlay<Base> {
         self.add_entry(path, EntryKind::File);
     }
 
+    /// Lists `path` in its parent, and so on up to the root.
     fn add_entry(&mut self, path: &ProjectPath, kind: EntryKind) {
         let Some(parent) = path.parent() else { return };
         let siblings = self.entries.entry(parent.clone()).or_default();
@@ -54,11 +60,12 @@ impl<Base: Deref<Target: Files>> Overlay<Base> {
         }
     }
 
-    /// Whether there was anything at `path` before.
+    /// Whether the base has anything at `path`, a broken link included.
     pub fn base_has(&self, path: &ProjectPath) -> bool {
         self.base_for(path).and_then(|base| base.link_target(path)).is_ok()
     }
 
+    /// The base, or "not found" at once if `path` is in a directory that the base is known to lack.
     fn base_for(&self, path: &ProjectPath) -> io::Result<&Base::Target> {
         match path.ancestors().nth(1) {
             Some(parent) if self.new_dirs.contains(parent) => Err(io::ErrorKind::NotFound.into()),
@@ -73,6 +80,7 @@ impl<Base: Deref<Target: Files>> Overlay<Base> {
         }
     }
 
+    /// The overlay's own content for `path`: "not found" if the file is removed, and `None` if it is unchanged.
     fn content(&self, path: &ProjectPath) -> Option<io::Result<&[u8]>> {
         Some(self.contents.get(path)?.as_deref().ok_or_else(|| io::ErrorKind::NotFound.into()))
     }
@@ -110,10 +118,10 @@ impl<Base: Deref<Target: Files> + Send + Sync> Files for Overlay<Base> {
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         self.content(path).transpose()?;
-        let is_ours = self.contents.contains_key(path) || self.entries.contains_key(path);
+        let is_in_overlay = self.contents.contains_key(path) || self.entries.contains_key(path);
         self.base_for(path)
             .and_then(|base| base.link_target(path))
-            .or_else(|cause| if is_ours { Ok(None) } else { Err(cause) })
+            .or_else(|cause| if is_in_overlay { Ok(None) } else { Err(cause) })
     }
 
     fn origin(&self, path: &ProjectPath) -> Option<ProjectPath> {
@@ -121,7 +129,7 @@ impl<Base: Deref<Target: Files> + Send + Sync> Files for Overlay<Base> {
     }
 }
 
-/// A tree that git checked out with CRLF, as it is in the repository.
+/// A view of a tree with CRLF read as LF, which gives the repository's text for files that git checked out with CRLF.
 pub(crate) struct UnixLineEnds(pub Arc<dyn Files>);
 
 impl Files for UnixLineEnds {

@@ -1,4 +1,4 @@
-//! Private temporary directories, for plans and copies of code, which may hold secrets.
+//! Makes private temporary directories for plans and copies of code, which may hold secrets.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 const PREFIX: &str = "terrace-scratch-";
+/// The file in a scratch directory that stays locked for as long as the directory is in use.
 const LOCK: &str = "in-use";
 
-/// A directory that only this user can enter. If the run is killed, the next one that makes a scratch removes it.
+/// A temporary directory that only this user can enter. If the process is killed, the next one that makes a scratch
+/// directory removes it.
 pub(crate) struct Scratch {
     path: PathBuf,
     _dir: TempDir,
@@ -40,9 +42,11 @@ impl Scratch {
         &self.path
     }
 
-    /// Makes a directory below `name` to stand in for the parent of `root`, with links to all that surrounds `root`.
+    /// Makes and returns a directory below `name` that stands in for the parent of `root`. It and the directories above
+    /// it have links to all that surrounds `root`.
     ///
-    /// From a copy of the project in it, a path that leads out of the project finds what it finds from the real one.
+    /// From a copy of the project in that directory, a path that leads out of the project finds what it finds from the
+    /// real one.
     pub fn surroundings_of(&self, root: &Path, name: &str) -> io::Result<PathBuf> {
         let mut mirror = self.path.join(name);
         fs::create_dir(&mirror)?;
@@ -64,7 +68,7 @@ impl Scratch {
     }
 }
 
-/// Makes a symbolic link at `at`.
+/// Makes a symbolic link to `target` at the path `at`.
 pub(crate) fn link(target: &Path, at: &Path) -> io::Result<()> {
     #[cfg(unix)]
     return std::os::unix::fs::symlink(target, at);
@@ -76,6 +80,7 @@ pub(crate) fn link(target: &Path, at: &Path) -> io::Result<()> {
     }
 }
 
+/// Removes the scratch directories in `temporary` whose lock no process holds.
 fn remove_abandoned(temporary: &Path) {
     for entry in fs::read_dir(temporary).into_iter().flatten().flatten() {
         let is_scratch = entry.file_name().to_string_lossy().starts_with(PREFIX)

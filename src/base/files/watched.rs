@@ -1,4 +1,4 @@
-//! The working tree, with word of each later change to what was read from it.
+//! Reads the working tree, and reports each later change to what was read from it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,34 +13,45 @@ use super::{Disk, Entry, EntryKind, Files, is_temporary};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::path::ProjectPath;
 
-/// A read with a lower limit only looks for a header, or compares generated code.
-const WHOLE_READ: usize = 1 << 20;
+/// The least limit of a read that counts as reading the file. One with a lower limit only looks for a header, or
+/// compares generated code.
+const FULL_READ_LIMIT: usize = 1 << 20;
 
-/// These systems watch a tree at the cost of one directory. Linux would need a watch for all of `.git` and `.terraform`.
+/// Whether the system watches a whole tree at the cost of one directory. Linux would need a watch for each directory,
+/// those in `.git` and `.terraform` included.
 const WATCHES_TREES: bool = cfg!(any(target_os = "macos", windows));
 
+/// The files on the disk, with a note of every path that is read, so that those paths can be watched.
 pub(crate) struct Watched {
     disk: Disk,
-    seen: Arc<Mutex<Seen>>,
+    seen: Arc<Mutex<ReadPaths>>,
     watcher: Mutex<notify::Result<RecommendedWatcher>>,
 }
 
+/// The paths that have been read, and whose changes therefore matter.
 #[derive(Default)]
-struct Seen {
-    /// Those in which it matters what entries there are.
+struct ReadPaths {
+    /// The directories in which it matters what entries there are.
     dirs: FxHashSet<PathBuf>,
-    /// Those whose content matters.
+    /// The files whose content matters.
     files: FxHashSet<PathBuf>,
 }
 
 impl Watched {
-    /// `on_change` is called in another thread, with the root if the system has lost track of the changes.
+    /// Opens the tree at `root`. `on_change` is called in another thread with each changed path, or with the root if
+    /// the system has lost track of the changes.
     pub fn new(root: &Path, on_change: impl Fn(PathBuf) + Send + 'static) -> Self {
-        let seen = Arc::<Mutex<Seen>>::default();
-        let (known, top) = (seen.clone(), root.to_owned());
+        let seen = Arc::<Mutex<ReadPaths>>::default();
+        let known = seen.clone();
+        let top = root.to_owned();
         let handle = move |event: notify::Result<Event>| match event {
             Ok(Event { kind, paths, .. }) if !paths.is_empty() => {
-                paths.into_iter().filter(|path| known.lock().matters(kind, path)).for_each(&on_change)
+                for path in paths {
+                    let matters = known.lock().matters(kind, &path);
+                    if matters {
+                        on_change(path);
+                    }
+                }
             }
             _ => on_change(top.clone()),
         };
@@ -49,7 +60,8 @@ impl Watched {
         Self { disk: Disk::new(root), seen, watcher: Mutex::new(watcher) }
     }
 
-    /// Watches all that has been read. If it returns true, some of that is new, and may have changed unnoticed.
+    /// Starts to watch all that has been read. Returns true if some of that was not watched before, and so may have
+    /// changed unnoticed.
     pub fn follow(&self) -> Result<bool> {
         let failed = |cause: &dyn std::fmt::Display| {
             Diagnostic::error(format!("cannot watch {}: {cause}", self.root().display()))
@@ -83,7 +95,8 @@ impl Watched {
 
     /// Notes the directories on the way to `path`, in any of which it can appear or vanish.
     fn note_way_to(&self, path: &Path) {
-        let (mut seen, parent) = (self.seen.lock(), path.parent());
+        let mut seen = self.seen.lock();
+        let parent = path.parent();
         for dir in
             path.ancestors().skip(1).take_while(|dir| Some(*dir) == parent || dir.starts_with(self.root()))
         {
@@ -94,6 +107,7 @@ impl Watched {
         }
     }
 
+    /// Notes the way to `path`, and returns the disk to read it from.
     fn noting(&self, path: &ProjectPath) -> &Disk {
         if !path.is_root() {
             self.note_way_to(&path.to_host(self.root()));
@@ -107,7 +121,8 @@ impl Watched {
     }
 }
 
-impl Seen {
+impl ReadPaths {
+    /// Whether an event of this kind at `path` changes anything that has been read.
     fn matters(&self, kind: EventKind, path: &Path) -> bool {
         let is_listed = || {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -134,12 +149,14 @@ impl Files for Watched {
         let entries = self.disk.list(dir)?;
         let links = entries.iter().filter(|entry| entry.kind == EntryKind::Link);
         let targets = links.filter_map(|link| host.join(&*link.name).canonicalize().ok());
-        targets.filter(|target| target.is_file()).for_each(|target| self.note_file(target));
+        for target in targets.filter(|target| target.is_file()) {
+            self.note_file(target);
+        }
         Ok(entries)
     }
 
     fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>> {
-        if limit >= WHOLE_READ {
+        if limit >= FULL_READ_LIMIT {
             self.note_file(path.to_host(self.root()));
         }
         self.disk.read(path, limit)

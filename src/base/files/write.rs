@@ -1,4 +1,4 @@
-//! Safe writes: whatever happens, a file is either as it was or whole and new.
+//! Writes files atomically: whatever happens, a file has either its old content or all of the new.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
@@ -8,9 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// Hidden from Terraform and from terrace, and recognised by the next run if this one is killed.
+/// The start of a temporary file's name. It hides the file from Terraform and from terrace, and lets the next run
+/// recognise it if this one is killed.
 const TEMPORARY_PREFIX: &str = ".terrace-tmp-";
 
+/// Whether `name` is that of a temporary file from [`Staged`].
 pub(crate) fn is_temporary(name: &str) -> bool {
     name.starts_with(TEMPORARY_PREFIX)
 }
@@ -35,20 +37,23 @@ pub(crate) fn unix_mode(_bits: u32) -> Option<Permissions> {
     None
 }
 
-/// New content that waits beside its file. Dropping it removes it.
+/// New content in a temporary file beside its target, until `commit` renames it. Dropping it deletes the temporary
+/// file.
 pub(crate) struct Staged {
+    /// The temporary file, or `None` once it has been renamed.
     temporary: Option<PathBuf>,
     target: PathBuf,
 }
 
 impl Staged {
-    /// With the mode of the file that is there, if any.
+    /// Stages `content` with the mode of the file that is at `target`, if there is one.
     pub fn new(target: PathBuf, content: &[u8]) -> io::Result<Self> {
         let old = target.symlink_metadata().ok().filter(fs::Metadata::is_file);
         Ok(Self::with_mode(target, content, old.map(|old| old.permissions()))?.0)
     }
 
-    /// Also gives the open file, for a caller that has to sync it.
+    /// Stages `content` with `mode`, or with the default mode. Also returns the open file, for a caller that has to
+    /// sync it or write more.
     pub fn with_mode(target: PathBuf, content: &[u8], mode: Option<Permissions>) -> io::Result<(Self, File)> {
         let mut options = File::options();
         // A private file is never open to others, even while it is empty.
@@ -65,18 +70,21 @@ impl Staged {
         Ok((staged, file))
     }
 
-    /// A symbolic link that leads `to` somewhere.
+    /// Stages a symbolic link at `target` that leads `to` another path.
     pub fn link(target: PathBuf, to: &Path) -> io::Result<Self> {
         let (staged, _) = Self::with_mode(target, b"", None)?;
-        staged
-            .temporary
-            .iter()
-            .try_for_each(|name| fs::remove_file(name).and_then(|()| symlink(to, name)))?;
+        if let Some(temporary) = &staged.temporary {
+            fs::remove_file(temporary)?;
+            symlink(to, temporary)?;
+        }
         Ok(staged)
     }
 
+    /// Replaces the target with the staged content, in one step.
     pub fn commit(mut self) -> io::Result<()> {
-        self.temporary.iter().try_for_each(|temporary| fs::rename(temporary, &self.target))?;
+        if let Some(temporary) = &self.temporary {
+            fs::rename(temporary, &self.target)?;
+        }
         self.temporary = None;
         Ok(())
     }
@@ -84,7 +92,9 @@ impl Staged {
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        self.temporary.iter().for_each(|temporary| _ = fs::remove_file(temporary));
+        if let Some(temporary) = &self.temporary {
+            _ = fs::remove_file(temporary);
+        }
     }
 }
 
@@ -94,6 +104,7 @@ fn symlink(target: &Path, link: &Path) -> io::Result<()> {
     if link.with_file_name(target).is_dir() { symlink_dir(target, link) } else { symlink_file(target, link) }
 }
 
+/// Creates a temporary file in the directory of `target`, and that directory too if it is missing.
 fn create_beside(target: &Path, options: &fs::OpenOptions) -> io::Result<(PathBuf, File)> {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     static PROCESS: LazyLock<u32> = LazyLock::new(std::process::id);
@@ -113,17 +124,18 @@ fn create_beside(target: &Path, options: &fs::OpenOptions) -> io::Result<(PathBu
     }
 }
 
-/// Makes commands that write take turns. Take it before reading the project, so that the plan cannot go stale.
+/// A lock that lets only one command at a time write to a project. Take it before reading the project, so that what was
+/// read cannot go stale.
 ///
 /// The lock is on the root directory itself: it leaves no file behind, and ends with the process.
 pub(crate) struct ProjectLock {
     root: PathBuf,
-    /// `None` where directories cannot be locked, as on Windows. Writes are still whole.
+    /// The locked directory, or `None` where directories cannot be locked, as on Windows. Each write is still atomic.
     handle: Option<File>,
 }
 
 impl ProjectLock {
-    /// Calls `on_wait` if another run has the lock, and then waits for it.
+    /// Takes the lock. If another run has it, calls `on_wait` and then waits.
     pub fn acquire(root: &Path, on_wait: impl FnOnce()) -> Self {
         let handle = File::open(root).ok().filter(|handle| match handle.try_lock() {
             Err(fs::TryLockError::WouldBlock) => {
@@ -139,6 +151,7 @@ impl ProjectLock {
         &self.root
     }
 
+    /// Whether the system could lock the directory.
     pub fn is_held(&self) -> bool {
         self.handle.is_some()
     }

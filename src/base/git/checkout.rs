@@ -1,8 +1,8 @@
-//! A commit's files in a directory of their own.
+//! Writes the files of a commit to a directory of their own.
 
 use std::path::Path;
 
-use super::repository::{command, output};
+use super::program::{command, output};
 use super::{Commit, Repository, Snapshot};
 use crate::base::diagnostic::{Diagnostic, Result};
 

@@ -1,20 +1,19 @@
-//! A few files with their history in a ref of their own, which several machines may update.
+//! A ledger keeps a few files with their history in a git ref of their own, which several machines may update. The
+//! record of what has been applied is stored in one.
 
-use std::io::{Read, Seek, Write};
-use std::process::{Command, Stdio};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use super::repository::command;
+use super::program::{command, output_despite_stop};
 use super::{Commit, Repository, Snapshot};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
-use crate::base::process;
+use crate::base::retry::sleep_with_jitter;
 
-/// The committer of every note. A runner often has no identity of its own.
+/// The committer of every commit of a ledger. A CI runner often has no identity of its own.
 const COMMITTER: &str = "terrace <terrace@localhost>";
 
-/// A file of a ledger with its content, or with none if it is gone.
+/// The path of a file in a ledger, and its content or `None` if it is deleted.
 pub(crate) type LedgerFile = (String, Option<Vec<u8>>);
 
 /// What a new commit of a ledger holds.
@@ -24,23 +23,25 @@ pub(crate) struct LedgerCommit<'a> {
     /// Further parents, which stay reachable through it.
     pub kept: &'a [Commit],
     pub message: &'a str,
+    /// The files that differ from `base`.
     pub files: &'a [LedgerFile],
 }
 
-/// A ref in this clone, and its copy on a remote. The simulation has one in memory.
+/// A ref in this clone, and its copy on a remote. It is a trait so that the simulation can keep one in memory.
 pub(crate) trait Ledger: Send {
     /// The name of the remote, unless the ledger is kept in this clone alone.
     fn remote(&self) -> Option<&str>;
 
+    /// The commit of the local ref, or `None` if there is no such ref.
     fn local_tip(&self) -> Result<Option<Commit>>;
 
-    /// Fails if the local ref is no longer at `from`.
+    /// Moves the local ref to `to`. Fails if it is no longer at `from`.
     fn move_local_tip(&self, from: Option<&Commit>, to: &Commit) -> Result<()>;
 
-    /// The remote's tip, whose files can then be read.
+    /// Fetches the remote's ref and returns its commit, whose files can then be read. No local ref moves.
     fn fetch(&self) -> Result<Option<Commit>>;
 
-    /// Fails if the remote's ref is no longer at `from`.
+    /// Moves the remote's ref to `to`. Fails if it is no longer at `from`.
     fn push(&self, from: Option<&Commit>, to: &Commit) -> Result<()>;
 
     /// Whether `earlier` is `later` or in its history.
@@ -55,13 +56,14 @@ pub(crate) trait Ledger: Send {
     /// The messages of the ledger's own commits up to `tip`, newest first.
     fn messages(&self, tip: &Commit) -> Result<Vec<String>>;
 
-    /// Waits before another try. Writers that have collided must not try again in step.
+    /// Waits before another try, for a time that is random and grows with the number of `tries` so far.
     fn pause(&self, tries: u32) {
-        let jitter = u32::from(uuid::Uuid::new_v4().as_bytes()[0]);
-        std::thread::sleep(Duration::from_millis(u64::from((50 + jitter) * tries.min(4))));
+        let factor = u64::from(tries.min(4));
+        sleep_with_jitter(50 * factor..306 * factor);
     }
 }
 
+/// A [`Ledger`] in a real repository.
 pub(crate) struct GitLedger {
     pub repository: Repository,
     pub reference: &'static str,
@@ -95,7 +97,7 @@ impl Ledger for GitLedger {
         git.args(["--no-verify", "--no-follow-tags", "--recurse-submodules=no"]);
         git.arg(format!("--force-with-lease={}:{}", self.reference, hash_or_nothing(from)));
         git.args(["--", remote, &format!("{to}:{}", self.reference)]);
-        run_patiently(&mut git, "push", &[]).map(drop)
+        output_despite_stop(&mut git, "push", &[]).map(drop)
     }
 
     fn is_ancestor(&self, earlier: &Commit, later: &Commit) -> bool {
@@ -122,7 +124,7 @@ impl Ledger for GitLedger {
     fn commit(&self, commit: &LedgerCommit) -> Result<Commit> {
         let mut git = command(&self.repository.root);
         git.args(["fast-import", "--quiet"]);
-        let printed = run_patiently(&mut git, "fast-import", &import_stream(commit))?;
+        let printed = output_despite_stop(&mut git, "fast-import", &import_stream(commit))?;
         first_commit_in(&printed).ok_or_else(|| Diagnostic::error("`git fast-import` named no commit"))
     }
 
@@ -141,18 +143,19 @@ impl Repository {
         earlier == later || self.merge_base(earlier, later).as_ref() == Some(earlier)
     }
 
-    /// The commit that `reference` has on the remote, whose objects are then here. No ref of this clone moves.
+    /// Fetches the objects of `reference` from `remote`, and returns its commit if it exists there. No ref of this
+    /// clone moves.
     pub fn fetch_ref(&self, remote: &str, reference: &str) -> Result<Option<Commit>> {
         let mut list = command(&self.root);
         list.args(["ls-remote", "--", remote, reference]);
-        let Some(tip) = first_commit_in(&run_patiently(&mut list, "ls-remote", &[])?) else {
+        let Some(tip) = first_commit_in(&output_despite_stop(&mut list, "ls-remote", &[])?) else {
             return Ok(None);
         };
         if self.resolve(&tip.0).is_none() {
             let mut fetch = command(&self.root);
             fetch.args(["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]);
             fetch.args(["--refmap=", "--", remote, reference]);
-            run_patiently(&mut fetch, "fetch", &[])?;
+            output_despite_stop(&mut fetch, "fetch", &[])?;
         }
         Ok(Some(tip))
     }
@@ -165,24 +168,27 @@ impl Repository {
         self.setting("user.name")
     }
 
+    /// The value of `name` in git's configuration.
     fn setting(&self, name: &str) -> Option<String> {
-        let quick = || self.library.as_ref()?.config().ok()?.get_string(name).ok();
-        quick().or_else(|| self.answer(&["config", "--get", name]))
+        let from_library = || self.library.as_ref()?.config().ok()?.get_string(name).ok();
+        from_library().or_else(|| self.git_text(&["config", "--get", name]))
     }
 
     /// The parents of the latest commits that changed `path`, among those that `head` has and `known` has not.
     pub fn commits_before_changes(&self, head: &Commit, known: &Commit, path: &ProjectPath) -> Vec<Commit> {
         let range = format!("{known}..{head}");
         let arguments = ["--literal-pathspecs", "rev-list", "--max-count=20", &range, "--", path.relative()];
-        let changes = self.answer(&arguments).unwrap_or_default();
+        let changes = self.git_text(&arguments).unwrap_or_default();
         changes.lines().filter_map(|change| self.resolve(&format!("{change}^"))).collect()
     }
 }
 
+/// The hash of `commit`, or the empty text that git takes for "the ref does not exist".
 fn hash_or_nothing(commit: Option<&Commit>) -> &str {
     commit.map_or("", |commit| &commit.0)
 }
 
+/// The first word of git's `output`, if it is a hash.
 fn first_commit_in(output: &[u8]) -> Option<Commit> {
     Commit::try_from(String::from_utf8_lossy(output).split_whitespace().next()?.to_owned()).ok()
 }
@@ -210,46 +216,4 @@ fn import_stream(commit: &LedgerCommit) -> Vec<u8> {
     // A branch that is reset to nothing is not written.
     stream.extend(format!("\nget-mark :1\nreset {BRANCH}\n\n").bytes());
     stream
-}
-
-/// Runs git to its end, also after a request to stop, since the record must still be written. The third request
-/// ends it, as it does Terraform.
-fn run_patiently(git: &mut Command, verb: &str, input: &[u8]) -> Result<Vec<u8>> {
-    const REQUESTS_TO_KILL: usize = 3;
-    let run = |git: &mut Command| -> std::io::Result<_> {
-        // Unlike a pipe, a file cannot be held open by a hook or an SSH master that git leaves behind.
-        let mut stdin = tempfile::tempfile()?;
-        let stdout = tempfile::tempfile()?;
-        let stderr = tempfile::tempfile()?;
-        stdin.write_all(input)?;
-        stdin.rewind()?;
-        git.stdin(Stdio::from(stdin)).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
-        let mut child = git.spawn()?;
-        let start = std::time::Instant::now();
-        let status = loop {
-            if let Some(status) = child.try_wait()? {
-                break status;
-            }
-            if process::stop_requests() >= REQUESTS_TO_KILL {
-                child.kill()?;
-            }
-            std::thread::sleep(
-                (start.elapsed() / 10).clamp(Duration::from_micros(500), Duration::from_millis(50)),
-            );
-        };
-        Ok((status, whole(stdout)?, whole(stderr)?))
-    };
-    let (status, stdout, stderr) = run(git).map_err(|cause| process::cannot_run(git, &cause))?;
-    if !status.success() {
-        let cause = String::from_utf8_lossy(&stderr);
-        return Err(Diagnostic::error(format!("`git {verb}` failed: {}", cause.trim())));
-    }
-    Ok(stdout)
-}
-
-fn whole(mut file: std::fs::File) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut bytes)?;
-    Ok(bytes)
 }

@@ -1,11 +1,13 @@
-//! The base commit, the changed paths, and trees other than the working one.
+//! Answers questions about the git repository: which commits to compare, which paths changed, what is ignored, and
+//! which files another commit has.
 //!
-//! git2 answers for refs and trees, since it needs no process. Whatever it cannot answer goes to `git`, which
-//! also knows partial clones and newer formats.
+//! The git2 library reads refs and trees, since it needs no process. Whatever it cannot answer goes to the `git`
+//! program, which also knows partial clones and newer formats.
 
-mod base;
 mod checkout;
+mod comparison;
 mod ledger;
+mod program;
 mod push;
 mod repository;
 mod snapshot;
@@ -15,15 +17,16 @@ pub(crate) mod tests;
 mod tracking;
 mod work_tree;
 
-pub(crate) use base::{BranchSettings, Comparison};
+pub(crate) use comparison::{BranchSettings, Comparison};
 pub(crate) use ledger::{GitLedger, Ledger, LedgerCommit, LedgerFile};
-pub(crate) use repository::{Commit, Repository, command, output};
+pub(crate) use program::{check_out, clone_repository};
+pub(crate) use repository::{Commit, Repository};
 pub(crate) use snapshot::Snapshot;
 pub(crate) use status::{PendingStatus, Status};
 pub(crate) use tracking::{Ignored, exposed_by_move, ignored_below, is_committed};
 pub(crate) use work_tree::WorkTree;
 
-/// What every clone calls the repository at `root`: the last name in the URL of `origin`, in lower case.
+/// A name for the repository at `root` that all its clones share: the last name in the URL of `origin`, in lower case.
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) fn origin_name(root: &std::path::Path) -> Option<String> {
     let config = git2::Repository::open(root).ok()?.config().ok()?;

@@ -1,6 +1,6 @@
-//! The push that has started a pipeline, as GitHub Actions or GitLab CI tell of it.
+//! Reads from GitHub Actions or GitLab CI which push has started the pipeline.
 
-/// Any part but the start may be missing.
+/// A push, as the CI system describes it.
 pub(super) struct Push {
     /// The commit that the branch had before. It is all zeros for a new branch.
     pub before: String,
@@ -10,7 +10,7 @@ pub(super) struct Push {
 }
 
 impl Push {
-    /// `None` outside these pipelines, and in one that something other than a push has started.
+    /// The push that has started this pipeline, or `None` outside CI and in a pipeline that something else has started.
     pub fn from_environment() -> Option<Self> {
         Self::of_github().or_else(Self::of_gitlab)
     }
@@ -48,6 +48,7 @@ pub(super) fn is_zero(revision: &str) -> bool {
     revision.len() >= 7 && revision.bytes().all(|digit| digit == b'0')
 }
 
+/// The value of an environment variable, unless it is empty.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,18 +1,18 @@
-//! Refs, merge bases and differences between commits.
+//! Reads a repository's refs, merge bases and the differences between its commits.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use crate::base::diagnostic::{Diagnostic, Result};
+use super::program::{command, output, project_path, records};
+use crate::base::diagnostic::Result;
 use crate::base::path::ProjectPath;
-use crate::base::process;
 
 /// The full hash of a commit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Commit(pub(super) String);
 
-/// Whatever is stored goes on git's command line.
+/// Accepts only a hash, since a stored commit ends up on git's command line.
 impl TryFrom<String> for Commit {
     type Error = &'static str;
 
@@ -23,6 +23,7 @@ impl TryFrom<String> for Commit {
 }
 
 impl Commit {
+    /// The first ten digits of the hash.
     pub fn short(&self) -> &str {
         &self.0[..10]
     }
@@ -34,61 +35,44 @@ impl std::fmt::Display for Commit {
     }
 }
 
+/// A git repository with a working tree.
 pub(crate) struct Repository {
     pub root: PathBuf,
+    /// The repository as git2 has opened it, if it could. Every method that uses this falls back on the `git` program.
     pub(super) library: Option<git2::Repository>,
 }
 
-pub(crate) fn command(dir: &Path) -> Command {
-    process::command("git", dir)
-}
-
-/// The standard output of a `git` command that must succeed.
-pub(crate) fn output(git: &mut Command) -> Result<Vec<u8>> {
-    let output = process::ask(git)?;
-    if output.status.success() {
-        return Ok(output.stdout);
-    }
-    let arguments: Vec<_> = git.get_args().map(|argument| argument.to_string_lossy()).collect();
-    let cause = String::from_utf8_lossy(&output.stderr);
-    Err(Diagnostic::error(format!("`git {}` failed: {}", arguments.join(" "), cause.trim())))
-}
-
-/// A name that is not UTF-8 keeps its directory, which is all that decides who reads it.
-pub(super) fn project_path(name: &[u8]) -> ProjectPath {
-    ProjectPath::root().resolve_clamped(&String::from_utf8_lossy(name))
-}
-
-pub(super) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
-}
-
 impl Repository {
-    /// `root` is the top of a working tree.
+    /// Opens the repository whose working tree has its top at `root`. Errors show only when it is used.
     pub fn open(root: &Path) -> Self {
         let is_redirected = std::env::var_os("GIT_DIR").is_some();
         let library = if is_redirected { None } else { git2::Repository::open(root).ok() };
         Self { root: root.to_owned(), library }
     }
 
+    /// Runs `git` in the root, and returns its standard output.
     pub(super) fn git(&self, arguments: &[&str]) -> Result<Vec<u8>> {
         output(command(&self.root).args(arguments))
     }
 
-    pub(super) fn answer(&self, arguments: &[&str]) -> Option<String> {
-        let answer = String::from_utf8_lossy(&self.git(arguments).ok()?).trim().to_owned();
-        (!answer.is_empty()).then_some(answer)
+    /// Runs `git` in the root, and returns its trimmed output, or `None` if it fails or prints nothing.
+    pub(super) fn git_text(&self, arguments: &[&str]) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.git(arguments).ok()?).trim().to_owned();
+        (!text.is_empty()).then_some(text)
     }
 
+    /// The commit that `revision` names, if this clone has it.
     pub fn resolve(&self, revision: &str) -> Option<Commit> {
-        let quick =
+        let from_library =
             || Some(self.library.as_ref()?.revparse_single(revision).ok()?.peel_to_commit().ok()?.id());
         let commit = format!("{revision}^{{commit}}");
-        let thorough = || self.answer(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]);
-        quick().map(|id| id.to_string()).or_else(thorough).map(Commit)
+        let from_program =
+            || self.git_text(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]);
+        from_library().map(|id| id.to_string()).or_else(from_program).map(Commit)
     }
 
-    /// Fails if git itself cannot use the repository, as when it distrusts its owner. That is no lack of history.
+    /// Fails if git itself cannot use the repository, as when it distrusts its owner. This tells such a failure from
+    /// missing history.
     pub fn check_usable(&self) -> Result<()> {
         self.git(&["rev-parse", "--git-dir"]).map(drop)
     }
@@ -99,27 +83,28 @@ impl Repository {
 
     /// The last commit up to `head` that changed `path`.
     pub fn last_change(&self, head: &Commit, path: &ProjectPath) -> Option<Commit> {
-        self.answer(&["--literal-pathspecs", "rev-list", "-1", &head.0, "--", path.relative()]).map(Commit)
+        self.git_text(&["--literal-pathspecs", "rev-list", "-1", &head.0, "--", path.relative()]).map(Commit)
     }
 
     /// The name of the ref that a symbolic one, such as `HEAD`, stands for.
     pub(super) fn symbolic_target(&self, name: &str) -> Option<String> {
         match self.library.as_ref().and_then(|library| library.find_reference(name).ok()) {
             Some(reference) => Some(String::from_utf8_lossy(reference.symbolic_target_bytes()?).into_owned()),
-            None => self.answer(&["symbolic-ref", "--quiet", name]),
+            None => self.git_text(&["symbolic-ref", "--quiet", name]),
         }
     }
 
     pub fn merge_base(&self, one: &Commit, other: &Commit) -> Option<Commit> {
-        let quick = || self.library.as_ref()?.merge_base(one.0.parse().ok()?, other.0.parse().ok()?).ok();
-        quick()
+        let from_library =
+            || self.library.as_ref()?.merge_base(one.0.parse().ok()?, other.0.parse().ok()?).ok();
+        from_library()
             .map(|id| id.to_string())
-            .or_else(|| self.answer(&["merge-base", &one.0, &other.0]))
+            .or_else(|| self.git_text(&["merge-base", &one.0, &other.0]))
             .map(Commit)
     }
 
     pub fn is_shallow(&self) -> bool {
-        self.answer(&["rev-parse", "--is-shallow-repository"]).is_some_and(|answer| answer == "true")
+        self.git_text(&["rev-parse", "--is-shallow-repository"]).is_some_and(|text| text == "true")
     }
 
     /// Whether some tracked files may be missing from the working tree on purpose.
@@ -127,14 +112,14 @@ impl Repository {
         let lacks_patterns =
             |library: &git2::Repository| !library.path().join("info/sparse-checkout").exists();
         !self.library.as_ref().is_some_and(lacks_patterns)
-            && self
-                .answer(&["config", "--bool", "core.sparseCheckout"])
-                .is_some_and(|answer| answer == "true")
+            && self.git_text(&["config", "--bool", "core.sparseCheckout"]).is_some_and(|text| text == "true")
     }
 
-    /// The paths that differ. A renamed file is there under both names, and a submodule as its directory.
+    /// The paths that differ between two commits. A renamed file is there under both names, and a submodule as its
+    /// directory.
     pub fn changed_between(&self, old: &Commit, new: &Commit) -> Result<Vec<ProjectPath>> {
-        if let Some(paths) = self.library.as_ref().and_then(|library| changed_between(library, old, new).ok())
+        if let Some(library) = &self.library
+            && let Ok(paths) = diff_trees(library, old, new)
         {
             return Ok(paths);
         }
@@ -144,32 +129,47 @@ impl Repository {
     }
 }
 
-/// git2's own diff would open every directory, and not only those that differ.
-fn changed_between(
+/// The mode and the object of one entry of a git tree.
+#[derive(Clone, Copy, PartialEq)]
+struct TreeEntry {
+    mode: i32,
+    object: git2::Oid,
+}
+
+impl TreeEntry {
+    /// The tree that the entry stands for, or `None` if it is no directory.
+    fn subtree(self) -> Option<git2::Oid> {
+        const DIRECTORY: i32 = 0o040000;
+        (self.mode == DIRECTORY).then_some(self.object)
+    }
+}
+
+/// Compares the trees of two commits, and opens only the directories that differ. git2's own diff would open all.
+///
+/// Each array of two holds the old side and then the new, with `None` for a side that lacks the entry.
+fn diff_trees(
     library: &git2::Repository,
     old: &Commit,
     new: &Commit,
 ) -> Result<Vec<ProjectPath>, git2::Error> {
-    const DIRECTORY: i32 = 0o040000;
     let top = |commit: &Commit| Ok::<_, git2::Error>(Some(library.find_commit(commit.0.parse()?)?.tree_id()));
-    let (mut changed, mut pending) = (Vec::new(), vec![(Vec::new(), [top(old)?, top(new)?])]);
+    let mut changed = Vec::new();
+    let mut pending = vec![(Vec::new(), [top(old)?, top(new)?])];
     while let Some((dir, trees)) = pending.pop() {
-        let mut entries = std::collections::BTreeMap::<Vec<u8>, [Option<(i32, git2::Oid)>; 2]>::new();
+        let mut entries = BTreeMap::<Vec<u8>, [Option<TreeEntry>; 2]>::new();
         for (side, tree) in trees.into_iter().enumerate() {
-            for entry in tree.map(|id| library.find_tree(id)).transpose()?.iter().flatten() {
-                entries.entry(entry.name_bytes().to_owned()).or_default()[side] =
-                    Some((entry.filemode(), entry.id()));
+            let Some(tree) = tree else { continue };
+            for entry in &library.find_tree(tree)? {
+                let sides = entries.entry(entry.name_bytes().to_owned()).or_default();
+                sides[side] = Some(TreeEntry { mode: entry.filemode(), object: entry.id() });
             }
         }
         for (name, sides) in entries.into_iter().filter(|(_, [old, new])| old != new) {
             let path = [&dir, &b"/"[..], &name].concat();
-            if sides.iter().flatten().any(|(mode, _)| *mode != DIRECTORY) {
+            if sides.iter().flatten().any(|entry| entry.subtree().is_none()) {
                 changed.push(project_path(&path));
             }
-            pending.push((
-                path,
-                sides.map(|side| side.filter(|(mode, _)| *mode == DIRECTORY).map(|(_, id)| id)),
-            ));
+            pending.push((path, sides.map(|side| side.and_then(TreeEntry::subtree))));
         }
     }
     Ok(changed)

@@ -1,4 +1,4 @@
-//! The files of a commit or of the index, read without a checkout.
+//! Reads the files of a commit or of the index without a checkout.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,22 +7,24 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::repository::{project_path, records};
+use super::program::{project_path, records};
 use super::{Commit, Repository};
 use crate::base::diagnostic::Result;
-use crate::base::files::{Entry, EntryKind, Files};
+use crate::base::files::{Entry, EntryKind, Files, MOST_LINKS};
 use crate::base::path::ProjectPath;
 
-/// Files have the bytes that git stores: no filter is applied. A submodule is an empty directory.
+/// The [`Files`] of a commit or of the index. They have the bytes that git stores: no filter is applied. A submodule is
+/// an empty directory.
 pub(crate) struct Snapshot {
     root: PathBuf,
     repository: Mutex<Repository>,
-    directories: FxHashMap<ProjectPath, BTreeMap<Box<str>, Node>>,
+    directories: FxHashMap<ProjectPath, BTreeMap<Box<str>, SnapshotNode>>,
 }
 
-struct Node {
+/// A file, link, directory or submodule in a snapshot.
+struct SnapshotNode {
     kind: EntryKind,
-    /// Empty for a directory that is no submodule.
+    /// The hash of the blob, or of a submodule's commit. It is empty for any other directory.
     object: Box<str>,
 }
 
@@ -31,19 +33,23 @@ impl Snapshot {
         Self::read(root, &["ls-tree", "-r", "-z", &commit.0], 2)
     }
 
-    /// What the next commit would hold.
+    /// The files that the next commit would hold.
     pub fn of_index(root: &Path) -> Result<Self> {
         Self::read(root, &["ls-files", "--stage", "-z"], 1)
     }
 
-    /// Each record of `listing` is the mode and two more fields, then a tab and the path.
+    /// Builds a snapshot from the output of the git command `listing`.
+    ///
+    /// Each record has the mode and two more fields, then a tab and the path. `object_field` is the index of the field
+    /// with the hash.
     fn read(root: &Path, listing: &[&str], object_field: usize) -> Result<Self> {
         let repository = Repository::open(root);
         let mut directories = FxHashMap::from_iter([(ProjectPath::root(), BTreeMap::new())]);
         for record in records(&repository.git(listing)?) {
             let Some(tab) = memchr::memchr(b'\t', record) else { continue };
-            let (fields, mut path) =
-                (String::from_utf8_lossy(&record[..tab]), project_path(&record[tab + 1..]));
+            let fields = String::from_utf8_lossy(&record[..tab]);
+            let mut path = project_path(&record[tab + 1..]);
+            // The mode is 120000 for a link, and 160000 for a submodule.
             let kind = match fields.get(..2) {
                 Some("12") => EntryKind::Link,
                 Some("16") => EntryKind::Directory,
@@ -52,12 +58,15 @@ impl Snapshot {
             if kind == EntryKind::Directory {
                 directories.entry(path.clone()).or_default();
             }
-            let mut node = Node { kind, object: fields.split(' ').nth(object_field).unwrap_or("").into() };
+            let mut node =
+                SnapshotNode { kind, object: fields.split(' ').nth(object_field).unwrap_or("").into() };
+            // Lists the path in its parent, and so on up to a directory that is listed already.
             while let Some(parent) = path.parent() {
                 if directories.entry(parent.clone()).or_default().insert(path.name().into(), node).is_some() {
                     break;
                 }
-                (path, node) = (parent, Node { kind: EntryKind::Directory, object: "".into() });
+                path = parent;
+                node = SnapshotNode { kind: EntryKind::Directory, object: "".into() };
             }
         }
         Ok(Self { root: root.to_owned(), repository: Mutex::new(repository), directories })
@@ -83,27 +92,30 @@ impl Snapshot {
         })
     }
 
-    fn node(&self, dir: &ProjectPath, name: &str) -> io::Result<&Node> {
+    fn node(&self, dir: &ProjectPath, name: &str) -> io::Result<&SnapshotNode> {
         self.directories
             .get(dir)
             .and_then(|nodes| nodes.get(name))
             .ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 
-    fn content(&self, node: &Node) -> io::Result<Vec<u8>> {
+    /// The content of a file, or the text of a link. In a partial clone, git may fetch it.
+    fn content(&self, node: &SnapshotNode) -> io::Result<Vec<u8>> {
         let repository = self.repository.lock();
-        let quick = || {
+        let from_library = || {
             Some(repository.library.as_ref()?.find_blob(node.object.parse().ok()?).ok()?.content().to_owned())
         };
-        let fetching = || repository.git(&["cat-file", "blob", &node.object]);
-        quick().map_or_else(fetching, Ok).map_err(|error| io::Error::other(error.message.clone()))
+        let from_program = || repository.git(&["cat-file", "blob", &node.object]);
+        from_library().map_or_else(from_program, Ok).map_err(|error| io::Error::other(error.message.clone()))
     }
 
-    /// `path` with its links followed, and the file there if it is no directory.
-    fn follow(&self, path: &ProjectPath) -> io::Result<(ProjectPath, Option<&Node>)> {
-        const MOST_LINKS: usize = 40;
+    /// Follows the links in `path`, and returns the real path with the file there, or with `None` for a directory.
+    ///
+    /// Unlike `files::follow_links`, this stays inside the repository, and fails at the first name that does not exist.
+    fn follow(&self, path: &ProjectPath) -> io::Result<(ProjectPath, Option<&SnapshotNode>)> {
         let mut ahead: Vec<String> = path.names().rev().map(str::to_owned).collect();
-        let (mut dir, mut links) = (ProjectPath::root(), 0);
+        let mut dir = ProjectPath::root();
+        let mut links = 0;
         let outside = || io::Error::other("a link leads out of the repository");
         while let Some(name) = ahead.pop() {
             if matches!(&*name, "" | "." | "..") {
@@ -119,7 +131,8 @@ impl Snapshot {
                     if target.starts_with('/') {
                         let inside =
                             ProjectPath::from_host(&self.root, Path::new(&target)).ok_or_else(outside)?;
-                        (dir, target) = (ProjectPath::root(), inside.to_string());
+                        dir = ProjectPath::root();
+                        target = inside.to_string();
                     }
                     ahead.extend(target.rsplit('/').map(str::to_owned));
                     links += 1;
@@ -158,7 +171,9 @@ impl Files for Snapshot {
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         let Some(parent) = path.parent() else { return Ok(None) };
         let node = self.node(&self.follow(&parent)?.0, path.name())?;
-        let target = (node.kind == EntryKind::Link).then(|| self.content(node)).transpose()?;
-        Ok(target.map(|target| String::from_utf8_lossy(&target).into_owned().into()))
+        if node.kind != EntryKind::Link {
+            return Ok(None);
+        }
+        Ok(Some(String::from_utf8_lossy(&self.content(node)?).into_owned().into()))
     }
 }

@@ -1,29 +1,32 @@
-//! What differs between `HEAD` and the working tree.
+//! Asks `git status` what differs between `HEAD` and the working tree.
 
 use std::path::Path;
 use std::thread::JoinHandle;
 
-use super::repository::{command, output, project_path, records};
+use super::program::{command, output, project_path, records};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::path::ProjectPath;
 
+/// The paths that differ between `HEAD` and the working tree.
 #[derive(Default)]
 pub(crate) struct Status {
-    /// Staged or not. A submodule that differs is here even if git is told to say nothing of it.
+    /// The tracked paths that have changed, staged or not. A submodule that differs is here even if git is configured
+    /// to say nothing of it.
     pub uncommitted: Vec<ProjectPath>,
     pub untracked: Vec<ProjectPath>,
 }
 
-/// `git status` at work. It takes as long as loading the project, so it is started first.
+/// A `git status` that runs in the background. It takes as long as loading the project, so it is started first.
 pub(crate) struct PendingStatus(JoinHandle<Result<Status>>);
 
 impl PendingStatus {
     pub fn start(root: &Path) -> Self {
         let root = root.to_owned();
         Self(std::thread::spawn(move || {
-            let mut status = ask(&root, &["--untracked-files=all"])?;
+            let mut status = read_status(&root, &["--untracked-files=all"])?;
             if root.join(".gitmodules").exists() {
-                let with_submodules = ask(&root, &["--untracked-files=no", "--ignore-submodules=untracked"])?;
+                let with_submodules =
+                    read_status(&root, &["--untracked-files=no", "--ignore-submodules=untracked"])?;
                 for path in with_submodules.uncommitted {
                     if path.to_host(&root).is_dir() && !status.uncommitted.contains(&path) {
                         status.uncommitted.push(path);
@@ -39,7 +42,8 @@ impl PendingStatus {
     }
 }
 
-fn ask(root: &Path, options: &[&str]) -> Result<Status> {
+/// Runs `git status` with these further options, and parses its output.
+fn read_status(root: &Path, options: &[&str]) -> Result<Status> {
     let mut status = Status::default();
     // terrace may end before this does, and a lock on the index would then make the user's next git command fail.
     let arguments = ["--no-optional-locks", "status", "--porcelain=v1", "-z", "--no-renames"];

@@ -1,6 +1,9 @@
+//! Tests of comparisons, the status and snapshots, on real repositories.
+
 use std::path::PathBuf;
 
-use super::{Comparison, PendingStatus, Repository, Snapshot, command, output};
+use super::program::{command, output};
+use super::{Comparison, PendingStatus, Repository, Snapshot};
 use crate::base::files::{EntryKind, Files};
 use crate::base::path::ProjectPath;
 
@@ -76,7 +79,8 @@ fn a_branch_is_compared_with_where_it_left_the_default_one() {
 
 #[test]
 fn the_library_and_the_program_find_the_same_differences() {
-    let (repo, mut random) = (Repo::new(&[]), fastrand::Rng::with_seed(3));
+    let repo = Repo::new(&[]);
+    let mut random = fastrand::Rng::with_seed(3);
     for round in 0..8 {
         repo.git("rm -qr --ignore-unmatch .");
         // `b` is now a file, and now a directory.
@@ -86,7 +90,8 @@ fn the_library_and_the_program_find_the_same_differences() {
             .filter_map(|&name| Some((name, random.choice([None, Some("1"), Some("2")])??)))
             .collect();
         repo.commit(&files);
-        let (quick, root) = (Repository::open(&repo.dir), repo.dir.clone());
+        let quick = Repository::open(&repo.dir);
+        let root = repo.dir.clone();
         let [old, new] = ["HEAD^", "HEAD"].map(|name| quick.resolve(name).unwrap());
         let [one, other] = [quick, Repository { root, library: None }]
             .map(|it| names(it.changed_between(&old, &new).unwrap()));

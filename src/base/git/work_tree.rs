@@ -1,6 +1,8 @@
-//! The working tree that a directory is in.
+//! Finds the git working tree that a directory is in.
 
 use std::path::{Path, PathBuf};
+
+use super::tracking::{is_ignored, is_tracked};
 
 /// A git working tree, which need not be a project.
 pub(crate) struct WorkTree {
@@ -24,17 +26,11 @@ impl WorkTree {
 
     /// Whether git tracks the file at the absolute `path`, or any file below it.
     pub fn tracks(&self, path: &Path) -> bool {
-        let (Ok(relative), Ok(index)) = (path.strip_prefix(&self.root), self.repository.index()) else {
-            return false;
-        };
-        index.get_path(relative, 0).is_some() || index.find_prefix(relative.join("")).is_ok()
+        path.strip_prefix(&self.root).is_ok_and(|relative| is_tracked(&self.repository, relative))
     }
 
     /// Whether git ignores the absolute `path`, and does not track it all the same.
     pub fn ignores(&self, path: &Path) -> bool {
-        let Ok(relative) = path.strip_prefix(&self.root) else { return false };
-        let matches_a_rule =
-            relative.file_name().is_some() && self.repository.is_path_ignored(relative).unwrap_or(false);
-        matches_a_rule && !self.tracks(path)
+        path.strip_prefix(&self.root).is_ok_and(|relative| is_ignored(&self.repository, relative))
     }
 }

@@ -18,6 +18,7 @@ impl<T: Clone> Graph<T> {
         is_blocked
     }
 
+    /// One cycle of the graph, if it has any.
     pub fn find_cycle(&self) -> Option<Cycle<T>> {
         let is_blocked = self.blocked();
         let mut node = self.ids().find(|&node| is_blocked[node])?;

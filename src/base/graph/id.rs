@@ -1,4 +1,4 @@
-//! Numbers that cannot be mistaken for one another.
+//! Declares types for indexes, so that one kind of index cannot be mistaken for another.
 
 /// Declares a type that wraps an index, and that indexes a slice or a vector directly.
 macro_rules! index_type {
@@ -16,7 +16,7 @@ macro_rules! index_type {
                 self.0
             }
 
-            /// The first `count` of them, in order.
+            /// The first `count` indexes, in order.
             #[allow(dead_code, reason = "not every kind of index is counted")]
             pub fn up_to(count: usize) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
                 (0..count).map(Self::new)

@@ -1,4 +1,4 @@
-//! A directed graph of things that come before one another, and a schedule that works through them.
+//! A [`Graph`] says which things come before others, and a [`Schedule`] works through them in that order.
 //!
 //! Nothing here knows of stacks. An edge leads from what is earlier to what is later.
 
@@ -23,6 +23,7 @@ index_type! {
     NodeId
 }
 
+/// A node of a [`Graph`]: one of the things to order, or a point that only joins edges.
 #[derive(Clone, Debug)]
 pub(crate) enum Node<T> {
     Item(T),
@@ -32,6 +33,7 @@ pub(crate) enum Node<T> {
     Gate,
 }
 
+/// The constraint that `later` waits for `earlier`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Edge {
     pub earlier: NodeId,
@@ -178,7 +180,7 @@ impl<T> Graph<T> {
     /// The nodes in an order that keeps every edge. Those on a cycle or after one are left out.
     ///
     /// This is Terramate's order. Items wait in a queue, and those that one item sets free join it by their ids.
-    /// A junction takes no turn, so the order is that of a graph with an edge for each pair.
+    /// A junction never waits in the queue, so the order is that of a graph with an edge for each pair.
     pub fn sorted(&self) -> Vec<NodeId> {
         let mut waiting = self.predecessor_counts();
         let mut freed: Vec<NodeId> = self.ids().filter(|&node| waiting[node] == 0).collect();
@@ -210,6 +212,7 @@ impl<T> Graph<T> {
         }
     }
 
+    /// For each node, the number of edges that lead to it.
     fn predecessor_counts(&self) -> Vec<usize> {
         let mut counts = vec![0; self.len()];
         for edge in self.edges() {

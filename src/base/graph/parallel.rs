@@ -7,18 +7,19 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{Graph, NodeId, Position, Schedule};
 
-/// Room for the deepest nesting that the limits allow, since expressions are evaluated in these threads.
+/// The stack size of a worker thread. Expressions are evaluated there, so it has room for the deepest nesting that the
+/// limits allow.
 const STACK_BYTES: usize = 16 << 20;
 
 /// How the work on one item ended, as far as that concerns later ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
-    /// Later items are told only what this one was told.
+    /// The item did not fail. A failure before it still reaches the later items.
     Passed,
     Failed,
 }
 
-/// How all that an item waits for has fared.
+/// The worst outcome among all that an item waits for, directly or not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Earlier {
     Succeeded,
@@ -33,10 +34,10 @@ impl<T> Schedule<T> {
     /// Of the items that are ready, the one with the lowest position starts first.
     pub fn run(&self, threads: usize, work: impl Fn(Position, Earlier) -> Outcome + Sync) {
         let nodes = &self.nodes;
-        let progress = Mutex::new(Progress::new(&self.graph, nodes.len()));
+        let progress = Mutex::new(RunState::new(&self.graph, nodes.len()));
         let wake = Condvar::new();
         let lock = || progress.lock();
-        let must_wait = |progress: &mut Progress| progress.ready.is_empty() && progress.unstarted > 0;
+        let must_wait = |progress: &mut RunState| progress.ready.is_empty() && progress.unstarted > 0;
         let worker = || {
             loop {
                 let mut progress = lock();
@@ -61,17 +62,19 @@ impl<T> Schedule<T> {
 }
 
 /// The state of a run, which its threads share.
-struct Progress<'a> {
+struct RunState<'a> {
     graph: &'a Graph<Position>,
     /// For each node, the number of unfinished nodes that it waits for directly.
     waiting: Vec<usize>,
     /// For each node, the worst that has happened before it.
     earlier: Vec<Earlier>,
+    /// The items that wait for nothing more, with the lowest position on top.
     ready: BinaryHeap<Reverse<Position>>,
+    /// The number of items that no thread has taken yet.
     unstarted: usize,
 }
 
-impl<'a> Progress<'a> {
+impl<'a> RunState<'a> {
     fn new(graph: &'a Graph<Position>, item_count: usize) -> Self {
         let waiting = graph.predecessor_counts();
         let free: Vec<NodeId> = graph.ids().filter(|&node| waiting[node] == 0).collect();
@@ -86,6 +89,8 @@ impl<'a> Progress<'a> {
         progress
     }
 
+    /// Marks `node` as done, passes its outcome on, and frees the nodes that waited only for it. A freed junction or
+    /// gate is finished at once.
     fn finish(&mut self, node: NodeId, outcome: Outcome) {
         if outcome == Outcome::Failed {
             self.earlier[node] = self.earlier[node].max(Earlier::Failed);

@@ -1,9 +1,9 @@
-//! A graph with no cycle, and the order of its items in a sequential run.
+//! A schedule is a graph with no cycle, and the order of its items in a sequential run.
 
 use super::{Cycle, Graph, Node, NodeId, index_type};
 
 index_type! {
-    /// The turn of an item in one [`Schedule`], counted from zero.
+    /// The position of an item in the order of one [`Schedule`], counted from zero.
     Position
 }
 
@@ -20,7 +20,7 @@ pub(crate) struct Schedule<T> {
 
 /// Where an item stands in a drawing of a schedule.
 #[derive(Clone, Default)]
-pub(crate) struct Step {
+pub(crate) struct DrawingStep {
     /// How many items must run before it, one after another.
     pub depth: usize,
     /// A few of the items that it waits for directly, other than through a gate.
@@ -48,6 +48,8 @@ impl<T: Clone> Schedule<T> {
         Self::in_order(self.items, self.nodes, self.backwards)
     }
 
+    /// Builds a schedule from `items` in their order and the node of each in `source`. Every other item becomes a
+    /// junction.
     fn in_order<U>(items: Vec<T>, nodes: Vec<NodeId>, source: Graph<U>) -> Self {
         let joint = |node| if source.is_gate(node) { Node::Gate } else { Node::Junction };
         let mut graph = Graph { nodes: source.ids().map(joint).collect(), successors: source.successors };
@@ -65,7 +67,7 @@ impl<T> Schedule<T> {
         &self.items
     }
 
-    /// The graph that it was made from, with the same nodes. The items that are not selected are junctions.
+    /// The graph that the schedule was made from, with the same nodes. The items that are not selected are junctions.
     pub fn graph(&self) -> &Graph<Position> {
         &self.graph
     }
@@ -74,7 +76,8 @@ impl<T> Schedule<T> {
         Position::up_to(self.items.len())
     }
 
-    /// All that the items at `positions` wait for, however indirectly, other than through a gate. Sorted.
+    /// The sorted positions of all that the items at `positions` wait for, however indirectly, other than through a
+    /// gate.
     pub fn earlier_than(&self, positions: &[Position]) -> Vec<Position> {
         let starts = positions.iter().map(|&position| self.nodes[position]);
         let earlier = self.backwards.walk(starts, |node| !self.graph.is_gate(node));
@@ -83,14 +86,14 @@ impl<T> Schedule<T> {
         earlier
     }
 
-    /// The step of each position.
-    pub fn steps(&self) -> Vec<Step> {
+    /// For each position, where its item stands in a drawing.
+    pub fn steps(&self) -> Vec<DrawingStep> {
         const MOST_NAMED: usize = 8;
-        let mut steps = vec![Step::default(); self.graph.len()];
+        let mut steps = vec![DrawingStep::default(); self.graph.len()];
         for node in self.graph.sorted() {
             let passed_on = match *self.graph.node(node) {
-                Node::Item(position) => Step { depth: steps[node].depth + 1, after: vec![position] },
-                Node::Gate => Step { depth: steps[node].depth, after: Vec::new() },
+                Node::Item(position) => DrawingStep { depth: steps[node].depth + 1, after: vec![position] },
+                Node::Gate => DrawingStep { depth: steps[node].depth, after: Vec::new() },
                 Node::Junction => steps[node].clone(),
             };
             for &next in self.graph.successors(node) {

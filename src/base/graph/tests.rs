@@ -1,3 +1,5 @@
+//! Property tests of cycles and schedules, on random graphs.
+
 use parking_lot::Mutex;
 
 use super::{Earlier, Edge, Graph, Node, NodeId, Outcome, Schedule};
@@ -71,8 +73,8 @@ fn each_item_runs_once_after_all_that_it_waits_for_and_hears_of_their_failures()
         });
         let done = done.into_inner();
         assert_eq!(done.len(), graph.ids().filter(|&id| graph.item(id).is_some() && is_selected[id]).count());
-        for (turn, &(item, earlier)) in done.iter().enumerate() {
-            assert!(done[turn..].iter().all(|&(later, _)| !graph.leads_to(later, item)));
+        for (index, &(item, earlier)) in done.iter().enumerate() {
+            assert!(done[index..].iter().all(|&(later, _)| !graph.leads_to(later, item)));
             let after_failure = graph.reachable_from(items.iter().copied().filter(|&it| fails[it]));
             let closed_gates = graph.ids().filter(|&node| graph.is_gate(node) && after_failure[node]);
             let expected = if graph.reachable_from(closed_gates)[item] {

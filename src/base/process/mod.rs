@@ -1,11 +1,11 @@
-//! The one door to other programs: finding them, starting them, relaying their output, and signals.
+//! Finds and starts other programs, passes on their output, and handles signals.
 
 mod output;
+#[cfg(unix)]
+mod pipe_relay;
 #[cfg_attr(windows, path = "platform/windows.rs")]
 #[cfg_attr(unix, path = "platform/unix.rs")]
 mod platform;
-#[cfg(unix)]
-mod relay;
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) mod session;
 mod stop;
@@ -26,22 +26,23 @@ pub(crate) use stop::has_hung_up;
 pub(crate) use stop::{Signal, check_stop, defer_stop, on_stop, stop_requests};
 #[cfg(all(feature = "kubernetes", unix))]
 pub(crate) use supervise::deadline;
-pub(crate) use supervise::{Grouping, pass_on_stops, with_deadline};
+pub(crate) use supervise::{Grouping, REQUESTS_TO_KILL, pass_on_stops, with_deadline};
 
 use crate::base::diagnostic::{Diagnostic, Result};
 
-/// `program`, to be run in `dir`.
+/// A command that runs `program` in `dir`.
 pub(crate) fn command(program: impl AsRef<OsStr>, dir: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(dir);
     command
 }
 
-/// Asks a program that needs no input, and no protection from signals.
+/// Runs a short command with no input, and captures its output. Requests to stop are not passed on to it.
 pub(crate) fn ask(command: &mut Command) -> Result<std::process::Output> {
     command.stdin(Stdio::null()).output().map_err(|cause| cannot_run(command, &cause))
 }
 
+/// The error for a command that could not be started.
 pub(crate) fn cannot_run(command: &Command, cause: &std::io::Error) -> Diagnostic {
     Diagnostic::io("run", command.get_program().display(), cause)
 }
@@ -57,12 +58,12 @@ pub(crate) fn find(names: &[&str], dirs: &[PathBuf]) -> Option<PathBuf> {
     std::path::absolute(candidates.find_map(platform::program_at)?).ok()
 }
 
-/// What matters about a program when it is to be stopped.
+/// The kind of a program, as far as that decides how it is stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Program {
-    /// It stops its providers itself, and cannot save their work if a signal ends them first.
+    /// Terraform or OpenTofu. It stops its providers itself, and cannot save their work if a signal ends them first.
     Terraform,
-    /// It passes a signal on to Terraform once: after 15 seconds, or as soon as it gets the same one again.
+    /// Terragrunt. It passes a signal on to Terraform once: after 15 seconds, or as soon as it gets the same one again.
     Terragrunt,
     Other,
 }

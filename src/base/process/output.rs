@@ -1,5 +1,7 @@
-//! Where the output of a command goes. A reader that has gone away must not stop an apply halfway, and
-//! Terraform dies of SIGPIPE without saving its state.
+//! Runs a command with its output sent to terrace's own streams, to writers or into memory.
+//!
+//! A reader that has gone away must not stop an apply halfway, and Terraform dies of SIGPIPE without saving its state.
+//! So a command that changes state writes to a spool, which is a temporary file, in place of a pipe.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,10 +11,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 #[cfg(unix)]
-use super::relay::run as run_on_own_streams;
+use super::pipe_relay::run as run_on_own_streams;
 use super::supervise::supervise;
 use super::{Program, platform};
 
+/// The time between two reads of a spool.
 const POLL: Duration = Duration::from_millis(50);
 
 /// One of this process's own streams.
@@ -22,9 +25,10 @@ pub(crate) enum Stream {
     Stderr,
 }
 
+/// The first error in passing on a command's output.
 static LOST: OnceLock<io::Error> = OnceLock::new();
 
-/// Why some output of a command could not be passed on.
+/// The reason why some output of a command could not be passed on, if that has happened.
 pub(crate) fn lost_output() -> Option<&'static io::Error> {
     LOST.get()
 }
@@ -33,17 +37,19 @@ impl Stream {
     /// Passes on a command's output. A failure shows only in [`lost_output`].
     pub fn relay(self, bytes: &[u8]) {
         let written = match self {
-            Self::Stdout => write_patiently(io::stdout().lock(), bytes),
-            Self::Stderr => write_patiently(io::stderr().lock(), bytes),
+            Self::Stdout => write_all_retrying(io::stdout().lock(), bytes),
+            Self::Stderr => write_all_retrying(io::stderr().lock(), bytes),
         };
         _ = written.map_err(|cause| LOST.set(cause));
     }
 }
 
-/// Whoever shares a stream with us may have made it non-blocking.
-fn write_patiently(mut stream: impl Write, mut bytes: &[u8]) -> io::Result<()> {
+/// Writes and flushes all of `bytes`, and waits where that would block. Another process that shares the stream may have
+/// made it non-blocking.
+fn write_all_retrying(mut stream: impl Write, mut bytes: &[u8]) -> io::Result<()> {
     loop {
-        match if bytes.is_empty() { stream.flush().map(|()| 0) } else { stream.write(bytes) } {
+        let written = if bytes.is_empty() { stream.flush().map(|()| 0) } else { stream.write(bytes) };
+        match written {
             Ok(0) => return Ok(()),
             Ok(count) => bytes = &bytes[count..],
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => std::thread::sleep(POLL / 10),
@@ -53,7 +59,7 @@ fn write_patiently(mut stream: impl Write, mut bytes: &[u8]) -> io::Result<()> {
     }
 }
 
-/// Hands over what `source` has, as it comes, up to its end.
+/// Reads `source` to its end or its first error, and calls `take` with each piece as it comes.
 pub(crate) fn pump(mut source: impl Read, mut take: impl FnMut(&[u8])) {
     let mut buffer = vec![0; 64 * 1024];
     loop {
@@ -65,6 +71,7 @@ pub(crate) fn pump(mut source: impl Read, mut take: impl FnMut(&[u8])) {
     }
 }
 
+/// The writers that receive a command's standard output and standard error.
 pub(crate) struct Output<'a> {
     pub stdout: &'a mut (dyn Write + Send),
     pub stderr: &'a mut (dyn Write + Send),
@@ -73,12 +80,13 @@ pub(crate) struct Output<'a> {
 /// Runs `command` to its end. Without `output` it has our own streams, and so our terminal.
 pub(crate) fn run(command: &mut Command, output: Option<Output>) -> io::Result<ExitStatus> {
     let is_change = |word| ["apply", "destroy", "import", "refresh", "test"].iter().any(|it| word == *it);
-    let is_guarded = Program::of(command) != Program::Other && command.get_args().any(is_change);
+    let needs_spool = Program::of(command) != Program::Other && command.get_args().any(is_change);
     let Some(output) = output else {
-        return if is_guarded { run_guarded(command, || {}) } else { run_on_own_streams(command) };
+        return if needs_spool { run_guarded(command, || {}) } else { run_on_own_streams(command) };
     };
-    if is_guarded {
-        let ((their_stdout, stdout), (their_stderr, stderr)) = (spool()?, spool()?);
+    if needs_spool {
+        let (their_stdout, stdout) = spool()?;
+        let (their_stderr, stderr) = spool()?;
         return run_copying(command.stdout(their_stdout).stderr(their_stderr), || {
             pump(&stdout, |bytes| _ = output.stdout.write_all(bytes));
             pump(&stderr, |bytes| _ = output.stderr.write_all(bytes));
@@ -112,17 +120,22 @@ pub(crate) fn run_guarded(command: &mut Command, mut meanwhile: impl FnMut()) ->
         spools.push((stream, reader));
     }
     run_copying(command, || {
-        spools.iter().for_each(|(stream, file)| pump(file, |bytes| stream.relay(bytes)));
+        for (stream, file) in &spools {
+            pump(file, |bytes| stream.relay(bytes));
+        }
         meanwhile();
     })
 }
 
-/// Calls `copy` many times a second, and once more at the end.
+/// Runs `command`, and calls `copy` many times a second and once more at the end.
 fn run_copying(command: &mut Command, mut copy: impl FnMut()) -> io::Result<ExitStatus> {
     let status = supervise(command, |child| {
         std::thread::scope(|scope| {
             let (running, ended) = mpsc::channel::<()>();
-            scope.spawn(move || drop((child.wait(), running)));
+            scope.spawn(move || {
+                _ = child.wait();
+                drop(running);
+            });
             while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
                 copy();
             }
@@ -132,9 +145,11 @@ fn run_copying(command: &mut Command, mut copy: impl FnMut()) -> io::Result<Exit
     status
 }
 
-/// Runs `command` out of sight. Unlike a pipe, a file cannot be held open by a daemon that it leaves behind.
+/// Runs `command` and returns its output. That goes through spools, since a daemon that the command leaves behind could
+/// hold a pipe open.
 pub(crate) fn capture(command: &mut Command) -> io::Result<std::process::Output> {
-    let ((their_stdout, stdout), (their_stderr, stderr)) = (spool()?, spool()?);
+    let (their_stdout, stdout) = spool()?;
+    let (their_stderr, stderr) = spool()?;
     let status = supervise(command.stdout(their_stdout).stderr(their_stderr), |_| {})?;
     let read = |mut file: File| {
         let mut bytes = Vec::new();
@@ -143,7 +158,7 @@ pub(crate) fn capture(command: &mut Command) -> io::Result<std::process::Output>
     Ok(std::process::Output { status, stdout: read(stdout)?, stderr: read(stderr)? })
 }
 
-/// A private file with no name: the end to write to, and the end to read from.
+/// Makes a private file with no name, and returns a handle to write to it and one to read from it.
 fn spool() -> io::Result<(File, File)> {
     let file = tempfile::NamedTempFile::new()?;
     let reader = file.reopen()?;

@@ -1,5 +1,5 @@
-//! A process that stands in for a shell, as in a pod: it and its commands form one process group, an interrupt
-//! goes to all of it, and the process itself only takes note.
+//! Lets this process stand in for a shell, as in a pod. It and its commands form one process group. An interrupt goes
+//! to the whole group, and this process only takes note of it.
 
 use std::fs::File;
 use std::io;
@@ -16,14 +16,17 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{Stream, pump};
 
-/// A process left in the background can hold the output open for ever.
+/// The time to wait for the rest of the output after a command has ended. A process left in the background can hold it
+/// open for ever.
 const DRAIN: Duration = Duration::from_secs(3);
 
+/// Locks the flag that says whether an interrupt has come. No command starts while it is locked.
 fn interrupted() -> MutexGuard<'static, bool> {
     static INTERRUPTED: Mutex<bool> = Mutex::new(false);
     INTERRUPTED.lock()
 }
 
+/// Makes this process the leader of a session, and starts to listen for signals.
 pub(crate) fn begin() -> io::Result<()> {
     // Container runtimes have usually done this already, and then it fails.
     _ = rustix::process::setsid();
@@ -35,9 +38,15 @@ pub(crate) fn begin() -> io::Result<()> {
         // Closing our end of a terminal hangs up on the session.
         _ => {}
     };
-    std::thread::Builder::new().spawn(move || signals.forever().for_each(handle)).map(drop)
+    let watch = move || {
+        for signal in signals.forever() {
+            handle(signal);
+        }
+    };
+    std::thread::Builder::new().spawn(watch).map(drop)
 }
 
+/// Sends SIGINT to the whole process group, and keeps further commands from starting.
 pub(crate) fn interrupt() {
     *interrupted() = true;
     _ = kill_current_process_group(Signal::INT);
@@ -54,17 +63,20 @@ pub(crate) struct Ends {
 }
 
 impl Ends {
+    /// Connects `command` to pipes. Without `has_input`, its standard input is empty.
     pub fn pipes(command: &mut Command, has_input: bool) -> io::Result<Self> {
         let file = |end: OwnedFd| File::from(end);
         let (their_stdin, stdin) = io::pipe()?;
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
         command.stdin(if has_input { their_stdin.into() } else { Stdio::null() });
         command.stdout(their_stdout).stderr(their_stderr);
         let outputs = vec![(Stream::Stdout, file(stdout.into())), (Stream::Stderr, file(stderr.into()))];
         Ok(Self { input: has_input.then(|| file(stdin.into())), outputs })
     }
 
-    /// The terminal becomes our controlling one, so the command inherits it and Ctrl-C works.
+    /// Connects `command` to a new pseudo-terminal. That becomes our controlling terminal, so the command inherits it
+    /// and Ctrl-C works.
     pub fn terminal(command: &mut Command) -> io::Result<Self> {
         let ours = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?);
         rustix::io::fcntl_setfd(&ours, rustix::io::FdFlags::CLOEXEC)?;
@@ -77,7 +89,7 @@ impl Ends {
         Ok(Self { input: Some(ours.try_clone()?), outputs: vec![(Stream::Stdout, ours)] })
     }
 
-    /// Runs `command` to its end, and has other threads `record` its output. `None` if an interrupt came first.
+    /// Runs `command` to its end, and has other threads `record` its output. Returns `None` if an interrupt came first.
     pub fn run(
         self,
         mut command: Command,
@@ -88,11 +100,13 @@ impl Ends {
             return Ok(None);
         }
         let mut child = command.spawn()?;
+        drop(is_interrupted);
         // The command holds the child's ends, which would keep the outputs from closing.
-        drop((is_interrupted, command));
+        drop(command);
         let (copying, copied) = mpsc::channel::<()>();
         for (stream, output) in self.outputs {
-            let (record, copying) = (record.clone(), copying.clone());
+            let record = record.clone();
+            let copying = copying.clone();
             std::thread::spawn(move || {
                 pump(output, |bytes| record(stream, bytes));
                 drop(copying);

@@ -1,4 +1,4 @@
-//! Commands that each request to stop must reach exactly once: at a second signal, Terraform exits without
+//! Runs commands so that each request to stop reaches them exactly once. At a second signal, Terraform exits without
 //! saving its state.
 
 use std::io;
@@ -12,50 +12,55 @@ use super::platform::{self, Process};
 use super::{Program, Signal, on_stop, stop_requests};
 use crate::base::diagnostic::Result;
 
-const REQUESTS_TO_KILL: usize = 3;
+/// The number of the request to stop at which running commands are killed.
+pub(crate) const REQUESTS_TO_KILL: usize = 3;
 
-/// Long enough for Terragrunt to have taken one signal, and to listen for the next.
+/// The time that Terragrunt needs to take one signal, and to listen for the next.
 const PAUSE_FOR_TERRAGRUNT: Duration = Duration::from_millis(300);
 
+/// The process group in which commands are started.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Grouping {
     /// In our process group, so that prompts and job control work, and whoever kills the job kills all of it.
     Together,
     /// Each in a group of its own, where SIGTERM to ours does not end Terraform's providers in mid-work.
     Apart,
-    /// Apart, but killed if our whole group is. A command outlives the death of this process alone.
+    /// Each in a group of its own, but killed if our whole group is. A command outlives the death of this process
+    /// alone.
     Tethered,
 }
 
 impl Grouping {
-    /// Only a command in our group can use our terminal.
+    /// This grouping, or [`Self::Together`] if there is a terminal, since only a command in our group can use it.
     pub fn unless_on_terminal(self) -> Self {
         if platform::has_terminal() { Self::Together } else { self }
     }
 }
 
+/// The commands that are running, and the means to pass a request to stop on to them.
 struct Supervisor {
     grouping: Grouping,
     running: Vec<(Process, Program)>,
     /// An idle process that is started as the commands are, so a signal that reaches them ends it. Nothing else
     /// tells whether a signal was sent to us alone.
-    witness: Option<Child>,
+    sentinel: Option<Child>,
 }
 
 fn supervisor() -> MutexGuard<'static, Supervisor> {
     static SUPERVISOR: Mutex<Supervisor> =
-        Mutex::new(Supervisor { grouping: Grouping::Together, running: Vec::new(), witness: None });
+        Mutex::new(Supervisor { grouping: Grouping::Together, running: Vec::new(), sentinel: None });
     SUPERVISOR.lock()
 }
 
-/// From now on a request to stop goes to the running commands, and no other starts. The third kills them.
+/// Makes each later request to stop go to the running commands, and keeps others from starting. The third request kills
+/// them.
 pub(crate) fn pass_on_stops(grouping: Grouping) -> Result<()> {
     supervisor().grouping = grouping;
     on_stop(|signal, number| supervisor().pass_on(signal, number))
 }
 
 impl Supervisor {
-    fn start_witness(&self) -> Option<Child> {
+    fn start_sentinel(&self) -> Option<Child> {
         let mut cat = Command::new("cat");
         cat.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         platform::spawn(&mut cat, self.grouping, || false).ok()
@@ -63,15 +68,16 @@ impl Supervisor {
 
     /// Whether the commands have got a signal themselves since the last call.
     fn were_signalled(&mut self) -> bool {
-        let fresh = self.start_witness();
-        // `wait` closes the pipe, on which a witness that is still alive ends with success.
-        match std::mem::replace(&mut self.witness, fresh).and_then(|mut witness| witness.wait().ok()) {
+        let fresh = self.start_sentinel();
+        // `wait` closes the pipe, on which a sentinel that is still alive ends with success.
+        match std::mem::replace(&mut self.sentinel, fresh).and_then(|mut sentinel| sentinel.wait().ok()) {
             Some(status) => !status.success(),
             // A lost request does less harm than a doubled one.
             None => self.grouping == Grouping::Together,
         }
     }
 
+    /// Passes the request with this `number` on to the running commands, unless its signal has reached them already.
     fn pass_on(&mut self, signal: Signal, number: usize) {
         if signal == Signal::HangUp && number > 1 {
             return;
@@ -94,10 +100,13 @@ impl Supervisor {
     }
 }
 
-/// Starts `command` unless a request to stop has come, calls `attend` with it, and waits for its end.
-pub(super) fn supervise(command: &mut Command, attend: impl FnOnce(&mut Child)) -> io::Result<ExitStatus> {
+/// Starts `command` unless a request to stop has come, calls `while_running` with it, and waits for its end.
+pub(super) fn supervise(
+    command: &mut Command,
+    while_running: impl FnOnce(&mut Child),
+) -> io::Result<ExitStatus> {
     let mut state = supervisor();
-    state.witness = state.witness.take().or_else(|| state.start_witness());
+    state.sentinel = state.sentinel.take().or_else(|| state.start_sentinel());
     if stop_requests() > 0 {
         return Err(io::ErrorKind::Interrupted.into());
     }
@@ -105,10 +114,10 @@ pub(super) fn supervise(command: &mut Command, attend: impl FnOnce(&mut Child)) 
     let program = Program::of(command);
     let process = Process::new(&child, state.grouping, program != Program::Other);
     state.running.push((process, program));
-    let _tether = (state.grouping == Grouping::Tethered).then(|| process.tether());
+    let _watchdog = (state.grouping == Grouping::Tethered).then(|| process.start_watchdog());
     drop(state);
     let status = interrupting_at_deadline(process, program, || {
-        attend(&mut child);
+        while_running(&mut child);
         child.wait()
     });
     let status = status.inspect(|&status| process.wait_for_orphans(status));
@@ -133,6 +142,7 @@ pub(crate) fn deadline() -> Option<Instant> {
     DEADLINE.get()
 }
 
+/// Calls `wait`, and interrupts `process` if this thread's deadline passes before that returns.
 fn interrupting_at_deadline<T>(process: Process, program: Program, wait: impl FnOnce() -> T) -> T {
     let Some(deadline) = deadline() else { return wait() };
     std::thread::scope(|scope| {

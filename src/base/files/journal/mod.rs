@@ -1,4 +1,4 @@
-//! Edits of many files that end whole or undone, even if the process is killed.
+//! A journal makes an edit of many files end either complete or undone, even if the process is killed.
 //!
 //! Each step is written to a log before it is taken. The directory of the log also keeps what the steps replace.
 //! Deleting the log makes the edit final; while it is there, the edit can be undone.
@@ -14,26 +14,29 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use undo::{has_journal, recover};
 
-use self::log::{Header, Print, Step, VERSION};
+use self::log::{Fingerprint, JournalStep, LogHeader, VERSION};
 use super::{ProjectLock, Staged, write_file};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::path::ProjectPath;
 
-/// At the project's root.
+/// The journal's directory, at the project's root.
 const DIRECTORY: &str = ".terrace-journal";
 const LOG: &str = "log";
 
+/// An edit in progress. Each of its methods changes the disk in a way that can be undone.
 pub(crate) struct Journal<'a> {
     root: &'a Path,
     dir: PathBuf,
     log: File,
-    steps: Vec<Step>,
+    steps: Vec<JournalStep>,
     check_stop: &'a dyn Fn() -> Result<()>,
 }
 
 impl<'a> Journal<'a> {
-    /// Keeps what `edit` does if it succeeds, and takes it back if not. `check_stop` is asked before each step.
-    /// `command` is what a later run calls the edit.
+    /// Runs `edit`, keeps its changes if it succeeds, and undoes them if not.
+    ///
+    /// `check_stop` is called before each step, and its error ends the edit. `command` is the name by which a later run
+    /// reports the edit if this one is killed.
     pub fn run(
         lock: &'a ProjectLock,
         command: &str,
@@ -49,13 +52,14 @@ impl<'a> Journal<'a> {
             _ = fs::remove_dir_all(&journal.dir);
             return Ok(());
         };
-        Err(match undo::take_back(journal.root, &journal.steps) {
-            Ok(left) if left.is_empty() => error.note("nothing was changed").into(),
-            Ok(left) => [error].into_iter().chain(left).collect(),
+        Err(match undo::undo_steps(journal.root, &journal.steps) {
+            Ok(warnings) if warnings.is_empty() => error.note("nothing was changed").into(),
+            Ok(warnings) => [error].into_iter().chain(warnings).collect(),
             Err(failure) => [error, failure].into_iter().collect(),
         })
     }
 
+    /// Creates the journal's directory and a log with its header.
     fn begin(root: &'a Path, command: &str, check_stop: &'a dyn Fn() -> Result<()>) -> Result<Self> {
         let dir = root.join(DIRECTORY);
         let cannot_create = |cause| Diagnostic::io("create", DIRECTORY, &cause);
@@ -65,31 +69,32 @@ impl<'a> Journal<'a> {
             // Where the project cannot be locked, this tells a running edit from one that was killed.
             _ = file.lock();
             fs::write(dir.join(".gitignore"), "*\n")?;
-            log::append(&mut file, &Header { version: VERSION, command: command.to_owned() })?;
+            log::append(&mut file, &LogHeader { version: VERSION, command: command.to_owned() })?;
             Ok(file)
         };
         let log = start().inspect_err(|_| _ = fs::remove_dir_all(&dir)).map_err(cannot_create)?;
         Ok(Self { root, dir, log, steps: Vec::new(), check_stop })
     }
 
-    /// `to` must not exist.
+    /// Moves a file or directory to `to`, which must not exist.
     pub fn rename(&mut self, from: &ProjectPath, to: &ProjectPath) -> Result<()> {
-        self.attempt(&format!("move {from} to"), to, |journal, target| {
-            journal.record(Step::Rename { from: from.clone(), to: to.clone() })?;
+        self.take_step(&format!("move {from} to"), to, |journal, target| {
+            journal.record(JournalStep::Rename { from: from.clone(), to: to.clone() })?;
             fs::rename(from.to_host(journal.root), target)
         })
     }
 
     pub fn create_directory(&mut self, path: &ProjectPath) -> Result<()> {
-        self.attempt("create", path, |journal, _| journal.create_directories(Some(path.clone())))
+        self.take_step("create", path, |journal, _| journal.create_directories(Some(path.clone())))
     }
 
     /// Copies a file with its mode, and with `edited` in place of its content if that is given.
     pub fn copy(&mut self, from: &ProjectPath, to: &ProjectPath, edited: Option<&[u8]>) -> Result<()> {
-        self.attempt(&format!("copy {from} to"), to, |journal, target| {
+        self.take_step(&format!("copy {from} to"), to, |journal, target| {
             let source = from.to_host(journal.root);
-            let print = edited.map_or_else(|| Print::at(&source), |content| Ok(Print::of(content)))?;
-            journal.record_change(to, print)?;
+            let fingerprint =
+                edited.map_or_else(|| Fingerprint::at(&source), |content| Ok(Fingerprint::of(content)))?;
+            journal.record_change(to, fingerprint)?;
             let mode = Some(source.metadata()?.permissions());
             let (staged, mut file) = Staged::with_mode(target, edited.unwrap_or_default(), mode)?;
             if edited.is_none() {
@@ -100,28 +105,30 @@ impl<'a> Journal<'a> {
     }
 
     pub fn write(&mut self, path: &ProjectPath, content: &[u8]) -> Result<()> {
-        self.attempt("write", path, |journal, host| {
-            journal.record_change(path, Print::of(content))?;
+        self.take_step("write", path, |journal, host| {
+            journal.record_change(path, Fingerprint::of(content))?;
             write_file(&host, content)
         })
     }
 
+    /// Makes `path` a symbolic link to `target`.
     pub fn link(&mut self, path: &ProjectPath, target: &Path) -> Result<()> {
-        self.attempt("link", path, |journal, host| {
-            journal.record_change(path, Print::of_link(target))?;
+        self.take_step("link", path, |journal, host| {
+            journal.record_change(path, Fingerprint::of_link(target))?;
             Staged::link(host, target)?.commit()
         })
     }
 
     pub fn remove(&mut self, path: &ProjectPath) -> Result<()> {
-        self.attempt("delete", path, |journal, host| {
-            journal.record_change(path, Print::Absent)?;
+        self.take_step("delete", path, |journal, host| {
+            journal.record_change(path, Fingerprint::Absent)?;
             undo::remove(&host)
         })
     }
 
-    /// Runs `step` on the host path, once the directory for it exists.
-    fn attempt(
+    /// Creates the directories above `path`, and calls `step` with its host path. An error says "cannot `action`
+    /// `path`".
+    fn take_step(
         &mut self,
         action: &str,
         path: &ProjectPath,
@@ -132,40 +139,45 @@ impl<'a> Journal<'a> {
         done.map_err(|cause| Diagnostic::io(action, path, &cause))
     }
 
+    /// Creates `deepest` and the directories above it where they are missing, and logs each.
     fn create_directories(&mut self, deepest: Option<ProjectPath>) -> io::Result<()> {
         let above = std::iter::successors(deepest, ProjectPath::parent);
         let missing: Vec<_> = above.take_while(|dir| !dir.to_host(self.root).exists()).collect();
         for path in missing.into_iter().rev() {
             let host = path.to_host(self.root);
-            self.record(Step::Directory { path })?;
+            self.record(JournalStep::Directory { path })?;
             fs::create_dir(host)?;
         }
         Ok(())
     }
 
     /// Saves what is at `path`, and logs that it will become `new`.
-    fn record_change(&mut self, path: &ProjectPath, new: Print) -> io::Result<()> {
+    fn record_change(&mut self, path: &ProjectPath, new: Fingerprint) -> io::Result<()> {
         let host = path.to_host(self.root);
         let replaces = host.symlink_metadata().is_ok();
         if replaces {
             // A second name keeps the old content, so the file itself is there at every moment.
             let saved = self.dir.join(self.steps.len().to_string());
-            fs::hard_link(&host, &saved).or_else(|_| duplicate(&host, saved))?;
+            fs::hard_link(&host, &saved).or_else(|_| copy_file_or_link(&host, saved))?;
         }
-        self.record(Step::File { path: path.clone(), new, replaces })
+        self.record(JournalStep::File { path: path.clone(), new, replaces })
     }
 
-    fn record(&mut self, step: Step) -> io::Result<()> {
+    /// Logs a step that is about to be taken.
+    fn record(&mut self, step: JournalStep) -> io::Result<()> {
         log::append(&mut self.log, &step)?;
         self.steps.push(step);
         Ok(())
     }
 }
 
-/// Puts a copy of a file or link at `to`, for places that are on different file systems.
-fn duplicate(from: &Path, to: PathBuf) -> io::Result<()> {
+/// Puts a copy of a file or link at `to`, for paths that are on different file systems.
+fn copy_file_or_link(from: &Path, to: PathBuf) -> io::Result<()> {
     match fs::read_link(from) {
         Ok(target) => Staged::link(to, &target)?.commit(),
-        Err(_) => Staged::with_mode(to, &fs::read(from)?, Some(from.metadata()?.permissions()))?.0.commit(),
+        Err(_) => {
+            let (staged, _) = Staged::with_mode(to, &fs::read(from)?, Some(from.metadata()?.permissions()))?;
+            staged.commit()
+        }
     }
 }

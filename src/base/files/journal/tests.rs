@@ -1,3 +1,5 @@
+//! Tests that an edit is undone after a stop or a kill at any step.
+
 use std::cell::Cell;
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! Programs and Ctrl-C on Windows, where the console sends it to every command itself.
+//! Starts programs and handles Ctrl-C on Windows, where the console sends it to every command itself.
 
 use std::io;
 use std::path::PathBuf;
@@ -38,6 +38,7 @@ pub(super) fn spawn(command: &mut Command, _: Grouping, _is_called_off: fn() -> 
     command.spawn()
 }
 
+/// A running command, by its process id.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Process(u32);
 
@@ -52,16 +53,17 @@ impl Process {
         _ = Command::new("taskkill").args(["/F", "/T", "/PID", &self.0.to_string()]).output();
     }
 
-    pub fn tether(self) {}
+    pub fn start_watchdog(self) {}
 
     pub fn wait_for_orphans(self, _: ExitStatus) {}
 }
 
-/// There is no SIGPIPE to guard against.
+/// Always false, since Windows has no SIGPIPE to guard against.
 pub(super) fn is_pipe(_: Stream) -> bool {
     false
 }
 
+/// The program at `path`, with an extension from `PATHEXT` or as it is.
 pub(super) fn program_at(path: PathBuf) -> Option<PathBuf> {
     let extensions = std::env::var("PATHEXT").unwrap_or_else(|_| ".COM;.EXE;.BAT;.CMD".to_owned());
     let extended =

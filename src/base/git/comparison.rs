@@ -1,25 +1,28 @@
-//! Which commits are compared.
+//! Chooses the two commits that change detection compares.
 
 use super::push::{Push, is_zero};
 use super::{Commit, Repository};
 use crate::base::diagnostic::{Diagnostic, Result};
 
-/// The default branch as the project's configuration names it. What is left out is asked of git.
+/// The default branch as the project's configuration names it. A part that is left out is worked out from the
+/// repository.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BranchSettings {
     pub default_remote: Option<String>,
     pub default_branch: Option<String>,
 }
 
+/// The commits whose differences count as changes.
 pub(crate) enum Comparison {
     Between {
         base: Commit,
         head: Commit,
     },
-    /// CI names a base of zeros for a new branch, so nothing is known to be unchanged.
+    /// Everything counts as changed. CI names a base of zeros for a new branch, so nothing is known to be unchanged.
     Everything,
 }
 
+/// The default branch and its remote, shown as `origin/main`.
 pub(crate) struct DefaultBranch {
     pub remote: String,
     pub name: String,
@@ -32,19 +35,24 @@ impl std::fmt::Display for DefaultBranch {
 }
 
 impl DefaultBranch {
+    /// The arguments with which `git fetch` brings this branch.
     fn refspec(&self) -> String {
         format!("{} +refs/heads/{}:refs/remotes/{self}", self.remote, self.name)
     }
 }
 
 impl Repository {
-    /// `requested` is the value of `-B`: a revision, `A..B` or `A...B`.
+    /// Chooses the commits to compare. `requested` is the value of `-B`: a revision, `A..B` or `A...B`.
+    ///
+    /// Without it, a CI pipeline for a push to the default branch compares across that push, and anything else compares
+    /// `HEAD` with [`Self::default_base`].
     pub fn comparison(&self, settings: &BranchSettings, requested: Option<&str>) -> Result<Comparison> {
         let Some(requested) = requested.filter(|requested| !requested.is_empty()) else {
             let head = self.revision("HEAD")?;
-            if let Some(push) = Push::from_environment().filter(|push| self.is_pushed(settings, push, &head))
+            if let Some(push) = Push::from_environment()
+                && self.is_push_to_default_branch(settings, &push, &head)
             {
-                return self.whole_push(settings, &push, head);
+                return self.comparison_across_push(settings, &push, head);
             }
             return Ok(Comparison::Between { base: self.default_base(settings, &head)?, head });
         };
@@ -53,17 +61,18 @@ impl Repository {
         if is_zero(base) {
             return Ok(Comparison::Everything);
         }
-        let (mut base, head) = (self.revision(base)?, self.revision(head)?);
+        let mut base = self.revision(base)?;
+        let head = self.revision(head)?;
         if from_fork.is_some() {
             let unrelated =
-                || self.missing(format!("the two ends of {requested} have no commit in common"), "");
+                || self.missing_history(format!("the two ends of {requested} have no commit in common"), "");
             base = self.merge_base(&base, &head).ok_or_else(unrelated)?;
         }
         Ok(Comparison::Between { base, head })
     }
 
     /// Whether `push` went to the default branch of this repository, and `head` is what it brought.
-    fn is_pushed(&self, settings: &BranchSettings, push: &Push, head: &Commit) -> bool {
+    fn is_push_to_default_branch(&self, settings: &BranchSettings, push: &Push, head: &Commit) -> bool {
         let branch = self.default_branch(settings);
         let is_at_tip = || self.resolve(&format!("refs/remotes/{branch}")).as_ref() == Some(head);
         match (&push.branch, &push.after) {
@@ -76,15 +85,23 @@ impl Repository {
         }
     }
 
-    /// A push may bring many commits, and the pipeline runs only for the last.
-    fn whole_push(&self, settings: &BranchSettings, push: &Push, head: Commit) -> Result<Comparison> {
+    /// Compares `head` with the commit before `push`. A push may bring many commits, and the pipeline runs only for the
+    /// last.
+    fn comparison_across_push(
+        &self,
+        settings: &BranchSettings,
+        push: &Push,
+        head: Commit,
+    ) -> Result<Comparison> {
         if is_zero(&push.before) {
             return Ok(Comparison::Everything);
         }
         let Some(base) = self.resolve(&push.before) else {
             let message = format!("git does not have {}, the commit before this push", push.before);
             let refspec = format!("{} {}", self.default_branch(settings).remote, push.before);
-            return Err(self.missing(message, &refspec).note("`-B` names another commit to compare with"));
+            return Err(self
+                .missing_history(message, &refspec)
+                .note("`-B` names another commit to compare with"));
         };
         Ok(Comparison::Between { base, head })
     }
@@ -94,6 +111,7 @@ impl Repository {
         self.is_shallow() || (!self.remotes().is_empty() && self.resolve("HEAD^").is_some())
     }
 
+    /// Resolves `name`, or `HEAD` if it is empty. An error says how to fetch what is missing.
     fn revision(&self, name: &str) -> Result<Commit> {
         let name = if name.is_empty() { "HEAD" } else { name };
         self.resolve(name).ok_or_else(|| match name {
@@ -105,34 +123,37 @@ impl Repository {
                 let branch =
                     branch.map(|(remote, name)| DefaultBranch { remote: remote.into(), name: name.into() });
                 let refspec = branch.map(|branch| branch.refspec()).unwrap_or_default();
-                self.missing(format!("git does not know the revision `{name}`"), &refspec)
+                self.missing_history(format!("git does not know the revision `{name}`"), &refspec)
             }
         })
     }
 
+    /// The commit to compare `head` with if the user names none: its parent at the tip of the default branch, and
+    /// elsewhere its merge base with that branch.
     fn default_base(&self, settings: &BranchSettings, head: &Commit) -> Result<Commit> {
         let branch = self.default_branch(settings);
         let local_ref = format!("refs/heads/{}", branch.name);
         let upstream = self.resolve(&format!("refs/remotes/{branch}"));
         let local = || self.resolve(&local_ref).filter(|_| settings.default_remote.is_none());
         let Some(tip) = upstream.or_else(local) else {
-            let error = self.missing(format!("cannot find the default branch, {branch}"), &branch.refspec());
+            let error =
+                self.missing_history(format!("cannot find the default branch, {branch}"), &branch.refspec());
             return Err(
                 error.note("`terramate.config.git.default_branch` names another, and `-B` any revision")
             );
         };
         if tip == *head && self.symbolic_target("HEAD").is_none_or(|current| current == local_ref) {
             let no_parent =
-                || self.missing("a comparison on the default branch needs two commits".into(), "");
+                || self.missing_history("a comparison on the default branch needs two commits".into(), "");
             return self.resolve("HEAD^").ok_or_else(no_parent);
         }
         let unrelated =
-            || self.missing(format!("HEAD and {branch} have no commit in common"), &branch.refspec());
+            || self.missing_history(format!("HEAD and {branch} have no commit in common"), &branch.refspec());
         self.merge_base(head, &tip).ok_or_else(unrelated)
     }
 
-    /// An error about history, with the `git fetch` that may bring it.
-    fn missing(&self, message: String, refspec: &str) -> Diagnostic {
+    /// An error about missing history, with a hint at the `git fetch` that may bring it. `refspec` may be empty.
+    fn missing_history(&self, message: String, refspec: &str) -> Diagnostic {
         if self.is_shallow() {
             let fetch = format!("git fetch --unshallow {refspec}");
             let hint = format!("run `{}`, or check out with `fetch-depth: 0`", fetch.trim_end());
@@ -143,9 +164,10 @@ impl Repository {
     }
 
     fn remotes(&self) -> Vec<String> {
-        self.answer(&["remote"]).unwrap_or_default().lines().map(str::to_owned).collect()
+        self.git_text(&["remote"]).unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
+    /// The default branch: as configured, or else as guessed from the branches that exist.
     pub fn default_branch(&self, settings: &BranchSettings) -> DefaultBranch {
         let remote = settings.default_remote.as_deref().unwrap_or("origin").to_owned();
         let name = settings.default_branch.as_deref().map(str::to_owned);
@@ -153,7 +175,8 @@ impl Repository {
         DefaultBranch { remote, name }
     }
 
-    /// `main` comes first, since that is the only one that Terramate would take.
+    /// Guesses the name of the default branch. `main` comes first, since that is the only one that Terramate would
+    /// take.
     fn likely_default(&self, remote: &str) -> Option<String> {
         let remote = &format!("refs/remotes/{remote}/");
         let existing =
@@ -162,7 +185,7 @@ impl Repository {
         let announced =
             || existing(remote, self.symbolic_target(&format!("{remote}HEAD"))?.strip_prefix(remote)?);
         let only_branch = || {
-            let branches = self.answer(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"])?;
+            let branches = self.git_text(&["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"])?;
             Some(branches).filter(|branches| !branches.contains('\n') && self.remotes().is_empty())
         };
         existing(remote, "main")
@@ -170,13 +193,14 @@ impl Repository {
             .or_else(|| existing(remote, "master"))
             .or_else(|| anywhere("main"))
             .or_else(|| anywhere("master"))
-            .or_else(|| anywhere(&self.answer(&["config", "init.defaultBranch"])?))
+            .or_else(|| anywhere(&self.git_text(&["config", "init.defaultBranch"])?))
             .or_else(|| anywhere("trunk"))
             .or_else(|| anywhere("develop"))
             .or_else(only_branch)
     }
 
-    /// Asks the remote itself whether `HEAD` lacks a commit of its default branch. Without a remote it does not.
+    /// Asks the remote for the tip of the default branch, and returns that branch if `HEAD` lacks the tip. Returns
+    /// `None` in a repository with no remote.
     pub fn is_behind_remote(&self, settings: &BranchSettings) -> Result<Option<DefaultBranch>> {
         if settings.default_remote.is_none() && self.remotes().is_empty() {
             return Ok(None);

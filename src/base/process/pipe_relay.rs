@@ -18,20 +18,23 @@ use super::{Stream, lost_output, platform};
 const SHORTEST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
-/// A command that writes more than this for nobody, as `yes` does, would never end. It then gets its SIGPIPE.
+/// The most output that is dropped for lack of a reader. A command that writes more, as `yes` does, would never end, so
+/// it then gets its SIGPIPE.
 const MOST_DROPPED_BYTES: usize = 1 << 30;
 
-/// Waits until this process has ended. It then passes on what its standard error, the relay's pipe, still brings.
+/// The script of a relay's standby shell. It waits until this process has ended, and then passes on what its standard
+/// error, the relay's pipe, still brings.
 const STANDBY: &str = "trap '' HUP INT QUIT TERM; read _; exec <&2 2>/dev/null; cat; exec cat >/dev/null";
 
 /// The relays of this process. They serve one command after another, so a command costs no further process.
 static RELAYS: Mutex<Vec<Relay>> = Mutex::new(Vec::new());
 
+/// A pipe that commands write to, and whose content goes on to one of our own streams.
 struct Relay {
     stream: Stream,
     reader: PipeReader,
     writer: PipeWriter,
-    /// Takes over if this process is killed, or ends before something that a command has started.
+    /// A shell that takes over if this process is killed, or ends before something that a command has started.
     standby: Option<Child>,
     dropped_bytes: usize,
 }
@@ -68,6 +71,7 @@ pub(super) fn run(command: &mut Command) -> io::Result<ExitStatus> {
     status
 }
 
+/// A new handle for writing to the relay of `stream`, which is made on first use.
 fn writer_for(relays: &mut Vec<Relay>, stream: Stream) -> io::Result<PipeWriter> {
     if let Some(relay) = relays.iter().find(|relay| relay.stream == stream) {
         return relay.writer.try_clone();
@@ -98,7 +102,7 @@ impl Relay {
         Ok(Self { stream, reader, writer, standby, dropped_bytes: 0 })
     }
 
-    /// Never waits for the command.
+    /// Passes on what is in the pipe now, without waiting for more, and returns how many bytes that was.
     fn pass_on(&mut self) -> usize {
         let waiting = rustix::io::ioctl_fionread(&self.reader).unwrap_or(0);
         let mut bytes = Vec::new();
@@ -120,6 +124,7 @@ impl Relay {
     }
 }
 
+/// A second descriptor for our own `stream`.
 fn copy_of(stream: Stream) -> io::Result<OwnedFd> {
     match stream {
         Stream::Stdout => io::stdout().as_fd().try_clone_to_owned(),
