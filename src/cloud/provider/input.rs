@@ -1,19 +1,21 @@
-//! Finding the files to merge, and what their operators may reach.
+//! Finds and merges the layered YAML files on the disk, and decides what their operators may read.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::secrets::Sources;
+use super::secrets::SecretSources;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{Disk, read_whole};
+use crate::base::path::clean;
 use crate::codegen::project::find_root;
 use crate::language::config_merge::{Cache, Merged, Purpose, Secrets, Selection, Setting};
-use crate::language::value::limits::MAX_WEIGHT;
+use crate::language::value::{self, limits::MAX_WEIGHT};
 
-/// Names the root of a copy of a project, such as an upload, which has nothing to be found by.
+/// The environment variable that names the root of a copy of a project. A copy, such as an upload, has no `.git` by
+/// which its root could be found.
 pub(crate) const PROJECT_VARIABLE: &str = "TERRACE_PROJECT_COPY";
 
-/// Merged files, ready to be evaluated.
+/// Layered YAML files that have been merged, and are ready to be evaluated.
 pub(crate) struct Input {
     merged: Merged,
     working_dir: PathBuf,
@@ -21,18 +23,19 @@ pub(crate) struct Input {
     boundaries: Vec<PathBuf>,
 }
 
-/// The directory that `path` means from `working_dir`, as `layout` reads it.
+/// Selects the files that `layout` and `globs` give for the directory `path`, which starts at `working_dir` or at `~`.
 pub(super) fn select(working_dir: &Path, layout: &str, path: &Path, globs: &[String]) -> Result<Selection> {
     let in_home = path.strip_prefix("~").ok().and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     Selection::new(layout, &in_home.unwrap_or_else(|| working_dir.join(path)), globs)
 }
 
 impl Input {
+    /// Merges the files that [`select`] finds.
     pub fn from_layout(working_dir: &Path, layout: &str, path: &Path, globs: &[String]) -> Result<Self> {
         Self::from_selection(working_dir, &select(working_dir, layout, path, globs)?, Vec::new())
     }
 
-    /// Operators may read in `boundaries`, besides the tree and the project.
+    /// Merges the files of `selection`. Operators may read in `boundaries`, besides the layout's root and the project.
     pub(super) fn from_selection(
         working_dir: &Path,
         selection: &Selection,
@@ -44,25 +47,25 @@ impl Input {
         Ok(Self::new(working_dir, merged, boundaries))
     }
 
-    /// `-` is standard input.
+    /// Merges the given files in order. The name `-` stands for standard input.
     pub fn from_files(working_dir: &Path, files: &[PathBuf]) -> Result<Self> {
-        let (mut merged, mut boundaries) = (Merged::default(), vec![working_dir.to_owned()]);
+        let mut merged = Merged::default();
+        let mut boundaries = vec![working_dir.to_owned()];
         for file in files {
             let (name, bytes) = if file == Path::new("-") {
                 ("standard input".to_owned(), read_whole(std::io::stdin(), MAX_WEIGHT))
             } else {
-                let path = crate::base::path::clean(&working_dir.join(file));
+                let path = clean(&working_dir.join(file));
                 boundaries.extend(path.parent().map(Path::to_owned));
-                (
-                    file.display().to_string(),
-                    File::open(working_dir.join(file)).and_then(|file| read_whole(file, MAX_WEIGHT)),
-                )
+                let bytes = File::open(working_dir.join(file)).and_then(|file| read_whole(file, MAX_WEIGHT));
+                (file.display().to_string(), bytes)
             };
             merged.add_file(&name, bytes.map_err(|cause| Diagnostic::io("read", &name, &cause))?)?;
         }
         Ok(Self::new(working_dir, merged, boundaries))
     }
 
+    /// Adds the project to `boundaries`, and drops each directory that lies inside another.
     fn new(working_dir: &Path, merged: Merged, mut boundaries: Vec<PathBuf>) -> Self {
         boundaries.extend(find_root(working_dir).map(|root| root.dir));
         let copy = std::env::var_os(PROJECT_VARIABLE).map(PathBuf::from);
@@ -83,7 +86,7 @@ impl Input {
         allow_secrets: bool,
         work: impl FnOnce(&Merged, &Setting) -> T,
     ) -> (T, Vec<String>) {
-        let sources = Sources::default();
+        let sources = SecretSources::default();
         let files = Disk::new(&self.working_dir);
         let boundaries: Vec<&Path> = self.boundaries.iter().map(PathBuf::as_path).collect();
         let setting = Setting {
@@ -97,7 +100,7 @@ impl Input {
     }
 }
 
-/// An error from writing a result, which has no place in a file.
-pub(crate) fn unwritable(error: crate::language::value::Error) -> Diagnostic {
+/// The diagnostic for a result that cannot be written as YAML or JSON. It points at no file.
+pub(crate) fn unwritable(error: value::Error) -> Diagnostic {
     Diagnostic::error(error.message)
 }

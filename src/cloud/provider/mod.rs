@@ -1,5 +1,5 @@
-//! Layered YAML from this machine's disk, with its secrets: for the `config` commands, and for Terraform as the
-//! config-merger provider.
+//! Evaluates layered YAML from this machine's disk, with its secrets: for the `config` commands, and for Terraform as
+//! the config-merger provider.
 
 mod input;
 pub(crate) mod mirror;
@@ -16,10 +16,10 @@ pub(crate) use plugin::serve;
 use crate::base::diagnostic::{Diagnostic, Result};
 
 const NAME: &str = "config-merger";
-/// Terraform starts a provider under a name that begins like this.
+/// The start of the name under which Terraform starts the provider.
 pub(crate) const PROGRAM: &str = "terraform-provider-config-merger";
 
-/// Why this build cannot be the provider, if it cannot.
+/// Fails, with the reason, if this build cannot be the provider.
 fn check_available() -> Result<()> {
     if cfg!(not(unix)) {
         return Err(Diagnostic::error(format!("terrace cannot be the {NAME} provider on Windows"))
@@ -33,6 +33,7 @@ fn check_available() -> Result<()> {
     Ok(())
 }
 
+/// Stands in for the plugin in a build that lacks it, and always fails.
 #[cfg(not(all(feature = "provider", unix)))]
 pub(crate) fn serve(_stack_bytes: usize, _announce: impl FnOnce(&str)) -> Result<()> {
     check_available()

@@ -1,4 +1,4 @@
-//! A store in a local directory.
+//! Keeps a store's objects as files in a local directory.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -9,11 +9,12 @@ use uuid::Uuid;
 use super::{Backend, Object, Version};
 use crate::base::files::{Staged, unix_mode};
 
-pub(super) struct Directory {
+/// A directory with one private file for each object.
+pub(super) struct DirectoryBackend {
     root: PathBuf,
 }
 
-impl Directory {
+impl DirectoryBackend {
     pub fn new(root: &Path) -> Self {
         Self { root: root.to_owned() }
     }
@@ -28,7 +29,7 @@ impl Directory {
         }
     }
 
-    /// Replaces the object in one step if it is still at `expected`.
+    /// Replaces the object in one step if it is still at `expected`, and returns whether it did.
     fn write(&self, key: &str, bytes: &[u8], expected: Option<&Version>) -> io::Result<bool> {
         let path = self.root.join(key);
         let parent = path.parent().unwrap_or(&self.root);
@@ -68,7 +69,7 @@ impl Directory {
     }
 }
 
-impl Backend for Directory {
+impl Backend for DirectoryBackend {
     fn get(&self, key: &str) -> Result<Option<Object>, String> {
         self.read(key).map_err(|cause| cause.to_string())
     }
@@ -90,6 +91,7 @@ impl Backend for Directory {
     }
 }
 
+/// The version of an object in a directory, which is a hash of its content.
 fn version_of(bytes: &[u8]) -> Version {
     Version { tag: Some(Uuid::new_v5(&Uuid::NAMESPACE_OID, bytes).to_string()), generation: None }
 }

@@ -1,19 +1,21 @@
-//! JSON objects that say which format they are in.
+//! Stores structs as JSON objects that say which format they are in.
 
-use std::time::Duration;
-
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::{Store, Version};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::{FormatError, parse_versioned};
+use crate::base::retry::sleep_with_jitter;
 
 /// A struct that is stored as a JSON object with one more key, `format`.
 pub(crate) trait Document: Serialize + DeserializeOwned {
-    /// Raised when an older release would misread the document. Lower formats must still deserialize.
+    /// The format that this release writes. Raise it when an older release would misread the document. Lower formats
+    /// must still deserialize.
     const FORMAT: u32;
 }
 
+/// A document with its `format`, as it is written.
 #[derive(Serialize)]
 struct Labelled<'a, T> {
     format: u32,
@@ -21,25 +23,23 @@ struct Labelled<'a, T> {
     document: &'a T,
 }
 
-#[derive(Deserialize)]
-struct Label {
-    format: u32,
-}
-
 impl Store {
+    /// Reads the document at `key` with its version, or `None` if there is none.
     pub fn load<T: Document>(&self, key: &str) -> Result<Option<(T, Version)>> {
         let Some(object) = self.get(key)? else { return Ok(None) };
-        // serde's own message quotes the offending value, which may be a secret.
-        let damaged = |cause: serde_json::Error| {
-            let (line, column) = (cause.line(), cause.column());
-            Diagnostic::error(format!("{self}/{key} is damaged at line {line}, column {column}"))
-        };
-        let Label { format } = serde_json::from_slice(&object.bytes).map_err(damaged)?;
-        if format > T::FORMAT {
-            return Err(Diagnostic::error(format!("{self}/{key} is in the newer format {format}"))
-                .hint("upgrade terrace"));
+        match parse_versioned(&object.bytes, T::FORMAT) {
+            Ok(document) => Ok(Some((document, object.version))),
+            Err(FormatError::TooNew(format)) => {
+                Err(Diagnostic::error(format!("{self}/{key} is in the newer format {format}"))
+                    .hint("upgrade terrace"))
+            }
+            Err(FormatError::Invalid(cause)) => {
+                // serde's own message quotes the offending value, which may be a secret.
+                let line = cause.line();
+                let column = cause.column();
+                Err(Diagnostic::error(format!("{self}/{key} is damaged at line {line}, column {column}")))
+            }
         }
-        Ok(Some((serde_json::from_slice(&object.bytes).map_err(damaged)?, object.version)))
     }
 
     /// Like [`Self::put_if`], except that finding this very document already stored is a success.
@@ -72,8 +72,7 @@ impl Store {
             if !change(&mut document) || self.save(key, &document, version.as_ref())?.is_some() {
                 return Ok(());
             }
-            let jitter = uuid::Uuid::new_v4().as_u64_pair().1 % (10 * attempt);
-            std::thread::sleep(Duration::from_millis(jitter));
+            sleep_with_jitter(0..10 * attempt);
         }
         Err(Diagnostic::error(format!("cannot write {self}/{key}: other writers keep changing it")))
     }
@@ -81,6 +80,8 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
+    use serde::Deserialize;
+
     use super::super::tests::scratch_store;
     use super::*;
 

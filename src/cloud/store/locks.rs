@@ -1,7 +1,7 @@
-//! Shared and exclusive locks that name their holder.
+//! Takes shared and exclusive locks that name their holder.
 //!
-//! All locks of a store are rows of one object. A holder therefore takes its whole claim or nothing, which
-//! rules out deadlock, and no lock relies on a conditional delete, which MinIO does not honour.
+//! All locks of a store are rows of one object. A holder therefore takes its whole claim or nothing, which rules out
+//! deadlock, and no lock relies on a conditional delete, which MinIO does not honour.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Document, Store};
 use crate::base::diagnostic::Result;
 
+/// The key of the object that holds all locks.
 const TABLE: &str = "locks/table.json";
 
 /// The names that one operation locks.
@@ -22,6 +23,7 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
+    /// Whether the claim locks `name` in either way.
     pub fn covers(&self, name: &str) -> bool {
         self.exclusive.contains(name) || self.shared.contains(name)
     }
@@ -34,6 +36,7 @@ impl Claim {
     }
 }
 
+/// An operation that holds a claim, with what a user needs to find its process.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Holder {
     pub id: String,
@@ -41,13 +44,13 @@ pub(crate) struct Holder {
     pub host: String,
     pub pid: u32,
     pub operation: String,
-    /// RFC 3339.
+    /// The time at which the holder was made, in RFC 3339.
     pub since: String,
     pub claim: Claim,
 }
 
 impl Holder {
-    /// This process, under an `id` that no other holder has.
+    /// A holder for this process. No other holder may have the same `id`.
     pub fn this_process(id: String, operation: String, claim: Claim) -> Self {
         Self {
             id,
@@ -61,6 +64,7 @@ impl Holder {
     }
 }
 
+/// The login name of the user, from the environment, or `unknown`.
 pub(crate) fn user_name() -> String {
     let name = ["USER", "LOGNAME", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
     name.unwrap_or_else(|| "unknown".into())
@@ -73,20 +77,22 @@ impl fmt::Display for Holder {
     }
 }
 
+/// All locks that are held in a store.
 #[derive(Default, Serialize, Deserialize)]
-struct Table {
+struct LockTable {
     holders: Vec<Holder>,
 }
 
-impl Document for Table {
+impl Document for LockTable {
     const FORMAT: u32 = 1;
 }
 
 impl Store {
-    /// Takes the whole claim of `holder`, or returns the holders that stand in its way.
+    /// Takes all of the claim of `holder` and returns an empty list, or takes nothing and returns the holders that are
+    /// in its way.
     pub fn try_lock(&self, holder: &Holder) -> Result<Vec<Holder>> {
         let mut blockers = Vec::new();
-        self.update(TABLE, |table: &mut Table| {
+        self.update(TABLE, |table: &mut LockTable| {
             table.holders.retain(|other| other.id != holder.id);
             let in_the_way = |other: &&Holder| holder.claim.conflict(&other.claim).is_some();
             blockers = table.holders.iter().filter(in_the_way).cloned().collect();
@@ -98,13 +104,13 @@ impl Store {
 
     /// Releases everything that the holder with this id holds.
     pub fn unlock(&self, id: &str) -> Result<()> {
-        self.update(TABLE, |table: &mut Table| {
+        self.update(TABLE, |table: &mut LockTable| {
             table.holders.extract_if(.., |holder| holder.id == id).count() > 0
         })
     }
 
     pub fn holders(&self) -> Result<Vec<Holder>> {
-        Ok(self.load::<Table>(TABLE)?.map(|(table, _)| table.holders).unwrap_or_default())
+        Ok(self.load::<LockTable>(TABLE)?.map(|(table, _)| table.holders).unwrap_or_default())
     }
 }
 

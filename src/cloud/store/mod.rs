@@ -1,4 +1,4 @@
-//! Versioned objects and locks in a directory, S3 or GCS.
+//! A [`Store`] holds versioned objects and locks in a directory, S3 or GCS.
 //!
 //! Every call blocks. Async code makes its calls through `spawn_blocking`.
 
@@ -20,13 +20,14 @@ pub(crate) use locks::{Claim, Holder, user_name};
 
 use crate::base::diagnostic::{Diagnostic, Result};
 
-/// Identifies one content of an object. It means something only to the store that gave it.
+/// A token that identifies one content of an object. It means something only to the store that gave it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Version {
     tag: Option<String>,
     generation: Option<String>,
 }
 
+/// The content of an object, with its version and the time of its last change.
 pub(crate) struct Object {
     pub bytes: Vec<u8>,
     pub version: Version,
@@ -34,6 +35,7 @@ pub(crate) struct Object {
     pub modified: Option<SystemTime>,
 }
 
+/// The storage behind a [`Store`], whose methods of the same names give the contracts. Keys are valid already.
 trait Backend: Send + Sync {
     fn get(&self, key: &str) -> Result<Option<Object>, String>;
     fn put_if(&self, key: &str, bytes: &[u8], expected: Option<&Version>) -> Result<Option<Version>, String>;
@@ -41,10 +43,10 @@ trait Backend: Send + Sync {
     fn list(&self, directory: &str) -> Result<Vec<String>, String>;
 }
 
-/// Objects under keys such as `instances/eks/default.json`.
+/// A set of objects under keys such as `instances/eks/default.json`.
 pub(crate) struct Store {
     backend: Box<dyn Backend>,
-    /// Safe to show: it leaves out the options, which can hold keys.
+    /// The location for messages. It leaves out the URL's options, which can hold keys.
     location: String,
 }
 
@@ -55,26 +57,29 @@ impl Store {
         Self::open_with_patience(location, base, Duration::from_secs(30))
     }
 
-    /// `patience` is how long a bucket may be away or throttle before a call fails.
-    pub fn open_with_patience(location: &str, base: &Path, patience: Duration) -> Result<Self> {
+    /// Like [`Self::open`], with the time for which a bucket may be unreachable or throttle before a call fails.
+    pub fn open_with_patience(location: &str, base: &Path, retry_timeout: Duration) -> Result<Self> {
         match location.split_once("://") {
             None if location.is_empty() => Err(Diagnostic::error("the location of the store is empty")),
             None => Ok(Self::in_directory(&base.join(location))),
             Some(("file", path)) => Ok(Self::in_directory(&base.join(path))),
-            Some(("s3" | "gs", _)) => Self::in_bucket(location, patience),
+            Some(("s3" | "gs", _)) => Self::in_bucket(location, retry_timeout),
             Some((scheme, _)) => Err(Diagnostic::error(format!("`{scheme}://` is not a kind of store"))
                 .hint("use a directory, `s3://BUCKET/PREFIX` or `gs://BUCKET/PREFIX`")),
         }
     }
 
     pub fn in_directory(root: &Path) -> Self {
-        Self { backend: Box::new(directory::Directory::new(root)), location: root.display().to_string() }
+        Self {
+            backend: Box::new(directory::DirectoryBackend::new(root)),
+            location: root.display().to_string(),
+        }
     }
 
     #[cfg(feature = "cloud-storage")]
-    fn in_bucket(url: &str, patience: Duration) -> Result<Self> {
+    fn in_bucket(url: &str, retry_timeout: Duration) -> Result<Self> {
         let location = url.split(['?', '#']).next().unwrap_or(url).trim_end_matches('/').to_owned();
-        match bucket::Bucket::open(url, patience) {
+        match bucket::Bucket::open(url, retry_timeout) {
             Ok(bucket) => Ok(Self { backend: Box::new(bucket), location }),
             // What comes before an `@` may be a password.
             Err(cause) if location.contains('@') => {
@@ -85,7 +90,7 @@ impl Store {
     }
 
     #[cfg(not(feature = "cloud-storage"))]
-    fn in_bucket(_url: &str, _patience: Duration) -> Result<Self> {
+    fn in_bucket(_url: &str, _retry_timeout: Duration) -> Result<Self> {
         Err(Diagnostic::error("this build of terrace cannot use buckets")
             .hint("build it with the feature `cloud-storage`"))
     }
@@ -102,7 +107,7 @@ impl Store {
         self.call("write", key, |backend| backend.put_if(key, bytes, expected))
     }
 
-    /// An object that is already gone is no error.
+    /// Deletes an object. One that is already gone is no error.
     pub fn delete(&self, key: &str) -> Result<()> {
         self.call("delete", key, |backend| backend.delete(key))
     }
@@ -114,6 +119,7 @@ impl Store {
         Ok(keys)
     }
 
+    /// Checks `key`, and makes a `request` to the backend. An error says "cannot `action`", with the object's location.
     fn call<T>(
         &self,
         action: &str,
@@ -131,7 +137,8 @@ impl fmt::Display for Store {
     }
 }
 
-/// Keys mean the same in every backend, and cannot leave a directory or name its hidden files.
+/// Whether `key` is valid. A valid key means the same in every backend, and cannot leave a directory or name its hidden
+/// files.
 fn is_key(key: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     key.split('/').all(|name| !name.is_empty() && !name.starts_with('.') && name.chars().all(allowed))

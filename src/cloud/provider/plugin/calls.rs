@@ -1,4 +1,4 @@
-//! Takes each gRPC call to its answer.
+//! Routes each gRPC call to the function that answers it.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,13 +15,15 @@ use tonic_prost::ProstCodec;
 use super::merger::{self, Merger};
 use super::messages::Empty;
 
+/// The gRPC service of the plugin.
 #[derive(Clone)]
-pub(super) struct Calls {
+pub(super) struct PluginService {
     pub merger: Arc<Merger>,
+    /// Notified when Terraform asks the plugin to end.
     pub shutdown: Arc<Notify>,
 }
 
-impl Calls {
+impl PluginService {
     async fn answer(self, request: http::Request<Body>) -> http::Response<Body> {
         let Self { merger, shutdown } = self;
         let path = request.uri().path().to_owned();
@@ -41,7 +43,7 @@ impl Calls {
     }
 }
 
-impl Service<http::Request<Body>> for Calls {
+impl Service<http::Request<Body>> for PluginService {
     type Response = http::Response<Body>;
     type Error = Infallible;
     type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
@@ -55,6 +57,7 @@ impl Service<http::Request<Body>> for Calls {
     }
 }
 
+/// Decodes the one message of `request`, and responds with what `answer` makes of it.
 async fn unary<Q, A>(
     request: http::Request<Body>,
     answer: impl Fn(Q) -> A + Clone + Send + 'static,
@@ -66,7 +69,7 @@ where
     Grpc::new(ProstCodec::<A, Q>::default()).unary(Blocking(answer), request).await
 }
 
-/// Answers in a thread of its own, where it may wait for files and servers.
+/// A function that answers a call in a thread of its own, where it may wait for files and servers.
 struct Blocking<F>(F);
 
 impl<Q: Send + 'static, A: Send + 'static, F: Fn(Q) -> A + Clone + Send + 'static> UnaryService<Q>

@@ -1,4 +1,4 @@
-//! What the provider offers, and its answer to each call.
+//! Declares the provider's schema, and answers each of Terraform's calls.
 
 use std::path::{Path, PathBuf};
 
@@ -6,35 +6,39 @@ use parking_lot::Mutex;
 use rmpv::Value;
 
 use super::messages::{
-    Arguments, Attribute, Block, Configured, Encoded, Problem, Proposal, Reading, Schema, Schemas, Verdict,
+    ConfigRequest, ConfigureResponse, DynamicValue, PluginDiagnostic, ReadResponse, Schema, SchemaAttribute,
+    SchemaBlock, SchemaResponse, ValidateRequest, ValidateResponse,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Severity};
 use crate::cloud::provider::input::select;
 use crate::cloud::provider::{Input, NAME, unwritable};
 use crate::language::config_merge::{Filter, Selection};
 
-/// The provider's README has the first name, and its releases have the second.
+/// The two names of the one data source. The published provider's README has the first, and its releases have the
+/// second.
 const DATA_SOURCES: [&str; 2] = ["merged", "result"];
 
+/// The state of one instance of the provider.
 pub(super) struct Merger {
-    /// The root module.
+    /// The directory of the root module.
     working_dir: PathBuf,
-    /// The `provider` block. Each has a process of its own.
-    settings: Mutex<Object>,
+    /// The arguments of the `provider` block. Each such block has a process of its own.
+    settings: Mutex<BlockArguments>,
 }
 
-pub(super) fn schemas() -> Schemas {
+/// Answers `GetProviderSchema`.
+pub(super) fn schemas() -> SchemaResponse {
     const STRING: &str = r#""string""#;
-    let attribute = |name: &str, kind: &str, description: &str| Attribute {
+    let attribute = |name: &str, kind: &str, description: &str| SchemaAttribute {
         name: name.to_owned(),
         kind: kind.to_owned(),
         description: description.to_owned(),
-        ..Attribute::default()
+        ..SchemaAttribute::default()
     };
-    let required = |attribute| Attribute { required: true, ..attribute };
-    let optional = |attribute| Attribute { optional: true, ..attribute };
-    let computed = |attribute| Attribute { computed: true, ..attribute };
-    let schema = |attributes: Vec<Attribute>| Schema { block: Some(Block { attributes }) };
+    let required = |attribute| SchemaAttribute { required: true, ..attribute };
+    let optional = |attribute| SchemaAttribute { optional: true, ..attribute };
+    let computed = |attribute| SchemaAttribute { computed: true, ..attribute };
+    let schema = |attributes: Vec<SchemaAttribute>| Schema { block: Some(SchemaBlock { attributes }) };
     let provider = schema(vec![
         required(attribute("project_config", STRING, "The layout, such as config/{{facts.environment}}.")),
         optional(attribute(
@@ -57,13 +61,21 @@ pub(super) fn schemas() -> Schemas {
         ])
     };
     let data_sources = DATA_SOURCES.map(|name| (format!("{NAME}_{name}"), data_source())).into();
-    Schemas { provider: Some(provider), data_sources }
+    SchemaResponse { provider: Some(provider), data_sources }
 }
 
-pub(super) fn validate(proposal: Proposal) -> Verdict {
-    let check =
-        |settings: Object| settings.get("project_config").as_str().map_or(Ok(()), Selection::check_layout);
-    Verdict { problems: Object::decode(proposal.config).and_then(check).err().iter().map(problem).collect() }
+/// Answers `ValidateProviderConfig`, by checking the layout if it is known.
+pub(super) fn validate(request: ValidateRequest) -> ValidateResponse {
+    let checked = BlockArguments::decode(request.config).and_then(|settings| {
+        match settings.get("project_config").as_str() {
+            Some(layout) => Selection::check_layout(layout),
+            None => Ok(()),
+        }
+    });
+    match checked {
+        Ok(()) => ValidateResponse { problems: Vec::new() },
+        Err(error) => ValidateResponse { problems: vec![plugin_diagnostic(&error)] },
+    }
 }
 
 impl Merger {
@@ -71,26 +83,35 @@ impl Merger {
         Self { working_dir, settings: Mutex::default() }
     }
 
-    /// What is not known yet is no error, since the data sources may wait too.
-    pub fn configure(&self, arguments: Arguments) -> Configured {
-        let store = |settings| *self.settings.lock() = settings;
-        Configured {
-            problems: Object::decode(arguments.config).map(store).err().iter().map(problem).collect(),
+    /// Answers `ConfigureProvider`. An argument that is not known yet is no error, since the data sources may wait too.
+    pub fn configure(&self, arguments: ConfigRequest) -> ConfigureResponse {
+        match BlockArguments::decode(arguments.config) {
+            Ok(settings) => {
+                *self.settings.lock() = settings;
+                ConfigureResponse { problems: Vec::new() }
+            }
+            Err(error) => ConfigureResponse { problems: vec![plugin_diagnostic(&error)] },
         }
     }
 
-    pub fn read(&self, arguments: Arguments) -> Reading {
+    /// Answers `ReadDataSource`.
+    pub fn read(&self, arguments: ConfigRequest) -> ReadResponse {
         let mut diagnostics = Diagnostics::default();
         let state = self.merge(arguments);
-        Reading { state: diagnostics.keep(state), problems: diagnostics.iter().map(problem).collect() }
+        ReadResponse {
+            state: diagnostics.keep(state),
+            problems: diagnostics.iter().map(plugin_diagnostic).collect(),
+        }
     }
 
-    /// Nothing is kept from one call to the next, since an apply may write the files.
-    fn merge(&self, arguments: Arguments) -> Result<Encoded, Diagnostics> {
+    /// Merges and evaluates the files, and returns the data source's attributes. Nothing is kept from one call to the
+    /// next, since an apply may write the files.
+    fn merge(&self, arguments: ConfigRequest) -> Result<DynamicValue, Diagnostics> {
         let settings = self.settings.lock().clone();
         settings.refuse_unknown()?;
-        let arguments = Object::decode(arguments.config)?;
-        let (layout, path) = (settings.text("project_config")?, arguments.text("config_path")?);
+        let arguments = BlockArguments::decode(arguments.config)?;
+        let layout = settings.text("project_config")?;
+        let path = arguments.text("config_path")?;
         let selection = select(&self.working_dir, layout, Path::new(path), &globs(&settings)?)?;
         let input = Input::from_selection(&self.working_dir, &selection, vec![self.working_dir.clone()])?;
         let allow_secrets = settings.get("allow_secrets").as_bool() == Some(true);
@@ -105,7 +126,8 @@ impl Merger {
     }
 }
 
-fn globs(settings: &Object) -> Result<Vec<String>> {
+/// The provider's `config_globs`. The result is empty, which selects the default files, if it is not set.
+fn globs(settings: &BlockArguments) -> Result<Vec<String>> {
     let Some(list) = settings.get("config_globs").as_array() else { return Ok(Vec::new()) };
     // An empty list selects no file, and not the default ones.
     if list.is_empty() {
@@ -117,16 +139,17 @@ fn globs(settings: &Object) -> Result<Vec<String>> {
 
 /// The arguments of a block.
 #[derive(Clone, Default)]
-struct Object(Vec<(Value, Value)>);
+struct BlockArguments(Vec<(Value, Value)>);
 
-impl Object {
-    fn decode(encoded: Option<Encoded>) -> Result<Self> {
+impl BlockArguments {
+    fn decode(encoded: Option<DynamicValue>) -> Result<Self> {
         match rmpv::decode::read_value(&mut &*encoded.unwrap_or_default().msgpack) {
             Ok(Value::Map(attributes)) => Ok(Self(attributes)),
             _ => Err(Diagnostic::error("the arguments are not an object in MessagePack")),
         }
     }
 
+    /// The argument `name`, or nil if it is not set.
     fn get(&self, name: &str) -> &Value {
         self.0.iter().find(|(key, _)| key.as_str() == Some(name)).map_or(&Value::Nil, |(_, value)| value)
     }
@@ -135,8 +158,8 @@ impl Object {
         self.get(name).as_str().ok_or_else(|| Diagnostic::error(format!("`{name}` is not set")))
     }
 
-    /// Terraform puts off a data source whose own arguments are unknown, but not one whose provider's are, and
-    /// takes no unknown value for an answer.
+    /// Fails if one of the provider's arguments is unknown. Terraform puts off a data source whose own arguments are
+    /// unknown, but not one whose provider's are, and takes no unknown value for an answer.
     fn refuse_unknown(&self) -> Result<()> {
         let is_unknown = |value: &Value| {
             value.is_ext() || value.as_array().is_some_and(|items| items.iter().any(Value::is_ext))
@@ -148,20 +171,21 @@ impl Object {
     }
 }
 
-fn encode(attributes: [(&str, Value); 4]) -> Encoded {
+fn encode(attributes: [(&str, Value); 4]) -> DynamicValue {
     let object = Value::Map(attributes.map(|(name, value)| (name.into(), value)).into());
     let mut msgpack = Vec::new();
     rmpv::encode::write_value(&mut msgpack, &object).expect("memory takes any bytes");
-    Encoded { msgpack }
+    DynamicValue { msgpack }
 }
 
-/// The summary has the file and line, so that they reach a reader who is shown no more.
-fn problem(diagnostic: &Diagnostic) -> Problem {
+/// Converts a diagnostic for Terraform. The summary has the file and line, so that they reach a reader who is shown no
+/// more.
+fn plugin_diagnostic(diagnostic: &Diagnostic) -> PluginDiagnostic {
     let rendered = diagnostic.render(false);
     // Terraform wraps each line that does not start with a space.
     let detail = rendered.lines().skip(diagnostic.message.lines().count());
     let detail = detail.skip_while(|line| line.trim() == "|").map(|line| format!(" {line}"));
-    Problem {
+    PluginDiagnostic {
         severity: if diagnostic.severity == Severity::Error { 1 } else { 2 },
         summary: diagnostic.to_string(),
         detail: detail.collect::<Vec<_>>().join("\n"),

@@ -1,4 +1,4 @@
-//! The messages of plugin protocol 6, with only the fields that a provider of data sources needs.
+//! Declares the messages of plugin protocol 6, with only the fields that a provider of data sources needs.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,14 @@ pub(super) struct Empty {}
 
 /// An object with every attribute of its schema, in MessagePack.
 #[derive(Message)]
-pub(super) struct Encoded {
+pub(super) struct DynamicValue {
     #[prost(bytes = "vec", tag = "1")]
     pub msgpack: Vec<u8>,
 }
 
+/// An error or a warning, as Terraform shows it.
 #[derive(Message)]
-pub(super) struct Problem {
+pub(super) struct PluginDiagnostic {
     /// 1 for an error, and 2 for a warning.
     #[prost(int32, tag = "1")]
     pub severity: i32,
@@ -25,8 +26,9 @@ pub(super) struct Problem {
     pub detail: String,
 }
 
+/// The response of `GetProviderSchema`.
 #[derive(Message)]
-pub(super) struct Schemas {
+pub(super) struct SchemaResponse {
     #[prost(message, optional, tag = "1")]
     pub provider: Option<Schema>,
     #[prost(btree_map = "string, message", tag = "3")]
@@ -36,17 +38,19 @@ pub(super) struct Schemas {
 #[derive(Message, PartialEq)]
 pub(super) struct Schema {
     #[prost(message, optional, tag = "2")]
-    pub block: Option<Block>,
+    pub block: Option<SchemaBlock>,
 }
 
+/// The attributes in the schema of a provider or a data source.
 #[derive(Message, PartialEq)]
-pub(super) struct Block {
+pub(super) struct SchemaBlock {
     #[prost(message, repeated, tag = "2")]
-    pub attributes: Vec<Attribute>,
+    pub attributes: Vec<SchemaAttribute>,
 }
 
+/// The declaration of one attribute in a schema.
 #[derive(Message, PartialEq)]
-pub(super) struct Attribute {
+pub(super) struct SchemaAttribute {
     #[prost(string, tag = "1")]
     pub name: String,
     /// The type, in JSON.
@@ -64,37 +68,37 @@ pub(super) struct Attribute {
 
 /// The request of `ValidateProviderConfig`.
 #[derive(Message)]
-pub(super) struct Proposal {
+pub(super) struct ValidateRequest {
     #[prost(message, optional, tag = "1")]
-    pub config: Option<Encoded>,
+    pub config: Option<DynamicValue>,
 }
 
 /// The response of `ValidateProviderConfig`.
 #[derive(Message)]
-pub(super) struct Verdict {
+pub(super) struct ValidateResponse {
     #[prost(message, repeated, tag = "2")]
-    pub problems: Vec<Problem>,
+    pub problems: Vec<PluginDiagnostic>,
 }
 
 /// The request of `ConfigureProvider` and of `ReadDataSource`.
 #[derive(Message)]
-pub(super) struct Arguments {
+pub(super) struct ConfigRequest {
     #[prost(message, optional, tag = "2")]
-    pub config: Option<Encoded>,
+    pub config: Option<DynamicValue>,
 }
 
 /// The response of `ConfigureProvider`.
 #[derive(Message)]
-pub(super) struct Configured {
+pub(super) struct ConfigureResponse {
     #[prost(message, repeated, tag = "1")]
-    pub problems: Vec<Problem>,
+    pub problems: Vec<PluginDiagnostic>,
 }
 
 /// The response of `ReadDataSource`.
 #[derive(Message)]
-pub(super) struct Reading {
+pub(super) struct ReadResponse {
     #[prost(message, optional, tag = "1")]
-    pub state: Option<Encoded>,
+    pub state: Option<DynamicValue>,
     #[prost(message, repeated, tag = "2")]
-    pub problems: Vec<Problem>,
+    pub problems: Vec<PluginDiagnostic>,
 }

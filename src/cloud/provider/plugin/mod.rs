@@ -1,4 +1,4 @@
-//! The process that Terraform starts as a provider: the handshake, then gRPC until it is told to end.
+//! Runs the process that Terraform starts as a provider: the handshake, and then gRPC until it is told to end.
 
 mod calls;
 mod merger;
@@ -11,16 +11,18 @@ use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::calls::Calls;
+use self::calls::PluginService;
 use self::merger::Merger;
 use self::socket::Socket;
 use crate::base::diagnostic::{Diagnostic, Result};
 
-/// No secret: it tells Terraform from a person who starts the program.
+/// The value of `TF_PLUGIN_MAGIC_COOKIE`. It is no secret, and only tells Terraform from a person who starts the
+/// program.
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 const PROTOCOL: &str = "6";
 
-/// `announce` writes the line of the handshake to standard output. Merging needs a stack of `stack_bytes`.
+/// Serves Terraform until it is done. `announce` must write the line of the handshake to standard output. The threads
+/// that merge get a stack of `stack_bytes`.
 pub(crate) fn serve(stack_bytes: usize, announce: impl FnOnce(&str)) -> Result<()> {
     if variable("TF_PLUGIN_MAGIC_COOKIE").as_deref() != Some(COOKIE) {
         return Err(Diagnostic::error("this is a provider, which only Terraform or OpenTofu can start")
@@ -44,10 +46,12 @@ pub(crate) fn serve(stack_bytes: usize, announce: impl FnOnce(&str)) -> Result<(
     run().map_err(|cause| Diagnostic::io("serve", "the provider", &cause))
 }
 
+/// The value of an environment variable, unless it is empty.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// Opens the socket, announces it, and answers calls until a shutdown, SIGTERM or the end of the parent process.
 async fn listen(announce: impl FnOnce(&str)) -> io::Result<()> {
     let parent = std::os::unix::process::parent_id();
     // These reach the whole process group, and Terraform needs its providers while it winds down.
@@ -55,22 +59,23 @@ async fn listen(announce: impl FnOnce(&str)) -> io::Result<()> {
         drop(signal(kind)?);
     }
     let mut termination = signal(SignalKind::terminate())?;
-    let calls = Calls { merger: Arc::new(Merger::new(std::env::current_dir()?)), shutdown: Arc::default() };
+    let service =
+        PluginService { merger: Arc::new(Merger::new(std::env::current_dir()?)), shutdown: Arc::default() };
     let socket = Socket::open(variable("PLUGIN_CLIENT_CERT").is_some())?;
     announce(&format!("1|{PROTOCOL}|unix|{}|grpc|{}", socket.path().display(), socket.certificate()));
 
     let connections = futures_util::stream::unfold((), |()| async { Some((socket.accept().await, ())) });
     tokio::select! {
-        ended = tonic::transport::Server::builder().serve_with_incoming(calls.clone(), connections) => {
+        ended = tonic::transport::Server::builder().serve_with_incoming(service.clone(), connections) => {
             ended.map_err(io::Error::other)
         }
-        () = calls.shutdown.notified() => Ok(()),
+        () = service.shutdown.notified() => Ok(()),
         _ = termination.recv() => Ok(()),
         () = orphaned(parent) => Ok(()),
     }
 }
 
-/// A Terraform that is killed says nothing.
+/// Returns once the process `parent` has ended. A Terraform that is killed sends no shutdown.
 async fn orphaned(parent: u32) {
     while std::os::unix::process::parent_id() == parent {
         tokio::time::sleep(Duration::from_millis(500)).await;

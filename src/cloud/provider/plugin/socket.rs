@@ -1,7 +1,7 @@
-//! The socket on which Terraform reaches the plugin, and no other user does.
+//! Opens the socket on which Terraform reaches the plugin, and no other user does.
 //!
-//! Terraform offers a certificate of its own, on a curve that ring cannot verify. So the caller is told by its user,
-//! twice: the socket is in a private directory, and the kernel says who has connected.
+//! Terraform offers a certificate of its own, on a curve that ring cannot verify. So the caller is recognised by its
+//! user, in two ways: the socket is in a private directory, and the kernel says who has connected.
 
 use std::fs::Permissions;
 use std::io;
@@ -19,10 +19,11 @@ use tokio_rustls::TlsAcceptor;
 
 const NAME: &str = "plugin";
 
+/// A listening Unix socket in a private temporary directory.
 pub(super) struct Socket {
     listener: UnixListener,
     dir: TempDir,
-    /// With its certificate, as the handshake gives it.
+    /// The TLS server and its certificate in Base64, as the handshake gives it, if Terraform has asked for TLS.
     tls: Option<(TlsAcceptor, String)>,
 }
 
@@ -36,7 +37,7 @@ impl Socket {
         };
         // The path of a socket has room for about 100 bytes, which `TMPDIR` may use up.
         let (listener, dir) = listen_in(&std::env::temp_dir()).or_else(|_| listen_in(Path::new("/tmp")))?;
-        let tls = with_tls.then(self_signed).transpose().map_err(io::Error::other)?;
+        let tls = if with_tls { Some(self_signed().map_err(io::Error::other)?) } else { None };
         Ok(Self { listener, dir, tls })
     }
 
@@ -44,12 +45,12 @@ impl Socket {
         self.dir.path().join(NAME)
     }
 
-    /// Empty without TLS.
+    /// The certificate for the handshake, which is empty without TLS.
     pub fn certificate(&self) -> &str {
         self.tls.as_ref().map_or("", |(_, certificate)| certificate)
     }
 
-    /// The plain text of the next connection from this process's own user.
+    /// Waits for the next connection from this process's own user, and returns its decrypted stream.
     pub async fn accept(&self) -> io::Result<DuplexStream> {
         loop {
             let (connection, _) = self.listener.accept().await?;
@@ -62,6 +63,7 @@ impl Socket {
     }
 }
 
+/// Copies both ways between `connection` and `plain`, through TLS if that is on.
 async fn relay(
     mut connection: UnixStream,
     tls: Option<TlsAcceptor>,
@@ -73,6 +75,7 @@ async fn relay(
     }
 }
 
+/// Makes a TLS server with a new certificate, and returns it with that certificate in Base64.
 fn self_signed() -> Result<(TlsAcceptor, String), Box<dyn std::error::Error + Send + Sync>> {
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());

@@ -1,4 +1,4 @@
-//! Values from AWS Parameter Store and Secrets Manager, named as in `prod/db?key=password&stage=AWSPREVIOUS`.
+//! Reads values from AWS Parameter Store and Secrets Manager, named as in `prod/db?key=password&stage=AWSPREVIOUS`.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -9,23 +9,30 @@ use serde_json::{Value as Json, json};
 use crate::cloud::store::{AwsApi, AwsService};
 use crate::language::value::yaml::{self, Content};
 
+/// A reader of AWS secrets, which logs in on first use.
 #[derive(Default)]
-pub(super) struct Aws {
+pub(super) struct AwsSecrets {
     api: OnceCell<Result<AwsApi, String>>,
-    /// By the request, so that all keys of one secret come from the same version of it.
+    /// The answer to each request so far, so that all keys of one secret come from the same version of it.
     answers: RefCell<FxHashMap<String, Result<Json, String>>>,
 }
 
-impl Aws {
+impl AwsSecrets {
+    /// Reads a value from Parameter Store.
     pub fn parameter(&self, reference: &str) -> Result<String, String> {
         let (name, options) = parse(reference, &["key"])?;
         let request = json!({ "Name": name, "WithDecryption": true });
-        let answer = self.ask(AwsService::Parameters, "GetParameter", &request);
+        let answer = self.call_once(AwsService::Parameters, "GetParameter", &request);
         let answer = answer.map_err(|cause| format!("cannot read the parameter {name}: {cause}"))?;
         let value = answer["Parameter"]["Value"].as_str();
-        pick(value.ok_or_else(|| format!("the parameter {name} has no value"))?, name, options.get("key"))
+        text_at_key(
+            value.ok_or_else(|| format!("the parameter {name} has no value"))?,
+            name,
+            options.get("key"),
+        )
     }
 
+    /// Reads a value from Secrets Manager.
     pub fn secret(&self, reference: &str) -> Result<String, String> {
         let (name, options) = parse(reference, &["key", "stage", "version"])?;
         let request = match (options.get("stage"), options.get("version")) {
@@ -33,13 +40,13 @@ impl Aws {
             (None, Some(version)) => json!({ "SecretId": name, "VersionId": version }),
             (None, None) => json!({ "SecretId": name }),
         };
-        let answer = self.ask(AwsService::Secrets, "GetSecretValue", &request);
+        let answer = self.call_once(AwsService::Secrets, "GetSecretValue", &request);
         let answer = answer.map_err(|cause| format!("cannot read the secret {name}: {cause}"))?;
         let value = answer["SecretString"].as_str();
-        pick(value.ok_or_else(|| format!("the secret {name} is not text"))?, name, options.get("key"))
+        text_at_key(value.ok_or_else(|| format!("the secret {name} is not text"))?, name, options.get("key"))
     }
 
-    fn ask(&self, service: AwsService, action: &str, request: &Json) -> Result<Json, String> {
+    fn call_once(&self, service: AwsService, action: &str, request: &Json) -> Result<Json, String> {
         let api = self.api.get_or_init(connect).as_ref()?;
         let mut answers = self.answers.borrow_mut();
         answers.entry(request.to_string()).or_insert_with(|| api.call(service, action, request)).clone()
@@ -54,7 +61,7 @@ fn connect() -> Result<AwsApi, String> {
     AwsApi::from_environment()
 }
 
-/// The name, and the options after it that have a value.
+/// Splits a reference into its name and its options that have a value. An option that is not `known` is an error.
 fn parse<'r>(reference: &'r str, known: &[&str]) -> Result<(&'r str, BTreeMap<String, String>), String> {
     let (name, query) = reference.split_once('?').unwrap_or((reference, ""));
     if name.is_empty() {
@@ -71,13 +78,12 @@ fn parse<'r>(reference: &'r str, known: &[&str]) -> Result<(&'r str, BTreeMap<St
     Ok((name, options))
 }
 
-/// `value` itself, or the text at `key` in it. No error shows any part of it.
-fn pick(value: &str, name: &str, key: Option<&String>) -> Result<String, String> {
+/// The text at `key` in the JSON or YAML map `value`, or all of `value` if there is no key. No error shows any part of
+/// the value.
+fn text_at_key(value: &str, name: &str, key: Option<&String>) -> Result<String, String> {
     let Some(key) = key else { return Ok(value.to_owned()) };
-    let (no_key, no_scalar) = (
-        || format!("{name} has no key `{key}`"),
-        || format!("`{key}` in {name} is not a string, number or boolean"),
-    );
+    let no_key = || format!("{name} has no key `{key}`");
+    let no_scalar = || format!("`{key}` in {name} is not a string, number or boolean");
     // JSON's escapes for characters past U+FFFF are not YAML.
     if let Ok(object) = serde_json::from_str::<BTreeMap<String, &serde_json::value::RawValue>>(value) {
         let written = object.get(key).ok_or_else(no_key)?.get();
@@ -105,7 +111,7 @@ mod tests {
 
     #[test]
     fn a_key_gives_the_text_that_was_stored() {
-        let at = |value: &str| pick(value, "s", Some(&"k".to_owned())).unwrap_or_else(|error| error);
+        let at = |value: &str| text_at_key(value, "s", Some(&"k".to_owned())).unwrap_or_else(|error| error);
         assert_eq!(at(r#"{"k": "a\ud83d\ude00\/"}"#), "a\u{1f600}/");
         assert_eq!(at(r#"{"k": 123456789012345678901234567890}"#), "123456789012345678901234567890");
         assert_eq!(at("k: 0123\nother: x"), "0123");

@@ -1,4 +1,4 @@
-//! Where `vault`, `awsparam` and `awssecret` get their values.
+//! Reads the secrets that the operators `vault`, `awsparam` and `awssecret` ask for.
 
 #[cfg(feature = "cloud-storage")]
 mod aws;
@@ -12,15 +12,15 @@ use crate::language::config_merge::{SecretStore, Secrets};
 
 /// The servers that the environment names. Nothing is sent to one until a secret is read from it.
 #[derive(Default)]
-pub(super) struct Sources {
+pub(super) struct SecretSources {
     #[cfg(feature = "cloud-storage")]
     vault: vault::Vault,
     #[cfg(feature = "cloud-storage")]
-    aws: aws::Aws,
+    aws: aws::AwsSecrets,
     values_read: RefCell<BTreeSet<String>>,
 }
 
-impl Secrets for Sources {
+impl Secrets for SecretSources {
     fn read(&self, store: SecretStore, name: &str) -> Result<String, String> {
         let value = self.fetch(store, name)?;
         self.values_read.borrow_mut().insert(value.clone());
@@ -28,7 +28,7 @@ impl Secrets for Sources {
     }
 }
 
-impl Sources {
+impl SecretSources {
     /// Every secret that has been read, for a review to hide.
     pub fn into_values_read(self) -> Vec<String> {
         self.values_read.into_inner().into_iter().collect()

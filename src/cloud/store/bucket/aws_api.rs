@@ -1,4 +1,4 @@
-//! Calls to AWS services that speak JSON, with the credentials, authorities and proxy that a bucket would have.
+//! Calls AWS services that speak JSON, with the credentials, authorities and proxy that a bucket would have.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -9,42 +9,45 @@ use serde_json::Value as Json;
 use tokio::runtime::Runtime;
 
 use super::s3::Account;
-use super::{Failure, Result, causes, describe, start_runtime};
+use super::{BoxedError, Result, causes, describe, start_runtime};
 
 /// The pauses before a request is repeated.
 const PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
 
+/// An AWS service that holds secrets: Parameter Store or Secrets Manager.
 #[derive(Clone, Copy)]
 pub(crate) enum AwsService {
     Parameters,
     Secrets,
 }
 
-/// What a service is called.
-struct Names {
-    /// In its host name, and in signatures.
+/// The names by which AWS knows a service.
+struct ServiceNames {
+    /// The name in its host name, and in signatures.
     host: &'static str,
-    /// In `AWS_ENDPOINT_URL_*`, and in the `services` of a profile.
+    /// The name in `AWS_ENDPOINT_URL_*`, and in the `services` of a profile.
     setting: &'static str,
-    /// Before the name of an action.
+    /// The prefix of its actions in the header `x-amz-target`.
     target: &'static str,
 }
 
 impl AwsService {
-    fn names(self) -> Names {
+    fn names(self) -> ServiceNames {
         match self {
-            Self::Parameters => Names { host: "ssm", setting: "ssm", target: "AmazonSSM" },
+            Self::Parameters => ServiceNames { host: "ssm", setting: "ssm", target: "AmazonSSM" },
             Self::Secrets => {
-                Names { host: "secretsmanager", setting: "secrets_manager", target: "secretsmanager" }
+                ServiceNames { host: "secretsmanager", setting: "secrets_manager", target: "secretsmanager" }
             }
         }
     }
 }
 
+/// A blocking client for the services of [`AwsService`].
 pub(crate) struct AwsApi {
     account: Account,
     http: HttpClient,
-    /// Once there is no login or no answer, further calls do not wait for it again.
+    /// The error of a failed login or of a request that has used up its retries, so that further calls do not wait
+    /// again.
     failure: OnceCell<String>,
     runtime: Runtime,
 }
@@ -60,7 +63,7 @@ impl AwsApi {
         open().map_err(describe)
     }
 
-    /// For actions that only read, since a request may be repeated.
+    /// Calls `action` and returns its answer. The action must only read, since a request may be repeated.
     pub fn call(&self, service: AwsService, action: &str, request: &Json) -> Result<Json, String> {
         if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
@@ -83,11 +86,12 @@ impl AwsApi {
         }
     }
 
+    /// Builds the signed request for an action.
     async fn signed(&self, service: AwsService, action: &str, body: &Json) -> Result<HttpRequest> {
         let mut request = HttpRequest::new(body.to_string().into());
         *request.method_mut() = reqwest::Method::POST;
         *request.uri_mut() = self.endpoint(service)?.as_str().parse()?;
-        let Names { host, target, .. } = service.names();
+        let ServiceNames { host, target, .. } = service.names();
         request.headers_mut().insert("content-type", "application/x-amz-json-1.1".parse()?);
         request.headers_mut().insert("x-amz-target", format!("{target}.{action}").parse()?);
         let credential = self.account.credentials.get_credential().await.map_err(without_store)?;
@@ -100,9 +104,10 @@ impl AwsApi {
         Ok((head.status.as_u16(), serde_json::from_slice(&body.bytes().await?).ok()))
     }
 
+    /// The address of `service`: as configured, or else AWS's own for the region.
     fn endpoint(&self, service: AwsService) -> Result<url::Url> {
-        let (Account { profiles, region, .. }, Names { host, setting, .. }) =
-            (&self.account, service.names());
+        let Account { profiles, region, .. } = &self.account;
+        let ServiceNames { host, setting, .. } = service.names();
         if let Some(given) = profiles.endpoint(setting)? {
             let url = url::Url::parse(&given).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             return Ok(url.ok_or_else(|| format!("the endpoint `{given}` is not an http or https URL"))?);
@@ -120,15 +125,15 @@ impl AwsApi {
     }
 }
 
-/// A failed login is told as an error of S3.
-fn without_store(error: object_store::Error) -> Failure {
+/// Takes the cause out of a failed login, which would otherwise be reported as an error of S3.
+fn without_store(error: object_store::Error) -> BoxedError {
     match error {
         object_store::Error::Generic { source, .. } => source,
         other => other.into(),
     }
 }
 
-/// The kind of error, and then the service's own words.
+/// The message for a request that AWS has refused: the kind of error, and then the service's own words.
 fn refusal(status: u16, body: &Json) -> String {
     let kind = body["__type"].as_str().and_then(|kind| kind.rsplit('#').next());
     let kind = kind.map_or_else(|| format!("AWS answered {status}"), str::to_owned);

@@ -1,4 +1,4 @@
-//! AWS credentials from a web identity, a profile, or the role of the container or machine.
+//! Gets AWS credentials from a web identity, a profile, or the role of the container or machine.
 //!
 //! The SDK's own chain goes on to the machine's role when a profile is misspelt or incomplete. Here one source is
 //! chosen, in Terraform's order, and its failure is final.
@@ -27,7 +27,7 @@ use tokio::sync::Mutex;
 
 use super::{Result, login_failed, variable};
 
-/// A profile with any of these says who to be.
+/// The keys that give a profile credentials of its own.
 const CREDENTIAL_KEYS: [&str; 12] = [
     "aws_access_key_id",
     "aws_secret_access_key",
@@ -42,30 +42,38 @@ const CREDENTIAL_KEYS: [&str; 12] = [
     "sso_start_url",
     "web_identity_token_file",
 ];
-/// The SDK for Rust would pass over the first, and this build lacks the second.
+/// The keys that make a profile unusable. The SDK for Rust would pass over the first, and this build lacks the second.
 const UNSUPPORTED_KEYS: [&str; 2] = ["mfa_serial", "login_session"];
+/// How long before their expiry credentials are renewed.
 const RENEW_BEFORE: Duration = Duration::from_secs(300);
 
 /// `~/.aws/config` and `~/.aws/credentials`, with one profile selected.
 pub(super) struct Profiles {
     all: ProfileSet,
+    /// Whether the user named the selected profile, which must then exist.
     is_named: bool,
 }
 
 impl Profiles {
+    /// Reads the files, and selects the profile `name`, or else the environment's, or else `default`.
     pub async fn load(name: Option<String>) -> Result<Self> {
         let name = name.or_else(|| variable("AWS_PROFILE")).or_else(|| variable("AWS_DEFAULT_PROFILE"));
-        let (is_named, name) = (name.is_some(), name.unwrap_or("default".into()));
-        let (disk, environment, files) = Default::default();
+        let is_named = name.is_some();
+        let name = name.unwrap_or("default".into());
+        let disk = Default::default();
+        let environment = Default::default();
+        let files = Default::default();
         let all = aws_config::profile::load(&disk, &environment, &files, Some(name.into())).await;
         let damaged = |error: &dyn std::error::Error| error.source().unwrap_or(error).to_string();
         Ok(Self { all: all.map_err(|error| damaged(&error))?, is_named })
     }
 
+    /// The value of `key` in the selected profile, unless it is empty.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.all.get(key).filter(|value| !value.is_empty())
     }
 
+    /// The value of the environment variable, or else of the profile's `key`.
     pub fn setting(&self, variable_name: &str, key: &str) -> Option<String> {
         variable(variable_name).or_else(|| self.get(key).map(str::to_owned))
     }
@@ -125,25 +133,36 @@ impl Profiles {
     }
 }
 
+/// What a login needs to know besides the profiles.
+pub(super) struct LoginOptions<'a> {
+    /// Whether the bucket's URL names the profile.
+    pub prefers_profile: bool,
+    pub region: String,
+    pub is_fips: bool,
+    /// The address of the instance metadata service, if it is not the usual one.
+    pub metadata_endpoint: Option<&'a String>,
+    pub client: ClientOptions,
+}
+
+/// The chosen source of credentials, with the latest that it gave.
 #[derive(Debug)]
-pub(super) struct Login {
+pub(super) struct AwsLogin {
     source: Box<dyn ProvideCredentials>,
     current: Mutex<Option<Credentials>>,
 }
 
-impl Login {
-    pub fn new(
-        profiles: &Profiles,
-        prefers_profile: bool,
-        region: String,
-        is_fips: bool,
-        metadata_endpoint: Option<&String>,
-        client: ClientOptions,
-    ) -> Result<Self> {
+impl AwsLogin {
+    /// Chooses the source of credentials. A profile that the bucket's URL names comes before a web identity.
+    pub fn new(profiles: &Profiles, options: LoginOptions) -> Result<Self> {
+        let LoginOptions { prefers_profile, region, is_fips, metadata_endpoint, client } = options;
         let http = http_client_fn(move |limits, _| {
             let mut options = client.clone().with_allow_http(true);
-            options = limits.connect_timeout().into_iter().fold(options, ClientOptions::with_connect_timeout);
-            options = limits.read_timeout().into_iter().fold(options, ClientOptions::with_read_timeout);
+            if let Some(timeout) = limits.connect_timeout() {
+                options = options.with_connect_timeout(timeout);
+            }
+            if let Some(timeout) = limits.read_timeout() {
+                options = options.with_read_timeout(timeout);
+            }
             SharedHttpConnector::new(Transport(options))
         });
         let config = ProviderConfig::without_region()
@@ -180,14 +199,14 @@ impl Login {
 }
 
 #[async_trait::async_trait]
-impl CredentialProvider for Login {
+impl CredentialProvider for AwsLogin {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut current = self.current.lock().await;
-        let lasts =
+        let is_fresh =
             |found: &Credentials| found.expiry().is_none_or(|end| SystemTime::now() + RENEW_BEFORE < end);
-        let found = match current.take().filter(lasts) {
+        let found = match current.take().filter(is_fresh) {
             Some(found) => found,
             None => self.source.provide_credentials().await.map_err(|error| login_failed("S3", &error))?,
         };

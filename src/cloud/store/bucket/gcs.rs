@@ -1,4 +1,5 @@
-//! The settings of a GCS bucket, from its URL and then the environment, with the variables of Terraform's backend.
+//! Opens a GCS bucket with the settings from its URL and then the environment, which has the variables of Terraform's
+//! backend.
 
 use std::sync::Arc;
 
@@ -10,8 +11,8 @@ use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::google_login::{Identity, Login};
-use super::{Options, Result, variable};
+use super::google_login::{GoogleIdentity, GoogleLogin, Impersonation};
+use super::{Result, UrlOptions, variable};
 
 /// The variables that hold a credentials file or its content. The first that is set counts.
 const CREDENTIALS: [&str; 9] = [
@@ -26,7 +27,7 @@ const CREDENTIALS: [&str; 9] = [
     "GOOGLE_APPLICATION_CREDENTIALS",
 ];
 
-pub(super) fn open(bucket: &str, mut options: Options, retry: RetryConfig) -> Result<GoogleCloudStorage> {
+pub(super) fn open(bucket: &str, mut options: UrlOptions, retry: RetryConfig) -> Result<GoogleCloudStorage> {
     if variable("GOOGLE_API_USE_CLIENT_CERTIFICATE").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Err(
             "terrace cannot send the certificate that `GOOGLE_API_USE_CLIENT_CERTIFICATE` asks for".into()
@@ -62,7 +63,7 @@ pub(super) fn open(bucket: &str, mut options: Options, retry: RetryConfig) -> Re
     let mut given = Vec::new();
     for (name, value) in options {
         match name.parse()? {
-            Key::BearerToken => given.push(Identity::Token(value)),
+            Key::BearerToken => given.push(GoogleIdentity::Token(value)),
             Key::ServiceAccount | Key::ServiceAccountKey | Key::ApplicationCredentials => {
                 given.push(credentials(&name, &value)?);
             }
@@ -88,36 +89,47 @@ pub(super) fn open(bucket: &str, mut options: Options, retry: RetryConfig) -> Re
         builder = builder.with_config(Key::BaseUrl, base_url);
     }
     let delegates = delegates.iter().flat_map(|list| list.split(',')).map(str::to_owned).collect();
-    let login = Login::new(identity, impersonated.map(|account| (account, delegates)), universe);
+    let login = GoogleLogin::new(
+        identity,
+        impersonated.map(|account| Impersonation { account, delegates }),
+        universe,
+    );
     Ok(builder.with_credentials(Arc::new(login)).build()?)
 }
 
+/// The value of the first of these environment variables that is set.
 fn first_of(variables: &[&str]) -> Option<String> {
     variables.iter().find_map(|name| variable(name))
 }
 
-fn identity_from_environment() -> Result<Identity> {
+/// The identity to log in as if the URL names none: a token, a credentials file, gcloud's saved login, or else the
+/// machine's.
+fn identity_from_environment() -> Result<GoogleIdentity> {
     if let Some(token) = first_of(&["GOOGLE_OAUTH_ACCESS_TOKEN", "GOOGLE_BEARER_TOKEN"]) {
-        return Ok(Identity::Token(token));
+        return Ok(GoogleIdentity::Token(token));
     }
     if let Some((name, value)) = CREDENTIALS.iter().find_map(|name| Some((name, variable(name)?))) {
         return credentials(name, &value);
     }
-    let usual = || match cfg!(windows) {
-        true => Some(format!("{}/gcloud", variable("APPDATA")?)),
-        false => Some(format!("{}/.config/gcloud", variable("HOME")?)),
+    let usual = || {
+        if cfg!(windows) {
+            Some(format!("{}/gcloud", variable("APPDATA")?))
+        } else {
+            Some(format!("{}/.config/gcloud", variable("HOME")?))
+        }
     };
     let saved = variable("CLOUDSDK_CONFIG")
         .or_else(usual)
         .map(|dir| format!("{dir}/application_default_credentials.json"));
     match saved {
         Some(file) if std::fs::exists(&file)? => credentials(&file, &file),
-        _ => Ok(Identity::Machine),
+        _ => Ok(GoogleIdentity::Machine),
     }
 }
 
-/// `value` is JSON, or the name of a file of JSON. No error quotes it, since it may be a key.
-fn credentials(name: &str, value: &str) -> Result<Identity> {
+/// Reads the credentials that the setting `name` gives as `value`, which is JSON or the name of a file of JSON. No
+/// error quotes the value, since it may be a key.
+fn credentials(name: &str, value: &str) -> Result<GoogleIdentity> {
     let text = if value.trim_start_matches('\u{feff}').trim_start().starts_with('{') {
         value.into()
     } else {
@@ -126,15 +138,21 @@ fn credentials(name: &str, value: &str) -> Result<Identity> {
     let json: Json = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .map_err(|cause| format!("the credentials of `{name}` are not JSON: {cause}"))?;
     // For an emulator.
-    Ok(if json["disable_oauth"] == true { Identity::Nobody(json) } else { Identity::File(json) })
+    Ok(if json["disable_oauth"] == true {
+        GoogleIdentity::Anonymous(json)
+    } else {
+        GoogleIdentity::File(json)
+    })
 }
 
+/// Reads the `file` that the setting `name` names, which may start with `~/`.
 fn read(name: &str, file: &str) -> Result<String> {
     let at_home = file.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest)));
     let read = std::fs::read_to_string(at_home.unwrap_or(file.into()));
     Ok(read.map_err(|cause| format!("cannot read the file that `{name}` names: {cause}"))?)
 }
 
+/// The headers that have objects encrypted with a KMS key or with the user's own key.
 fn encryption(kms_key: Option<String>, own_key: Option<String>) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     match (kms_key, own_key) {

@@ -1,4 +1,4 @@
-//! Google access tokens for one identity, or for the service account that it impersonates.
+//! Gets Google access tokens for one identity, or for the service account that it impersonates.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,28 +16,32 @@ use tokio::sync::Mutex;
 
 use super::{Result, login_failed};
 
-/// Google's library sets no limit of its own.
+/// The longest wait for a token. Google's library sets no limit of its own.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) enum Identity {
+/// The credentials with which terrace logs in to Google.
+pub(super) enum GoogleIdentity {
+    /// An access token that is used as it is.
     Token(String),
     /// A credentials file of any type.
     File(Json),
     /// A file that turns logging in off.
-    Nobody(Json),
+    Anonymous(Json),
+    /// The service account of the machine, from its metadata server.
     Machine,
 }
 
-impl Identity {
+impl GoogleIdentity {
+    /// The text of the field `name` in the credentials file, if there is one.
     pub fn field(&self, name: &str) -> Option<String> {
-        let (Self::File(json) | Self::Nobody(json)) = self else { return None };
+        let (Self::File(json) | Self::Anonymous(json)) = self else { return None };
         json[name].as_str().map(str::to_owned)
     }
 
     fn credentials(&self) -> Result<Credentials> {
         let json = match self {
             Self::Token(token) => return Ok(Token::new(token.trim())?.into()),
-            Self::Nobody(_) => return Ok(Token::new("")?.into()),
+            Self::Anonymous(_) => return Ok(Token::new("")?.into()),
             Self::Machine => return Ok(mds::Builder::default().build()?),
             Self::File(json) => json.clone(),
         };
@@ -55,23 +59,32 @@ impl Identity {
     }
 }
 
-pub(super) struct Login {
-    identity: Identity,
-    /// A service account, with the delegates that lead to it.
-    impersonated: Option<(String, Vec<String>)>,
+/// A service account to act as, and the delegates that lead to it.
+pub(super) struct Impersonation {
+    pub account: String,
+    pub delegates: Vec<String>,
+}
+
+/// The source of a bucket's access tokens.
+pub(super) struct GoogleLogin {
+    identity: GoogleIdentity,
+
+    impersonated: Option<Impersonation>,
+    /// The domain of Google's APIs, usually `googleapis.com`.
     universe: String,
-    /// They renew their token by themselves, but never recover from a refusal.
+    /// The credentials that last gave a token. They renew it by themselves but never recover from a refusal, so they
+    /// are dropped after one.
     working: Mutex<Option<Credentials>>,
 }
 
-impl Login {
-    pub fn new(identity: Identity, impersonated: Option<(String, Vec<String>)>, universe: String) -> Self {
+impl GoogleLogin {
+    pub fn new(identity: GoogleIdentity, impersonated: Option<Impersonation>, universe: String) -> Self {
         Self { identity, impersonated, universe, working: Mutex::default() }
     }
 
     fn credentials(&self) -> Result<Credentials> {
         let own = self.identity.credentials()?;
-        let Some((account, delegates)) = &self.impersonated else { return Ok(own) };
+        let Some(Impersonation { account, delegates }) = &self.impersonated else { return Ok(own) };
         let delegates = delegates.iter().map(|delegate| format!("projects/-/serviceAccounts/{delegate}"));
         let builder =
             impersonated::Builder::from_source_credentials(own).with_universe_domain(&self.universe);
@@ -89,14 +102,14 @@ impl Login {
     }
 }
 
-impl std::fmt::Debug for Login {
+impl std::fmt::Debug for GoogleLogin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Login").finish_non_exhaustive()
     }
 }
 
 #[async_trait::async_trait]
-impl CredentialProvider for Login {
+impl CredentialProvider for GoogleLogin {
     type Credential = GcpCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<GcpCredential>> {

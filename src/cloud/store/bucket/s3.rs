@@ -1,4 +1,4 @@
-//! The settings of an S3 bucket, from its URL, then the environment, then the AWS profile.
+//! Opens an S3 bucket with the settings from its URL, then the environment, then the AWS profile.
 
 use std::sync::Arc;
 
@@ -9,18 +9,38 @@ use object_store::{Certificate, ClientOptions, RetryConfig, StaticCredentialProv
 use rustc_hash::FxHashMap;
 use url::Url;
 
-use super::aws_login::{Login, Profiles};
-use super::{Options, Result, variable};
+use super::aws_login::{AwsLogin, LoginOptions, Profiles};
+use super::{Result, UrlOptions, variable};
 
-type Settings = FxHashMap<Key, String>;
+/// Values for `object_store`'s settings.
+type S3Settings = FxHashMap<Key, String>;
 
-/// The ways to log in that `object_store` has by itself: the keys that each needs, and those that it may have.
-const LOGINS: [(&[Key], &[Key]); 5] = [
-    (&[Key::AccessKeyId, Key::SecretAccessKey], &[Key::Token]),
-    (&[Key::WebIdentityTokenFile, Key::RoleArn], &[Key::RoleSessionName, Key::StsEndpoint]),
-    (&[Key::ContainerCredentialsRelativeUri], &[]),
-    (&[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile], &[]),
-    (&[], &[Key::ImdsV1Fallback]),
+/// A way to log in that `object_store` has by itself.
+#[derive(PartialEq)]
+struct BuiltInLogin {
+    needed: &'static [Key],
+    optional: &'static [Key],
+}
+
+impl BuiltInLogin {
+    fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.needed.iter().chain(self.optional)
+    }
+}
+
+/// Every built-in way to log in. The first is by static keys.
+const LOGINS: [BuiltInLogin; 5] = [
+    BuiltInLogin { needed: &[Key::AccessKeyId, Key::SecretAccessKey], optional: &[Key::Token] },
+    BuiltInLogin {
+        needed: &[Key::WebIdentityTokenFile, Key::RoleArn],
+        optional: &[Key::RoleSessionName, Key::StsEndpoint],
+    },
+    BuiltInLogin { needed: &[Key::ContainerCredentialsRelativeUri], optional: &[] },
+    BuiltInLogin {
+        needed: &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
+        optional: &[],
+    },
+    BuiltInLogin { needed: &[], optional: &[Key::ImdsV1Fallback] },
 ];
 
 /// Variables that Terraform reads and `object_store` does not, each with the key that it stands for.
@@ -30,10 +50,10 @@ const ALIASES: [(&str, &str); 3] = [
     ("AWS_SSE_CUSTOMER_KEY", "sse_customer_key_base64"),
 ];
 
-pub(super) async fn open(bucket: &str, mut options: Options, retry: RetryConfig) -> Result<AmazonS3> {
+pub(super) async fn open(bucket: &str, mut options: UrlOptions, retry: RetryConfig) -> Result<AmazonS3> {
     let profile = options.remove("profile");
     let profiles = Profiles::load(profile.clone()).await?;
-    let given: Settings =
+    let given: S3Settings =
         options.into_iter().map(|(name, value)| Ok((name.parse()?, value))).collect::<Result<_>>()?;
     let mut settings = from_environment();
     if profiles.ignores_endpoints()? {
@@ -44,7 +64,7 @@ pub(super) async fn open(bucket: &str, mut options: Options, retry: RetryConfig)
     if given.keys().any(is_endpoint) {
         settings.retain(|key, _| !is_endpoint(key));
     }
-    let has_own_login = choose_login(&mut settings, &given, profile.is_some())?;
+    let has_own_login = choose_login(&mut settings, &given, profile.as_deref())?;
     settings.extend(given);
     settings.retain(|_, value| !value.is_empty());
     complete_encryption(&mut settings)?;
@@ -71,14 +91,18 @@ pub(super) async fn open(bucket: &str, mut options: Options, retry: RetryConfig)
         builder = builder.with_endpoint(endpoint).with_virtual_hosted_style_request(true);
     }
     if !has_own_login && !settings.contains_key(&Key::SkipSignature) {
-        let metadata = settings.get(&Key::MetadataEndpoint);
-        let login = Login::new(&profiles, profile.is_some(), region, is_fips, metadata, client)?;
+        let metadata_endpoint = settings.get(&Key::MetadataEndpoint);
+        let prefers_profile = profile.is_some();
+        let login = AwsLogin::new(
+            &profiles,
+            LoginOptions { prefers_profile, region, is_fips, metadata_endpoint, client },
+        )?;
         builder = builder.with_credentials(Arc::new(login));
     }
     Ok(builder.build()?)
 }
 
-/// Who the environment and its profile say to be, for a service other than S3.
+/// The login, region and HTTP settings that the environment and its profile give, for a service other than S3.
 pub(super) struct Account {
     pub profiles: Profiles,
     pub region: String,
@@ -88,8 +112,9 @@ pub(super) struct Account {
 
 impl Account {
     pub async fn from_environment() -> Result<Self> {
-        let (profiles, mut settings) = (Profiles::load(None).await?, from_environment());
-        choose_login(&mut settings, &Settings::default(), false)?;
+        let profiles = Profiles::load(None).await?;
+        let mut settings = from_environment();
+        choose_login(&mut settings, &S3Settings::default(), None)?;
         let region =
             region(&settings, &profiles).ok_or("set `AWS_REGION`, or `region` in the AWS profile")?;
         let client = client_options(&settings, &profiles)?;
@@ -97,19 +122,26 @@ impl Account {
         let credentials: AwsCredentialProvider = if let [Some(key_id), Some(secret_key), token] = keys {
             Arc::new(StaticCredentialProvider::new(AwsCredential { key_id, secret_key, token }))
         } else {
-            let (is_fips, metadata) = (profiles.is_fips()?, settings.get(&Key::MetadataEndpoint));
-            Arc::new(Login::new(&profiles, false, region.clone(), is_fips, metadata, client.clone())?)
+            let options = LoginOptions {
+                prefers_profile: false,
+                region: region.clone(),
+                is_fips: profiles.is_fips()?,
+                metadata_endpoint: settings.get(&Key::MetadataEndpoint),
+                client: client.clone(),
+            };
+            Arc::new(AwsLogin::new(&profiles, options)?)
         };
         Ok(Self { profiles, region, client, credentials })
     }
 }
 
-fn region(settings: &Settings, profiles: &Profiles) -> Option<String> {
+fn region(settings: &S3Settings, profiles: &Profiles) -> Option<String> {
     let given = [Key::Region, Key::DefaultRegion].iter().find_map(|key| settings.get(key).cloned());
     given.or_else(|| profiles.get("region").map(str::to_owned))
 }
 
-fn from_environment() -> Settings {
+/// The settings that `AWS_*` variables give, apart from the bucket's name.
+fn from_environment() -> S3Settings {
     let aliases = ALIASES.iter().filter_map(|(name, key)| Some((key.parse().ok()?, variable(name)?)));
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let own = names.filter(|name| name.starts_with("AWS_"));
@@ -121,25 +153,29 @@ fn is_endpoint(key: &Key) -> bool {
     matches!(key, Key::Endpoint | Key::S3Endpoint)
 }
 
-/// Leaves in `environment` only the login that the URL names, or else its static keys. Returns whether there is one.
-fn choose_login(environment: &mut Settings, given: &Settings, has_profile: bool) -> Result<bool> {
-    let keys_of = |(needed, optional): &(&'static [Key], &'static [Key])| needed.iter().chain(*optional);
-    let mut named = LOGINS.iter().filter(|login| keys_of(login).any(|key| given.contains_key(key)));
+/// Chooses a built-in way to log in, and returns whether there is one.
+///
+/// It is the one that the URL's options, which are `given`, name. If they name neither one nor a `profile`, it is by
+/// the static keys in `environment`, if any. The keys of every other way are removed from `environment`.
+fn choose_login(environment: &mut S3Settings, given: &S3Settings, profile: Option<&str>) -> Result<bool> {
+    let mut named = LOGINS.iter().filter(|login| login.keys().any(|key| given.contains_key(key)));
     let mut chosen = named.next();
-    if named.next().is_some() || (chosen.is_some() && has_profile) {
+    if named.next().is_some() || (chosen.is_some() && profile.is_some()) {
         return Err("its URL names two ways to log in".into());
     }
-    if chosen.is_none() && !has_profile {
-        chosen = LOGINS.first().filter(|(needed, _)| needed.iter().any(|key| environment.contains_key(key)));
+    if chosen.is_none() && profile.is_none() {
+        chosen = LOGINS.first().filter(|login| login.needed.iter().any(|key| environment.contains_key(key)));
     }
     for other in LOGINS.iter().filter(|login| Some(*login) != chosen) {
-        keys_of(other).for_each(|key| _ = environment.remove(key));
+        for key in other.keys() {
+            environment.remove(key);
+        }
     }
-    // A session token fits only the key that it came with.
+    // A session token is valid only for the key that it came with.
     if given.contains_key(&Key::AccessKeyId) {
         environment.remove(&Key::Token);
     }
-    let Some((needed, _)) = chosen else { return Ok(false) };
+    let Some(BuiltInLogin { needed, .. }) = chosen else { return Ok(false) };
     let value = |key| given.get(key).or(environment.get(key)).filter(|value| !value.is_empty());
     if let Some(missing) = needed.iter().find(|key| value(key).is_none()) {
         return Err(format!("the credentials are incomplete: `{}` is not set", missing.as_ref()).into());
@@ -153,8 +189,9 @@ fn choose_login(environment: &mut Settings, given: &Settings, has_profile: bool)
     Ok(true)
 }
 
-/// `object_store` sends a key only together with the kind of encryption, so a key implies its kind.
-fn complete_encryption(settings: &mut Settings) -> Result<()> {
+/// Sets the kind of encryption that a given key implies, and refuses a key with the wrong kind. `object_store` sends a
+/// key only together with the kind.
+fn complete_encryption(settings: &mut S3Settings) -> Result<()> {
     let kind_key: Key = "server_side_encryption".parse()?;
     let keys: [(&str, &[&str]); 2] =
         [("sse_customer_key_base64", &["sse-c"]), ("sse_kms_key_id", &["aws:kms", "aws:kms:dsse"])];
@@ -172,8 +209,9 @@ fn complete_encryption(settings: &mut Settings) -> Result<()> {
     Ok(())
 }
 
-/// For the bucket and for the services that hand out credentials alike.
-fn client_options(settings: &Settings, profiles: &Profiles) -> Result<ClientOptions> {
+/// The HTTP settings, with any authorities of `AWS_CA_BUNDLE`. They hold for the bucket and for the services that hand
+/// out credentials alike.
+fn client_options(settings: &S3Settings, profiles: &Profiles) -> Result<ClientOptions> {
     let mut client = ClientOptions::new();
     for (key, value) in settings {
         if let Key::Client(key) = key {

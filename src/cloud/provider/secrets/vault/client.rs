@@ -1,4 +1,4 @@
-//! Requests to Vault, with the settings that its own command line takes from the environment.
+//! Sends requests to Vault, with the settings that its own command line takes from the environment.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -11,23 +11,26 @@ use serde_json::Value as Json;
 use tokio::runtime::Runtime;
 use url::{Host, Url};
 
-use crate::{base::process, language::syntax};
+use crate::base::process;
+use crate::language::syntax;
 
 type Result<T, E = Box<dyn Error>> = std::result::Result<T, E>;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
-pub(super) struct Client {
-    /// As it was given.
+/// A blocking HTTP client for one Vault server, with the token and TLS settings in place.
+pub(super) struct VaultClient {
+    /// The server's address as the user gave it, for messages.
     address: String,
     url: Url,
     http: reqwest::Client,
+    /// How often a request is repeated after a passing failure.
     retries: u32,
     runtime: Runtime,
 }
 
-impl Client {
+impl VaultClient {
     pub fn from_environment() -> Result<Self, String> {
         let address = variable("VAULT_AGENT_ADDR").or_else(|| variable("VAULT_ADDR"));
         let address = address.ok_or("set `VAULT_ADDR` to the address of the Vault server")?;
@@ -45,14 +48,16 @@ impl Client {
                 "`VAULT_WRAP_TTL` asks for a wrapped secret, which is of no use here; unset it".into()
             );
         }
-        let (mut url, mut headers) = (Url::parse(&address)?, headers()?);
+        let mut url = Url::parse(&address)?;
+        let mut headers = headers()?;
         if is_on("VAULT_SRV_LOOKUP")? && url.port().is_none() {
             return Err("`VAULT_SRV_LOOKUP` is not supported; give the server's address and port".into());
         }
         let mut builder = with_tls(reqwest::Client::builder())?.timeout(timeout()?).redirect(redirects()?);
         #[cfg(unix)]
         if let Some(socket) = address.strip_prefix("unix://") {
-            (builder, url) = (builder.unix_socket(socket), Url::parse("http://localhost")?);
+            builder = builder.unix_socket(socket);
+            url = Url::parse("http://localhost")?;
         }
         let proxy = variable("VAULT_PROXY_ADDR").or_else(|| variable("VAULT_HTTP_PROXY"));
         if let Some(name) = variable("VAULT_TLS_SERVER_NAME").filter(|_| url.scheme() == "https") {
@@ -79,14 +84,15 @@ impl Client {
         })
     }
 
-    /// The status and body of the answer for `/v1/` and `path`.
+    /// Requests `path` below `/v1/`, and returns the status and the body of the answer.
     pub fn get(&self, path: &[&str]) -> Result<(u16, Json), String> {
-        let mut retries = 0..self.retries;
+        let mut retries_left = self.retries;
         loop {
             match self.runtime.block_on(self.request(path)) {
-                // As for Vault's own client, these pass: a standby that lags, a rate limit, an election.
-                Ok((412 | 429 | 500 | 502..=599, _)) if retries.next().is_some() => {
-                    std::thread::sleep(RETRY_DELAY)
+                // As for Vault's own client, these are worth a retry: a standby that lags, a rate limit, an election.
+                Ok((412 | 429 | 500 | 502..=599, _)) if retries_left > 0 => {
+                    retries_left -= 1;
+                    std::thread::sleep(RETRY_DELAY);
                 }
                 Ok(answer) => return Ok(answer),
                 Err(error) => {
@@ -112,15 +118,17 @@ impl Client {
     }
 }
 
+/// The message of the innermost cause of `error`.
 fn reason(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
+/// The value of an environment variable, unless it is empty.
 fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// Takes the words that Go takes for a bool, and no other.
+/// Whether the environment variable `name` is true. It takes the words that Go takes for a bool, and no other.
 fn is_on(name: &str) -> Result<bool> {
     match variable(name).as_deref() {
         Some("1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
@@ -140,7 +148,8 @@ fn timeout() -> Result<Duration> {
     Ok(if given.is_zero() { TIMEOUT } else { given })
 }
 
-/// A standby sends clients on to the active server, but the token must not go from TLS to plain text.
+/// The policy for redirects. A standby sends clients on to the active server, but the token must not go from TLS to
+/// plain text.
 fn redirects() -> Result<redirect::Policy> {
     let most = if is_on("VAULT_DISABLE_REDIRECTS")? { 0 } else { 5 };
     Ok(redirect::Policy::custom(move |attempt| {
@@ -150,6 +159,7 @@ fn redirects() -> Result<redirect::Policy> {
     }))
 }
 
+/// The headers of every request: those of `VAULT_HEADERS`, the token, the namespace and so on.
 fn headers() -> Result<HeaderMap> {
     let extra = variable("VAULT_HEADERS").map(|json| serde_json::from_str::<BTreeMap<String, String>>(&json));
     let extra = extra.transpose().map_err(|_| "`VAULT_HEADERS` must be a JSON object of strings")?;
@@ -176,7 +186,8 @@ fn headers() -> Result<HeaderMap> {
     Ok(headers)
 }
 
-/// `None` leaves it to an agent, which has a token of its own.
+/// The token from `VAULT_TOKEN`, the token helper or `~/.vault-token`, or `None` to leave it to an agent that has its
+/// own.
 fn token() -> Result<Option<String>> {
     if let Some(token) = variable("VAULT_TOKEN") {
         return Ok(Some(token));
@@ -200,6 +211,7 @@ fn token() -> Result<Option<String>> {
     }
 }
 
+/// The program that Vault's configuration file names as its `token_helper`, if any.
 fn token_helper(home: &Path) -> Result<Option<String>> {
     let file = variable("VAULT_CONFIG_PATH").map_or_else(|| home.join(".vault"), PathBuf::from);
     if !file.is_file() {
@@ -211,6 +223,7 @@ fn token_helper(home: &Path) -> Result<Option<String>> {
     Ok((!program.is_empty()).then(|| program.to_owned()))
 }
 
+/// Applies the environment's authorities, client certificate and `VAULT_SKIP_VERIFY` to `builder`.
 fn with_tls(mut builder: ClientBuilder) -> Result<ClientBuilder> {
     if let Some((name, bundle)) = authorities()? {
         let certificates = Certificate::from_pem_bundle(&bundle).unwrap_or_default();

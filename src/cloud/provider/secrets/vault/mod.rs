@@ -1,4 +1,4 @@
-//! Secrets from Vault's KV engines, versions 1 and 2.
+//! Reads secrets from Vault's KV engines, versions 1 and 2.
 
 mod client;
 
@@ -7,17 +7,20 @@ use std::cell::{OnceCell, RefCell};
 use rustc_hash::FxHashMap;
 use serde_json::Value as Json;
 
-use self::client::Client;
+use self::client::VaultClient;
 
+/// A reader of Vault's secrets, which connects on first use.
 #[derive(Default)]
 pub(super) struct Vault {
+    /// The keys and values of each secret that has been fetched, by its path.
     fetched: RefCell<FxHashMap<String, Json>>,
-    client: OnceCell<Result<Client, String>>,
-    /// Once the server has not answered, further secrets do not wait for it again.
+    client: OnceCell<Result<VaultClient, String>>,
+    /// The error of a server that has not answered, so that further secrets do not wait for it again.
     unreachable: RefCell<Option<String>>,
 }
 
 impl Vault {
+    /// Reads the value that `name` gives as `path/to/secret:key`.
     pub fn read(&self, name: &str) -> Result<String, String> {
         let parts = name.rsplit_once(':').filter(|(path, key)| !path.is_empty() && !key.is_empty());
         let (path, key) = parts.ok_or_else(|| format!("{name:?} is not of the form path/to/secret:key"))?;
@@ -32,6 +35,7 @@ impl Vault {
         }
     }
 
+    /// Fetches all keys of the secret at `path`, from an engine of either version.
     fn fetch(&self, path: &str) -> Result<Json, String> {
         let steps: Vec<&str> = path.split('/').filter(|step| !step.is_empty()).collect();
         if steps.iter().any(|step| matches!(*step, "." | "..")) {
@@ -49,7 +53,7 @@ impl Vault {
         }
     }
 
-    /// How many steps of the path are its mount, if that is of version 2.
+    /// The number of leading `steps` of the path that name its mount, or `None` unless the mount is of version 2.
     fn version_2_mount(&self, path: &str, steps: &[&str]) -> Result<Option<usize>, String> {
         match self.get(&[&["sys", "internal", "ui", "mounts"], steps].concat())? {
             (200, body) if body["data"]["options"]["version"] == "2" => {
@@ -65,7 +69,7 @@ impl Vault {
         if let Some(failure) = &*self.unreachable.borrow() {
             return Err(failure.clone());
         }
-        let client = self.client.get_or_init(Client::from_environment).as_ref()?;
+        let client = self.client.get_or_init(VaultClient::from_environment).as_ref()?;
         client.get(path).inspect_err(|failure| _ = self.unreachable.replace(Some(failure.clone())))
     }
 }
