@@ -1,4 +1,4 @@
-//! New stacks.
+//! Creates new stacks.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,14 +7,14 @@ use super::ids::new_id;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::{EntryKind, Overlay, ProjectLock};
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::{Plan, render_stack};
+use crate::codegen::generate::{Generation, render_stack};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::{Project, Stack, check_id, check_tag};
 use crate::language::syntax::{self, quote};
 
 pub(crate) const STACK_FILE: &str = "stack.tm.hcl";
 
-/// What goes into a new `stack` block. Whatever is left out gets its default.
+/// The content of a new `stack` block, and the imports after it. Whatever is left out gets its default.
 #[derive(Clone, Default)]
 pub(crate) struct Attributes {
     pub id: Option<String>,
@@ -29,6 +29,7 @@ pub(crate) struct Attributes {
     pub imports: Vec<String>,
 }
 
+/// A stack whose file has been worked out, and is not written yet.
 pub(crate) struct NewStack {
     pub dir: ProjectPath,
     /// The text of its `stack.tm.hcl`.
@@ -36,11 +37,15 @@ pub(crate) struct NewStack {
 }
 
 impl NewStack {
+    /// Checks `attributes`, and formats the file of a stack in `dir`. `root` is the project's, whose name a stack at
+    /// the root takes.
     pub fn new(root: &Path, dir: ProjectPath, attributes: &Attributes) -> Result<Self> {
         let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let id = given(&attributes.id).unwrap_or_else(new_id);
         check_id(&id)?;
-        attributes.tags.iter().try_for_each(|tag| check_tag(tag))?;
+        for tag in &attributes.tags {
+            check_tag(tag)?;
+        }
         let name = given(&attributes.name)
             .unwrap_or_else(|| dir.to_host(root).file_name().unwrap_or_default().to_string_lossy().into());
         let description = given(&attributes.description).unwrap_or_else(|| name.clone());
@@ -62,7 +67,7 @@ impl NewStack {
             ("wanted_by", wanted_by),
             ("watch", &watch),
         ] {
-            text.push_str(&set_attribute(attribute, items)?);
+            text.push_str(&set_attribute_line(attribute, items)?);
         }
         text.push_str(&format!("id = {}\n}}\n", quote(&id)));
         if !attributes.imports.is_empty() {
@@ -74,12 +79,15 @@ impl NewStack {
         Ok(Self { dir, text: syntax::format(&text).unwrap_or(text) })
     }
 
+    /// The path of the stack's `stack.tm.hcl`.
     pub(super) fn file(&self) -> ProjectPath {
         self.dir.child(STACK_FILE)
     }
 }
 
-fn set_attribute(name: &str, items: &[String]) -> Result<String> {
+/// The line for an attribute that is a set of strings, sorted, or nothing if the set is empty. A repeated item is an
+/// error.
+fn set_attribute_line(name: &str, items: &[String]) -> Result<String> {
     let mut sorted: Vec<&String> = items.iter().collect();
     sorted.sort();
     if let Some(pair) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
@@ -89,7 +97,7 @@ fn set_attribute(name: &str, items: &[String]) -> Result<String> {
     Ok(if quoted.is_empty() { String::new() } else { format!("{name} = [{}]\n", quoted.join(", ")) })
 }
 
-/// Why `dir` cannot become a stack, if it is one already or has a `stack.tm.hcl`.
+/// The error for a `dir` that is a stack already or has a `stack.tm.hcl`.
 pub(crate) fn already_there(project: &Project, dir: &ProjectPath) -> Option<Diagnostic> {
     if let Some(stack) = project.stack_at(dir.as_str()) {
         return Some(Diagnostic::error(format!("{dir} is already a stack")).at(&stack.span));
@@ -98,7 +106,7 @@ pub(crate) fn already_there(project: &Project, dir: &ProjectPath) -> Option<Diag
     project.files().link_target(&file).is_ok().then(|| Diagnostic::error(format!("{file} already exists")))
 }
 
-/// Refuses a place for new stacks that terrace would never find again.
+/// Fails if terrace would never find a stack in `dir`, as in a hidden directory.
 pub(crate) fn check_location(project: &Project, dir: &ProjectPath) -> Result<()> {
     let Some(nearest) = dir.ancestors().find_map(|ancestor| project.directory(ancestor)) else {
         return Ok(());
@@ -119,7 +127,9 @@ pub(crate) fn check_location(project: &Project, dir: &ProjectPath) -> Result<()>
 /// The project as it will be with these stacks. Nothing is written.
 pub(crate) fn preview(project: &Project, stacks: &[NewStack]) -> Result<Project, Diagnostics> {
     let mut overlay = Overlay::new(project.files().clone());
-    stacks.iter().for_each(|stack| overlay.write(&stack.file(), stack.text.as_str()));
+    for stack in stacks {
+        overlay.write(&stack.file(), stack.text.as_str());
+    }
     project.reload(Arc::new(overlay))
 }
 
@@ -133,7 +143,10 @@ pub(crate) fn left_bare(project: &Project, new: &[NewStack]) -> Diagnostics {
     let bare =
         new.iter().filter_map(|new| project.stack_at(new.dir.as_str())).filter(|stack| !has_files(stack));
     let mut bare = bare.peekable();
-    let Some(other) = bare.peek().and_then(|_| project.stacks().iter().find(has_files)) else {
+    if bare.peek().is_none() {
+        return Diagnostics::default();
+    }
+    let Some(other) = project.stacks().iter().find(has_files) else {
         return Diagnostics::default();
     };
     let warning = |stack: &Stack| {
@@ -144,9 +157,15 @@ pub(crate) fn left_bare(project: &Project, new: &[NewStack]) -> Diagnostics {
 }
 
 /// Writes the stacks and the generated files: all of them, or none.
-pub(crate) fn apply(lock: &ProjectLock, stacks: &[NewStack], plan: Option<&Plan>) -> Result<(), Diagnostics> {
-    super::whole_or_undone(lock, "terrace create", |journal| {
-        stacks.iter().try_for_each(|stack| journal.write(&stack.file(), stack.text.as_bytes()))?;
-        plan.map_or(Ok(()), |plan| plan.apply_in(journal))
+pub(crate) fn apply(
+    lock: &ProjectLock,
+    stacks: &[NewStack],
+    generation: Option<&Generation>,
+) -> Result<(), Diagnostics> {
+    super::edit_atomically(lock, "terrace create", |journal| {
+        for stack in stacks {
+            journal.write(&stack.file(), stack.text.as_bytes())?;
+        }
+        generation.map_or(Ok(()), |generation| generation.apply_in(journal))
     })
 }

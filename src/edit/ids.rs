@@ -1,4 +1,4 @@
-//! Stack ids.
+//! Makes stack ids, and writes them into `stack` blocks.
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::write_file;
@@ -6,6 +6,7 @@ use crate::codegen::project::{Project, Stack};
 use crate::language::eval::At;
 use crate::language::syntax::{self, quote};
 
+/// A random UUID.
 pub(crate) fn new_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }

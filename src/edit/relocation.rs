@@ -1,10 +1,11 @@
-//! A directory, and the new place of it or of its copy.
+//! Maps paths between a directory and its new location, or that of its copy.
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{EntryKind, Files};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Project;
 
+/// A move or a copy of the directory `from` to `to`.
 #[derive(Clone)]
 pub(super) struct Relocation {
     pub from: ProjectPath,
@@ -14,6 +15,7 @@ pub(super) struct Relocation {
 }
 
 impl Relocation {
+    /// Checks that `from` is a directory of the project, and that `to` is free and can hold stacks.
     pub fn new(project: &Project, from: &ProjectPath, to: &ProjectPath) -> Result<Self> {
         if project.directory(from.as_str()).is_none() {
             let problem = match project.files().kind(from) {
@@ -31,19 +33,20 @@ impl Relocation {
         Ok(Self { from: from.clone(), to: to.clone(), left_behind: Vec::new() })
     }
 
-    pub fn takes(&self, path: &ProjectPath) -> bool {
+    /// Whether `path` is moved or copied.
+    pub fn includes(&self, path: &ProjectPath) -> bool {
         path.is_within(&self.from) && !self.left_behind.iter().any(|dir| path.is_within(dir))
     }
 
-    /// Where `path` will be.
+    /// The new path of `path`, which is `path` itself unless it is included.
     pub fn apply(&self, path: &ProjectPath) -> ProjectPath {
-        match path.below(&self.from).filter(|_| self.takes(path)) {
+        match path.below(&self.from).filter(|_| self.includes(path)) {
             Some(rest) => self.to.resolve_clamped(rest),
             None => path.clone(),
         }
     }
 
-    /// Where `path` was.
+    /// The old path of what will be at `path`.
     pub fn undo(&self, path: &ProjectPath) -> ProjectPath {
         path.below(&self.to).map_or_else(|| path.clone(), |rest| self.from.resolve_clamped(rest))
     }
@@ -55,12 +58,15 @@ pub(super) fn entries_below(
     top: &ProjectPath,
     is_wanted: impl Fn(&ProjectPath, EntryKind) -> bool,
 ) -> Result<Vec<(ProjectPath, EntryKind)>> {
-    let (mut found, mut pending) = (Vec::new(), vec![top.clone()]);
+    let mut found = Vec::new();
+    let mut pending = vec![top.clone()];
     while let Some(dir) = pending.pop() {
         for entry in files.list(&dir).map_err(|cause| Diagnostic::io("list", &dir, &cause))? {
             let path = dir.child(&entry.name);
             if is_wanted(&path, entry.kind) {
-                pending.extend((entry.kind == EntryKind::Directory).then(|| path.clone()));
+                if entry.kind == EntryKind::Directory {
+                    pending.push(path.clone());
+                }
                 found.push((path, entry.kind));
             }
         }

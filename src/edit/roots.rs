@@ -3,28 +3,32 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::analysis::terraform::{Form, InputKind, LOCK_FILE, Location, Options, Reader, is_terraform_file};
+use crate::analysis::terraform::{
+    BackendLocation, InputKind, InputOptions, LOCK_FILE, ModuleReader, PathForm, is_terraform_file,
+};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::base::files::EntryKind;
 use crate::base::git::Ignored;
-use crate::base::path::ProjectPath;
+use crate::base::path::{ProjectPath, clean};
 use crate::codegen::project::{Directory, Project};
 
-/// Each directory that has Terraform files and is not a stack is in one of the two lists.
+/// The result of a search for root modules. Each directory that has Terraform files and is not a stack is in one of the
+/// two lists.
 #[derive(Default)]
 pub(crate) struct Roots {
-    /// In the order of Terramate's messages.
+    /// The root modules, in the order of Terramate's messages.
     pub found: Vec<ProjectPath>,
-    /// Sorted by path.
+    /// The other directories, each with the reason, sorted by path.
     pub passed_over: Vec<(ProjectPath, Reason)>,
-    /// An error for each file in them that cannot be read, unless git ignores its directory.
+    /// An error for each of their files that cannot be read, unless git ignores its directory.
     pub broken: Diagnostics,
 }
 
+/// The reason why a directory with Terraform files is not taken for a root module.
 pub(crate) enum Reason {
     /// It configures no backend and no provider.
     NoSign,
-    /// It does, but this directory calls it as a module.
+    /// It configures a backend or a provider, but this directory calls it as a module.
     CalledBy(ProjectPath),
     /// It only holds files that other directories link to, such as this one.
     LinkedFrom(ProjectPath),
@@ -34,22 +38,25 @@ pub(crate) enum Reason {
     Broken,
 }
 
-/// What one directory's own files say.
-struct Survey<'p> {
+/// What the files of one directory say about whether it is a root module.
+struct ModuleSurvey<'p> {
     dir: &'p ProjectPath,
-    /// The first sound file with a backend or a provider.
+    /// The first file without errors that has a backend or a provider.
     sign: Option<ProjectPath>,
+    /// Whether the directory has a backend or is a stack.
     has_state: bool,
     /// The location of its backend, if that names one.
-    location: Option<Location>,
+    location: Option<BackendLocation>,
     errors: Diagnostics,
+    /// The directories that it calls as modules.
     calls: Vec<ProjectPath>,
 }
 
 impl Roots {
     /// Searches at and below `within`. A call counts from anywhere in the project.
     pub fn find(project: &Project, within: &ProjectPath) -> Self {
-        let (mut roots, ignored) = (Self::default(), Ignored::new(project.root()));
+        let mut roots = Self::default();
+        let ignored = Ignored::new(project.root());
         let is_candidate =
             |dir: &ProjectPath| dir.is_within(within) && project.stack_at(dir.as_str()).is_none();
         let with_code =
@@ -61,12 +68,14 @@ impl Roots {
         let unwanted = unwanted.into_iter().filter(|directory| is_candidate(&directory.path));
         roots.passed_over.extend(unwanted.map(|directory| (directory.path.clone(), Reason::Ignored)));
 
-        let reader = Reader::new(project.files().as_ref());
+        let reader = ModuleReader::new(project.files().as_ref());
         let surveys: Vec<_> =
             wanted.par_iter().map(|directory| survey(project, &reader, &directory.path)).collect();
         let mut callers = FxHashMap::<_, Vec<_>>::default();
         for caller in &surveys {
-            caller.calls.iter().for_each(|called| callers.entry(called).or_default().push(caller));
+            for called in &caller.calls {
+                callers.entry(called).or_default().push(caller);
+            }
         }
         let links = links_by_target(project);
         let mut signs = Vec::new();
@@ -96,7 +105,7 @@ impl Roots {
     }
 }
 
-impl Survey<'_> {
+impl ModuleSurvey<'_> {
     /// Whether a call from `caller` shows this directory to be a mere module.
     fn is_module_of(&self, caller: &Self) -> bool {
         match (&self.location, &caller.location) {
@@ -117,7 +126,7 @@ fn links_by_target(project: &Project) -> FxHashMap<ProjectPath, &ProjectPath> {
             let Ok(Some(text)) = project.files().link_target(&directory.path.child(&entry.name)) else {
                 continue;
             };
-            let host = crate::base::path::clean(&directory.path.to_host(project.root()).join(text));
+            let host = clean(&directory.path.to_host(project.root()).join(text));
             if let Some(target) = ProjectPath::from_host(project.root(), &host)
                 && target.parent().as_ref() != Some(&directory.path)
             {
@@ -150,24 +159,30 @@ fn code_files(directory: &Directory) -> impl Iterator<Item = ProjectPath> {
     entries.map(|entry| directory.path.child(&entry.name))
 }
 
-fn survey<'p>(project: &Project, reader: &Reader, dir: &'p ProjectPath) -> Survey<'p> {
+/// Reads the Terraform files of `dir`.
+fn survey<'p>(project: &Project, reader: &ModuleReader, dir: &'p ProjectPath) -> ModuleSurvey<'p> {
     let module = reader.module(dir);
-    let (code, backends) = (module.code(), module.backends());
+    let code = module.code();
+    let backends = module.backends();
     let is_broken = |file: &ProjectPath| {
         let is_about_it = |error: &Diagnostic| error.span.as_ref().is_some_and(|span| span.file() == *file);
         code.errors.iter().any(is_about_it)
     };
     let providers = code.blocks_of("provider").map(|block| &block.span);
     let signs = backends.iter().map(|backend| &backend.span).chain(providers).map(Span::file);
-    let options = Options { is_foreign: Some(&|_| true), skip_file_reads: true, ..Options::default() };
+    let options =
+        InputOptions { is_foreign: Some(&|_| true), skip_file_reads: true, ..InputOptions::default() };
     let inputs = reader.inputs_of(module.clone(), options).list.into_iter();
     // A source that is known only in part stands for every directory that it might mean.
-    let calls = inputs.filter(|input| input.kind == InputKind::Module && input.form != Form::Prefix);
-    Survey {
+    let calls = inputs.filter(|input| input.kind == InputKind::Module && input.form != PathForm::Prefix);
+    ModuleSurvey {
         dir,
         sign: signs.filter(|file| !is_broken(file)).min(),
         has_state: !backends.is_empty() || project.stack_at(dir.as_str()).is_some(),
-        location: backends.iter().find(|it| !it.settings.is_empty()).map(|it| Location::of(Some(it), dir)),
+        location: backends
+            .iter()
+            .find(|it| !it.settings.is_empty())
+            .map(|it| BackendLocation::of(Some(it), dir)),
         errors: code.errors.clone(),
         calls: calls.map(|input| input.path).filter(|called| called != dir).collect(),
     }

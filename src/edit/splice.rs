@@ -1,4 +1,4 @@
-//! Edits that replace some text in a file, and touch no other byte.
+//! Replaces pieces of text in files, and touches no other byte.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,12 @@ use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::language::syntax;
 
+/// The pending replacements in each file: a span, and its new text.
 #[derive(Default)]
 pub(super) struct Splices(BTreeMap<ProjectPath, Vec<(Span, String)>>);
 
 impl Splices {
-    /// Of two replacements that overlap, the one that was added first stands.
+    /// Replaces the text of `span`. Of two replacements that overlap, the one that was added first stands.
     pub fn replace(&mut self, span: &Span, text: String) {
         let others = self.0.entry(span.file()).or_default();
         if !others.iter().any(|(other, _)| overlap(other, span)) {

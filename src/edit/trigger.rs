@@ -1,4 +1,4 @@
-//! Writes trigger files.
+//! Writes trigger files, which mark stacks as changed or as unchanged.
 
 use std::path::Path;
 use std::time::SystemTime;
@@ -31,13 +31,15 @@ pub(crate) fn create(
     Ok(())
 }
 
+/// Writes one trigger file for `stack`, with `comment` after its block.
 fn write(root: &Path, stack: &Stack, kind: TriggerKind, reason: &str, comment: &str) -> Result<()> {
     let dir = ProjectPath::root().resolve_clamped(&format!("{TRIGGERS_DIR}{}", stack.dir));
     let mut way = std::iter::successors(Some(dir.clone()), ProjectPath::parent);
     if let Some(link) = way.find(|step| !step.is_root() && step.to_host(root).is_symlink()) {
         return Err(Diagnostic::error(format!("cannot write a trigger through the link {link}")));
     }
-    let (kind, reason) = (kind.keyword(), quote(reason));
+    let kind = kind.keyword();
+    let reason = quote(reason);
     let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let content = format!(
         "trigger {{\n  ctime   = {seconds}\n  reason  = {reason}\n  type    = {kind}\n  context = stack\n}}\n{comment}"

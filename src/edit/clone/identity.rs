@@ -1,4 +1,4 @@
-//! New ids for copied stacks, in every place that names one.
+//! Gives copied stacks new ids, and updates everything in the copy that names an old one.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +12,7 @@ use crate::edit::ids::new_id;
 use crate::edit::splice::Splices;
 use crate::language::syntax::{self, Expr, quote};
 
-/// From each old id to its replacement. As in Terramate, a stack with no id gets none.
+/// The new id for each old one. As in Terramate, a stack with no id gets none.
 pub(super) struct NewIds<'p>(FxHashMap<&'p str, String>);
 
 impl<'p> NewIds<'p> {
@@ -20,6 +20,8 @@ impl<'p> NewIds<'p> {
         Self(stacks.iter().filter_map(|stack| Some((stack.id()?, new_id()))).collect())
     }
 
+    /// Adds to `splices` the edits that put the new ids in: in the `stack` blocks, in `input` blocks, and, for an id
+    /// that is a UUID, anywhere in the `copied` code.
     pub fn replace(
         &self,
         project: &Project,
@@ -63,13 +65,14 @@ impl<'p> NewIds<'p> {
         Ok(())
     }
 
-    /// The strings that give a `from_stack_id`, in it or in the globals behind it. An id such as `network` may
-    /// mean anything elsewhere.
+    /// The strings that give a `from_stack_id` of `stack`, there or in the globals behind it, each with its new id. An
+    /// id such as `network` may mean anything elsewhere.
     fn in_inputs(&self, project: &Project, stack: &Stack) -> Vec<(Span, &str)> {
         let directory = project.directory_of(stack);
         let inherited = Inherited::new(project, directory);
         let mut pending: Vec<&Expr> = directory.inputs().map(|input| &input.from_stack_id).collect();
-        let (mut found, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut found = Vec::new();
+        let mut seen = FxHashSet::default();
         while let Some(expr) = pending.pop() {
             self.in_results(expr, &mut found);
             for path in expression_reads(expr)
@@ -84,15 +87,23 @@ impl<'p> NewIds<'p> {
         found
     }
 
-    /// The old ids among the strings that `expr` may give, as against keys and conditions.
+    /// Adds to `found` the old ids among the strings that `expr` may evaluate to. Keys and conditions are left out.
     fn in_results<'s>(&'s self, expr: &Expr, found: &mut Vec<(Span, &'s str)>) {
         use crate::language::syntax::ExprKind::{
             Call, Conditional, Object, Parenthesized, String, Tuple, Wrapped,
         };
         match &expr.kind {
             String(text) => found.extend(self.0.get(&**text).map(|new| (expr.span.clone(), new.as_str()))),
-            Conditional(parts) => parts[1..].iter().for_each(|branch| self.in_results(branch, found)),
-            Object(items) => items.iter().for_each(|(_, value)| self.in_results(value, found)),
+            Conditional(parts) => {
+                for branch in &parts[1..] {
+                    self.in_results(branch, found);
+                }
+            }
+            Object(items) => {
+                for (_, value) in items.iter() {
+                    self.in_results(value, found);
+                }
+            }
             Call(call) if !matches!(&*call.name, "tm_try" | "tm_coalesce" | "tm_ternary") => {}
             Call(_) | Tuple(_) | Parenthesized(_) | Wrapped(_) => {
                 expr.for_each_child(&mut |child| self.in_results(child, found))

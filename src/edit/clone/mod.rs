@@ -8,27 +8,27 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use self::identity::NewIds;
-use super::moved::Moved;
-use super::paths::{Rewrites, Search};
-use super::preview::Before;
+use super::paths::{PathSearch, Rewrites};
+use super::preview::ProjectBefore;
+use super::relocated_files::RelocatedFiles;
 use super::relocation::{Relocation, entries_below};
-use super::stale::{Comparison, Verdict, refuse_exposure};
+use super::stale_paths::{BeforeAndAfter, Findings, refuse_exposure};
 use crate::analysis::deployments::{Deployment, Deployments, EnvMode, Overlap, StateLocation, shared_states};
-use crate::analysis::terraform::{Backend, Location};
-use crate::analysis::terragrunt::Reader;
+use crate::analysis::terraform::{self, Backend, BackendLocation};
+use crate::analysis::terragrunt::StackReader;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
-use crate::base::files::ProjectLock;
-use crate::base::files::{EntryKind, Files};
+use crate::base::files::{EntryKind, Files, ProjectLock};
 use crate::base::git;
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::Planned;
-use crate::codegen::generate::{Plan, is_generated, render_stack};
+use crate::codegen::generate::{FilesAfterGenerate, Generation, is_generated, render_stack};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::{Directory, Project, SKIP_FILE, Stack};
 
+/// The flags of `terrace clone`.
 #[derive(Clone, Copy)]
 pub(crate) struct Options {
     pub skip_child_stacks: bool,
+    /// Whether to generate the copies' code as well.
     pub generates: bool,
     pub allow_shared_state: bool,
 }
@@ -36,20 +36,29 @@ pub(crate) struct Options {
 /// A copy that has been worked out, and has touched nothing yet.
 pub(crate) struct Cloning {
     options: Options,
-    moved: Arc<Moved>,
+    /// The project's files with the copy in place, before any of them is edited.
+    moved: Arc<RelocatedFiles>,
     /// What is copied, by its old path.
     entries: Vec<(ProjectPath, EntryKind)>,
-    /// The copies that differ from their originals.
+    /// The content of the copies that differ from their originals, by their new paths.
     written: BTreeMap<ProjectPath, Vec<u8>>,
-    /// The project afterwards, but for `plan`.
+    /// The project after the copy, without the changes of `generation`.
     pub project: Project,
-    /// It may have errors, if nothing is to be generated.
-    pub plan: Plan,
+    /// The generated code that the copy calls for. It may have errors if nothing is to be generated.
+    pub generation: Generation,
     pub warnings: Diagnostics,
 }
 
+/// A copy that would use the state of another stack.
+struct SharedState {
+    error: Diagnostic,
+    /// Whether the copy's backend comes from a template.
+    is_generated: bool,
+}
+
 impl Cloning {
-    /// The paths in the files of `allowed_stale` may change their meaning.
+    /// Works out the copy of `from` at `to`, or the reasons to refuse it. The paths in the files of `allowed_stale` may
+    /// change their meaning.
     pub fn prepare(
         project: &Project,
         from: &ProjectPath,
@@ -64,11 +73,12 @@ impl Cloning {
             return Err(Diagnostic::error(format!("there is no stack to clone in {from}")).into());
         }
         relocation.left_behind = skipped.into_iter().map(|stack| stack.dir.clone()).collect();
-        let before = Before::new(project);
+        let before = ProjectBefore::new(project);
         let mut entries = copied_entries(project, &relocation, &stacks)?;
         let left_out = leave_out_ignored(project, &relocation, &stacks, &mut entries)?;
         let copied: BTreeSet<_> = entries.iter().map(|(path, _)| path.clone()).collect();
-        let search = Search { project, relocation: &relocation, is_copy: true, modules: &before.modules() };
+        let search =
+            PathSearch { project, relocation: &relocation, is_copy: true, modules: &before.modules() };
         let Rewrites { mut splices, links, mut warnings } = search.rewrites()?;
         let ids = NewIds::for_stacks(&stacks);
         ids.replace(project, &stacks, &entries, &mut splices)?;
@@ -76,12 +86,16 @@ impl Cloning {
             splices.apply(project.files().as_ref())?.into_iter().filter(|(path, _)| copied.contains(path));
         let written = edited.map(|(path, bytes)| (relocation.apply(&path), bytes)).collect();
 
-        let moved =
-            Arc::new(Moved { base: project.files().clone(), relocation, copied: Some(copied), links });
-        let (after, plan) = before.preview(moved.clone(), &written)?;
-        warnings.extend(before.astray(&moved, &after, &plan));
-        let comparison = Comparison { before: project, after: &after, relocation: &moved.relocation };
-        warnings.extend(comparison.reads_of_originals(&plan.overlay(&after)));
+        let moved = Arc::new(RelocatedFiles {
+            base: project.files().clone(),
+            relocation,
+            copied: Some(copied),
+            links,
+        });
+        let (after, generation) = before.preview(moved.clone(), &written)?;
+        warnings.extend(before.changed_inputs(&moved, &after, &generation));
+        let comparison = BeforeAndAfter { before: project, after: &after, relocation: &moved.relocation };
+        warnings.extend(comparison.reads_of_originals(&generation.overlay(&after)));
         warnings.extend(comparison.lost_deployments());
         // A filter for another part of the tree is meant to leave the copy out, unless it names the original.
         let names_original = |error: &Diagnostic| {
@@ -89,16 +103,16 @@ impl Cloning {
         };
         warnings.extend(comparison.lost_filters().into_iter().filter(names_original));
         warnings.extend(left_out);
-        warnings.extend(partial_backends(project, &moved.relocation, &plan.overlay(&after), &stacks));
-        let Verdict { warnings, refusal } = Verdict::new(warnings, &moved.relocation, allowed_stale);
-        Self { options, moved, entries, written, project: after, plan, warnings }.unless_harmful(refusal)
+        warnings.extend(partial_backends(project, &moved.relocation, &generation.overlay(&after), &stacks));
+        let Findings { warnings, refusal } = Findings::new(warnings, &moved.relocation, allowed_stale);
+        Self { options, moved, entries, written, project: after, generation, warnings }.check_safe(refusal)
     }
 
-    /// `refusal` has the errors that are known already.
-    fn unless_harmful(mut self, refusal: Diagnostics) -> Result<Self, Diagnostics> {
+    /// Returns this copy, unless it would share a state, its code cannot be generated, or `refusal` has errors.
+    fn check_safe(mut self, refusal: Diagnostics) -> Result<Self, Diagnostics> {
         let Options { generates, allow_shared_state, .. } = self.options;
-        let mut errors = if generates { self.plan.errors() } else { Diagnostics::default() };
-        for (shared, is_generated) in self.shared_state() {
+        let mut errors = if generates { self.generation.errors() } else { Diagnostics::default() };
+        for SharedState { error: shared, is_generated } in self.shared_state() {
             // A backend that is not generated yet can do no harm.
             if allow_shared_state || (is_generated && !generates) {
                 self.warnings
@@ -118,20 +132,23 @@ impl Cloning {
         errors.or_ok(self)
     }
 
+    /// The new stacks.
     pub fn stacks(&self) -> impl Iterator<Item = &Stack> {
         self.project.stacks_within(&self.moved.relocation.to)
     }
 
-    /// An error for each copy that would use the state of another stack, and whether its backend is generated.
-    fn shared_state(&self) -> Vec<(Diagnostic, bool)> {
+    /// The copies that would use the state of another stack.
+    fn shared_state(&self) -> Vec<SharedState> {
         let project = &self.project;
-        let (files, all) = (self.plan.overlay(project), Deployments::new(project, EnvMode::Unknown));
-        let (reader, all) = (Reader::new(&files), all.unwrap_or_else(|_| Deployments::plain(project)));
-        let place = |it: &Deployment| {
+        let files = self.generation.overlay(project);
+        let all = Deployments::new(project, EnvMode::Unknown);
+        let reader = StackReader::new(&files);
+        let all = all.unwrap_or_else(|_| Deployments::plain(project));
+        let state_location_of = |it: &Deployment| {
             StateLocation::new(&reader, &reader.module(&it.stack.dir), &project.config, &it.invocation)
         };
         let is_copy = |it: &Deployment| it.stack.dir.is_within(&self.moved.relocation.to);
-        let state_locations: Vec<_> = all.iter().map(place).collect();
+        let state_locations: Vec<_> = all.iter().map(state_location_of).collect();
         // With the copies last, each is paired with a stack that is there already, if any has its state.
         let (copies, others): (Vec<_>, Vec<_>) = all.ids().partition(|&id| is_copy(&all[id]));
         let mut errors = Vec::new();
@@ -147,7 +164,7 @@ impl Cloning {
                 let error = Diagnostic::error(format!("{copy} would use the state of {owner}"))
                     .at(&backend.span)
                     .note(format!("both have the location {state_location}"));
-                errors.push((error, backend.is_generated(&project.config)));
+                errors.push(SharedState { error, is_generated: backend.is_generated(&project.config) });
             }
         }
         errors
@@ -164,11 +181,11 @@ impl Cloning {
         files.filter(|own| own.through.is_empty() && !own.file.globals.is_empty()).map(|own| &own.file.path)
     }
 
-    /// All of it happens, or nothing.
+    /// Writes the copy and its generated code: all of it, or nothing.
     pub fn apply(&self, lock: &ProjectLock) -> Result<(), Diagnostics> {
         let relocation = &self.moved.relocation;
         let command = format!("terrace clone {} {}", relocation.from.relative(), relocation.to.relative());
-        super::whole_or_undone(lock, &command, |journal| {
+        super::edit_atomically(lock, &command, |journal| {
             for (original, kind) in &self.entries {
                 let copy = relocation.apply(original);
                 let link = self
@@ -182,7 +199,7 @@ impl Cloning {
                     _ => journal.copy(original, &copy, self.written.get(&copy).map(Vec::as_slice))?,
                 }
             }
-            if self.options.generates { self.plan.apply_in(journal) } else { Ok(()) }
+            if self.options.generates { self.generation.apply_in(journal) } else { Ok(()) }
         })
     }
 }
@@ -191,21 +208,23 @@ impl Cloning {
 fn partial_backends(
     project: &Project,
     relocation: &Relocation,
-    after: &Planned,
+    after: &FilesAfterGenerate,
     originals: &[&Stack],
 ) -> Vec<Diagnostic> {
     let warning = |original: &&Stack| {
         let copy = relocation.apply(&original.dir);
         let old = Backend::of(project.files().as_ref(), &original.dir, &project.config)?;
         let new = Backend::of(after, &copy, &project.config)?;
-        let location = Location::of(Some(&new), &copy);
-        let is_open = !location.is_definite() && location.local_path().is_none();
-        (is_open && location.is_same(&Location::of(Some(&old), &original.dir))).then(|| {
-            Diagnostic::warning(format!("{copy} may use the state of {}", original.dir))
-                .at(&new.span)
-                .note(format!("both have the location {location}"))
-                .hint("see that `-backend-config` or variables give the copy a location of its own")
-        })
+        let location = BackendLocation::of(Some(&new), &copy);
+        let is_partial = !location.is_definite() && location.local_path().is_none();
+        if !is_partial || !location.is_same(&BackendLocation::of(Some(&old), &original.dir)) {
+            return None;
+        }
+        let warning = Diagnostic::warning(format!("{copy} may use the state of {}", original.dir))
+            .at(&new.span)
+            .note(format!("both have the location {location}"))
+            .hint("see that `-backend-config` or variables give the copy a location of its own");
+        Some(warning)
     };
     originals.iter().filter_map(warning).collect()
 }
@@ -233,7 +252,7 @@ fn leave_out_ignored(
     Ok(Some(Diagnostic::warning("files that git ignores are not copied").note(listing(&left_out))))
 }
 
-/// Everything but state, generated files and, as in Terramate, most hidden ones.
+/// The files and directories to copy: all but state, plans, generated files and, as in Terramate, most hidden ones.
 fn copied_entries(
     project: &Project,
     relocation: &Relocation,
@@ -244,20 +263,20 @@ fn copied_entries(
     let produced = produced_files(project, stacks);
     entries_below(files, &relocation.from, |path, kind| {
         let name = path.name();
-        let is_state =
-            crate::analysis::terraform::is_state(name) || name.ends_with(".tfplan") || name == "tfplan";
+        let is_state = terraform::is_state(name) || name.ends_with(".tfplan") || name == "tfplan";
         let has_header = || {
             kind == EntryKind::File
                 && files.read(path, HEADER_BYTES).is_ok_and(|start| is_generated(&start, &project.config))
         };
         let is_hidden = name.starts_with('.') && name != SKIP_FILE && name != ".gitignore";
-        relocation.takes(path)
+        relocation.includes(path)
             && kind != EntryKind::Other
             && !(is_hidden || is_state || produced.contains(path) || has_header())
     })
 }
 
-/// Generated files that have no header, and local state under a name of its own.
+/// The files that are not copied although neither name nor header says so: generated files with no header, and local
+/// state under a name of its own.
 fn produced_files(project: &Project, stacks: &[&Stack]) -> FxHashSet<ProjectPath> {
     let globals = Globals::new(project);
     let templates =
@@ -269,7 +288,7 @@ fn produced_files(project: &Project, stacks: &[&Stack]) -> FxHashSet<ProjectPath
         let rendered =
             render_stack(project, stack, &scope).files.into_iter().filter(|file| file.content.is_some());
         produced.extend(rendered.filter_map(|file| stack.dir.resolve(&file.label.text)));
-        let location = Location::of(
+        let location = BackendLocation::of(
             Backend::of(project.files().as_ref(), &stack.dir, &project.config).as_ref(),
             &stack.dir,
         );

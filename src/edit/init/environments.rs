@@ -1,14 +1,15 @@
-//! Which variable and backend files belong to which stack, in which environment.
+//! Works out which variable and backend files belong to which stack, in which environment.
 //!
-//! A name alone is no evidence. A file outside a stack is given to it only if it lies in a directory above the
-//! stack, or in a folder of such a directory, and sets something that the stack declares or lacks.
+//! A name alone is no evidence. A file outside a stack is given to it only if it lies in a directory above the stack,
+//! or in a folder of such a directory, and sets something that the stack declares or lacks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::file_names::{
-    Kind, environment_in, is_general, is_sample, kind_of, stack_names_in, stage_of, whole_name,
+    FileKind, environment_in, full_environment_name, is_general, is_sample, kind_of, stack_names_in, stage_of,
 };
-use crate::analysis::terraform::{Location, Reader, is_automatic_variable_file};
+use crate::analysis::terraform::{BackendLocation, ModuleReader, is_automatic_variable_file};
+use crate::analysis::terragrunt::is_unit;
 use crate::base::git::Ignored;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Stack, check_id};
@@ -17,71 +18,81 @@ use crate::language::syntax::Name;
 /// The settings of a backend that name one state among those of a bucket or server.
 const STATE_NAMES: [&str; 5] = ["key", "prefix", "path", "address", "secret_suffix"];
 
-/// What one stack is given in one environment. A path starts at the stack or at the root, and may hold `STACK`.
+/// The files that one stack is run with in one environment. A path starts at the stack or at the root, and may hold
+/// `STACK_NAME`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Given {
-    /// Those that it shares with others come first.
+pub(super) struct EnvironmentFiles {
+    /// The variable files. Those that the stack shares with others come first, and so are overridden.
     pub var_files: Vec<String>,
     pub backend_files: Vec<String>,
 }
 
-impl Given {
-    fn files(&mut self, kind: Kind) -> &mut Vec<String> {
+impl EnvironmentFiles {
+    fn files(&mut self, kind: FileKind) -> &mut Vec<String> {
         match kind {
-            Kind::Variables => &mut self.var_files,
-            Kind::Backend => &mut self.backend_files,
+            FileKind::Variables => &mut self.var_files,
+            FileKind::Backend => &mut self.backend_files,
         }
     }
 }
 
+/// The environments of all stacks, as their files show them.
 #[derive(Default)]
 pub(super) struct Environments {
-    /// By the index of a stack, and then by name.
-    pub of_stacks: BTreeMap<usize, BTreeMap<String, Given>>,
+    /// The files of each environment, by the index of the stack and then by the environment's name.
+    pub of_stacks: BTreeMap<usize, BTreeMap<String, EnvironmentFiles>>,
     /// The files that no stack is given.
     pub unmatched: Vec<ProjectPath>,
 }
 
 /// A variable or backend file.
-struct File {
+struct FoundFile {
     path: ProjectPath,
-    kind: Kind,
+    kind: FileKind,
     /// The names of the variables or settings in it.
     sets: BTreeSet<Name>,
-    /// The nearest directory above it that is a stack, or has stacks below it.
+    /// The nearest directory above the file that is a stack, or has stacks below it.
     top: ProjectPath,
 }
 
-impl File {
+impl FoundFile {
+    /// The file's path from its `top`.
     fn below_top(&self) -> &str {
         self.path.below(&self.top).unwrap_or_default()
     }
 
+    /// Whether this is a backend file that picks one state, as by a `key`.
     fn names_a_state(&self) -> bool {
-        self.kind == Kind::Backend && STATE_NAMES.iter().any(|name| self.sets.contains(*name))
+        self.kind == FileKind::Backend && STATE_NAMES.iter().any(|name| self.sets.contains(*name))
     }
 }
 
-/// A file of one stack.
-struct Owned<'f> {
-    file: &'f File,
-    /// As a deployment names it.
+/// A file that belongs to one stack alone.
+struct OwnedFile<'f> {
+    file: &'f FoundFile,
+    /// The file's path as a `deployment` block names it.
     spelling: String,
     /// The part of the path that may name an environment.
-    telling: String,
+    naming_part: String,
 }
 
-struct Search<'a> {
+/// The state of a search for [`Environments`].
+struct EnvironmentSearch<'a> {
     project: &'a Project,
-    reader: &'a Reader<'a>,
+    reader: &'a ModuleReader<'a>,
     found: Environments,
 }
 
 impl Environments {
-    pub fn find(project: &Project, reader: &Reader, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Self {
-        let mut search = Search { project, reader, found: Self::default() };
+    /// Finds the environments: first by the files that each stack owns, and then by those that stacks share.
+    pub fn find(
+        project: &Project,
+        reader: &ModuleReader,
+        is_excluded: &dyn Fn(&ProjectPath) -> bool,
+    ) -> Self {
+        let mut search = EnvironmentSearch { project, reader, found: Self::default() };
         let files = search.files(is_excluded);
-        let mut owned = BTreeMap::<usize, Vec<Owned>>::new();
+        let mut owned = BTreeMap::<usize, Vec<OwnedFile>>::new();
         let mut shared = Vec::new();
         for file in &files {
             match search.owner(file) {
@@ -99,7 +110,7 @@ impl Environments {
         });
         let own = search.found.of_stacks.clone();
         let (backends, variables): (Vec<_>, Vec<_>) =
-            shared.into_iter().partition(|file| file.kind == Kind::Backend);
+            shared.into_iter().partition(|file| file.kind == FileKind::Backend);
         for file in variables.into_iter().chain(backends) {
             if !search.add_shared(file, &own) {
                 search.found.unmatched.push(file.path.clone());
@@ -110,9 +121,9 @@ impl Environments {
     }
 }
 
-impl<'a> Search<'a> {
+impl<'a> EnvironmentSearch<'a> {
     /// The variable and backend files that Terraform does not load unasked, and that are no samples.
-    fn files(&self, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Vec<File> {
+    fn files(&self, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Vec<FoundFile> {
         let ignored = Ignored::new(self.project.root());
         let mut files = Vec::new();
         for directory in self.project.directories().iter().filter(|it| !self.project.is_generated(&it.path)) {
@@ -127,17 +138,12 @@ impl<'a> Search<'a> {
                 let Some(top) = above.find(|dir| self.project.stacks_within(dir).next().is_some()) else {
                     continue;
                 };
-                let sets = self
-                    .reader
-                    .variable_file(&path)
-                    .unwrap_or_default()
-                    .iter()
-                    .map(|it| it.name.clone())
-                    .collect();
-                let file = File { path, kind, sets, top };
+                let assignments = self.reader.variable_file(&path).unwrap_or_default();
+                let sets = assignments.iter().map(|it| it.name.clone()).collect();
+                let file = FoundFile { path, kind, sets, top };
                 // Terragrunt passes the files of a unit itself.
                 let is_of_units =
-                    self.project.stacks_within(&file.top).all(|stack| self.is_terragrunts(stack));
+                    self.project.stacks_within(&file.top).all(|stack| self.belongs_to_terragrunt(stack));
                 if !is_sample(file.below_top()) && !is_of_units {
                     files.push(file);
                 }
@@ -146,26 +152,26 @@ impl<'a> Search<'a> {
         files
     }
 
-    fn is_terragrunts(&self, stack: &Stack) -> bool {
-        crate::analysis::terragrunt::is_unit(self.project.directory_of(stack))
-            || self.project.only_generates(stack)
+    /// Whether Terragrunt runs `stack` or generates units from it, and so passes its files itself.
+    fn belongs_to_terragrunt(&self, stack: &Stack) -> bool {
+        is_unit(self.project.directory_of(stack)) || self.project.only_generates(stack)
     }
 
     /// The stack that `file` lies in, or else the only one that it is named after.
-    fn owner<'f>(&self, file: &'f File) -> Option<(&'a Stack, Owned<'f>)> {
+    fn owner<'f>(&self, file: &'f FoundFile) -> Option<(&'a Stack, OwnedFile<'f>)> {
         let inside = self.project.stack_containing(&file.path).and_then(|stack| {
             let path = file.path.below(&stack.dir)?.to_owned();
-            Some((stack, Owned { file, telling: path.clone(), spelling: path }))
+            Some((stack, OwnedFile { file, naming_part: path.clone(), spelling: path }))
         });
         let named = || {
-            stack_names_in(file.below_top()).into_iter().find_map(|(name, telling)| {
+            stack_names_in(file.below_top()).into_iter().find_map(|(name, naming_part)| {
                 let mut namesakes =
                     self.project.stacks_within(&file.top).filter(|stack| &*stack.name == name);
                 let stack = namesakes
                     .next()
                     .filter(|stack| namesakes.next().is_none() && self.can_use(stack, file))?;
-                let spelling = format!("{}/{telling}", file.top.as_str().trim_end_matches('/'));
-                Some((stack, Owned { file, spelling, telling }))
+                let spelling = format!("{}/{naming_part}", file.top.as_str().trim_end_matches('/'));
+                Some((stack, OwnedFile { file, spelling, naming_part }))
             })
         };
         match inside {
@@ -177,17 +183,17 @@ impl<'a> Search<'a> {
     }
 
     /// Whether `file` sets a variable that the stack declares, or a setting that its backend lacks.
-    fn can_use(&self, stack: &Stack, file: &File) -> bool {
+    fn can_use(&self, stack: &Stack, file: &FoundFile) -> bool {
         let module = self.reader.module(&stack.dir);
         match file.kind {
-            _ if self.is_terragrunts(stack) => false,
-            Kind::Variables => {
+            _ if self.belongs_to_terragrunt(stack) => false,
+            FileKind::Variables => {
                 let mut declared =
                     module.code().blocks_of("variable").filter_map(|block| block.labels.first());
                 declared.any(|label| file.sets.contains(&label.text))
             }
-            Kind::Backend => module.backend(&self.project.config).is_some_and(|backend| {
-                Location::of(Some(&backend), &stack.dir)
+            FileKind::Backend => module.backend(&self.project.config).is_some_and(|backend| {
+                BackendLocation::of(Some(&backend), &stack.dir)
                     .missing_settings()
                     .iter()
                     .any(|name| file.sets.contains(*name))
@@ -196,26 +202,30 @@ impl<'a> Search<'a> {
     }
 
     /// Whether `file` sets a variable of the stack that has no default.
-    fn needs_variables_of(&self, stack: &Stack, file: &File) -> bool {
+    fn needs_variables_of(&self, stack: &Stack, file: &FoundFile) -> bool {
         let module = self.reader.module(&stack.dir);
         let required =
             module.code().blocks_of("variable").filter(|block| block.body.attribute("default").is_none());
         required.filter_map(|block| block.labels.first()).any(|label| file.sets.contains(&label.text))
     }
 
-    fn add_own(&mut self, stack: &Stack, files: Vec<Owned>) {
-        let states: Vec<_> =
-            files.iter().filter(|it| it.file.names_a_state()).map(|it| environment_in(&it.telling)).collect();
-        let mut environments = BTreeMap::<String, Given>::new();
+    /// Groups the files that `stack` owns by environment. A file that names none goes to all of them.
+    fn add_own(&mut self, stack: &Stack, files: Vec<OwnedFile>) {
+        let states: Vec<_> = files
+            .iter()
+            .filter(|it| it.file.names_a_state())
+            .map(|it| environment_in(&it.naming_part))
+            .collect();
+        let mut environments = BTreeMap::<String, EnvironmentFiles>::new();
         let mut for_all = Vec::new();
         for own in files {
-            let mut name = environment_in(&own.telling);
+            let mut name = environment_in(&own.naming_part);
             // Of several files that each name a state, no two can be in one deployment.
             if own.file.names_a_state()
                 && states.len() > 1
                 && (name.is_none() || states.iter().filter(|it| **it == name).count() > 1)
             {
-                name = whole_name(&own.telling);
+                name = full_environment_name(&own.naming_part);
             }
             match name {
                 Some(name) => environments.entry(name).or_default().files(own.file.kind).push(own.spelling),
@@ -223,8 +233,8 @@ impl<'a> Search<'a> {
             }
         }
         for own in for_all {
-            if own.file.kind == Kind::Backend && environments.is_empty() {
-                environments.insert("default".to_owned(), Given::default());
+            if own.file.kind == FileKind::Backend && environments.is_empty() {
+                environments.insert("default".to_owned(), EnvironmentFiles::default());
             }
             if environments.is_empty() || own.file.path.name().contains("secret") {
                 self.found.unmatched.push(own.file.path.clone());
@@ -243,7 +253,11 @@ impl<'a> Search<'a> {
     ///
     /// `by_own_files` has the environments that stacks have files of their own for. Where a stack or an
     /// environment is among those, the lack of such a file means that the two do not go together.
-    fn add_shared(&mut self, file: &File, by_own_files: &BTreeMap<usize, BTreeMap<String, Given>>) -> bool {
+    fn add_shared(
+        &mut self,
+        file: &FoundFile,
+        by_own_files: &BTreeMap<usize, BTreeMap<String, EnvironmentFiles>>,
+    ) -> bool {
         // Two stacks with one such file would have one state.
         if !is_general(file.below_top()) || file.path.name().contains("secret") || file.names_a_state() {
             return false;
@@ -251,29 +265,32 @@ impl<'a> Search<'a> {
         let name = environment_in(file.below_top());
         let is_new_name =
             name.as_ref().is_some_and(|name| by_own_files.values().all(|own| !own.contains_key(name)));
-        let mut is_taken = false;
+        let mut is_used = false;
         for stack in self.project.stacks_within(&file.top) {
-            let mut kinds = Vec::from_iter(self.can_use(stack, file).then_some(file.kind));
+            let mut kinds = Vec::new();
+            if self.can_use(stack, file) {
+                kinds.push(file.kind);
+            }
             // One file may serve both `init` and `plan`.
-            if file.kind == Kind::Backend
+            if file.kind == FileKind::Backend
                 && file.path.name().ends_with(".tfvars")
                 && self.needs_variables_of(stack, file)
             {
-                kinds.push(Kind::Variables);
+                kinds.push(FileKind::Variables);
             }
             if kinds.is_empty() {
                 continue;
             }
             let own = self.found.of_stacks.entry(stack.index).or_default();
-            let takers: Vec<&mut Given> = match &name {
+            let recipients: Vec<&mut EnvironmentFiles> = match &name {
                 Some(name) => {
                     // A stack that lies in an environment's own directory is run in that one alone.
                     let lies_in = stack.dir.below(&file.top).and_then(stage_of);
-                    let fits = lies_in.is_none() || lies_in == stage_of(name);
-                    if fits
+                    let is_same_stage = lies_in.is_none() || lies_in == stage_of(name);
+                    if is_same_stage
                         && is_new_name
                         && !by_own_files.contains_key(&stack.index)
-                        && file.kind == Kind::Variables
+                        && file.kind == FileKind::Variables
                     {
                         own.entry(name.clone()).or_default();
                     }
@@ -287,13 +304,13 @@ impl<'a> Search<'a> {
                 }
                 None => own.values_mut().collect(),
             };
-            for given in takers {
+            for given in recipients {
                 for &kind in &kinds {
                     given.files(kind).insert(0, file.path.to_string());
                 }
-                is_taken = true;
+                is_used = true;
             }
         }
-        is_taken
+        is_used
     }
 }

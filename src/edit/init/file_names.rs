@@ -1,10 +1,10 @@
-//! What the names of variable and backend files say.
+//! Reads from the names of variable and backend files which stack and environment they are for.
 
 use crate::base::path::ProjectPath;
 use crate::codegen::project::check_id;
 
-/// Stands for the stack's name in a path or a workspace. No file has it in its name.
-pub(super) const STACK: &str = "\0";
+/// The placeholder for the stack's name in a path or a workspace. No file has it in its name.
+pub(super) const STACK_NAME: &str = "\0";
 
 /// The usual names of environments, in the order in which a change goes through them.
 const STAGES: [&[&str]; 6] = [
@@ -52,8 +52,9 @@ const SCAFFOLDS: &[&str] =
 /// Directories and files that only show how something is done, or test it.
 const SAMPLES: &[&str] = &["example", "examples", "fixtures", "sample", "samples", "testdata", "tests"];
 
+/// Whether a file is passed with `-var-file` or with `-backend-config`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum FileKind {
     Variables,
     Backend,
 }
@@ -62,6 +63,7 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(['/', '.', '-', '_', '\0']).filter(|word| !word.is_empty())
 }
 
+/// The index in [`STAGES`] of the first word of `name` that is the usual name of an environment.
 pub(super) fn stage_of(name: &str) -> Option<usize> {
     words(&name.to_lowercase()).find_map(|word| STAGES.iter().position(|names| names.contains(&word)))
 }
@@ -77,30 +79,34 @@ pub(super) fn scaffold_of(path: &ProjectPath) -> Option<ProjectPath> {
     dirs.filter(|dir| SCAFFOLDS.contains(&dir.name().trim_matches('_'))).last()
 }
 
+/// Whether a word of `path` marks it as a scaffold, an example or a test.
 pub(super) fn is_sample(path: &str) -> bool {
     words(path).any(|word| SCAFFOLDS.contains(&word) || SAMPLES.contains(&word))
 }
 
-pub(super) fn kind_of(file: &ProjectPath) -> Option<Kind> {
+/// The kind of `file` by its name, or `None` if it is neither a variable file nor a backend file.
+pub(super) fn kind_of(file: &ProjectPath) -> Option<FileKind> {
     let name = file.name().trim_end_matches(".json");
     let dir = file.names().nth_back(1).unwrap_or("");
     let is_about_backend = name.contains("backend") || dir.starts_with("backend");
     match name.rsplit_once('.')?.1 {
-        "tfbackend" | "backend" => Some(Kind::Backend),
+        "tfbackend" | "backend" => Some(FileKind::Backend),
         "hcl" | "conf" | "tfvars" if is_about_backend && !name.ends_with(".tm.hcl") && is_general(name) => {
-            Some(Kind::Backend)
+            Some(FileKind::Backend)
         }
-        "tfvars" => Some(Kind::Variables),
+        "tfvars" => Some(FileKind::Variables),
         _ => None,
     }
 }
 
+/// `name` without its extension, and without `.json` after that.
 pub(super) fn stem(name: &str) -> &str {
     let name = name.trim_end_matches(".json");
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
-/// A usual name anywhere in `path` wins. Otherwise it is the file's own name or its directory's, if that says anything.
+/// The environment that `path` names. A usual name anywhere in it wins. Otherwise it is the file's own name or its
+/// directory's, if that has more than general words.
 pub(super) fn environment_in(path: &str) -> Option<String> {
     let (dirs, name) = path.rsplit_once('/').unwrap_or(("", path));
     let in_name: Vec<_> = stem(name).split('.').map(without_general_words).collect();
@@ -109,37 +115,38 @@ pub(super) fn environment_in(path: &str) -> Option<String> {
     usual.chain(&in_name[..1]).chain(&in_dirs[..1]).find(|part| check_id(part).is_ok()).cloned()
 }
 
-/// All that the name of a file says, for where its environment alone does not tell it from another.
-pub(super) fn whole_name(path: &str) -> Option<String> {
+/// A name made of all the specific words in the file's name, for when its environment alone does not tell it from
+/// another file.
+pub(super) fn full_environment_name(path: &str) -> Option<String> {
     let name = path.rsplit('/').next()?;
-    let telling: Vec<_> =
+    let specific: Vec<_> =
         stem(name).split('.').map(without_general_words).filter(|part| !part.is_empty()).collect();
-    let name = if telling.is_empty() { name.split('.').next()?.to_owned() } else { telling.join("-") };
+    let name = if specific.is_empty() { name.split('.').next()?.to_owned() } else { specific.join("-") };
     check_id(&name).is_ok().then_some(name)
 }
 
 fn without_general_words(part: &str) -> String {
-    let part = part.replace(STACK, "");
+    let part = part.replace(STACK_NAME, "");
     let words =
         part.split_inclusive(['-', '_']).filter(|word| !GENERAL.contains(&word.trim_end_matches(['-', '_'])));
     words.collect::<String>().trim_matches(['-', '_']).to_owned()
 }
 
-/// Each way to read `path` as named after a stack: that name, and the path with [`STACK`] in its place.
+/// Each way to read `path` as named after a stack: that name, and the path with [`STACK_NAME`] in its place.
 pub(super) fn stack_names_in(path: &str) -> Vec<(&str, String)> {
     let start = path.rfind('/').map_or(0, |slash| slash + 1);
     let own = stem(&path[start..]);
     let end = start + own.len();
-    let mut places = Vec::new();
-    places.push(start..end);
+    let mut ranges = Vec::new();
+    ranges.push(start..end);
     let cuts = || own.match_indices(['-', '_', '.']).map(|(at, _)| at);
-    places.extend(cuts().rev().filter(|&at| stage_of(&own[at..]).is_some()).map(|at| start..start + at));
-    places.extend(cuts().filter(|&at| stage_of(&own[..at]).is_some()).map(|at| start + at + 1..end));
+    ranges.extend(cuts().rev().filter(|&at| stage_of(&own[at..]).is_some()).map(|at| start..start + at));
+    ranges.extend(cuts().filter(|&at| stage_of(&own[..at]).is_some()).map(|at| start + at + 1..end));
     for (slash, _) in path.rmatch_indices('/') {
-        places.push(path[..slash].rfind('/').map_or(0, |before| before + 1)..slash);
+        ranges.push(path[..slash].rfind('/').map_or(0, |before| before + 1)..slash);
     }
-    let reading = |place: std::ops::Range<usize>| {
-        (&path[place.clone()], format!("{}{STACK}{}", &path[..place.start], &path[place.end..]))
+    let reading = |range: std::ops::Range<usize>| {
+        (&path[range.clone()], format!("{}{STACK_NAME}{}", &path[..range.start], &path[range.end..]))
     };
-    places.into_iter().map(reading).collect()
+    ranges.into_iter().map(reading).collect()
 }

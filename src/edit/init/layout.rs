@@ -1,4 +1,4 @@
-//! A new monorepo, in which a stack's directory says where it applies.
+//! Writes the layout of a new monorepo, in which a stack's directory says which account and region it applies to.
 
 use super::Init;
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -6,6 +6,7 @@ use crate::base::path::ProjectPath;
 use crate::codegen::project::Project;
 use crate::language::syntax;
 
+// The backend of a new layout. The doc comments of its variants are help text.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum BackendKind {
     /// Files in `.tfstate/`, and no provider: it works offline
@@ -18,14 +19,26 @@ pub(crate) enum BackendKind {
     Azurerm,
 }
 
-/// What differs between clouds. Each text is the inside of a block.
+/// The parts of a layout that differ between clouds.
 struct Cloud {
+    /// The name of the cloud's directory.
     name: &'static str,
+    /// The inside of the `backend` block.
     backend: &'static str,
+    /// The inside of the `globals` block of an example account.
     account: &'static str,
+    /// The name of an example region.
     region: &'static str,
-    /// Its name, its constraint and its settings.
-    provider: [&'static str; 3],
+    provider: CloudProvider,
+}
+
+/// The Terraform provider of a cloud.
+struct CloudProvider {
+    name: &'static str,
+    /// A version constraint.
+    version: &'static str,
+    /// The inside of the `provider` block.
+    settings: &'static str,
 }
 
 const AWS: Cloud = Cloud {
@@ -39,11 +52,11 @@ const AWS: Cloud = Cloud {
         state_bucket = "tf-state-${global.account_id}"
         state_region = "eu-west-1""#,
     region: "eu-west-1",
-    provider: [
-        "aws",
-        "~> 6.0",
-        "allowed_account_ids = [global.account_id]\nprofile = global.aws_config_profile\nregion = global.region_name",
-    ],
+    provider: CloudProvider {
+        name: "aws",
+        version: "~> 6.0",
+        settings: "allowed_account_ids = [global.account_id]\nprofile = global.aws_config_profile\nregion = global.region_name",
+    },
 };
 
 const GOOGLE: Cloud = Cloud {
@@ -53,7 +66,11 @@ const GOOGLE: Cloud = Cloud {
     account: r#"project_id = "your-project"
         state_bucket = "tf-state-${global.project_id}""#,
     region: "europe-west1",
-    provider: ["google", "~> 7.0", "project = global.project_id\nregion = global.region_name"],
+    provider: CloudProvider {
+        name: "google",
+        version: "~> 7.0",
+        settings: "project = global.project_id\nregion = global.region_name",
+    },
 };
 
 const AZURE: Cloud = Cloud {
@@ -65,7 +82,11 @@ const AZURE: Cloud = Cloud {
     account: r#"subscription_id = "00000000-0000-0000-0000-000000000000"
         state_storage_account = "yourtfstate""#,
     region: "westeurope",
-    provider: ["azurerm", "~> 4.0", "subscription_id = global.subscription_id"],
+    provider: CloudProvider {
+        name: "azurerm",
+        version: "~> 4.0",
+        settings: "subscription_id = global.subscription_id",
+    },
 };
 
 const LOCAL_BACKEND: &str = r#"path = "${terramate.stack.path.to_root}/.tfstate/${terramate.stack.id}/terraform.tfstate"
@@ -115,13 +136,16 @@ generate_hcl "002_terramate_generated_location.tf" {
 }
 "#;
 
+/// The rules that a new layout needs in `.gitignore`.
 const IGNORED: &str =
     ".terraform/\n.tfstate/\n*.tfstate\n*.tfstate.*\n*.tfplan\nterrace-review-*.json\ncrash.log\n";
 
 impl Init {
-    /// Also gives a directory for the first stack. Outside git, a file marks the project's root.
+    /// Works out the files of a new layout, and returns them with a directory for the first stack. Outside git, one of
+    /// the files marks the project's root.
     pub fn layout(project: &Project, kind: BackendKind, is_git: bool) -> Result<(Self, ProjectPath)> {
-        let (root, mut init) = (ProjectPath::root(), Self::default());
+        let root = ProjectPath::root();
+        let mut init = Self::default();
         if project.files().list(&root.child("stacks")).is_ok_and(|entries| !entries.is_empty())
             || !project.stacks().is_empty()
         {
@@ -140,7 +164,11 @@ impl Init {
         };
         init.ignore_in_git(project, IGNORED)?;
         let mut add = |path: &str, text: String| {
-            init.offer(project, root.resolve_clamped(path), syntax::format(&text).unwrap_or(text))
+            init.add_unless_present(
+                project,
+                root.resolve_clamped(path),
+                syntax::format(&text).unwrap_or(text),
+            )
         };
         let import = |file: &str| format!("import {{\nsource = \"/stacks/imports/{file}.tm.hcl\"\n}}\n");
         let imports = [import("000_terraform"), import("001_providers")].join("\n");
@@ -156,10 +184,11 @@ impl Init {
         if !is_git && !project.mentions(&["required_version"]) {
             add("terramate.tm.hcl", "terramate {\nrequired_version = \">= 0.17.0\"\n}\n".to_owned());
         }
-        let Some(Cloud { name, account, region, provider: [provider, version, settings], .. }) = cloud else {
+        let Some(Cloud { name, account, region, provider, .. }) = cloud else {
             add("stacks/stacks.tm.hcl", imports);
             return Ok((init, root.resolve_clamped("stacks/dev")));
         };
+        let CloudProvider { name: provider, version, settings } = provider;
         let declaration = format!(
             "globals \"providers\" \"{provider}\" {{\nsource = \"hashicorp/{provider}\"\nversion = \"{version}\"\nconfig = {{\n{settings}\n}}\n}}\n"
         );

@@ -1,4 +1,4 @@
-//! The first files of a project: a new layout, or stacks for the root modules that are there.
+//! Writes the first files of a project: a new layout, or stacks for the root modules that are there.
 
 mod adopt;
 mod environments;
@@ -16,18 +16,18 @@ use crate::base::files::ProjectLock;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Project;
 
-/// Files that have been worked out, and are not written yet.
+/// The files that `terrace init` has worked out, and has not written yet.
 #[derive(Default)]
 pub(crate) struct Init {
-    /// The whole text of each. None of them exists, but for a `.gitignore` that gets more lines.
+    /// The text of each file. None of them exists, except a `.gitignore` that gets more lines.
     pub files: BTreeMap<ProjectPath, String>,
-    /// What was left alone, guessed, or not understood.
+    /// Warnings of what was left alone, guessed, or not understood.
     pub warnings: Diagnostics,
 }
 
 impl Init {
-    /// Adds a file, unless there is one. What it would have held is then in a warning.
-    fn offer(&mut self, project: &Project, path: ProjectPath, text: String) {
+    /// Adds a file, unless it exists. If the one that exists lacks some of the lines, a warning shows the text.
+    fn add_unless_present(&mut self, project: &Project, path: ProjectPath, text: String) {
         if project.files().link_target(&path).is_err() {
             self.files.insert(path, text);
             return;
@@ -74,10 +74,13 @@ impl Init {
         Ok(())
     }
 
-    /// All of it happens, or nothing.
+    /// Writes the files: all of them, or none.
     pub fn apply(&self, lock: &ProjectLock) -> Result<(), Diagnostics> {
-        super::whole_or_undone(lock, "terrace init", |journal| {
-            self.files.iter().try_for_each(|(path, text)| journal.write(path, text.as_bytes()))
+        super::edit_atomically(lock, "terrace init", |journal| {
+            for (path, text) in &self.files {
+                journal.write(path, text.as_bytes())?;
+            }
+            Ok(())
         })
     }
 }

@@ -1,11 +1,13 @@
-//! The `deployment` blocks that an existing repository has evidence for, and questions about the rest.
+//! Proposes the `deployment` blocks that an existing repository has evidence for, and questions about the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::environments::{Environments, Given};
-use super::file_names::{STACK, stage_of};
-use super::questions::{Question, Subjects, commented};
-use crate::analysis::terraform::{Argument, Invocation, Location, Reader, WorkspaceUse};
+use itertools::Itertools;
+
+use super::environments::{EnvironmentFiles, Environments};
+use super::file_names::{STACK_NAME, stage_of};
+use super::questions::{Question, QuestionSubjects, commented};
+use crate::analysis::terraform::{Argument, BackendLocation, Invocation, ModuleReader, WorkspaceUse};
 use crate::analysis::terragrunt::is_unit;
 use crate::base::diagnostic::Diagnostics;
 use crate::base::path::ProjectPath;
@@ -13,46 +15,50 @@ use crate::codegen::project::{Project, Stack, check_id};
 use crate::language::syntax::{self, quote};
 use crate::language::value::Text;
 
+/// The part of `terrace.hcl` that declares an adopted project's deployments.
 pub(super) struct Proposal {
+    /// The text of the blocks, with the open questions as comments.
     pub blocks: String,
+    /// A warning for each open question.
     pub warnings: Diagnostics,
 }
 
-/// All that stacks must have in common to share a block.
+/// A `deployment` block without its stacks: all that stacks must have in common to share one.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Block {
+struct DeploymentBlock {
+    /// The stage that the name stands for. It comes first, so that blocks sort by it.
     stage: Option<usize>,
     name: String,
-    /// It may hold [`STACK`].
+    /// The workspace, which may hold [`STACK_NAME`], or `None` for the default one.
     workspace: Option<String>,
-    given: Given,
+    given: EnvironmentFiles,
 }
 
 /// The ways to name a workspace after a stack and an environment.
 const SPELLINGS: [fn(&str) -> String; 4] = [
     str::to_owned,
-    |name| format!("{STACK}-{name}"),
-    |name| format!("{name}-{STACK}"),
-    |name| format!("{STACK}_{name}"),
+    |name| format!("{STACK_NAME}-{name}"),
+    |name| format!("{name}-{STACK_NAME}"),
+    |name| format!("{STACK_NAME}_{name}"),
 ];
 
 /// A proposal that is being worked out, stack by stack.
-struct Draft<'p> {
+struct ProposalDraft<'p> {
     project: &'p Project,
-    reader: &'p Reader<'p>,
-    /// The place in [`SPELLINGS`] of the one that the code uses.
+    reader: &'p ModuleReader<'p>,
+    /// The index in [`SPELLINGS`] of the one that the code uses, if it shows any.
     spelling: Option<usize>,
-    blocks: BTreeMap<Block, Vec<&'p Stack>>,
+    blocks: BTreeMap<DeploymentBlock, Vec<&'p Stack>>,
     /// Blocks that lack the answer to a question, and so are written as comments.
-    unfinished: BTreeMap<Block, Vec<&'p Stack>>,
-    questions: BTreeMap<Question, Subjects>,
+    unfinished: BTreeMap<DeploymentBlock, Vec<&'p Stack>>,
+    questions: BTreeMap<Question, QuestionSubjects>,
 }
 
 impl Proposal {
     pub fn new(project: &Project, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Self {
-        let reader = Reader::new(project.listed_files());
+        let reader = ModuleReader::new(project.listed_files());
         let mut environments = Environments::find(project, &reader, is_excluded);
-        let mut draft = Draft {
+        let mut draft = ProposalDraft {
             project,
             reader: &reader,
             spelling: usual_spelling(project, &reader, &environments.of_stacks),
@@ -64,26 +70,28 @@ impl Proposal {
             draft.add(stack, environments.of_stacks.remove(&stack.index).unwrap_or_default());
         }
         for file in &environments.unmatched {
-            draft.ask(Question::Files, file);
+            draft.add_question(Question::Files, file);
         }
         draft.finish()
     }
 }
 
-impl<'p> Draft<'p> {
-    fn ask(&mut self, question: Question, subject: &ProjectPath) -> &mut Subjects {
+impl<'p> ProposalDraft<'p> {
+    /// Adds `subject` to those that `question` is asked about, and returns them all.
+    fn add_question(&mut self, question: Question, subject: &ProjectPath) -> &mut QuestionSubjects {
         let subjects = self.questions.entry(question).or_default();
         subjects.paths.insert(subject.clone());
         subjects
     }
 
-    fn add(&mut self, stack: &'p Stack, mut environments: BTreeMap<String, Given>) {
+    /// Puts `stack` in a block for each of its environments, with a workspace where only that keeps their states apart.
+    fn add(&mut self, stack: &'p Stack, mut environments: BTreeMap<String, EnvironmentFiles>) {
         let used = self.reader.workspace_use(&stack.dir);
-        let is_parted = self.is_parted(stack, &environments, &used);
-        // Where backend files part the states, a workspace that a map also has is a throwaway copy.
-        let are_throwaways = is_parted && used.all.contains("default");
+        let has_separate_states = self.has_separate_states(stack, &environments, &used);
+        // Where backend files separate the states, a workspace that a map also has is a throwaway copy.
+        let are_throwaways = has_separate_states && used.all.contains("default");
         let has_listed_workspaces = !used.all.is_empty() && !are_throwaways;
-        if has_listed_workspaces && !is_parted {
+        if has_listed_workspaces && !has_separate_states {
             for name in used.all.iter().map(|workspace| environment_of(stack, workspace)) {
                 if check_id(name).is_ok() {
                     environments.entry(name.to_owned()).or_default();
@@ -92,10 +100,10 @@ impl<'p> Draft<'p> {
         }
         let needs_workspaces = has_listed_workspaces
             || used.is_required
-            || (!is_parted && (used.is_needed || environments.len() > 1));
+            || (!has_separate_states && (used.is_needed || environments.len() > 1));
         let obstacle = self.obstacle(stack, &environments, &used, needs_workspaces);
         if let Some(question) = &obstacle {
-            let subjects = self.ask(question.clone(), &stack.dir);
+            let subjects = self.add_question(question.clone(), &stack.dir);
             if *question == Question::Workspaces {
                 subjects.names.extend(used.some.iter().map(|name| quote(name)));
             }
@@ -108,12 +116,20 @@ impl<'p> Draft<'p> {
                 None
             };
             let blocks = if obstacle.is_none() { &mut self.blocks } else { &mut self.unfinished };
-            blocks.entry(Block { stage: stage_of(&name), name, workspace, given }).or_default().push(stack);
+            blocks
+                .entry(DeploymentBlock { stage: stage_of(&name), name, workspace, given })
+                .or_default()
+                .push(stack);
         }
     }
 
     /// Whether each environment has a state of its own without any workspace.
-    fn is_parted(&self, stack: &Stack, environments: &BTreeMap<String, Given>, used: &WorkspaceUse) -> bool {
+    fn has_separate_states(
+        &self,
+        stack: &Stack,
+        environments: &BTreeMap<String, EnvironmentFiles>,
+        used: &WorkspaceUse,
+    ) -> bool {
         let has_backend_files = environments.values().all(|given| !given.backend_files.is_empty());
         if environments.is_empty() || !(has_backend_files || used.varies_by_variable) {
             return false;
@@ -126,14 +142,14 @@ impl<'p> Draft<'p> {
     fn obstacle(
         &self,
         stack: &Stack,
-        environments: &BTreeMap<String, Given>,
+        environments: &BTreeMap<String, EnvironmentFiles>,
         used: &WorkspaceUse,
         needs_workspaces: bool,
     ) -> Option<Question> {
-        let nothing = environments.is_empty().then(Given::default);
+        let nothing = environments.is_empty().then(EnvironmentFiles::default);
         let mut missing =
             environments.values().chain(&nothing).map(|given| self.location(stack, given).missing_settings());
-        // Then a command line gives the rest, and may part the states in any way.
+        // Then a command line gives the rest, and may separate the states in any way.
         if let Some(missing) = missing.find(|missing| !missing.is_empty()) {
             return Some(Question::StateLocation(missing));
         }
@@ -146,20 +162,21 @@ impl<'p> Draft<'p> {
         (needs_workspaces && used.all.is_empty() && !names_environments).then_some(Question::Workspaces)
     }
 
-    /// The workspace of the environment `name`. `None` is the default one.
+    /// The workspace of the environment `name`, or `None` for the default one.
     fn workspace(&mut self, stack: &Stack, name: &str, used: &WorkspaceUse) -> Option<String> {
         let known =
             used.all.iter().chain(&used.some).find(|workspace| environment_of(stack, workspace) == name);
         let spelling = known.map(|workspace| usize::from(workspace != name)).or(self.spelling);
         if spelling.is_none() {
-            self.ask(Question::WorkspaceNames, &stack.dir);
+            self.add_question(Question::WorkspaceNames, &stack.dir);
         }
         Some(SPELLINGS[spelling.unwrap_or(0)](name)).filter(|workspace| workspace != "default")
     }
 
-    fn ask_for_variables(&mut self, stack: &Stack, environments: &BTreeMap<String, Given>) {
+    /// Asks about each variable of `stack` that has no default, and that no file sets in some environment.
+    fn ask_for_variables(&mut self, stack: &Stack, environments: &BTreeMap<String, EnvironmentFiles>) {
         let module = self.reader.module(&stack.dir);
-        let nothing = environments.is_empty().then(Given::default);
+        let nothing = environments.is_empty().then(EnvironmentFiles::default);
         for given in environments.values().chain(&nothing) {
             let named = given.var_files.iter().map(|file| path_of(stack, file));
             let files = self.reader.automatic_files(&stack.dir).into_iter().chain(named);
@@ -172,13 +189,14 @@ impl<'p> Draft<'p> {
                 module.code().blocks_of("variable").filter(|block| block.body.attribute("default").is_none());
             for name in required.filter_map(|block| block.labels.first()) {
                 if !files.iter().any(|file| file.iter().any(|set| set.name == name.text)) {
-                    self.ask(Question::Variables, &stack.dir).names.insert(name.text.to_string());
+                    self.add_question(Question::Variables, &stack.dir).names.insert(name.text.to_string());
                 }
             }
         }
     }
 
-    fn location(&self, stack: &Stack, given: &Given) -> Location {
+    /// The location of the state of `stack` when it is run with the `given` files.
+    fn location(&self, stack: &Stack, given: &EnvironmentFiles) -> BackendLocation {
         let from_stack = |file: &String| Text::from(path_of(stack, file).relative_to(&stack.dir));
         let variables = given.var_files.iter().map(from_stack).map(Argument::VariableFile);
         let settings = given.backend_files.iter().map(from_stack).map(Argument::BackendFile);
@@ -188,7 +206,8 @@ impl<'p> Draft<'p> {
         self.reader.location(&module, backend.as_ref(), &Invocation { arguments, ..Invocation::default() })
     }
 
-    /// For each deployment, those of the stage before it that some stack has beside it.
+    /// For each deployment, those that it comes after: the ones of the nearest earlier stage that share a stack with
+    /// it.
     fn waves(&self) -> BTreeMap<&str, Vec<String>> {
         let mut of_stacks = BTreeMap::<usize, Vec<(usize, &str)>>::new();
         for (block, stacks) in &self.blocks {
@@ -239,21 +258,23 @@ fn environment_of<'w>(stack: &Stack, workspace: &'w str) -> &'w str {
     workspace.strip_prefix(&format!("{}-", stack.name)).unwrap_or(workspace)
 }
 
+/// The project path of a `file` as a `deployment` block of `stack` names it.
 fn path_of(stack: &Stack, file: &str) -> ProjectPath {
-    stack.dir.resolve_clamped(&file.replace(STACK, &stack.name))
+    stack.dir.resolve_clamped(&file.replace(STACK_NAME, &stack.name))
 }
 
-/// The spelling that the code names most often, if it names any: as the workspace of a state read, for example.
+/// The index in [`SPELLINGS`] of the one that the code names most often, if it names any: as the workspace of a state
+/// read, for example.
 fn usual_spelling(
     project: &Project,
-    reader: &Reader,
-    environments: &BTreeMap<usize, BTreeMap<String, Given>>,
+    reader: &ModuleReader,
+    environments: &BTreeMap<usize, BTreeMap<String, EnvironmentFiles>>,
 ) -> Option<usize> {
     let texts: BTreeSet<_> =
         project.stacks().iter().flat_map(|stack| reader.module(&stack.dir).workspace_texts()).collect();
     let count = |spelling: fn(&str) -> String| {
         let all = environments.iter().flat_map(|(&stack, own)| {
-            own.keys().map(move |name| spelling(name).replace(STACK, &project.stacks()[stack].name))
+            own.keys().map(move |name| spelling(name).replace(STACK_NAME, &project.stacks()[stack].name))
         });
         all.filter(|workspace| texts.contains(workspace)).collect::<BTreeSet<_>>().len()
     };
@@ -264,14 +285,14 @@ fn usual_spelling(
         .map(|(_, index)| index)
 }
 
-impl Block {
-    /// `earlier` are the deployments that it waits for.
+impl DeploymentBlock {
+    /// The text of this block for `stacks`. `earlier` are the deployments that it waits for.
     fn text(&self, project: &Project, stacks: &[&Stack], earlier: &[String]) -> String {
-        let list = |items: &[String]| {
-            format!("[{}]", items.iter().map(|item| template(item)).collect::<Vec<_>>().join(", "))
-        };
-        let mut lines = self.members(project, stacks);
-        lines.extend(self.workspace.iter().map(|name| format!("workspace = {}", template(name))));
+        let list = |items: &[String]| format!("[{}]", items.iter().map(|item| template(item)).join(", "));
+        let mut lines = self.selection_lines(project, stacks);
+        if let Some(name) = &self.workspace {
+            lines.push(format!("workspace = {}", template(name)));
+        }
         let lists = [
             ("var_files", &self.given.var_files[..]),
             ("backend_config", &self.given.backend_files),
@@ -284,24 +305,23 @@ impl Block {
     }
 
     /// The shortest lines that select just `stacks`.
-    fn members(&self, project: &Project, stacks: &[&Stack]) -> Vec<String> {
+    fn selection_lines(&self, project: &Project, stacks: &[&Stack]) -> Vec<String> {
         let top = common_directory(stacks);
         let below: Vec<_> = project.stacks_within(&top).collect();
-        let in_top = format!("stacks = [{}]", quote(&globbed(&top)));
+        let in_top = format!("stacks = [{}]", quote(&literal_pattern(&top)));
         if below.len() == stacks.len() {
             return vec![in_top];
         }
         let paths = || stacks.iter().map(|stack| &stack.dir);
         if let Some(file) = self.given.var_files.last().or(self.given.backend_files.last()) {
             let has_file = |stack: &&&Stack| {
-                project.files().kind(&stack.dir.resolve_clamped(&file.replace(STACK, &stack.name))).is_ok()
+                project
+                    .files()
+                    .kind(&stack.dir.resolve_clamped(&file.replace(STACK_NAME, &stack.name)))
+                    .is_ok()
             };
-            if below
-                .iter()
-                .filter(has_file)
-                .map(|stack| stack.index)
-                .eq(stacks.iter().map(|stack| stack.index))
-            {
+            let with_file = below.iter().filter(has_file).map(|stack| stack.index);
+            if with_file.eq(stacks.iter().map(|stack| stack.index)) {
                 let start = if file.starts_with('/') { "${terramate.stack.path.to_root}" } else { "" };
                 return vec![in_top, format!("condition = tm_fileexists(\"{start}{})", &template(file)[1..])];
             }
@@ -310,26 +330,28 @@ impl Block {
         if paths().all(|dir| project.stacks_within(dir).all(is_member)) {
             return vec![format!(
                 "stacks = [{}]",
-                paths().map(|dir| quote(&globbed(dir))).collect::<Vec<_>>().join(", ")
+                paths().map(|dir| quote(&literal_pattern(dir))).join(", ")
             )];
         }
-        let paths = paths().map(|dir| quote(dir.as_str())).collect::<Vec<_>>().join(", ");
+        let paths = paths().map(|dir| quote(dir.as_str())).join(", ");
         vec![format!("condition = tm_contains([{paths}], terramate.stack.path.absolute)")]
     }
 }
 
+/// The deepest directory that holds all of `stacks`.
 fn common_directory(stacks: &[&Stack]) -> ProjectPath {
     let mut above = std::iter::successors(stacks.first().map(|stack| stack.dir.clone()), ProjectPath::parent);
     above.find(|dir| stacks.iter().all(|stack| stack.dir.is_within(dir))).unwrap_or_else(ProjectPath::root)
 }
 
-fn globbed(dir: &ProjectPath) -> String {
+/// A pattern that matches just `dir`.
+fn literal_pattern(dir: &ProjectPath) -> String {
     globset::escape(dir.as_str())
 }
 
-/// `text` as a string of HCL, with the stack's name for [`STACK`].
+/// `text` as a string of HCL, with the stack's name for [`STACK_NAME`].
 fn template(text: &str) -> String {
-    let parts = text.split(STACK).map(|part| {
+    let parts = text.split(STACK_NAME).map(|part| {
         let quoted = quote(part);
         // A last `$` would escape the interpolation after it.
         let inside = &quoted[1..quoted.len() - 1];

@@ -1,11 +1,11 @@
-//! What adoption cannot tell. Each question is a comment in `terrace.hcl`, and a warning.
+//! Words the questions that adoption cannot answer. Each becomes a comment in `terrace.hcl`, and a warning.
 
 use std::collections::BTreeSet;
 
 use crate::base::diagnostic::{Diagnostic, listing};
 use crate::base::path::ProjectPath;
 
-/// Stacks that share a question are asked together.
+/// A question that only the user can answer. Stacks that share one are asked about together.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Question {
     /// The backend lacks these settings.
@@ -24,8 +24,8 @@ pub(super) enum Question {
 
 /// What a question is about.
 #[derive(Default)]
-pub(super) struct Subjects {
-    /// Stacks, or files.
+pub(super) struct QuestionSubjects {
+    /// The stacks or the files that are concerned.
     pub paths: BTreeSet<ProjectPath>,
     /// The names of variables or workspaces that go with them.
     pub names: BTreeSet<String>,
@@ -68,7 +68,8 @@ impl Question {
         }
     }
 
-    fn names(&self, subjects: &Subjects) -> Option<String> {
+    /// The line that lists the variables or workspaces of `subjects`, if there are any.
+    fn names(&self, subjects: &QuestionSubjects) -> Option<String> {
         const MOST_NAMED: usize = 20;
         let mut names: Vec<_> = subjects.names.iter().take(MOST_NAMED).cloned().collect();
         if subjects.names.len() > MOST_NAMED {
@@ -79,13 +80,17 @@ impl Question {
         (!names.is_empty()).then(|| format!("{what}: {}", names.join(", ")))
     }
 
-    pub fn warning(&self, subjects: &Subjects) -> Diagnostic {
+    pub fn warning(&self, subjects: &QuestionSubjects) -> Diagnostic {
         let warning = Diagnostic::warning(format!("terrace.hcl asks: {}", self.wording()));
-        let warning = warning.note(listing(&Vec::from_iter(&subjects.paths)));
-        self.names(subjects).into_iter().fold(warning, Diagnostic::note).hint(self.way_to_answer())
+        let mut warning = warning.note(listing(&Vec::from_iter(&subjects.paths)));
+        if let Some(names) = self.names(subjects) {
+            warning = warning.note(names);
+        }
+        warning.hint(self.way_to_answer())
     }
 
-    pub fn comment(&self, subjects: &Subjects) -> String {
+    /// The question as a comment for `terrace.hcl`.
+    pub fn comment(&self, subjects: &QuestionSubjects) -> String {
         let mut lines = vec![format!("QUESTION: {}", self.wording())];
         lines.extend(subjects.paths.iter().map(|path| format!("  {path}")));
         lines.extend(self.names(subjects));

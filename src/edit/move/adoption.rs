@@ -1,11 +1,11 @@
-//! Plain root modules, which become stacks when they are moved in.
+//! Turns plain root modules into stacks when they are moved.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::terraform::{Backend, Code, LOCAL_STATE, LOCK_FILE, is_terraform_file};
+use crate::analysis::terraform::{Backend, LOCAL_STATE, LOCK_FILE, ModuleCode, is_terraform_file};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::{Plan, is_generated};
+use crate::codegen::generate::{Generation, is_generated};
 use crate::codegen::project::{Directory, Project};
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::relocation::Relocation;
@@ -13,7 +13,8 @@ use crate::edit::roots::{Reason, Roots};
 use crate::edit::splice::Splices;
 use crate::language::syntax::{self, Block};
 
-/// The stacks to create. A tree that has stacks already is only moved.
+/// The stacks to create for the root modules that are moved. There are none if the tree has stacks already. `modules`
+/// are the directories that stacks call as modules.
 pub(super) fn new_stacks(
     project: &Project,
     relocation: &Relocation,
@@ -40,13 +41,16 @@ pub(super) fn new_stacks(
     let adopted = roots.iter().filter(|dir| !modules.contains(*dir) && !is_nested(dir));
     adopted
         .map(|dir| {
-            create::already_there(project, dir).map_or(Ok(()), Err)?;
+            if let Some(error) = create::already_there(project, dir) {
+                return Err(error.into());
+            }
             Ok(NewStack::new(project.root(), relocation.apply(dir), &Attributes::default())?)
         })
         .collect()
 }
 
-/// With no provider block, it has been initialised, or it goes to where the stacks are.
+/// Whether `dir` is a root module although it has no provider block: it has a state, a lock file or a backend, or it
+/// goes to where the stacks are.
 fn is_root_by_other_signs(project: &Project, dir: &ProjectPath, destination: &ProjectPath) -> bool {
     let files = project.files().as_ref();
     let is_for_stacks = |above: &Directory| {
@@ -58,15 +62,17 @@ fn is_root_by_other_signs(project: &Project, dir: &ProjectPath, destination: &Pr
         || destination.ancestors().filter_map(|above| project.directory(above)).any(is_for_stacks)
 }
 
-/// Removes each hand-written backend that a generated one will stand beside. Returns whether there was any.
-pub(super) fn give_way(
+/// Removes each hand-written backend of a stack that will get a generated one. Returns whether there was any.
+pub(super) fn remove_replaced_backends(
     before: &Project,
     relocation: &Relocation,
     after: &Project,
-    plan: &Plan,
+    generation: &Generation,
     splices: &mut Splices,
 ) -> bool {
-    let (old_files, new_files, config) = (before.files().as_ref(), plan.overlay(after), &after.config);
+    let old_files = before.files().as_ref();
+    let new_files = generation.overlay(after);
+    let config = &after.config;
     let mut has_removed = false;
     for stack in after.stacks_within(&relocation.to) {
         if Backend::all_in(&new_files, &stack.dir).iter().any(|backend| backend.is_generated(config)) {
@@ -87,7 +93,8 @@ pub(super) fn give_way(
 
 /// `span` with its indentation and line end, if nothing else is on its lines.
 fn with_its_lines(span: &Span) -> Span {
-    let (text, range) = (&span.source().text, span.range());
+    let text = &span.source().text;
+    let range = span.range();
     let before = text[..range.start].trim_end_matches([' ', '\t']);
     match text[range.end..].trim_start_matches([' ', '\t', '\r']).strip_prefix('\n') {
         Some(rest) if before.ends_with('\n') => {
@@ -98,8 +105,8 @@ fn with_its_lines(span: &Span) -> Span {
 }
 
 /// Warns of hand-written blocks that generated ones repeat, which Terraform refuses.
-pub(super) fn clashes(project: &Project, plan: &Plan, dir: &ProjectPath) -> Vec<Diagnostic> {
-    let code = Code::read(&plan.overlay(project), dir);
+pub(super) fn clashes(project: &Project, generation: &Generation, dir: &ProjectPath) -> Vec<Diagnostic> {
+    let code = ModuleCode::read(&generation.overlay(project), dir);
     let settings = code.blocks_of("terraform").flat_map(|terraform| &terraform.body.blocks);
     let named =
         code.blocks.iter().chain(settings).filter_map(|block| Some((unique_name(block)?, &block.span)));

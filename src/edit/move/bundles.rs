@@ -1,9 +1,11 @@
-//! A bundle says where its stacks are, so they can move only if it says so afterwards.
+//! Checks a move against the bundles. A bundle says where its stacks are, so they can move only if it names their new
+//! directories afterwards.
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::codegen::project::Project;
 use crate::edit::relocation::Relocation;
 
+/// Fails if a stack that a bundle makes would not be made by one after the move.
 pub(super) fn check_stacks_follow(before: &Project, relocation: &Relocation, after: &Project) -> Result<()> {
     for (dir, claim) in before.bundles.made().filter(|(dir, _)| before.stack_at(dir.as_str()).is_some()) {
         let new_dir = relocation.apply(dir);

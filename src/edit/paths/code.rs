@@ -1,27 +1,29 @@
-//! The paths in Terraform code, and in templates for it.
+//! Finds the paths in Terraform code, and in templates for it.
 
-use super::extent::path_end;
-use super::{Mention, Role};
-use crate::analysis::terraform::is_merger_data_source;
+use super::path_end::path_end;
+use super::{PathMention, PathRole};
+use crate::analysis::terraform::{is_file_function, is_merger_data_source};
 use crate::base::diagnostic::Span;
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
-use crate::language::eval::functions::{self, Effect};
 use crate::language::syntax::{Body, Expr, ExprKind, Step};
 
-/// Stands for the kind of a block that is a data source of the config-merger provider.
+/// A made-up kind of block, which stands for a data source of the config-merger provider.
 const MERGER: &str = "data config-merger";
 
-/// Where in its string a path stands.
+/// Where a path stands in its string.
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum StringPosition {
     /// The string is known to be a path.
-    Whole,
+    Entire,
+    /// The path starts the string, and other text may follow.
     Start,
+    /// Other text comes before the path, as in a command line.
     Inside,
 }
 
-pub(super) struct Finder<'a> {
+/// A walk through Terraform code that collects the paths in it.
+pub(super) struct CodePathFinder<'a> {
     files: &'a dyn Files,
     /// The directories that the code ends up in.
     module: &'a [ProjectPath],
@@ -29,10 +31,10 @@ pub(super) struct Finder<'a> {
     root: &'a [ProjectPath],
     /// The directories at which `tm_` functions start.
     stacks: &'a [ProjectPath],
-    pub mentions: Vec<Mention>,
+    pub mentions: Vec<PathMention>,
 }
 
-impl<'a> Finder<'a> {
+impl<'a> CodePathFinder<'a> {
     pub fn new(
         files: &'a dyn Files,
         module: &'a [ProjectPath],
@@ -42,7 +44,7 @@ impl<'a> Finder<'a> {
         Self { files, module, root, stacks, mentions: Vec::new() }
     }
 
-    /// `kind` is that of the block whose inside this is.
+    /// Collects the paths in `body`, which is the inside of a block of this `kind`.
     pub fn body(&mut self, body: &Body, kind: &str) {
         let is_local_state =
             body.attribute("backend").is_some_and(|backend| backend.value.as_str() == Some("local"));
@@ -53,13 +55,15 @@ impl<'a> Finder<'a> {
                 ("module", "source", _)
                     if leading_text(value).is_some_and(|(text, _)| is_explicitly_relative(text)) =>
                 {
-                    self.path(value, self.module, Role::Module);
+                    self.path(value, self.module, PathRole::Module);
                 }
-                ("backend", "path", _) => self.path(value, self.root, Role::Path),
+                ("backend", "path", _) => self.path(value, self.root, PathRole::Path),
                 (_, "config_path", _) if merges_yaml => self.config_path(value),
                 ("data", "config", ExprKind::Object(items)) if is_local_state => {
                     let paths = items.iter().filter(|(key, _)| is_named(key, "path"));
-                    paths.for_each(|(_, path)| self.path(path, self.root, Role::Path));
+                    for (_, path) in paths {
+                        self.path(path, self.root, PathRole::Path);
+                    }
                 }
                 _ => self.expression(value),
             }
@@ -75,67 +79,80 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// Collects the paths in an expression that is not itself known to be a path.
     fn expression(&mut self, expr: &Expr) {
         match &expr.kind {
-            ExprKind::Call(call) if let Some(bases) = self.reading_from(&call.name) => {
-                call.arguments.iter().take(1).for_each(|path| self.path(path, bases, Role::Path));
-                return call.arguments.iter().skip(1).for_each(|other| self.expression(other));
+            ExprKind::Call(call) if let Some(bases) = self.bases_of_path_argument(&call.name) => {
+                if let Some((path, others)) = call.arguments.split_first() {
+                    self.path(path, bases, PathRole::Path);
+                    for other in others {
+                        self.expression(other);
+                    }
+                }
+                return;
             }
             ExprKind::Object(items) if items.iter().any(|(key, _)| is_named(key, "project_config")) => {
-                return items.iter().for_each(|(key, value)| {
+                for (key, value) in items.iter() {
                     if is_named(key, "config_path") {
                         self.config_path(value)
                     } else {
                         self.expression(value)
                     }
-                });
+                }
+                return;
             }
             ExprKind::Template(parts) => {
-                self.anchored(parts, Place::Start);
-                (1..parts.len()).for_each(|index| self.anchored(&parts[index..], Place::Inside));
+                self.anchored(parts, StringPosition::Start);
+                for index in 1..parts.len() {
+                    self.anchored(&parts[index..], StringPosition::Inside);
+                }
             }
             _ => {}
         }
         if let Some((text, span)) = leading_text(expr).filter(|(text, _)| text.starts_with("../")) {
-            self.add(span, text, self.module, Role::Doubtful);
+            self.add(span, text, self.module, PathRole::Doubtful);
         }
         expr.for_each_child(&mut |child| self.expression(child));
     }
 
-    /// The directory whose layered YAML is merged at plan time.
+    /// Collects the path of a directory whose layered YAML is merged at plan time.
     fn config_path(&mut self, expr: &Expr) {
-        if self.root.is_empty() { self.expression(expr) } else { self.path(expr, self.root, Role::Path) }
+        if self.root.is_empty() { self.expression(expr) } else { self.path(expr, self.root, PathRole::Path) }
     }
 
-    /// Where the first argument of this function starts, if that is a path.
-    fn reading_from(&self, function: &str) -> Option<&'a [ProjectPath]> {
+    /// The directories at which the first argument of `function` starts, or `None` if that is no path.
+    fn bases_of_path_argument(&self, function: &str) -> Option<&'a [ProjectPath]> {
         let name = function.trim_start_matches("core::");
-        let is_ours = name.starts_with("tm_");
-        // Each of Terraform's file functions has a twin with the prefix.
-        let twin = functions::lookup(&if is_ours { name.to_owned() } else { format!("tm_{name}") })?;
-        let takes_path =
-            twin.effect == Effect::ReadsFiles && (name.contains("file") || name.ends_with("abspath"));
-        takes_path.then_some(if is_ours { self.stacks } else { self.root })
+        // Each of Terraform's file functions has a twin with the prefix `tm_`.
+        let (name, bases) = match name.strip_prefix("tm_") {
+            Some(name) => (name, self.stacks),
+            None => (name, self.root),
+        };
+        (is_file_function(name) || name == "abspath").then_some(bases)
     }
 
-    /// An expression whose value is a path from `bases`.
-    fn path(&mut self, expr: &Expr, bases: &[ProjectPath], role: Role) {
+    /// Collects the path of an expression whose value is known to be a path from `bases`.
+    fn path(&mut self, expr: &Expr, bases: &[ProjectPath], role: PathRole) {
         match leading_text(expr).filter(|(text, _)| !text.starts_with(['/', '~']) && !text.is_empty()) {
             Some((text, span)) => {
                 self.add(span, text, bases, role);
                 expr.for_each_child(&mut |child| self.expression(child));
             }
             None if let ExprKind::Template(parts) = &expr.kind => {
-                self.anchored(parts, Place::Whole);
-                (1..parts.len()).for_each(|index| self.anchored(&parts[index..], Place::Inside));
-                parts.iter().for_each(|part| self.expression(part));
+                self.anchored(parts, StringPosition::Entire);
+                for index in 1..parts.len() {
+                    self.anchored(&parts[index..], StringPosition::Inside);
+                }
+                for part in parts.iter() {
+                    self.expression(part);
+                }
             }
             None => self.expression(expr),
         }
     }
 
-    /// Template parts that start with a directory, as in `${path.module}/../a`.
-    fn anchored(&mut self, parts: &[Expr], place: Place) {
+    /// Collects the path in template parts that start with a known directory, as in `${path.module}/../a`.
+    fn anchored(&mut self, parts: &[Expr], position: StringPosition) {
         let [anchor, Expr { kind: ExprKind::Literal(literal), span }, rest @ ..] = parts else { return };
         let (Some((name, steps)), Some(text)) = (anchor.as_reference(), literal.as_str()) else { return };
         let names: Vec<&str> =
@@ -152,20 +169,24 @@ impl<'a> Finder<'a> {
         let Some(text) = text.strip_prefix('/') else { return };
         let kind = |path: &str| bases.iter().find_map(|base| self.files.kind(&base.resolve(path)?).ok());
         // Unless it is known to be only a path, it may stand in a command line.
-        let end = if place == Place::Whole { None } else { path_end(text, place == Place::Start, kind) };
+        let end = if position == StringPosition::Entire {
+            None
+        } else {
+            path_end(text, position == StringPosition::Start, kind)
+        };
         let path = match end {
             Some(end) => &text[..end],
             None if rest.is_empty() => text,
             None => directory_part(text),
         };
         if !path.is_empty() {
-            let is_word = end.is_some() || place == Place::Inside;
-            self.add(span, path, bases, if is_word { Role::Word } else { Role::Path });
+            let is_word = end.is_some() || position == StringPosition::Inside;
+            self.add(span, path, bases, if is_word { PathRole::Word } else { PathRole::Path });
         }
     }
 
-    fn add(&mut self, span: &Span, text: &str, bases: &[ProjectPath], role: Role) {
-        self.mentions.push(Mention {
+    fn add(&mut self, span: &Span, text: &str, bases: &[ProjectPath], role: PathRole) {
+        self.mentions.push(PathMention {
             span: span.clone(),
             text: text.to_owned(),
             bases: bases.to_vec(),
@@ -174,11 +195,12 @@ impl<'a> Finder<'a> {
     }
 }
 
+/// Whether the object key `key` is `name`, with or without quotes.
 fn is_named(key: &Expr, name: &str) -> bool {
     key.keyword().or(key.as_str()) == Some(name)
 }
 
-/// A whole string, or the directories that a template starts with.
+/// The text of a string, or the directories that a template starts with, and the span that holds them.
 pub(super) fn leading_text(expr: &Expr) -> Option<(&str, &Span)> {
     match &expr.kind {
         ExprKind::String(text) => Some((text, &expr.span)),
@@ -190,7 +212,7 @@ pub(super) fn leading_text(expr: &Expr) -> Option<(&str, &Span)> {
     }
 }
 
-/// Up to and with the last slash.
+/// The start of `text` up to and including its last slash.
 pub(super) fn directory_part(text: &str) -> &str {
     &text[..text.rfind('/').map_or(0, |slash| slash + 1)]
 }

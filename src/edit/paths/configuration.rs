@@ -1,9 +1,9 @@
-//! The paths in `.tm.hcl` and `.tmgen` files.
+//! Finds the paths in `.tm.hcl` and `.tmgen` files.
 
 use std::collections::BTreeMap;
 
-use super::code::Finder;
-use super::{Mention, Role, Search, settings};
+use super::code::CodePathFinder;
+use super::{PathMention, PathRole, PathSearch, settings};
 use crate::base::diagnostic::Source;
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
@@ -11,7 +11,8 @@ use crate::codegen::generate::is_generated;
 use crate::codegen::project::{ConfigFile, Content, Directory, Reference, Stack};
 use crate::language::syntax::{self, Block, Expr, ExprKind};
 
-pub(super) fn mentions(search: &Search) -> Vec<Mention> {
+/// The paths in all of the configuration that may be edited, `terrace.hcl` included.
+pub(super) fn mentions(search: &PathSearch) -> Vec<PathMention> {
     let project = search.project;
     let mut users = BTreeMap::<&ProjectPath, (&ConfigFile, Vec<&Directory>)>::new();
     for directory in project.directories() {
@@ -24,7 +25,11 @@ pub(super) fn mentions(search: &Search) -> Vec<Mention> {
         let text = &file.source.text;
         if text.contains("..") || search.may_name_source(text.as_bytes()) {
             mentions.extend(in_calls_of_source(file, &directories));
-            mentions.extend(in_file(project.files().as_ref(), file, &served(search, file, &directories)));
+            mentions.extend(in_file(
+                project.files().as_ref(),
+                file,
+                &served_stacks(search, file, &directories),
+            ));
         }
     }
     mentions.extend(settings::in_settings(project));
@@ -36,14 +41,18 @@ pub(super) fn mentions(search: &Search) -> Vec<Mention> {
 }
 
 /// The stacks that a file applies to, both now and afterwards. One that moves away from it no longer counts.
-fn served<'p>(search: &Search<'p>, file: &ConfigFile, directories: &[&Directory]) -> Vec<&'p Stack> {
+fn served_stacks<'p>(
+    search: &PathSearch<'p>,
+    file: &ConfigFile,
+    directories: &[&Directory],
+) -> Vec<&'p Stack> {
     let relocation = search.relocation;
     let below = |directory: &&Directory| {
         let dir = directory.path.clone();
         search.project.stacks_within(&dir).filter(move |stack| {
             let stays_below = relocation.apply(&stack.dir).is_within(&relocation.apply(&dir));
             // A copied file serves only the copies.
-            stays_below && (!search.is_copy || relocation.takes(&stack.dir))
+            stays_below && (!search.is_copy || relocation.includes(&stack.dir))
         })
     };
     let mut stacks: Vec<_> = directories.iter().flat_map(below).collect();
@@ -54,20 +63,21 @@ fn served<'p>(search: &Search<'p>, file: &ConfigFile, directories: &[&Directory]
     stacks
 }
 
-fn in_stack_block(stack: &Stack) -> impl Iterator<Item = Mention> {
+/// The paths in the lists of a `stack` block, such as `after` and `watch`.
+fn in_stack_block(stack: &Stack) -> impl Iterator<Item = PathMention> {
     let related = [&stack.after, &stack.before, &stack.wants, &stack.wanted_by].into_iter().flatten();
     let related = related.filter(|entry| !entry.text.starts_with("tag:"));
-    let watched = stack.watch.iter().map(|entry| mention(entry, &stack.dir, Role::Path));
-    related.map(|entry| mention(entry, &stack.dir, Role::Stacks)).chain(watched).map(|mention| {
+    let watched = stack.watch.iter().map(|entry| mention(entry, &stack.dir, PathRole::Path));
+    related.map(|entry| mention(entry, &stack.dir, PathRole::Stacks)).chain(watched).map(|mention| {
         // What a bundle adds is written once for all its instances.
         let is_own = mention.span.file() == stack.span.file()
             && stack.span.range().contains(&mention.span.range().start);
-        if is_own { mention } else { Mention { role: Role::Computed, ..mention } }
+        if is_own { mention } else { PathMention { role: PathRole::Computed, ..mention } }
     })
 }
 
-/// The `source` of each instance, component and `uses` block that is a path.
-fn sources(block: &Block, dir: &ProjectPath, mentions: &mut Vec<Mention>) {
+/// Adds to `mentions` the `source` of each instance, component and `uses` block that is a path.
+fn sources(block: &Block, dir: &ProjectPath, mentions: &mut Vec<PathMention>) {
     if &*block.kind == "inputs"
         || block.labels.last().is_some_and(|label| &*label.text == "inputs")
         || &*block.kind == "lets"
@@ -76,11 +86,13 @@ fn sources(block: &Block, dir: &ProjectPath, mentions: &mut Vec<Mention>) {
     }
     let source = block.body.attribute("source");
     mentions.extend(source.and_then(|source| as_source(&source.value, vec![dir.clone()])));
-    block.body.blocks.iter().for_each(|inner| sources(inner, dir, mentions));
+    for inner in &block.body.blocks {
+        sources(inner, dir, mentions);
+    }
 }
 
 /// The paths given to `tm_source`, which start at the components that the file is part of.
-fn in_calls_of_source(file: &ConfigFile, components: &[&Directory]) -> Vec<Mention> {
+fn in_calls_of_source(file: &ConfigFile, components: &[&Directory]) -> Vec<PathMention> {
     let mut mentions = Vec::new();
     if !file.source.text.contains("tm_source") {
         return mentions;
@@ -99,29 +111,36 @@ fn in_calls_of_source(file: &ConfigFile, components: &[&Directory]) -> Vec<Menti
     mentions
 }
 
-fn as_source(expr: &Expr, bases: Vec<ProjectPath>) -> Option<Mention> {
+/// The path in `expr`, if that is the source of a bundle or component and is no remote address.
+fn as_source(expr: &Expr, bases: Vec<ProjectPath>) -> Option<PathMention> {
     let text = expr.as_str().filter(|text| text.starts_with(['/', '.']))?;
-    let role = if text.starts_with('.') { Role::Module } else { Role::Path };
-    Some(Mention { span: expr.span.clone(), text: text.to_owned(), bases, role })
+    let role = if text.starts_with('.') { PathRole::Module } else { PathRole::Path };
+    Some(PathMention { span: expr.span.clone(), text: text.to_owned(), bases, role })
 }
 
-fn mention(entry: &Reference, base: &ProjectPath, role: Role) -> Mention {
+/// The path in an evaluated `entry`. It has `role` only if it is written as a plain string, and is computed otherwise.
+fn mention(entry: &Reference, base: &ProjectPath, role: PathRole) -> PathMention {
     let source = Source::new("", entry.span.text());
     let is_literal =
         syntax::parse_expression(&source).is_ok_and(|expr| matches!(expr.kind, ExprKind::String(_)));
-    let role = if is_literal { role } else { Role::Computed };
-    Mention { span: entry.span.clone(), text: entry.text.to_string(), bases: vec![base.clone()], role }
+    let role = if is_literal { role } else { PathRole::Computed };
+    PathMention { span: entry.span.clone(), text: entry.text.to_string(), bases: vec![base.clone()], role }
 }
 
-fn in_file(files: &dyn Files, file: &ConfigFile, stacks: &[&Stack]) -> Vec<Mention> {
+/// The paths in one configuration file, which serves `stacks`: in imports, bundles, filters, templates and other
+/// blocks.
+fn in_file(files: &dyn Files, file: &ConfigFile, stacks: &[&Stack]) -> Vec<PathMention> {
     let dir = file.path.parent().unwrap_or_else(ProjectPath::root);
-    let mut mentions: Vec<_> = file.imports.iter().map(|source| mention(source, &dir, Role::Path)).collect();
-    file.bundle_blocks.iter().for_each(|block| sources(block, &dir, &mut mentions));
+    let mut mentions: Vec<_> =
+        file.imports.iter().map(|source| mention(source, &dir, PathRole::Path)).collect();
+    for block in &file.bundle_blocks {
+        sources(block, &dir, &mut mentions);
+    }
     // The project has loaded, so the file parses, unless it is YAML.
     let body = syntax::parse_body(&file.source).unwrap_or_default();
     mentions.extend(body.blocks.iter().flat_map(settings::in_stack_filters));
     let mut search = |body: &syntax::Body, module: &[ProjectPath], stacks: &[ProjectPath]| {
-        let mut finder = Finder::new(files, module, module, stacks);
+        let mut finder = CodePathFinder::new(files, module, module, stacks);
         finder.body(body, "");
         mentions.extend(finder.mentions);
     };
@@ -145,8 +164,9 @@ fn in_file(files: &dyn Files, file: &ConfigFile, stacks: &[&Stack]) -> Vec<Menti
         }
     }
     mentions.extend(file.templates.iter().filter(|template| template.is_root).map(|template| {
-        let (span, text) = (template.label.span.clone(), template.label.text.to_string());
-        Mention { span, text, bases: vec![ProjectPath::root()], role: Role::Path }
+        let span = template.label.span.clone();
+        let text = template.label.text.to_string();
+        PathMention { span, text, bases: vec![ProjectPath::root()], role: PathRole::Path }
     }));
     mentions
 }

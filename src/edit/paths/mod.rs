@@ -1,8 +1,9 @@
-//! Finds the paths that lead into or out of a relocated directory, and spells them so that they still arrive.
+//! Finds the paths that lead into or out of a moved or copied directory, and rewrites them so that they lead to the
+//! same files.
 
 mod code;
 mod configuration;
-mod extent;
+mod path_end;
 mod settings;
 mod spelling;
 mod unit;
@@ -14,12 +15,12 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use self::code::Finder;
-use self::extent::is_delimiter;
-use self::spelling::respell;
+use self::code::CodePathFinder;
+use self::path_end::is_delimiter;
+use self::spelling::{LeadingDot, respell};
 use super::relocation::{Relocation, entries_below};
 use super::splice::Splices;
-use crate::analysis::terraform::{Code, is_terraform_file};
+use crate::analysis::terraform::{ModuleCode, is_terraform_file};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::base::files::{EntryKind, Glob};
 use crate::base::path::ProjectPath;
@@ -27,24 +28,26 @@ use crate::codegen::generate::is_generated;
 use crate::codegen::project::Project;
 use crate::language::syntax::{self, quote};
 
-/// A path in a file.
-struct Mention {
+/// A path that is written in a file.
+struct PathMention {
     /// The string, or the part of a template, that holds it.
     span: Span,
     text: String,
     /// The directories that it is read from: several for a template that serves several stacks.
     bases: Vec<ProjectPath>,
-    role: Role,
+    role: PathRole,
 }
 
+/// The way in which a path is used, which decides how it may be rewritten.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
+enum PathRole {
     /// A module source, which Terraform takes for local only if it starts with `./` or `../`.
     Module,
+    /// A string that is one path and nothing else.
     Path,
     /// A path in longer text, such as a command line.
     Word,
-    /// Names every stack below it.
+    /// A directory that stands for every stack below it, as in `after`.
     Stacks,
     /// A path or a pattern whose effect on the stacks is compared afterwards.
     Pattern,
@@ -54,6 +57,7 @@ enum Role {
     Doubtful,
 }
 
+/// The edits that keep paths leading to the same files.
 #[derive(Default)]
 pub(super) struct Rewrites {
     pub splices: Splices,
@@ -63,16 +67,18 @@ pub(super) struct Rewrites {
     pub warnings: Diagnostics,
 }
 
-pub(super) struct Search<'a> {
+/// A search of the project for the paths that one move or copy affects.
+pub(super) struct PathSearch<'a> {
     pub project: &'a Project,
     pub relocation: &'a Relocation,
-    /// Nothing outside the directory is edited, since the original stays.
+    /// Whether this is a copy. Then nothing outside the directory is edited, since the original stays.
     pub is_copy: bool,
     /// The directories that are called as modules. A bare path in them starts at the caller.
     pub modules: &'a FxHashSet<ProjectPath>,
 }
 
-impl Search<'_> {
+impl PathSearch<'_> {
+    /// Finds the paths in configuration, Terragrunt's files, Terraform code and links, and works out their new text.
     pub fn rewrites(&self) -> Result<Rewrites> {
         let files = self.project.files().as_ref();
         let top = if self.is_copy { self.relocation.from.clone() } else { ProjectPath::root() };
@@ -98,16 +104,19 @@ impl Search<'_> {
             let unread = |error: Diagnostic| error.note("the paths in this file are not rewritten");
             mentions.extend(rewrites.warnings.keep(found.map_err(unread)).into_iter().flatten());
         }
-        mentions.iter().for_each(|mention| self.settle(mention, &mut rewrites));
+        for mention in &mentions {
+            self.rewrite_or_report(mention, &mut rewrites);
+        }
         rewrites.links = of_kind(EntryKind::Link).filter_map(|link| self.retargeted(link)).collect();
         Ok(rewrites)
     }
 
     fn may_edit(&self, file: &ProjectPath) -> bool {
-        !self.is_copy || self.relocation.takes(file)
+        !self.is_copy || self.relocation.includes(file)
     }
 
-    /// From outside, no path gets in without naming the directory, plainly or with escapes.
+    /// Whether a file's content may hold the name of the relocated directory, plainly or with escapes. From outside, no
+    /// path gets into it without that name.
     fn may_name_source(&self, bytes: &[u8]) -> bool {
         let name = self.relocation.from.name();
         [name, &escaped(name), "\\u"]
@@ -115,26 +124,31 @@ impl Search<'_> {
             .any(|text| memchr::memmem::find(bytes, text.as_bytes()).is_some())
     }
 
-    fn in_terraform_file(&self, path: &ProjectPath) -> Result<Vec<Mention>> {
+    /// The paths in the file at `path`, if it is hand-written Terraform code or a `.tfvars` file that may be concerned.
+    fn in_terraform_file(&self, path: &ProjectPath) -> Result<Vec<PathMention>> {
         let is_variables = path.name().ends_with(".tfvars");
-        let (files, dir) = (self.project.files().as_ref(), path.parent().unwrap_or_else(ProjectPath::root));
+        let files = self.project.files().as_ref();
+        let dir = path.parent().unwrap_or_else(ProjectPath::root);
         if !is_variables && !is_terraform_file(path.name()) {
             return Ok(Vec::new());
         }
         // A file elsewhere that cannot even be read is most likely of no concern.
         let unread =
-            |error: Diagnostic| if self.relocation.takes(path) { error } else { error.into_warning() };
+            |error: Diagnostic| if self.relocation.includes(path) { error } else { error.into_warning() };
         let source = syntax::read_source(files, path).map_err(unread)?;
         let bytes = source.text.as_bytes();
         // A name cannot be found in wide characters, which the parser will refuse.
-        let is_concerned = self.relocation.takes(path) || self.may_name_source(bytes) || bytes.contains(&0);
+        let is_concerned =
+            self.relocation.includes(path) || self.may_name_source(bytes) || bytes.contains(&0);
         if !is_concerned || is_generated(bytes, &self.project.config) {
             return Ok(Vec::new());
         }
         let body = if path.name().ends_with(".json") {
-            let Code { mut blocks, errors, .. } = Code::read(files, &dir);
+            let ModuleCode { mut blocks, errors, .. } = ModuleCode::read(files, &dir);
             let is_here = |span: &Span| span.file() == *path;
-            errors.into_iter().find(|error| error.span.as_ref().is_some_and(is_here)).map_or(Ok(()), Err)?;
+            if let Some(error) = errors.into_iter().find(|error| error.span.as_ref().is_some_and(is_here)) {
+                return Err(error);
+            }
             blocks.retain(|block| is_here(&block.span));
             syntax::Body { blocks, ..Default::default() }
         } else {
@@ -142,41 +156,51 @@ impl Search<'_> {
         };
         let own = [dir];
         let root = if self.modules.contains(&own[0]) { &[][..] } else { &own };
-        let mut finder = Finder::new(files, &own, root, &[]);
+        let mut finder = CodePathFinder::new(files, &own, root, &[]);
         finder.body(&body, "");
         Ok(finder.mentions)
     }
 
+    /// The new path and the new target of `link`, if its target has to change.
     fn retargeted(&self, link: &ProjectPath) -> Option<(ProjectPath, PathBuf)> {
         let target = self.project.files().link_target(link).ok()??;
         let new = if target.is_absolute() {
             let root = self.project.root();
-            let inside = ProjectPath::from_host(root, &target).filter(|path| self.relocation.takes(path))?;
+            let inside =
+                ProjectPath::from_host(root, &target).filter(|path| self.relocation.includes(path))?;
             self.relocation.apply(&inside).to_host(root)
         } else {
-            respell(self.relocation, &link.parent()?, &target.to_str()?.replace('\\', "/"), false)?.into()
+            respell(
+                self.relocation,
+                &link.parent()?,
+                &target.to_str()?.replace('\\', "/"),
+                LeadingDot::AsWritten,
+            )?
+            .into()
         };
         Some((self.relocation.apply(link), new))
     }
 
+    /// Whether the path `text` leads from `base` to anything, before the relocation.
     fn exists(&self, base: &ProjectPath, text: &str) -> bool {
         base.resolve(text).is_some_and(|path| self.project.files().kind(&path).is_ok())
     }
 
-    fn settle(&self, mention: &Mention, rewrites: &mut Rewrites) {
-        let Mention { span, text, role, .. } = mention;
+    /// Adds to `rewrites` the edit that `mention` needs, or an error if it needs one and cannot be edited.
+    fn rewrite_or_report(&self, mention: &PathMention, rewrites: &mut Rewrites) {
+        let PathMention { span, text, role, .. } = mention;
         // A template may be switched off in the stacks from which its path leads nowhere.
         let mut bases: Vec<_> = mention.bases.iter().filter(|base| self.exists(base, text)).collect();
-        if bases.is_empty() && *role != Role::Doubtful {
+        if bases.is_empty() && *role != PathRole::Doubtful {
             bases.extend(&mention.bases);
         }
-        rewrites.warnings.extend(bases.first().and_then(|base| self.lost_member(mention, base)));
+        rewrites.warnings.extend(bases.first().and_then(|base| self.lost_coverage(mention, base)));
         let spellings: Vec<_> = bases.iter().map(|base| self.spelling(mention, base)).collect();
         let Some(new) = spellings.iter().flatten().next() else { return };
         let is_link = self.project.files().link_target(&span.file()).is_ok_and(|target| target.is_some());
         let obstacle = match (role, exact_span(span, text)) {
-            (Role::Doubtful, _) => "if this is a path, it will lead somewhere else",
-            (Role::Computed, _) | (_, None) => "this path is computed, and will lead somewhere else",
+            (PathRole::Doubtful, _) => "if this is a path, it will lead somewhere else",
+            (PathRole::Computed, _) | (_, None) => "this path is computed, and will lead somewhere else",
             _ if spellings.iter().any(|other| other.as_ref() != Some(new)) => {
                 "this path serves several stacks, and will lead somewhere else in some of them"
             }
@@ -186,7 +210,7 @@ impl Search<'_> {
                 "this path will lead somewhere else, and its new text needs escapes"
             }
             (_, Some(exact)) => {
-                if *role == Role::Word && new.contains(is_delimiter) && !text.contains(is_delimiter) {
+                if *role == PathRole::Word && new.contains(is_delimiter) && !text.contains(is_delimiter) {
                     let warning = Diagnostic::warning(format!("this path becomes {}", quote(new))).at(&exact);
                     rewrites
                         .warnings
@@ -203,41 +227,46 @@ impl Search<'_> {
         rewrites.warnings.push(Diagnostic::error(obstacle).at(span).hint(hint));
     }
 
-    fn spelling(&self, mention: &Mention, base: &ProjectPath) -> Option<String> {
+    /// The new text of `mention` as it is read from `base`, or `None` if it stays as it is.
+    fn spelling(&self, mention: &PathMention, base: &ProjectPath) -> Option<String> {
         let new_base = self.relocation.apply(base);
-        let is_inward = base.resolve(&mention.text).is_some_and(|target| self.relocation.takes(&target));
-        let is_level = base.names().count() == new_base.names().count();
+        let is_inward = base.resolve(&mention.text).is_some_and(|target| self.relocation.includes(&target));
+        let is_same_depth = base.names().count() == new_base.names().count();
         // In another region, `../network` means the network of that region, if it has one.
-        if self.is_copy && is_level && !is_inward && self.exists(&new_base, &mention.text) {
+        if self.is_copy && is_same_depth && !is_inward && self.exists(&new_base, &mention.text) {
             return None;
         }
-        respell(self.relocation, base, &mention.text, mention.role == Role::Module)
+        let leading_dot =
+            if mention.role == PathRole::Module { LeadingDot::Required } else { LeadingDot::AsWritten };
+        respell(self.relocation, base, &mention.text, leading_dot)
     }
 
-    /// A directory or a pattern that takes in the moved tree from above may not do so afterwards.
-    fn lost_member(&self, mention: &Mention, base: &ProjectPath) -> Option<Diagnostic> {
+    /// The error for a directory or a pattern that covers the moved tree from above, and will not cover it afterwards.
+    fn lost_coverage(&self, mention: &PathMention, base: &ProjectPath) -> Option<Diagnostic> {
         let Relocation { from, to, .. } = self.relocation;
         let target = base.resolve(&mention.text).filter(|target| !self.is_copy && !target.is_within(from))?;
         let is_pattern = target.as_str().contains('*');
         let covers = |dir: &ProjectPath| {
-            let is_deep_enough = target.names().count() > dir.names().count() || mention.role == Role::Stacks;
+            let is_deep_enough =
+                target.names().count() > dir.names().count() || mention.role == PathRole::Stacks;
             let matches = |(pattern, name): (&str, &str)| {
                 pattern == name || Glob::new(pattern).is_ok_and(|glob| glob.is_match(name))
             };
             let mut leading = target.names().take_while(|&name| name != "**").zip(dir.names());
             leading.all(matches) && (is_deep_enough || target.names().any(|name| name == "**"))
         };
-        let takes_in =
-            is_pattern || (mention.role == Role::Stacks && self.project.stacks_within(from).next().is_some());
-        (takes_in && !matches!(mention.role, Role::Doubtful | Role::Pattern) && covers(from) && !covers(to))
-            .then(|| {
-                let error = Diagnostic::error(format!("this takes in {from}, but will not take in {to}"));
-                error.at(&mention.span).hint("add an entry for the new place, if it should still count")
-            })
+        let covers_several = is_pattern
+            || (mention.role == PathRole::Stacks && self.project.stacks_within(from).next().is_some());
+        let is_checked = covers_several && !matches!(mention.role, PathRole::Doubtful | PathRole::Pattern);
+        if !is_checked || !covers(from) || covers(to) {
+            return None;
+        }
+        let error = Diagnostic::error(format!("this takes in {from}, but will not take in {to}"));
+        Some(error.at(&mention.span).hint("add an entry for the new place, if it should still count"))
     }
 }
 
-/// The place of `text` itself inside `span`.
+/// The span of `text` itself inside `span`, with or without escapes, or `None` if it is not written there.
 fn exact_span(span: &Span, text: &str) -> Option<Span> {
     let (offset, written) = [escaped(text), text.to_owned()]
         .into_iter()

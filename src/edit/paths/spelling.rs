@@ -1,18 +1,28 @@
-//! The new text of one path.
+//! Works out the new text of one path.
 
 use std::path::Path;
 
 use crate::base::path::{ProjectPath, clean};
 use crate::edit::relocation::Relocation;
 
-/// The text that leads from the new place of `base` to the new place of what `text` leads to now, in the same
-/// style. `None` if that is `text` itself. `needs_dot` makes a path downwards start with `./`.
+/// Whether a relative path that leads downwards starts with `./`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum LeadingDot {
+    /// Always, as in the source of a local module.
+    Required,
+    /// Only if the old path did.
+    AsWritten,
+}
+
+/// Rewrites the path `text`, which starts at `base`, so that it leads to the same file after the relocation, in the
+/// same style. Returns `None` if it need not change.
 pub(super) fn respell(
     relocation: &Relocation,
     base: &ProjectPath,
     text: &str,
-    needs_dot: bool,
+    leading_dot: LeadingDot,
 ) -> Option<String> {
+    let needs_dot = leading_dot == LeadingDot::Required;
     let new_base = relocation.apply(base);
     let mut new = match base.resolve(text).map(|target| relocation.apply(&target)) {
         Some(target) if new_base.resolve(text).as_ref() == Some(&target) => return None,
@@ -53,10 +63,12 @@ mod tests {
                 .join("/")
         };
         for _ in 0..3000 {
-            let (from, to) = (path(&steps(&["a", "b"], 1)), path(&format!("c/{}", steps(&["a", "b"], 0))));
+            let from = path(&steps(&["a", "b"], 1));
+            let to = path(&format!("c/{}", steps(&["a", "b"], 0)));
             let relocation = Relocation { from, to, left_behind: Vec::new() };
-            let (base, text) = (path(&steps(&["a", "b"], 0)), steps(&["a", "b", "..", "..", "."], 1));
-            let new = respell(&relocation, &base, &text, true).unwrap_or(text.clone());
+            let base = path(&steps(&["a", "b"], 0));
+            let text = steps(&["a", "b", "..", "..", "."], 1);
+            let new = respell(&relocation, &base, &text, LeadingDot::Required).unwrap_or(text.clone());
             // Below a deep prefix, even a path that leaves the project has a target.
             let arrival = |base: &ProjectPath, text: &str| path(&format!("/1/2/3/4{base}/{text}"));
             let expected = base
@@ -69,10 +81,10 @@ mod tests {
     #[test]
     fn the_style_is_kept() {
         let relocation = Relocation { from: path("a"), to: path("b/c"), left_behind: Vec::new() };
-        let new = |base: &str, text: &str, needs_dot| respell(&relocation, &path(base), text, needs_dot);
-        assert_eq!(new("z", "/a/x/", false).unwrap(), "/b/c/x/");
-        assert_eq!(new("a", "../b/c2", false).unwrap(), "../c2");
-        assert_eq!(new("b", "../a", true).unwrap(), "./c");
-        assert_eq!(new("a", "./x/../y", true), None);
+        let new = |base: &str, text: &str, leading_dot| respell(&relocation, &path(base), text, leading_dot);
+        assert_eq!(new("z", "/a/x/", LeadingDot::AsWritten).unwrap(), "/b/c/x/");
+        assert_eq!(new("a", "../b/c2", LeadingDot::AsWritten).unwrap(), "../c2");
+        assert_eq!(new("b", "../a", LeadingDot::Required).unwrap(), "./c");
+        assert_eq!(new("a", "./x/../y", LeadingDot::Required), None);
     }
 }

@@ -1,6 +1,7 @@
-//! What a move or a copy cannot rewrite, and that would then mean something else without any error.
+//! Finds what a move or a copy cannot rewrite, and that would then mean something else without any error.
 //!
-//! Each such place is an error, which refuses the command until the user takes its file in hand.
+//! Each finding is an error, which refuses the command until the user fixes the file or names it in
+//! `--allow-stale-paths`.
 
 use std::collections::BTreeSet;
 
@@ -9,22 +10,23 @@ use rustc_hash::FxHashSet;
 use super::relocation::Relocation;
 use crate::analysis::deployments::{Dependencies, Deployment, Deployments, EnvMode};
 use crate::analysis::terraform::Argument;
-use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity, Span};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity, Span, listing};
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Stack, Template};
+use crate::language::value::Text;
 
-/// The findings about a move or a copy, apart by whether they stop it.
-pub(crate) struct Verdict {
+/// The findings about a move or a copy, divided by whether they stop it.
+pub(crate) struct Findings {
     pub warnings: Diagnostics,
-    /// Empty, or else ending with the way out.
+    /// The errors that stop the command. If there are any, the last one says how to go on.
     pub refusal: Diagnostics,
 }
 
-impl Verdict {
-    /// An error in one of the `allowed` files, named by its old or its new path, is only a warning.
+impl Findings {
+    /// Divides `findings`. An error in one of the `allowed` files, named by its old or its new path, is only a warning.
     pub(super) fn new(findings: Diagnostics, relocation: &Relocation, allowed: &[ProjectPath]) -> Self {
-        let mut verdict = Self { warnings: Diagnostics::default(), refusal: Diagnostics::default() };
+        let mut divided = Self { warnings: Diagnostics::default(), refusal: Diagnostics::default() };
         let mut files = BTreeSet::new();
         for finding in findings {
             let file = finding.span.as_ref().map(|span| relocation.undo(&span.file()));
@@ -32,30 +34,30 @@ impl Verdict {
             match file {
                 Some(file) if finding.severity == Severity::Error && !is_allowed(&file) => {
                     files.insert(file.to_string());
-                    verdict.refusal.push(finding);
+                    divided.refusal.push(finding);
                 }
-                _ => verdict.warnings.push(finding.into_warning()),
+                _ => divided.warnings.push(finding.into_warning()),
             }
         }
         if !files.is_empty() {
             let flag = format!("--allow-stale-paths {}", Vec::from_iter(files).join(","));
             let error = Diagnostic::error("nothing was changed, because terrace cannot rewrite these places");
-            verdict
+            divided
                 .refusal
                 .push(error.hint(format!("fix them first, or pass `{flag}` and fix them afterwards")));
         }
-        verdict
+        divided
     }
 }
 
 /// The project before and after a move or a copy.
-pub(super) struct Comparison<'a> {
+pub(super) struct BeforeAndAfter<'a> {
     pub before: &'a Project,
     pub after: &'a Project,
     pub relocation: &'a Relocation,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> BeforeAndAfter<'a> {
     /// Each stack in the new place, with the one that it was or is a copy of.
     fn relocated(&self) -> impl Iterator<Item = (&'a Stack, &'a Stack)> {
         let stacks = self.after.stacks_within(&self.relocation.to).filter(|stack| stack.generated.is_none());
@@ -99,11 +101,12 @@ impl<'a> Comparison<'a> {
         let mut errors = Diagnostics::default();
         for (old_stack, new_stack) in self.relocated() {
             for old in before.of(old_stack) {
-                let mut old_setup = Setup::of(old);
-                old_setup.files = old_setup.files.iter().map(|file| self.relocation.apply(file)).collect();
+                let mut old_settings = RunSettings::of(old);
+                old_settings.files =
+                    old_settings.files.iter().map(|file| self.relocation.apply(file)).collect();
                 let successors = after.counterparts(new_stack, old.name());
                 let is_kept = |new: &Deployment| {
-                    Setup::of(new) == old_setup && (new.declared.is_some() || old.declared.is_none())
+                    RunSettings::of(new) == old_settings && (new.declared.is_some() || old.declared.is_none())
                 };
                 if !successors.iter().any(is_kept) {
                     let message = format!(
@@ -153,7 +156,7 @@ impl<'a> Comparison<'a> {
             let original = &all[owner].stack.dir;
             // A state that the copy shares with its original is reported by itself.
             let reads_a_copy = dependency.owners.iter().any(|&other| is_copy(&all[other].stack.dir));
-            if is_copy(reader) && !reads_a_copy && self.relocation.takes(original) {
+            if is_copy(reader) && !reads_a_copy && self.relocation.includes(original) {
                 let error = Diagnostic::error(format!("this still depends on the original, {original}"));
                 let hint = format!(
                     "it is computed or set outside the copy; make it lead to {}",
@@ -166,20 +169,21 @@ impl<'a> Comparison<'a> {
     }
 }
 
+/// The templates in the directory of `stack` and above it, whatever their filters say.
 fn templates_of<'p>(project: &'p Project, stack: &Stack) -> impl Iterator<Item = &'p Template> {
     project.ancestors(project.directory_of(stack)).flat_map(|directory| directory.templates())
 }
 
-/// What decides the state and the values that a deployment runs with.
+/// The settings that decide the state and the values that a deployment runs with.
 #[derive(PartialEq)]
-struct Setup<'d> {
-    workspace: Option<&'d crate::language::value::Text>,
+struct RunSettings<'d> {
+    workspace: Option<&'d Text>,
     /// Variable files and backend files.
     files: Vec<ProjectPath>,
     backend_settings: Vec<&'d Argument>,
 }
 
-impl<'d> Setup<'d> {
+impl<'d> RunSettings<'d> {
     fn of(deployment: &'d Deployment) -> Self {
         let arguments = || deployment.invocation.arguments.iter().map(|(argument, _)| argument);
         Self {
@@ -204,7 +208,5 @@ pub(super) fn refuse_exposure(exposed: &[ProjectPath]) -> Result<(), Diagnostic>
         return Ok(());
     }
     let error = Diagnostic::error("git ignores these files where they are, but would not in their new place");
-    Err(error
-        .note(crate::base::diagnostic::listing(exposed))
-        .hint("first add a rule for them to `.gitignore`"))
+    Err(error.note(listing(exposed)).hint("first add a rule for them to `.gitignore`"))
 }

@@ -1,4 +1,5 @@
-//! Where a path ends that stands in longer text. A space may end it, as in a command line, or be a part of a name.
+//! Finds the end of a path that stands in longer text. A space may end it, as in a command line, or be a part of a
+//! name.
 
 use crate::base::files::EntryKind;
 
@@ -7,8 +8,10 @@ pub(super) fn is_delimiter(c: char) -> bool {
     c.is_whitespace() || "\"'`;|&<>(),:".contains(c)
 }
 
-/// The length of the path that `text` starts with, or `None` if it is all of it. The files that are there
-/// decide, as `kind` tells them. `starts_string` says that no command can stand before the path.
+/// The length of the path that `text` starts with, or `None` if all of `text` is the path.
+///
+/// The files that exist decide, and `kind` says what is at a path. `starts_string` says that no command can stand
+/// before the path.
 pub(super) fn path_end(
     text: &str,
     starts_string: bool,
