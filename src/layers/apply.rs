@@ -1,35 +1,38 @@
-//! One change to one instance: join, plan, check, ask, apply, store.
+//! Makes one change to one instance: joins its state to its bases', plans, checks the plan, asks for approval,
+//! applies, and stores the new state.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::environment::refuse_encryption;
-use super::handover::Handover;
 use super::ownership::Ownership;
-use super::record::{Attempt, Record, Status};
+use super::record::{Attempt, InstanceRecord, InstanceStatus};
 use super::recovery::own_state;
+use super::root_module::{LayerToWrite, RootModule, write_file};
 use super::sensitive::SensitiveValues;
 use super::session::{STATE_FILE, Session};
 use super::state::State;
+use super::takeover::Takeover;
 use super::terraform::Terraform;
-use super::variables::{Assignment, Inputs};
-use super::workspace::{Part, Workspace, write_file};
+use super::variables::{Assignment, VariableValues};
 use super::{Action, Event, Layers, Question, tags};
 use crate::analysis::terraform::Plan;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::process::check_stop;
+use crate::cloud::store::user_name;
 
-/// A change to `record`, which `session` has locked along with its bases.
-pub(super) struct Change<'a> {
+/// A spawn, refresh or kill of the instance in `record`, which `session` has locked along with its bases.
+pub(super) struct InstanceChange<'a> {
     pub layers: &'a Layers<'a>,
     pub session: &'a Session<'a>,
     pub action: Action,
-    /// Every ancestor, bases first. Only a plan that is never applied may have some that are not stored.
-    pub bases: &'a [Record],
-    pub record: Record,
-    /// Take nothing but ephemeral values from whoever runs the command.
+    /// Every base, direct or not, lowest first. Only with `--plan-only` may some of them not be stored yet.
+    pub bases: &'a [InstanceRecord],
+    pub record: InstanceRecord,
+    /// Whether the instance keeps its stored variables, as in a cascade. Only ephemeral and withheld values are then
+    /// taken from whoever runs the command.
     pub keeps_variables: bool,
 }
 
@@ -38,18 +41,19 @@ pub(super) struct CheckedPlan {
     terraform: Terraform,
     /// The flags that give variables to `apply`, if it needs them.
     apply_arguments: Vec<String>,
-    /// As Terraform shows it.
+    /// The plan as Terraform shows it, with secrets hidden.
     pub text: String,
     pub changes_anything: bool,
+    /// The blocks that belong to the bases, and so are left out when the state is stored.
     base_blocks: BTreeSet<String>,
     sensitive: SensitiveValues,
-    /// What `apply`, whose output is not ours to rewrite, calls the layer's files.
+    /// A note for each of the layer's files that has another name in the output of `apply`.
     renamed_files: Vec<String>,
 }
 
-impl Change<'_> {
+impl InstanceChange<'_> {
     /// The records of the bases, and then the instance's own.
-    pub fn records(&self) -> impl Iterator<Item = &Record> {
+    pub fn records(&self) -> impl Iterator<Item = &InstanceRecord> {
         self.bases.iter().chain([&self.record])
     }
 
@@ -67,18 +71,19 @@ impl Change<'_> {
             refuse_encryption()?;
         }
         let owners = Ownership::new(self.bases, &self.record)?;
-        let parts: Vec<_> = self.records().map(Part::of).collect();
-        let workspace = Workspace::write(&self.session.dir, &parts, self.action)?;
+        let parts: Vec<_> = self.records().map(LayerToWrite::of).collect();
+        let root_module = RootModule::write(&self.session.dir, &parts, self.action)?;
         let state = State::join(self.records().map(|record| &record.state));
         write_file(&self.state_file(), &state)?;
 
-        let mut terraform = self.layers.terraform_in(&workspace.root)?;
+        let mut terraform = self.layers.terraform_in(&root_module.root)?;
         terraform.relay.note_state(&state);
-        let inputs = Inputs::gather(self, &workspace, flags, &terraform.environment)?;
+        let inputs = VariableValues::gather(self, &root_module, flags, &terraform.environment)?;
         inputs.add_secrets(&mut terraform.secrets);
         let arguments = inputs.arguments(&self.session.dir)?;
         terraform.removed.extend(inputs.ignored_environment(&terraform.environment));
-        self.save_plan(&workspace, &terraform, &arguments).map_err(|error| workspace.with_origins(error))?;
+        self.save_plan(&root_module, &terraform, &arguments)
+            .map_err(|error| root_module.with_origins(error))?;
 
         let plan = terraform.run(|client| client.show(&self.plan_file(), &[]))?;
         let plan: Plan = serde_json::from_str(&plan)
@@ -91,10 +96,11 @@ impl Change<'_> {
         let mut sensitive = SensitiveValues::default();
         if self.action != Action::Kill {
             sensitive = inputs.remember(variables, &mut self.record);
-            sensitive.sort_into(&mut self.record, self.bases);
+            sensitive.remember_or_withhold(&mut self.record, self.bases);
         }
         terraform.removed.extend(inputs.held_by_plan());
-        let apply_arguments = if inputs.are_needed_again(&plan, &workspace) { arguments } else { Vec::new() };
+        let apply_arguments =
+            if inputs.are_needed_again(&plan, &root_module) { arguments } else { Vec::new() };
         Ok(CheckedPlan {
             terraform,
             apply_arguments,
@@ -102,44 +108,47 @@ impl Change<'_> {
             changes_anything: plan.changes_anything(),
             base_blocks: owners.base_blocks(),
             sensitive,
-            renamed_files: workspace.renamed_files(),
+            renamed_files: root_module.renamed_files(),
         })
     }
 
-    fn save_plan(&self, workspace: &Workspace, terraform: &Terraform, variables: &[String]) -> Result<()> {
+    /// Runs `init`, adds the cost tags and writes the plan file. `variables` are the flags that give values.
+    fn save_plan(&self, root_module: &RootModule, terraform: &Terraform, variables: &[String]) -> Result<()> {
         // OpenTofu lets variables choose modules.
         terraform.run(|client| client.init(variables, &[]))?;
         if self.action != Action::Kill {
-            tags::add(workspace, terraform, variables)?;
+            tags::add(root_module, terraform, variables)?;
         }
-        terraform.run(|client| client.plan(&self.plan_file(), &[variables, &self.scope()].concat())).map(drop)
+        terraform
+            .run(|client| client.plan(&self.plan_file(), &[variables, &self.destroy_flags()].concat()))
+            .map(drop)
     }
 
-    fn scope(&self) -> Vec<String> {
-        let mut scope = Vec::new();
-        if self.action == Action::Kill {
-            scope.push("-destroy".into());
-            if !self.bases.is_empty() {
-                scope.extend(
-                    self.record.state.managed_blocks().iter().map(|block| format!("-target={block}")),
-                );
-            }
+    /// The flags that limit a kill to the instance's own resources. Other actions need none.
+    fn destroy_flags(&self) -> Vec<String> {
+        if self.action != Action::Kill {
+            return Vec::new();
         }
-        scope
+        let mut flags = vec!["-destroy".to_owned()];
+        if !self.bases.is_empty() {
+            let own_blocks = self.record.state.managed_blocks();
+            flags.extend(own_blocks.iter().map(|block| format!("-target={block}")));
+        }
+        flags
     }
 
-    /// Asks, applies the plan that has been shown, and stores the outcome, good or bad.
-    pub fn apply(mut self, plan: CheckedPlan, handover: Handover) -> Result<()> {
+    /// Asks for approval, applies the plan that has been shown, and stores the outcome, good or bad.
+    pub fn apply(mut self, plan: CheckedPlan, takeover: Takeover) -> Result<()> {
         let user = self.layers.user;
         let name = self.record.name.clone();
-        if plan.changes_anything || handover.takes_anything() || self.action != Action::Refresh {
+        if plan.changes_anything || takeover.takes_anything() || self.action != Action::Refresh {
             self.layers.approve(self.action, &self.record)?;
         }
         self.session.check_still_locked()?;
         check_stop()?;
-        handover.commit(self.layers, &mut self.record)?;
+        takeover.commit(self.layers, &mut self.record)?;
 
-        self.record.status = Status::during(self.action);
+        self.record.status = InstanceStatus::during(self.action);
         self.record.attempt = Some(Attempt {
             session: self.session.holder.id.clone(),
             host: self.session.holder.host.clone(),
@@ -154,9 +163,10 @@ impl Change<'_> {
                 self.checkpoint(&plan);
             }
         });
-        self.store_outcome(applied.is_ok(), &plan).map_err(|error| self.stranded(error))?;
+        self.store_outcome(applied.is_ok(), &plan).map_err(|error| self.keep_unstored_state(error))?;
         applied.map_err(|error| {
-            let (refresh, kill) = (name.command("refresh"), name.command("kill"));
+            let refresh = name.command("refresh");
+            let kill = name.command("kill");
             plan.renamed_files
                 .iter()
                 .fold(error, Diagnostic::note)
@@ -167,16 +177,17 @@ impl Change<'_> {
         Ok(())
     }
 
-    /// Uploads the state so far, in case this machine is lost. A file caught half written, or a store that
-    /// is away, is left to the next checkpoint or the final upload.
+    /// Uploads the state so far, in case this machine is lost. If the file is half written or the store cannot be
+    /// reached, the next checkpoint or the final upload makes up for it.
     fn checkpoint(&mut self, plan: &CheckedPlan) {
         if let Ok(state) = own_state(&self.state_file(), &plan.base_blocks) {
             self.record.state = state;
-            plan.sensitive.sort_into(&mut self.record, self.bases);
+            plan.sensitive.remember_or_withhold(&mut self.record, self.bases);
             _ = self.layers.save_record(&mut self.record);
         }
     }
 
+    /// Stores the state and status that the apply left, or deletes the record after a complete kill.
     fn store_outcome(&mut self, succeeded: bool, plan: &CheckedPlan) -> Result<()> {
         // Terraform falls back on this file when it cannot write the usual one.
         let fallback = plan.terraform.dir.join("errored.tfstate");
@@ -185,7 +196,7 @@ impl Change<'_> {
                 .map_err(|e| Diagnostic::io("move", fallback.display(), &e))?;
         }
         self.record.state = own_state(&self.state_file(), &plan.base_blocks)?;
-        plan.sensitive.sort_into(&mut self.record, self.bases);
+        plan.sensitive.remember_or_withhold(&mut self.record, self.bases);
         self.adopt_unanswered_checkpoint()?;
 
         let is_destroyed = self.action == Action::Kill && self.record.state.managed().next().is_none();
@@ -193,26 +204,29 @@ impl Change<'_> {
             return self.layers.delete_record(&self.record.name);
         }
         self.record.attempt = None;
-        self.record.status = Status::Faulty;
+        self.record.status = InstanceStatus::Faulty;
         if succeeded && self.action != Action::Kill {
-            self.record.status = Status::Alive;
+            self.record.status = InstanceStatus::Alive;
             self.record.applied_on = applied_on(self.bases);
         }
         self.layers.save_record(&mut self.record)
     }
 
-    /// A checkpoint that seemed to fail may have been stored. It is ours to replace; anything else is not.
+    /// Takes on the stored version of the record, since a checkpoint that seemed to fail may have been stored. Fails
+    /// if the stored record is not this session's.
     fn adopt_unanswered_checkpoint(&mut self) -> Result<()> {
         let name = &self.record.name;
-        let is_ours =
-            |stored: &Record| stored.attempt.as_ref().is_some_and(|it| it.session == self.session.holder.id);
+        let is_ours = |stored: &InstanceRecord| {
+            stored.attempt.as_ref().is_some_and(|it| it.session == self.session.holder.id)
+        };
         let stored = self.layers.find_record(name)?.filter(is_ours);
         let overtaken = || Diagnostic::error(format!("someone unlocked and changed {name} during the apply"));
         self.record.version = stored.ok_or_else(overtaken)?.version;
         Ok(())
     }
 
-    fn stranded(&self, cause: Diagnostic) -> Diagnostic {
+    /// Keeps the session's directory and locks, and returns the error that says how to store the state later.
+    fn keep_unstored_state(&self, cause: Diagnostic) -> Diagnostic {
         self.session.keep_for_recovery();
         let name = &self.record.name;
         Diagnostic::error(format!(
@@ -226,9 +240,9 @@ impl Change<'_> {
 
 impl Layers<'_> {
     /// Asks whether to go on with the plan that has been shown, and first names an owner who is someone else.
-    pub(super) fn approve(&self, action: Action, record: &Record) -> Result<()> {
-        let Record { name, owner, created, .. } = record;
-        if action != Action::Spawn && *owner != crate::cloud::store::user_name() {
+    pub(super) fn approve(&self, action: Action, record: &InstanceRecord) -> Result<()> {
+        let InstanceRecord { name, owner, created, .. } = record;
+        if action != Action::Spawn && *owner != user_name() {
             // Another user wrote this text, and it goes to a terminal.
             let message = format!("{name} belongs to {owner}, who spawned it at {created}");
             self.warn(Diagnostic::warning(message.replace(char::is_control, " ")));
@@ -237,7 +251,8 @@ impl Layers<'_> {
     }
 }
 
-pub(super) fn applied_on(bases: &[Record]) -> std::collections::BTreeMap<String, String> {
+/// The present fingerprint of each base by its layer, for [`InstanceRecord::applied_on`].
+pub(super) fn applied_on(bases: &[InstanceRecord]) -> BTreeMap<String, String> {
     bases.iter().map(|base| (base.name.layer.clone(), base.fingerprint())).collect()
 }
 
@@ -255,11 +270,13 @@ impl FileWatch {
         Self { seen: Self::stamp(&path), path, checked: Instant::now() }
     }
 
+    /// The file's time of modification and size.
     fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
         let metadata = path.metadata().ok()?;
         Some((metadata.modified().ok()?, metadata.len()))
     }
 
+    /// Whether the file has been written since the last look. Looks at most once per [`Self::INTERVAL`].
     fn has_changed(&mut self) -> bool {
         if self.checked.elapsed() < Self::INTERVAL {
             return false;

@@ -1,13 +1,13 @@
-//! `configure`: check the layers of a manifest, and publish them.
+//! Implements `configure`, which checks the layers of a manifest and publishes them.
 
 use std::path::Path;
 
 use super::definition::{DEFINITIONS, Definition, Definitions};
-use super::manifest::{self, Entry};
+use super::manifest::{self, LayerEntry};
 use super::name::list;
+use super::root_module::{LayerToWrite, RootModule};
 use super::sources::Checkout;
 use super::variable_files::{self, VariableFile};
-use super::workspace::{Part, Workspace};
 use super::{Action, Event, Layers, sources};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::path::clean;
@@ -36,10 +36,9 @@ impl Layers<'_> {
         }
         let definitions =
             Definitions::ordered(errors.or_ok(layers)?).map_err(|names| cycle(&names, &entries))?;
-        definitions
-            .layers
-            .iter()
-            .try_for_each(|layer| self.validate(layer, &definitions, &variable_files))?;
+        for layer in &definitions.layers {
+            self.validate(layer, &definitions, &variable_files)?;
+        }
 
         self.store.update(DEFINITIONS, |published: &mut Definitions| {
             std::mem::replace(&mut published.layers, definitions.layers.clone()) != definitions.layers
@@ -48,6 +47,7 @@ impl Layers<'_> {
         Ok(definitions)
     }
 
+    /// Warns of instances whose layer is not among `definitions`.
     fn warn_of_orphans(&self, definitions: &Definitions) -> Result<()> {
         let mut orphans = self.instance_names()?;
         orphans.retain(|name| definitions.find(&name.layer).is_none());
@@ -62,6 +62,7 @@ impl Layers<'_> {
         Ok(())
     }
 
+    /// Runs `init` and `validate` on `layer` together with the layers that it depends on.
     fn validate(
         &self,
         layer: &Definition,
@@ -70,16 +71,16 @@ impl Layers<'_> {
     ) -> Result<(), Diagnostics> {
         self.user.notify(Event::Validating { layer: &layer.name });
         let session = self.session("configure".into())?;
-        let lineage = definitions.ancestors(layer).into_iter().chain([layer]);
-        let parts: Vec<_> = lineage.map(Part::unspawned).collect();
-        let workspace = Workspace::write(&session.dir, &parts, Action::Spawn)?;
-        let terraform = self.terraform_in(&workspace.root)?;
+        let with_bases = definitions.ancestors(layer).into_iter().chain([layer]);
+        let parts: Vec<_> = with_bases.map(LayerToWrite::unspawned).collect();
+        let root_module = RootModule::write(&session.dir, &parts, Action::Spawn)?;
+        let terraform = self.terraform_in(&root_module.root)?;
         // OpenTofu lets variables choose modules. Both programs read this file unasked, and only if they need it.
-        variable_files::write_for_validation(variable_files, &workspace)?;
+        variable_files::write_for_validation(variable_files, &root_module)?;
         let validated =
             terraform.run(|client| client.init(&[], &[]).and_then(|()| client.run("validate", &[], &[])));
         validated.map_err(|error| {
-            workspace
+            root_module
                 .with_origins(error)
                 .note(format!("in the layer `{}`; nothing was published", layer.name))
         })?;
@@ -87,12 +88,16 @@ impl Layers<'_> {
     }
 }
 
+/// Refuses the blocks that a layer cannot have, such as `backend` and `import`.
 pub(super) fn check_blocks(layer: &Definition) -> Result<(), Diagnostics> {
     layer.configs()?.values().flat_map(|config| config.forbidden_blocks()).collect::<Diagnostics>().or_ok(())
 }
 
-fn cycle(names: &[String], entries: &[Entry]) -> Diagnostic {
+/// The error for a cycle through the layers `names`, placed at the first one's entry in the manifest.
+fn cycle(names: &[String], entries: &[LayerEntry]) -> Diagnostic {
     let error = Diagnostic::error(format!("layers depend on each other: {}", names.join(" -> ")));
-    let first = entries.iter().filter(|entry| Some(&entry.name.value) == names.first());
-    first.fold(error, |error, entry| error.at(&entry.name.span))
+    match entries.iter().find(|entry| Some(&entry.name.value) == names.first()) {
+        Some(first) => error.at(&first.name.span),
+        None => error,
+    }
 }

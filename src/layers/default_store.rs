@@ -1,7 +1,7 @@
-//! The store that is used when nothing names another.
+//! Finds the store that is used when nothing names another.
 //!
-//! It is `.terrace/layers`. In a git repository that is a link to a directory under `.git`, since `git clean -x`
-//! would otherwise delete the only record of running instances.
+//! It is `.terrace/layers`. In a git repository that is a link to a directory under `.git`, since `git clean -x` would
+//! otherwise delete the only record of running instances.
 
 use std::fs;
 use std::io;
@@ -19,7 +19,7 @@ const DEFAULT_STORE: &str = ".terrace/layers";
 pub(super) struct DefaultStore {
     /// The directory's `.terrace/layers`.
     visible: PathBuf,
-    /// Its place under `.git`, if it needs one.
+    /// The real directory under `.git`, or `None` outside a repository and for a committed store.
     hidden: Option<PathBuf>,
 }
 
@@ -42,6 +42,7 @@ impl DefaultStore {
         Some(Self::of(&home, WorkTree::around(&home).as_ref()))
     }
 
+    /// The default store of the directory `home`, which lies in the git work tree `tree`, if in any.
     fn of(home: &Path, tree: Option<&WorkTree>) -> Self {
         let visible = home.join(DEFAULT_STORE);
         // A store that is committed is safe where it is.
@@ -78,6 +79,7 @@ impl DefaultStore {
         Ok(hidden.clone())
     }
 
+    /// Moves the store from the working tree to `hidden`. Fails if a store is there already.
     fn move_to(&self, hidden: &Path) -> Result<()> {
         let visible = self.visible.display();
         let way_out = format!("`--store {visible}` uses it where it is");
@@ -95,6 +97,7 @@ impl DefaultStore {
         })
     }
 
+    /// Creates `hidden`, and makes `.terrace/layers` a link to it that git ignores.
     fn link_to(&self, hidden: &Path) -> io::Result<()> {
         create_private_dir(hidden)?;
         let parent = self.visible.parent().unwrap_or(&self.visible);

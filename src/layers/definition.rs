@@ -1,4 +1,4 @@
-//! What a layer is made of, in the form that is published and that each instance keeps.
+//! Defines what a layer is made of, in the form that is published and that each instance keeps a copy of.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,17 +11,21 @@ use super::outline::{Block, ConfigFile, is_config};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::cloud::store::Document;
 
+/// The key of the published [`Definitions`] in the store.
 pub(super) const DEFINITIONS: &str = "definitions/layers.json";
 
+/// One layer with the content of all its files, so that it can be applied without a checkout.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Definition {
     pub name: String,
+    /// The names of the layers that this one sits on directly.
     pub dependencies: Vec<String>,
     /// The directory of the layer's Terraform files, from the directory of `layerform.json`.
     pub dir: String,
     pub files: BTreeMap<FilePath, File>,
 }
 
+/// The content and mode of one file of a layer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct File {
     #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
@@ -68,7 +72,7 @@ impl FilePath {
 }
 
 impl Definition {
-    /// Changes whenever the layer does.
+    /// A hash of the layer's dependencies and files.
     pub fn digest(&self) -> String {
         digest(&(&self.dependencies, &self.files))
     }
@@ -90,7 +94,7 @@ impl Definition {
         self.files.keys().map(levels).max().unwrap_or(0)
     }
 
-    /// The layer's own Terraform files.
+    /// Parses the layer's own Terraform files, without those of its modules.
     pub(super) fn configs(&self) -> Result<BTreeMap<&FilePath, ConfigFile>, Diagnostics> {
         let mut errors = Diagnostics::default();
         let configs = self.files.iter().filter(|(path, _)| path.is_root_config());
@@ -102,7 +106,8 @@ impl Definition {
         errors.or_ok(configs)
     }
 
-    /// The blocks whose objects belong to this layer: those that it declares, and those that it moves to them.
+    /// The addresses of the blocks whose objects belong to this layer: those that it declares, and those that its
+    /// `moved` blocks lead from to a declared one.
     pub(super) fn claims(&self) -> Result<BTreeSet<String>, Diagnostics> {
         let configs = self.configs()?;
         let mut claims: BTreeSet<_> = configs.values().flat_map(ConfigFile::declared).collect();
@@ -120,6 +125,7 @@ impl Definition {
     }
 }
 
+/// A hash of `value` as JSON. It is stored, so it must stay the same between releases.
 pub(super) fn digest(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).expect("maps with string keys always serialize");
     Uuid::new_v5(&Uuid::NAMESPACE_OID, &json).simple().to_string()
@@ -150,6 +156,7 @@ impl Definitions {
         self.layers.iter().find(|definition| definition.name == layer)
     }
 
+    /// The published layer of this name, or an error that suggests a near one.
     pub(super) fn get(&self, layer: &str) -> Result<&Definition> {
         self.find(layer).ok_or_else(|| {
             Diagnostic::error(format!("no layer named `{layer}` is published"))
@@ -158,7 +165,7 @@ impl Definitions {
         })
     }
 
-    /// Everything that `layer` sits on, bases first.
+    /// Every layer that `layer` depends on, directly or not, lowest first.
     pub(super) fn ancestors(&self, layer: &Definition) -> Vec<&Definition> {
         let mut wanted: BTreeSet<&String> = layer.dependencies.iter().collect();
         for definition in self.layers.iter().rev() {
@@ -169,7 +176,10 @@ impl Definitions {
         self.layers.iter().filter(|definition| wanted.contains(&definition.name)).collect()
     }
 
-    /// Puts `layers` in order, or returns the names along a cycle. Unknown dependencies are left alone.
+    /// Puts each layer after its dependencies, or returns the names along a cycle. Unknown dependencies are ignored.
+    ///
+    /// Each round follows dependencies from the first remaining layer until it reaches one that waits for no other,
+    /// and takes that one. Meeting a layer twice on the way shows a cycle.
     pub(super) fn ordered(mut layers: Vec<Definition>) -> Result<Self, Vec<String>> {
         let mut ordered = Vec::new();
         while !layers.is_empty() {
@@ -190,6 +200,7 @@ impl Definitions {
 }
 
 impl Layers<'_> {
+    /// The layers that are published in the store.
     pub fn definitions(&self) -> Result<Definitions> {
         Ok(self.store.load(DEFINITIONS)?.map(|(definitions, _)| definitions).unwrap_or_default())
     }

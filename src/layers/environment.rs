@@ -1,4 +1,4 @@
-//! Environment variables that everyone's Terraform gets, kept in the store.
+//! Keeps the environment variables of `set-env`, which everyone's Terraform gets, in the store.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Layers;
 use super::terraform::Terraform;
-use super::variables::Origin;
+use super::variables::VariableOrigin;
 use crate::analysis::terraform::{Flags, Secrets, find_program, split_words};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::cloud::store::Document;
@@ -16,6 +16,7 @@ use crate::deploy::client::Style;
 const ENVIRONMENT: &str = "environment/variables.json";
 const INIT_ARGUMENTS: &str = "TF_CLI_ARGS_init";
 
+/// The stored document of `set-env`.
 #[derive(Default, Serialize, Deserialize)]
 struct Environment {
     variables: BTreeMap<String, String>,
@@ -25,12 +26,13 @@ impl Document for Environment {
     const FORMAT: u32 = 1;
 }
 
-/// A value in the store, without the value.
+/// The name and origin of a variable that the store has a value for. The value itself is left out.
 #[derive(Serialize)]
 pub(crate) struct StoredVariable {
     pub name: String,
     /// The instance that remembers it; `None` if it is for everyone.
     pub instance: Option<String>,
+    /// How the value was given: `set-env`, `environment`, `file` or `flag`.
     pub source: &'static str,
 }
 
@@ -57,7 +59,7 @@ fn check_init_arguments(arguments: &str) -> Result<()> {
         .hint("unset the variable for this command, or with `terrace layer unset-env` if it is in the store"))
 }
 
-/// Someone who asks for an encrypted state must not get a plain one unawares.
+/// Fails if `TF_ENCRYPTION` is set: someone who asks for an encrypted state must not get a plain one unawares.
 pub(super) fn refuse_encryption() -> Result<()> {
     if std::env::var_os("TF_ENCRYPTION").is_none_or(|value| value.is_empty()) {
         return Ok(());
@@ -67,7 +69,7 @@ pub(super) fn refuse_encryption() -> Result<()> {
 }
 
 impl Layers<'_> {
-    /// Terraform in `dir`, with everyone's environment.
+    /// Sets up Terraform to run in `dir`, with the stored environment and without the reserved variables.
     pub(super) fn terraform_in(&self, dir: &Path) -> Result<Terraform> {
         let program = self.terraform.clone().map_or_else(find_program, Ok)?;
         let environment = self.environment()?;
@@ -87,6 +89,7 @@ impl Layers<'_> {
         })
     }
 
+    /// The variables that `set-env` has stored.
     pub(super) fn environment(&self) -> Result<BTreeMap<String, String>> {
         Ok(self.store.load::<Environment>(ENVIRONMENT)?.map(|(it, _)| it.variables).unwrap_or_default())
     }
@@ -95,15 +98,15 @@ impl Layers<'_> {
     pub fn stored_variables(&self) -> Result<(Vec<StoredVariable>, Diagnostics)> {
         let shared = |name| StoredVariable { name, instance: None, source: "set-env" };
         let mut stored: Vec<_> = self.environment()?.into_keys().map(shared).collect();
-        let (catalogue, errors) = self.read_catalogue()?;
-        for record in catalogue.bases_first() {
+        let (graph, errors) = self.read_instance_graph()?;
+        for record in graph.bases_first() {
             for (name, variable) in &record.variables {
                 let source = match variable.origin {
                     // The next refresh reads it anew.
-                    Origin::Store => continue,
-                    Origin::Environment => "environment",
-                    Origin::File => "file",
-                    Origin::Flag => "flag",
+                    VariableOrigin::Store => continue,
+                    VariableOrigin::Environment => "environment",
+                    VariableOrigin::File => "file",
+                    VariableOrigin::Flag => "flag",
                 };
                 stored.push(StoredVariable {
                     name: name.clone(),
@@ -115,6 +118,7 @@ impl Layers<'_> {
         Ok((stored, errors))
     }
 
+    /// Stores an environment variable for everyone's Terraform. Refuses the reserved ones.
     pub fn set_env(&self, name: &str, value: &str) -> Result<()> {
         // The name is not quoted: `NAME=VALUE` given as one argument would show the value.
         if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {

@@ -1,4 +1,4 @@
-//! `import`: read a store that Layerform wrote.
+//! Implements `import`, which reads a store that Layerform wrote.
 //!
 //! There each instance holds a copy of its bases' state, and neither its files nor its variables.
 
@@ -10,47 +10,49 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::apply::applied_on;
+use super::bases::{AllBases, BaseChoices};
 use super::configure::check_blocks;
 use super::definition::{DEFINITIONS, Definition, Definitions, File, from_base64};
-use super::lineage::{Choices, Lineage};
 use super::name::list;
-use super::record::{Record, Status};
+use super::record::{InstanceRecord, InstanceStatus};
 use super::session::claim;
 use super::state::State;
 use super::{Event, InstanceName, Layers, parse_name, sources, tags};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::path::clean;
 
+/// The content of `layerform.definitions.json`.
 #[derive(Deserialize)]
-struct StoredDefinitions {
-    layers: Option<Vec<StoredLayer>>,
+struct LayerformDefinitions {
+    layers: Option<Vec<LayerformLayer>>,
 }
 
 #[derive(Deserialize)]
-struct StoredLayer {
+struct LayerformLayer {
     name: String,
     sha: Option<String>,
-    files: Option<Vec<StoredFile>>,
+    files: Option<Vec<LayerformFile>>,
     dependencies: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
-struct StoredFile {
+struct LayerformFile {
     path: String,
     #[serde(deserialize_with = "from_base64")]
     content: Vec<u8>,
 }
 
+/// The content of `layerform.lfstate`.
 #[derive(Deserialize)]
-struct StoredInstances {
+struct LayerformInstances {
     /// The key is required, so that a file of an unknown shape is not taken for an empty one.
     #[serde(alias = "states", deserialize_with = "Option::deserialize")]
-    instances: Option<Vec<StoredInstance>>,
+    instances: Option<Vec<LayerformInstance>>,
 }
 
-/// The aliases are the keys of Layerform's first format.
+/// One instance in `layerform.lfstate`. The aliases are the keys of Layerform's first format.
 #[derive(Deserialize)]
-struct StoredInstance {
+struct LayerformInstance {
     #[serde(rename = "definitionName", alias = "layerName")]
     layer: String,
     #[serde(rename = "instanceName", alias = "stateName")]
@@ -68,8 +70,9 @@ struct StoredInstance {
     status: Option<String>,
 }
 
+/// One entry of `layerform.env`.
 #[derive(Deserialize)]
-struct StoredVariable {
+struct LayerformVariable {
     name: String,
     value: String,
 }
@@ -79,13 +82,14 @@ impl Layers<'_> {
     /// Whatever this store has already is kept, so an import can be repeated.
     pub fn import(&self, dir: &Path) -> Result<(), Diagnostics> {
         let dir = clean(&self.working_dir.join(dir));
-        let layers = read::<StoredDefinitions>(&dir, "layerform.definitions.json")?.and_then(|it| it.layers);
+        let layers =
+            read::<LayerformDefinitions>(&dir, "layerform.definitions.json")?.and_then(|it| it.layers);
         let layers = layers.ok_or_else(|| {
             Diagnostic::error(format!("{} is not a Layerform store", dir.display()))
                 .note("it has no layerform.definitions.json with layers in it")
         })?;
-        let instances = read::<StoredInstances>(&dir, "layerform.lfstate")?.and_then(|it| it.instances);
-        let environment = read::<Option<Vec<StoredVariable>>>(&dir, "layerform.env")?.flatten();
+        let instances = read::<LayerformInstances>(&dir, "layerform.lfstate")?.and_then(|it| it.instances);
+        let environment = read::<Option<Vec<LayerformVariable>>>(&dir, "layerform.env")?.flatten();
 
         let definitions = layers.iter().map(|layer| convert_layer(layer, &dir)).collect::<Result<_, _>>()?;
         let definitions = Definitions::ordered(definitions).map_err(|names| {
@@ -99,7 +103,9 @@ impl Layers<'_> {
         self.publish_missing(&definitions)?;
         let known = self.environment()?;
         for variable in environment.into_iter().flatten().filter(|it| !known.contains_key(&it.name)) {
-            self.set_env(&variable.name, &variable.value).unwrap_or_else(|error| self.warn(error));
+            if let Err(error) = self.set_env(&variable.name, &variable.value) {
+                self.warn(error);
+            }
         }
         for mut record in fresh {
             self.save_record(&mut record)?;
@@ -108,15 +114,15 @@ impl Layers<'_> {
         Ok(())
     }
 
-    /// The records of `instances`, bases first.
+    /// Converts `instances` to terrace's records, lowest first.
     fn convert_instances(
         &self,
-        mut instances: Vec<StoredInstance>,
-        layers: &[StoredLayer],
+        mut instances: Vec<LayerformInstance>,
+        layers: &[LayerformLayer],
         definitions: &Definitions,
-    ) -> Result<Vec<Record>, Diagnostics> {
+    ) -> Result<Vec<InstanceRecord>, Diagnostics> {
         instances.sort_by_key(|instance| definitions.layers.iter().position(|it| it.name == instance.layer));
-        let mut records: Vec<Record> = Vec::new();
+        let mut records: Vec<InstanceRecord> = Vec::new();
         for stored in instances {
             let name = InstanceName::new(&stored.layer, &parse_name(&stored.id).map_err(Diagnostic::error)?);
             let refuse = |cause: &str| Diagnostic::error(format!("cannot import {name}: {cause}"));
@@ -129,8 +135,8 @@ impl Layers<'_> {
                 definitions.find(&name.layer).ok_or_else(|| refuse("its layer is not defined"))?;
             let chosen: Vec<_> =
                 stored.bases.iter().flatten().map(|(layer, id)| InstanceName::new(layer, id)).collect();
-            let bases = Choices { definitions, chosen: &chosen }.bases(definition, &[]);
-            let ancestors = Lineage::below(&name, &bases, None, &lookup)?.existing;
+            let bases = BaseChoices { definitions, chosen: &chosen }.bases(definition, &[]);
+            let ancestors = AllBases::below(&name, &bases, None, &lookup)?.existing;
             let joined = match &*stored.state {
                 [] => State::default(),
                 file => State::parse(file)
@@ -143,24 +149,24 @@ impl Layers<'_> {
                 self.warn(warning.hint(format!("it gets the current ones; run {}", name.command("refresh"))));
             }
 
-            let mut record = Record::new(name.clone(), definition.clone(), bases);
+            let mut record = InstanceRecord::new(name.clone(), definition.clone(), bases);
             record.state = self.own_part(&name, joined, &ancestors)?;
             record.tags =
                 serde_json::to_string(&record.state).is_ok_and(|json| json.contains(tags::LAYER_TAG));
             record.applied_on = applied_on(&ancestors);
             let is_alive = matches!(stored.status.as_deref(), None | Some("" | "alive"));
-            record.status = if is_alive { Status::Alive } else { Status::Faulty };
+            record.status = if is_alive { InstanceStatus::Alive } else { InstanceStatus::Faulty };
             records.push(record);
         }
         Ok(records)
     }
 
-    /// Drops the copies of base resources, and warns of those that the base itself does not know.
+    /// The state `joined` without its copies of base resources. Warns of copies that the base itself does not have.
     fn own_part(
         &self,
         name: &InstanceName,
         joined: State,
-        ancestors: &[Record],
+        ancestors: &[InstanceRecord],
     ) -> Result<State, Diagnostics> {
         let mut base_blocks = BTreeSet::new();
         for base in ancestors {
@@ -183,7 +189,7 @@ impl Layers<'_> {
     }
 
     /// Leaves out the records that an earlier import stored, and refuses a name that means something else here.
-    fn not_yet_stored(&self, records: Vec<Record>) -> Result<Vec<Record>> {
+    fn not_yet_stored(&self, records: Vec<InstanceRecord>) -> Result<Vec<InstanceRecord>> {
         let mut fresh = Vec::new();
         for record in records {
             match self.find_record(&record.name)? {
@@ -201,6 +207,7 @@ impl Layers<'_> {
         Ok(fresh)
     }
 
+    /// Publishes the imported layers whose names the store does not have yet.
     fn publish_missing(&self, imported: &Definitions) -> Result<()> {
         self.store.update(DEFINITIONS, |published: &mut Definitions| {
             let missing: Vec<_> =
@@ -211,9 +218,10 @@ impl Layers<'_> {
     }
 }
 
-fn convert_layer(layer: &StoredLayer, base: &Path) -> Result<Definition, Diagnostics> {
+/// Converts a layer whose file paths are relative to `base`.
+fn convert_layer(layer: &LayerformLayer, base: &Path) -> Result<Definition, Diagnostics> {
     let name = parse_name(&layer.name).map_err(Diagnostic::error)?;
-    let files = layer.files.iter().flatten().map(|StoredFile { path, content }| {
+    let files = layer.files.iter().flatten().map(|LayerformFile { path, content }| {
         (clean(&base.join(path)), File { content: content.clone(), executable: content.starts_with(b"#!") })
     });
     let files = files.collect();
@@ -223,6 +231,7 @@ fn convert_layer(layer: &StoredLayer, base: &Path) -> Result<Definition, Diagnos
     check_blocks(&definition).map(|()| definition)
 }
 
+/// Parses the JSON file `name` in `dir`, or returns `None` if it is missing. An error never quotes the file.
 fn read<T: DeserializeOwned>(dir: &Path, name: &str) -> Result<Option<T>> {
     let path = dir.join(name);
     let bytes = match std::fs::read(&path) {

@@ -1,4 +1,4 @@
-//! Where each file of each layer goes in the root module, and what is taken out of it there.
+//! Decides where each file of each layer goes in the root module, and what is taken out of it there.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -8,51 +8,57 @@ use serde_json::{Map, Value, json};
 use super::definition::{Definition, File, FilePath};
 use super::name::list;
 use super::outline::{self, Block, ConfigFile, is_config};
-use super::repeats::Seen;
+use super::repeats::EarlierBlocks;
 use super::requirements::Requirements;
-use super::state::aside;
+use super::root_module::{GENERATED, LayerToWrite, WrittenLayer, write_file, write_json};
+use super::state::set_aside_name;
 use super::variable_files::{is_auto_loaded, without_byte_order_mark};
-use super::workspace::{GENERATED, LOCK_FILE, Member, Part, write_file, write_json};
 use super::{Action, InstanceName};
-use crate::analysis::terraform::tofu_twin;
+use crate::analysis::terraform::{LOCK_FILE, tofu_twin};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::path::clean;
 use crate::language::syntax::{self, Attribute};
 
-/// The merged `required_providers`, for Terraform and for OpenTofu, which read different files of a layer.
+/// The files of the merged `required_providers`: one for Terraform and one for OpenTofu, which read different files of
+/// a layer.
 pub(super) const PROVIDER_FILES: [&str; 2] = ["zz_terrace_required.tf.json", "zz_terrace_required.tofu.json"];
 
-/// Directories for `../` to climb out of.
-pub(super) fn headroom(levels: usize) -> String {
+/// A path of `levels` placeholder directories, for a layer's `../` to climb out of.
+pub(super) fn padding_dirs(levels: usize) -> String {
     "_/".repeat(levels)
 }
 
+/// The files of a root module in memory, built up layer by layer from the lowest base.
 #[derive(Default)]
 pub(super) struct Layout<'a> {
-    /// By path from the root module.
-    files: BTreeMap<String, Placed<'a>>,
+    /// The files to write, by their path from the root module.
+    files: BTreeMap<String, LayerFile<'a>>,
     /// Overrides for the `source` of module calls, by their name.
     redirected: Map<String, Value>,
     /// The text of each `provider` block of the lock files.
     provider_locks: BTreeMap<String, String>,
-    /// A destroy plan hardly depends on file contents, and a clash must not make an instance immortal.
+    /// Whether a clash is settled in the base's favour, not refused. That holds for a kill: a destroy plan hardly
+    /// depends on file contents, and a clash must not make an instance impossible to remove.
     bases_win: bool,
-    seen: Seen,
+    seen: EarlierBlocks,
     /// The Terraform files that are written with other text than the user's.
     edited: BTreeMap<String, String>,
     /// Whether several layers have `required_providers`, of which a root module may have one.
     merges_providers: bool,
-    required_providers: Vec<(Placed<'a>, Vec<Attribute>)>,
+    /// The `required_providers` entries that were taken out of each file.
+    required_providers: Vec<(LayerFile<'a>, Vec<Attribute>)>,
 }
 
+/// One file, with the layer that it comes from and its path there.
 #[derive(Clone, Copy)]
-struct Placed<'a> {
+struct LayerFile<'a> {
     layer: &'a Definition,
     path: &'a FilePath,
     file: &'a File,
 }
 
-impl Placed<'_> {
+impl LayerFile<'_> {
+    /// The file's path as the user knows it, from the directory of `layerform.json`.
     fn origin(&self) -> String {
         self.layer.origin(self.path)
     }
@@ -60,7 +66,7 @@ impl Placed<'_> {
 
 impl<'a> Layout<'a> {
     /// An empty layout, to which each of `parts` is then added.
-    pub fn for_parts(parts: &[Part], action: Action) -> Result<Self, Diagnostics> {
+    pub fn for_parts(parts: &[LayerToWrite], action: Action) -> Result<Self, Diagnostics> {
         let mut requiring = 0;
         for part in parts {
             requiring += usize::from(part.definition.configs()?.values().any(ConfigFile::requires_providers));
@@ -68,31 +74,35 @@ impl<'a> Layout<'a> {
         Ok(Self { bases_win: action == Action::Kill, merges_providers: requiring > 1, ..Self::default() })
     }
 
+    /// Whether the root module has a variable file that Terraform loads by itself.
     pub fn has_variable_files(&self) -> bool {
         self.files.keys().any(|path| !path.contains('/') && is_auto_loaded(path))
     }
 
-    pub fn add(&mut self, part: &Part<'a>) -> Result<Member, Diagnostics> {
+    /// Adds the files of a layer on top of the earlier ones, and returns the blocks that it contributes.
+    pub fn add(&mut self, part: &LayerToWrite<'a>) -> Result<WrittenLayer, Diagnostics> {
         let layer = part.definition;
         let mut configs = layer.configs()?;
         let clashing_modules = self.clashing_modules(layer);
         let mut names = BTreeMap::new();
         for (path, file) in &layer.files {
-            let placed = Placed { layer, path, file };
+            let placed = LayerFile { layer, path, file };
             let is_read_by_root =
                 || !is_config(path.name()) && configs.values().any(|it| it.text().contains(path.name()));
             if path.as_str() == LOCK_FILE {
                 self.add_provider_locks(placed)?;
             } else if path.is_root_config() || is_auto_loaded(path.as_str()) {
-                names.extend(self.add_loaded_file(part, placed, configs.get(path))?.map(|name| (path, name)));
+                if let Some(name) = self.add_loaded_file(part, placed, configs.get(path))? {
+                    names.insert(path, name);
+                }
             } else if !clashing_modules.iter().any(|dir| path.as_str().starts_with(dir)) || is_read_by_root()
             {
-                self.place(path.as_str().to_owned(), placed)?;
+                self.add_at(path.as_str().to_owned(), placed)?;
             }
         }
         configs.retain(|path, _| names.contains_key(path));
         if self.bases_win {
-            self.seen.give_way(&layer.name, &mut configs);
+            self.seen.resolve_clashes(&layer.name, &mut configs);
         } else {
             self.seen.drop_copies(&mut configs);
         }
@@ -105,7 +115,7 @@ impl<'a> Layout<'a> {
         if part.tagged || !clashing_modules.is_empty() {
             self.give_own_modules(layer, &blocks);
         }
-        Ok(Member { name: InstanceName::new(&layer.name, part.id), tagged: part.tagged, blocks })
+        Ok(WrittenLayer { name: InstanceName::new(&layer.name, part.id), tagged: part.tagged, blocks })
     }
 
     /// Takes the `required_providers` out of the file at `name`, and notes the text that is left.
@@ -114,13 +124,19 @@ impl<'a> Layout<'a> {
         if self.merges_providers && config.requires_providers() {
             self.required_providers.push((placed, config.take_required_providers()));
         }
-        self.edited.extend(config.edited().map(|text| (name.to_owned(), text)));
+        if let Some(text) = config.edited() {
+            self.edited.insert(name.to_owned(), text);
+        }
     }
 
+    /// The name that the user knows each file by, keyed by the path that Terraform shows for it.
     pub fn origins(&self) -> BTreeMap<String, String> {
-        let as_shown = |path: &str| match path.starts_with("./") {
-            true => clean(&Path::new("/").join(path)).to_string_lossy()[1..].to_owned(),
-            false => path.to_owned(),
+        let as_shown = |path: &str| {
+            if path.starts_with("./") {
+                clean(&Path::new("/").join(path)).to_string_lossy()[1..].to_owned()
+            } else {
+                path.to_owned()
+            }
         };
         let merged = list(self.required_providers.iter().map(|(placed, _)| placed.origin()));
         let merged = PROVIDER_FILES
@@ -128,10 +144,11 @@ impl<'a> Layout<'a> {
         self.files.iter().map(|(path, placed)| (as_shown(path), placed.origin())).chain(merged).collect()
     }
 
-    pub fn renamed(&self, parts: &[Part]) -> Vec<String> {
-        let is_top = |it: &Placed| parts.last().is_some_and(|top| top.definition.name == it.layer.name);
+    /// The new names of the top layer's Terraform files that had to be renamed.
+    pub fn renamed(&self, parts: &[LayerToWrite]) -> Vec<String> {
+        let is_top = |it: &LayerFile| parts.last().is_some_and(|top| top.definition.name == it.layer.name);
         let is_renamed =
-            |name: &str, it: &Placed| !name.contains('/') && is_config(name) && name != it.path.as_str();
+            |name: &str, it: &LayerFile| !name.contains('/') && is_config(name) && name != it.path.as_str();
         self.files
             .iter()
             .filter(|(name, it)| is_top(it) && is_renamed(name, it))
@@ -154,14 +171,14 @@ impl<'a> Layout<'a> {
 
     /// Points the layer's module calls at a copy of its files that no other layer uses.
     fn give_own_modules(&mut self, layer: &'a Definition, blocks: &[Block]) {
-        let dir = format!("./.layers/{}/{}", layer.name, headroom(layer.reach()));
+        let dir = format!("./.layers/{}/{}", layer.name, padding_dirs(layer.reach()));
         for (name, source) in blocks.iter().filter_map(Block::local_module) {
             self.redirected.insert(name.to_owned(), json!({ "source": format!("{dir}{source}") }));
         }
         let copies = layer
             .files
             .iter()
-            .map(|(path, file)| (format!("{dir}{}", path.as_str()), Placed { layer, path, file }));
+            .map(|(path, file)| (format!("{dir}{}", path.as_str()), LayerFile { layer, path, file }));
         self.files.extend(copies);
     }
 
@@ -169,18 +186,18 @@ impl<'a> Layout<'a> {
     /// Returns its name, or `None` if an earlier layer has brought it already.
     fn add_loaded_file(
         &mut self,
-        part: &Part,
-        new: Placed<'a>,
+        part: &LayerToWrite,
+        new: LayerFile<'a>,
         config: Option<&ConfigFile>,
     ) -> Result<Option<String>> {
         let name = new.path.as_str();
         // Directories often hold identical copies of the files that set up providers and variables.
         let only_sets_up = config.is_some_and(|config| config.declared().next().is_none());
-        let is_twin = |old: &&Placed| {
+        let is_twin = |old: &&LayerFile| {
             old.path == new.path && (old.layer.dir == new.layer.dir || only_sets_up && old.file == new.file)
         };
         // A file that has moved into a base still has to destroy what it made up here.
-        let is_set_aside = |block: String| part.held.contains(&aside(&block, &new.layer.name));
+        let is_set_aside = |block: String| part.held.contains(&set_aside_name(&block, &new.layer.name));
         let is_needed = self.bases_win && config.is_some_and(|config| config.declared().any(is_set_aside));
         if !is_needed && let Some(&twin) = self.files.values().find(is_twin) {
             return self.check_same(twin, new).map(|()| None);
@@ -194,23 +211,28 @@ impl<'a> Layout<'a> {
         Ok(Some(free_name))
     }
 
-    /// OpenTofu reads `x.tofu` in place of `x.tf`, which is right only for two files of one layer.
+    /// Whether a file of `layer` cannot have this name. OpenTofu reads `x.tofu` in place of `x.tf`, so those two names
+    /// may stand together only for files of one layer.
     fn is_taken(&self, name: &str, layer: &Definition) -> bool {
         let as_read = |name: &str| tofu_twin(name).unwrap_or_else(|| name.to_owned());
-        let is_own = |old: &Placed| layer.files.get(old.path) == Some(old.file);
+        let is_own = |old: &LayerFile| layer.files.get(old.path) == Some(old.file);
         self.files.iter().any(|(path, old)| path == name || as_read(path) == as_read(name) && !is_own(old))
     }
 
-    fn place(&mut self, path: String, new: Placed<'a>) -> Result<()> {
+    /// Adds a file that cannot be renamed. If an earlier layer has one at `path`, the two must be the same.
+    fn add_at(&mut self, path: String, new: LayerFile<'a>) -> Result<()> {
         let old = *self.files.entry(path).or_insert(new);
         self.check_same(old, new)
     }
 
-    fn check_same(&self, old: Placed, new: Placed) -> Result<()> {
+    /// Refuses two files for one path whose contents differ, unless the bases win.
+    fn check_same(&self, old: LayerFile, new: LayerFile) -> Result<()> {
         if old.file.content == new.file.content || self.bases_win {
             return Ok(());
         }
-        let (first, second, origin) = (&old.layer.name, &new.layer.name, old.origin());
+        let first = &old.layer.name;
+        let second = &new.layer.name;
+        let origin = old.origin();
         Err(if origin == new.origin() {
             Diagnostic::error(format!("`{first}` and `{second}` have different versions of {origin}"))
         } else {
@@ -221,8 +243,9 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// A base's choice of provider stands, since another version could see changes in its resources.
-    fn add_provider_locks(&mut self, placed: Placed) -> Result<()> {
+    /// Adds the providers of a lock file. A base's choice stands, since another version could see changes in its
+    /// resources.
+    fn add_provider_locks(&mut self, placed: LayerFile) -> Result<()> {
         for block in syntax::parse_file(&placed.origin(), placed.file.content.clone())?.blocks {
             let provider = block.labels.first().map(|label| label.text.to_string()).unwrap_or_default();
             self.provider_locks.entry(provider).or_insert_with(|| format!("{}\n", block.span.text()));
@@ -234,23 +257,26 @@ impl<'a> Layout<'a> {
         if !self.merges_providers {
             return Ok(());
         }
-        let terraform_reads = |it: &Placed| tofu_twin(it.path.as_str()).is_some();
-        let tofu_reads = |it: &Placed| {
+        let terraform_reads = |it: &LayerFile| tofu_twin(it.path.as_str()).is_some();
+        let tofu_reads = |it: &LayerFile| {
             let twin = tofu_twin(it.path.as_str());
             !it.layer.files.keys().any(|path| Some(path.as_str()) == twin.as_deref())
         };
         for (name, reads) in PROVIDER_FILES.into_iter().zip([terraform_reads, tofu_reads]) {
             let mut merged = Requirements::default();
             for (_, entries) in self.required_providers.iter().filter(|(placed, _)| reads(placed)) {
-                entries.iter().try_for_each(|entry| merged.add(entry, self.bases_win))?;
+                for entry in entries {
+                    merged.add(entry, self.bases_win)?;
+                }
             }
             write_json(&root.join(name), &merged.to_json())?;
         }
         Ok(())
     }
 
+    /// Writes the files of all layers, and those that terrace generates, into the directory `root`.
     pub fn write(self, root: &Path) -> Result<()> {
-        for (path, Placed { file, .. }) in &self.files {
+        for (path, LayerFile { file, .. }) in &self.files {
             let content = self.edited.get(path).map_or(&file.content[..], String::as_bytes);
             let content = if is_auto_loaded(path) { without_byte_order_mark(content) } else { content };
             let path = root.join(path);

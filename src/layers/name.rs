@@ -1,7 +1,8 @@
-//! Names of layers and instances.
+//! Checks and formats the names of layers and instances.
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// The instance of a base that is used when none is chosen.
@@ -40,6 +41,7 @@ impl InstanceName {
         Self::new(layer, &uuid::Uuid::new_v4().simple().to_string()[..8])
     }
 
+    /// Splits `layer/id`, without checking either part.
     pub(super) fn parse(text: &str) -> Option<Self> {
         text.split_once('/').map(|(layer, id)| Self::new(layer, id))
     }
@@ -56,8 +58,9 @@ impl fmt::Display for InstanceName {
     }
 }
 
-pub(super) fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+/// The items joined with commas, for a message.
+pub(super) fn list<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().join(", ")
 }
 
 #[cfg(test)]

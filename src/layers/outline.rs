@@ -1,8 +1,11 @@
-//! The blocks of a layer's files with their bodies as JSON, from which override files are written.
+//! Reads the blocks of a layer's Terraform files, and edits those files for the shared root module.
+//!
+//! Each block's body is also kept as JSON, from which override files are written.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::state::block_of;
@@ -11,6 +14,7 @@ use crate::analysis::terraform::{is_override_file, json_members, parse_blocks};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span};
 use crate::language::syntax::{self, Attribute, Body, Expr, ExprKind};
 
+/// One parsed Terraform file, with the edits that have been made to it.
 pub(super) struct ConfigFile {
     source: Arc<Source>,
     is_override: bool,
@@ -18,7 +22,8 @@ pub(super) struct ConfigFile {
     edits: Edits,
 }
 
-/// Replacements by where they start, each with where it ends. They keep every line at its number.
+/// Replacements in a file's text: the end and the new text of each, keyed by its start. They keep every line at its
+/// number, so that Terraform's errors still point to the user's lines.
 #[derive(Default)]
 struct Edits(BTreeMap<usize, (usize, String)>);
 
@@ -29,6 +34,7 @@ impl Edits {
     }
 }
 
+/// A top-level block of a Terraform file, in either syntax.
 #[derive(Clone)]
 pub(super) struct Block {
     pub kind: String,
@@ -38,6 +44,14 @@ pub(super) struct Block {
     parsed: syntax::Block,
     /// Whether an override file has changed `body`.
     pub overridden: bool,
+}
+
+/// One `required_providers` block.
+struct ProviderList {
+    entries: Vec<Attribute>,
+    span: Span,
+    /// The text to put at `span` to be rid of the block.
+    replacement: &'static str,
 }
 
 impl ConfigFile {
@@ -55,12 +69,13 @@ impl ConfigFile {
         self.is_override
     }
 
-    /// The text for Terraform, if it is not the user's.
+    /// The file's text with the edits made, or `None` if there are none.
     pub fn edited(&self) -> Option<String> {
         if self.edits.0.is_empty() {
             return None;
         }
-        let (mut text, mut done) = (String::new(), 0);
+        let mut text = String::new();
+        let mut done = 0;
         for (&start, (end, replacement)) in &self.edits.0 {
             text.extend([&self.text()[done..start], replacement]);
             done = *end;
@@ -68,6 +83,7 @@ impl ConfigFile {
         Some(text + &self.text()[done..])
     }
 
+    /// Removes the blocks for which `is_unwanted` holds. An override file is left as it is.
     pub fn remove_blocks(&mut self, is_unwanted: impl Fn(&Block) -> bool) {
         if self.is_override {
             return;
@@ -87,9 +103,11 @@ impl ConfigFile {
             let mut rename =
                 |name: &str, span| self.edits.replace(span, &format!("{quote}{}{quote}", new_name(name)));
             let locals = block.locals().zip(&block.parsed.body.attributes);
-            locals
-                .filter(|(address, _)| is_taken(address))
-                .for_each(|(_, it)| rename(&it.name, &it.name_span));
+            for (address, local) in locals {
+                if is_taken(&address) {
+                    rename(&local.name, &local.name_span);
+                }
+            }
             if matches!(&*block.kind, "resource" | "module")
                 && is_taken(&block.identity())
                 && let (Some(name), Some(label)) = (block.labels.last_mut(), block.parsed.labels.last())
@@ -100,41 +118,45 @@ impl ConfigFile {
         }
     }
 
-    /// The entries of each `required_providers` block, with the text to replace to be rid of that block.
-    fn provider_lists(&self) -> Vec<(Vec<Attribute>, Span, &'static str)> {
+    /// The file's `required_providers` blocks. An override file has none here, since Terraform merges those itself.
+    ///
+    /// The analysis of stacks has a lenient reader of these blocks. This one also keeps their positions, to remove
+    /// them.
+    fn provider_lists(&self) -> Vec<ProviderList> {
         const KIND: &str = "required_providers";
         let mut lists = Vec::new();
         for Block { parsed, .. } in
             self.blocks.iter().filter(|it| it.kind == "terraform" && !self.is_override)
         {
-            lists.extend(
-                parsed.body.blocks_of(KIND).map(|it| (it.body.attributes.clone(), it.span.clone(), "")),
-            );
+            for block in parsed.body.blocks_of(KIND) {
+                let entries = block.body.attributes.clone();
+                lists.push(ProviderList { entries, span: block.span.clone(), replacement: "" });
+            }
             let in_json = parsed.body.attributes.iter().filter(|it| &*it.name == KIND);
             for Attribute { value, .. } in in_json.filter(|_| self.source.name.ends_with(".json")) {
                 let entries = match &value.kind {
                     ExprKind::Tuple(repeats) => repeats.iter().flat_map(json_members).collect(),
                     _ => json_members(value),
                 };
-                lists.push((entries, value.span.clone(), "[]"));
+                lists.push(ProviderList { entries, span: value.span.clone(), replacement: "[]" });
             }
         }
         lists
     }
 
-    /// Those of an override file do not count, since Terraform merges them itself.
+    /// Whether the file has a `required_providers` block and is not an override file.
     pub fn requires_providers(&self) -> bool {
         !self.provider_lists().is_empty()
     }
 
     /// Removes the `required_providers` blocks, and returns their entries.
     pub fn take_required_providers(&mut self) -> Vec<Attribute> {
-        let lists = self.provider_lists();
-        let take = |(entries, span, replacement)| {
-            self.edits.replace(&span, replacement);
-            entries
-        };
-        lists.into_iter().flat_map(take).collect()
+        let mut entries = Vec::new();
+        for list in self.provider_lists() {
+            self.edits.replace(&list.span, list.replacement);
+            entries.extend(list.entries);
+        }
+        entries
     }
 
     /// The blocks that this file adds to the state, as [`super::state::block_of`] names them.
@@ -158,10 +180,13 @@ impl ConfigFile {
             };
             match &*block.kind {
                 "import" => refuse("import", "every instance would adopt the same object, and destroy it"),
-                "terraform" => ["backend", "cloud", "encryption", "state_store"]
-                    .into_iter()
-                    .filter(|&kind| block.body.contains_key(kind))
-                    .for_each(|kind| refuse(kind, OWN_STATE)),
+                "terraform" => {
+                    for kind in ["backend", "cloud", "encryption", "state_store"] {
+                        if block.body.contains_key(kind) {
+                            refuse(kind, OWN_STATE);
+                        }
+                    }
+                }
                 _ => {}
             }
         }
@@ -170,6 +195,9 @@ impl ConfigFile {
 }
 
 /// The blocks of one module, with its override files applied.
+///
+/// This builds the one body that is written out. The analysis of stacks differs on purpose: it keeps every definition
+/// that may be in force under either program.
 pub(super) fn merge(files: impl IntoIterator<Item = ConfigFile>) -> Vec<Block> {
     let (overrides, primaries): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.is_override);
     let mut blocks: Vec<_> = primaries.into_iter().flat_map(|file| file.blocks).collect();
@@ -185,22 +213,19 @@ pub(super) fn merge(files: impl IntoIterator<Item = ConfigFile>) -> Vec<Block> {
 impl Block {
     fn new(parsed: syntax::Block) -> Self {
         let labels = parsed.labels.iter().map(|label| label.text.to_string()).collect();
-        let body = match parsed.span.source().name.ends_with(".json") {
-            true => serde_json::from_str(parsed.span.text()).unwrap_or_default(),
-            false => json_body(&parsed.body),
+        let body = if parsed.span.source().name.ends_with(".json") {
+            serde_json::from_str(parsed.span.text()).unwrap_or_default()
+        } else {
+            json_body(&parsed.body)
         };
         Self { kind: parsed.kind.to_string(), labels, body, parsed, overridden: false }
     }
 
-    /// What no two blocks with labels may share. For one that has state, that is its address.
+    /// The name that no two blocks with labels may share. For a block that has state, that is its address.
     pub fn identity(&self) -> String {
-        let kind = (self.kind != "resource").then_some(&*self.kind);
+        let kind = if self.kind == "resource" { None } else { Some(&*self.kind) };
         let alias = if self.kind == "provider" { self.text("alias") } else { None };
-        kind.into_iter()
-            .chain(self.labels.iter().map(String::as_str))
-            .chain(alias)
-            .collect::<Vec<_>>()
-            .join(".")
+        kind.into_iter().chain(self.labels.iter().map(String::as_str)).chain(alias).join(".")
     }
 
     pub fn source_text(&self) -> &str {
@@ -222,7 +247,7 @@ impl Block {
         if self.kind == "moved" { end("from").zip(end("to")) } else { None }
     }
 
-    /// `None` for the JSON syntax.
+    /// The parsed block if it is in the native syntax, or `None` if it is in JSON.
     pub fn native(&self) -> Option<&syntax::Block> {
         (!self.parsed.span.source().name.ends_with(".json")).then_some(&self.parsed)
     }
@@ -235,10 +260,13 @@ impl Block {
         }
     }
 
+    /// The value of `argument` if it is a string. An expression comes as `${...}`.
     pub fn text(&self, argument: &str) -> Option<&str> {
         self.body.get(argument)?.as_str()
     }
 
+    /// Whether `argument` is a literal `true`, after overrides. This is stricter than the test of `sensitive` by which
+    /// the secrets of stacks are masked, which counts all but a literal `false`.
     pub fn flag(&self, argument: &str) -> bool {
         self.body.get(argument).is_some_and(|value| *value == true || value == "true")
     }
@@ -250,6 +278,7 @@ impl Block {
     }
 }
 
+/// The arguments and nested blocks of `body` as the JSON syntax would have them.
 pub(super) fn json_body(body: &Body) -> Map<String, Value> {
     let arguments =
         body.attributes.iter().map(|it| (it.name.to_string(), json_argument(&it.name, &it.value)));
@@ -257,6 +286,7 @@ pub(super) fn json_body(body: &Body) -> Map<String, Value> {
     arguments.chain(blocks).collect()
 }
 
+/// The value of the argument `name` as the JSON syntax would have it.
 fn json_argument(name: &str, value: &Expr) -> Value {
     let reference = |expr: &Expr| expr.as_str().unwrap_or(expr.span.text()).to_owned();
     match &value.kind {

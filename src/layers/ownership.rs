@@ -1,20 +1,21 @@
-//! The check that keeps the promise: no plan that touches a base is applied.
+//! Refuses any plan that would touch a resource of a base.
 
 use std::collections::BTreeSet;
 
 use super::name::list;
-use super::record::Record;
+use super::record::InstanceRecord;
 use super::state::block_of;
 use super::{Action, InstanceName};
 use crate::analysis::terraform::Plan;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
-/// The blocks of each base, bases first.
+/// The blocks that each base owns, lowest base first.
 pub(super) struct Ownership<'a>(Vec<(&'a InstanceName, BTreeSet<String>)>);
 
 impl<'a> Ownership<'a> {
-    /// Fails if a resource of one instance is also claimed by another, since it could not be told apart.
-    pub fn new(bases: &'a [Record], top: &Record) -> Result<Self, Diagnostics> {
+    /// Collects the blocks of `bases`. Fails if a resource of one instance is also claimed by another, since the two
+    /// could not be told apart.
+    pub fn new(bases: &'a [InstanceRecord], top: &InstanceRecord) -> Result<Self, Diagnostics> {
         let mut owners = Self(Vec::new());
         for base in bases {
             owners.check_disjoint(base)?;
@@ -27,7 +28,8 @@ impl<'a> Ownership<'a> {
         Ok(owners)
     }
 
-    fn check_disjoint(&self, record: &Record) -> Result<()> {
+    /// Fails if `record` has objects of a block that one of the bases so far owns.
+    fn check_disjoint(&self, record: &InstanceRecord) -> Result<()> {
         let held = record.state.managed_blocks();
         let Some((owner, blocks)) = self.0.iter().find(|(_, blocks)| !blocks.is_disjoint(&held)) else {
             return Ok(());
@@ -43,18 +45,26 @@ impl<'a> Ownership<'a> {
 
     /// Refuses the plan if it does anything to a resource of a base. It names addresses, never values.
     pub fn check(&self, action: Action, top: &InstanceName, plan: &Plan) -> Result<(), Diagnostics> {
-        let refusals = self.0.iter().filter_map(|(base, blocks)| {
-            let changes = plan.resource_changes.iter().filter_map(|resource| {
+        let mut refusals = Diagnostics::default();
+        for (base, blocks) in &self.0 {
+            let mut changes = Vec::new();
+            for resource in &plan.resource_changes {
+                let Some(effect) = resource.effect() else { continue };
                 let mut addresses = resource.previous_address.iter().chain([&resource.address]);
-                Some((resource.effect()?, &**addresses.find(|address| blocks.contains(block_of(address)))?))
-            });
-            let changes: Vec<_> = changes.collect();
-            let message = format!("cannot {} {top}: the plan would change its base {base}", action.verb());
-            (!changes.is_empty()).then(|| Self::explain(plan, Diagnostic::error(message), base, &changes))
-        });
-        refusals.collect::<Diagnostics>().or_ok(())
+                if let Some(address) = addresses.find(|address| blocks.contains(block_of(address))) {
+                    changes.push((effect, &**address));
+                }
+            }
+            if !changes.is_empty() {
+                let message =
+                    format!("cannot {} {top}: the plan would change its base {base}", action.verb());
+                refusals.push(Self::explain(plan, Diagnostic::error(message), base, &changes));
+            }
+        }
+        refusals.or_ok(())
     }
 
+    /// Adds to `error` a note for each of `changes`, which are effects and addresses, and a hint.
     fn explain(
         plan: &Plan,
         error: Diagnostic,
@@ -82,9 +92,10 @@ mod tests {
 
     #[test]
     fn anything_but_leaving_a_base_resource_alone_is_refused() {
-        let (base, top) = (InstanceName::new("eks", "default"), InstanceName::new("pods", "me"));
+        let base = InstanceName::new("eks", "default");
+        let top = InstanceName::new("pods", "me");
         let owners = Ownership(vec![(&base, ["t.base", "module.base"].map(String::from).into())]);
-        let verdict = |address: &str, previous: Option<&str>, actions: &[&str]| {
+        let refusal = |address: &str, previous: Option<&str>, actions: &[&str]| {
             let mode = if address.contains("data.") { "data" } else { "managed" };
             let change = json!({
                 "address": address, "previous_address": previous, "mode": mode, "change": { "actions": actions },
@@ -93,16 +104,16 @@ mod tests {
             let checked = owners.check(Action::Spawn, &top, &serde_json::from_str(&plan).unwrap());
             checked.err().map(|errors| errors[0].notes[0].clone()).unwrap_or_default()
         };
-        assert_eq!(verdict("t.base", None, &["no-op"]), "");
-        assert_eq!(verdict("t.base_too", None, &["delete"]), "");
-        assert_eq!(verdict("module.base.data.t.x", None, &["read"]), "");
-        assert_eq!(verdict("t.base[1]", None, &["create"]), "it would create t.base[1]");
-        assert_eq!(verdict("t.base", None, &["forget"]), "it would forget t.base");
+        assert_eq!(refusal("t.base", None, &["no-op"]), "");
+        assert_eq!(refusal("t.base_too", None, &["delete"]), "");
+        assert_eq!(refusal("module.base.data.t.x", None, &["read"]), "");
+        assert_eq!(refusal("t.base[1]", None, &["create"]), "it would create t.base[1]");
+        assert_eq!(refusal("t.base", None, &["forget"]), "it would forget t.base");
         assert_eq!(
-            verdict("module.base.t.x", None, &["create", "delete"]),
+            refusal("module.base.t.x", None, &["create", "delete"]),
             "it would replace module.base.t.x"
         );
-        assert_eq!(verdict("t.own", Some("t.base"), &["no-op"]), "it would move t.base");
-        assert_eq!(verdict("module.base.t.x", Some("t.own"), &["no-op"]), "it would move module.base.t.x");
+        assert_eq!(refusal("t.own", Some("t.base"), &["no-op"]), "it would move t.base");
+        assert_eq!(refusal("module.base.t.x", Some("t.own"), &["no-op"]), "it would move module.base.t.x");
     }
 }

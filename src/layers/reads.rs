@@ -1,11 +1,11 @@
-//! The local modules and files that a layer's Terraform files read.
+//! Finds the local modules and files that a layer's Terraform files read, so that they are published with it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::sources::{Checkout, files_below, without_ignored};
 use super::variable_files::VariableFile;
-use crate::analysis::terraform::{Argument, Input, InputKind, Invocation, Options, Reader};
+use crate::analysis::terraform::{Argument, InputKind, InputOptions, InputPath, Invocation, ModuleReader};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::Disk;
 use crate::base::path::ProjectPath;
@@ -18,18 +18,22 @@ pub(super) fn of(dir: &Path, configs: &[PathBuf], checkout: &Checkout) -> Result
     let module = ProjectPath::from_host(root, dir)
         .ok_or_else(|| Diagnostic::error(format!("the name of {} is not UTF-8", dir.display())))?;
     let is_listed = |name: &str| configs.contains(&dir.join(name));
-    let options = Options { root_files: Some(&is_listed), is_foreign: Some(&|_| true), ..Options::default() };
+    let options =
+        InputOptions { root_files: Some(&is_listed), is_foreign: Some(&|_| true), ..InputOptions::default() };
     let disk = Disk::new(root);
-    let reader = Reader::new(&disk);
+    let reader = ModuleReader::new(&disk);
     let mut inputs = reader.inputs(&module, options);
     if !checkout.variable_files.is_empty() {
-        let invocation = giving(checkout.variable_files);
-        let with_values = reader.inputs(&module, Options { invocation: Some(&invocation), ..options });
+        let invocation = invocation_with_values(checkout.variable_files);
+        let with_values = reader.inputs(&module, InputOptions { invocation: Some(&invocation), ..options });
         inputs.list.extend(modules_among(with_values.list));
     }
-    inputs.warnings.merged().into_iter().map(reworded).for_each(checkout.warn);
+    for warning in inputs.warnings.merged() {
+        (checkout.warn)(reworded(warning));
+    }
 
-    let (mut files, mut links) = (BTreeSet::new(), BTreeSet::new());
+    let mut files = BTreeSet::new();
+    let mut links = BTreeSet::new();
     for input in inputs.list {
         let path = input.path.to_host(root);
         match input.kind {
@@ -54,8 +58,8 @@ pub(super) fn of(dir: &Path, configs: &[PathBuf], checkout: &Checkout) -> Result
     Ok(files)
 }
 
-/// The strings that `files` give to variables.
-fn giving(files: &[VariableFile]) -> Invocation {
+/// An invocation that gives each variable the string, if any, that `files` set it to.
+fn invocation_with_values(files: &[VariableFile]) -> Invocation {
     let mut invocation = Invocation::default();
     for (name, value) in files.iter().flat_map(|file| &file.values) {
         if let Some(text) = value.as_str() {
@@ -65,15 +69,16 @@ fn giving(files: &[VariableFile]) -> Invocation {
     invocation
 }
 
-/// The modules, and what lies in them. Any other file that a user's own variable names may be private.
-fn modules_among(mut inputs: Vec<Input>) -> Vec<Input> {
+/// The `inputs` that are modules or lie in one. Any other file that a user's own variable names may be private.
+fn modules_among(mut inputs: Vec<InputPath>) -> Vec<InputPath> {
     let modules = inputs.iter().filter(|input| input.kind == InputKind::Module);
     let modules: Vec<ProjectPath> = modules.map(|input| input.path.clone()).collect();
     inputs.retain(|input| modules.iter().any(|module| input.path.is_within(module)));
     inputs
 }
 
-/// A definition holds no links, so what is read through one is copied to where the code looks for it.
+/// The paths through `link` of those `files` that lie behind it, or else of all files behind it. A definition holds no
+/// links, so such a file is copied to where the code looks for it.
 fn seen_through(link: &Path, files: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>> {
     let Ok(target) = link.canonicalize() else { return Ok(Vec::new()) };
     let behind = files.iter().filter_map(|file| file.strip_prefix(&target).ok());
@@ -81,7 +86,7 @@ fn seen_through(link: &Path, files: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>> 
     if copies.is_empty() { files_below(link, usize::MAX) } else { Ok(copies) }
 }
 
-/// The reader's advice is meant for stacks.
+/// A warning of the module reader, with advice for layers in place of its advice for stacks.
 fn reworded(warning: Diagnostic) -> Diagnostic {
     match &warning.span {
         Some(span) if warning.hint.is_some() => {

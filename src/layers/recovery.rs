@@ -1,11 +1,11 @@
-//! Picking up after a command that died, or that could not store its state.
+//! Recovers after a command that died, or that could not store its state.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::record::{Record, Status};
+use super::record::{InstanceRecord, InstanceStatus};
 use super::session::{self, Liveness, STATE_FILE, unlock_hint};
 use super::state::State;
 use super::{Event, InstanceName, Layers, Question, tags};
@@ -18,7 +18,9 @@ pub(super) fn own_state(file: &Path, base_blocks: &BTreeSet<String>) -> Result<S
     let joined = State::parse(&bytes)
         .map_err(|cause| Diagnostic::error(format!("cannot use the state in {}: {cause}", file.display())))?;
     let mut own = joined.without(base_blocks);
-    own.resources.iter_mut().for_each(|resource| resource.map_provider(tags::original_provider));
+    for resource in &mut own.resources {
+        resource.map_provider(tags::original_provider);
+    }
     Ok(own)
 }
 
@@ -35,13 +37,18 @@ impl Layers<'_> {
         // A shared lock is somebody's work on another instance, and goes only if that work is surely over.
         let (stale, others): (Vec<_>, Vec<_>) =
             holders.iter().partition(|it| it.claim.exclusive.contains(&lock) || session::has_ended(it));
-        stale.into_iter().try_for_each(|holder| self.release(holder))?;
-        others.first().map_or(Ok(()), |holder| {
-            Err(Diagnostic::error(format!("{name} is in use as a base by {holder}"))
-                .hint(unlock_hint(holder)))
-        })
+        for holder in stale {
+            self.release(holder)?;
+        }
+        match others.first() {
+            Some(holder) => Err(Diagnostic::error(format!("{name} is in use as a base by {holder}"))
+                .hint(unlock_hint(holder))),
+            None => Ok(()),
+        }
     }
 
+    /// Stores the state that `holder` left, and releases its locks. Refuses if it is still running, and asks the user
+    /// if that cannot be told.
     fn release(&self, holder: &Holder) -> Result<()> {
         match session::liveness(&holder.id) {
             Liveness::Running => {
@@ -65,7 +72,7 @@ impl Layers<'_> {
 
     /// Stores the state of the record's unfinished apply, if there is one and it ran on this machine.
     /// The instance must be locked.
-    pub(super) fn recover(&self, record: &mut Record) -> Result<()> {
+    pub(super) fn recover(&self, record: &mut InstanceRecord) -> Result<()> {
         let Some(attempt) = record.attempt.clone() else { return Ok(()) };
         let name = record.name.clone();
         let unfinished = |problem: &str| Diagnostic::error(format!("the last apply of {name} {problem}"));
@@ -75,9 +82,9 @@ impl Layers<'_> {
             (Liveness::Running, _) => return Err(unfinished("is still running on this machine")),
             (Liveness::Ended, Some(dir)) => dir,
             _ => {
-                let place = format!("left its state in {} on {}", attempt.state_file, attempt.host);
+                let problem = format!("left its state in {} on {}", attempt.state_file, attempt.host);
                 let hint = format!("if you can, run {} there instead", name.command("refresh"));
-                self.warn(unfinished(&place).note(last_upload).hint(hint));
+                self.warn(unfinished(&problem).note(last_upload).hint(hint));
                 return Ok(());
             }
         };
@@ -88,13 +95,15 @@ impl Layers<'_> {
                 return Ok(());
             }
         }
-        (record.status, record.attempt) = (Status::Faulty, None);
+        record.status = InstanceStatus::Faulty;
+        record.attempt = None;
         self.save_record(record)?;
         self.user.notify(Event::Recovered(&name));
         remove_session(&attempt.session)
     }
 }
 
+/// Removes the directory of the session `id`, if this machine has one.
 fn remove_session(id: &str) -> Result<()> {
     let Some(dir) = session::dir_of(id) else { return Ok(()) };
     match fs::remove_dir_all(&dir) {

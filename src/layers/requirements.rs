@@ -1,16 +1,19 @@
-//! The `required_providers` of several layers as the one block that a root module may have.
+//! Merges the `required_providers` of several layers into the one block that a root module may have.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::analysis::terraform::provider_source;
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::language::syntax::{Attribute, Expr, ExprKind};
 
+/// The merged entries, by the provider's local name.
 #[derive(Default)]
 pub(super) struct Requirements(BTreeMap<String, Requirement>);
 
+/// One entry of `required_providers`.
 #[derive(Serialize)]
 struct Requirement {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -31,7 +34,8 @@ impl Requirements {
             self.0.insert(entry.name.to_string(), new);
             return Ok(());
         };
-        let (first, second) = (old.provider(&entry.name), new.provider(&entry.name));
+        let first = old.provider(&entry.name);
+        let second = new.provider(&entry.name);
         old.configuration_aliases.extend(new.configuration_aliases);
         if first_wins {
             return Ok(());
@@ -56,6 +60,7 @@ impl Requirements {
 }
 
 impl Requirement {
+    /// Reads an entry strictly, with its aliases, since it is written out again for Terraform.
     fn read(entry: &Attribute) -> Result<Self> {
         let name_span = entry.name_span.clone();
         let mut read =
@@ -81,15 +86,15 @@ impl Requirement {
 
     /// The source in one spelling, without the host of a default registry.
     fn provider(&self, name: &str) -> String {
-        let source = self.source.as_deref().unwrap_or(name).to_lowercase();
+        let source = provider_source(name, self.source.as_deref());
         match *source.split('/').collect::<Vec<_>>() {
-            [kind] => format!("hashicorp/{kind}"),
             ["registry.terraform.io" | "registry.opentofu.org", owner, kind] => format!("{owner}/{kind}"),
             _ => source,
         }
     }
 }
 
+/// The content of a literal string, or an error for any other expression.
 fn text(value: &Expr) -> Result<String> {
     let text = value.as_str().map(String::from);
     text.ok_or_else(|| Diagnostic::error("expected a string without references").at(&value.span))

@@ -1,16 +1,17 @@
-//! Which sensitive values an instance may remember.
+//! Decides which sensitive values an instance may remember.
 //!
-//! Everyone who can read the store can read its states, so a value that is in one gives nothing more away. Any
-//! other, such as an engineer's own token for a provider, is withheld: only its name is stored.
+//! Everyone who can read the store can read its states, so a value that is in one gives nothing more away. Any other,
+//! such as an engineer's own token for a provider, is withheld: only its name is stored.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::record::Record;
+use super::record::InstanceRecord;
 use super::variables::Variable;
 
-/// A shorter secret is in a state only as a whole value, since it could be part of another by chance.
+/// The length from which a secret counts as stored when it is part of a longer value. A shorter one could be that by
+/// chance, so it has to equal a whole value.
 const DISTINCTIVE_LENGTH: usize = 8;
 
 /// The sensitive values that one operation takes from its user, by the names of their variables.
@@ -19,7 +20,7 @@ pub(super) struct SensitiveValues(pub BTreeMap<String, Variable>);
 
 impl SensitiveValues {
     /// Lets `record` remember each value that is in its state or in that of a base, and withholds the others.
-    pub fn sort_into(&self, record: &mut Record, bases: &[Record]) {
+    pub fn remember_or_withhold(&self, record: &mut InstanceRecord, bases: &[InstanceRecord]) {
         if self.0.is_empty() {
             return;
         }
@@ -39,6 +40,7 @@ impl SensitiveValues {
     }
 }
 
+/// Whether every string and number of the variable's value is in `in_states`.
 fn is_among(variable: &Variable, in_states: &[String]) -> bool {
     let Ok(value) = serde_json::from_str(variable.value.get()) else { return false };
     let mut parts = Vec::new();
@@ -54,8 +56,16 @@ fn add_scalars(value: &Value, scalars: &mut Vec<String>) {
     match value {
         Value::String(text) if !text.is_empty() => scalars.push(text.clone()),
         Value::Number(number) => scalars.push(number.to_string()),
-        Value::Array(items) => items.iter().for_each(|item| add_scalars(item, scalars)),
-        Value::Object(fields) => fields.values().for_each(|field| add_scalars(field, scalars)),
+        Value::Array(items) => {
+            for item in items {
+                add_scalars(item, scalars);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values() {
+                add_scalars(field, scalars);
+            }
+        }
         _ => {}
     }
 }
@@ -66,13 +76,13 @@ mod tests {
 
     use super::super::InstanceName;
     use super::super::definition::Definition;
-    use super::super::variables::Origin;
+    use super::super::variables::VariableOrigin;
     use super::*;
 
     #[test]
     fn a_value_is_remembered_only_if_a_state_has_all_of_it() {
         let mut record =
-            Record::new(InstanceName::new("app", "ann"), Definition::of("app", &[], &[]), Vec::new());
+            InstanceRecord::new(InstanceName::new("app", "ann"), Definition::of("app", &[], &[]), Vec::new());
         let state = r#"{"resources": [{"instances": [{"attributes": {"url": "pg://a:open\u0026sesame@db", "pin": 4711}}]}]}"#;
         record.state = serde_json::from_str(state).unwrap();
         let values = [
@@ -85,10 +95,13 @@ mod tests {
         let variables = values.map(|(name, value)| {
             (
                 name.to_owned(),
-                Variable { value: serde_json::value::to_raw_value(&value).unwrap(), origin: Origin::Flag },
+                Variable {
+                    value: serde_json::value::to_raw_value(&value).unwrap(),
+                    origin: VariableOrigin::Flag,
+                },
             )
         });
-        SensitiveValues(variables.into()).sort_into(&mut record, &[]);
+        SensitiveValues(variables.into()).remember_or_withhold(&mut record, &[]);
         assert_eq!(Vec::from_iter(record.variables.keys()), ["embedded", "number", "unset"]);
         assert_eq!(Vec::from_iter(&record.withheld), ["half", "short"]);
     }

@@ -1,4 +1,4 @@
-//! One command's locks in the store, and its private directory on this machine.
+//! Manages one command's locks in the store, and its private directory on this machine.
 
 use std::cell::Cell;
 use std::fs::{self, File};
@@ -14,14 +14,16 @@ use crate::cloud::store::{Claim, Holder, create_private_dir};
 
 pub(super) const STATE_FILE: &str = "terraform.tfstate";
 
-/// The session's process keeps this file locked, which tells a dead holder from a slow one.
-const PULSE_FILE: &str = "running";
+/// The file that a session's process keeps locked, which tells a dead holder from a slow one.
+const LIVENESS_FILE: &str = "running";
 
+/// One command at work. Dropping it releases its locks and removes its directory.
 pub(super) struct Session<'a> {
     layers: &'a Layers<'a>,
+    /// This command's entry in the store's table of locks.
     pub holder: Holder,
     pub dir: PathBuf,
-    _pulse: File,
+    _liveness_file: File,
     may_hold_locks: Cell<bool>,
     has_unstored_state: Cell<bool>,
 }
@@ -65,6 +67,7 @@ pub(super) fn dir_of(id: &str) -> Option<PathBuf> {
     Some(state_home.join("terrace/layers").join(Uuid::parse_str(id).ok()?.to_string()))
 }
 
+/// Whether the command of a session is still running.
 #[derive(PartialEq, Eq)]
 pub(super) enum Liveness {
     Running,
@@ -73,10 +76,11 @@ pub(super) enum Liveness {
     Unknown,
 }
 
+/// Finds out whether the session `id` is running, by the locks on the files in its directory.
 pub(super) fn liveness(id: &str) -> Liveness {
     let Some(dir) = dir_of(id) else { return Liveness::Unknown };
-    let Ok(pulse) = File::open(dir.join(PULSE_FILE)) else { return Liveness::Unknown };
-    if pulse.try_lock_shared().is_err() || terraform_is_using(&dir.join(STATE_FILE)) {
+    let Ok(liveness_file) = File::open(dir.join(LIVENESS_FILE)) else { return Liveness::Unknown };
+    if liveness_file.try_lock_shared().is_err() || terraform_is_using(&dir.join(STATE_FILE)) {
         Liveness::Running
     } else if dir.exists() {
         Liveness::Ended
@@ -85,11 +89,12 @@ pub(super) fn liveness(id: &str) -> Liveness {
     }
 }
 
+/// Whether the command that holds these locks is known to have ended.
 pub(super) fn has_ended(holder: &Holder) -> bool {
     liveness(&holder.id) == Liveness::Ended
 }
 
-/// Terraform goes on applying when terrace alone is killed, and holds a record lock on its state meanwhile.
+/// Whether Terraform holds its lock on the state file. It goes on applying when terrace alone is killed.
 #[cfg(unix)]
 fn terraform_is_using(state_file: &Path) -> bool {
     use rustix::fs::{FlockOperation, fcntl_lock};
@@ -101,13 +106,14 @@ fn terraform_is_using(state_file: &Path) -> bool {
     File::open(state_file).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
+/// The hint that names the command which releases the locks of `holder`.
 pub(super) fn unlock_hint(holder: &Holder) -> String {
     let held = holder.claim.exclusive.first().and_then(|name| InstanceName::parse(name));
     let command = held.map_or("`terrace layer unlock`".into(), |name| name.command("unlock"));
     format!("once that command has ended, {command} releases its locks")
 }
 
-/// Exclusive locks on what changes, shared ones on what must stay as it is meanwhile.
+/// The locks for a command: exclusive ones on what it changes, and shared ones on what must stay as it is meanwhile.
 pub(super) fn claim<'a>(
     changed: impl IntoIterator<Item = &'a InstanceName>,
     read: impl IntoIterator<Item = &'a InstanceName>,
@@ -127,12 +133,18 @@ impl<'a> Layers<'a> {
         })?;
         let start = || {
             create_private_dir(&dir)?;
-            let pulse = File::create(dir.join(PULSE_FILE))?;
-            pulse.lock().map(|()| pulse)
+            let liveness_file = File::create(dir.join(LIVENESS_FILE))?;
+            liveness_file.lock().map(|()| liveness_file)
         };
-        let pulse = start().map_err(|cause| Diagnostic::io("create", dir.display(), &cause))?;
-        let (may_hold_locks, has_unstored_state) = Default::default();
-        Ok(Session { layers: self, holder, dir, _pulse: pulse, may_hold_locks, has_unstored_state })
+        let liveness_file = start().map_err(|cause| Diagnostic::io("create", dir.display(), &cause))?;
+        Ok(Session {
+            layers: self,
+            holder,
+            dir,
+            _liveness_file: liveness_file,
+            may_hold_locks: Cell::new(false),
+            has_unstored_state: Cell::new(false),
+        })
     }
 
     /// Takes the locks that `decide` asks for, and returns what it decides while they are held.
@@ -176,6 +188,7 @@ impl<'a> Layers<'a> {
     }
 }
 
+/// The error for an instance that `holder` has locked.
 fn locked(instance: &str, holder: &Holder) -> Diagnostic {
     let error = Diagnostic::error(format!("{instance} is locked by {holder}"));
     match liveness(&holder.id) {

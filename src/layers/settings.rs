@@ -1,4 +1,4 @@
-//! The `layers` block of `terrace.hcl`, and where the store is if nothing says.
+//! Reads the `layers` block of `terrace.hcl`, and chooses the store.
 //!
 //! Layers work outside a project too, so this loads none.
 
@@ -11,9 +11,10 @@ use crate::base::path::clean;
 use crate::cloud::store::Store;
 use crate::codegen::project::{self, LayerSettings, SETTINGS_FILE};
 
+/// The defaults that `terrace.hcl` gives to the flags of `terrace layer`.
 #[derive(Default)]
 pub(crate) struct Settings {
-    /// What relative paths in the settings start from.
+    /// The directory that relative paths in the settings start from.
     pub dir: PathBuf,
     store: Option<String>,
     pub terraform: Option<String>,

@@ -1,19 +1,20 @@
-//! From the patterns of a layer to its definition.
+//! Builds the definition of a layer from the file patterns in its manifest entry.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use itertools::Itertools;
 use walkdir::WalkDir;
 
 use super::definition::{Definition, File};
-use super::manifest::{Entry, Text};
+use super::manifest::{LayerEntry, ManifestString};
 use super::name::list;
 use super::outline::{ConfigFile, is_config};
 use super::reads;
 use super::variable_files::{VariableFile, is_auto_loaded};
-use super::workspace::LOCK_FILE;
+use crate::analysis::terraform::{LOCK_FILE, is_state};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::Glob;
 use crate::base::git::WorkTree;
@@ -22,7 +23,7 @@ use crate::base::path::clean;
 /// Files by their absolute path.
 pub(super) type Files = BTreeMap<PathBuf, File>;
 
-/// Where the files of layers come from.
+/// The directory tree that the files of layers are read from.
 pub(super) struct Checkout<'a> {
     /// The directory of the manifest.
     pub base: &'a Path,
@@ -31,8 +32,8 @@ pub(super) struct Checkout<'a> {
     pub warn: &'a dyn Fn(Diagnostic),
 }
 
-/// The layer's listed files with all that they read.
-pub(super) fn load(entry: &Entry, checkout: &Checkout) -> Result<Definition, Diagnostics> {
+/// Reads the layer's listed files, with all that they read in turn, into a definition.
+pub(super) fn load(entry: &LayerEntry, checkout: &Checkout) -> Result<Definition, Diagnostics> {
     let Checkout { base, warn, .. } = *checkout;
     let mut errors = Diagnostics::default();
     let listed: Vec<_> =
@@ -53,23 +54,19 @@ pub(super) fn load(entry: &Entry, checkout: &Checkout) -> Result<Definition, Dia
     let extra = read.into_iter().filter(|path| !is_loaded(path)).chain(lock_file);
     files.extend(read_all(extra)?);
 
-    let mut dependencies = Vec::new();
-    for Text { value, .. } in &entry.dependencies {
-        if !dependencies.contains(value) {
-            dependencies.push(value.clone());
-        }
-    }
+    let dependencies = entry.dependencies.iter().map(|it| it.value.clone()).unique().collect();
     Ok(define(&entry.name.value, dependencies, files, &dir, base)?)
 }
 
 /// The directory of the layer's own Terraform files, from `base`. `None` if [`load`] would fail.
-pub(super) fn directory_of(entry: &Entry, base: &Path) -> Option<String> {
+pub(super) fn directory_of(entry: &LayerEntry, base: &Path) -> Option<String> {
     let checkout = Checkout { base, variable_files: &[], warn: &|_| () };
     let listed = entry.files.iter().flat_map(|pattern| matches(pattern, &checkout).unwrap_or_default());
     let configs = read_all(listed.filter(|path| has_config_name(path))).ok()?;
     Some(relative(base, &own_dir(&entry.name.value, &configs, base).ok()?))
 }
 
+/// Builds a definition from the `files` of a layer whose directory is `dir`. `base` is the manifest's directory.
 pub(super) fn define(
     name: &str,
     dependencies: Vec<String>,
@@ -84,7 +81,8 @@ pub(super) fn define(
 
 /// The directory of the layer's own Terraform files: the topmost one that no listed file calls as a module.
 pub(super) fn own_dir(layer: &str, files: &Files, base: &Path) -> Result<PathBuf> {
-    let (mut dirs, mut called) = (BTreeSet::new(), BTreeSet::new());
+    let mut dirs = BTreeSet::new();
+    let mut called = BTreeSet::new();
     for (path, file) in files.iter().filter(|(path, _)| has_config_name(path)) {
         let dir = path.parent().unwrap_or(base);
         let config = ConfigFile::parse(&relative(base, path), &file.content)?;
@@ -113,7 +111,7 @@ fn is_config_in(path: &Path, dir: &Path) -> bool {
 }
 
 /// The files that a pattern matches. A pattern that names a directory matches everything in it.
-fn matches(pattern: &Text, checkout: &Checkout) -> Result<Vec<PathBuf>> {
+fn matches(pattern: &ManifestString, checkout: &Checkout) -> Result<Vec<PathBuf>> {
     let base = checkout.base;
     let (start, found) = match Glob::split(&pattern.value) {
         Some((fixed, rest)) if !base.join(&pattern.value).exists() => {
@@ -167,9 +165,7 @@ pub(super) fn without_ignored(start: &Path, mut files: Vec<PathBuf>) -> Vec<Path
 
 /// The files at or below `start`, through links, without state and the private directories of tools.
 pub(super) fn files_below(start: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    let is_private = |name: &str| {
-        matches!(name, ".git" | ".terraform" | ".terrace") || crate::analysis::terraform::is_state(name)
-    };
+    let is_private = |name: &str| matches!(name, ".git" | ".terraform" | ".terrace") || is_state(name);
     let walk = WalkDir::new(start).follow_links(true).max_depth(depth).into_iter();
     let mut files = Vec::new();
     for entry in
@@ -187,6 +183,7 @@ pub(super) fn files_below(start: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Reads the content and mode of each file.
 fn read_all(paths: impl IntoIterator<Item = PathBuf>) -> Result<Files> {
     let read = |path: &Path| {
         #[cfg(unix)]
@@ -203,7 +200,7 @@ fn read_all(paths: impl IntoIterator<Item = PathBuf>) -> Result<Files> {
     entries.collect()
 }
 
-/// The way from one clean absolute path to another, with forward slashes.
+/// The relative path from one clean absolute path to another, with forward slashes.
 pub(super) fn relative(from: &Path, to: &Path) -> String {
     let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);

@@ -1,37 +1,49 @@
-//! `spawn` and `refresh`: bring an instance to its published definition, after any base that is missing.
+//! Implements `spawn` and `refresh`, which bring an instance to its published definition, after spawning any base that
+//! is missing.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use super::apply::{Change, CheckedPlan};
+use super::apply::{CheckedPlan, InstanceChange};
+use super::bases::{AllBases, BaseChoices};
 use super::definition::{Definition, Definitions};
-use super::handover::{self, Donor, Handover, Receiver};
-use super::lineage::{Choices, Lineage};
 use super::name::{DEFAULT_ID, list};
-use super::record::{Record, Status, timestamp};
+use super::record::{InstanceRecord, InstanceStatus, timestamp};
 use super::session::{Session, claim};
+use super::takeover::{self, Donor, ReceivingBase, Takeover};
 use super::variables::{Assignment, check_declared};
 use super::{Action, Event, InstanceName, Layers};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
+/// The arguments of a `spawn` or a `refresh`.
 pub(crate) struct Request {
     pub name: InstanceName,
     pub mode: Mode,
+    /// The instances named with `--base`.
     pub bases: Vec<InstanceName>,
     pub variables: Vec<Assignment>,
-    /// `None` leaves the instance as it is, as for `expiry`.
+    /// Whether to add cost tags. `None` keeps what the instance has.
     pub tags: Option<bool>,
+    /// When the instance expires. `None` keeps what the instance has.
     pub expiry: Option<Expiry>,
     pub donor: Donor,
 }
 
 impl Request {
     pub fn new(name: InstanceName, mode: Mode) -> Self {
-        let (bases, variables, tags, expiry, donor) = Default::default();
-        Self { name, mode, bases, variables, tags, expiry, donor }
+        Self {
+            name,
+            mode,
+            bases: Vec::new(),
+            variables: Vec::new(),
+            tags: None,
+            expiry: None,
+            donor: Donor::default(),
+        }
     }
 }
 
+/// How far a request goes beyond planning.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {
     Apply,
@@ -43,27 +55,31 @@ pub(crate) enum Mode {
     Follow,
 }
 
+/// The time after which `gc` may kill an instance.
 #[derive(Clone, Copy)]
 pub(crate) enum Expiry {
     Never,
     After(Duration),
 }
 
-/// One instance to apply on the way to a request.
+/// One instance to apply for a request: a missing base, or the requested instance itself.
 struct Step {
-    /// As it is stored, if the instance exists.
-    record: Record,
+    /// The stored record, or a new one if the instance does not exist.
+    record: InstanceRecord,
+    /// The published definition, which the instance is brought to.
     definition: Definition,
+    /// The instances named with `--base`.
+    /// The direct bases that the instance will have.
     bases: Vec<InstanceName>,
-    lineage: Lineage,
-    /// Bases first.
-    dependants: Vec<Record>,
-    handover: Handover,
+    all_bases: AllBases,
+    /// The instances that sit on this one, lowest first.
+    dependants: Vec<InstanceRecord>,
+    takeover: Takeover,
     warnings: Vec<Diagnostic>,
 }
 
-/// A request, and what was published when it was last looked at.
-struct Route<'a> {
+/// Works out and plans the steps of a request, by the definitions that were published when it was made.
+struct StepPlanner<'a> {
     layers: &'a Layers<'a>,
     action: Action,
     request: &'a Request,
@@ -77,54 +93,61 @@ impl Layers<'_> {
         let is_base =
             self.definitions()?.layers.iter().any(|it| it.dependencies.iter().any(|it| it == layer));
         // Repeating a spawn that failed, or is still under way, must not build a second base.
-        if is_base && self.find_record(&default)?.is_none_or(|record| record.status != Status::Alive) {
+        if is_base && self.find_record(&default)?.is_none_or(|record| record.status != InstanceStatus::Alive)
+        {
             return Ok(default);
         }
         Ok(InstanceName::with_random_id(layer))
     }
 
     pub fn spawn(&self, request: &Request) -> Result<(), Diagnostics> {
-        self.carry_out(Action::Spawn, request)
+        self.run_request(Action::Spawn, request)
     }
 
     pub fn refresh(&self, request: &Request) -> Result<(), Diagnostics> {
-        self.carry_out(Action::Refresh, request)
+        self.run_request(Action::Refresh, request)
     }
 
-    fn carry_out(&self, action: Action, request: &Request) -> Result<(), Diagnostics> {
+    /// Plans, applies or cascades, as the request's mode says.
+    fn run_request(&self, action: Action, request: &Request) -> Result<(), Diagnostics> {
         match request.mode {
-            Mode::PlanOnly => self.route(action, request)?.preview(),
-            Mode::Cascade => self.cascade(request, &self.converge(action, request)?),
-            Mode::Apply | Mode::Follow => self.converge(action, request).map(drop),
+            Mode::PlanOnly => self.planner(action, request)?.preview(),
+            Mode::Cascade => self.cascade(request, &self.apply_request(action, request)?),
+            Mode::Apply | Mode::Follow => self.apply_request(action, request).map(drop),
         }
     }
 
-    fn route<'a>(&'a self, action: Action, request: &'a Request) -> Result<Route<'a>> {
-        Ok(Route { layers: self, action, request, published: self.definitions()? })
+    fn planner<'a>(&'a self, action: Action, request: &'a Request) -> Result<StepPlanner<'a>> {
+        Ok(StepPlanner { layers: self, action, request, published: self.definitions()? })
     }
 
-    /// Returns the instances that sit on the requested one, bases first.
-    pub(super) fn converge(&self, action: Action, request: &Request) -> Result<Vec<Record>, Diagnostics> {
+    /// Spawns the missing bases one by one, and then applies the requested instance, each under its own locks. Returns
+    /// the instances that sit on the requested one, lowest first.
+    pub(super) fn apply_request(
+        &self,
+        action: Action,
+        request: &Request,
+    ) -> Result<Vec<InstanceRecord>, Diagnostics> {
         loop {
-            let (session, (route, mut step)) =
+            let (session, (planner, mut step)) =
                 self.lock(format!("{} {}", action.verb(), request.name), || {
-                    let route = self.route(action, request)?;
-                    let step = route.next_step()?;
-                    let changed = step.handover.givers().chain([&step.record.name]);
-                    Ok((claim(changed, step.lineage.names()), (route, step)))
+                    let planner = self.planner(action, request)?;
+                    let step = planner.next_step()?;
+                    let changed = step.takeover.previous_owners().chain([&step.record.name]);
+                    Ok((claim(changed, step.all_bases.names()), (planner, step)))
                 })?;
             let is_last = step.record.name == request.name;
             self.recover(&mut step.record)?;
-            step.handover.recover(self)?;
+            step.takeover.recover(self)?;
 
-            let (mut change, plan) = route.plan(&session, &step, &step.lineage.existing)?;
+            let (mut change, plan) = planner.plan(&session, &step, &step.all_bases.existing)?;
             // A base that is spawned along the way is there for everyone, so it never expires.
             match request.expiry.filter(|_| is_last) {
                 Some(Expiry::After(ttl)) => change.record.expires = Some(timestamp(SystemTime::now() + ttl)),
                 Some(Expiry::Never) => change.record.expires = None,
                 None => {}
             }
-            change.apply(plan, step.handover)?;
+            change.apply(plan, step.takeover)?;
             if is_last {
                 return Ok(step.dependants);
             }
@@ -132,20 +155,31 @@ impl Layers<'_> {
     }
 }
 
-impl<'a> Route<'a> {
-    fn choices(&self) -> Choices<'_> {
-        Choices { definitions: &self.published, chosen: &self.request.bases }
+impl<'a> StepPlanner<'a> {
+    fn choices(&self) -> BaseChoices<'_> {
+        BaseChoices { definitions: &self.published, chosen: &self.request.bases }
     }
 
-    fn step_for(&self, name: &InstanceName, stored: Option<Record>) -> Result<Step> {
-        let (choices, definition) = (self.choices(), self.published.get(&name.layer)?.clone());
+    /// The step that applies `name`, whose record is `stored` if it exists. It has no dependants or takeover yet.
+    fn step_for(&self, name: &InstanceName, stored: Option<InstanceRecord>) -> Result<Step> {
+        let choices = self.choices();
+        let definition = self.published.get(&name.layer)?.clone();
         let bases = choices.bases(&definition, stored.as_ref().map_or(&[], |record| &record.bases));
-        let lineage = Lineage::below(name, &bases, Some(&choices), &|name| self.layers.find_record(name))?;
-        let record = stored.unwrap_or_else(|| Record::new(name.clone(), definition.clone(), bases.clone()));
-        let (dependants, handover, warnings) = Default::default();
-        Ok(Step { record, definition, bases, lineage, dependants, handover, warnings })
+        let all_bases = AllBases::below(name, &bases, Some(&choices), &|name| self.layers.find_record(name))?;
+        let record =
+            stored.unwrap_or_else(|| InstanceRecord::new(name.clone(), definition.clone(), bases.clone()));
+        Ok(Step {
+            record,
+            definition,
+            bases,
+            all_bases,
+            dependants: Vec::new(),
+            takeover: Takeover::default(),
+            warnings: Vec::new(),
+        })
     }
 
+    /// The step for the requested instance itself. This also checks the request as a whole.
     fn last_step(&self) -> Result<Step, Diagnostics> {
         let Request { name, variables, donor, .. } = self.request;
         let stored = match (self.action, self.layers.find_record(name)?) {
@@ -155,47 +189,54 @@ impl<'a> Route<'a> {
         };
         let mut step = self.step_for(name, stored)?;
         self.check_bases_may_change(&step)?;
-        let lineage = &step.lineage;
-        self.choices().check_all_used(name, lineage)?;
-        let to_apply = lineage.missing.iter().chain([name]).filter_map(|it| self.published.find(&it.layer));
-        check_declared(variables, lineage.existing.iter().map(|base| &base.definition).chain(to_apply))
-            .map_err(|errors| self.blame_outdated(errors, &lineage.existing))?;
+        let all_bases = &step.all_bases;
+        self.choices().check_all_used(name, all_bases)?;
+        let to_apply = all_bases.missing.iter().chain([name]).filter_map(|it| self.published.find(&it.layer));
+        check_declared(variables, all_bases.existing.iter().map(|base| &base.definition).chain(to_apply))
+            .map_err(|errors| self.blame_outdated(errors, &all_bases.existing))?;
         if self.action == Action::Refresh {
-            handover::check_bases_come_first(&step.record, &lineage.existing, &self.published)?;
-            let (dependants, unreadable) = self.layers.readable_dependants(name, lineage)?;
-            step.handover = self.handover(&step, &dependants, donor)?;
+            takeover::check_bases_come_first(&step.record, &all_bases.existing, &self.published)?;
+            let (dependants, unreadable) = self.layers.readable_dependants(name, all_bases)?;
+            step.takeover = self.takeover(&step, &dependants, donor)?;
             step.dependants = dependants;
             step.warnings.extend(unreadable);
         }
         Ok(step)
     }
 
+    /// The step for the lowest missing base, or the last step if none is missing.
     fn next_step(&self) -> Result<Step, Diagnostics> {
         let last = self.last_step()?;
-        let Some(base) = last.lineage.missing.first() else { return Ok(last) };
+        let Some(base) = last.all_bases.missing.first() else { return Ok(last) };
         let mut step = self.step_for(base, None)?;
-        step.handover = self.split(&last.record, &step)?;
-        step.warnings.extend(self.passed_over(base)?);
+        step.takeover = self.takeover_by_new_base(&last.record, &step)?;
+        step.warnings.extend(self.warning_of_other_instances(base)?);
         Ok(step)
     }
 
-    fn handover(&self, step: &Step, above: &[Record], donor: &Donor) -> Result<Handover, Diagnostics> {
-        let Step { record, definition, lineage, .. } = step;
-        Handover::find(
-            &Receiver { record, definition, below: &lineage.existing, above },
+    /// The objects that the instance of `step` takes over from the instances `above` it.
+    fn takeover(
+        &self,
+        step: &Step,
+        above: &[InstanceRecord],
+        donor: &Donor,
+    ) -> Result<Takeover, Diagnostics> {
+        let Step { record, definition, all_bases, .. } = step;
+        Takeover::find(
+            &ReceivingBase { record, definition, below: &all_bases.existing, above },
             &self.published,
             donor,
         )
     }
 
-    /// What `top` gives to a base that it has yet to gain, as when its layer is split in two.
-    fn split(&self, top: &Record, base: &Step) -> Result<Handover, Diagnostics> {
+    /// The objects that a base which has yet to be spawned takes over from `top`, as when a layer is split in two.
+    fn takeover_by_new_base(&self, top: &InstanceRecord, base: &Step) -> Result<Takeover, Diagnostics> {
         let donor = if matches!(self.request.donor, Donor::Nobody) { Donor::Nobody } else { Donor::Sole };
-        self.handover(base, std::slice::from_ref(top), &donor)
+        self.takeover(base, std::slice::from_ref(top), &donor)
     }
 
     /// A warning that `base` is about to be built although its layer has other instances.
-    fn passed_over(&self, base: &InstanceName) -> Result<Option<Diagnostic>> {
+    fn warning_of_other_instances(&self, base: &InstanceName) -> Result<Option<Diagnostic>> {
         if self.request.bases.contains(base) {
             return Ok(None);
         }
@@ -206,7 +247,7 @@ impl<'a> Route<'a> {
         }))
     }
 
-    /// One plan for the instance and the bases that it lacks.
+    /// Shows one plan for the instance and the bases that it lacks, without locking or storing anything.
     fn preview(&self) -> Result<(), Diagnostics> {
         let mut step = self.last_step()?;
         let name = &self.request.name;
@@ -214,14 +255,16 @@ impl<'a> Route<'a> {
             let message = format!("an apply of {name} has not finished");
             self.layers.warn(Diagnostic::warning(message).note("this plan starts from its last upload"));
         }
-        let mut bases = step.lineage.existing.clone();
-        for missing in &step.lineage.missing {
+        let mut bases = step.all_bases.existing.clone();
+        for missing in &step.all_bases.missing {
             let mut base = self.step_for(missing, None)?;
             base.record.tags = self.request.tags.unwrap_or_default();
-            let handover = self.split(&step.record, &base)?;
-            handover.lend_to(&mut base.record, &bases);
-            step.record.state.forget_twins(&base.record.state.managed_blocks(), &base.record.state);
-            step.warnings.extend(self.passed_over(missing)?.into_iter().chain(handover.warnings(missing)));
+            let takeover = self.takeover_by_new_base(&step.record, &base)?;
+            takeover.add_to(&mut base.record, &bases);
+            step.record.state.forget_shared_objects(&base.record.state.managed_blocks(), &base.record.state);
+            step.warnings.extend(
+                self.warning_of_other_instances(missing)?.into_iter().chain(takeover.warnings(missing)),
+            );
             self.layers.user.notify(Event::Planning(Action::Spawn, missing));
             bases.push(base.record);
         }
@@ -236,30 +279,34 @@ impl<'a> Route<'a> {
         &self,
         session: &'b Session<'b>,
         step: &Step,
-        bases: &'b [Record],
-    ) -> Result<(Change<'b>, CheckedPlan), Diagnostics>
+        bases: &'b [InstanceRecord],
+    ) -> Result<(InstanceChange<'b>, CheckedPlan), Diagnostics>
     where
         'a: 'b,
     {
-        let (layers, request, name) = (self.layers, self.request, &step.record.name);
+        let layers = self.layers;
+        let request = self.request;
+        let name = &step.record.name;
         check_ready(step)?;
         let action = if *name == request.name { self.action } else { Action::Spawn };
         layers.user.notify(Event::Planning(action, name));
-        let mut record = Record {
+        let mut record = InstanceRecord {
             definition: step.definition.clone(),
             bases: step.bases.clone(),
             tags: request.tags.unwrap_or(step.record.tags),
             ..step.record.clone()
         };
-        step.handover.lend_to(&mut record, bases);
-        layers.give_way(&mut record, bases)?;
+        step.takeover.add_to(&mut record, bases);
+        layers.set_aside_and_warn(&mut record, bases)?;
 
         let keeps_variables = request.mode == Mode::Follow;
-        let mut change = Change { layers, session, action, bases, record, keeps_variables };
+        let mut change = InstanceChange { layers, session, action, bases, record, keeps_variables };
         let plan = change.plan(&request.variables).map_err(|errors| self.blame_outdated(errors, bases))?;
         layers.user.notify(Event::Plan(&plan.text));
-        step.warnings.iter().cloned().chain(step.handover.warnings(name)).for_each(|it| layers.warn(it));
-        let is_noticeable = plan.changes_anything || step.handover.takes_anything();
+        for warning in step.warnings.iter().cloned().chain(step.takeover.warnings(name)) {
+            layers.warn(warning);
+        }
+        let is_noticeable = plan.changes_anything || step.takeover.takes_anything();
         if is_noticeable && !step.dependants.is_empty() {
             let dependants: Vec<_> = step.dependants.iter().map(|it| (&it.name, &*it.owner)).collect();
             let follow = matches!(request.mode, Mode::Cascade | Mode::Follow);
@@ -268,8 +315,8 @@ impl<'a> Route<'a> {
         Ok((change, plan))
     }
 
-    /// Points from errors without advice to the lowest base that lacks the published files.
-    fn blame_outdated(&self, errors: Diagnostics, bases: &[Record]) -> Diagnostics {
+    /// Adds to each error that has no hint a pointer to the lowest base that lacks the published files.
+    fn blame_outdated(&self, errors: Diagnostics, bases: &[InstanceRecord]) -> Diagnostics {
         let Some(base) = bases.iter().find(|base| base.is_outdated(&self.published)) else { return errors };
         let blame = |error: Diagnostic| {
             if error.hint.is_some() {
@@ -282,11 +329,12 @@ impl<'a> Route<'a> {
         errors.into_iter().map(blame).collect()
     }
 
-    /// Otherwise a dependant could come to reach two instances of one layer.
+    /// Refuses to change the bases of an instance that has dependants, which could then reach two instances of one
+    /// layer.
     fn check_bases_may_change(&self, step: &Step) -> Result<(), Diagnostics> {
         let name = &step.record.name;
         if BTreeSet::from_iter(&step.bases) != BTreeSet::from_iter(&step.record.bases) {
-            let dependants = self.layers.catalogue()?.dependants(name);
+            let dependants = self.layers.instance_graph()?.dependants(name);
             if !dependants.is_empty() {
                 return Err(Diagnostic::error(format!(
                     "the bases of {name} cannot change while it has dependants"
@@ -300,18 +348,21 @@ impl<'a> Route<'a> {
     }
 }
 
+/// Refuses a step unless all its existing bases are alive.
 fn check_ready(step: &Step) -> Result<()> {
-    let Some(base) = step.lineage.existing.iter().find(|base| base.status != Status::Alive) else {
+    let Some(base) = step.all_bases.existing.iter().find(|base| base.status != InstanceStatus::Alive) else {
         return Ok(());
     };
-    let (name, status) = (&step.record.name, base.status.as_str());
-    let wait = if base.status == Status::Faulty { "" } else { "unless that apply is still under way, " };
+    let name = &step.record.name;
+    let status = base.status.as_str();
+    let wait =
+        if base.status == InstanceStatus::Faulty { "" } else { "unless that apply is still under way, " };
     Err(Diagnostic::error(format!("{name} cannot be applied while its base {} is {status}", base.name))
         .hint(format!("{wait}run {}", base.name.command("refresh"))))
 }
 
-fn already_exists(Record { name, status, .. }: &Record) -> Diagnostic {
-    let verb = if *status == Status::Alive { "update" } else { "finish" };
+fn already_exists(InstanceRecord { name, status, .. }: &InstanceRecord) -> Diagnostic {
+    let verb = if *status == InstanceStatus::Alive { "update" } else { "finish" };
     Diagnostic::error(format!("{name} already exists"))
         .hint(format!("choose another id, or {verb} it with {}", name.command("refresh")))
 }

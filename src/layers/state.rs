@@ -1,4 +1,4 @@
-//! Terraform state, taken apart by owner and put together again.
+//! Takes a Terraform state apart by owner, and puts such parts together again.
 //!
 //! Values stay raw JSON throughout, so that no number is rounded on the way.
 
@@ -25,6 +25,7 @@ pub(super) struct State {
 pub(super) struct Resource(BTreeMap<String, Box<RawValue>>);
 
 impl Resource {
+    /// The value of a string field, or an empty string if there is none.
     fn text(&self, key: &str) -> String {
         self.0.get(key).and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
@@ -40,6 +41,7 @@ impl Resource {
         parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
     }
 
+    /// The [top-level block](block_of) that the resource belongs to.
     pub fn block(&self) -> String {
         block_of(&self.address()).to_owned()
     }
@@ -51,6 +53,7 @@ impl Resource {
         objects.iter().map(|object| object["attributes"]["id"].to_string()).collect()
     }
 
+    /// Replaces the address of the resource's provider with what `change` makes of it.
     pub fn map_provider(&mut self, change: impl FnOnce(&str) -> &str) {
         let provider = self.text("provider");
         self.0.insert("provider".into(), raw(&change(&provider)));
@@ -103,12 +106,13 @@ fn raw(value: &impl Serialize) -> Box<RawValue> {
 }
 
 /// The name under which `layer` keeps a block whose own name has gone to a base.
-pub(super) fn aside(name: &str, layer: &str) -> String {
+pub(super) fn set_aside_name(name: &str, layer: &str) -> String {
     format!("{name}__left_in_{layer}")
 }
 
-pub(super) fn is_aside(block: &str, layer: &str) -> bool {
-    block.ends_with(&aside("", layer))
+/// Whether `block` is a name that [`set_aside_name`] has made for `layer`.
+pub(super) fn is_set_aside_name(block: &str, layer: &str) -> bool {
+    block.ends_with(&set_aside_name("", layer))
 }
 
 /// The top-level block that an address belongs to: `TYPE.NAME`, `data.TYPE.NAME` or `module.NAME`.
@@ -157,18 +161,22 @@ impl State {
         serde_json::to_vec(&file).expect("maps with string keys always serialize")
     }
 
+    /// The state without the resources and outputs of `blocks`.
     pub fn without(mut self, blocks: &BTreeSet<String>) -> Self {
         self.outputs.retain(|name, _| !blocks.contains(&format!("output.{name}")));
         self.resources.retain(|resource| !blocks.contains(&resource.block()));
         self
     }
 
+    /// Moves the resources of one top-level block to another address, along with the references to them.
     pub fn rename(&mut self, old_block: &str, new_block: &str) {
-        self.resources.iter_mut().for_each(|resource| resource.rename(old_block, new_block));
+        for resource in &mut self.resources {
+            resource.rename(old_block, new_block);
+        }
     }
 
     /// Drops the objects of `blocks` that `other` has too, and returns the blocks that lost any.
-    pub fn forget_twins(&mut self, blocks: &BTreeSet<String>, other: &Self) -> BTreeSet<String> {
+    pub fn forget_shared_objects(&mut self, blocks: &BTreeSet<String>, other: &Self) -> BTreeSet<String> {
         let mut affected = BTreeSet::new();
         if blocks.is_empty() {
             return affected;
@@ -193,6 +201,7 @@ impl State {
         affected
     }
 
+    /// The top-level block of each resource and output, with repeats.
     pub fn blocks(&self) -> impl Iterator<Item = String> {
         let outputs = self.outputs.keys().map(|name| format!("output.{name}"));
         self.resources.iter().map(Resource::block).chain(outputs)
@@ -258,7 +267,8 @@ mod tests {
                 objects.join(",")
             )
         };
-        let (first, second) = (r#""id": "1""#, r#""id": "2""#);
+        let first = r#""id": "1""#;
+        let second = r#""id": "2""#;
         let base = [resource("a", &[first]), resource("b", &[r#""n": 1"#]), resource("c", &[r#""n": 1"#])];
         let own = [
             resource("a", &[r#""id": "1", "size": 2"#, second]),
@@ -267,7 +277,7 @@ mod tests {
             resource("d", &[first]),
         ];
         let mut own = state(&own.join(","));
-        let forgotten = own.forget_twins(&own.managed_blocks(), &state(&base.join(",")));
+        let forgotten = own.forget_shared_objects(&own.managed_blocks(), &state(&base.join(",")));
         assert_eq!(Vec::from_iter(forgotten), ["a.x", "b.x"]);
         assert_eq!(Vec::from_iter(own.managed_blocks()), ["a.x", "c.x", "d.x"]);
         assert_eq!(Vec::from_iter(own.resources[0].ids()), [r#""2""#]);

@@ -1,5 +1,6 @@
-//! Mustache without partials or custom delimiters, and strict: a value that is missing is an error with its
-//! place, where the crates for Mustache print nothing.
+//! Renders the Mustache templates of `terrace layer output`, without partials or custom delimiters.
+//!
+//! It is strict: a missing value is an error with its position, where the crates for Mustache print nothing.
 
 use std::sync::Arc;
 
@@ -9,36 +10,38 @@ use crate::base::diagnostic::{Diagnostic, Result, Source, Span};
 
 const DEEPEST_SECTION: usize = 32;
 
-enum Node<'a> {
+/// A piece of a parsed template.
+enum TemplateNode<'a> {
     Text(&'a str),
-    Value { name: Name<'a>, escape: bool },
-    Section { name: Name<'a>, inverted: bool, body: Vec<Node<'a>> },
+    Value { name: TagName<'a>, escape: bool },
+    Section { name: TagName<'a>, inverted: bool, body: Vec<TemplateNode<'a>> },
 }
 
-struct Name<'a> {
+/// The name inside a tag, with the position of the whole tag.
+struct TagName<'a> {
     text: &'a str,
     span: Span,
 }
 
-/// `withheld` names the top-level entries of `data` whose values may not be used.
+/// Fills the template `source` with `data`. `withheld` names the top-level entries of `data` that may not be used.
 pub(super) fn render(source: &Arc<Source>, data: &Value, withheld: &[&str]) -> Result<String> {
-    let nodes = Parser { source, position: 0 }.nodes(None, 0)?;
-    let mut renderer = Renderer { scopes: vec![data], withheld, output: String::new() };
+    let nodes = TemplateParser { source, position: 0 }.nodes(None, 0)?;
+    let mut renderer = TemplateRenderer { scopes: vec![data], withheld, output: String::new() };
     renderer.write(&nodes)?;
     Ok(renderer.output)
 }
 
-struct Parser<'a> {
+struct TemplateParser<'a> {
     source: &'a Arc<Source>,
     position: usize,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> TemplateParser<'a> {
     /// Reads up to the end of `section`, or of the template.
-    fn nodes(&mut self, section: Option<&Name>, depth: usize) -> Result<Vec<Node<'a>>> {
+    fn nodes(&mut self, section: Option<&TagName>, depth: usize) -> Result<Vec<TemplateNode<'a>>> {
         let mut nodes = Vec::new();
         while let Some((before, sigil, name)) = self.next_tag()? {
-            nodes.push(Node::Text(before));
+            nodes.push(TemplateNode::Text(before));
             let error = |message: &str| Err(Diagnostic::error(message).at(&name.span));
             match sigil {
                 "!" => {}
@@ -48,18 +51,20 @@ impl<'a> Parser<'a> {
                 "#" | "^" if depth == DEEPEST_SECTION => return error("sections are nested too deeply"),
                 "#" | "^" => {
                     let body = self.nodes(Some(&name), depth + 1)?;
-                    nodes.push(Node::Section { name, inverted: sigil == "^", body });
+                    nodes.push(TemplateNode::Section { name, inverted: sigil == "^", body });
                 }
-                _ => nodes.push(Node::Value { name, escape: sigil.is_empty() }),
+                _ => nodes.push(TemplateNode::Value { name, escape: sigil.is_empty() }),
             }
         }
-        nodes.push(Node::Text(&self.source.text[self.position..]));
-        section
-            .map_or(Ok(nodes), |open| Err(Diagnostic::error("this section is never closed").at(&open.span)))
+        nodes.push(TemplateNode::Text(&self.source.text[self.position..]));
+        match section {
+            Some(open) => Err(Diagnostic::error("this section is never closed").at(&open.span)),
+            None => Ok(nodes),
+        }
     }
 
     /// The text before the next tag, the tag's sigil if it has one, and its name.
-    fn next_tag(&mut self) -> Result<Option<(&'a str, &'a str, Name<'a>)>> {
+    fn next_tag(&mut self) -> Result<Option<(&'a str, &'a str, TagName<'a>)>> {
         let text: &'a str = &self.source.text;
         let Some(start) = text[self.position..].find("{{").map(|at| self.position + at) else {
             return Ok(None);
@@ -71,7 +76,7 @@ impl<'a> Parser<'a> {
             Diagnostic::error(format!("`{closer}` is missing")).at(&Span::new(self.source, start..start + 2))
         })?;
         let mut taken = start..text.len() - after.len();
-        let name = Name { text: name.trim(), span: Span::new(self.source, taken.clone()) };
+        let name = TagName { text: name.trim(), span: Span::new(self.source, taken.clone()) };
 
         // A tag that prints nothing and stands alone takes its whole line with it.
         let before = text[..start].trim_end_matches([' ', '\t']);
@@ -87,18 +92,19 @@ impl<'a> Parser<'a> {
     }
 }
 
-struct Renderer<'a> {
+struct TemplateRenderer<'a> {
+    /// The whole data, and then the current item of each open section.
     scopes: Vec<&'a Value>,
     withheld: &'a [&'a str],
     output: String,
 }
 
-impl<'a> Renderer<'a> {
-    fn write(&mut self, nodes: &[Node]) -> Result<()> {
+impl<'a> TemplateRenderer<'a> {
+    fn write(&mut self, nodes: &[TemplateNode]) -> Result<()> {
         for node in nodes {
             match node {
-                Node::Text(text) => self.output.push_str(text),
-                Node::Value { name, escape } => {
+                TemplateNode::Text(text) => self.output.push_str(text),
+                TemplateNode::Value { name, escape } => {
                     let text = match self.look_up(name)?.ok_or_else(|| self.missing(name))? {
                         Value::Null => String::new(),
                         Value::String(text) => text.clone(),
@@ -106,13 +112,16 @@ impl<'a> Renderer<'a> {
                     };
                     self.output.push_str(&if *escape { escape_html(&text) } else { text });
                 }
-                Node::Section { name, inverted, body } => self.write_section(name, *inverted, body)?,
+                TemplateNode::Section { name, inverted, body } => {
+                    self.write_section(name, *inverted, body)?
+                }
             }
         }
         Ok(())
     }
 
-    fn write_section(&mut self, name: &Name, inverted: bool, body: &[Node]) -> Result<()> {
+    /// Writes `body` once for each item that `name` has, or, if `inverted`, once if it has none.
+    fn write_section(&mut self, name: &TagName, inverted: bool, body: &[TemplateNode]) -> Result<()> {
         let items = match self.look_up(name)? {
             None | Some(Value::Null | Value::Bool(false)) => &[],
             Some(Value::String(text)) if text.is_empty() => &[],
@@ -130,7 +139,8 @@ impl<'a> Renderer<'a> {
         Ok(())
     }
 
-    fn look_up(&self, name: &Name) -> Result<Option<&'a Value>> {
+    /// The value of a dotted name in the innermost scope that has its first key. Fails for a withheld output.
+    fn look_up(&self, name: &TagName) -> Result<Option<&'a Value>> {
         if name.text == "." {
             return Ok(self.scopes.last().copied());
         }
@@ -147,7 +157,7 @@ impl<'a> Renderer<'a> {
         Ok(keys.try_fold(&self.scopes[depth][first], |value, key| value.get(key)))
     }
 
-    fn missing(&self, name: &Name) -> Diagnostic {
+    fn missing(&self, name: &TagName) -> Diagnostic {
         let outputs = self.scopes[0].as_object().into_iter().flat_map(|outputs| outputs.keys());
         let known: Vec<_> = outputs.map(|output| format!("{output}.value")).collect();
         Diagnostic::error(format!("there is no `{}` in the outputs", name.text))
@@ -182,7 +192,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_are_errors_with_a_place() {
+    fn mistakes_are_errors_with_a_position() {
         assert_eq!(fill("\n {{uri.value}}"), "t:2:2: there is no `uri.value` in the outputs");
         assert_eq!(fill("{{#key}}{{/key}}"), "t:1:1: the output `key` is sensitive");
         assert_eq!(fill("{{#url}}"), "t:1:1: this section is never closed");

@@ -1,4 +1,4 @@
-//! How Terraform is started in the root module of an instance.
+//! Starts Terraform in the root module of an instance.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -28,7 +28,7 @@ pub(super) struct Terraform {
 impl Terraform {
     /// Runs `commands` out of sight. An error has what Terraform said as its one note, with secrets hidden.
     pub fn run<T>(&self, commands: impl FnOnce(&Client) -> Result<T, Failure>) -> Result<T> {
-        let outcome = commands(&Client::new(&Relayed(self)));
+        let outcome = commands(&Client::new(&RelayLauncher(self)));
         check_stop()?;
         outcome.map_err(|failure| self.explain(&failure))
     }
@@ -36,7 +36,7 @@ impl Terraform {
     /// Applies a saved plan on our own output, so that it can finish if terrace or its reader dies.
     /// `meanwhile` is called again and again until it ends.
     pub fn apply(&self, plan: &Path, variables: &[String], meanwhile: impl FnMut()) -> Result<()> {
-        let launcher = Guarded { terraform: self, meanwhile: RefCell::new(meanwhile) };
+        let launcher = ForegroundLauncher { terraform: self, meanwhile: RefCell::new(meanwhile) };
         let Err(failure) = Client::new(&launcher).apply_in_view(plan, variables, self.style) else {
             return Ok(());
         };
@@ -44,6 +44,7 @@ impl Terraform {
         Err(self.explain(&failure))
     }
 
+    /// The failure as an error with secrets hidden: its first line is the message, and the rest a note.
     fn explain(&self, failure: &Failure) -> Diagnostic {
         let text = self.secrets.hide_in(&failure.to_string());
         match text.split_once('\n') {
@@ -81,9 +82,9 @@ impl Launcher for Terraform {
 }
 
 /// A launcher whose Terraform reaches its providers through the relay, where that is safe.
-struct Relayed<'a>(&'a Terraform);
+struct RelayLauncher<'a>(&'a Terraform);
 
-impl Launcher for Relayed<'_> {
+impl Launcher for RelayLauncher<'_> {
     fn name(&self) -> String {
         self.0.name()
     }
@@ -95,12 +96,12 @@ impl Launcher for Relayed<'_> {
 }
 
 /// A launcher whose Terraform writes to the user, not to the client.
-struct Guarded<'a, F> {
+struct ForegroundLauncher<'a, F> {
     terraform: &'a Terraform,
     meanwhile: RefCell<F>,
 }
 
-impl<F: FnMut()> Launcher for Guarded<'_, F> {
+impl<F: FnMut()> Launcher for ForegroundLauncher<'_, F> {
     fn name(&self) -> String {
         self.terraform.name()
     }

@@ -1,4 +1,4 @@
-//! The `.tfvars` files that an operation picks up from the working directory.
+//! Finds and reads the `.tfvars` files that an operation picks up from the working directory.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 use walkdir::{DirEntry, WalkDir};
 
 use super::outline::{is_config, json_body};
-use super::workspace::{GENERATED, Workspace, write_file};
-use crate::analysis::terraform::{is_automatic_variable_file, json_error};
+use super::root_module::{GENERATED, RootModule, write_file};
+use crate::analysis::terraform::{automatic_file_rank, is_automatic_variable_file, json_error};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::language::syntax;
 
@@ -85,6 +85,7 @@ pub(super) fn check_agreement(files: &[VariableFile], is_open: impl Fn(&str) -> 
     Ok(())
 }
 
+/// The error for two files that disagree about `variable`.
 fn disagreement(variable: &str, first: &VariableFile, second: &VariableFile) -> Diagnostic {
     let deeper = if first.name.iter().count() >= second.name.iter().count() { first } else { second };
     let dir = deeper.name.parent().unwrap_or(&deeper.name).display();
@@ -96,27 +97,31 @@ fn disagreement(variable: &str, first: &VariableFile, second: &VariableFile) -> 
 }
 
 /// Puts the files that set a variable of `workspace` where Terraform reads them, after those of the layers.
-pub(super) fn write_for_validation(files: &[VariableFile], workspace: &Workspace) -> Result<()> {
+pub(super) fn write_for_validation(files: &[VariableFile], root_module: &RootModule) -> Result<()> {
     let is_computed = |source: &str| source.contains("${");
-    let calls = workspace.blocks().filter(|block| block.kind == "module");
+    let calls = root_module.blocks().filter(|block| block.kind == "module");
     if !calls.filter_map(|call| call.text("source")).any(is_computed) {
         return Ok(());
     }
     for (index, file) in files.iter().enumerate() {
-        if workspace.blocks().filter_map(|it| it.name_if("variable")).any(|it| file.values.contains_key(it)) {
+        if root_module.blocks().filter_map(|it| it.name_if("variable")).any(|it| file.values.contains_key(it))
+        {
             let is_json = file.name.extension().is_some_and(|extension| extension == "json");
             let name = format!("{GENERATED}_{index:04}.auto.tfvars{}", if is_json { ".json" } else { "" });
-            write_file(&workspace.root.join(name), file.text.as_bytes())?;
+            write_file(&root_module.root.join(name), file.text.as_bytes())?;
         }
     }
     Ok(())
 }
 
+/// Whether `dir` is, by its last names, the directory of a layer or one above that.
 fn leads_to_a_layer(dir: &Path, layer_dirs: &[&str]) -> bool {
     let ways = layer_dirs.iter().flat_map(|layer| Path::new(layer).ancestors());
     ways.filter(|way| way.file_name().is_some()).any(|way| dir.ends_with(way))
 }
 
+/// The automatic variable files in and below `working_dir`, weakest first. Hidden directories, other repositories and
+/// other root modules are skipped.
 fn auto_loaded_files(working_dir: &Path, layer_dirs: &[&str]) -> Vec<PathBuf> {
     const DEEPEST: usize = 4;
     let name = |entry: &DirEntry| entry.file_name().to_string_lossy().into_owned();
@@ -125,8 +130,7 @@ fn auto_loaded_files(working_dir: &Path, layer_dirs: &[&str]) -> Vec<PathBuf> {
         !leads_to_a_layer(dir, layer_dirs)
             && names.any(|name| name == ".git" || name.to_str().is_some_and(is_config))
     };
-    let order =
-        move |it: &DirEntry| (it.file_type().is_dir(), !name(it).starts_with("terraform.tfvars"), name(it));
+    let order = move |it: &DirEntry| (it.file_type().is_dir(), automatic_file_rank(&name(it)), name(it));
     WalkDir::new(working_dir)
         .max_depth(DEEPEST)
         .sort_by_key(order)
@@ -149,14 +153,15 @@ fn read_values(path: &Path, shown: &Path) -> Result<(String, Map<String, Value>)
         let plain = Diagnostic::error(error.to_string());
         error.hint.iter().fold(plain, Diagnostic::hint)
     })?;
-    let values = match name.ends_with(".json") {
-        true => serde_json::from_str(&source.text).map_err(|cause| json_error(&source, &cause)),
-        false => syntax::parse_body(&source).map(|body| json_body(&body)),
+    let values = if name.ends_with(".json") {
+        serde_json::from_str(&source.text).map_err(|cause| json_error(&source, &cause))
+    } else {
+        syntax::parse_body(&source).map(|body| json_body(&body))
     };
     // The usual snippet could show a secret.
     let values = values.map_err(|error| {
-        let place = error.span.as_ref().map_or(name, ToString::to_string);
-        Diagnostic::error(format!("{place}: this is not a valid variable file"))
+        let position = error.span.as_ref().map_or(name, ToString::to_string);
+        Diagnostic::error(format!("{position}: this is not a valid variable file"))
     })?;
     Ok((source.text.to_string(), values))
 }

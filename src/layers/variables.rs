@@ -1,4 +1,4 @@
-//! The variables of an operation, and which of them an instance remembers.
+//! Works out the values of an operation's variables, and which of them the instance remembers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -7,32 +7,33 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::apply::Change;
+use super::apply::InstanceChange;
 use super::definition::Definition;
-use super::record::Record;
+use super::record::InstanceRecord;
+use super::root_module::{RootModule, write_json};
 use super::sensitive::SensitiveValues;
 use super::variable_files::{self, VariableFile};
-use super::workspace::{Workspace, write_json};
 use super::{Action, Event};
 use crate::analysis::terraform::{Plan, Secrets};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
-/// Maps each layer of the root module to the id of its instance.
+/// The variable that maps each layer of the root module to the id of its instance.
 pub(super) const NAMES_VARIABLE: &str = "lf_names";
 
 /// The name and the value of one `--var`.
 pub(crate) type Assignment = (String, String);
 
+/// A value that an instance remembers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Variable {
     pub value: Box<RawValue>,
-    pub origin: Origin,
+    pub origin: VariableOrigin,
 }
 
 /// Where a value came from, weakest first. A remembered value gives way only to one at least as strong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Origin {
+pub(super) enum VariableOrigin {
     /// A default, a `.tfvars` file of the layer, or `set-env`: a refresh takes the current one.
     Store,
     Environment,
@@ -40,46 +41,52 @@ pub(super) enum Origin {
     Flag,
 }
 
+/// The facts about one `variable` block of the root module.
 struct Declaration {
+    /// Whether a base declares it, not the instance's own layer.
     by_base: bool,
     sensitive: bool,
     ephemeral: bool,
-    /// An earlier operation gave it a sensitive value, which is not stored.
+    /// Whether an earlier operation gave it a sensitive value that is not stored.
     is_withheld: bool,
 }
 
-pub(super) struct Inputs {
+/// The values of variables for one operation, from the user, the instance's record and its bases.
+pub(super) struct VariableValues {
     declared: BTreeMap<String, Declaration>,
-    /// What the bases were applied with.
+    /// The values that the bases were applied with.
     inherited: BTreeMap<String, Variable>,
     /// The instance's earlier values that still stand.
     kept: BTreeMap<String, Variable>,
     /// The strongest origin of each variable that this command supplies.
-    supplied: BTreeMap<String, Origin>,
+    supplied: BTreeMap<String, VariableOrigin>,
     files: Vec<VariableFile>,
     flags: Vec<Assignment>,
+    /// The value of [`NAMES_VARIABLE`].
     names: BTreeMap<String, String>,
     /// Every value seen for a sensitive variable, old or new.
     sensitive_values: Vec<Value>,
-    /// See [`Change::keeps_variables`].
+    /// See [`InstanceChange::keeps_variables`].
     keeps_variables: bool,
 }
 
-impl Inputs {
+impl VariableValues {
+    /// Collects values from the environment, the variable files, `flags` and the records. Fails if files disagree, or
+    /// if a withheld value is not given again.
     pub fn gather(
-        change: &Change,
-        workspace: &Workspace,
+        change: &InstanceChange,
+        root_module: &RootModule,
         flags: &[Assignment],
         stored_environment: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let mut inputs = Self {
-            declared: declarations(workspace, change),
+            declared: declarations(root_module, change),
             inherited: BTreeMap::new(),
             kept: BTreeMap::new(),
             supplied: BTreeMap::new(),
             files: Vec::new(),
             flags: Vec::new(),
-            names: workspace.members.iter().map(|it| (it.name.layer.clone(), it.name.id.clone())).collect(),
+            names: root_module.members.iter().map(|it| (it.name.layer.clone(), it.name.id.clone())).collect(),
             sensitive_values: Vec::new(),
             keeps_variables: change.keeps_variables,
         };
@@ -88,11 +95,11 @@ impl Inputs {
             inputs.supply_files(change)?;
         }
         for (name, value) in flags {
-            if inputs.supply(name, &value.as_str().into(), Origin::Flag) {
+            if inputs.supply(name, &value.as_str().into(), VariableOrigin::Flag) {
                 inputs.flags.push((name.clone(), value.clone()));
             }
         }
-        inputs.recall(change);
+        inputs.add_stored_values(change);
         variable_files::check_agreement(&inputs.files, |name| inputs.is_left_to_files(name))?;
         inputs.check_withheld_are_given(change)?;
         for file in &inputs.files {
@@ -101,40 +108,45 @@ impl Inputs {
         Ok(inputs)
     }
 
-    /// Returns whether the value is taken.
-    fn supply(&mut self, name: &str, value: &Value, origin: Origin) -> bool {
+    /// Notes that this command gives a value to `name`. Returns `false` if the value is not taken, because the
+    /// variable is not declared or the instance keeps its own.
+    fn supply(&mut self, name: &str, value: &Value, origin: VariableOrigin) -> bool {
         let Some(declaration) = self.declared.get(name) else { return false };
         if self.keeps_variables
-            && origin > Origin::Store
+            && origin > VariableOrigin::Store
             && !declaration.ephemeral
             && !declaration.is_withheld
         {
             return false;
         }
-        self.sensitive_values.extend(declaration.sensitive.then(|| value.clone()));
+        if declaration.sensitive {
+            self.sensitive_values.push(value.clone());
+        }
         self.supplied.insert(name.to_owned(), origin);
         true
     }
 
+    /// Notes the `TF_VAR_` variables. Those of `set-env`, in `stored`, come before the user's own.
     fn supply_environment(&mut self, stored: &BTreeMap<String, String>) {
         for name in self.declared.keys().cloned().collect::<Vec<_>>() {
             let key = format!("TF_VAR_{name}");
-            let stored = stored.get(&key).map(|value| (value.clone(), Origin::Store));
+            let stored = stored.get(&key).map(|value| (value.clone(), VariableOrigin::Store));
             if let Some((value, origin)) =
-                stored.or_else(|| Some((std::env::var(&key).ok()?, Origin::Environment)))
+                stored.or_else(|| Some((std::env::var(&key).ok()?, VariableOrigin::Environment)))
             {
                 self.supply(&name, &value.into(), origin);
             }
         }
     }
 
-    fn supply_files(&mut self, change: &Change) -> Result<()> {
+    /// Notes the values in the working directory's variable files, and keeps the files that give any.
+    fn supply_files(&mut self, change: &InstanceChange) -> Result<()> {
         let layer_dirs: Vec<_> = change.records().map(|record| &*record.definition.dir).collect();
         for file in variable_files::find(change.layers.working_dir, &layer_dirs) {
             let file = file?;
             let mut is_used = false;
             for (name, value) in &file.values {
-                is_used |= self.supply(name, value, Origin::File);
+                is_used |= self.supply(name, value, VariableOrigin::File);
             }
             if is_used {
                 self.files.push(file);
@@ -145,13 +157,13 @@ impl Inputs {
 
     /// Whether a variable gets its value from a file in the working directory.
     fn is_left_to_files(&self, name: &str) -> bool {
-        self.supplied.get(name) == Some(&Origin::File)
+        self.supplied.get(name) == Some(&VariableOrigin::File)
             && !self.inherited.contains_key(name)
             && !self.kept.contains_key(name)
     }
 
-    /// Without its value, a withheld variable would fall back to its default unnoticed.
-    fn check_withheld_are_given(&self, change: &Change) -> Result<()> {
+    /// Fails if a withheld variable has no value, since it would fall back to its default unnoticed.
+    fn check_withheld_are_given(&self, change: &InstanceChange) -> Result<()> {
         for record in change.records() {
             for name in record.withheld.iter().filter(|name| self.declared.contains_key(*name)) {
                 if self.supplied.contains_key(name)
@@ -173,21 +185,24 @@ impl Inputs {
         Ok(())
     }
 
-    fn recall(&mut self, change: &Change) {
+    /// Fills `inherited` from the bases, and `kept` with the instance's stored values that nothing replaces.
+    fn add_stored_values(&mut self, change: &InstanceChange) {
         for (name, variable) in change.bases.iter().flat_map(|base| &base.variables) {
-            if variable.origin == Origin::Flag || !self.inherited.contains_key(name) {
+            if variable.origin == VariableOrigin::Flag || !self.inherited.contains_key(name) {
                 self.inherited.insert(name.clone(), variable.clone());
             }
         }
         for (name, variable) in &change.record.variables {
             let Some(declaration) = self.declared.get(name) else { continue };
-            self.sensitive_values.extend(declaration.sensitive.then(|| parsed(&variable.value)));
+            if declaration.sensitive {
+                self.sensitive_values.push(parsed(&variable.value));
+            }
             let stands = match self.supplied.get(name) {
-                _ if self.inherited.contains_key(name) && variable.origin != Origin::Flag => false,
+                _ if self.inherited.contains_key(name) && variable.origin != VariableOrigin::Flag => false,
                 // Another region, say, would make a provider find nothing to destroy.
-                Some(&origin) if change.action == Action::Kill => origin < Origin::Flag,
+                Some(&origin) if change.action == Action::Kill => origin < VariableOrigin::Flag,
                 Some(&origin) => origin < variable.origin,
-                None => variable.origin > Origin::Store || change.action == Action::Kill,
+                None => variable.origin > VariableOrigin::Store || change.action == Action::Kill,
             };
             if stands {
                 self.kept.insert(name.clone(), variable.clone());
@@ -199,7 +214,9 @@ impl Inputs {
     }
 
     pub fn add_secrets(&self, secrets: &mut Secrets) {
-        self.sensitive_values.iter().for_each(|value| secrets.add(value));
+        for value in &self.sensitive_values {
+            secrets.add(value);
+        }
     }
 
     /// The user's own environment variables that Terraform must not see.
@@ -220,11 +237,11 @@ impl Inputs {
         planned.chain([NAMES_VARIABLE]).map(|name| format!("TF_VAR_{name}"))
     }
 
-    /// Whether `apply` must get [`Self::arguments`] too, which older releases refuse. A saved plan holds no ephemeral
-    /// value, and a layer's variable file would contradict a value that overrode it.
-    pub fn are_needed_again(&self, plan: &Plan, workspace: &Workspace) -> bool {
+    /// Whether `apply` must get [`Self::arguments`] too, which older releases of Terraform refuse. A saved plan holds
+    /// no ephemeral value, and a layer's variable file would contradict a value that overrode it.
+    pub fn are_needed_again(&self, plan: &Plan, root_module: &RootModule) -> bool {
         self.declared.values().any(|it| it.ephemeral)
-            || workspace.has_variable_files && plan.compares_variables()
+            || root_module.has_variable_files && plan.compares_variables()
     }
 
     /// Arguments for `init` and `plan`, weakest first. The remembered values go in a file in `dir`.
@@ -246,10 +263,15 @@ impl Inputs {
         Ok(files.chain(self.flags.iter().map(|(name, value)| format!("-var={name}={value}"))).collect())
     }
 
-    /// Notes the values that a plan has `taken` in `record`, but for the sensitive ones of this user, which are returned.
-    pub fn remember(&self, mut taken: BTreeMap<String, Variable>, record: &mut Record) -> SensitiveValues {
+    /// Notes the values that a plan has `taken` in `record`, except for this user's sensitive ones, which are
+    /// returned.
+    pub fn remember(
+        &self,
+        mut taken: BTreeMap<String, Variable>,
+        record: &mut InstanceRecord,
+    ) -> SensitiveValues {
         let is_private = |name: &String, variable: &mut Variable| {
-            variable.origin > Origin::Store && self.declared.get(name).is_some_and(|it| it.sensitive)
+            variable.origin > VariableOrigin::Store && self.declared.get(name).is_some_and(|it| it.sensitive)
         };
         let sensitive = taken.extract_if(.., is_private).collect();
         record.variables = taken;
@@ -269,26 +291,33 @@ impl Inputs {
             let origin = self.kept.get(name).map(|kept| kept.origin).or(self.supplied.get(name).copied());
             let is_own = match self.inherited.get(name) {
                 // Repeating a base's value must not pin it, or the instance could not follow the base.
-                Some(inherited) => origin == Some(Origin::Flag) && !same_value(&inherited.value, &value),
+                Some(inherited) => {
+                    origin == Some(VariableOrigin::Flag) && !same_value(&inherited.value, &value)
+                }
                 None => !declaration.by_base || origin.is_some(),
             };
             if is_own && !declaration.ephemeral {
-                taken.insert(name.clone(), Variable { value, origin: origin.unwrap_or(Origin::Store) });
+                taken.insert(
+                    name.clone(),
+                    Variable { value, origin: origin.unwrap_or(VariableOrigin::Store) },
+                );
             }
         }
         taken
     }
 }
 
-fn declarations(workspace: &Workspace, change: &Change) -> BTreeMap<String, Declaration> {
+/// The variables that the root module declares, by name, except for [`NAMES_VARIABLE`].
+fn declarations(root_module: &RootModule, change: &InstanceChange) -> BTreeMap<String, Declaration> {
     let mut declared = BTreeMap::new();
-    for (index, member) in workspace.members.iter().enumerate() {
+    for (index, member) in root_module.members.iter().enumerate() {
         for block in &member.blocks {
             let Some(name) = block.name_if("variable").filter(|&name| name != NAMES_VARIABLE) else {
                 continue;
             };
-            let by_base = index + 1 < workspace.members.len();
-            let (sensitive, ephemeral) = (block.flag("sensitive"), block.flag("ephemeral"));
+            let by_base = index + 1 < root_module.members.len();
+            let sensitive = block.flag("sensitive");
+            let ephemeral = block.flag("ephemeral");
             let is_withheld = change.records().any(|record| record.withheld.contains(name));
             declared.insert(name.to_owned(), Declaration { by_base, sensitive, ephemeral, is_withheld });
         }
@@ -300,7 +329,7 @@ fn parsed(value: &RawValue) -> Value {
     serde_json::from_str(value.get()).unwrap_or_default()
 }
 
-/// A plan reports the number 3 as `"3"` if it came from the command line.
+/// Whether two values are equal, ignoring quotes: a plan reports the number 3 as `"3"` if it came from a flag.
 fn same_value(a: &RawValue, b: &RawValue) -> bool {
     parsed(a) == parsed(b) || a.get().trim_matches('"') == b.get().trim_matches('"')
 }

@@ -1,7 +1,7 @@
-//! Tags that say which layer and instance a resource belongs to.
+//! Adds the cost tags, which say which layer and instance a resource belongs to.
 //!
-//! They are added by override files, so no file of the user's is edited. All layers share their providers,
-//! so default tags go on a copy of the provider for each layer, which only that layer's modules receive.
+//! They are added by override files, so no file of the user's is edited. All layers share their providers, so default
+//! tags go on a copy of the provider for each layer, which only that layer's modules receive.
 
 mod modules;
 mod schema;
@@ -13,17 +13,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use self::modules::{Module, installed_modules};
+use self::modules::{InstalledModule, installed_modules};
 use self::schema::Schemas;
 use super::outline::Block;
+use super::root_module::{GENERATED, RootModule, WrittenLayer, write_file, write_json};
 use super::terraform::Terraform;
-use super::workspace::{GENERATED, Member, Workspace, write_file, write_json};
 use crate::base::diagnostic::Result;
+use crate::language::syntax;
 
 pub(super) const LAYER_TAG: &str = "layerform_layer_name";
 const INSTANCE_TAG: &str = "layerform_layer_instance";
 
-/// Stands between the alias of a provider and the layer that its copy is for.
+/// The separator in the alias of a provider's copy, between the original alias and the layer's name.
 const COPY_MARK: &str = "__terrace_";
 
 /// The address of the provider that `address` may be a copy of. State names only originals, so that it
@@ -32,9 +33,9 @@ pub(super) fn original_provider(address: &str) -> &str {
     address.split_once(COPY_MARK).map_or(address, |(original, _)| original.trim_end_matches('.'))
 }
 
-/// Tags the layers that ask for it. The workspace must have been initialized.
-pub(super) fn add(workspace: &Workspace, terraform: &Terraform, variables: &[String]) -> Result<()> {
-    if !workspace.members.iter().any(|member| member.tagged) {
+/// Tags the layers that ask for it. The root module must have been initialized.
+pub(super) fn add(root_module: &RootModule, terraform: &Terraform, variables: &[String]) -> Result<()> {
+    if !root_module.members.iter().any(|member| member.tagged) {
         return Ok(());
     }
     // OpenTofu needs the variables that choose modules, and Terraform refuses any.
@@ -43,13 +44,14 @@ pub(super) fn add(workspace: &Workspace, terraform: &Terraform, variables: &[Str
             .json("providers schema", &[])
             .or_else(|error| client.json("providers schema", variables).or(Err(error)))
     })?;
-    write_overrides(workspace, &schemas)
+    write_overrides(root_module, &schemas)
 }
 
-fn write_overrides(workspace: &Workspace, schemas: &Schemas) -> Result<()> {
-    let modules = installed_modules(workspace)?;
-    for member in workspace.members.iter().filter(|member| member.tagged) {
-        let mut tagger = Tagger { workspace, schemas, member, copies: BTreeMap::new() };
+/// Writes the override files of each tagged layer, in the root module and in the modules that the layer calls.
+fn write_overrides(root_module: &RootModule, schemas: &Schemas) -> Result<()> {
+    let modules = installed_modules(root_module)?;
+    for member in root_module.members.iter().filter(|member| member.tagged) {
+        let mut tagger = Tagger { root_module, schemas, member, copies: BTreeMap::new() };
         let mut overrides = tagger.resource_overrides(&member.blocks);
         for call in &member.blocks {
             let Some(name) = call.name_if("module") else { continue };
@@ -62,26 +64,29 @@ fn write_overrides(workspace: &Workspace, schemas: &Schemas) -> Result<()> {
             }
         }
         tagger.write_copies(&mut overrides)?;
-        tagger.write(&workspace.root, "override", &overrides)?;
+        tagger.write(&root_module.root, "override", &overrides)?;
     }
     Ok(())
 }
 
+/// Builds the override files for one layer.
 struct Tagger<'a> {
-    workspace: &'a Workspace,
+    root_module: &'a RootModule,
     schemas: &'a Schemas,
-    member: &'a Member,
-    /// By provider and alias.
+    member: &'a WrittenLayer,
+    /// The copies of providers that the layer needs, by provider name and alias.
     copies: BTreeMap<(String, String), ProviderCopy<'a>>,
 }
 
+/// A copy of a provider's configuration that has one layer's default tags.
 struct ProviderCopy<'a> {
-    /// `None` for a provider that has no block.
+    /// The `provider` block to copy, or `None` for a provider that has no block.
     original: Option<&'a Block>,
     default_tags: Value,
 }
 
 impl Tagger<'_> {
+    /// The content of an override file that tags each resource among `blocks` whose type can have tags.
     fn resource_overrides(&self, blocks: &[Block]) -> Value {
         let mut overrides = json!({});
         for block in blocks.iter().filter(|block| block.kind == "resource") {
@@ -94,7 +99,7 @@ impl Tagger<'_> {
     }
 
     /// The `providers` of a module call with copies in place of the originals, if any has a copy.
-    fn providers_for(&mut self, call: &Block, modules: &[&Module]) -> Option<Map<String, Value>> {
+    fn providers_for(&mut self, call: &Block, modules: &[&InstalledModule]) -> Option<Map<String, Value>> {
         let blocks = || modules.iter().flat_map(|module| &module.blocks);
         let self_configured: BTreeSet<_> = blocks().filter_map(|block| block.name_if("provider")).collect();
         let resource_types = blocks().filter(|it| it.kind == "resource").filter_map(|it| it.labels.first());
@@ -110,7 +115,10 @@ impl Tagger<'_> {
             .into_iter()
             .filter_map(|(inner, outer)| Some((inner, self.copy(outer.as_str()?)?.into())));
         let copies: Vec<_> = copies.collect();
-        (!copies.is_empty()).then(|| passed.into_iter().chain(copies).collect())
+        if copies.is_empty() {
+            return None;
+        }
+        Some(passed.into_iter().chain(copies).collect())
     }
 
     /// The reference to a copy of the provider `aws` or `aws.west`, if it has default tags and can be copied.
@@ -118,7 +126,7 @@ impl Tagger<'_> {
         let (name, alias) = reference.split_once('.').unwrap_or((reference, ""));
         let is_original =
             |it: &&Block| it.name_if("provider") == Some(name) && it.text("alias").unwrap_or("") == alias;
-        let original = self.workspace.blocks().find(is_original);
+        let original = self.root_module.blocks().find(is_original);
         let is_plain = |it: &Block| {
             !it.overridden && !it.body.contains_key("for_each") && !it.body.contains_key("dynamic")
         };
@@ -134,7 +142,9 @@ impl Tagger<'_> {
 
     /// Writes each copy in the syntax of its original, and adds its default tags to `overrides`.
     fn write_copies(&self, overrides: &mut Value) -> Result<()> {
-        let (mut native, mut in_json, mut tagged) = (String::new(), Vec::new(), Vec::new());
+        let mut native = String::new();
+        let mut in_json = Vec::new();
+        let mut tagged = Vec::new();
         for ((name, alias), ProviderCopy { original, default_tags }) in &self.copies {
             let aliased = |mut body: Value| {
                 body["alias"] = json!(alias);
@@ -150,21 +160,24 @@ impl Tagger<'_> {
             overrides["provider"] = tagged.into();
         }
         if !in_json.is_empty() {
-            self.write(&self.workspace.root, "providers", &json!({ "provider": in_json }))?;
+            self.write(&self.root_module.root, "providers", &json!({ "provider": in_json }))?;
         }
-        write_file(&self.file(&self.workspace.root, "providers.tf"), native.as_bytes())
+        write_file(&self.file(&self.root_module.root, "providers.tf"), native.as_bytes())
     }
 
+    /// Writes one of the layer's generated JSON files into `dir`.
     fn write(&self, dir: &Path, purpose: &str, content: &Value) -> Result<()> {
         write_json(&self.file(dir, &format!("{purpose}.tf.json")), content)
     }
 
+    /// The path in `dir` of the layer's generated file with this ending.
     fn file(&self, dir: &Path, ending: &str) -> PathBuf {
         dir.join(format!("{GENERATED}_tags_{}_{ending}", self.member.name.layer))
     }
 }
 
-fn native_copy(name: &str, alias: &str, original: &crate::language::syntax::Block) -> String {
+/// The text of the `provider` block `original` under another alias.
+fn native_copy(name: &str, alias: &str, original: &syntax::Block) -> String {
     let arguments = original.body.attributes.iter().filter(|it| &*it.name != "alias");
     let arguments = arguments.map(|it| format!("{} = {}\n", it.name, it.value.span.text()));
     let blocks = original.body.blocks.iter().map(|block| format!("{}\n", block.span.text()));

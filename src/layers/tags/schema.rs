@@ -1,4 +1,4 @@
-//! Where a provider's schema has room for tags.
+//! Finds the arguments for tags in a provider's schema.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +23,7 @@ struct ProviderSchema {
     resource_schemas: BTreeMap<String, Schema>,
 }
 
+/// The schema of a provider's configuration, a resource type or a nested block.
 #[derive(Default, Deserialize)]
 pub(super) struct Schema {
     #[serde(default)]
@@ -65,9 +66,9 @@ impl Schema {
     /// The first of `names` that is a map of strings which can be set. A list of tags is something else:
     /// on a Google instance it selects firewall rules.
     fn string_map(&self, names: &[&'static str]) -> Option<&'static str> {
-        let fits =
+        let is_settable_map =
             |it: &AttributeSchema| (it.optional || it.required) && it.value_type == json!(["map", "string"]);
-        names.iter().copied().find(|&name| self.block.attributes.get(name).is_some_and(fits))
+        names.iter().copied().find(|&name| self.block.attributes.get(name).is_some_and(is_settable_map))
     }
 
     /// The override that adds default tags to a provider with this schema and `body`.

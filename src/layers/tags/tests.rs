@@ -1,9 +1,11 @@
+//! Tests the override files that add cost tags.
+
 use std::fs;
 
 use super::*;
 use crate::layers::definition::Definition;
-use crate::layers::record::Record;
-use crate::layers::workspace::Part;
+use crate::layers::record::InstanceRecord;
+use crate::layers::root_module::LayerToWrite;
 use crate::layers::{Action, InstanceName};
 
 fn schemas() -> Schemas {
@@ -29,18 +31,18 @@ fn schemas() -> Schemas {
 
 /// Tags `pods/Me` on an untagged base, and returns a reader of the files in the root module.
 fn tag(base: &str, top: &str, module: &str) -> impl Fn(&str) -> String {
-    let record = |layer: &str, files: &[(&str, &str)]| Record {
+    let record = |layer: &str, files: &[(&str, &str)]| InstanceRecord {
         tags: layer == "pods",
-        ..Record::new(InstanceName::new(layer, "Me"), Definition::of(layer, &[], files), Vec::new())
+        ..InstanceRecord::new(InstanceName::new(layer, "Me"), Definition::of(layer, &[], files), Vec::new())
     };
     let records =
         [record("eks", &[("eks.tf", base)]), record("pods", &[("pods.tf", top), ("m/main.tf", module)])];
     let session = tempfile::tempdir().unwrap();
-    let workspace =
-        Workspace::write(session.path(), &records.each_ref().map(Part::of), Action::Spawn).unwrap();
+    let root_module =
+        RootModule::write(session.path(), &records.each_ref().map(LayerToWrite::of), Action::Spawn).unwrap();
     let index = json!({ "Modules": [{ "Key": "", "Dir": "." }, { "Key": "m", "Dir": ".layers/pods/m" }] });
-    write_json(&workspace.root.join(".terraform/modules/modules.json"), &index).unwrap();
-    write_overrides(&workspace, &schemas()).unwrap();
+    write_json(&root_module.root.join(".terraform/modules/modules.json"), &index).unwrap();
+    write_overrides(&root_module, &schemas()).unwrap();
     move |name| fs::read_to_string(session.path().join("tree").join(name)).unwrap()
 }
 

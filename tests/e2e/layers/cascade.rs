@@ -1,4 +1,4 @@
-//! Refreshing a base that others sit on.
+//! Tests the refresh of a base that others sit on.
 
 use rustix::process::Signal;
 

@@ -1,4 +1,4 @@
-//! Questions, variables, expiry, settings and the example.
+//! Tests approval, variables, expiry, the choice of store and the example.
 
 use serde_json::{Value, json};
 

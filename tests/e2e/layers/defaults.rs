@@ -1,4 +1,4 @@
-//! What layers do, with no option given, where a wrong guess would lose an instance or publish a secret.
+//! Tests what layers do, with no option given, where a wrong guess would lose an instance or publish a secret.
 
 use super::settings::{logging, with_files};
 use super::team::{Team, resource};

@@ -1,4 +1,4 @@
-//! `configure`, and the files that come along with a layer.
+//! Tests `configure`, and which files are published with a layer.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! `import`, of a store in Layerform's format.
+//! Tests the `import` of a store in Layerform's format.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! What errors, warnings and lists tell of a store.
+//! Tests what errors, warnings and lists tell of a store.
 
 use super::team::{Team, eks, pods, resource};
 
@@ -15,7 +15,8 @@ fn define_in_directories(team: &Team, base: &str, app: &str) {
 #[ignore = "needs tofu"]
 fn errors_name_the_users_files_and_the_base_to_refresh() {
     let team = Team::local();
-    let (net, dns) = (resource("base", "net", ""), resource("base", "dns", ""));
+    let net = resource("base", "net", "");
+    let dns = resource("base", "dns", "");
     define_in_directories(&team, &net, &format!("\n\n{net}"));
     team.run("configure").refused(&["on base/main.tf line 1", "app/main.tf:3,"]);
 

@@ -1,4 +1,4 @@
-//! A MinIO server of a test's own, with one empty bucket.
+//! Runs a MinIO server of a test's own, with one empty bucket.
 
 use std::io::{Read, Write};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};

@@ -1,5 +1,6 @@
-//! `terrace layer`, with real OpenTofu and a real S3 server.
+//! Tests `terrace layer` with real OpenTofu and a real S3 server.
 
+mod base_protection;
 mod cascade;
 mod commands;
 mod defaults;
@@ -9,7 +10,6 @@ mod messages;
 pub mod minio;
 mod moving;
 mod planning;
-mod promise;
 mod recovery;
 mod released;
 mod settings;

@@ -1,4 +1,4 @@
-//! Resources that move down from a layer into a base.
+//! Tests resources that move down from a layer into a base.
 
 use rustix::process::Signal;
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! `--plan-only`
+//! Tests `--plan-only`, which neither locks nor stores anything.
 
 use rustix::process::Signal;
 

@@ -1,4 +1,4 @@
-//! An apply that fails, is interrupted or is killed keeps its state.
+//! Tests that an apply which fails, is interrupted or is killed keeps its state.
 
 use std::os::unix::process::CommandExt;
 

@@ -1,4 +1,4 @@
-//! The store that the first release wrote must always open.
+//! Tests that the store which the first release wrote still opens.
 
 use super::team::Team;
 

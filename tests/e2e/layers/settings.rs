@@ -1,4 +1,4 @@
-//! What the environment and the variables make of Terraform's own commands.
+//! Tests how the environment and variables reach Terraform's own commands.
 
 use super::team::{Team, resource};
 
@@ -9,10 +9,13 @@ pub fn logging(name: &str, expression: &str) -> String {
     )
 }
 
+/// A team that has published one layer, `app`, from these files.
 pub fn with_files(files: &[(&str, &str)]) -> Team {
     let team = Team::local();
     team.sandbox.write("layerform.json", r#"{ "layers": [{ "name": "app", "files": ["app/**"] }] }"#);
-    files.iter().for_each(|(name, text)| team.sandbox.write(name, text));
+    for (name, text) in files {
+        team.sandbox.write(name, text);
+    }
     team.run("configure").ok();
     team
 }
@@ -41,7 +44,8 @@ fn a_setting_that_would_move_or_encrypt_the_state_is_refused() {
 #[ignore = "needs tofu"]
 fn a_variable_chooses_a_module_for_as_long_as_the_instance_lives() {
     let main = "variable size { default = \"small\" }\nmodule m { source = \"./${var.size}\" }\n";
-    let (small, large) = (logging("small", "\"small\""), logging("large", "\"large\""));
+    let small = logging("small", "\"small\"");
+    let large = logging("large", "\"large\"");
     let team =
         with_files(&[("app/main.tofu", main), ("app/small/main.tf", &small), ("app/large/main.tf", &large)]);
     team.run("spawn app ann --var size=large --cost-tags").ok();

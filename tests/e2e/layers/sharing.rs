@@ -1,4 +1,4 @@
-//! Several people on one store, and the secrets in it.
+//! Tests several people on one store, and the secrets in it.
 
 use super::team::{Team, wait_until};
 

@@ -1,4 +1,4 @@
-//! The main use from end to end: one cluster, and a namespace of pods on it for each engineer.
+//! Tests the main use from end to end: one cluster, and a namespace of pods on it for each engineer.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,4 @@
-//! A checkout with layers whose resources keep a journal, so that tests see what really happened.
+//! Provides a checkout with layers whose resources keep a journal, so that tests see what really happened.
 
 use std::fs::File;
 use std::os::unix::process::CommandExt;
@@ -44,10 +44,11 @@ pub fn pods() -> String {
     resource("pods", "pods", "terraform_data.eks.id") + "output \"on\" { value = terraform_data.eks.id }\n"
 }
 
+/// A checkout and a store, in which commands run as `ann` unless another user is named.
 pub struct Team {
     pub sandbox: Sandbox,
     pub minio: Option<Minio>,
-    /// `None` for the default.
+    /// The location of the store, or `None` for the default one.
     pub store: Option<String>,
 }
 
@@ -136,6 +137,7 @@ impl Team {
         job
     }
 
+    /// Creates a `hold-` or `fail-` file for the provisioners of [`resource`].
     pub fn set(&self, flag: &str) {
         self.sandbox.write(&format!("../world/{flag}"), "");
     }
@@ -167,7 +169,7 @@ impl Team {
         instances.as_array().unwrap().iter().map(describe).collect::<Vec<_>>().join(", ")
     }
 
-    /// Changes with any write to the default store.
+    /// A listing of the default store that changes with any write to it.
     pub fn stored(&self) -> String {
         self.sandbox.sh("find .terrace -type f -exec cksum {} \\; -exec ls -i {} \\;")
     }
@@ -178,6 +180,7 @@ impl Team {
     }
 }
 
+/// A command that runs in the background.
 pub struct Job {
     child: Child,
     log: tempfile::NamedTempFile,
@@ -196,7 +199,7 @@ impl Job {
         _ = rustix::process::kill_process_group(rustix::process::Pid::from_child(&self.child), signal);
     }
 
-    /// Both streams are in `stdout`.
+    /// Waits for the command to end. Both its streams are in `stdout`.
     pub fn finish(&mut self) -> Output {
         Output { code: self.child.wait().unwrap().code(), stdout: self.log(), stderr: String::new() }
     }

@@ -1,31 +1,34 @@
-//! Which instances an instance sits on.
+//! Works out which instances an instance sits on, directly or not.
 
 use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use super::InstanceName;
 use super::definition::{Definition, Definitions};
 use super::name::DEFAULT_ID;
-use super::record::Record;
+use super::record::InstanceRecord;
 use crate::base::diagnostic::{Diagnostic, Result};
 
-/// Everything below one instance: at most one instance of each layer, bases first.
+/// All the bases below one instance, lowest first. There is at most one instance of each layer.
 #[derive(Debug, Default)]
-pub(super) struct Lineage {
-    pub existing: Vec<Record>,
+pub(super) struct AllBases {
+    /// The records of the bases that exist.
+    pub existing: Vec<InstanceRecord>,
     /// Bases that have yet to be spawned.
     pub missing: Vec<InstanceName>,
     /// For each layer, the path from the top to its instance.
     reached: BTreeMap<String, Vec<InstanceName>>,
 }
 
-/// How bases are picked for an instance that has none recorded yet.
-pub(super) struct Choices<'a> {
+/// The means to pick bases for an instance that has none recorded yet.
+pub(super) struct BaseChoices<'a> {
     pub definitions: &'a Definitions,
-    /// From `--base`.
+    /// The instances named with `--base`.
     pub chosen: &'a [InstanceName],
 }
 
-impl Choices<'_> {
+impl BaseChoices<'_> {
     /// The direct bases for `definition`, keeping those of `current` that it still depends on.
     pub fn bases(&self, definition: &Definition, current: &[InstanceName]) -> Vec<InstanceName> {
         let pick = |layer: &String| {
@@ -36,13 +39,13 @@ impl Choices<'_> {
     }
 
     /// Refuses a `--base` that would be ignored.
-    pub fn check_all_used(&self, top: &InstanceName, lineage: &Lineage) -> Result<()> {
+    pub fn check_all_used(&self, top: &InstanceName, all_bases: &AllBases) -> Result<()> {
         for choice in self.chosen {
-            let error = match lineage.names().find(|name| name.layer == choice.layer) {
+            let error = match all_bases.names().find(|name| name.layer == choice.layer) {
                 Some(used) if used == choice => continue,
-                Some(used) => already_chosen(&lineage.reached[&used.layer], choice),
+                Some(used) => already_chosen(&all_bases.reached[&used.layer], choice),
                 None => Diagnostic::error(format!("`{}` is not a base of `{}`", choice.layer, top.layer))
-                    .suggest(&choice.layer, lineage.names().map(|name| &*name.layer)),
+                    .suggest(&choice.layer, all_bases.names().map(|name| &*name.layer)),
             };
             return Err(error);
         }
@@ -50,32 +53,36 @@ impl Choices<'_> {
     }
 }
 
-/// `path` leads from the top to another instance of the layer of `choice`.
+/// The error for a `--base` that cannot be used, because `path` leads from the top to another instance of its layer.
 fn already_chosen(path: &[InstanceName], choice: &InstanceName) -> Diagnostic {
-    let (top, used) = (&path[0], &path[path.len() - 1]);
+    let top = &path[0];
+    let used = &path[path.len() - 1];
     let error = Diagnostic::error(format!("{top} sits on {used}, so it cannot use {choice}"));
     let rule = "an instance that exists keeps the bases that it was spawned on";
     let [_, between @ .., _] = path else { return error };
     let Some(cause) = between.last() else { return error.note(rule) };
     let fresh: Vec<_> = between.iter().map(|name| format!("{}={}", name.layer, choice.id)).collect();
     error
-        .note(format!("{cause} is the cause: {}", show(path)))
+        .note(format!("{cause} is the cause: {}", show_path(path)))
         .note(rule)
         .hint(format!("choose what is in between too, as in `--base {}`", fresh.join(",")))
 }
 
-type Lookup<'a> = &'a dyn Fn(&InstanceName) -> Result<Option<Record>>;
+/// A function that finds the record of an instance, if it exists.
+type Lookup<'a> = &'a dyn Fn(&InstanceName) -> Result<Option<InstanceRecord>>;
 
-impl Lineage {
+impl AllBases {
     /// Follows `bases` down from `top`. Without `choices`, every one of them must exist.
     pub fn below(
         top: &InstanceName,
         bases: &[InstanceName],
-        choices: Option<&Choices>,
+        choices: Option<&BaseChoices>,
         lookup: Lookup,
     ) -> Result<Self> {
-        let mut walk = Walk { lookup, path: vec![top.clone()], found: Self::default() };
-        bases.iter().try_for_each(|base| walk.visit(base, choices))?;
+        let mut walk = BaseWalk { lookup, path: vec![top.clone()], found: Self::default() };
+        for base in bases {
+            walk.visit(base, choices)?;
+        }
         Ok(walk.found)
     }
 
@@ -84,22 +91,24 @@ impl Lineage {
     }
 }
 
-struct Walk<'a> {
+/// A depth-first walk down the bases, which notes each base after those that it sits on.
+struct BaseWalk<'a> {
     lookup: Lookup<'a>,
-    /// From the top down to the instance whose bases are being visited.
+    /// The instances from the top down to the one whose bases are being visited.
     path: Vec<InstanceName>,
-    found: Lineage,
+    found: AllBases,
 }
 
-impl Walk<'_> {
-    fn visit(&mut self, name: &InstanceName, choices: Option<&Choices>) -> Result<()> {
+impl BaseWalk<'_> {
+    /// Visits the base `name`. Fails on a cycle, and on a second instance of a layer that has been reached.
+    fn visit(&mut self, name: &InstanceName, choices: Option<&BaseChoices>) -> Result<()> {
         let is_cycle = self.path.iter().any(|above| above.layer == name.layer);
         self.path.push(name.clone());
         if is_cycle {
             return Err(Diagnostic::error(format!(
                 "`{}` would sit on itself: {}",
                 name.layer,
-                show(&self.path)
+                show_path(&self.path)
             )));
         }
         match self.found.reached.get(&name.layer) {
@@ -111,36 +120,42 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn descend(&mut self, name: &InstanceName, choices: Option<&Choices>) -> Result<()> {
+    /// Visits the bases of `name`, and then notes it as existing or missing.
+    fn descend(&mut self, name: &InstanceName, choices: Option<&BaseChoices>) -> Result<()> {
         self.found.reached.insert(name.layer.clone(), self.path.clone());
         match ((self.lookup)(name)?, choices) {
             (Some(record), _) => {
-                record.bases.iter().try_for_each(|base| self.visit(base, None))?;
+                for base in &record.bases {
+                    self.visit(base, None)?;
+                }
                 self.found.existing.push(record);
             }
             (None, Some(choices)) => {
                 let bases = choices.bases(choices.definitions.get(&name.layer)?, &[]);
-                bases.iter().try_for_each(|base| self.visit(base, Some(choices)))?;
+                for base in &bases {
+                    self.visit(base, Some(choices))?;
+                }
                 self.found.missing.push(name.clone());
             }
             (None, None) => {
                 return Err(Diagnostic::error(format!("the record of the base {name} is missing"))
-                    .note(show(&self.path)));
+                    .note(show_path(&self.path)));
             }
         }
         Ok(())
     }
 
+    /// The error for reaching `layer` at two instances: by the path `first`, and by the present one.
     fn two_instances(&self, layer: &str, first: &[InstanceName]) -> Diagnostic {
         Diagnostic::error(format!("{} would reach two instances of `{layer}`", self.path[0]))
-            .note(show(first))
-            .note(show(&self.path))
+            .note(show_path(first))
+            .note(show_path(&self.path))
             .hint(format!("choose bases that share one, with `--base {layer}=ID` and the like"))
     }
 }
 
-fn show(path: &[InstanceName]) -> String {
-    path.iter().map(InstanceName::to_string).collect::<Vec<_>>().join(" -> ")
+fn show_path(path: &[InstanceName]) -> String {
+    path.iter().join(" -> ")
 }
 
 #[cfg(test)]
@@ -157,15 +172,15 @@ mod tests {
             let mut lines = existing.iter().map(|line| line.split(' ').map(name).collect::<Vec<_>>());
             let definition = definitions.get(&wanted.layer)?.clone();
             let found = lines.find(|names| names[0] == *wanted);
-            Ok(found.map(|names| Record::new(wanted.clone(), definition, names[1..].to_vec())))
+            Ok(found.map(|names| InstanceRecord::new(wanted.clone(), definition, names[1..].to_vec())))
         };
         let chosen: Vec<_> = chosen.iter().copied().map(name).collect();
-        let choices = Choices { definitions: &definitions, chosen: &chosen };
+        let choices = BaseChoices { definitions: &definitions, chosen: &chosen };
         let top = name("app/me");
         let bases = choices.bases(&definitions.layers[3], &[]);
-        let lineage = Lineage::below(&top, &bases, Some(&choices), &lookup);
-        match lineage.and_then(|lineage| choices.check_all_used(&top, &lineage).map(|()| lineage)) {
-            Ok(lineage) => format!("spawn {}", list(&lineage.missing)),
+        let all_bases = AllBases::below(&top, &bases, Some(&choices), &lookup);
+        match all_bases.and_then(|all_bases| choices.check_all_used(&top, &all_bases).map(|()| all_bases)) {
+            Ok(all_bases) => format!("spawn {}", list(&all_bases.missing)),
             Err(error) => error.message.clone(),
         }
     }

@@ -1,4 +1,4 @@
-//! No operation on an instance changes or destroys its bases.
+//! Tests that no operation on an instance changes or destroys its bases.
 
 use serde_json::json;
 

@@ -1,4 +1,4 @@
-//! The files of a layer and of its ancestors, laid out as one root module.
+//! Writes the files of a layer and of its bases to the disk as one root module.
 //!
 //! The directories of all layers are overlaid, so every relative path means what it meant in the checkout.
 
@@ -9,31 +9,31 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::definition::Definition;
-use super::layout::{Layout, headroom};
+use super::layout::{Layout, padding_dirs};
 use super::name::DEFAULT_ID;
 use super::outline::Block;
-use super::record::Record;
+use super::record::InstanceRecord;
 use super::session::STATE_FILE;
 use super::variables::NAMES_VARIABLE;
 use super::{Action, InstanceName};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
-pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
-
-/// Terraform applies override files in the order of their names, and ours must come last.
+/// The prefix of the files that terrace adds. Terraform applies override files in the order of their names, and these
+/// must come last.
 pub(super) const GENERATED: &str = "zz_terrace";
 
-/// One layer of the root module.
-pub(super) struct Part<'a> {
+/// One layer to write into the root module.
+pub(super) struct LayerToWrite<'a> {
     pub definition: &'a Definition,
+    /// The id of the layer's instance.
     pub id: &'a str,
     pub tagged: bool,
     /// The blocks that its state has objects of.
     pub held: BTreeSet<String>,
 }
 
-impl<'a> Part<'a> {
-    pub fn of(record: &'a Record) -> Self {
+impl<'a> LayerToWrite<'a> {
+    pub fn of(record: &'a InstanceRecord) -> Self {
         Self {
             definition: &record.definition,
             id: &record.name.id,
@@ -42,18 +42,21 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// A layer that has no instance, for validation.
     pub fn unspawned(definition: &'a Definition) -> Self {
         Self { definition, id: DEFAULT_ID, tagged: false, held: BTreeSet::new() }
     }
 }
 
-pub(super) struct Workspace {
-    /// Holds `root` and whatever is read from above it.
+/// The root module of one operation, written into the session's directory.
+pub(super) struct RootModule {
+    /// The directory that holds `root` and whatever is read from above it.
     pub tree: PathBuf,
+    /// The directory that Terraform runs in.
     pub root: PathBuf,
-    /// Bases first.
-    pub members: Vec<Member>,
-    /// Terraform finds variable files in `root` by itself.
+    /// The layers, lowest first.
+    pub members: Vec<WrittenLayer>,
+    /// Whether `root` has variable files that Terraform loads by itself.
     pub has_variable_files: bool,
     /// What the user calls each file, by its path from `root`.
     origins: BTreeMap<String, String>,
@@ -61,16 +64,17 @@ pub(super) struct Workspace {
     renamed: Vec<String>,
 }
 
-pub(super) struct Member {
+/// One layer as it has been written into the root module.
+pub(super) struct WrittenLayer {
     pub name: InstanceName,
     pub tagged: bool,
-    /// Without those of files that an earlier member has too.
+    /// The layer's blocks, without those that an earlier layer has brought already.
     pub blocks: Vec<Block>,
 }
 
-impl Workspace {
-    /// Lays out `parts`, bases first, in place of any earlier workspace of the session in `session_dir`.
-    pub fn write(session_dir: &Path, parts: &[Part], action: Action) -> Result<Self, Diagnostics> {
+impl RootModule {
+    /// Writes `parts`, lowest first, in place of any earlier root module of the session in `session_dir`.
+    pub fn write(session_dir: &Path, parts: &[LayerToWrite], action: Action) -> Result<Self, Diagnostics> {
         let mut layout = Layout::for_parts(parts, action)?;
         let members = parts.iter().map(|part| layout.add(part)).collect::<Result<Vec<_>, _>>()?;
 
@@ -80,37 +84,44 @@ impl Workspace {
         }
         let reach = parts.iter().map(|part| part.definition.reach()).max().unwrap_or(0);
         let has_variable_files = layout.has_variable_files();
-        let (origins, renamed) = (layout.origins(), layout.renamed(parts));
-        let workspace =
-            Self { root: tree.join(headroom(reach)), tree, members, has_variable_files, origins, renamed };
+        let origins = layout.origins();
+        let renamed = layout.renamed(parts);
+        let root_module = Self {
+            root: tree.join(padding_dirs(reach)),
+            tree,
+            members,
+            has_variable_files,
+            origins,
+            renamed,
+        };
 
         let mut settings = json!({ "terraform": { "backend": { "local": { "path": "../".repeat(reach + 1) + STATE_FILE } } } });
-        if !workspace.blocks().any(|block| block.name_if("variable") == Some(NAMES_VARIABLE)) {
+        if !root_module.blocks().any(|block| block.name_if("variable") == Some(NAMES_VARIABLE)) {
             settings["variable"] = json!({ NAMES_VARIABLE: { "type": "map(string)" } });
         }
-        write_json(&workspace.root.join(format!("{GENERATED}.tf.json")), &settings)?;
-        layout.write(&workspace.root)?;
-        Ok(workspace)
+        write_json(&root_module.root.join(format!("{GENERATED}.tf.json")), &settings)?;
+        layout.write(&root_module.root)?;
+        Ok(root_module)
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.members.iter().flat_map(|member| &member.blocks)
     }
 
-    /// Makes Terraform's complaint, which is a note of `error`, name the user's files in place of our copies.
+    /// Rewrites Terraform's message, the one note of `error`, to name the user's files in place of their copies.
     pub fn with_origins(&self, error: Diagnostic) -> Diagnostic {
-        let [complaint] = &*error.notes else { return error };
-        let named = self.origins.keys().filter(|path| complaint.contains(*path));
+        let [details] = &*error.notes else { return error };
+        let named = self.origins.keys().filter(|path| details.contains(*path));
         let named: Vec<_> = named.map(|path| regex::escape(path)).collect();
         // As in `on main.tf line 3` and `at main.tf:3,1-9`, either of which may be wrapped.
-        let Ok(place) = regex::Regex::new(&format!(r"(\s)({})(\s+line\s|:\d)", named.join("|"))) else {
+        let Ok(position) = regex::Regex::new(&format!(r"(\s)({})(\s+line\s|:\d)", named.join("|"))) else {
             return error;
         };
-        let complaint = place.replace_all(complaint, |found: &regex::Captures| {
+        let details = position.replace_all(details, |found: &regex::Captures| {
             let origin = self.origins.get(&found[2]).map_or(&found[2], String::as_str);
             format!("{}{origin}{}", &found[1], &found[3])
         });
-        Diagnostic::error(&error.message).note(complaint)
+        Diagnostic::error(&error.message).note(details)
     }
 
     /// A line for each file of the top layer that Terraform knows by another name.
@@ -119,12 +130,13 @@ impl Workspace {
     }
 }
 
+/// Writes a file, and creates its directory if need be.
 pub(super) fn write_file(path: &Path, content: &[u8]) -> Result<()> {
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, content));
     written.map_err(|cause| Diagnostic::io("write", path.display(), &cause))
 }
 
-/// One value to a line, since Terraform quotes the line that it objects to.
+/// Writes JSON with one value to a line, since Terraform quotes the line that it objects to.
 pub(super) fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     write_file(path, &serde_json::to_vec_pretty(value).expect("maps with string keys always serialize"))
 }
@@ -136,6 +148,7 @@ mod tests {
     use super::super::layout::PROVIDER_FILES;
     use super::super::name::list;
     use super::*;
+    use crate::analysis::terraform::LOCK_FILE;
 
     /// Lays out two layers, and returns the directory that keeps the files along with the root module.
     fn lay_out(
@@ -145,7 +158,8 @@ mod tests {
     ) -> Result<(tempfile::TempDir, PathBuf), Diagnostics> {
         let session = tempfile::tempdir().unwrap();
         let layers = [Definition::of("eks", &[], base), Definition::of("pods", &["eks"], top)];
-        let root = Workspace::write(session.path(), &layers.each_ref().map(Part::unspawned), action)?.root;
+        let root =
+            RootModule::write(session.path(), &layers.each_ref().map(LayerToWrite::unspawned), action)?.root;
         Ok((session, root))
     }
 
@@ -175,7 +189,8 @@ mod tests {
 
     #[test]
     fn different_data_at_one_path_stops_everything_but_a_kill() {
-        let (base, top) = ([("../shared.txt", "old")], [("../shared.txt", "new")]);
+        let base = [("../shared.txt", "old")];
+        let top = [("../shared.txt", "new")];
         let errors = lay_out(&base, &top, Action::Refresh).unwrap_err();
         assert_eq!(errors[0].message, "`eks` and `pods` have different versions of shared.txt");
         let (_session, root) = lay_out(&base, &top, Action::Kill).unwrap();
