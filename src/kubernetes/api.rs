@@ -1,4 +1,4 @@
-//! What every caller of the Kubernetes API shares: a runtime, a connection and readable errors.
+//! Provides what every caller of the Kubernetes API shares: a runtime, a connection and readable errors.
 
 use std::fmt::Debug;
 
@@ -12,6 +12,7 @@ use tokio::runtime::Runtime;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 
+/// A Kubernetes object that can be read and written through [`Api`].
 pub(super) trait Object:
     Resource + Clone + Debug + Serialize + DeserializeOwned + Send + 'static
 {
@@ -19,6 +20,7 @@ pub(super) trait Object:
 
 impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned + Send + 'static> Object for K {}
 
+/// An async runtime on the calling thread.
 pub(super) fn runtime() -> Result<Runtime> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|cause| Diagnostic::io("start", "the async runtime", &cause))
@@ -42,6 +44,7 @@ pub(super) async fn connect(context: Option<&str>) -> Result<Client> {
     Client::try_from(config).or_cannot("connect to the cluster")
 }
 
+/// Converts the result of a request into one with a [`Diagnostic`].
 pub(super) trait OrCannot<T> {
     /// Turns a failed request into "cannot `action`: cause".
     fn or_cannot(self, action: &str) -> Result<T>;
@@ -53,6 +56,7 @@ impl<T> OrCannot<T> for kube::Result<T> {
     }
 }
 
+/// The error "cannot `action`: cause", with a hint for a missing role or a missing installation.
 pub(super) fn explain(action: &str, cause: &kube::Error) -> Diagnostic {
     let kube::Error::Api(status) = cause else {
         let chain = std::iter::successors(Some(cause as &dyn std::error::Error), |cause| cause.source());
@@ -70,6 +74,7 @@ pub(super) fn explain(action: &str, cause: &kube::Error) -> Diagnostic {
     }
 }
 
+/// Whether the API server answered with this HTTP status.
 pub(super) fn has_code(cause: &kube::Error, code: u16) -> bool {
     matches!(cause, kube::Error::Api(status) if status.code == code)
 }
@@ -85,7 +90,7 @@ pub(super) async fn delete_if_present<K: Object>(api: &Api<K>, name: &str) -> ku
     api.delete_opt(name, &DeleteParams::background()).await.map(drop)
 }
 
-/// An object from its manifest, which reads better than nested structs of options.
+/// Builds an object from its manifest, which reads better than nested structs of options.
 pub(super) fn from_manifest<K: DeserializeOwned>(manifest: serde_json::Value) -> Result<K> {
     serde_json::from_value(manifest).map_err(|cause| Diagnostic::error(format!("invalid manifest: {cause}")))
 }
@@ -94,12 +99,13 @@ pub(super) fn now() -> Time {
     Time(Timestamp::now())
 }
 
+/// The age of `time` in seconds, or 0 if it is absent or in the future.
 pub(super) fn seconds_since(time: Option<&Time>) -> u64 {
     let seconds = time.map_or(0, |time| Timestamp::now().as_second() - time.0.as_second());
     seconds.try_into().unwrap_or(0)
 }
 
-/// Kubernetes expands `$(NAME)` in a container's arguments and variables.
-pub(super) fn unexpanded(text: &str) -> String {
+/// Escapes `text` for a container's arguments and variables, in which Kubernetes expands `$(NAME)`.
+pub(super) fn escape_dollars(text: &str) -> String {
     text.replace('$', "$$")
 }

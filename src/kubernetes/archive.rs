@@ -1,9 +1,9 @@
-//! The upload as bytes: a gzipped tar of a manifest, plain files and links.
+//! Packs and unpacks an upload: a gzipped tar of a manifest, plain files and links.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
 use flate2::Compression;
@@ -15,18 +15,19 @@ use tar::EntryType;
 use super::hidden::HiddenValues;
 use super::protocol::WindowSize;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::files::check_format;
 
-/// The format with hidden values, which an earlier runner would leave out. Without any, format 1 is written.
+/// The format that is written. Format 1, which has no hidden values, is still read.
 const VERSION: u32 = 2;
 const MANIFEST: &str = "manifest.json";
 
 /// The part of a run that other users must not read, and so is not in its spec.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Manifest {
-    /// The root module declares a backend, so the runner adds none.
+pub(super) struct UploadManifest {
+    /// Whether the root module declares a backend, so that the runner adds none.
     pub own_backend: bool,
-    /// For the `init` that the runner performs by itself.
+    /// The flags for the `init` that the runner performs by itself.
     pub init_args: Vec<String>,
     pub environment: BTreeMap<String, String>,
     /// Files to send back if the command changes them, by their paths in the pod.
@@ -45,37 +46,38 @@ struct Versioned<T> {
     content: T,
 }
 
+/// The content of one name in the archive.
 #[derive(Debug, PartialEq)]
-pub(super) enum Entry {
-    /// With the content of this local file.
+pub(super) enum ArchiveEntry {
+    /// A file with the content of this local file.
     File(PathBuf),
     /// A file with this content, which no local file has.
     Text(String),
-    /// With a relative target.
+    /// A symbolic link with this relative target.
     Link(PathBuf),
 }
 
-/// `entries` are keyed by their relative paths in the archive.
+/// Packs the manifest and `entries`, which are keyed by their relative paths in the archive.
 pub(super) fn pack<'a>(
-    manifest: &Manifest,
-    entries: impl IntoIterator<Item = (PathBuf, &'a Entry)>,
+    manifest: &UploadManifest,
+    entries: impl IntoIterator<Item = (PathBuf, &'a ArchiveEntry)>,
 ) -> Result<Vec<u8>> {
     let failed = |cause| Diagnostic::io("pack", "the upload", &cause);
     let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    let version = if manifest.hidden_values.is_empty() { 1 } else { VERSION };
-    let json = serde_json::to_vec(&Versioned { version, content: manifest });
+
+    let json = serde_json::to_vec(&Versioned { version: VERSION, content: manifest });
     let json = json.map_err(|cause| failed(cause.into()))?;
     tar.append_data(&mut header(EntryType::Regular, json.len(), 0o644), MANIFEST, &json[..])
         .map_err(failed)?;
     for (name, entry) in entries {
         match entry {
-            Entry::File(source) => append_file(&mut tar, &name, source)
+            ArchiveEntry::File(source) => append_file(&mut tar, &name, source)
                 .map_err(|cause| Diagnostic::io("read", source.display(), &cause))?,
-            Entry::Text(text) => {
+            ArchiveEntry::Text(text) => {
                 let mut header = header(EntryType::Regular, text.len(), 0o600);
                 tar.append_data(&mut header, name, text.as_bytes()).map_err(failed)?;
             }
-            Entry::Link(target) => {
+            ArchiveEntry::Link(target) => {
                 tar.append_link(&mut header(EntryType::Symlink, 0, 0o777), name, target).map_err(failed)?;
             }
         }
@@ -98,16 +100,19 @@ fn header(kind: EntryType, size: usize, mode: u32) -> tar::Header {
 }
 
 /// Unpacks into `dir`, which must be new. Nothing is written, and no link leads, outside it.
-pub(super) fn unpack(archive: &[u8], dir: &Path) -> Result<Manifest> {
+pub(super) fn unpack(archive: &[u8], dir: &Path) -> Result<UploadManifest> {
     let manifest = extract(archive, dir).and_then(|()| fs::read(dir.join(MANIFEST)));
-    let manifest = manifest.and_then(|json| Ok(serde_json::from_slice::<Versioned<Manifest>>(&json)?));
-    match manifest.map_err(|cause| Diagnostic::io("unpack", "the upload", &cause))? {
-        Versioned { version: 1..=VERSION, content } => Ok(content),
-        _ => Err(Diagnostic::error("the upload comes from a later version of terrace")
-            .hint("upgrade the cluster with `terrace remote install`")),
-    }
+    let manifest = manifest.and_then(|json| Ok(serde_json::from_slice::<Versioned<UploadManifest>>(&json)?));
+    let Versioned { version, content } =
+        manifest.map_err(|cause| Diagnostic::io("unpack", "the upload", &cause))?;
+    check_format(version, VERSION).map_err(|_| {
+        Diagnostic::error("the upload comes from a later version of terrace")
+            .hint("upgrade the cluster with `terrace remote install`")
+    })?;
+    Ok(content)
 }
 
+/// Writes the files and links of `archive` below `dir`, and refuses any that would lead outside it.
 fn extract(archive: &[u8], dir: &Path) -> io::Result<()> {
     let refuse = |name: &Path, why| Err(io::Error::other(format!("`{}` {why}", name.display())));
     // Links come last, so that no file is written through one.
@@ -134,14 +139,19 @@ fn extract(archive: &[u8], dir: &Path) -> io::Result<()> {
         }
     }
     // Every link's parent is a real directory by now, so a link cannot be placed below another.
-    links.into_iter().try_for_each(|(target, path)| std::os::unix::fs::symlink(target, path))
+    for (target, path) in links {
+        symlink(target, path)?;
+    }
+    Ok(())
 }
 
+/// Whether a path consists of names alone, with no root and no `..`.
 fn is_plain<'a>(mut components: impl Iterator<Item = Component<'a>>) -> bool {
     components.all(|component| matches!(component, Component::Normal(_)))
 }
 
-/// A `..` after a name could climb out through another link, so they must all come first.
+/// Whether the link at `link` leads to somewhere inside the archive. A `..` after a name could climb out through
+/// another link, so they must all come first.
 fn stays_inside(link: &Path, target: &Path) -> bool {
     let climbs = target.components().take_while(|component| *component == Component::ParentDir).count();
     let names = target.components().skip(climbs).filter(|component| *component != Component::CurDir);
@@ -154,7 +164,7 @@ pub(super) fn gzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-/// Stops at 1 GiB: what is unzipped comes from pods, and the operator serves every namespace.
+/// Decompresses `bytes`. Fails beyond 1 GiB, since the input comes from pods and the operator serves every namespace.
 pub(super) fn gunzip(bytes: &[u8]) -> io::Result<Vec<u8>> {
     let mut plain = Vec::new();
     // As in Go, bytes after the end are an error.
@@ -170,15 +180,17 @@ mod tests {
     #[test]
     fn files_modes_and_links_come_back() {
         let scratch = tempfile::tempdir().unwrap();
-        let (script, out) = (scratch.path().join("script"), scratch.path().join("out"));
+        let script = scratch.path().join("script");
+        let out = scratch.path().join("out");
         fs::write(&script, "echo").unwrap();
         fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
         let long = format!("a/{}", "n".repeat(200));
         let entries = [
-            (PathBuf::from(&long), Entry::File(script)),
-            (PathBuf::from("b/link"), Entry::Link(format!("../{long}").into())),
+            (PathBuf::from(&long), ArchiveEntry::File(script)),
+            (PathBuf::from("b/link"), ArchiveEntry::Link(format!("../{long}").into())),
         ];
-        let manifest = Manifest { init_args: vec!["-backend-config=x".into()], ..Manifest::default() };
+        let manifest =
+            UploadManifest { init_args: vec!["-backend-config=x".into()], ..UploadManifest::default() };
         assert_eq!(
             unpack(
                 &pack(&manifest, entries.iter().map(|(name, entry)| (name.clone(), entry))).unwrap(),

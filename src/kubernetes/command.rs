@@ -1,48 +1,54 @@
-//! What a command line means for the queue, for privilege and for the runner.
+//! Classifies a command line for the queue, for privilege and for the runner.
 //!
-//! The operator and the runner both derive this from the words that will be executed, so a client has
-//! no way to label one command as another.
+//! The operator and the runner both derive this from the words that will be executed, so a client has no way to label
+//! one command as another.
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use self::Preparation::{Backend, BackendIfPossible, Modules, Nothing, Providers};
-use super::errand::OperatorTask;
+use super::operator_task::OperatorTask;
 use crate::analysis::terraform::Flags;
 use crate::base::diagnostic::nearest;
 
+/// The command line of a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Invocation {
-    /// If absent, whichever of `tofu` and `terraform` the image has.
+    /// The program, or `None` for whichever of `tofu` and `terraform` the image has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub program: Option<String>,
     #[serde(default)]
     pub args: Vec<String>,
 }
 
+/// The properties of one kind of command, such as `apply` or `state rm`.
 #[derive(Debug, PartialEq)]
-pub(super) struct Command {
+pub(super) struct CommandKind {
     pub name: &'static str,
-    /// It can change state, so it waits for its turn.
+    /// Whether it can change state, and so waits in the workspace's queue.
     pub queued: bool,
     pub needs: Preparation,
-    /// Its purpose is to print values, which may be sensitive.
+    /// Whether its purpose is to print values, which may be sensitive.
     reveals: bool,
 }
 
-/// What has to run first in a pod, which always starts with an empty `.terraform`.
+/// The setup that has to run first in a pod, which always starts with an empty `.terraform`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Preparation {
     Nothing,
+    /// `get`.
     Modules,
+    /// `init -backend=false`.
     Providers,
+    /// A full `init`.
     Backend,
-    /// The command may well work without it.
+    /// A full `init`, whose failure is ignored, since the command may well work without it.
     BackendIfPossible,
 }
 
-impl Command {
+impl CommandKind {
     pub fn uses_state(&self) -> bool {
         self.name == "init" || matches!(self.needs, Backend | BackendIfPossible)
     }
@@ -53,26 +59,26 @@ impl Command {
     }
 }
 
-const fn queued(name: &'static str, needs: Preparation) -> Command {
-    Command { name, queued: true, needs, reveals: false }
+const fn queued(name: &'static str, needs: Preparation) -> CommandKind {
+    CommandKind { name, queued: true, needs, reveals: false }
 }
 
-const fn immediate(name: &'static str, needs: Preparation) -> Command {
-    Command { name, queued: false, needs, reveals: false }
+const fn immediate(name: &'static str, needs: Preparation) -> CommandKind {
+    CommandKind { name, queued: false, needs, reveals: false }
 }
 
-const fn revealing(name: &'static str) -> Command {
-    Command { name, queued: false, needs: Backend, reveals: true }
+const fn revealing(name: &'static str) -> CommandKind {
+    CommandKind { name, queued: false, needs: Backend, reveals: true }
 }
 
-/// Stands for everything that is not in [`COMMANDS`].
-const SH: Command = Command { name: "sh", queued: true, needs: BackendIfPossible, reveals: true };
+/// The kind of every command that is not in [`COMMANDS`].
+const SH: CommandKind = CommandKind { name: "sh", queued: true, needs: BackendIfPossible, reveals: true };
 
-const BACKUPS: Command = immediate("backups", Nothing);
-const RESTORE: Command = queued("restore", Nothing);
+const BACKUPS: CommandKind = immediate("backups", Nothing);
+const RESTORE: CommandKind = queued("restore", Nothing);
 
-/// A command comes before any that is its prefix.
-const COMMANDS: &[Command] = &[
+/// The Terraform commands that terrace knows. A command comes before any that is its prefix.
+const COMMANDS: &[CommandKind] = &[
     queued("apply", Backend),
     revealing("console"),
     queued("destroy", Backend),
@@ -105,7 +111,7 @@ const COMMANDS: &[Command] = &[
 const APPLY_MODES: [(&str, &str); 2] = [("destroy", "destroy"), ("refresh-only", "refresh")];
 
 impl Invocation {
-    /// `terrace remote sh -- WORDS`: one word is a script, and several are a command line.
+    /// The command line for `terrace remote sh -- WORDS`: one word is a script, and several are a command line.
     pub fn shell(words: Vec<String>) -> Self {
         let lead: &[&str] = match words.as_slice() {
             [] => &[],
@@ -121,8 +127,9 @@ impl Invocation {
         matches!(self.program.as_deref(), None | Some("tofu" | "terraform"))
     }
 
-    pub(super) fn command(&self) -> &'static Command {
-        let starts_with = |command: &&Command| {
+    /// The kind of this command.
+    pub(super) fn command(&self) -> &'static CommandKind {
+        let starts_with = |command: &&CommandKind| {
             let mut args = self.args.iter();
             command.name.split(' ').all(|word| args.next().is_some_and(|arg| arg == word))
         };
@@ -133,6 +140,7 @@ impl Invocation {
         }
     }
 
+    /// Whether this is a Terraform command that terrace knows, or an operator task.
     pub(super) fn is_known(&self) -> bool {
         self.command() != &SH
     }
@@ -141,6 +149,7 @@ impl Invocation {
         Flags::parse(&self.args).has(name)
     }
 
+    /// Whether the command needs an approval in a workspace whose privileged commands are `privileged`.
     pub(super) fn is_privileged(&self, privileged: &[String]) -> bool {
         let listed = |name: &str| privileged.iter().any(|entry| covers(entry, name));
         match self.command().name {
@@ -173,8 +182,7 @@ impl Invocation {
 
 impl fmt::Display for Invocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let words: Vec<&str> = self.program.iter().chain(&self.args).map(String::as_str).collect();
-        f.write_str(&words.join(" "))
+        f.write_str(&self.program.iter().chain(&self.args).join(" "))
     }
 }
 
@@ -189,7 +197,7 @@ pub(super) fn is_lasting_init_flag(arg: &str) -> bool {
     Flags::parse(&[arg]).iter().any(|flag| flag.value.is_some() && flag.is_one_of(&LASTING_INIT_FLAGS))
 }
 
-/// `state` covers `state rm`.
+/// Whether an entry of the privileged commands covers the command `name`, as `state` covers `state rm`.
 fn covers(entry: &str, name: &str) -> bool {
     name.strip_prefix(entry).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
 }
@@ -203,7 +211,7 @@ pub(crate) fn check_command_name(entry: &str) -> Result<String, String> {
     }
     Err(match nearest(entry, names()) {
         Some(near) => format!("no such command; did you mean `{near}`?"),
-        None => format!("no such command; choose from {}", names().collect::<Vec<_>>().join(", ")),
+        None => format!("no such command; choose from {}", names().join(", ")),
     })
 }
 

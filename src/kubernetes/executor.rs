@@ -1,4 +1,4 @@
-//! `terrace run --remote`: a pod and a workspace for each stack.
+//! Implements `terrace run --remote`, which gives each stack a workspace and runs its commands in pods.
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
@@ -17,45 +17,47 @@ use crate::deploy::run::{self, ChangedFile, Executor};
 
 const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 
+/// The options of `--remote`.
 pub(crate) struct Settings {
     pub context: Option<String>,
     pub namespace: Option<String>,
     /// A workspace whose settings new ones copy.
     pub template: Option<WorkspaceRef>,
-    /// For new workspaces, instead of the template's.
+    /// The image for new workspaces, in place of the template's.
     pub image: Option<String>,
     pub patience: Timeouts,
-    /// Use a workspace even if it holds the resources of another root module.
+    /// Whether to use a workspace even if it holds the resources of another root module.
     pub takes_over: bool,
     pub purpose: Purpose,
 }
 
-/// What the commands of an executor are for.
+/// The purpose of an executor's commands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
-    /// They are the user's own.
+    /// Running the user's own commands.
     Run,
-    /// They make a review, which must start from a state that no run is changing.
+    /// Making a review, which must start from a state that no run is changing.
     Plan,
-    /// They apply a review, which the user must also have the right to.
+    /// Applying a review, which the user must also have the right to do.
     Apply,
 }
 
-/// The streams of this process.
+/// The terminal of this process, as the executor needs it.
 pub(crate) trait Frontend: Sync {
     fn show(&self, event: Event);
-    /// What `job` uploads, for whoever asked to see it.
+    /// Lists the files that `job` uploads, if the user asked to see them.
     fn list(&self, job: &Job);
-    /// What is typed from now on, if someone is there to type.
+    /// The stream of what is typed from now on, or `None` if nobody is there to type.
     fn keyboard(&self) -> Option<stream::BoxStream<'static, Control>>;
 }
 
+/// An [`Executor`] that runs each command in a pod. It connects to the cluster on first use.
 pub(crate) struct RemoteExecutor<'a, F> {
     project: &'a Project,
     settings: Settings,
     frontend: F,
     cluster: OnceLock<Result<Cluster>>,
-    /// Those of the namespace, before any stack ran.
+    /// The workspaces of the namespace, as they were before any stack ran.
     workspaces: OnceLock<Result<Vec<Workspace>>>,
     /// The deployments that have had a command.
     begun: Mutex<FxHashSet<String>>,
@@ -85,10 +87,12 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
         self.workspaces.get_or_init(list).as_deref().map_err(Clone::clone)
     }
 
-    /// The stack's workspace, if it exists. Otherwise it is to be created under the name of its id.
+    /// Chooses the stack's workspace, and returns it too if it exists. Otherwise it is to be created under the name of
+    /// the stack's id.
     fn choose(&self, stack: &Stack, module: &RootModule) -> Result<(Choice, Option<Workspace>)> {
-        let (cluster, all, namespace) =
-            (self.cluster()?, self.workspaces()?, self.settings.namespace.as_deref());
+        let cluster = self.cluster()?;
+        let all = self.workspaces()?;
+        let namespace = self.settings.namespace.as_deref();
         let listed = |choice: &Choice| {
             let name = cluster.qualify(&choice.workspace);
             all.iter().find(|workspace| workspace.reference() == name).cloned()
@@ -116,15 +120,19 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
         Ok((Choice { workspace, reason: Reason::StackId }, None))
     }
 
+    /// The workspace for a command, created if need be. Before a deployment's first command this announces it, and for
+    /// `plan` and `apply` waits until no run is changing its state.
     fn workspace(&self, stack: &Stack, module: &RootModule) -> Result<Workspace> {
-        let (cluster, (choice, _)) = (self.cluster()?, self.choose(stack, module)?);
+        let cluster = self.cluster()?;
+        let (choice, _) = self.choose(stack, module)?;
         let say = |line: String| self.frontend.show(Event::Progress(format!("{module}: {line}")));
         let is_first = self.begun.lock().insert(module.to_string());
         let found = cluster.find_workspace(&choice.workspace)?;
         if found.is_none() && choice.reason == Reason::StackId {
-            let (spec, patience) = (self.new_spec()?, self.settings.patience.operator);
+            let spec = self.new_spec()?;
+            let timeout = self.settings.patience.operator;
             if let Some(created) =
-                cluster.create_workspace(&choice.workspace, spec, Some(module.identity()), patience, &say)?
+                cluster.create_workspace(&choice.workspace, spec, Some(module.identity()), timeout, &say)?
             {
                 say(format!("Created the workspace {}, named after the stack's id", created.reference()));
                 return Ok(created);
@@ -135,8 +143,8 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
             say(choice.announce(cluster));
             if self.settings.purpose != Purpose::Run {
                 let time_left = process::deadline().map(|it| it.saturating_duration_since(Instant::now()));
-                let patience = self.settings.patience.start.min(time_left.unwrap_or(Duration::MAX));
-                cluster.await_quiet(&workspace, patience, &say)?;
+                let timeout = self.settings.patience.start.min(time_left.unwrap_or(Duration::MAX));
+                cluster.await_quiet(&workspace, timeout, &say)?;
             }
         }
         Ok(workspace)
@@ -144,7 +152,9 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
 
     /// Finds every stack's workspace before any runs, so that none starts from the wrong state.
     fn check_workspaces(&self, deployments: &[Deployment]) -> Result<(), Diagnostics> {
-        let (all, mut errors, mut users) = (self.workspaces()?, Diagnostics::default(), FxHashMap::default());
+        let all = self.workspaces()?;
+        let mut errors = Diagnostics::default();
+        let mut users = FxHashMap::default();
         for deployment @ Deployment { stack, .. } in deployments {
             let module = RootModule::deployed(self.project, deployment);
             let Some((choice, found)) = errors.keep(self.choose(stack, &module)) else { continue };
@@ -169,6 +179,7 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
         errors.or_ok(())
     }
 
+    /// The settings for a workspace that has to be created.
     fn new_spec(&self) -> Result<WorkspaceSpec> {
         let template =
             self.settings.template.as_ref().map(|name| self.cluster()?.workspace(name)).transpose()?;
@@ -207,7 +218,7 @@ impl<F: Frontend> Executor for RemoteExecutor<'_, F> {
         let invocation =
             Invocation { program: command.first().cloned(), args: command.iter().skip(1).cloned().collect() };
         let prompts = output.is_none() && invocation.piped_input_limit().is_some();
-        let keyboard = prompts.then(|| self.frontend.keyboard()).flatten();
+        let keyboard = if prompts { self.frontend.keyboard() } else { None };
         let input = if keyboard.is_some() { Input::Pipe } else { Input::None };
 
         let module = RootModule::deployed(self.project, deployment);
@@ -235,7 +246,8 @@ fn no_id(stack: &Stack) -> Diagnostic {
         .hint("`terrace create --ensure-stack-ids` gives every stack one")
 }
 
-/// One control for each request to stop. Terraform knows two; after a third, or with no terminal left, we stop waiting.
+/// One control for each request to stop. The first two interrupt, as Terraform expects; a third, or any with no
+/// terminal left, detaches.
 fn stops() -> impl Stream<Item = Control> {
     stream::unfold(0, async |passed_on| {
         loop {

@@ -1,4 +1,4 @@
-//! The values on a command line that travel in the upload, and not in the run.
+//! Moves secret values from a run's command line into its upload, and back again in the pod.
 //!
 //! Every user can read a run. Only its pod can read the upload, which is deleted when the run ends.
 
@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::terraform::{Flag, Flags};
 
-/// What the run shows in place of a value.
+/// The text that the run shows in place of a value.
 const PLACEHOLDER: &str = "<hidden>";
 
 /// The values that were taken out, by the position of their words.
@@ -27,7 +27,7 @@ pub(super) fn take_out(args: &mut [String], is_secret: impl Fn(&str) -> bool) ->
 }
 
 /// Undoes [`take_out`]. Whatever an upload holds, only the value of an assignment changes, so the command stays
-/// the one that the operator has judged.
+/// the one that the operator has checked.
 pub(super) fn put_back(args: &mut [String], hidden: &HiddenValues) {
     let original = args.to_vec();
     for flag in Flags::parse(&original).iter() {

@@ -1,4 +1,4 @@
-//! Where things are inside a run's pod.
+//! Names the directories and files inside a run's pod, and maps local paths to them.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ pub(super) const SCRATCH: &str = "/terrace";
 pub(super) const UPLOAD: &str = "/terrace/upload";
 /// The project root.
 pub(super) const PROJECT: &str = "/terrace/upload/project";
-/// Stands for the client's `/`, for files outside the project that an argument names.
+/// The directory that stands for the client's `/`, for files outside the project that an argument names.
 const OUTSIDE: &str = "/terrace/upload/outside";
 /// Where terrace is copied for an image that lacks it.
 pub(super) const BIN: &str = "/terrace/bin";
@@ -18,15 +18,15 @@ pub(super) const HOME: &str = "/terrace/home";
 /// The workspace's cache volume, if it has one.
 pub(super) const CACHE: &str = "/cache";
 
-pub(super) const LOCK_FILE: &str = ".terraform.lock.hcl";
 /// Where Terraform leaves a state that its backend refused.
 pub(super) const ERRORED_STATE: &str = "errored.tfstate";
 
+/// The path in the pod of a path in the project.
 pub(super) fn in_project(path: &ProjectPath) -> PathBuf {
     path.to_host(Path::new(PROJECT))
 }
 
-/// The place in the pod of the absolute path `local`, for a project at `root`.
+/// The path in the pod of the absolute path `local`, for a project at `root`.
 pub(super) fn to_pod(root: &Path, local: &Path) -> PathBuf {
     let local = clean(local);
     match local.strip_prefix(root) {

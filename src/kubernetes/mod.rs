@@ -1,4 +1,4 @@
-//! Terraform on Kubernetes. Three programs share this module and one binary:
+//! Runs Terraform on Kubernetes. Three programs share this module and one binary:
 //!
 //! - the [`client`] uploads a root module, creates a `Run` and relays its terminal;
 //! - the [`operator`] admits and queues runs, starts their pods and looks after state;
@@ -10,15 +10,15 @@ mod api;
 mod archive;
 pub(crate) mod client;
 mod command;
-mod errand;
 pub(crate) mod executor;
 mod hidden;
 pub(crate) mod install;
 mod layout;
 pub(crate) mod operator;
+mod operator_task;
 mod protocol;
 #[cfg(test)]
-mod released;
+mod released_tests;
 mod resources;
 pub(crate) mod runner;
 mod state;

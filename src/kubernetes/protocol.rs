@@ -1,4 +1,4 @@
-//! What a client and a runner say to each other through a forwarded port.
+//! Defines the frames that a client and a runner exchange through a forwarded port.
 //!
 //! Each frame is a tag, a length and a payload. Both sides skip tags that they do not know. The frames
 //! that a runner sends, laid end to end, are also the stored form of a transcript.
@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-/// On the pod's loopback interface, so that only the API server can reach it.
+/// The runner's port. It is on the pod's loopback interface, so that only the API server can reach it.
 pub(super) const PORT: u16 = 7317;
 pub(super) const VERSION: u32 = 1;
 /// How long a side stays quiet before it sends a [`Frame::Ping`].
@@ -17,6 +17,8 @@ pub(super) const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a side waits for a frame before it takes the other for gone.
 pub(super) const SILENCE: Duration = Duration::from_secs(60);
 
+/// One message. The frames up to `Received` come from a client, except that both sides ping; the rest come from the
+/// runner.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Frame {
     /// A client's first frame.
@@ -39,15 +41,18 @@ pub(super) enum Frame {
     Exit(i32),
 }
 
+/// The opening of a connection, which lets a client resume where its last one ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Hello {
     pub version: u32,
-    /// A client repeats all its input when it reconnects; by this the runner drops what it has seen.
+    /// The client's id. A client repeats all its input when it reconnects, and by the id the runner drops what it has
+    /// seen.
     pub client: String,
     /// How many frames of the transcript the client already has.
     pub skip: usize,
 }
 
+/// The size of the user's terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WindowSize {
     pub rows: u16,

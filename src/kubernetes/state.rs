@@ -1,4 +1,4 @@
-//! State in Secrets: the `kubernetes` backend's own, and those that hold what a backend refused.
+//! Reads and writes state in Secrets: the `kubernetes` backend's own, and those that hold what a backend refused.
 
 use std::collections::BTreeMap;
 
@@ -19,14 +19,17 @@ use crate::deploy::client::{OutputValue, StateFile};
 pub(super) const SECRET_SIZE: usize = 1 << 20;
 /// The backend's label. Rescue Secrets carry it too, so that one request lists both.
 pub(super) const SUFFIX_LABEL: &str = "tfstateSecretSuffix";
-/// `pending` until someone pushes a state, then `resolved`.
+/// The label of a rescued state: `pending` until someone pushes a state, then `resolved`.
 pub(super) const RESCUE_LABEL: &str = "terrace.dev/rescue";
+/// The label with the number of Secrets that a rescued state has.
 const PARTS_LABEL: &str = "terrace.dev/parts";
+/// The key of the state in a Secret's data.
 pub(super) const KEY: &str = "tfstate";
 const LONGEST_OUTPUT: usize = 1_000;
 const MOST_OUTPUTS: usize = 200;
 
-/// Terraform refuses a suffix that ends in a number, which it uses for the parts of a large state.
+/// The backend's `secret_suffix` for a workspace. Terraform refuses one that ends in a number, which it uses for the
+/// parts of a large state.
 pub(super) fn suffix(workspace: &str) -> String {
     let last = workspace.rsplit('-').next().unwrap_or(workspace);
     let is_number = last.bytes().all(|byte| byte.is_ascii_digit());
@@ -38,6 +41,7 @@ pub(super) fn workspace_of(secret: &Secret) -> Option<&str> {
     secret.labels().get(SUFFIX_LABEL).map(|suffix| suffix.trim_end_matches(".state"))
 }
 
+/// The parameters that list the Secrets of a workspace's state, including rescued ones.
 pub(super) fn of_workspace(workspace: &str) -> ListParams {
     ListParams::default().labels(&format!("{SUFFIX_LABEL}={}", suffix(workspace)))
 }
@@ -74,29 +78,30 @@ fn content(secret: &Secret) -> &[u8] {
     secret.data.as_ref().and_then(|data| data.get(KEY)).map_or(&[], |bytes| &bytes.0)
 }
 
-/// The Secrets of a state that is not whole, or none. Terraform creates each part empty, fills them one at a time,
-/// and deletes surplus ones last.
+/// The names of the Secrets of a half-written state, or none if it is complete. Terraform creates each part empty,
+/// fills them one at a time, and deletes surplus ones last.
 pub(super) fn unfinished(workspace: &str, secrets: &[Secret]) -> Vec<String> {
     let parts = parts(workspace, secrets);
     let contents: Vec<&[u8]> = parts.iter().map(|part| content(part)).collect();
-    if contents.iter().all(|content| !content.is_empty()) && is_whole(&contents.concat()) {
+    if contents.iter().all(|content| !content.is_empty()) && is_complete(&contents.concat()) {
         return Vec::new();
     }
     parts.into_iter().map(Secret::name_any).collect()
 }
 
-/// An encrypted state is a JSON object too.
-pub(super) fn is_whole(gzipped: &[u8]) -> bool {
+/// Whether the bytes unzip to a complete JSON object, which an encrypted state is too.
+pub(super) fn is_complete(gzipped: &[u8]) -> bool {
     gunzip(gzipped).is_ok_and(|state| serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(&state).is_ok())
 }
 
-/// The serial and the lineage of a state, which an encrypted one shows too. `None` for one that is not whole.
+/// The serial and the lineage of a state, which an encrypted one shows too. `None` for one that is not complete.
 pub(super) fn history(gzipped: &[u8]) -> Option<StateFile<IgnoredAny>> {
     let state = gunzip(gzipped).ok().filter(|state| state.trim_ascii_start().starts_with(b"{"))?;
     serde_json::from_slice(&state).ok()
 }
 
-/// The state with no other change. An encrypted one stays as it is, since its real serial is sealed in.
+/// The state with this serial and no other change. An encrypted one stays as it is, since its real serial is encrypted
+/// too.
 pub(super) fn with_serial(gzipped: &[u8], serial: u64) -> std::io::Result<Vec<u8>> {
     let state = gunzip(gzipped)?;
     let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&state)?;
@@ -108,13 +113,13 @@ pub(super) fn with_serial(gzipped: &[u8], serial: u64) -> std::io::Result<Vec<u8
 }
 
 /// A gzipped state, and the Secrets that hold it.
-pub(super) struct Stored {
+pub(super) struct StoredState {
     pub secrets: Vec<String>,
     pub gzipped: Vec<u8>,
 }
 
-impl Stored {
-    /// The backend's state, whole or not.
+impl StoredState {
+    /// The backend's state, complete or not.
     pub fn current(workspace: &str, secrets: &[Secret]) -> Option<Self> {
         Self::join(parts(workspace, secrets).into_iter())
     }
@@ -154,7 +159,7 @@ pub(super) fn state_secret(workspace: &str, gzipped: &[u8]) -> Secret {
     secret(secret_name(workspace), workspace, &labels, gzipped)
 }
 
-/// Their names sort by the time of the rescue, then by part.
+/// The Secrets for a rescued state. Their names sort by the time of the rescue, then by part.
 pub(super) fn rescue_secrets(workspace: &str, gzipped: &[u8]) -> Vec<Secret> {
     let time = now().0.strftime("%Y%m%d%H%M%S").to_string();
     let total = gzipped.len().div_ceil(SECRET_SIZE).to_string();
@@ -176,7 +181,7 @@ fn secret(name: String, workspace: &str, labels: &[(&str, &str)], data: &[u8]) -
     Secret { metadata, data: Some([(KEY.to_owned(), ByteString(data.into()))].into()), ..Secret::default() }
 }
 
-/// What may be shown of a state. A parser's message could quote a secret, so there is none.
+/// The facts about a state that may be shown. A parser's message could quote a secret, so there is no error.
 pub(super) fn summarize(state: &[u8]) -> StateSummary {
     let Ok(state) = serde_json::from_slice::<StateFile>(state) else { return StateSummary::default() };
     let show = |output: &OutputValue| {
@@ -223,9 +228,9 @@ mod tests {
         let state: Vec<u8> = (0..SECRET_SIZE * 2 + 5).map(|index| (index % 251) as u8).collect();
         let mut secrets = rescue_secrets("app", &state);
         secrets.reverse();
-        assert!(Stored::rescued(&secrets).unwrap().gzipped == state);
-        assert!(Stored::rescued(&secrets[1..]).is_none());
-        assert!(Stored::current("app", &secrets).is_none());
+        assert!(StoredState::rescued(&secrets).unwrap().gzipped == state);
+        assert!(StoredState::rescued(&secrets[1..]).is_none());
+        assert!(StoredState::current("app", &secrets).is_none());
     }
 
     #[test]
@@ -266,6 +271,9 @@ mod tests {
         let mut second = state_secret("app-1", b"b");
         second.metadata.name = Some("tfstate-default-app-1.state-part-1".into());
         assert_eq!(workspace_of(&second), Some("app-1"));
-        assert_eq!(Stored::current("app-1", &[second, state_secret("app-1", b"a")]).unwrap().gzipped, b"ab");
+        assert_eq!(
+            StoredState::current("app-1", &[second, state_secret("app-1", b"a")]).unwrap().gzipped,
+            b"ab"
+        );
     }
 }

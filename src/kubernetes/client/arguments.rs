@@ -1,4 +1,4 @@
-//! The files that a Terraform command line names.
+//! Finds and rewrites the paths in a Terraform command line.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,10 @@ use crate::kubernetes::command::{Invocation, LASTING_INIT_FLAGS};
 const READ_FLAGS: [&str; 5] = ["var-file", "backend-config", "plan", "target-file", "exclude-file"];
 const DIRECTORY_FLAGS: [&str; 2] = ["plugin-dir", "fs-mirror"];
 const WRITE_FLAGS: [&str; 3] = ["out", "generate-config-out", "json-into"];
+/// The commands whose positional argument is a file to read.
 const READS_ITS_OPERAND: [&str; 3] = ["apply", "show", "state push"];
 
+/// The use that a command makes of a path.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Access {
     Read,
@@ -17,8 +19,8 @@ pub(super) enum Access {
     Write,
 }
 
-/// Calls `visit` with each path in `args`, and puts what it returns, if anything, in its place.
-/// `command` is the name of the command, and `args` are the words after it.
+/// Calls `visit` with each path in `args`, and replaces the path with what it returns, if anything. `command` is the
+/// name of the command, and `args` are the words after it.
 pub(super) fn visit_paths(
     command: &str,
     args: &mut [String],

@@ -1,4 +1,4 @@
-//! Asking the operator for a workspace's backups, and to go back to one.
+//! Asks the operator to list a workspace's backups, or to restore one.
 
 use kube::ResourceExt;
 use kube::api::PostParams;
@@ -7,10 +7,10 @@ use super::follow::Follower;
 use super::{Cluster, Controls, Event, Timeouts};
 use crate::base::diagnostic::Result;
 use crate::kubernetes::api::{OrCannot, delete_if_present};
-use crate::kubernetes::errand::OperatorTask;
+use crate::kubernetes::operator_task::OperatorTask;
 use crate::kubernetes::resources::{BackupSummary, Run, RunSpec, Workspace};
 
-/// The user who waits for the operator.
+/// The timeouts, input and output of a user who waits for an operator task.
 pub(crate) struct Waiter<'a> {
     pub patience: Timeouts,
     pub controls: Controls<'a>,
@@ -28,7 +28,8 @@ impl Cluster {
     ) -> Result<Result<Vec<BackupSummary>, i32>> {
         self.block_on(async {
             let run = self.submit(&OperatorTask::Backups { limit, newest }, workspace).await?;
-            let (api, name) = (self.api::<Run>(run.namespace().as_deref()), run.name_any());
+            let api = self.api::<Run>(run.namespace().as_deref());
+            let name = run.name_any();
             let listed = match self.follow(run, waiter).await {
                 Ok(0) => api.get(&name).await.or_cannot("read the list").map(|run| Ok(run.status.backups)),
                 stopped => stopped.map(Err),
@@ -39,7 +40,7 @@ impl Cluster {
         })
     }
 
-    /// Returns an exit code.
+    /// Makes `backup` the workspace's state, and returns an exit code. With `force`, it may be of another lineage.
     pub fn restore(
         &self,
         workspace: &Workspace,
@@ -47,12 +48,13 @@ impl Cluster {
         force: bool,
         waiter: Waiter,
     ) -> Result<i32> {
-        let errand = OperatorTask::Restore { key: backup.key.clone(), force };
-        self.block_on(async { self.follow(self.submit(&errand, workspace).await?, waiter).await })
+        let task = OperatorTask::Restore { key: backup.key.clone(), force };
+        self.block_on(async { self.follow(self.submit(&task, workspace).await?, waiter).await })
     }
 
-    async fn submit(&self, errand: &OperatorTask, workspace: &Workspace) -> Result<Run> {
-        let spec = RunSpec { invocation: errand.invocation(), ..RunSpec::default() };
+    /// Creates the run that asks the operator to carry out `task`.
+    async fn submit(&self, task: &OperatorTask, workspace: &Workspace) -> Result<Run> {
+        let spec = RunSpec { invocation: task.invocation(), ..RunSpec::default() };
         let run = self.approved_run(spec, workspace).await?;
         self.api(workspace.namespace().as_deref())
             .create(&PostParams::default(), &run)

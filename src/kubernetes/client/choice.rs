@@ -1,5 +1,6 @@
-//! Which workspace a root module uses. `terrace remote` and `terrace run --remote` ask alike.
+//! Decides which workspace a root module uses, for `terrace remote` and `terrace run --remote` alike.
 
+use itertools::Itertools;
 use kube::ResourceExt;
 
 use super::{Cluster, Memory, RootModule};
@@ -8,22 +9,29 @@ use crate::kubernetes::resources::{Workspace, WorkspaceRef};
 
 const DEFAULT: &str = "default";
 
+/// The workspace that a command will use, and why.
 pub(crate) struct Choice {
     pub workspace: WorkspaceRef,
     pub reason: Reason,
 }
 
+/// The reason why a workspace was chosen.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reason {
+    /// The command line names it.
     Given,
+    /// `terrace remote workspace select` chose it for this directory.
     Selected,
+    /// It is named after the stack's id.
     StackId,
+    /// It holds this root module's state, or was made for it.
     Own,
+    /// Nothing else applies, so it is `default`.
     Default,
 }
 
 impl Choice {
-    /// With the namespace spelt out.
+    /// The line that tells the user which workspace is used, with its namespace, and why.
     pub fn announce(&self, cluster: &Cluster) -> String {
         let why = match self.reason {
             Reason::Given => "",
@@ -37,7 +45,7 @@ impl Choice {
 }
 
 impl RootModule<'_> {
-    /// A `namespace` that is given beats that of the selection.
+    /// The workspace that is selected for this directory, if any. A given `namespace` replaces the selection's.
     pub fn selection(&self, namespace: Option<&str>) -> Result<Option<Choice>> {
         // One directory's selection cannot serve its several deployments.
         if self.identity().variant.is_some() {
@@ -48,6 +56,7 @@ impl RootModule<'_> {
         Ok(Some(Choice { workspace, reason: Reason::Selected }))
     }
 
+    /// The name of the workspace that the stack's id gives, or `None` if there is no stack with an id.
     pub fn workspace_of_stack(&self) -> Option<String> {
         let id = self.stack()?.id()?;
         Some(match &self.identity().variant {
@@ -56,7 +65,8 @@ impl RootModule<'_> {
         })
     }
 
-    /// Its workspace among those of a namespace: that of its id, or the only one that is meant for it.
+    /// This root module's workspace among `all`: the one named after its id, or else the only one that is meant for
+    /// it. Fails if several are.
     pub fn find_among(&self, all: &[Workspace]) -> Result<Option<Choice>> {
         let of_stack = self.workspace_of_stack();
         if let Some(found) = all.iter().find(|workspace| workspace.metadata.name == of_stack) {
@@ -70,7 +80,7 @@ impl RootModule<'_> {
         }
     }
 
-    /// With no selection, `default` comes last.
+    /// Chooses the selected workspace, or else the root module's own, or else `default`.
     pub fn choose(&self, cluster: &Cluster, namespace: Option<&str>) -> Result<Choice> {
         if let Some(selected) = self.selection(namespace)? {
             return Ok(selected);
@@ -97,18 +107,18 @@ impl RootModule<'_> {
     }
 
     fn ambiguous(&self, candidates: &[&Workspace]) -> Diagnostic {
-        let names: Vec<String> =
-            candidates.iter().map(|workspace| workspace.reference().to_string()).collect();
-        Diagnostic::error(format!("{self} could use any of the workspaces {}", names.join(", ")))
+        let names = candidates.iter().map(|workspace| workspace.reference()).join(", ");
+        Diagnostic::error(format!("{self} could use any of the workspaces {names}"))
             .hint("choose one with `terrace remote workspace select NAME` in its directory")
     }
 
-    /// Refuses to act on the resources of another root module, or on those of nobody in a workspace that nobody chose.
+    /// Refuses a workspace that holds another root module's resources, and a `default` that nobody chose and whose
+    /// resources have no recorded owner. With `takes_over`, these are returned as warnings.
     pub fn check_use(&self, workspace: &Workspace, reason: Reason, takes_over: bool) -> Result<Diagnostics> {
         if self.backend().is_some() {
             return Ok(Diagnostics::default());
         }
-        if let Some(objection) = workspace.objection_to(self.identity()) {
+        if let Some(objection) = workspace.owner_conflict(self.identity()) {
             let error = Diagnostic::error(objection).note("a plan here would destroy them");
             if takes_over {
                 return Ok(error.into_warning().into());

@@ -1,4 +1,4 @@
-//! Choosing the files of an upload, with links kept and `.terraformignore` honoured.
+//! Collects the files of an upload, keeping links and honouring `.terraformignore`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -11,24 +11,26 @@ use ignore::gitignore::Gitignore;
 use crate::analysis::terraform;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::path::ProjectPath;
-use crate::kubernetes::archive::Entry;
+use crate::kubernetes::archive::ArchiveEntry;
 use crate::kubernetes::layout;
 
 const IGNORE_FILE: &str = ".terraformignore";
-/// Never taken along with the directory that holds them.
+/// The directories that are never uploaded along with the one that holds them.
 const LOCAL_ONLY: [&str; 2] = [".git", ".terraform"];
-/// How much of a file shows whether it is a state.
+/// The number of bytes at the start of a file that show whether it is a state.
 const HEAD_SIZE: u64 = 512;
 
+/// The files and links of one upload, and those that were left out of it.
 #[derive(Default)]
-pub(super) struct Files {
+pub(super) struct UploadFiles {
     root: PathBuf,
-    /// By local path.
-    entries: BTreeMap<PathBuf, Entry>,
+    /// The content of the upload, by local path.
+    entries: BTreeMap<PathBuf, ArchiveEntry>,
+    /// The paths that a `.terraformignore` leaves out.
     pub ignored: BTreeSet<PathBuf>,
     /// The states that lie in uploaded directories. They hold secrets, so they travel only if they are named.
     pub states: BTreeSet<PathBuf>,
-    /// Levels of layered YAML, which would be taken for misspelt if they were missing.
+    /// The directories of a config-merger hierarchy, which would be taken for misspelt if they were missing.
     pub levels: BTreeSet<PathBuf>,
     /// The directories of the current walk, so that a loop of links ends.
     walked: BTreeSet<PathBuf>,
@@ -36,8 +38,8 @@ pub(super) struct Files {
     rules: HashMap<PathBuf, Gitignore>,
 }
 
-impl Files {
-    /// `root` is the project root, with links resolved.
+impl UploadFiles {
+    /// An empty upload for the project at `root`, a path whose links are resolved.
     pub fn new(root: &Path) -> Self {
         Self { root: root.into(), ..Self::default() }
     }
@@ -54,21 +56,22 @@ impl Files {
         self.add(link, &|_| leaves)
     }
 
+    /// Adds `path`, and whatever is below it and is neither ignored, a state, nor refused by `accept`.
     fn walk(&mut self, path: &Path, accept: &dyn Fn(&Path) -> bool) -> Result<()> {
         let Some(metadata) = existing(path)? else { return Ok(()) };
         if self.is_ignored(path, metadata.is_dir())? {
             self.ignored.insert(path.into());
             return Ok(());
         }
-        let place = self.keep_links(path)?;
-        if place != path && self.is_ignored(&place, metadata.is_dir())? {
-            self.ignored.insert(place);
+        let resolved = self.keep_links(path)?;
+        if resolved != path && self.is_ignored(&resolved, metadata.is_dir())? {
+            self.ignored.insert(resolved);
         } else if metadata.is_file() {
             self.states.remove(path);
-            self.entries.insert(place, Entry::File(path.into()));
-        } else if metadata.is_dir() && self.is_first_visit(&place)? {
-            let unreadable = |cause| Diagnostic::io("read", place.display(), &cause);
-            for child in fs::read_dir(&place).map_err(unreadable)? {
+            self.entries.insert(resolved, ArchiveEntry::File(path.into()));
+        } else if metadata.is_dir() && self.is_first_visit(&resolved)? {
+            let unreadable = |cause| Diagnostic::io("read", resolved.display(), &cause);
+            for child in fs::read_dir(&resolved).map_err(unreadable)? {
                 let child = child.map_err(unreadable)?.path();
                 if LOCAL_ONLY.iter().any(|name| child.ends_with(name)) || !accept(&child) {
                     continue;
@@ -87,10 +90,10 @@ impl Files {
     pub fn add_named(&mut self, path: &Path) -> Result<bool> {
         let is_file = existing(path)?.is_some_and(|metadata| metadata.is_file());
         if is_file {
-            let place = self.keep_links(path)?;
+            let resolved = self.keep_links(path)?;
             self.ignored.remove(path);
             self.states.remove(path);
-            self.entries.insert(place, Entry::File(path.into()));
+            self.entries.insert(resolved, ArchiveEntry::File(path.into()));
         }
         Ok(is_file)
     }
@@ -98,8 +101,8 @@ impl Files {
     /// Makes the upload have `text` at `path`, whatever is there on this machine.
     pub fn replace(&mut self, path: &Path, text: &str) -> Result<()> {
         let (Some(dir), Some(name)) = (path.parent(), path.file_name()) else { return Ok(()) };
-        let place = self.keep_links(dir)?.join(name);
-        self.entries.insert(place, Entry::Text(text.to_owned()));
+        let resolved = self.keep_links(dir)?.join(name);
+        self.entries.insert(resolved, ArchiveEntry::Text(text.to_owned()));
         Ok(())
     }
 
@@ -117,38 +120,40 @@ impl Files {
         Ok(has_files)
     }
 
-    /// A directory outside the project is copied at each link that leads to it, but never into itself.
-    fn is_first_visit(&mut self, place: &Path) -> Result<bool> {
-        let real = real_path(place)?;
-        let loops = real != place
-            && place
+    /// Notes a directory as walked, and returns whether it is new. A directory outside the project is copied at each
+    /// link that leads to it, but never into itself.
+    fn is_first_visit(&mut self, resolved: &Path) -> Result<bool> {
+        let real = real_path(resolved)?;
+        let loops = real != resolved
+            && resolved
                 .ancestors()
                 .skip(1)
                 .any(|above| above.canonicalize().is_ok_and(|above| above.starts_with(&real)));
-        Ok(!loops && self.walked.insert(place.into()))
+        Ok(!loops && self.walked.insert(resolved.into()))
     }
 
     /// Records each link on the way to `path` that stays in the project, and returns where they lead.
     /// A link that leaves the project is replaced by its content.
     fn keep_links(&mut self, path: &Path) -> Result<PathBuf> {
         let Ok(inside) = path.strip_prefix(&self.root) else { return Ok(path.into()) };
-        let mut place = self.root.clone();
+        let mut resolved = self.root.clone();
         for name in inside {
-            let parent = ProjectPath::from_host(&self.root, &place);
-            place.push(name);
-            if !place.is_symlink() {
+            let parent = ProjectPath::from_host(&self.root, &resolved);
+            resolved.push(name);
+            if !resolved.is_symlink() {
                 continue;
             }
-            let real = real_path(&place)?;
+            let real = real_path(&resolved)?;
             if let (Some(parent), Some(target)) = (parent, ProjectPath::from_host(&self.root, &real)) {
-                self.entries.insert(place, Entry::Link(target.relative_to(&parent).into()));
-                place = real;
+                self.entries.insert(resolved, ArchiveEntry::Link(target.relative_to(&parent).into()));
+                resolved = real;
             }
         }
-        Ok(place)
+        Ok(resolved)
     }
 
-    /// As in git: the nearest file with a matching rule decides, and an ignored directory hides all below it.
+    /// Whether a `.terraformignore` leaves `path` out. As in git, the nearest file with a matching rule decides, and
+    /// an ignored directory hides all below it.
     fn is_ignored(&mut self, path: &Path, is_dir: bool) -> Result<bool> {
         for (depth, candidate) in path.ancestors().enumerate() {
             if !candidate.starts_with(&self.root) || candidate == self.root {
@@ -165,6 +170,7 @@ impl Files {
         Ok(false)
     }
 
+    /// The rules of the `.terraformignore` in `dir`, which is read once.
     fn rules_in(&mut self, dir: &Path) -> Result<&Gitignore> {
         if !self.rules.contains_key(dir) {
             let file = dir.join(IGNORE_FILE);
@@ -178,13 +184,13 @@ impl Files {
         Ok(&self.rules[dir])
     }
 
-    /// Local paths, in order.
+    /// The local paths of the upload, in order.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.entries.keys()
     }
 
     /// Each entry with its name in the archive.
-    pub fn for_archive(&self) -> impl Iterator<Item = (PathBuf, &Entry)> {
+    pub fn for_archive(&self) -> impl Iterator<Item = (PathBuf, &ArchiveEntry)> {
         self.entries.iter().map(|(local, entry)| {
             let pod = layout::to_pod(&self.root, local);
             (pod.strip_prefix(layout::UPLOAD).unwrap_or(&pod).into(), entry)
@@ -209,7 +215,7 @@ fn is_state(path: &Path) -> bool {
         && head.contains("\"lineage\"")
 }
 
-/// `None` for what is not there, which is for Terraform to report if it matters.
+/// The metadata of `path`, or `None` if nothing is there. Terraform reports a missing file if it matters.
 fn existing(path: &Path) -> Result<Option<fs::Metadata>> {
     match fs::metadata(path) {
         Ok(metadata) => Ok(Some(metadata)),
@@ -241,11 +247,11 @@ mod tests {
                 .unwrap()
                 .success()
         );
-        let mut files = Files::new(&root);
+        let mut files = UploadFiles::new(&root);
         files.add(&root.join("app"), &|_| true).unwrap();
-        let describe = |(name, entry): (PathBuf, &Entry)| match entry {
-            Entry::File(_) | Entry::Text(_) => name.display().to_string(),
-            Entry::Link(target) => format!("{} -> {}", name.display(), target.display()),
+        let describe = |(name, entry): (PathBuf, &ArchiveEntry)| match entry {
+            ArchiveEntry::File(_) | ArchiveEntry::Text(_) => name.display().to_string(),
+            ArchiveEntry::Link(target) => format!("{} -> {}", name.display(), target.display()),
         };
         files.for_archive().map(describe).collect()
     }

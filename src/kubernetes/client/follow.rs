@@ -1,5 +1,4 @@
-//! Following a run to its end: through the queue, over as many connections as it takes, or from its
-//! stored transcript.
+//! Follows a run to its end: through the queue, over as many connections as it takes, or from its stored transcript.
 
 use std::io;
 use std::pin::pin;
@@ -17,21 +16,23 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Cluster;
-use super::job::Returns;
+use super::returns::ReturnedFiles;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::kubernetes::api::{OrCannot, delete_if_present, explain, has_code};
 use crate::kubernetes::archive::gunzip;
 use crate::kubernetes::protocol::{self, Frame, Hello, PING_INTERVAL, PORT, WindowSize};
 use crate::kubernetes::resources::{Parts, Phase, Run, Transcript, Workspace};
 
-/// As a shell reports SIGINT and SIGTERM.
+/// The exit code after the user cancels a run, as a shell reports SIGINT.
 pub(super) const CANCELLED: i32 = 130;
+/// The exit code after the user stops following a run, as a shell reports SIGTERM.
 const DETACHED: i32 = 143;
 /// A wait shorter than this is not worth a line.
 const QUIET_WAIT: Duration = Duration::from_secs(2);
 const RECONNECT_DELAY: Duration = Duration::from_millis(200);
 const RECONNECT_FOR: Duration = Duration::from_secs(120);
 
+/// Something to show to the user while a run is followed.
 pub(crate) enum Event {
     /// The command's input is connected. This can happen more than once.
     Attached,
@@ -44,6 +45,7 @@ pub(crate) enum Event {
     Warning(Diagnostic),
 }
 
+/// Something that the user does while a run is followed.
 pub(crate) enum Control {
     Stdin(Vec<u8>),
     StdinEnd,
@@ -54,6 +56,7 @@ pub(crate) enum Control {
     Detach,
 }
 
+/// The user's input, as a stream that never ends.
 pub(crate) struct Controls<'a>(LocalBoxStream<'a, Control>);
 
 impl<'a> Controls<'a> {
@@ -65,7 +68,7 @@ impl<'a> Controls<'a> {
         self.0.next().await.unwrap_or(Control::Detach)
     }
 
-    /// For the time before a run exists, when there is nothing to feed or to leave behind.
+    /// Waits for an interrupt or a detach, and drops all other input. It serves the time before a run exists.
     pub(super) async fn stop_requested(&mut self) {
         while !matches!(self.next().await, Control::Interrupt | Control::Detach) {}
     }
@@ -74,33 +77,37 @@ impl<'a> Controls<'a> {
 /// How long to wait before cancelling a run that has not started.
 #[derive(Clone, Copy)]
 pub(crate) struct Timeouts {
-    /// For any answer from the operator.
+    /// The limit for the operator's first answer.
     pub operator: Duration,
-    /// For the queue and the pod together.
+    /// The limit for the queue and the start of the pod together.
     pub start: Duration,
 }
 
-/// The user's side of the conversation, all of which is repeated on each connection.
+/// The user's input, with all the frames made of it so far. They are sent again on each connection.
 struct Outbox<'a> {
     controls: Controls<'a>,
     frames: Vec<Frame>,
 }
 
-/// What the runner has said so far.
+/// The receiver of the runner's frames, which shows output and writes returned files.
 struct Inbox<'a> {
+    /// The number of frames of the transcript that have been handled.
     seen: usize,
-    returns: Option<Returns>,
+    /// The files that the run may write here, or `None` if it may write none.
+    returns: Option<ReturnedFiles>,
     on_event: &'a mut dyn FnMut(Event),
     /// The first returned file that could not be written.
     failure: Option<Diagnostic>,
 }
 
+/// The client's side of one run, from its creation to its exit code.
 pub(super) struct Follower<'a> {
     cluster: &'a Cluster,
     run: Run,
     client_id: String,
     outbox: Outbox<'a>,
     inbox: Inbox<'a>,
+    /// The time of the last frame from the runner.
     last_contact: Option<Instant>,
 }
 
@@ -108,7 +115,7 @@ impl<'a> Follower<'a> {
     pub fn new(
         cluster: &'a Cluster,
         run: Run,
-        returns: Option<Returns>,
+        returns: Option<ReturnedFiles>,
         controls: Controls<'a>,
         on_event: &'a mut dyn FnMut(Event),
     ) -> Self {
@@ -126,27 +133,33 @@ impl<'a> Follower<'a> {
         self.cluster.api(self.run.namespace().as_deref())
     }
 
+    /// Follows the run to its end, and returns its exit code. Without timeouts, it waits for the start for ever.
     pub async fn follow(mut self, patience: Option<Timeouts>) -> Result<i32> {
         let code = match self.await_start(patience).await? {
             Some(code) => code,
-            None if self.run.errand().is_some() => self.report_errand()?,
+            None if self.run.operator_task().is_some() => self.report_operator_task()?,
             None => self.await_end().await?,
         };
         self.inbox.failure.map_or(Ok(code), Err)
     }
 
-    /// Returns an exit code if the user stops waiting.
+    /// Waits until the run is running or has ended, and reports what holds it up. Returns an exit code if the user
+    /// stops waiting.
     async fn await_start(&mut self, patience: Option<Timeouts>) -> Result<Option<i32>> {
-        let (name, began) = (self.run.name_any(), Instant::now());
+        let name = self.run.name_any();
+        let began = Instant::now();
         let mut updates = pin!(watch_object(self.runs(), &name).default_backoff());
-        let (mut next_report, mut reported) = (began + QUIET_WAIT, String::new());
-        // An errand has no pod to talk to, so its end is awaited here.
-        let is_errand = self.run.errand().is_some();
-        while !self.run.status.phase.is_final() && (is_errand || self.run.status.phase != Phase::Running) {
+        let mut next_report = began + QUIET_WAIT;
+        let mut reported = String::new();
+        // An operator task has no pod to talk to, so its end is awaited here.
+        let is_operator_task = self.run.operator_task().is_some();
+        while !self.run.status.phase.is_final()
+            && (is_operator_task || self.run.status.phase != Phase::Running)
+        {
             tokio::select! {
                 biased;
                 control = self.outbox.controls.next() => match control {
-                    Control::Interrupt if is_errand => return self.withdraw_errand().await.map(Some),
+                    Control::Interrupt if is_operator_task => return self.cancel_operator_task().await.map(Some),
                     Control::Interrupt => return self.interrupt_early().await,
                     Control::Detach => return Ok(Some(self.detach())),
                     input => self.outbox.frames.extend(frame_for(input)),
@@ -172,24 +185,26 @@ impl<'a> Follower<'a> {
         Ok(None)
     }
 
-    /// The command can be at work a second before Kubernetes says so, and then its output matters.
+    /// Interrupts a run that is not yet known to be running, or cancels it if its runner cannot be reached. The
+    /// command can be at work a second before Kubernetes says so, and then its output matters.
     async fn interrupt_early(&mut self) -> Result<Option<i32>> {
         self.outbox.frames.push(Frame::Interrupt);
         if self.run.status.phase == Phase::Starting
-            && let Ok(code) = self.converse().await
+            && let Ok(code) = self.relay_once().await
         {
             return Ok(Some(code));
         }
         self.cancel().await.map(|()| Some(CANCELLED))
     }
 
-    /// One that the operator has begun goes on, and must not be reported as cancelled.
-    async fn withdraw_errand(&mut self) -> Result<i32> {
-        let (name, action) = (self.run.name_any(), "cancel the run");
+    /// Cancels an operator task. One that the operator has begun goes on, and is not reported as cancelled.
+    async fn cancel_operator_task(&mut self) -> Result<i32> {
+        let name = self.run.name_any();
+        let action = "cancel the run";
         loop {
             self.run = self.runs().get(&name).await.or_cannot(action)?;
             match self.run.status.phase {
-                Phase::Completed | Phase::Failed => return self.report_errand(),
+                Phase::Completed | Phase::Failed => return self.report_operator_task(),
                 Phase::Running => return Ok(self.detach()),
                 _ => {}
             }
@@ -203,20 +218,19 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn report_errand(&mut self) -> Result<i32> {
+    /// Shows the message of an operator task that has ended, or returns it as an error if the task failed.
+    fn report_operator_task(&mut self) -> Result<i32> {
         let message = self.run.status.message.clone();
-        match self.run.status.exit_code {
-            Some(0) if message.is_empty() => {}
-            Some(0) => self.inbox.notice(message),
-            None => return Err(Diagnostic::error(message)),
-            Some(_) => {
-                return Err(Diagnostic::error("the operator is too old to list or restore backups")
-                    .hint("upgrade it with `terrace remote install`"));
-            }
+        if self.run.status.exit_code != Some(0) {
+            return Err(Diagnostic::error(message));
+        }
+        if !message.is_empty() {
+            self.inbox.notice(message);
         }
         Ok(0)
     }
 
+    /// The reason why the run has not started, if one is known.
     async fn obstacle(&self) -> Option<String> {
         let status = &self.run.status;
         match status.phase {
@@ -227,9 +241,9 @@ impl<'a> Follower<'a> {
                 let workspaces = self.cluster.api::<Workspace>(self.run.namespace().as_deref());
                 let status =
                     timeout(QUIET_WAIT, workspaces.get(&self.run.spec.workspace)).await.ok()?.ok()?.status;
-                let place = status.queue.iter().position(|name| *name == self.run.name_any());
-                let queued = place.map(|place| {
-                    format!("it is number {} in the queue, behind {}", place + 1, status.active)
+                let position = status.queue.iter().position(|name| *name == self.run.name_any());
+                let queued = position.map(|position| {
+                    format!("it is number {} in the queue, behind {}", position + 1, status.active)
                 });
                 let is_held_up = !status.ready || (status.active.is_empty() && !status.message.is_empty());
                 if is_held_up { Some(status.message) } else { queued }
@@ -245,6 +259,7 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
+    /// Tells the user how to reattach, and returns the exit code.
     fn detach(&mut self) -> i32 {
         let name = self.run.name_any();
         self.inbox.notice(format!("{name} goes on; `terrace remote logs {name}` reattaches"));
@@ -255,10 +270,13 @@ impl<'a> Follower<'a> {
         Diagnostic::error(format!("{} was cancelled", self.run.name_any()))
     }
 
+    /// Relays a started run until it ends, and reconnects when a connection breaks. Falls back on the stored
+    /// transcript once the pod has gone.
     async fn await_end(&mut self) -> Result<i32> {
-        let (name, began) = (self.run.name_any(), Instant::now());
+        let name = self.run.name_any();
+        let began = Instant::now();
         while !self.run.status.phase.is_final() {
-            let problem = match self.converse().await {
+            let problem = match self.relay_once().await {
                 Ok(code) => return Ok(code),
                 Err(problem) => problem,
             };
@@ -300,8 +318,8 @@ impl<'a> Follower<'a> {
         .hint("reading the runs of others takes the role `terrace-admin`")
     }
 
-    /// One connection to the runner, until the command ends or the connection does.
-    async fn converse(&mut self) -> io::Result<i32> {
+    /// Relays over one connection to the runner, until the command ends or the connection does. Returns the exit code.
+    async fn relay_once(&mut self) -> io::Result<i32> {
         let pods = self.cluster.api::<Pod>(self.run.namespace().as_deref());
         let forward = timeout(protocol::SILENCE, pods.portforward(&self.run.pod_name(), &[PORT])).await?;
         let mut forward = forward.map_err(connection_error)?;
@@ -311,8 +329,8 @@ impl<'a> Follower<'a> {
             Hello { version: protocol::VERSION, client: self.client_id.clone(), skip: self.inbox.seen };
         Frame::Hello(hello).write(&mut writer).await?;
         let ended = tokio::select! {
-            heard = self.inbox.hear(&mut reader, &mut self.last_contact) => heard.map(Some),
-            spoken = self.outbox.speak(&mut writer) => spoken.map(|()| None),
+            received = self.inbox.receive(&mut reader, &mut self.last_contact) => received.map(Some),
+            sent = self.outbox.send_frames(&mut writer) => sent.map(|()| None),
         };
         let Some(code) = ended.inspect_err(|_| forward.abort())? else { return Ok(self.detach()) };
         // Unless the files are safe here, the runner has to store them.
@@ -325,7 +343,7 @@ impl<'a> Follower<'a> {
         Ok(code)
     }
 
-    /// Plays the rest of the stored transcript, if there is one.
+    /// Plays the rest of the stored transcript, and returns its exit code, or `None` if none is stored.
     async fn replay(&mut self) -> Result<Option<i32>> {
         let api = self.cluster.api(self.run.namespace().as_deref());
         let gzipped = match Transcript::read(&api, &self.run.pod_name()).await {
@@ -336,7 +354,8 @@ impl<'a> Follower<'a> {
         };
         let damaged = |cause| Diagnostic::io("read", "the stored output", &cause);
         let bytes = gunzip(&gzipped).map_err(damaged)?;
-        let (mut rest, mut position) = (&bytes[..], 0);
+        let mut rest = &bytes[..];
+        let mut position = 0;
         loop {
             match Frame::read(&mut rest).await.map_err(damaged)? {
                 Some(Frame::Exit(code)) => return Ok(Some(code)),
@@ -349,6 +368,7 @@ impl<'a> Follower<'a> {
 }
 
 impl Timeouts {
+    /// The longest wait for a run in this phase.
     fn limit(self, phase: Phase) -> Duration {
         if phase == Phase::New { self.operator.min(self.start) } else { self.start }
     }
@@ -359,7 +379,8 @@ impl Inbox<'_> {
         (self.on_event)(Event::Notice(line));
     }
 
-    async fn hear(
+    /// Handles the runner's frames until its exit code comes, and notes the time of each in `contact`.
+    async fn receive(
         &mut self,
         from: &mut (impl AsyncRead + Unpin),
         contact: &mut Option<Instant>,
@@ -377,6 +398,7 @@ impl Inbox<'_> {
         }
     }
 
+    /// Handles one frame of the transcript. `None` is one of an unknown kind, which is only counted.
     fn take(&mut self, frame: Option<Frame>) {
         self.seen += 1;
         match frame {
@@ -393,8 +415,8 @@ impl Inbox<'_> {
 }
 
 impl Outbox<'_> {
-    /// Returns when the user detaches.
-    async fn speak(&mut self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+    /// Sends all input so far, and then new input and pings. Returns when the user detaches.
+    async fn send_frames(&mut self, to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
         let mut sent = 0;
         loop {
             for frame in &self.frames[sent..] {
@@ -410,6 +432,7 @@ impl Outbox<'_> {
     }
 }
 
+/// The frame that passes `control` on to the runner, or `None` for a detach.
 fn frame_for(control: Control) -> Option<Frame> {
     match control {
         Control::Stdin(bytes) => Some(Frame::Stdin(bytes)),
@@ -420,6 +443,7 @@ fn frame_for(control: Control) -> Option<Frame> {
     }
 }
 
+/// The error of a port forward, with the kind `PermissionDenied` if it was forbidden.
 fn connection_error(cause: kube::Error) -> io::Error {
     let forbidden = match &cause {
         kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(status)) => {

@@ -1,43 +1,54 @@
-//! A command in a root module, turned into what a run needs: its upload, and the files that come back.
+//! Turns a command in a root module into what a run needs: its upload, and the list of files that come back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::arguments::{self, Access};
-use super::files::Files;
+use super::files::UploadFiles;
 use super::memory::Memory;
+use super::returns::ReturnedFiles;
 use super::root_module::RootModule;
 use crate::analysis::terraform::{Argument, Flags, quote_word, split_words};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
-use crate::base::files::{write_file, write_with_mode};
+
 use crate::base::path::{ProjectPath, clean};
 use crate::deploy::run::ChangedFile;
-use crate::kubernetes::archive::{self, Manifest};
+use crate::kubernetes::archive::{self, UploadManifest};
 use crate::kubernetes::command::{Invocation, is_plugin_dir};
 use crate::kubernetes::hidden;
-use crate::kubernetes::layout::{self, ERRORED_STATE, LOCK_FILE};
+use crate::kubernetes::layout;
 use crate::kubernetes::protocol::WindowSize;
 use crate::kubernetes::resources::{Input, Owner, Parts, Upload, Workspace};
 
+/// The extensions of the files that `fmt` rewrites.
 const FORMATTED: [&str; 4] = ["tf", "tofu", "tfvars", "hcl"];
 
+/// Whether `path` is a source file, by its extension.
+pub(super) fn is_formatted(path: &Path) -> bool {
+    FORMATTED.iter().any(|&end| path.extension() == Some(end.as_ref()))
+}
+
+/// One command with everything that is uploaded for it.
 pub(crate) struct Job<'a> {
     module: &'a RootModule<'a>,
-    /// With paths as the pod needs them.
+    /// The command, with its paths as the pod needs them.
     pub(super) invocation: Invocation,
     pub(super) input: Input,
-    manifest: Manifest,
-    files: Files,
+    manifest: UploadManifest,
+    files: UploadFiles,
     warnings: Diagnostics,
-    /// To be saved if this is an `init` and it succeeds.
+    /// The remembered flags to save if this is an `init` and it succeeds.
     memory: Option<Memory>,
-    /// It may use the state of another root module.
+    /// Whether the command may use the state of another root module.
     pub takes_over: bool,
 }
 
 impl<'a> Job<'a> {
-    /// `environment` is what to add to the pod's. No other local variable travels.
+    /// Collects the upload for `invocation`. `environment` is added to the pod's; no other local variable is sent.
     pub fn new(
         module: &'a RootModule,
         invocation: Invocation,
@@ -51,11 +62,11 @@ impl<'a> Job<'a> {
         // One that is ignored stays missing, so that its loss is not silent.
         let levels = files.levels.iter().filter(|dir| !files.ignored.contains(*dir));
         let directories = levels.map(|dir| layout::to_pod(&module.root, dir)).collect();
-        let manifest = Manifest {
+        let manifest = UploadManifest {
             own_backend: module.backend().is_some(),
             environment,
             directories,
-            ..Manifest::default()
+            ..UploadManifest::default()
         };
         let mut job = Self {
             module,
@@ -67,37 +78,38 @@ impl<'a> Job<'a> {
             memory: None,
             takes_over: false,
         };
-        job.recall_init()?;
+        job.add_init_flags()?;
         job.add_named_files()?;
         job.hide_secrets()?;
         job.choose_terraform_workspace();
         job.translate_environment();
-        let formats = job.invocation.command().name == "fmt";
-        let formatted = job
-            .files
-            .paths()
-            .filter(|path| formats && FORMATTED.iter().any(|&end| path.extension() == Some(end.as_ref())));
-        let mut returns = Returns::of(module, &job.invocation).files;
-        returns.extend(formatted.map(|path| layout::to_pod(&module.root, path)));
+        let mut returns = ReturnedFiles::of(module, &job.invocation).files;
+        if job.invocation.command().name == "fmt" {
+            let formatted = job.files.paths().filter(|path| is_formatted(path));
+            returns.extend(formatted.map(|path| layout::to_pod(&module.root, path)));
+        }
         returns.extend(job.manifest.returns.drain(..));
         job.manifest.returns = returns.into_iter().collect();
         Ok(job)
     }
 
     pub fn with_input(mut self, input: Input, window: Option<WindowSize>) -> Self {
-        (self.input, self.manifest.window) = (input, window);
+        self.input = input;
+        self.manifest.window = window;
         self
     }
 
     /// Uploads `files` in place of the project's own.
     pub fn change_files(&mut self, files: &[ChangedFile]) -> Result<()> {
-        files
-            .iter()
-            .try_for_each(|file| self.files.replace(&file.path.to_host(&self.module.root), &file.content))
+        for file in files {
+            self.files.replace(&file.path.to_host(&self.module.root), &file.content)?;
+        }
+        Ok(())
     }
 
-    /// Locally, what `init` was told stays in `.terraform`. Here it is told again in each pod.
-    fn recall_init(&mut self) -> Result<()> {
+    /// Adds the remembered flags of the last `init`, and updates them if this command is one. Locally they would stay
+    /// in `.terraform`, but each pod starts without that.
+    fn add_init_flags(&mut self) -> Result<()> {
         let mut memory = self.module.memory()?;
         let mut recalled = memory.init_args.clone();
         if self.invocation.command().name == "init" {
@@ -121,7 +133,8 @@ impl<'a> Job<'a> {
 
     /// Adds the files that arguments name. A path that would not work in the pod is replaced.
     fn add_named_files(&mut self) -> Result<()> {
-        let (root, dir) = (&self.module.root, self.module.host_dir());
+        let root = &self.module.root;
+        let dir = self.module.host_dir();
         let mut outcome = Ok(());
         let mut visit = |access, path: &Path| {
             let local = clean(&dir.join(path));
@@ -149,7 +162,7 @@ impl<'a> Job<'a> {
             let mut words = given.clone();
             arguments::visit_paths("", &mut words, &mut visit);
             if words != given {
-                *flags = words.iter().map(|word| quote_word(word)).collect::<Vec<_>>().join(" ");
+                *flags = words.iter().map(|word| quote_word(word)).join(" ");
             }
         }
         // Any word of an unknown command may name a state that it is to push.
@@ -166,7 +179,7 @@ impl<'a> Job<'a> {
 
     /// Moves the values of sensitive variables from the command line, which every user can read, to the upload.
     fn hide_secrets(&mut self) -> Result<()> {
-        let secrets = std::cell::LazyCell::new(|| self.module.secret_variables());
+        let secrets = LazyCell::new(|| self.module.secret_variables());
         self.manifest.hidden_values =
             hidden::take_out(&mut self.invocation.args, |name| secrets.may_include(name));
         // A value cannot be taken out of a script.
@@ -188,6 +201,7 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Rewrites each environment variable that is a path in the project to the same path in the pod.
     fn translate_environment(&mut self) {
         let root = &self.module.root;
         for value in self.manifest.environment.values_mut() {
@@ -197,7 +211,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Terraform's own workspace decides which state an own backend uses, so it is chosen as Terraform does.
+    /// Sets `TF_WORKSPACE` for the pod to the workspace that Terraform would use here. That decides which state a root
+    /// module's own backend uses.
     fn choose_terraform_workspace(&mut self) {
         const NAME: &str = "TF_WORKSPACE";
         let environment = &mut self.manifest.environment;
@@ -217,18 +232,20 @@ impl<'a> Job<'a> {
         environment.insert(NAME.into(), chosen);
     }
 
-    /// Whether it can change the resources in the workspace's state, or plan to.
+    /// Whether the command can change the resources in the workspace's state, or plan to.
     pub fn acts_on_workspace(&self) -> bool {
         !self.manifest.own_backend && self.invocation.command().acts_on_state()
     }
 
-    /// What tells the operator whose state the run expects.
+    /// The run's annotations, which tell the operator whose state the run expects.
     pub(super) fn annotations(&self) -> Vec<(String, String)> {
         if !self.acts_on_workspace() {
             return Vec::new();
         }
         let mut annotations = vec![(Owner::ANNOTATION.into(), self.module.identity().encode())];
-        annotations.extend(self.takes_over.then(|| (Owner::TAKE_OVER.into(), "true".into())));
+        if self.takes_over {
+            annotations.push((Owner::TAKE_OVER.into(), "true".into()));
+        }
         annotations
     }
 
@@ -254,7 +271,8 @@ impl<'a> Job<'a> {
         Ok(warnings)
     }
 
-    /// Without a backend there is one state, so two of Terraform's workspaces would overwrite each other.
+    /// Refuses, or warns of, a Terraform workspace in a root module without a backend. There is only one state then,
+    /// so two of Terraform's workspaces would overwrite each other.
     fn check_terraform_workspace(&self, workspace: &Workspace) -> Result<Option<Diagnostic>> {
         let Some(chosen) = self.manifest.environment.get("TF_WORKSPACE") else { return Ok(None) };
         let is_lost =
@@ -275,7 +293,8 @@ impl<'a> Job<'a> {
         Ok(Some(error.into_warning()))
     }
 
-    /// A root module that has gained a backend would build again what the workspace's state holds.
+    /// Refuses, or warns of, a root module that has gained a backend while the workspace still has resources. It would
+    /// build them again.
     fn check_abandoned_state(&self, workspace: &Workspace) -> Result<Option<Diagnostic>> {
         let has_resources = workspace.status.state.as_ref().is_some_and(|state| state.resources != Some(0));
         if !self.manifest.own_backend || !has_resources {
@@ -297,10 +316,12 @@ impl<'a> Job<'a> {
         Ok(Some(error.into_warning()))
     }
 
+    /// Packs the upload, and refuses one that is too large.
     pub(super) fn pack(&self) -> Result<Vec<u8>> {
         let archive = archive::pack(&self.manifest, self.files.for_archive())?;
         if archive.len() > Upload::LARGEST {
-            let (size, limit) = (archive.len() >> 20, Upload::LARGEST >> 20);
+            let size = archive.len() >> 20;
+            let limit = Upload::LARGEST >> 20;
             return Err(Diagnostic::error(format!(
                 "the upload is {size} MiB when packed, and the limit is {limit} MiB"
             ))
@@ -309,52 +330,15 @@ impl<'a> Job<'a> {
         Ok(archive)
     }
 
-    pub(super) fn returns(&self) -> Returns {
-        let mut returns = Returns::of(self.module, &self.invocation);
+    /// The files that the run may write on this machine.
+    pub(super) fn returns(&self) -> ReturnedFiles {
+        let mut returns = ReturnedFiles::of(self.module, &self.invocation);
         returns.files.extend(self.manifest.returns.iter().cloned());
         returns
     }
 
+    /// Saves the flags of an `init` for later commands.
     pub(super) fn remember(&self) -> Result<()> {
         self.memory.as_ref().map_or(Ok(()), Memory::save)
-    }
-}
-
-/// The files that a run may write on this machine. A pod that sends any other is not obeyed.
-pub(super) struct Returns {
-    root: PathBuf,
-    /// By their paths in the pod.
-    files: BTreeSet<PathBuf>,
-    errored_state: PathBuf,
-}
-
-impl Returns {
-    pub fn of(module: &RootModule, invocation: &Invocation) -> Self {
-        let dir = layout::in_project(&module.dir);
-        let mut files = BTreeSet::new();
-        arguments::visit_command(&mut invocation.clone(), |access, path| {
-            files.extend((access == Access::Write).then(|| clean(&dir.join(path))));
-            None
-        });
-        // A saved plan can be applied only with the providers that made it.
-        if !files.is_empty() || matches!(invocation.command().name, "init" | "providers lock") {
-            files.insert(dir.join(LOCK_FILE));
-        }
-        Self { root: module.root.clone(), files, errored_state: dir.join(ERRORED_STATE) }
-    }
-
-    pub fn write(&self, pod_path: &str, content: &[u8]) -> Result<()> {
-        let pod_path = Path::new(pod_path);
-        let expected = self.files.contains(pod_path) || pod_path == self.errored_state;
-        let Some(local) = layout::to_local(&self.root, pod_path).filter(|_| expected) else { return Ok(()) };
-        // A lock file is often a link to a shared one, and a plan is often sent to /dev/null.
-        let target = local.canonicalize().unwrap_or(local);
-        let is_source = FORMATTED.iter().any(|&end| target.extension() == Some(end.as_ref()));
-        let written = match fs::metadata(&target) {
-            Ok(found) if !found.is_file() => fs::write(&target, content),
-            Ok(_) => write_file(&target, content),
-            Err(_) => write_with_mode(&target, content, if is_source { 0o644 } else { 0o600 }),
-        };
-        written.map_err(|cause| Diagnostic::io("write", target.display(), &cause))
     }
 }

@@ -1,4 +1,4 @@
-//! What a root module's directory remembers between commands, beside Terraform's own files.
+//! Keeps a directory's selected workspace and `init` flags between commands, in `.terraform/terrace.json`.
 
 use std::fs;
 use std::io;
@@ -13,6 +13,7 @@ use crate::kubernetes::resources::WorkspaceRef;
 const FILE: &str = "terrace.json";
 const VERSION: u32 = 1;
 
+/// The settings that one directory, or one deployment in it, remembers.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Memory {
@@ -25,11 +26,12 @@ pub(crate) struct Memory {
 }
 
 impl Memory {
+    /// Loads the settings of the root module in `dir`. They are empty if none were saved.
     pub fn load(dir: &Path) -> Result<Self> {
         Self::read(dir.join(".terraform").join(FILE))
     }
 
-    /// A deployment is initialized apart from the others.
+    /// Loads the settings of one deployment, which is initialized apart from the others.
     pub(super) fn of_deployment(dir: &Path, name: &str) -> Result<Self> {
         Self::read(dir.join(".terraform/deployments").join(name).join(FILE))
     }
@@ -55,6 +57,7 @@ impl Memory {
         self.workspace.as_deref().map(str::parse).transpose().map_err(invalid)
     }
 
+    /// Saves `workspace` as the selected one, or clears the selection.
     pub fn select(mut self, workspace: Option<&WorkspaceRef>) -> Result<()> {
         self.workspace = workspace.map(WorkspaceRef::to_string);
         self.save()

@@ -1,4 +1,4 @@
-//! The user's side: managing workspaces, submitting runs and following them. Every call blocks.
+//! Implements the user's side: managing workspaces, submitting runs and following them. Every call blocks.
 
 mod arguments;
 mod backups;
@@ -7,6 +7,7 @@ mod files;
 mod follow;
 mod job;
 mod memory;
+mod returns;
 mod root_module;
 mod runs;
 mod workspaces;
@@ -26,7 +27,7 @@ use super::api;
 use super::resources::WorkspaceRef;
 use crate::base::diagnostic::Result;
 
-/// A connection, which threads may share.
+/// A connection to a cluster, which threads may share.
 pub(crate) struct Cluster {
     pub(super) client: Client,
     user: OnceCell<String>,
@@ -43,7 +44,7 @@ impl Cluster {
         self.runtime.block_on(work)
     }
 
-    /// Without a `namespace`, in that of the kubeconfig's context.
+    /// The API for objects in `namespace`, or else in the namespace of the kubeconfig's context.
     fn api<K>(&self, namespace: Option<&str>) -> Api<K>
     where
         K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
@@ -51,7 +52,7 @@ impl Cluster {
         Api::namespaced(self.client.clone(), namespace.unwrap_or(self.client.default_namespace()))
     }
 
-    /// With its namespace spelt out.
+    /// The same workspace with its namespace spelt out.
     pub fn qualify(&self, workspace: &WorkspaceRef) -> WorkspaceRef {
         let namespace = workspace.namespace.as_deref().unwrap_or(self.client.default_namespace());
         WorkspaceRef { namespace: Some(namespace.into()), name: workspace.name.clone() }

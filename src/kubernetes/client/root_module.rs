@@ -1,23 +1,26 @@
-//! A root module on this machine: where its state is, and what it reads.
+//! Describes a root module on this machine: where its state is, and what it reads.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::Memory;
-use super::files::Files;
-use crate::analysis::deployments::{Declared, Deployment};
+use super::files::UploadFiles;
+use crate::analysis::deployments::{DeclaredDeployment, Deployment};
 use crate::analysis::terraform::{
-    Backend, Input, InputKind, Options, Reader, local_states, locked_providers,
+    Backend, InputKind, InputOptions, InputPath, Module, ModuleReader, local_states, locked_providers,
 };
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::{Disk, Files as _};
+use crate::base::git::origin_name;
 use crate::base::path::ProjectPath;
 use crate::cloud::provider::mirror;
 use crate::codegen::project::{Project, Stack};
 use crate::kubernetes::resources::{Owner, WorkspaceSpec};
 use crate::kubernetes::state::summarize;
 
+/// The directory that a remote command runs in, with its project and deployment if it has them.
 pub(crate) struct RootModule<'p> {
     /// The project root, with links resolved.
     pub(super) root: PathBuf,
@@ -42,7 +45,8 @@ impl<'p> RootModule<'p> {
         Self { deployment: Some(deployment), ..Self::in_project(project, deployment.stack.dir.clone()) }
     }
 
-    /// One that is in no project. Its root is the lowest directory that holds it and all that its code reads.
+    /// A root module that is in no project. Its root is the lowest directory that holds it and all that its code
+    /// reads.
     pub fn alone(dir: PathBuf) -> Self {
         let root = lowest_root(&dir).unwrap_or_else(|| dir.clone());
         Self {
@@ -62,6 +66,7 @@ impl<'p> RootModule<'p> {
         self.project?.stack_at(self.dir.as_str())
     }
 
+    /// The description by which a workspace's recorded owner is compared with this root module.
     pub fn identity(&self) -> &Owner {
         // The root of one that is in no project depends on what it reads, which must not make it another.
         let (top, directory) = match self.project {
@@ -72,16 +77,17 @@ impl<'p> RootModule<'p> {
             directory: directory.to_string(),
             stack: self.stack().and_then(Stack::id).map(str::to_ascii_lowercase),
             variant: self.variant().map(str::to_owned),
-            repository: crate::base::git::origin_name(&top),
+            repository: origin_name(&top),
             checkout: top.file_name().unwrap_or_default().display().to_string().to_lowercase(),
         })
     }
 
     pub(super) fn secret_variables(&self) -> SecretVariables {
         let disk = Disk::new(&self.root);
-        let reader = Reader::new(&disk);
+        let reader = ModuleReader::new(&disk);
         let own = reader.module(&self.dir);
-        let inputs = reader.inputs(&self.dir, Options { skip_file_reads: true, ..Options::default() }).list;
+        let inputs =
+            reader.inputs(&self.dir, InputOptions { skip_file_reads: true, ..InputOptions::default() }).list;
         let called = inputs
             .iter()
             .filter(|input| input.kind == InputKind::Module)
@@ -112,7 +118,7 @@ impl<'p> RootModule<'p> {
     /// A warning if the code needs the config-merger provider, and no lock file says whose.
     pub(super) fn unlocked_merger(&self) -> Option<Diagnostic> {
         let disk = Disk::new(&self.root);
-        let required = Reader::new(&disk).module(&self.dir).required_providers();
+        let required = ModuleReader::new(&disk).module(&self.dir).required_providers();
         let merger = required.iter().find(|provider| provider.names(mirror::ADDRESS))?;
         if locked_providers(&disk, &self.dir).iter().any(|locked| merger.names(&locked.address)) {
             return None;
@@ -123,38 +129,43 @@ impl<'p> RootModule<'p> {
         Some(warning.at(&merger.span).hint("to use terrace's own, run `init -backend=false` locally once"))
     }
 
-    /// Its deployment, unless that only puts it in a wave.
-    fn apart(&self) -> Option<&'p Declared> {
+    /// The root module's deployment, if that has a data directory of its own and does more than put it in a wave.
+    fn separate_deployment(&self) -> Option<&'p DeclaredDeployment> {
         self.deployment?.declared.as_deref().filter(|declared| declared.has_own_data)
     }
 
-    /// What gives its deployment a workspace of its own. Where that workspace holds the state, it follows
-    /// Terraform's, so that a deployment can be renamed, and the default one stays the stack's.
+    /// The name that gives this deployment a workspace of its own, if any.
+    ///
+    /// With a backend, that is the deployment's name. Without one the workspace holds the state, so the name is that
+    /// of Terraform's workspace: a deployment can then be renamed, and `default` stays the stack's.
     fn variant(&self) -> Option<&'p str> {
         let declared = self.deployment?.declared.as_deref()?;
         if self.backend().is_some() {
-            return Some(&self.apart()?.name);
+            return Some(&self.separate_deployment()?.name);
         }
         let variable = declared.env.iter().find(|(name, _)| name == "TF_WORKSPACE").map(|(_, value)| value);
         let workspace = declared.workspace.as_ref().or(variable)?;
         (!matches!(workspace.as_str(), "" | "default")).then_some(workspace)
     }
 
+    /// The remembered settings of this directory, or of this deployment if it is initialized apart.
     pub(super) fn memory(&self) -> Result<Memory> {
-        match self.apart() {
+        match self.separate_deployment() {
             Some(declared) => Memory::of_deployment(&self.host_dir(), &declared.name),
             None => Memory::load(&self.host_dir()),
         }
     }
 
-    /// In the added backend every state is Terraform's `default`, so code that asks would take one for another.
+    /// Refuses code that needs `terraform.workspace` in a deployment without a backend. In the backend that terrace
+    /// adds every state is Terraform's `default`, so the code would take one deployment for another.
     pub fn refuse_code_that_needs_its_workspace(&self) -> Result<()> {
         let Some(workspace) = self.identity().variant.as_ref().filter(|_| self.backend().is_none()) else {
             return Ok(());
         };
         let disk = Disk::new(&self.root);
-        let reader = Reader::new(&disk);
-        let inputs = reader.inputs(&self.dir, Options { skip_file_reads: true, ..Options::default() }).list;
+        let reader = ModuleReader::new(&disk);
+        let inputs =
+            reader.inputs(&self.dir, InputOptions { skip_file_reads: true, ..InputOptions::default() }).list;
         let called = inputs.iter().filter(|input| input.kind == InputKind::Module).map(|input| &input.path);
         let Some(asking) =
             [&self.dir].into_iter().chain(called).find(|dir| reader.workspace_use(dir).is_needed)
@@ -169,10 +180,10 @@ impl<'p> RootModule<'p> {
     }
 
     pub(in crate::kubernetes) fn backend(&self) -> Option<Backend> {
-        Backend::all_in(&Disk::new(&self.root), &self.dir).pop()
+        Module::read(&Disk::new(&self.root), &self.dir).last_backend()
     }
 
-    /// A pod would not see a local state, and would plan to create everything again.
+    /// Refuses a root module with a local state. A pod would not see it, and would plan to create everything again.
     pub fn refuse_local_state(&self) -> Result<()> {
         let refusal = |what| {
             Diagnostic::error(format!("{} has local state, which a pod cannot keep: {what}", self.dir))
@@ -188,29 +199,36 @@ impl<'p> RootModule<'p> {
             state.is_ok_and(|state| !state.trim_ascii().is_empty() && summarize(&state).resources != Some(0))
         };
         let found = local_states(&disk, &self.dir).into_iter().map(|(_, file)| file).find(tracks_resources);
-        found.map_or(Ok(()), |file| {
-            Err(refusal(file.relative_to(&self.dir))
-                .hint("rename the file, and move it in with `terrace remote state push -- FILE`"))
-        })
+        match found {
+            Some(file) => Err(refusal(file.relative_to(&self.dir))
+                .hint("rename the file, and move it in with `terrace remote state push --FILE`")),
+            None => Ok(()),
+        }
     }
 
-    /// Its own directory and its inputs, with warnings for those that cannot be followed.
-    pub(super) fn files(&self) -> Result<(Files, Diagnostics)> {
+    /// The files to upload: the root module's directory and its inputs, with warnings for inputs that cannot be
+    /// followed.
+    pub(super) fn files(&self) -> Result<(UploadFiles, Diagnostics)> {
         let is_other_stack = |dir: &ProjectPath| {
             *dir != self.dir && self.project.is_some_and(|project| project.stack_at(dir.as_str()).is_some())
         };
         let disk = Disk::new(&self.root);
-        let reader = Reader::new(&disk);
+        let reader = ModuleReader::new(&disk);
         let watch = self.stack().into_iter().flat_map(|stack| &stack.watch);
         let watch = watch.chain(self.deployment.into_iter().flat_map(|deployment| &deployment.watch));
-        let watched: &Vec<_> = &watch.flat_map(|entry| Input::watching(&self.dir, entry)).collect();
+        let watched: &Vec<_> = &watch.flat_map(|entry| InputPath::watching(&self.dir, entry)).collect();
         let invocation = self.deployment.map(|deployment| &deployment.invocation);
         let inputs = reader.inputs(
             &self.dir,
-            Options { is_foreign: Some(&is_other_stack), watched, invocation, ..Options::default() },
+            InputOptions {
+                is_foreign: Some(&is_other_stack),
+                watched,
+                invocation,
+                ..InputOptions::default()
+            },
         );
 
-        let mut files = Files::new(&self.root);
+        let mut files = UploadFiles::new(&self.root);
         self.add(&mut files, &self.dir, |path, _| !is_other_stack(path))?;
         let mut seen = BTreeSet::new();
         for input in &inputs.list {
@@ -231,9 +249,10 @@ impl<'p> RootModule<'p> {
         Ok((files, inputs.warnings))
     }
 
+    /// Adds `path` to `files`. `accept` gets each path below it, and whether that is a directory.
     fn add(
         &self,
-        files: &mut Files,
+        files: &mut UploadFiles,
         path: &ProjectPath,
         accept: impl Fn(&ProjectPath, bool) -> bool,
     ) -> Result<()> {
@@ -247,15 +266,17 @@ impl<'p> RootModule<'p> {
 /// The variables of a root module whose values must not be shown.
 pub(super) struct SecretVariables {
     declared: BTreeSet<String>,
-    /// A module that it calls has a sensitive variable, or cannot be read from here.
+    /// Whether a module that it calls has a sensitive variable, or cannot be read from here.
     may_pass_one_on: bool,
 }
 
 impl SecretVariables {
+    /// Whether the root module declares `name` as sensitive.
     pub fn includes(&self, name: &str) -> bool {
         self.declared.contains(name)
     }
 
+    /// Whether `name` is sensitive, or could be passed to a sensitive variable of a module.
     pub fn may_include(&self, name: &str) -> bool {
         self.may_pass_one_on || self.includes(name)
     }
@@ -267,7 +288,7 @@ fn lowest_root(dir: &Path) -> Option<PathBuf> {
     let own = ProjectPath::from_host(top, dir)?;
     let disk = Disk::new(top);
     let mut root = own.clone();
-    for input in Reader::new(&disk).inputs(&own, Options::default()).list {
+    for input in ModuleReader::new(&disk).inputs(&own, InputOptions::default()).list {
         let is_named = match input.kind {
             InputKind::Module | InputKind::File | InputKind::Fileset | InputKind::Path => true,
             // For a layout that is not known, every directory above is listed.
@@ -281,9 +302,9 @@ fn lowest_root(dir: &Path) -> Option<PathBuf> {
     Some(root.to_host(top))
 }
 
-/// `/apps/web@production`
-impl std::fmt::Display for RootModule<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+/// Shows the directory and the deployment, as in `/apps/web@production`.
+impl fmt::Display for RootModule<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.deployment {
             Some(deployment) => deployment.fmt(f),
             None => self.dir.fmt(f),

@@ -1,4 +1,4 @@
-//! Submitting runs, and finding and cancelling them.
+//! Submits runs, and finds and cancels them.
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
@@ -6,17 +6,18 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::follow::{CANCELLED, Follower};
-use super::job::Returns;
+use super::returns::ReturnedFiles;
 use super::{Cluster, Controls, Event, Job, RootModule, Timeouts};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::hash::sha256_hex;
 use crate::kubernetes::api::{OrCannot, delete_if_present, explain, has_code};
 use crate::kubernetes::command::Invocation;
-use crate::kubernetes::resources::{Parts, RUN_LABEL, Run, RunSpec, Upload, Workspace, WorkspaceRef, digest};
+use crate::kubernetes::resources::{Parts, RUN_LABEL, Run, RunSpec, Upload, Workspace, WorkspaceRef};
 
 impl Cluster {
     /// The name by which the API server knows us.
     async fn user(&self) -> Result<&String> {
-        let ask = async || {
+        let look_up = async || {
             let api = Api::<SelfSubjectReview>::all(self.client.clone());
             let review = api.create(&PostParams::default(), &SelfSubjectReview::default()).await;
             let name = review
@@ -25,7 +26,7 @@ impl Cluster {
                 .and_then(|status| status.user_info?.username);
             name.ok_or_else(|| Diagnostic::error("the cluster does not know your user name"))
         };
-        self.user.get_or_try_init(ask).await
+        self.user.get_or_try_init(look_up).await
     }
 
     /// Runs `job` to its end, and returns its exit code.
@@ -37,7 +38,9 @@ impl Cluster {
         mut controls: Controls<'_>,
         on_event: &mut dyn FnMut(Event),
     ) -> Result<i32> {
-        job.check(workspace)?.into_iter().map(Event::Warning).for_each(&mut *on_event);
+        for warning in job.check(workspace)? {
+            on_event(Event::Warning(warning));
+        }
         let archive = job.pack()?;
         let code = self.block_on(async {
             let run = tokio::select! {
@@ -48,7 +51,7 @@ impl Cluster {
             let run = api.create(&PostParams::default(), &run).await.or_cannot("create the run")?;
             Follower::new(self, run, Some(job.returns()), controls, on_event).follow(Some(patience)).await
         })?;
-        // The operator tries the bucket when a run's turn comes, which is after the warnings above.
+        // The operator tries the bucket when a run leaves the queue, which is after the warnings above.
         if job.invocation.command().queued
             && workspace.warning().is_none()
             && let Ok(Some(now)) = self.find_workspace(&workspace.reference())
@@ -63,12 +66,12 @@ impl Cluster {
         Ok(code)
     }
 
-    /// Puts the approval and the upload in place. From its creation on, the run needs no client.
+    /// Writes the approval and the upload, and returns the run to create. Once created, the run needs no client.
     async fn stage(&self, job: &Job<'_>, archive: &[u8], workspace: &Workspace) -> Result<Run> {
         let spec = RunSpec {
             invocation: job.invocation.clone(),
             directory: job.directory().to_string(),
-            upload: digest(archive),
+            upload: sha256_hex(archive),
             input: job.input,
             ..RunSpec::default()
         };
@@ -83,7 +86,7 @@ impl Cluster {
         Ok(run)
     }
 
-    /// Ours in `workspace`, and not created yet.
+    /// A run of this user in `workspace`, approved if its command is privileged, but not created yet.
     pub(super) async fn approved_run(&self, spec: RunSpec, workspace: &Workspace) -> Result<Run> {
         let unique = uuid::Uuid::new_v4().simple().to_string();
         let name = format!("{}-{}", spec.invocation.command().name.replace(' ', "-"), &unique[..10]);
@@ -97,6 +100,7 @@ impl Cluster {
         Ok(run)
     }
 
+    /// Writes the approval of `run` on the workspace, which takes the right to update that.
     async fn approve(&self, run: &Run, workspace: &Workspace) -> Result<()> {
         let (key, digest) = run.approval();
         let patch = Patch::Merge(json!({"metadata": {"annotations": {key: digest}}}));
@@ -117,15 +121,15 @@ impl Cluster {
         }
         self.block_on(async {
             let api = self.api::<Workspace>(workspace.namespace().as_deref());
-            let rehearsal = PatchParams::default().dry_run();
-            match api.patch(&workspace.name_any(), &rehearsal, &Patch::Merge(json!({}))).await {
+            let dry_run = PatchParams::default().dry_run();
+            match api.patch(&workspace.name_any(), &dry_run, &Patch::Merge(json!({}))).await {
                 Err(cause) if has_code(&cause, 403) => Err(forbidden(command, self.user().await?, workspace)),
                 outcome => outcome.map(drop).or_cannot("ask for the right to approve a run"),
             }
         })
     }
 
-    /// Oldest first.
+    /// The runs of a workspace, oldest first.
     pub fn runs(&self, workspace: &WorkspaceRef) -> Result<Vec<Run>> {
         let api = self.api::<Run>(workspace.namespace.as_deref());
         let mut runs =
@@ -144,7 +148,8 @@ impl Cluster {
 
     /// The user's oldest unfinished run, or else their latest, or else anyone's latest.
     pub fn current_run(&self, workspace: &WorkspaceRef) -> Result<Run> {
-        let (runs, user) = (self.runs(workspace)?, self.block_on(self.user())?);
+        let runs = self.runs(workspace)?;
+        let user = self.block_on(self.user())?;
         let mut own = runs.iter().filter(|run| run.spec.user == *user);
         let chosen = own.clone().find(|run| !run.status.phase.is_final()).or(own.next_back()).or(runs.last());
         chosen.cloned().ok_or_else(|| {
@@ -166,7 +171,7 @@ impl Cluster {
         on_event: &mut dyn FnMut(Event),
     ) -> Result<i32> {
         let ours = self.is_own(&run)? && run.spec.directory == module.dir.as_str();
-        let returns = ours.then(|| Returns::of(module, &run.spec.invocation));
+        let returns = ours.then(|| ReturnedFiles::of(module, &run.spec.invocation));
         self.block_on(Follower::new(self, run, returns, controls, on_event).follow(None))
     }
 
@@ -177,6 +182,7 @@ impl Cluster {
     }
 }
 
+/// The error for a privileged command that `user` may not approve.
 fn forbidden(command: &Invocation, user: &str, workspace: &Workspace) -> Diagnostic {
     let name = command.command().name;
     let message = format!("`{name}` is privileged in the workspace {}", workspace.reference());

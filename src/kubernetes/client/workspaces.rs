@@ -1,4 +1,4 @@
-//! Creating, reading and deleting workspaces.
+//! Creates, reads and deletes workspaces.
 
 use std::time::{Duration, Instant};
 
@@ -9,14 +9,17 @@ use serde_json::json;
 
 use super::Cluster;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process::check_stop;
 use crate::kubernetes::api::{OrCannot, delete_if_present, explain, has_code};
 use crate::kubernetes::resources::{Owner, Run, Workspace, WorkspaceRef, WorkspaceSpec};
 
-/// A client has its exit code a moment before Kubernetes reports that the pod has ended.
-const SETTLE: Duration = Duration::from_secs(10);
+/// How long a deletion waits for the active run to end. A client has its exit code a moment before Kubernetes reports
+/// that the pod has ended.
+const RUN_END_WAIT: Duration = Duration::from_secs(10);
 
 impl Cluster {
-    fn workspaces_near(&self, workspace: &WorkspaceRef) -> Api<Workspace> {
+    /// The API for the workspaces in the namespace of `workspace`.
+    fn workspace_api(&self, workspace: &WorkspaceRef) -> Api<Workspace> {
         self.api(workspace.namespace.as_deref())
     }
 
@@ -26,10 +29,11 @@ impl Cluster {
     }
 
     pub fn find_workspace(&self, workspace: &WorkspaceRef) -> Result<Option<Workspace>> {
-        let found = self.block_on(self.workspaces_near(workspace).get_opt(&workspace.name));
+        let found = self.block_on(self.workspace_api(workspace).get_opt(&workspace.name));
         found.or_cannot(&format!("read the workspace {}", self.qualify(workspace)))
     }
 
+    /// Reads a workspace that must exist.
     pub fn workspace(&self, workspace: &WorkspaceRef) -> Result<Workspace> {
         if let Some(found) = self.find_workspace(workspace)? {
             return Ok(found);
@@ -41,7 +45,8 @@ impl Cluster {
             .suggest(&workspace.name, others.iter().map(String::as_str)))
     }
 
-    /// Returns once the workspace is ready, or `None` if the name is taken. `say` is told of a long wait.
+    /// Creates a workspace and returns it once it is ready, or returns `None` if the name is taken. `say` is told of a
+    /// long wait.
     pub fn create_workspace(
         &self,
         workspace: &WorkspaceRef,
@@ -50,7 +55,8 @@ impl Cluster {
         timeout: Duration,
         say: &dyn Fn(String),
     ) -> Result<Option<Workspace>> {
-        let (api, full_name) = (self.workspaces_near(workspace), self.qualify(workspace));
+        let api = self.workspace_api(workspace);
+        let full_name = self.qualify(workspace);
         let mut new = Workspace::new(&workspace.name, spec);
         new.annotations_mut().extend(made_for.map(|module| (Owner::MADE_FOR.into(), module.encode())));
         match self.block_on(api.create(&PostParams::default(), &new)) {
@@ -61,6 +67,7 @@ impl Cluster {
         let answered = |found: Option<&Workspace>| {
             found.is_none_or(|found| found.status.ready || !found.status.message.is_empty())
         };
+        // The stored status has no field for this but its message.
         let awaits_bucket = |found: &Workspace| {
             !found.status.ready && found.status.message.starts_with(Workspace::AWAITS_BUCKET)
         };
@@ -89,9 +96,11 @@ impl Cluster {
             )))
     }
 
-    /// Returns once the workspace and its state are gone.
+    /// Deletes a workspace, and returns once it and its state are gone. Without `force`, refuses one that is busy or
+    /// has resources.
     pub fn delete_workspace(&self, workspace: &WorkspaceRef, force: bool, timeout: Duration) -> Result<()> {
-        let (api, full_name) = (self.workspaces_near(workspace), self.qualify(workspace));
+        let api = self.workspace_api(workspace);
+        let full_name = self.qualify(workspace);
         let found = self.workspace(workspace)?;
         let action = format!("delete the workspace {full_name}");
         if force {
@@ -99,8 +108,8 @@ impl Cluster {
             self.block_on(api.patch(&workspace.name, &PatchParams::default(), &patch)).or_cannot(&action)?;
         } else {
             let idle = |found: Option<&Workspace>| found.is_none_or(|found| found.status.active.is_empty());
-            let settled = self.await_workspace(workspace, SETTLE, idle).flatten();
-            if let Some(reason) = settled.as_ref().unwrap_or(&found).reason_to_keep() {
+            let when_idle = self.await_workspace(workspace, RUN_END_WAIT, idle).flatten();
+            if let Some(reason) = when_idle.as_ref().unwrap_or(&found).reason_to_keep() {
                 return Err(Diagnostic::error(format!("the workspace {full_name} {reason}")).hint(
                     "`terrace remote destroy` removes resources; `--force` deletes the state all the same",
                 ));
@@ -137,12 +146,13 @@ impl Cluster {
                 say(format!("Waiting for {busy}, which changes the state"));
                 announced = Some(busy);
             }
-            crate::base::process::check_stop()?;
+            check_stop()?;
             std::thread::sleep(POLL);
         }
     }
 
-    /// What met the condition, or `None` after the `timeout`.
+    /// Waits for `condition`. Returns the workspace that met it, which is `None` if it is gone; or `None` after the
+    /// `timeout`.
     fn await_workspace(
         &self,
         workspace: &WorkspaceRef,
@@ -151,7 +161,7 @@ impl Cluster {
     ) -> Option<Option<Workspace>> {
         let met = async {
             loop {
-                match await_condition(self.workspaces_near(workspace), &workspace.name, condition).await {
+                match await_condition(self.workspace_api(workspace), &workspace.name, condition).await {
                     Ok(found) => return found,
                     Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
                 }

@@ -1,4 +1,4 @@
-//! Trying an installation's image and bucket in a pod of their own, while the present operator goes on.
+//! Tries an installation's image and bucket in a pod of their own, while the present operator goes on.
 
 use std::time::{Duration, Instant};
 
@@ -12,13 +12,13 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::process::check_stop;
 use crate::kubernetes::api::{OrCannot, from_manifest};
 use crate::kubernetes::client::Cluster;
-use crate::kubernetes::operator::{CONTAINER, Progress, pod_security, progress};
+use crate::kubernetes::operator::{CONTAINER, PodProgress, pod_security, progress};
 use crate::kubernetes::resources::ACCOUNT;
 
 const LABEL: &str = "terrace.dev/install-check";
 
 impl Installation {
-    /// Whether it would start an operator with other settings than the `present` one has.
+    /// Whether this installation would start an operator with other settings than the `present` one has.
     pub fn needs_check(&self, present: Option<&Self>) -> bool {
         !self.crds_only && present != Some(self)
     }
@@ -28,9 +28,7 @@ impl Installation {
         cluster.block_on(async {
             let client = &cluster.client;
             let account_of = |installation: &Self| {
-                let [account, _] =
-                    operator_account(&installation.namespace, &installation.account_annotations);
-                account
+                operator_account(&installation.namespace, &installation.account_annotations)
             };
             apply_manifest(client, self.namespace_manifest()).await?;
             // A workload identity belongs to the account's name, so the pod cannot have an account of its own.
@@ -53,6 +51,7 @@ impl Installation {
         })
     }
 
+    /// Runs `terrace remote check-installation` in a pod, and waits for it to end.
     async fn run_check(&self, pods: &Api<Pod>, timeout: Duration) -> Result<()> {
         let mut container = self.container(CONTAINER, "check-installation", Vec::new());
         container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
@@ -72,23 +71,24 @@ impl Installation {
             check_stop()?;
             let pod = pods.get(&name).await.or_cannot("follow the pod that tries the image")?;
             let obstacle = match progress(&pod) {
-                Progress::Exited(0) => return Ok(()),
-                Progress::Exited(_) => return Err(self.refusal(&last_words(&pod))),
-                Progress::Broken(why) => why,
-                Progress::Pending(why) if why.starts_with("ImagePullBackOff") => why,
+                PodProgress::Exited(0) => return Ok(()),
+                PodProgress::Exited(_) => return Err(self.refusal(&termination_message(&pod))),
+                PodProgress::Broken(why) => why,
+                PodProgress::Pending(why) if why.starts_with("ImagePullBackOff") => why,
                 _ if began.elapsed() < timeout => {
                     tokio::time::sleep(POLL).await;
                     continue;
                 }
-                Progress::Pending(why) if !why.is_empty() => why,
+                PodProgress::Pending(why) if !why.is_empty() => why,
                 _ => format!("its pod has not ended after {} s", timeout.as_secs()),
             };
             return Err(Diagnostic::error(format!("the image {} does not run: {obstacle}", self.image)));
         }
     }
 
-    /// The error for a check that has ended by saying `words`.
+    /// The error for a check whose pod failed with the log `words`.
     fn refusal(&self, words: &str) -> Diagnostic {
+        // The argument parser names a subcommand that it does not know.
         if words.contains("check-installation") {
             return Diagnostic::error(format!("the image {} has an earlier version of terrace", self.image))
                 .hint("name one of this version with `--image`");
@@ -106,7 +106,7 @@ impl Installation {
 }
 
 /// The end of the log of a pod that has failed.
-fn last_words(pod: &Pod) -> String {
+fn termination_message(pod: &Pod) -> String {
     let containers = pod.status.iter().flat_map(|status| &status.container_statuses).flatten();
     containers
         .filter_map(|container| container.state.as_ref()?.terminated.as_ref()?.message.clone())

@@ -1,4 +1,4 @@
-//! The objects that make up an installation, and putting them in or taking them out of a cluster.
+//! Builds the objects that make up an installation, and puts them in or takes them out of a cluster.
 
 mod check;
 mod settings;
@@ -13,7 +13,7 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 pub(crate) use self::settings::{BucketChange, Changes, Provider};
-use super::api::{OrCannot, delete_if_present, from_manifest, has_code, unexpanded};
+use super::api::{OrCannot, delete_if_present, escape_dollars, from_manifest, has_code};
 use super::client::Cluster;
 use super::operator::{container_security, pod_security};
 use super::resources::{ACCOUNT, Run, Workspace};
@@ -25,15 +25,18 @@ const ACCESS: &str = include_str!("access.yaml");
 const OPERATOR: &str = "terrace-operator";
 const POLL: Duration = Duration::from_millis(100);
 
+/// The complete settings of an installation.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Installation {
     /// The operator's namespace, which can hold no workspace.
     pub namespace: String,
     pub image: String,
+    /// The annotations of the operator's service account, such as for a workload identity.
     pub account_annotations: BTreeMap<String, String>,
-    /// A location for [`crate::cloud::store::Store::open`].
+    /// The bucket for backups, as a location for [`crate::cloud::store::Store::open`].
     pub backups: Option<String>,
     pub keep_runs: Duration,
+    /// Whether to install only the custom resource definitions, and no operator.
     pub crds_only: bool,
 }
 
@@ -97,7 +100,8 @@ impl Installation {
         if !self.crds_only {
             manifests.extend(documents(ACCESS)?);
             manifests.push(self.namespace_manifest());
-            manifests.extend(operator_account(&self.namespace, &self.account_annotations));
+            manifests.push(operator_account(&self.namespace, &self.account_annotations));
+            manifests.push(operator_binding(&self.namespace));
             manifests.push(self.deployment());
         }
         Ok(manifests)
@@ -109,7 +113,7 @@ impl Installation {
 
     /// The operator's container, as it would run `terrace remote COMMAND ARGS`.
     fn container(&self, name: &str, command: &str, mut args: Vec<String>) -> Value {
-        args.extend(self.backups.iter().map(|location| unexpanded(&format!("--backups={location}"))));
+        args.extend(self.backups.iter().map(|location| escape_dollars(&format!("--backups={location}"))));
         json!({
             "name": name,
             "image": self.image,
@@ -184,7 +188,9 @@ pub(crate) fn uninstall(
         let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment",
             "metadata": {"name": OPERATOR, "namespace": namespace}});
         let account = operator_account(namespace, &BTreeMap::new());
-        for manifest in [deployment].into_iter().chain(account).chain(documents(ACCESS)?) {
+        for manifest in
+            [deployment, account, operator_binding(namespace)].into_iter().chain(documents(ACCESS)?)
+        {
             remove(manifest).await?;
         }
         for workspace in &workspaces {
@@ -215,23 +221,28 @@ async fn apply_manifest(client: &Client, manifest: Value) -> Result<String> {
     Ok(label)
 }
 
+/// The error for a workspace that stands in the way of uninstalling, if this one does.
 fn objection(workspace: &Workspace) -> Option<Diagnostic> {
     let reason = workspace.reason_to_keep()?;
     let error = Diagnostic::error(format!("the workspace {} {reason}", workspace.reference()));
     Some(error.hint("`--force` uninstalls all the same, and leaves each state in its Secret"))
 }
 
-fn operator_account(namespace: &str, annotations: &BTreeMap<String, String>) -> [Value; 2] {
-    let account = json!({"apiVersion": "v1", "kind": "ServiceAccount",
-        "metadata": {"name": ACCOUNT, "namespace": namespace, "annotations": annotations}});
-    let binding = json!({
+/// The manifest of the operator's service account.
+fn operator_account(namespace: &str, annotations: &BTreeMap<String, String>) -> Value {
+    json!({"apiVersion": "v1", "kind": "ServiceAccount",
+        "metadata": {"name": ACCOUNT, "namespace": namespace, "annotations": annotations}})
+}
+
+/// The manifest that gives the operator's service account its cluster role.
+fn operator_binding(namespace: &str) -> Value {
+    json!({
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRoleBinding",
         "metadata": {"name": OPERATOR},
         "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": OPERATOR},
         "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": namespace}],
-    });
-    [account, binding]
+    })
 }
 
 fn documents(yaml: &str) -> Result<Vec<Value>> {
@@ -249,6 +260,7 @@ fn locate(client: &Client, object: &DynamicObject) -> Result<(Api<DynamicObject>
     Ok((api, format!("{}/{}", resource.kind, object.name_any())))
 }
 
+/// Whether the one pod of the operator runs with the latest settings.
 fn is_rolled_out(deployment: Option<&Deployment>) -> bool {
     let Some(Deployment { metadata, status: Some(status), .. }) = deployment else { return false };
     status.observed_generation >= metadata.generation

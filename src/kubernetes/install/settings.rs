@@ -1,4 +1,4 @@
-//! The settings of an installation: those that a cluster has, and what `install` changes about them.
+//! Reads the settings that a cluster's installation has, and applies the flags of `install` to them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::kubernetes::resources::ACCOUNT;
 
 pub(super) const NAMESPACE: &str = "terrace";
 const KEEP_RUNS: Duration = Duration::from_secs(3600);
-/// A release is built with the name of the image that is published beside it.
+/// The image that is published beside a release, whose build is given its name.
 const PUBLISHED_IMAGE: Option<&str> = option_env!("TERRACE_RELEASE_IMAGE");
 
 /// The settings that are given to `install`. Any other stays as it is.
@@ -24,23 +24,25 @@ const PUBLISHED_IMAGE: Option<&str> = option_env!("TERRACE_RELEASE_IMAGE");
 pub(crate) struct Changes {
     pub namespace: Option<String>,
     pub image: Option<String>,
-    /// An empty value removes its annotation.
+    /// The annotations to set. An empty value removes its annotation.
     pub account_annotations: BTreeMap<String, String>,
     pub bucket: BucketChange,
     pub keep_runs: Option<Duration>,
     pub crds_only: bool,
 }
 
+/// The flags of `install` that concern the bucket for backups.
 #[derive(Default)]
 pub(crate) struct BucketChange {
     pub turns_off: bool,
     /// A bucket's name, perhaps with a prefix.
     pub name: Option<(Provider, String)>,
-    /// An empty region or endpoint stands for the default one.
+    /// The S3 region. An empty region or endpoint stands for the default one.
     pub region: Option<String>,
     pub endpoint: Option<String>,
 }
 
+/// The service that holds a bucket.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Provider {
     S3,
@@ -48,7 +50,7 @@ pub(crate) enum Provider {
 }
 
 impl Changes {
-    /// Gives manifests that are only printed the usual name of an image, if there is no other.
+    /// Fills in the usual name of an image if none is given, for manifests that are only printed.
     pub fn name_an_image(&mut self) {
         const BUILT: &str = concat!("terrace:", env!("CARGO_PKG_VERSION"));
         self.image.get_or_insert_with(|| PUBLISHED_IMAGE.unwrap_or(BUILT).to_owned());
@@ -125,6 +127,7 @@ impl BucketChange {
     }
 }
 
+/// Returns `part` if it can stand in a bucket's URL.
 fn checked(part: &str) -> Result<&str> {
     if part.is_empty() || part.contains(['?', '&', '#', ' ']) {
         return Err(Diagnostic::error(format!("`{part}` cannot be part of the address of a bucket")));
@@ -155,6 +158,7 @@ impl Installation {
         })
     }
 
+    /// The settings that the operator's Deployment and service account were made from, if they can be understood.
     fn read(namespace: String, deployment: Deployment, account: &ServiceAccount) -> Option<Self> {
         let template = deployment.spec?.template;
         let container =
@@ -205,7 +209,7 @@ mod tests {
             ..Changes::default()
         };
         let installed = changes.applied_to(None).unwrap();
-        let [account, _] = super::super::operator_account(NAMESPACE, &installed.account_annotations);
+        let account = super::super::operator_account(NAMESPACE, &installed.account_annotations);
         let deployment = from_manifest(installed.deployment()).unwrap();
         let read = Installation::read(NAMESPACE.into(), deployment, &from_manifest(account).unwrap());
         assert!(Changes::default().applied_to(read.as_ref()).unwrap() == installed);

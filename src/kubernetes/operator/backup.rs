@@ -1,4 +1,4 @@
-//! Looking after a workspace's state: summing it up, backing it up and restoring it.
+//! Summarizes a workspace's state, backs it up, and restores it when it is missing.
 //!
 //! Backups are `v1/NAMESPACE/WORKSPACE/NUMBER-DIGEST.tfstate.gz`. The number counts backups, not serials,
 //! since `state push -force` can lower a serial. None is ever overwritten or deleted.
@@ -11,20 +11,21 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 
-use super::Scope;
+use super::WorkspacePass;
 use super::bucket::Bucket;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::hash::sha256_hex;
 use crate::cloud::store::Store;
 use crate::kubernetes::api::OrCannot;
-use crate::kubernetes::resources::{Backup, BackupSummary, StateSummary, Workspace, digest};
-use crate::kubernetes::state::{self, Stored};
+use crate::kubernetes::resources::{Backup, BackupSummary, StateSummary, Workspace};
+use crate::kubernetes::state::{self, StoredState};
 
 /// Room for the UUID that Terraform writes. A run could write any text there.
 const LONGEST_LINEAGE: usize = 64;
 
-/// How sure a pass has to be of a state's backup.
+/// The degree to which a pass has to be sure of a state's backup.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
+pub(super) enum BackupAssurance {
     /// The bucket had it a few minutes ago.
     Recent,
     /// The bucket has it now, since a run is about to change the state or list the backups.
@@ -33,36 +34,42 @@ pub(super) enum Need {
     Newest,
 }
 
-impl Scope<'_> {
+impl WorkspacePass<'_> {
+    /// The bucket and this workspace's directory in it, or `None` if the workspace has no backups.
     fn backups_for(&self, workspace: &Workspace) -> Option<(&Arc<Bucket>, String)> {
         let backups = self.operator.backups.as_ref().filter(|_| !workspace.spec.ephemeral)?;
         Some((backups, format!("v1/{}/{}", self.namespace, self.name)))
     }
 
+    /// Like [`Self::backups_for`], with an error that says why there are none.
     pub(super) fn require_backups(&self, workspace: &Workspace) -> Result<(&Arc<Bucket>, String)> {
         self.backups_for(workspace).ok_or_else(|| {
-            Diagnostic::error(match workspace.spec.ephemeral {
-                true => "the workspace is ephemeral, so it has no backups",
-                false => "the operator keeps no backups; install it with `--s3-bucket` or `--gcs-bucket`",
+            Diagnostic::error(if workspace.spec.ephemeral {
+                "the workspace is ephemeral, so it has no backups"
+            } else {
+                "the operator keeps no backups; install it with `--s3-bucket` or `--gcs-bucket`"
             })
         })
     }
 
-    /// Restores a missing state, sums it up in the status, and returns the latest, which may be a rescued one.
+    /// Restores a missing state, summarizes it in the status, and returns the latest, which may be a rescued one.
+    /// `is_unfinished` says that the state is half written.
     pub(super) async fn load_state(
         &self,
         workspace: &mut Workspace,
         mut secrets: Vec<Secret>,
         is_unfinished: bool,
-    ) -> Result<Option<Stored>> {
+    ) -> Result<Option<StoredState>> {
         if is_unfinished {
             return Ok(keep_summary(workspace, self.name, &secrets));
         }
-        let missing = Stored::current(self.name, &secrets).is_none() && Stored::rescued(&secrets).is_none();
+        let missing =
+            StoredState::current(self.name, &secrets).is_none() && StoredState::rescued(&secrets).is_none();
         if missing && (!workspace.status.ready || workspace.status.state.is_some()) {
             secrets = self.restore(workspace).await?;
         }
-        let (current, rescued) = (Stored::current(self.name, &secrets), Stored::rescued(&secrets));
+        let current = StoredState::current(self.name, &secrets);
+        let rescued = StoredState::rescued(&secrets);
         let had_resources = workspace.status.state.as_ref().is_some_and(|state| state.resources != Some(0));
         if current.is_none() && rescued.is_none() && had_resources {
             return Err(Diagnostic::error(format!(
@@ -80,7 +87,7 @@ impl Scope<'_> {
         Ok(rescued.or(current))
     }
 
-    /// Returns the Secrets that it made.
+    /// Restores the newest undamaged backup, if there is one, and returns the Secrets that it made.
     async fn restore(&self, workspace: &Workspace) -> Result<Vec<Secret>> {
         let Some((backups, directory)) = self.backups_for(workspace) else { return Ok(Vec::new()) };
         let found = backups.call(move |store| read_latest(store, &directory)).await??;
@@ -90,7 +97,7 @@ impl Scope<'_> {
         Ok(secrets)
     }
 
-    /// A state that no Secret can hold comes back as a rescued one.
+    /// Creates the Secrets for a state. One that a single Secret cannot hold comes back as a rescued state.
     pub(super) async fn create_secrets(&self, gzipped: &[u8]) -> Result<Vec<Secret>> {
         let secrets = if gzipped.len() <= state::SECRET_SIZE {
             vec![state::state_secret(self.name, gzipped)]
@@ -103,13 +110,13 @@ impl Scope<'_> {
         Ok(secrets)
     }
 
-    /// Sees to it that the bucket has the `latest` state. The status says what some bucket once had, so it is
-    /// not believed for long.
+    /// Makes sure that the bucket has the `latest` state. The status only says what some bucket once had, so it is not
+    /// trusted for long.
     pub(super) async fn back_up(
         &self,
         workspace: &mut Workspace,
-        latest: Option<Stored>,
-        need: Need,
+        latest: Option<StoredState>,
+        need: BackupAssurance,
     ) -> Result<()> {
         let Some((bucket, directory)) = self.backups_for(workspace) else {
             workspace.status.backup = None;
@@ -117,26 +124,27 @@ impl Scope<'_> {
         };
         let Some(latest) = latest else {
             // There is nothing to lose yet, but the user of a first run should hear of a bucket that fails.
-            if need == Need::Confirmed {
+            if need == BackupAssurance::Confirmed {
                 let listed = bucket.call(move |store| store.list(&directory)).await;
                 listed
                     .map_err(|error| Diagnostic::error(format!("new states are not backed up: {error}")))?;
             }
             return Ok(());
         };
-        let digest = digest(&latest.gzipped);
+        let digest = sha256_hex(&latest.gzipped);
         let known =
             workspace.status.backup.clone().filter(|backup| backup.digest == digest).map(|backup| backup.key);
-        if need == Need::Recent && known.as_ref().is_some_and(|key| bucket.has_recently_had(&directory, key))
+        if need == BackupAssurance::Recent
+            && known.as_ref().is_some_and(|key| bucket.has_recently_had(&directory, key))
         {
             return Ok(());
         }
         let subject = if known.is_some() { "new states are" } else { "the state is" };
-        let to_confirm = known.clone().filter(|_| need != Need::Newest);
-        let place = directory.clone();
+        let to_confirm = known.clone().filter(|_| need != BackupAssurance::Newest);
+        let backup_dir = directory.clone();
         let saved = bucket.call(move |store| match to_confirm {
             Some(key) if holds(store, &key, &latest.gzipped)? => Ok(key),
-            _ => append(store, &place, &latest.gzipped),
+            _ => append(store, &backup_dir, &latest.gzipped),
         });
         let saved = saved.await;
         bucket.note(&directory, saved.as_ref().ok());
@@ -160,18 +168,19 @@ impl Scope<'_> {
     }
 }
 
-/// A state that is being written is neither summed up, backed up nor restored. Returns any rescued one.
-fn keep_summary(workspace: &mut Workspace, name: &str, secrets: &[Secret]) -> Option<Stored> {
+/// Stands in for loading a half-written state, which is neither summarized, backed up nor restored. Returns any
+/// rescued state.
+fn keep_summary(workspace: &mut Workspace, name: &str, secrets: &[Secret]) -> Option<StoredState> {
     // A first write may hold resources, unless it is only the empty Secret that `init` begins with.
-    if !workspace.may_track_resources() && Stored::current(name, secrets).is_some() {
+    if !workspace.may_track_resources() && StoredState::current(name, secrets).is_some() {
         workspace.status.state = Some(StateSummary::default());
     }
-    let rescued = Stored::rescued(secrets);
+    let rescued = StoredState::rescued(secrets);
     workspace.status.rescued = rescued.as_ref().map(|rescued| rescued.secrets.clone()).unwrap_or_default();
     rescued
 }
 
-/// `None` for a key that is no backup directly in `directory`.
+/// The number of the backup at `key`, or `None` if that is no backup directly in `directory`.
 pub(super) fn number_of(directory: &str, key: &str) -> Option<u64> {
     key.strip_prefix(directory)?.strip_prefix('/')?.split_once('-')?.0.parse().ok()
 }
@@ -187,7 +196,7 @@ fn newest_first(store: &Store, directory: &str) -> Result<Vec<(u64, String)>> {
     Ok(backups)
 }
 
-/// The newest `limit` backups whose number is at most `newest`.
+/// Summarizes the newest `limit` backups whose number is at most `newest`.
 pub(super) fn describe(
     store: &Store,
     directory: &str,
@@ -219,14 +228,14 @@ pub(super) fn describe(
 /// The key and the content of a backup, if there is any.
 type Latest = Option<(String, Vec<u8>)>;
 
-/// The newest backup that is a whole state. The outer error is the store's.
+/// Reads the newest backup that is a complete state. The outer error is the store's.
 fn read_latest(store: &Store, directory: &str) -> Result<Result<Latest>> {
     let backups = newest_first(store, directory)?;
     for (_, key) in &backups {
         let Some(object) = store.get(key)? else {
             return Ok(Err(Diagnostic::error(format!("the backup {key} has vanished"))));
         };
-        if state::is_whole(&object.bytes) {
+        if state::is_complete(&object.bytes) {
             return Ok(Ok(Some((key.clone(), object.bytes))));
         }
     }
@@ -238,9 +247,9 @@ fn read_latest(store: &Store, directory: &str) -> Result<Result<Latest>> {
     ))))
 }
 
-/// Returns the key of the last backup, which is a new one unless it already held this state.
+/// Stores a state as the next backup, unless the last one already holds it. Returns the backup's key.
 pub(super) fn append(store: &Store, directory: &str, gzipped: &[u8]) -> Result<String> {
-    let ending = format!("-{}.tfstate.gz", &digest(gzipped)[..16]);
+    let ending = format!("-{}.tfstate.gz", &sha256_hex(gzipped)[..16]);
     let key = match newest_first(store, directory)?.into_iter().next() {
         Some((_, key)) if key.ends_with(&ending) && holds(store, &key, gzipped)? => return Ok(key),
         last => format!("{directory}/{:08}{ending}", last.map_or(1, |(number, _)| number + 1)),
@@ -249,6 +258,7 @@ pub(super) fn append(store: &Store, directory: &str, gzipped: &[u8]) -> Result<S
     Ok(key)
 }
 
+/// Whether the object at `key` has exactly this content.
 fn holds(store: &Store, key: &str, gzipped: &[u8]) -> Result<bool> {
     Ok(store.get(key)?.is_some_and(|object| object.bytes == gzipped))
 }

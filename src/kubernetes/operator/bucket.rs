@@ -1,4 +1,7 @@
-//! Calls to the store for backups, which must not hold up runs while it is down.
+//! Calls the store for backups in such a way that an outage of it does not hold up runs.
+//!
+//! A call that fails slowly starts an outage. Until a probe in the background gets an answer, every call then fails at
+//! once.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -13,22 +16,25 @@ use crate::cloud::store::Store;
 use crate::kubernetes::resources::Workspace;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// Short, since runs wait meanwhile, and the next pass tries again.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the store retries a request. It is short, since runs wait meanwhile and the next pass tries again.
+const RETRY_FOR: Duration = Duration::from_secs(2);
+/// The time after which a failure counts as an outage, and not as a refusal.
 const SLOW: Duration = Duration::from_secs(1);
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// No namespace has such a name, so there is nothing to list, and an error names nobody's workspace.
+/// The directory that a probe lists. No namespace has such a name, so it is empty, and an error names nobody's
+/// workspace.
 const PROBED: &str = "v1/is_it_back";
 /// How long a backup is taken to stay where it was seen. An idle workspace has a pass less often than that.
 const TRUSTED_FOR: Duration = Duration::from_secs(300);
 /// An object that `install` writes, to see that it can.
 const CHECKED: &str = "v1/install_check";
 
+/// The store for backups, with what the operator has lately seen of it.
 pub(super) struct Bucket {
     location: String,
-    /// Opened on first use, so that a bad setting shows in each workspace and does not crash the operator.
+    /// The store, opened on first use, so that a bad setting shows in each workspace and does not crash the operator.
     store: OnceLock<Result<Store>>,
-    /// What every call fails with at once, from a slow failure until the store answers again.
+    /// The error that every call fails with at once, from a slow failure until the store answers again.
     outage: Mutex<Option<Diagnostic>>,
     /// For each directory of backups, the key that was last seen in it, and when.
     seen: Mutex<HashMap<String, (String, Instant)>>,
@@ -37,7 +43,7 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    /// `recoveries` hears of the end of each outage.
+    /// A bucket at `location`, not opened yet. `recoveries` gets a message at the end of each outage.
     pub fn new(location: String, recoveries: UnboundedSender<()>, log: fn(&str)) -> Arc<Self> {
         Arc::new(Self {
             location,
@@ -49,7 +55,8 @@ impl Bucket {
         })
     }
 
-    /// An error of `call` must be the store's own, since a slow one is taken for an outage.
+    /// Runs `call` on the store, off the async thread. An error of `call` must be the store's own, since a slow one is
+    /// taken for an outage.
     pub async fn call<T: Send + 'static>(
         self: &Arc<Self>,
         call: impl FnOnce(&Store) -> Result<T> + Send + 'static,
@@ -78,6 +85,7 @@ impl Bucket {
         };
     }
 
+    /// Whether `key` is the backup last seen in `directory`, and was seen within [`TRUSTED_FOR`].
     pub fn has_recently_had(&self, directory: &str, key: &str) -> bool {
         let seen = self.seen.lock();
         seen.get(directory).is_some_and(|(last, time)| last == key && time.elapsed() < TRUSTED_FOR)
@@ -87,14 +95,15 @@ impl Bucket {
         self.outage.lock()
     }
 
-    /// The outer error is that of a store which does not answer. One that refuses does so quickly.
+    /// Makes one call. The outer error is that of a store which does not answer; one that refuses does so quickly.
     async fn attempt<T: Send + 'static>(
         self: &Arc<Self>,
         call: impl FnOnce(&Store) -> Result<T> + Send + 'static,
     ) -> Result<Result<T>> {
-        let (this, began) = (self.clone(), Instant::now());
+        let this = self.clone();
+        let began = Instant::now();
         let task = tokio::task::spawn_blocking(move || {
-            let open = || Store::open_with_patience(&this.location, Path::new("/"), PATIENCE);
+            let open = || Store::open_with_patience(&this.location, Path::new("/"), RETRY_FOR);
             call(this.store.get_or_init(open).as_ref().map_err(Clone::clone)?)
         });
         match tokio::time::timeout(TIMEOUT, task).await {
@@ -104,6 +113,7 @@ impl Bucket {
         }
     }
 
+    /// Probes the store until it answers, and then ends the outage.
     async fn await_recovery(self: Arc<Self>) {
         let mut is_confirmed = false;
         while let Err(cause) = self.attempt(|store| store.list(PROBED)).await {
@@ -124,7 +134,7 @@ impl Bucket {
 
 /// Tries all that the operator does with the bucket at `location`: list, create and read.
 pub(crate) fn check_bucket(location: &str) -> Result<()> {
-    let store = Store::open_with_patience(location, Path::new("/"), PATIENCE)?;
+    let store = Store::open_with_patience(location, Path::new("/"), RETRY_FOR)?;
     store.list(PROBED)?;
     store.put_if(CHECKED, b"terrace can write here.\n", None)?;
     store.get(CHECKED).map(drop)

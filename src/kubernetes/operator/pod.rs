@@ -1,26 +1,27 @@
-//! The objects that the operator makes for a run, and what a pod's status says about it.
+//! Builds the objects that the operator makes for a run, and reads a run's progress from its pod.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::base::diagnostic::Result;
-use crate::kubernetes::api::{from_manifest, seconds_since, unexpanded};
+use crate::kubernetes::api::{escape_dollars, from_manifest, seconds_since};
 use crate::kubernetes::layout;
 use crate::kubernetes::resources::{ACCOUNT, Parts, RUN_LABEL, Run, Transcript, WORKSPACE_LABEL, Workspace};
 
-/// On the pods of state-changing commands.
+/// The label on the pods of state-changing commands.
 const QUEUED_LABEL: &str = "terrace.dev/queued";
 const CACHE_LABEL: &str = "terrace.dev/cache";
 const PASSWD_ANNOTATION: &str = "terrace.dev/passwd";
 pub(in crate::kubernetes) const CONTAINER: &str = "run";
 const USER: u32 = 65532;
-/// After an interrupt, Terraform still waits for the operations in flight.
+/// How long a deleted pod may take to end. After an interrupt, Terraform still waits for the operations in flight.
 const GRACE_SECONDS: u32 = 3600;
-const PULL_PATIENCE_SECONDS: u64 = 60;
+const PULL_TIMEOUT_SECONDS: u64 = 60;
 
 pub(in crate::kubernetes) fn pod_security() -> Value {
     json!({"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
@@ -35,6 +36,7 @@ pub(super) fn cache_name(workspace: &str) -> String {
     format!("terrace-cache-{workspace}")
 }
 
+/// The pod for `run`. `own_image` is the operator's, which has terrace.
 pub(super) fn build(run: &Run, workspace: &Workspace, own_image: &str) -> Result<Pod> {
     let name = &run.spec.workspace;
     let mut labels = json!({WORKSPACE_LABEL: name, RUN_LABEL: run.name_any()});
@@ -82,13 +84,15 @@ pub(super) fn build(run: &Run, workspace: &Workspace, own_image: &str) -> Result
     }))
 }
 
-/// Another image gets terrace from a second container. An init container would be simpler, but the
-/// kubelet takes a second or two to notice that one has ended.
+/// The containers of a run's pod. An image other than the operator's gets terrace from a second container. An init
+/// container would be simpler, but the kubelet takes a second or two to notice that one has ended.
 fn containers(run: &Run, workspace: &Workspace, own_image: &str) -> Vec<Value> {
     let scratch = json!({"name": "scratch", "mountPath": layout::SCRATCH});
     let mut mounts = vec![scratch.clone(), json!({"name": "tmp", "mountPath": "/tmp"})];
     mounts.push(json!({"name": "users", "mountPath": "/etc/passwd", "subPath": "passwd", "readOnly": true}));
-    mounts.extend(workspace.spec.cache.iter().map(|_| json!({"name": "cache", "mountPath": layout::CACHE})));
+    if workspace.spec.cache.is_some() {
+        mounts.push(json!({"name": "cache", "mountPath": layout::CACHE}));
+    }
     let image = workspace.spec.image.as_deref().unwrap_or(own_image);
     // Without requests the scheduler would see no reason to spread pods, nor an autoscaler to add nodes.
     let mut requests = BTreeMap::from([("cpu", "100m"), ("memory", "256Mi")]);
@@ -97,7 +101,7 @@ fn containers(run: &Run, workspace: &Workspace, own_image: &str) -> Vec<Value> {
         "name": CONTAINER,
         "image": image,
         "command": ["terrace"],
-        "args": ["remote", "runner", unexpanded(&brief(run))],
+        "args": ["remote", "runner", escape_dollars(&run_json(run))],
         "envFrom": [{"secretRef": {"name": ACCOUNT, "optional": true}}],
         "env": environment(workspace),
         "workingDir": layout::SCRATCH,
@@ -125,13 +129,15 @@ fn containers(run: &Run, workspace: &Workspace, own_image: &str) -> Vec<Value> {
     vec![bootstrap, main]
 }
 
-/// The run as the runner is told of it: without the metadata that its creator was free to choose.
-fn brief(run: &Run) -> String {
-    let mut brief = Run::new(&run.name_any(), run.spec.clone());
-    (brief.metadata.namespace, brief.metadata.uid) = (run.namespace(), run.uid());
-    json!(brief).to_string()
+/// The run as JSON for the runner, without the metadata that its creator was free to choose.
+fn run_json(run: &Run) -> String {
+    let mut bare = Run::new(&run.name_any(), run.spec.clone());
+    bare.metadata.namespace = run.namespace();
+    bare.metadata.uid = run.uid();
+    json!(bare).to_string()
 }
 
+/// The container's `env`: the workspace's name, environment and variables.
 fn environment(workspace: &Workspace) -> Vec<Value> {
     let mut all = BTreeMap::from([
         ("TERRACE_WORKSPACE".to_owned(), workspace.name_any()),
@@ -141,11 +147,11 @@ fn environment(workspace: &Workspace) -> Vec<Value> {
     all.extend(
         workspace.spec.variables.iter().map(|(name, value)| (format!("TF_VAR_{name}"), value.clone())),
     );
-    all.iter().map(|(name, value)| json!({"name": name, "value": unexpanded(value)})).collect()
+    all.iter().map(|(name, value)| json!({"name": name, "value": escape_dollars(value)})).collect()
 }
 
-/// Lets the creator of a run talk to its runner and read its output. It grants no `exec`: that would turn
-/// any plan into a shell.
+/// The role and binding that let the creator of a run talk to its runner and read its output. They grant no `exec`,
+/// which would turn any plan into a shell.
 pub(super) fn access(run: &Run) -> Result<(Role, RoleBinding)> {
     let name = run.pod_name();
     let metadata = json!({"name": name, "ownerReferences": [run.controller_owner_ref(&())]});
@@ -164,27 +170,31 @@ pub(super) fn access(run: &Run) -> Result<(Role, RoleBinding)> {
     Ok((from_manifest(role)?, from_manifest(binding)?))
 }
 
+/// The stage that a pod's command has reached.
 #[derive(Debug, PartialEq)]
-pub(in crate::kubernetes) enum Progress {
-    /// With the obstacle, if there is one.
+pub(in crate::kubernetes) enum PodProgress {
+    /// The command has not started. The text is the obstacle, and empty if there is none.
     Pending(String),
     Running,
     Exited(i32),
+    /// The command cannot start, or was killed from outside, for this reason.
     Broken(String),
 }
 
-pub(in crate::kubernetes) fn progress(pod: &Pod) -> Progress {
-    let Some(status) = &pod.status else { return Progress::Pending(String::new()) };
+pub(in crate::kubernetes) fn progress(pod: &Pod) -> PodProgress {
+    let Some(status) = &pod.status else { return PodProgress::Pending(String::new()) };
     if status.phase.as_deref() == Some("Failed") && status.reason.is_some() {
-        return Progress::Broken(describe(&status.reason, &status.message));
+        return PodProgress::Broken(describe(&status.reason, &status.message));
     }
     let age = seconds_since(status.start_time.as_ref());
-    let mut overall = Progress::Pending(String::new());
+    let mut overall = PodProgress::Pending(String::new());
     for container in containers_of(pod) {
         match (container_progress(container, age), container.name == CONTAINER) {
-            (broken @ Progress::Broken(_), _) => return broken,
-            (Progress::Exited(code), false) if code != 0 => {
-                return Progress::Broken(format!("copying terrace into the pod failed with status {code}"));
+            (broken @ PodProgress::Broken(_), _) => return broken,
+            (PodProgress::Exited(code), false) if code != 0 => {
+                return PodProgress::Broken(format!(
+                    "copying terrace into the pod failed with status {code}"
+                ));
             }
             (progress, true) => overall = progress,
             (_, false) => {}
@@ -192,26 +202,27 @@ pub(in crate::kubernetes) fn progress(pod: &Pod) -> Progress {
     }
     let mut conditions = status.conditions.iter().flatten();
     match conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False") {
-        Some(condition) => Progress::Pending(describe(&condition.reason, &condition.message)),
+        Some(condition) => PodProgress::Pending(describe(&condition.reason, &condition.message)),
         None => overall,
     }
 }
 
-fn container_progress(container: &ContainerStatus, age_seconds: u64) -> Progress {
-    let Some(state) = &container.state else { return Progress::Pending(String::new()) };
+/// The progress of one container. One that has been failing to start for too long counts as broken.
+fn container_progress(container: &ContainerStatus, age_seconds: u64) -> PodProgress {
+    let Some(state) = &container.state else { return PodProgress::Pending(String::new()) };
     if let Some(end) = &state.terminated {
         return match end.reason.as_deref() {
-            Some("Completed" | "Error") | None => Progress::Exited(end.exit_code),
-            Some(_) => Progress::Broken(describe(&end.reason, &end.message)),
+            Some("Completed" | "Error") | None => PodProgress::Exited(end.exit_code),
+            Some(_) => PodProgress::Broken(describe(&end.reason, &end.message)),
         };
     }
-    let Some(waiting) = &state.waiting else { return Progress::Running };
+    let Some(waiting) = &state.waiting else { return PodProgress::Running };
     let why = describe(&waiting.reason, &waiting.message);
     match waiting.reason.as_deref() {
-        Some("ContainerCreating" | "PodInitializing") | None => Progress::Pending(String::new()),
-        Some("InvalidImageName" | "ErrImageNeverPull") => Progress::Broken(why),
-        Some(_) if age_seconds > PULL_PATIENCE_SECONDS => Progress::Broken(why),
-        Some(_) => Progress::Pending(why),
+        Some("ContainerCreating" | "PodInitializing") | None => PodProgress::Pending(String::new()),
+        Some("InvalidImageName" | "ErrImageNeverPull") => PodProgress::Broken(why),
+        Some(_) if age_seconds > PULL_TIMEOUT_SECONDS => PodProgress::Broken(why),
+        Some(_) => PodProgress::Pending(why),
     }
 }
 
@@ -220,7 +231,7 @@ fn containers_of(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 }
 
 fn describe(reason: &Option<String>, message: &Option<String>) -> String {
-    reason.iter().chain(message).map(String::as_str).collect::<Vec<_>>().join(": ")
+    reason.iter().chain(message).join(": ")
 }
 
 /// Whether the command could still be at work, whatever became of its `Run`.
@@ -233,7 +244,7 @@ pub(super) fn is_live(pod: &Pod) -> bool {
     !matches!(phase, Some("Succeeded" | "Failed")) && !containers_of(pod).any(ended)
 }
 
-/// The name of the run, if this pod holds the queue.
+/// The name of the pod's run, if the pod is running a state-changing command and so holds up the queue.
 pub(super) fn holder(pod: &Pod) -> Option<&String> {
     pod.labels().get(RUN_LABEL).filter(|_| pod.labels().contains_key(QUEUED_LABEL) && is_live(pod))
 }
@@ -251,16 +262,16 @@ mod tests {
     fn an_exit_code_is_the_commands_only_if_it_ran() {
         let ended =
             |container, reason| pod(container, json!({"terminated": {"exitCode": 2, "reason": reason}}));
-        assert_eq!(progress(&ended("run", "Error")), Progress::Exited(2));
-        assert_eq!(progress(&ended("run", "OOMKilled")), Progress::Broken("OOMKilled".into()));
-        assert!(matches!(progress(&ended("bootstrap", "Error")), Progress::Broken(_)));
+        assert_eq!(progress(&ended("run", "Error")), PodProgress::Exited(2));
+        assert_eq!(progress(&ended("run", "OOMKilled")), PodProgress::Broken("OOMKilled".into()));
+        assert!(matches!(progress(&ended("bootstrap", "Error")), PodProgress::Broken(_)));
         assert!(is_live(&ended("bootstrap", "Error")) && !is_live(&ended("run", "Error")));
     }
 
     #[test]
     fn a_failed_pull_gets_time_and_a_bad_name_does_not() {
         let waiting = |reason| progress(&pod("run", json!({"waiting": {"reason": reason}})));
-        assert_eq!(waiting("ErrImagePull"), Progress::Pending("ErrImagePull".into()));
-        assert_eq!(waiting("InvalidImageName"), Progress::Broken("InvalidImageName".into()));
+        assert_eq!(waiting("ErrImagePull"), PodProgress::Pending("ErrImagePull".into()));
+        assert_eq!(waiting("InvalidImageName"), PodProgress::Broken("InvalidImageName".into()));
     }
 }

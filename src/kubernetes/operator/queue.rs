@@ -1,11 +1,11 @@
-//! Who may run, and when. These decisions touch no cluster.
+//! Decides which runs may start, and in what order. These decisions touch no cluster.
 
 use kube::ResourceExt;
 
 use crate::kubernetes::api::now;
 use crate::kubernetes::resources::{Phase, Run, RunStatus, Workspace};
 
-/// Still allowed while a rescued state makes the stored one out of date.
+/// The queued commands that are still allowed while a rescued state makes the stored one out of date.
 const RECOVERY: [&str; 3] = ["state push", "force-unlock", "init"];
 
 /// Puts runs in the order of the queue: by ticket, then the new ones by arrival. Creation times have
@@ -24,7 +24,8 @@ pub(super) fn admit(run: &Run, workspace: &Workspace, ticket: u64) -> RunStatus 
     RunStatus { phase: Phase::Queued, ticket, approved, ..RunStatus::default() }
 }
 
-/// Why a waiting run must never start. Asked until it starts, since the workspace can change meanwhile.
+/// The reason why a waiting run must never start, if there is one. It is checked until the run starts, since the
+/// workspace can change meanwhile.
 pub(super) fn refusal(run: &Run, workspace: &Workspace) -> Option<String> {
     let command = run.spec.invocation.command();
     if run.spec.invocation.is_privileged(&workspace.spec.privileged_commands) && !run.status.approved {
@@ -33,7 +34,7 @@ pub(super) fn refusal(run: &Run, workspace: &Workspace) -> Option<String> {
             command.name
         ));
     }
-    if let Some(objection) = run.root_module().and_then(|module| workspace.objection_to(&module))
+    if let Some(objection) = run.root_module().and_then(|module| workspace.owner_conflict(&module))
         && !run.takes_over()
     {
         return Some(objection);
@@ -42,6 +43,7 @@ pub(super) fn refusal(run: &Run, workspace: &Workspace) -> Option<String> {
     stale.then(|| "a rescued state is newer than the stored one, and must be pushed first".into())
 }
 
+/// The status that ends `run` with an error.
 pub(super) fn failed(run: &Run, message: impl Into<String>) -> RunStatus {
     RunStatus {
         phase: Phase::Failed,
@@ -51,14 +53,15 @@ pub(super) fn failed(run: &Run, message: impl Into<String>) -> RunStatus {
     }
 }
 
-/// For a run that the operator has carried out itself.
+/// The status that ends an operator task which has succeeded.
 pub(super) fn completed(run: &Run) -> RunStatus {
     RunStatus { phase: Phase::Completed, exit_code: Some(0), finished_at: Some(now()), ..run.status.clone() }
 }
 
-/// Whether the run is in the queue, as opposed to starting at once. An errand that was cut short keeps its place.
-pub(super) fn is_waiting_its_turn(run: &Run) -> bool {
-    let is_cut_short = run.status.phase == Phase::Running && run.errand().is_some();
+/// Whether the run is in the queue, as opposed to starting at once. An operator task that was cut short keeps its
+/// position.
+pub(super) fn is_in_queue(run: &Run) -> bool {
+    let is_cut_short = run.status.phase == Phase::Running && run.operator_task().is_some();
     (run.status.phase == Phase::Queued || is_cut_short) && run.spec.invocation.command().queued
 }
 

@@ -1,19 +1,19 @@
-//! The life of a run: admitted, started, followed to its end, and deleted.
+//! Takes a run through its phases: admitted, started, followed to its end, and deleted.
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use serde_json::{Map, Value, json};
 
-use super::pod::{self, Progress};
-use super::{Scope, queue};
+use super::pod::{self, PodProgress};
+use super::{WorkspacePass, queue};
 use crate::base::diagnostic::Result;
 use crate::kubernetes::api::{
     OrCannot, create_if_missing, delete_if_present, explain, has_code, now, seconds_since,
 };
 use crate::kubernetes::resources::{Owner, Phase, RUN_LABEL, Run, RunStatus, Upload, Workspace};
 
-impl Scope<'_> {
+impl WorkspacePass<'_> {
     /// Brings each run that has, or had, a pod up to date with it.
     pub(super) async fn follow_pods(
         &self,
@@ -25,21 +25,24 @@ impl Scope<'_> {
             let name = run.pod_name();
             let phase = |phase, message| RunStatus { phase, message, ..run.status.clone() };
             let status = match pods.iter().find(|pod| pod.name_any() == name).map(pod::progress) {
-                None if matches!(run.status.phase, Phase::New | Phase::Queued) || run.errand().is_some() => {
+                None if matches!(run.status.phase, Phase::New | Phase::Queued)
+                    || run.operator_task().is_some() =>
+                {
                     continue;
                 }
                 None => queue::failed(run, "its pod was deleted"),
-                Some(Progress::Pending(obstacle)) => phase(Phase::Starting, obstacle),
-                Some(Progress::Running) => phase(Phase::Running, String::new()),
-                Some(Progress::Broken(why)) => queue::failed(run, why),
-                Some(Progress::Exited(code)) => {
+                Some(PodProgress::Pending(obstacle)) => phase(Phase::Starting, obstacle),
+                Some(PodProgress::Running) => phase(Phase::Running, String::new()),
+                Some(PodProgress::Broken(why)) => queue::failed(run, why),
+                Some(PodProgress::Exited(code)) => {
                     if code == 0 && run.spec.invocation.command().name == "state push" {
                         self.resolve_rescues().await?;
                     }
                     if code == 0 && run.proves_ownership() {
                         self.record_owner(workspace, run).await?;
                     }
-                    let (exit_code, finished_at) = (Some(code), Some(now()));
+                    let exit_code = Some(code);
+                    let finished_at = Some(now());
                     RunStatus { exit_code, finished_at, ..phase(Phase::Completed, String::new()) }
                 }
             };
@@ -76,7 +79,7 @@ impl Scope<'_> {
         self.withdraw_approvals(runs, workspace).await
     }
 
-    /// An approval is good for one run only.
+    /// Removes the approvals of `runs` from the workspace, since an approval is good for one run only.
     async fn withdraw_approvals(&self, runs: &[Run], workspace: &Workspace) -> Result<()> {
         let keys = runs.iter().map(|run| run.approval().0);
         let used: Map<_, _> = keys
@@ -91,7 +94,8 @@ impl Scope<'_> {
         Ok(())
     }
 
-    /// The pod comes before the status. Its name is fixed, so a start that is cut short is repeated safely.
+    /// Creates the run's role and pod, and then updates its status. The pod's name is fixed, so a start that is cut
+    /// short is repeated safely.
     pub(super) async fn start(&self, run: &mut Run, workspace: &Workspace) -> Result<()> {
         let (role, binding) = pod::access(run)?;
         let pod = pod::build(run, workspace, &self.operator.settings.image)?;
@@ -129,17 +133,19 @@ impl Scope<'_> {
         Ok(())
     }
 
-    /// `None` while the run has not ended.
+    /// The seconds left until the run is deleted, or `None` while it has not ended.
     pub(super) fn seconds_to_keep(&self, run: &Run) -> Option<u64> {
         let age = seconds_since(Some(run.status.finished_at.as_ref()?));
         Some(self.operator.settings.keep_runs.as_secs().saturating_sub(age))
     }
 
+    /// Stores the run's status if it has changed, and deletes the upload of a run that has ended.
     pub(super) async fn set_status(&self, run: &mut Run, status: RunStatus) -> Result<()> {
         if run.status == status {
             return Ok(());
         }
-        let (name, was) = (run.name_any(), std::mem::replace(&mut run.status, status).phase);
+        let name = run.name_any();
+        let was = std::mem::replace(&mut run.status, status).phase;
         let replaced = self.api().replace_status(&name, &PostParams::default(), run).await;
         *run = replaced.or_cannot(&format!("update the run {name}"))?;
         let RunStatus { phase, message, .. } = &run.status;

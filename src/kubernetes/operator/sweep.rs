@@ -1,4 +1,4 @@
-//! Deleting what belongs to no workspace, and so is never reached by a pass over one.
+//! Deletes the runs and uploads that belong to no workspace, and so are never reached by a pass over one.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -12,9 +12,10 @@ use crate::kubernetes::api::{Object, delete_if_present, seconds_since};
 use crate::kubernetes::resources::{Run, Upload, Workspace};
 
 const INTERVAL: Duration = Duration::from_secs(300);
-/// An upload precedes its run, so it needs time to gain one.
+/// The age from which an object is swept. An upload is written before its run, so it needs time to gain one.
 const GRACE_SECONDS: u64 = 1800;
 
+/// Sweeps at every [`INTERVAL`], and never returns.
 pub(super) async fn forever(operator: &Operator) {
     loop {
         if let Err(cause) = sweep(operator).await {
@@ -25,7 +26,8 @@ pub(super) async fn forever(operator: &Operator) {
 }
 
 async fn sweep(operator: &Operator) -> kube::Result<()> {
-    let (client, all) = (&operator.client, ListParams::default());
+    let client = &operator.client;
+    let all = ListParams::default();
     let uploads = Api::<Upload>::all(client.clone()).list_metadata(&all).await?;
     let runs = Api::<Run>::all(client.clone()).list(&all).await?;
     let workspaces = Api::<Workspace>::all(client.clone()).list_metadata(&all).await?;

@@ -1,4 +1,4 @@
-//! One pass over a workspace.
+//! Makes one pass over a workspace, which brings its runs, state and status up to date.
 
 use std::time::Duration;
 
@@ -9,19 +9,24 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
-use super::backup::Need;
-use super::{Scope, pod, queue};
+use super::backup::BackupAssurance;
+use super::{WorkspacePass, pod, queue};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::kubernetes::api::{OrCannot, create_if_missing, delete_if_present, from_manifest};
 use crate::kubernetes::resources::{ACCOUNT, Phase, Run, WORKSPACE_LABEL, Workspace, WorkspaceStatus};
-use crate::kubernetes::state::{self, Stored};
+use crate::kubernetes::state::{self, StoredState};
 
-/// Changes start a pass at once. These delays are for what no change announces, such as time running out.
+/// The longest times between two passes. A change starts one at once, so these are for what no change announces, such
+/// as time running out.
 const BUSY_DELAY: Duration = Duration::from_secs(10);
 const IDLE_DELAY: Duration = Duration::from_secs(600);
 
-impl Scope<'_> {
-    /// Returns the time until the next pass.
+impl WorkspacePass<'_> {
+    /// Makes the pass, and returns the time until the next one.
+    ///
+    /// It updates the runs from their pods, prepares the workspace and loads its state, admits new runs, and starts
+    /// those that skip the queue. Then it backs up the state, and only after that starts the next run of the queue.
+    /// Last it deletes what has expired, and either finishes the workspace's deletion or publishes its status.
     pub(super) async fn reconcile(&self) -> Result<Duration> {
         // The order of these reads matters. An approval is written before its run, and a state before
         // its pod ends, so each is read after the object that depends on it.
@@ -40,54 +45,52 @@ impl Scope<'_> {
 
         let forced = workspace.annotations().contains_key(Workspace::FORCE);
         let deleted = workspace.metadata.deletion_timestamp.is_some();
-        let leaving = deleted && (forced || workspace.reason_to_keep().is_none());
+        let is_finalizing = deleted && (forced || workspace.reason_to_keep().is_none());
         // Terraform takes a state with an empty part for no state, and would build everything again.
         let is_held_up =
             !unfinished.is_empty() && workspace.status.rescued.is_empty() && workspace.may_track_resources();
-        let open = workspace.status.ready && !leaving && !is_held_up;
-        for run in runs.iter_mut().filter(|run| run.errand().is_none()) {
-            if open && run.status.phase == Phase::Queued && !queue::is_waiting_its_turn(run) {
+        let accepts_runs = workspace.status.ready && !is_finalizing && !is_held_up;
+        for run in runs.iter_mut().filter(|run| run.operator_task().is_none()) {
+            if accepts_runs && run.status.phase == Phase::Queued && !queue::is_in_queue(run) {
                 self.start(run, &workspace).await?;
             }
         }
-        // Before the next change can overwrite it.
+        // The state is backed up before the next change can overwrite it.
         let is_due = |run: &Run| {
             let changes_state = run.spec.invocation.command().queued;
-            !run.status.phase.is_final() && (run.errand().is_some() || changes_state)
+            !run.status.phase.is_final() && (run.operator_task().is_some() || changes_state)
         };
-        let need = if leaving {
-            Need::Newest
+        let need = if is_finalizing {
+            BackupAssurance::Newest
         } else if runs.iter().any(is_due) {
-            Need::Confirmed
+            BackupAssurance::Confirmed
         } else {
-            Need::Recent
+            BackupAssurance::Recent
         };
         let saved = match prepared {
             Ok(latest) => self.back_up(&mut workspace, latest, need).await,
             Err(error) => Err(error),
         };
-        for run in runs
-            .iter_mut()
-            .filter(|run| run.status.phase == Phase::Queued && !queue::is_waiting_its_turn(run))
+        for run in runs.iter_mut().filter(|run| run.status.phase == Phase::Queued && !queue::is_in_queue(run))
         {
-            if let Some(errand) = run.errand() {
-                self.carry_out(errand, run, &workspace).await?;
+            if let Some(task) = run.operator_task() {
+                self.run_task(task, run, &workspace).await?;
             }
         }
-        // Going back mends a half-written state, so it need not wait behind the runs that this holds up.
-        let can_go = |run: &Run| if run.errand().is_some() { !leaving } else { open };
-        let next = runs.iter_mut().find(|run| queue::is_waiting_its_turn(run) && can_go(run));
+        // A restore fixes a half-written state, so it need not wait behind the runs that this holds up.
+        let can_go = |run: &Run| if run.operator_task().is_some() { !is_finalizing } else { accepts_runs };
+        let next = runs.iter_mut().find(|run| queue::is_in_queue(run) && can_go(run));
         if let Some(next) = next.filter(|_| workspace.status.active.is_empty()) {
-            self.take_turn(next, &mut workspace).await?;
+            self.start_from_queue(next, &mut workspace).await?;
         }
         self.clean_up(&runs, &pods).await?;
         // Even a forced deletion waits for the backup, which whoever forced it may be counting on.
-        if leaving && (saved.is_ok() || !workspace.status.ready) {
+        if is_finalizing && (saved.is_ok() || !workspace.status.ready) {
             return self.finalize(&workspace, &pods).await.map(|()| BUSY_DELAY);
         }
 
         workspace.status.queue =
-            runs.iter().filter(|run| queue::is_waiting_its_turn(run)).map(Run::name_any).collect();
+            runs.iter().filter(|run| queue::is_in_queue(run)).map(Run::name_any).collect();
         workspace.status.message =
             saved.err().map_or_else(|| notice(&workspace), |error| error.message.clone());
         if is_held_up && workspace.status.active.is_empty() {
@@ -104,10 +107,11 @@ impl Scope<'_> {
         Ok(expiries.fold(if busy { BUSY_DELAY } else { IDLE_DELAY }, Duration::min))
     }
 
-    async fn take_turn(&self, run: &mut Run, workspace: &mut Workspace) -> Result<()> {
-        if let Some(errand) = run.errand() {
+    /// Starts the run at the head of the queue, or carries it out if it is an operator task.
+    async fn start_from_queue(&self, run: &mut Run, workspace: &mut Workspace) -> Result<()> {
+        if let Some(task) = run.operator_task() {
             // Its end starts another pass, which backs up the new state before the next run.
-            return self.carry_out(errand, run, workspace).await;
+            return self.run_task(task, run, workspace).await;
         }
         // An empty state is anyone's. It changes hands now, since even a run that fails can leave resources.
         if !workspace.may_track_resources() {
@@ -120,8 +124,10 @@ impl Scope<'_> {
         Ok(())
     }
 
+    /// The workspace's runs in the order of the queue, without those being deleted, and its pods.
     async fn runs_and_pods(&self) -> Result<(Vec<Run>, Vec<Pod>)> {
-        let (runs, pods) = (self.api::<Run>(), self.api::<Pod>());
+        let runs = self.api::<Run>();
+        let pods = self.api::<Pod>();
         let labelled = ListParams::default().labels(&format!("{WORKSPACE_LABEL}={}", self.name));
         let selected = Run::of_workspace(self.name);
         let (runs, pods) =
@@ -132,6 +138,7 @@ impl Scope<'_> {
         Ok((runs, pods.items))
     }
 
+    /// The Secrets of the workspace's state, including those of rescued states.
     pub(super) async fn secrets(&self) -> Result<Vec<Secret>> {
         Ok(self.api().list(&state::of_workspace(self.name)).await.or_cannot("read the state")?.items)
     }
@@ -142,7 +149,7 @@ impl Scope<'_> {
         workspace: &mut Workspace,
         secrets: Vec<Secret>,
         is_unfinished: bool,
-    ) -> Result<Option<Stored>> {
+    ) -> Result<Option<StoredState>> {
         if self.namespace == self.operator.settings.namespace {
             return Err(Diagnostic::error(
                 "a workspace cannot be in the operator's namespace, where its pods would get the operator's rights",
@@ -163,6 +170,7 @@ impl Scope<'_> {
         self.load_state(workspace, secrets, is_unfinished).await
     }
 
+    /// Adds the finalizer, and creates the service account, role binding and cache volume that pods need.
     async fn provision(&self, workspace: &Workspace) -> Result<()> {
         let held = workspace.finalizers().iter().any(|finalizer| finalizer == Workspace::FINALIZER);
         if !held {
@@ -208,6 +216,7 @@ impl Scope<'_> {
         self.set_finalizers(workspace, None).await
     }
 
+    /// Adds terrace's finalizer `ours`, or removes it if that is `None`. Other finalizers stay.
     async fn set_finalizers(&self, workspace: &Workspace, ours: Option<&str>) -> Result<()> {
         let others =
             workspace.finalizers().iter().map(String::as_str).filter(|&name| name != Workspace::FINALIZER);
@@ -219,6 +228,7 @@ impl Scope<'_> {
         patched.map(drop).or_cannot("update the finalizers")
     }
 
+    /// Stores the workspace's status if it differs from `before`.
     async fn publish(&self, workspace: &Workspace, before: &WorkspaceStatus) -> Result<()> {
         let status = &workspace.status;
         if status == before {
@@ -235,7 +245,7 @@ impl Scope<'_> {
     }
 }
 
-/// What users should know of a workspace that works.
+/// The status message for a workspace that works: a rescued state or a waiting deletion, or else nothing.
 fn notice(workspace: &Workspace) -> String {
     if !workspace.status.rescued.is_empty() {
         return format!(

@@ -1,4 +1,4 @@
-//! The custom resources of `terrace.dev/v1`. Their schemas are in `install/crds.yaml`.
+//! Defines the custom resources of `terrace.dev/v1`. Their schemas are in `install/crds.yaml`.
 
 mod owner;
 mod part;
@@ -9,7 +9,7 @@ pub(crate) use owner::Owner;
 pub(super) use part::{Parts, Transcript, Upload};
 pub(crate) use run::{BackupSummary, Input, Run};
 pub(super) use run::{Phase, RunSpec, RunStatus};
-use sha2::{Digest, Sha256};
+
 pub(super) use workspace::{Backup, StateSummary, WorkspaceStatus};
 pub(crate) use workspace::{Cache, Workspace, WorkspaceRef, WorkspaceSpec, check_namespace};
 
@@ -48,9 +48,4 @@ use custom_resource;
 
 fn types_of<K: k8s_openapi::Resource>() -> kube::api::TypeMeta {
     kube::api::TypeMeta { api_version: K::API_VERSION.into(), kind: K::KIND.into() }
-}
-
-/// SHA-256, in hexadecimal.
-pub(super) fn digest(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }

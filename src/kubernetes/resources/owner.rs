@@ -1,4 +1,5 @@
-//! Which root module a workspace's state belongs to. It is kept in annotations, which need no change of schema.
+//! Records which root module a workspace's state belongs to. The owner is kept in annotations, which need no change of
+//! schema.
 
 use std::fmt;
 
@@ -13,11 +14,11 @@ const VERSION: u32 = 1;
 /// A root module, as every checkout of it describes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Owner {
-    /// From the project root.
+    /// The root module's directory, from the project root.
     pub directory: String,
     /// The stack's id, in lower case.
     pub stack: Option<String>,
-    /// What tells a stack's deployments apart, if this one has a workspace of its own.
+    /// The name that tells a stack's deployments apart, if this one has a workspace of its own.
     pub variant: Option<String>,
     /// The last name in the URL of git's `origin`.
     pub repository: Option<String>,
@@ -33,18 +34,21 @@ struct Versioned {
 }
 
 impl Owner {
-    /// On a workspace, by the operator: whose state it holds. On a run: whose state it expects.
+    /// The annotation that names an owner. On a workspace the operator writes whose state it holds; on a run the
+    /// client writes whose state it expects.
     pub const ANNOTATION: &str = "terrace.dev/root-module";
-    /// On a workspace, by its creator. It lets other checkouts find the workspace, and binds nobody.
+    /// The annotation in which a workspace's creator names its root module. It lets other checkouts find the
+    /// workspace, and binds nobody.
     pub const MADE_FOR: &str = "terrace.dev/made-for";
-    /// On a run that may use the state of another root module.
+    /// The annotation on a run that may use the state of another root module.
     pub const TAKE_OVER: &str = "terrace.dev/take-over";
 
+    /// The owner as the value of an annotation.
     pub fn encode(&self) -> String {
         serde_json::json!(Versioned { version: VERSION, owner: self.clone() }).to_string()
     }
 
-    /// An owner that cannot be read is nobody whom we know.
+    /// The owner in an annotation of `object`. One that cannot be parsed stands for an unknown root module.
     fn read(object: &impl ResourceExt, annotation: &str) -> Option<Self> {
         Some(match serde_json::from_str(object.annotations().get(annotation)?) {
             Ok(Versioned { version: VERSION, owner }) => owner,
@@ -55,7 +59,8 @@ impl Owner {
         })
     }
 
-    /// A stack with an id stays itself wherever it moves.
+    /// Whether the two are the same root module. A stack with an id stays itself wherever it moves; otherwise the
+    /// directory and the repository decide.
     pub fn is(&self, other: &Self) -> bool {
         if self.variant != other.variant {
             return false;
@@ -74,6 +79,7 @@ impl Owner {
         }
     }
 
+    /// The names that the project goes by: that of its repository, if any, and that of its directory.
     fn names(&self) -> impl Iterator<Item = &String> {
         self.repository.iter().chain([&self.checkout])
     }
@@ -91,22 +97,24 @@ impl fmt::Display for Owner {
 }
 
 impl Workspace {
-    /// `None` until a root module has changed its state with a version that records it.
+    /// The root module whose state this is, or `None` until one has been recorded.
     pub fn owner(&self) -> Option<Owner> {
         Owner::read(self, Owner::ANNOTATION)
     }
 
+    /// Whether `module` owns the workspace or, if nobody does, created it.
     pub fn is_meant_for(&self, module: &Owner) -> bool {
         self.owner().or_else(|| Owner::read(self, Owner::MADE_FOR)).is_some_and(|owner| owner.is(module))
     }
 
+    /// Whether there is a rescued state, or a state that has resources or cannot be read.
     pub fn may_track_resources(&self) -> bool {
         !self.status.rescued.is_empty()
             || self.status.state.as_ref().is_some_and(|state| state.resources != Some(0))
     }
 
-    /// Why `module` must not plan against this state. One with no resources is free for anyone.
-    pub fn objection_to(&self, module: &Owner) -> Option<String> {
+    /// The reason why `module` must not plan against this state, if any. A state with no resources is free for anyone.
+    pub fn owner_conflict(&self, module: &Owner) -> Option<String> {
         let owner = self.owner().filter(|owner| self.may_track_resources() && !owner.is(module))?;
         Some(format!(
             "the workspace {} holds the resources of {owner}, and this is {module}",
@@ -116,7 +124,8 @@ impl Workspace {
 }
 
 impl Run {
-    /// `None` if it leaves the workspace's state alone, or only reads it.
+    /// The root module whose state the run expects, or `None` if it leaves the workspace's state alone or only reads
+    /// it.
     pub fn root_module(&self) -> Option<Owner> {
         Owner::read(self, Owner::ANNOTATION)
     }
@@ -144,7 +153,7 @@ mod tests {
     }
 
     #[test]
-    fn a_root_module_is_known_by_its_id_or_else_by_its_place() {
+    fn a_root_module_is_known_by_its_id_or_else_by_its_directory() {
         for (one, other, expected) in [
             ("/a net infra ann", "/moved net fork bob", true),
             ("/a net infra ann", "/a dns infra ann", false),
@@ -155,19 +164,21 @@ mod tests {
             ("/ - - network", "/ - - dns", false),
             ("/ - - network", "/ - network bob", true),
         ] {
-            let (one, other) = (owner(one), owner(other));
+            let one = owner(one);
+            let other = owner(other);
             assert_eq!([one.is(&other), other.is(&one)], [expected; 2], "{one} and {other}");
         }
     }
 
     #[test]
     fn an_owner_from_a_later_version_is_somebody_else() {
-        let (module, mut workspace) = (owner("/a - - ann"), Workspace::new("w", Default::default()));
+        let module = owner("/a - - ann");
+        let mut workspace = Workspace::new("w", Default::default());
         workspace.status.rescued.push("secret".into());
         for (version, objects) in [("\"version\":1", false), ("\"version\":2", true)] {
             let stored = module.encode().replace("\"version\":1", version);
             workspace.annotations_mut().insert(Owner::ANNOTATION.into(), stored);
-            assert_eq!(workspace.objection_to(&module).is_some(), objects);
+            assert_eq!(workspace.owner_conflict(&module).is_some(), objects);
         }
     }
 }

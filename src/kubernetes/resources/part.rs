@@ -1,4 +1,4 @@
-//! Data of any size, as numbered objects that each fit the API server's limit.
+//! Stores large data as numbered objects that are each within the API server's limit.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::ByteString;
@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 use super::{custom_resource, types_of};
 use crate::kubernetes::api::{Object, create_if_missing};
 
-/// As base64, this stays below etcd's default limit of 1.5 MiB.
+/// The most bytes in one part. As base64, this stays below etcd's default limit of 1.5 MiB.
 const PART_SIZE: usize = 900 * 1024;
 const REQUESTS_AT_ONCE: usize = 4;
 
+/// The `spec` of one part.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Part {
-    /// How many parts make the whole.
+pub(crate) struct PartSpec {
+    /// The number of parts that the data has.
     total: usize,
     pub data: ByteString,
 }
@@ -25,23 +26,25 @@ pub(in crate::kubernetes) trait Parts: Object {
     const MOST_PARTS: usize;
     const LARGEST: usize = Self::MOST_PARTS * PART_SIZE;
 
-    fn new(metadata: ObjectMeta, part: Part) -> Self;
-    fn into_part(self) -> Part;
+    fn new(metadata: ObjectMeta, part: PartSpec) -> Self;
+    fn into_part(self) -> PartSpec;
 
     fn part_name(name: &str, index: usize) -> String {
         format!("{name}-{index}")
     }
 
-    /// Each part gets the labels and owners of `template`. `data` must not be empty.
+    /// Stores `data`, which must not be empty, in parts. Each part gets the labels and owners of `template`.
     async fn write(api: &Api<Self>, name: &str, template: &ObjectMeta, data: &[u8]) -> kube::Result<()> {
         let total = data.len().div_ceil(PART_SIZE);
         let writes = data.chunks(PART_SIZE).enumerate().map(|(index, data)| async move {
             let metadata = ObjectMeta { name: Some(Self::part_name(name, index)), ..template.clone() };
-            create_if_missing(api, &Self::new(metadata, Part { total, data: ByteString(data.into()) })).await
+            create_if_missing(api, &Self::new(metadata, PartSpec { total, data: ByteString(data.into()) }))
+                .await
         });
         stream::iter(writes).buffer_unordered(REQUESTS_AT_ONCE).try_collect().await
     }
 
+    /// Reads and joins the parts of `name`.
     async fn read(api: &Api<Self>, name: &str) -> kube::Result<Vec<u8>> {
         let get = async |index| api.get(&Self::part_name(name, index)).await.map(Self::into_part);
         let first = get(0).await?;
@@ -62,7 +65,7 @@ macro_rules! parts {
             #[serde(flatten)]
             types: TypeMeta,
             metadata: ObjectMeta,
-            spec: Part,
+            spec: PartSpec,
         }
 
         custom_resource!($kind, $plural);
@@ -70,11 +73,11 @@ macro_rules! parts {
         impl Parts for $kind {
             const MOST_PARTS: usize = $most;
 
-            fn new(metadata: ObjectMeta, spec: Part) -> Self {
+            fn new(metadata: ObjectMeta, spec: PartSpec) -> Self {
                 Self { types: types_of::<Self>(), metadata, spec }
             }
 
-            fn into_part(self) -> Part {
+            fn into_part(self) -> PartSpec {
                 self.spec
             }
         }

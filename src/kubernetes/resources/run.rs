@@ -1,27 +1,30 @@
-//! One command in one workspace.
+//! Defines the `Run` resource: one command in one workspace.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use kube::api::{ListParams, ObjectMeta, TypeMeta};
 use serde::{Deserialize, Serialize};
 
-use super::{custom_resource, digest, types_of};
+use super::{custom_resource, types_of};
+use crate::base::hash::sha256_hex;
 use crate::kubernetes::command::Invocation;
-use crate::kubernetes::errand::OperatorTask;
+use crate::kubernetes::operator_task::OperatorTask;
 
+/// One command in one workspace, as the cluster stores it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
     #[serde(flatten)]
     types: TypeMeta,
     pub metadata: ObjectMeta,
     pub spec: RunSpec,
-    /// Only the operator can write this.
+    /// The run's progress, which only the operator can write.
     #[serde(default)]
     pub status: RunStatus,
 }
 
 custom_resource!(Run, "runs");
 
+/// The command of a run, as its creator gave it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct RunSpec {
@@ -38,7 +41,7 @@ pub(crate) struct RunSpec {
     pub input: Input,
 }
 
-/// What the command's standard input is.
+/// The kind of standard input that the command gets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Input {
     #[default]
@@ -47,12 +50,14 @@ pub(crate) enum Input {
     Terminal,
 }
 
+/// The operator's account of a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct RunStatus {
     pub phase: Phase,
     /// The order of admission within the workspace. The queue is rebuilt from these.
     pub ticket: u64,
+    /// Whether the workspace had an approval for this run when it was admitted.
     pub approved: bool,
     /// Why the run waits, or why it has no exit code; or what the operator did for it.
     pub message: String,
@@ -65,6 +70,7 @@ pub(crate) struct RunStatus {
     pub backups: Vec<BackupSummary>,
 }
 
+/// One line of `terrace remote workspace backups`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct BackupSummary {
@@ -72,22 +78,23 @@ pub(crate) struct BackupSummary {
     pub key: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
-    /// It is the backup that was last made of the workspace's state.
+    /// Whether this is the backup that was last made of the workspace's state.
     pub current: bool,
-    /// It is no whole state, so the rest says nothing.
+    /// Whether it is not a complete state, in which case the fields below say nothing.
     pub damaged: bool,
     pub serial: u64,
     pub lineage: String,
-    /// Absent if the state cannot be read, as when it is encrypted.
+    /// The number of managed resource instances. Absent if the state cannot be read, as when it is encrypted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<usize>,
 }
 
 impl BackupSummary {
-    /// Each is downloaded, while the workspace's other runs wait to be started.
+    /// The most backups in one listing. Each is downloaded, while the workspace's other runs wait to be started.
     pub const MOST_LISTED: usize = 100;
 }
 
+/// The stage that a run has reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Phase {
     /// The operator has not seen it.
@@ -114,15 +121,17 @@ impl Run {
         Self { types: types_of::<Self>(), metadata, spec, status: RunStatus::default() }
     }
 
-    pub(in crate::kubernetes) fn errand(&self) -> Option<OperatorTask> {
+    /// The task that the operator carries out for this run, or `None` if the run gets a pod.
+    pub(in crate::kubernetes) fn operator_task(&self) -> Option<OperatorTask> {
         OperatorTask::of(&self.spec.invocation)
     }
 
+    /// The parameters that list the runs of the workspace `name`.
     pub fn of_workspace(name: &str) -> ListParams {
         ListParams::default().fields(&format!("spec.workspace={name}"))
     }
 
-    /// Also the name of its role. The creator is granted access to this name, so it holds a part of
+    /// The name of the run's pod, and of its role. The creator is granted access to this name, so it holds a part of
     /// the UID, which the creator cannot choose.
     pub fn pod_name(&self) -> String {
         let uid = self.metadata.uid.as_deref().unwrap_or("");
@@ -135,6 +144,6 @@ impl Run {
         let Invocation { program, args } = invocation;
         let bound =
             serde_json::json!([self.name_any(), workspace, user, program, args, directory, upload, input]);
-        (format!("approvals.terrace.dev/{}", self.name_any()), digest(bound.to_string().as_bytes()))
+        (format!("approvals.terrace.dev/{}", self.name_any()), sha256_hex(bound.to_string().as_bytes()))
     }
 }

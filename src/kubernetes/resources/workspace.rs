@@ -1,4 +1,4 @@
-//! A state, a queue and the settings of the pods that use them.
+//! Defines the `Workspace` resource: a state, a queue and the settings of the pods that use them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,12 +8,14 @@ use kube::ResourceExt;
 use kube::api::{ObjectMeta, TypeMeta};
 use serde::{Deserialize, Serialize};
 
-use super::{custom_resource, digest, types_of};
+use super::{custom_resource, types_of};
 use crate::base::diagnostic::Diagnostic;
+use crate::base::hash::sha256_hex;
 
-/// Leaves room for a suffix within a label's 63 characters.
+/// The longest name of a workspace, which leaves room for a suffix within a label's 63 characters.
 const LONGEST_NAME: usize = 56;
 
+/// A workspace, as the cluster stores it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Workspace {
     #[serde(flatten)]
@@ -27,14 +29,16 @@ pub(crate) struct Workspace {
 
 custom_resource!(Workspace, "workspaces");
 
+/// The settings of a workspace.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct WorkspaceSpec {
-    /// If absent, the operator's own.
+    /// The image of its pods, or `None` for the operator's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// The commands that only those who may update the workspace can run.
     pub privileged_commands: Vec<String>,
-    /// Neither backed up nor restored.
+    /// Whether the state is neither backed up nor restored.
     pub ephemeral: bool,
     pub variables: BTreeMap<String, String>,
     pub environment: BTreeMap<String, String>,
@@ -44,6 +48,7 @@ pub(crate) struct WorkspaceSpec {
     pub cache: Option<Cache>,
 }
 
+/// The volume on which a workspace's pods keep providers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Cache {
@@ -52,10 +57,11 @@ pub(crate) struct Cache {
     pub storage_class: Option<String>,
 }
 
+/// The operator's account of a workspace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct WorkspaceStatus {
-    /// The account and the volume exist, and any backup is restored.
+    /// Whether the account and the volume exist, and any backup is restored.
     pub ready: bool,
     /// The generation of the spec that is ready.
     pub observed_generation: i64,
@@ -72,6 +78,7 @@ pub(crate) struct WorkspaceStatus {
     pub rescued: Vec<String>,
 }
 
+/// The facts about a state that every user may see.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct StateSummary {
@@ -79,25 +86,26 @@ pub(crate) struct StateSummary {
     /// Managed resource instances. Absent if the state cannot be read, as when it is encrypted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resources: Option<usize>,
-    /// As JSON, or a placeholder for a value that is sensitive or long. Server-side apply turns a map
-    /// that has become empty into `null`, which the schema refuses, so an empty one is left out.
+    /// Each output as JSON, or a placeholder for one that is sensitive or long. Server-side apply turns a map that has
+    /// become empty into `null`, which the schema refuses, so an empty one is left out.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub outputs: BTreeMap<String, String>,
 }
 
+/// The last backup that was made of a workspace's state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Backup {
     pub key: String,
-    /// Of the object, to tell whether the state has changed since.
+    /// The digest of the backup, to tell whether the state has changed since.
     pub digest: String,
 }
 
 impl Workspace {
-    /// Holds a deleted workspace until its state may go.
+    /// The finalizer that holds a deleted workspace until its state may go.
     pub const FINALIZER: &str = "terrace.dev/state";
     /// The annotation that `delete --force` sets.
     pub const FORCE: &str = "terrace.dev/force-delete";
-    /// How a message starts that will pass by itself.
+    /// The start of the status message during an outage of the bucket. Clients recognize the stored message by it.
     pub const AWAITS_BUCKET: &str = "the bucket for backups does not answer";
 
     pub fn new(name: &str, spec: WorkspaceSpec) -> Self {
@@ -110,7 +118,7 @@ impl Workspace {
         WorkspaceRef { namespace: self.namespace(), name: self.name_any() }
     }
 
-    /// The workspace of the stack with this id. Ids that differ only in case are the same id.
+    /// The name of the workspace for the stack with this id. Ids that differ only in case are the same id.
     pub fn name_for_stack(id: &str) -> String {
         const HASH: usize = 12;
         let id = id.to_lowercase();
@@ -119,10 +127,10 @@ impl Workspace {
         }
         let readable = id.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' });
         let readable: String = readable.take(LONGEST_NAME - HASH - 1).collect();
-        format!("{readable}-{}", &digest(id.as_bytes())[..HASH]).trim_start_matches('-').to_owned()
+        format!("{readable}-{}", &sha256_hex(id.as_bytes())[..HASH]).trim_start_matches('-').to_owned()
     }
 
-    /// What is wrong with a workspace that runs commands all the same.
+    /// The status message as a warning, if the workspace has one but runs commands all the same.
     pub fn warning(&self) -> Option<Diagnostic> {
         let message = &self.status.message;
         let has_one = self.status.ready && !message.is_empty();
@@ -146,6 +154,7 @@ impl Workspace {
     }
 }
 
+/// Returns `name` if it is a valid name for a namespace.
 pub(crate) fn check_namespace(name: &str) -> Result<String, String> {
     check_label(name, 63)
 }
@@ -158,11 +167,13 @@ fn check_label(name: &str, longest: usize) -> Result<String, String> {
     let valid = (1..=longest).contains(&name.len())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         && name.trim_matches('-') == name;
-    let rule = || format!("use 1 to {longest} lower-case letters, digits and inner hyphens");
-    valid.then(|| name.to_owned()).ok_or_else(rule)
+    if !valid {
+        return Err(format!("use 1 to {longest} lower-case letters, digits and inner hyphens"));
+    }
+    Ok(name.to_owned())
 }
 
-/// `NAME` or `NAMESPACE/NAME`.
+/// A reference to a workspace, written `NAME` or `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct WorkspaceRef {
     pub namespace: Option<String>,
@@ -170,7 +181,7 @@ pub(crate) struct WorkspaceRef {
 }
 
 impl WorkspaceRef {
-    /// In `namespace`, unless it names its own.
+    /// The same reference in `namespace`, unless it names its own.
     pub fn or_in(self, namespace: Option<&str>) -> Self {
         Self { namespace: self.namespace.or(namespace.map(str::to_owned)), ..self }
     }

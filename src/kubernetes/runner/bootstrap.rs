@@ -1,4 +1,4 @@
-//! Copying terrace into a pod whose image lacks it.
+//! Copies terrace into a pod whose image lacks it.
 //!
 //! That image may have another C library, or none, so the loader and the libraries of this very process
 //! go along, behind a script that uses them.
@@ -12,13 +12,15 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::write_with_mode;
 use crate::kubernetes::layout::BIN;
 
+/// Copies this program to the pod's shared volume. It is the command of the pod's second container.
 pub(crate) fn bootstrap() -> Result<()> {
     copy_self(Path::new(BIN)).map_err(|cause| Diagnostic::io("copy terrace to", BIN, &cause))
 }
 
 fn copy_self(dir: &Path) -> io::Result<()> {
     fs::create_dir_all(dir)?;
-    let (program, copy) = (std::env::current_exe()?, dir.join("program"));
+    let program = std::env::current_exe()?;
+    let copy = dir.join("program");
     fs::copy(&program, &copy)?;
     let mut loader = String::new();
     for library in mapped_libraries()?.iter().filter(|&library| *library != program) {
@@ -35,13 +37,15 @@ fn copy_self(dir: &Path) -> io::Result<()> {
     write_with_mode(&dir.join("terrace"), script.as_bytes(), 0o755)
 }
 
+/// The shared libraries that this process has loaded.
 fn mapped_libraries() -> io::Result<BTreeSet<PathBuf>> {
     let maps = fs::read_to_string("/proc/self/maps")?;
     let files = maps.lines().filter_map(|line| line.find('/').map(|start| &line[start..]));
     Ok(files.filter(|file| file.contains(".so")).map(PathBuf::from).collect())
 }
 
-/// A library is mapped under its real name, but asked for under that of a link beside it.
+/// Every name that `library` has in its directory. It is mapped under its real name, but asked for under that of a
+/// link.
 fn names_of(library: &Path) -> io::Result<Vec<String>> {
     let siblings = fs::read_dir(library.parent().unwrap_or(library))?.filter_map(|entry| entry.ok());
     let same = siblings.filter(|entry| entry.path().canonicalize().is_ok_and(|real| real == library));

@@ -1,4 +1,4 @@
-//! How a pod starts the Terraform commands that come before a run's own.
+//! Starts programs in the pod's root module, such as the `init` that comes before a run's own command.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,13 +10,13 @@ use crate::deploy::client::{Call, Failure, Launcher};
 
 /// A program in the unpacked root module.
 #[derive(Clone)]
-pub(super) struct InModule {
+pub(super) struct PodLauncher {
     pub program: PathBuf,
     pub dir: PathBuf,
     pub environment: BTreeMap<String, String>,
 }
 
-impl InModule {
+impl PodLauncher {
     pub fn command(&self) -> Command {
         let mut command = process::command(&self.program, &self.dir);
         command.env("PWD", &self.dir).envs(&self.environment);
@@ -24,7 +24,7 @@ impl InModule {
     }
 }
 
-impl Launcher for InModule {
+impl Launcher for PodLauncher {
     fn name(&self) -> String {
         self.program.file_name().map(Path::new).unwrap_or(&self.program).display().to_string()
     }

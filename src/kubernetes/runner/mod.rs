@@ -1,4 +1,4 @@
-//! The process of a run's pod: it fetches the upload, runs the command, and relays it to any client.
+//! Implements the process of a run's pod, which fetches the upload, runs the command and relays it to any client.
 //!
 //! The command does not depend on a client. Its output goes into a transcript, which clients replay from
 //! any point, and which is stored at the end unless it is both secret and delivered.
@@ -21,17 +21,18 @@ use self::relay::Relay;
 use self::workdir::Workdir;
 use super::api::{self, OrCannot};
 use super::protocol::Frame;
-use super::resources::{Parts, Run, Transcript, Upload, digest};
+use super::resources::{Parts, Run, Transcript, Upload};
 use super::{archive, layout};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::hash::sha256_hex;
 
-/// Writes to the container's log.
+/// A function that writes to the container's log.
 type Log = fn(&[u8]);
 
-/// Carries out the run that `brief` describes as JSON, and returns its exit code.
-pub(crate) fn execute(brief: &str, log: Log) -> Result<i32> {
+/// Carries out the run that `run_json` describes, and returns its exit code.
+pub(crate) fn execute(run_json: &str, log: Log) -> Result<i32> {
     let run: Run =
-        serde_json::from_str(brief).map_err(|cause| Diagnostic::error(format!("invalid run: {cause}")))?;
+        serde_json::from_str(run_json).map_err(|cause| Diagnostic::error(format!("invalid run: {cause}")))?;
     api::runtime()?.block_on(async {
         let session = Session::begin().map_err(|cause| Diagnostic::io("handle", "signals", &cause))?;
         let relay = Relay::listen(&session, log).await?;
@@ -48,11 +49,12 @@ pub(crate) fn execute(brief: &str, log: Log) -> Result<i32> {
     })
 }
 
+/// Unpacks the upload, runs `init` and the command, and sends back the files that changed. Returns the exit code.
 async fn perform(run: &Run, client: &Client, session: Session, relay: &Relay) -> Result<i32> {
     let namespace = run.namespace().unwrap_or_default();
     let upload = Upload::read(&Api::namespaced(client.clone(), &namespace), &run.name_any()).await;
     let upload = upload.or_cannot("read the upload")?;
-    if digest(&upload) != run.spec.upload {
+    if sha256_hex(&upload) != run.spec.upload {
         return Err(Diagnostic::error("the upload is not the one that this run was created with"));
     }
     let manifest = archive::unpack(&upload, Path::new(layout::UPLOAD))?;
@@ -61,7 +63,7 @@ async fn perform(run: &Run, client: &Client, session: Session, relay: &Relay) ->
     if !workdir.may_reveal() {
         transcript.make_public();
     }
-    let safeguard = rescue::Safeguard::arm(run, client, &workdir.dir).await?;
+    let state_rescue = rescue::StateRescue::prepare(run, client, &workdir.dir).await?;
     let returns = workdir.watch_returns();
     let code = match workdir.initialize(transcript).await? {
         Some(failure) => failure,
@@ -71,11 +73,12 @@ async fn perform(run: &Run, client: &Client, session: Session, relay: &Relay) ->
             session.run(workdir.command(), run.spec.input, workdir.window(), transcript).await?
         }
     };
-    safeguard.rescue(transcript).await;
+    state_rescue.rescue(transcript).await;
     returns.send_changed(transcript);
     Ok(code)
 }
 
+/// Stores `frames` in the cluster, for clients that come after the pod has ended.
 async fn store_transcript(run: &Run, client: &Client, frames: &[Frame]) -> Result<()> {
     if frames.is_empty() {
         return Ok(());

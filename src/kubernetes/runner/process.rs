@@ -8,19 +8,20 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::task::spawn_blocking;
 
-use super::relay::Transcript;
+use super::relay::LiveTranscript;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::process::session::{self, Ends};
 use crate::base::process::{self, Stream};
 use crate::kubernetes::protocol::{Frame, WindowSize};
 use crate::kubernetes::resources::Input;
 
-/// What shells report for a command that SIGINT ended.
+/// The exit code that shells report for a command that SIGINT ended.
 pub(super) const INTERRUPTED: i32 = 130;
 const END_OF_TRANSMISSION: u8 = 4;
 
+/// The command of a run, from before its start, so that early input and interrupts are not lost.
 pub(super) struct Session {
-    /// Input that comes before the command has started waits for it.
+    /// The sender of the command's input. Input that comes before the command has started waits for it.
     pub keyboard: Sender<Frame>,
     input: Receiver<Frame>,
 }
@@ -37,9 +38,10 @@ impl Session {
         mut command: Command,
         input: Input,
         window: Option<WindowSize>,
-        transcript: &Transcript,
+        transcript: &LiveTranscript,
     ) -> Result<i32> {
-        let (program, transcript) = (command.get_program().to_owned(), transcript.clone());
+        let program = command.get_program().to_owned();
+        let transcript = transcript.clone();
         let record = move |stream, bytes: &[u8]| match stream {
             Stream::Stdout => transcript.push(Frame::Stdout(bytes.to_vec())),
             Stream::Stderr => transcript.push(Frame::Stderr(bytes.to_vec())),
@@ -50,7 +52,9 @@ impl Session {
                 _ => Ends::pipes(&mut command, input == Input::Pipe)?,
             };
             if let Some(stdin) = ends.input.take() {
-                window.into_iter().for_each(|size| resize(&stdin, size));
+                if let Some(size) = window {
+                    resize(&stdin, size);
+                }
                 std::thread::spawn(move || feed(stdin, self.input, input == Input::Terminal));
             }
             ends.run(command, record)
@@ -60,6 +64,7 @@ impl Session {
     }
 }
 
+/// Runs blocking `work` on another thread, and passes on its panic.
 pub(super) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }
@@ -71,7 +76,7 @@ fn resize(terminal: &File, size: WindowSize) {
     );
 }
 
-/// A command that has stopped reading is no error.
+/// Writes the clients' input to the command. A command that has stopped reading is no error.
 fn feed(mut stdin: File, input: Receiver<Frame>, is_terminal: bool) {
     for frame in input {
         match frame {

@@ -1,4 +1,4 @@
-//! The transcript of a run, and the server that replays it to clients and takes their input.
+//! Keeps the transcript of a run, and serves it to clients while taking their input.
 
 use std::collections::HashMap;
 use std::io;
@@ -13,59 +13,67 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::Log;
 use super::process::Session;
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process::session::interrupt;
 use crate::kubernetes::protocol::{Frame, Hello, PING_INTERVAL, PORT};
 
-/// A quick command ends before Kubernetes even reports its pod as running.
+/// How long after its start the runner waits for a first client. A quick command ends before Kubernetes even reports
+/// its pod as running.
 const FIRST_CLIENT: Duration = Duration::from_secs(10);
+/// How long the runner waits at the end for connected clients to fetch the rest.
 const LAST_DELIVERY: Duration = Duration::from_secs(60);
-/// With no client for this long, input ends, so that a forgotten prompt does not hold the queue.
+/// The time without a client after which input ends, so that a forgotten prompt does not hold up the queue.
 const ABANDONED: Duration = Duration::from_secs(600);
 
+/// The frames that the run has produced so far, shared by its writers and its clients.
 #[derive(Clone)]
-pub(super) struct Transcript {
-    record: watch::Sender<Record>,
+pub(super) struct LiveTranscript {
+    content: watch::Sender<TranscriptContent>,
     log: Log,
 }
 
 #[derive(Default)]
-struct Record {
+struct TranscriptContent {
     frames: Vec<Frame>,
-    /// The output holds nothing sensitive, so it also goes to the container's log.
+    /// Whether the output holds nothing sensitive, and so also goes to the container's log.
     public: bool,
 }
 
-impl Transcript {
+impl LiveTranscript {
     pub fn push(&self, frame: Frame) {
-        let public = self.record.borrow().public;
+        let public = self.content.borrow().public;
         match &frame {
             Frame::Stdout(bytes) | Frame::Stderr(bytes) if public => (self.log)(bytes),
             Frame::Notice(line) => (self.log)(format!("{line}\n").as_bytes()),
             _ => {}
         }
-        self.record.send_modify(|record| record.frames.push(frame));
+        self.content.send_modify(|content| content.frames.push(frame));
     }
 
     pub fn notice(&self, line: impl Into<String>) {
         self.push(Frame::Notice(line.into()));
     }
 
+    /// Declares that the output holds nothing sensitive, so that it is logged and stored.
     pub fn make_public(&self) {
-        self.record.send_modify(|record| record.public = true);
+        self.content.send_modify(|content| content.public = true);
     }
 }
 
+/// The clients of a run, past and present.
 #[derive(Default)]
-struct Audience {
+struct Clients {
     connected: usize,
     /// For each client that ever came, how many of its frames were acted on.
-    heard: HashMap<String, usize>,
+    frames_handled: HashMap<String, usize>,
+    /// Whether a client has confirmed that it has everything, including the returned files.
     delivered: bool,
 }
 
+/// The server that clients reach through a forwarded port.
 #[derive(Clone)]
 pub(super) struct Relay {
-    pub transcript: Transcript,
-    audience: watch::Sender<Audience>,
+    pub transcript: LiveTranscript,
+    clients: watch::Sender<Clients>,
     keyboard: std::sync::mpsc::Sender<Frame>,
     started: Instant,
 }
@@ -75,8 +83,8 @@ impl Relay {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await;
         let listener = listener.map_err(|cause| Diagnostic::io("listen on port", PORT, &cause))?;
         let relay = Self {
-            transcript: Transcript { record: watch::Sender::default(), log },
-            audience: watch::Sender::default(),
+            transcript: LiveTranscript { content: watch::Sender::default(), log },
+            clients: watch::Sender::default(),
             keyboard: session.keyboard.clone(),
             started: Instant::now(),
         };
@@ -93,66 +101,74 @@ impl Relay {
     /// Ends the transcript, lets clients fetch it, and returns what has to be stored of it.
     pub async fn finish(self, code: i32) -> Vec<Frame> {
         self.transcript.push(Frame::Exit(code));
-        let mut audience = self.audience.subscribe();
-        _ = timeout_at(self.started + FIRST_CLIENT, audience.wait_for(|audience| !audience.heard.is_empty()))
-            .await;
-        _ = timeout(LAST_DELIVERY, audience.wait_for(|audience| audience.connected == 0)).await;
-        let (delivered, record) = (audience.borrow().delivered, self.transcript.record.borrow());
-        let is_secret = |frame: &Frame| !record.public || matches!(frame, Frame::File(..));
-        record.frames.iter().filter(|frame| !(delivered && is_secret(frame))).cloned().collect()
+        let mut clients = self.clients.subscribe();
+        _ = timeout_at(
+            self.started + FIRST_CLIENT,
+            clients.wait_for(|clients| !clients.frames_handled.is_empty()),
+        )
+        .await;
+        _ = timeout(LAST_DELIVERY, clients.wait_for(|clients| clients.connected == 0)).await;
+        let delivered = clients.borrow().delivered;
+        let content = self.transcript.content.borrow();
+        let is_secret = |frame: &Frame| !content.public || matches!(frame, Frame::File(..));
+        content.frames.iter().filter(|frame| !(delivered && is_secret(frame))).cloned().collect()
     }
 
     async fn end_input_when_abandoned(self) {
-        let mut audience = self.audience.subscribe();
-        while audience.wait_for(|audience| audience.connected == 0).await.is_ok() {
-            if timeout(ABANDONED, audience.wait_for(|audience| audience.connected > 0)).await.is_err() {
+        let mut clients = self.clients.subscribe();
+        while clients.wait_for(|clients| clients.connected == 0).await.is_ok() {
+            if timeout(ABANDONED, clients.wait_for(|clients| clients.connected > 0)).await.is_err() {
                 _ = self.keyboard.send(Frame::StdinEnd);
             }
         }
     }
 
+    /// Serves one connection until it breaks or the client has everything.
     async fn serve(self, mut stream: TcpStream) {
         _ = stream.set_nodelay(true);
         let Ok(Some(Frame::Hello(hello))) = Frame::read(&mut stream).await else { return };
-        self.audience.send_modify(|audience| {
-            audience.connected += 1;
-            audience.heard.entry(hello.client.clone()).or_default();
+        self.clients.send_modify(|clients| {
+            clients.connected += 1;
+            clients.frames_handled.entry(hello.client.clone()).or_default();
         });
         let (mut reader, mut writer) = stream.split();
         tokio::select! {
-            _ = self.speak(&mut writer, hello.skip) => {}
-            _ = self.hear(&mut reader, &hello) => {}
+            _ = self.send_frames(&mut writer, hello.skip) => {}
+            _ = self.receive(&mut reader, &hello) => {}
         }
-        self.audience.send_modify(|audience| audience.connected -= 1);
+        self.clients.send_modify(|clients| clients.connected -= 1);
     }
 
-    async fn speak(&self, to: &mut (impl AsyncWrite + Unpin), skip: usize) -> io::Result<()> {
-        let mut record = self.transcript.record.subscribe();
+    /// Sends the transcript from frame `skip` on, with pings while there is nothing new.
+    async fn send_frames(&self, to: &mut (impl AsyncWrite + Unpin), skip: usize) -> io::Result<()> {
+        let mut content = self.transcript.content.subscribe();
         let mut next = skip;
         // The first frame tells the client that it has reached the runner.
         Frame::Ping.write(to).await?;
         loop {
-            let waited = timeout(PING_INTERVAL, record.wait_for(|record| record.frames.len() > next)).await;
-            let frame = waited.ok().and_then(|record| Some(record.ok()?.frames[next].clone()));
+            let waited =
+                timeout(PING_INTERVAL, content.wait_for(|content| content.frames.len() > next)).await;
+            let frame = waited.ok().and_then(|content| Some(content.ok()?.frames[next].clone()));
             next += usize::from(frame.is_some());
             frame.unwrap_or(Frame::Ping).write(to).await?;
         }
     }
 
-    async fn hear(&self, from: &mut (impl AsyncRead + Unpin), hello: &Hello) -> io::Result<()> {
+    /// Acts on a client's input, except for what it sent on an earlier connection. Returns once it has everything.
+    async fn receive(&self, from: &mut (impl AsyncRead + Unpin), hello: &Hello) -> io::Result<()> {
         let mut position = 0;
         loop {
             match Frame::read(from).await? {
                 None | Some(Frame::Ping) => {}
                 Some(Frame::Received) => {
-                    self.audience.send_modify(|audience| audience.delivered = true);
+                    self.clients.send_modify(|clients| clients.delivered = true);
                     return Ok(());
                 }
                 Some(frame) => {
                     position += 1;
                     match frame {
-                        _ if !self.is_news(&hello.client, position) => {}
-                        Frame::Interrupt => crate::base::process::session::interrupt(),
+                        _ if !self.is_first_arrival(&hello.client, position) => {}
+                        Frame::Interrupt => interrupt(),
                         frame => _ = self.keyboard.send(frame),
                     }
                 }
@@ -161,10 +177,10 @@ impl Relay {
     }
 
     /// Whether this is the first time that the client's frame at `position` arrives.
-    fn is_news(&self, client: &str, position: usize) -> bool {
-        self.audience.send_if_modified(|audience| match audience.heard.get_mut(client) {
-            Some(heard) if *heard < position => {
-                *heard = position;
+    fn is_first_arrival(&self, client: &str, position: usize) -> bool {
+        self.clients.send_if_modified(|clients| match clients.frames_handled.get_mut(client) {
+            Some(frames_handled) if *frames_handled < position => {
+                *frames_handled = position;
                 true
             }
             _ => false,

@@ -1,44 +1,47 @@
-//! Saving a state that its backend refused, which would otherwise vanish with the pod.
+//! Saves a state that its backend refused, which would otherwise vanish with the pod.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use itertools::Itertools;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, ResourceExt};
 
-use super::relay::Transcript;
+use super::relay::LiveTranscript;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::kubernetes::api::{OrCannot, create_if_missing};
 use crate::kubernetes::archive::{gunzip, gzip};
 use crate::kubernetes::layout::ERRORED_STATE;
 use crate::kubernetes::protocol::Frame;
 use crate::kubernetes::resources::Run;
-use crate::kubernetes::state::{self, Stored};
+use crate::kubernetes::state::{self, StoredState};
 
-/// The cause may well be an outage of the API server, so the pod outwaits one.
+/// How often saving is tried. The cause may well be an outage of the API server, so the pod outwaits one.
 const ATTEMPTS: u32 = 120;
 const RETRY: Duration = Duration::from_secs(5);
 
-pub(super) struct Safeguard {
+/// Watches for an `errored.tfstate` that a command leaves behind.
+pub(super) struct StateRescue {
     secrets: Api<Secret>,
     workspace: String,
     file: PathBuf,
-    /// A copy that came with the upload is no news.
+    /// The file's content before the command. A copy that came with the upload needs no rescue.
     before: Option<Vec<u8>>,
     changes_state: bool,
 }
 
-impl Safeguard {
-    /// For `state push`, also puts any rescued state where Terraform left it.
-    pub async fn arm(run: &Run, client: &Client, dir: &Path) -> Result<Self> {
+impl StateRescue {
+    /// Notes the file before the command runs. For `state push`, first puts any rescued state where Terraform left it.
+    pub async fn prepare(run: &Run, client: &Client, dir: &Path) -> Result<Self> {
         let secrets = Api::namespaced(client.clone(), &run.namespace().unwrap_or_default());
-        let (workspace, file, command) =
-            (run.spec.workspace.clone(), dir.join(ERRORED_STATE), run.spec.invocation.command());
+        let workspace = run.spec.workspace.clone();
+        let file = dir.join(ERRORED_STATE);
+        let command = run.spec.invocation.command();
         if command.name == "state push" && !file.exists() {
             let listed =
                 secrets.list(&state::of_workspace(&workspace)).await.or_cannot("look for a rescued state")?;
-            if let Some(rescued) = Stored::rescued(&listed.items) {
+            if let Some(rescued) = StoredState::rescued(&listed.items) {
                 let written = gunzip(&rescued.gzipped).and_then(|state| fs::write(&file, state));
                 written.map_err(|cause| Diagnostic::io("write", ERRORED_STATE, &cause))?;
             }
@@ -46,8 +49,9 @@ impl Safeguard {
         Ok(Self { secrets, workspace, before: fs::read(&file).ok(), file, changes_state: command.queued })
     }
 
-    /// Sends the state to the client, as a local run would leave it, and saves it in the cluster.
-    pub async fn rescue(self, transcript: &Transcript) {
+    /// If the command left a new state, sends it to the client, as a local run would leave it, and saves it in the
+    /// cluster.
+    pub async fn rescue(self, transcript: &LiveTranscript) {
         let Ok(state) = fs::read(&self.file) else { return };
         if !self.changes_state || self.before.as_ref() == Some(&state) {
             return;
@@ -72,7 +76,8 @@ impl Safeguard {
         transcript.notice(report.render(false));
     }
 
-    async fn save(&self, parts: &[Secret], transcript: &Transcript) -> Result<String> {
+    /// Creates the Secrets `parts`, with retries, and returns their names.
+    async fn save(&self, parts: &[Secret], transcript: &LiveTranscript) -> Result<String> {
         let mut failures = 0;
         for part in parts {
             while let Err(error) =
@@ -87,6 +92,6 @@ impl Safeguard {
                 tokio::time::sleep(RETRY).await;
             }
         }
-        Ok(parts.iter().map(Secret::name_any).collect::<Vec<_>>().join(", "))
+        Ok(parts.iter().map(Secret::name_any).join(", "))
     }
 }

@@ -1,4 +1,4 @@
-//! The unpacked root module, made ready for its command.
+//! Makes the unpacked root module ready for its command.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,24 +8,26 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 
-use super::launcher::InModule;
+use super::launcher::PodLauncher;
 use super::process::{INTERRUPTED, off_thread};
-use super::relay::Transcript;
+use super::relay::LiveTranscript;
 use crate::analysis::terraform::{Flags, locked_providers, split_words};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::Disk;
+use crate::base::hash::sha256_hex;
 use crate::base::path::ProjectPath;
 use crate::base::process::{self, session};
 use crate::cloud::provider::{PROJECT_VARIABLE, mirror};
 use crate::deploy::client::{Client, Failure};
-use crate::kubernetes::archive::Manifest;
+use crate::kubernetes::archive::UploadManifest;
 use crate::kubernetes::command::{Invocation, Preparation, is_lasting_init_flag, is_plugin_dir};
 use crate::kubernetes::protocol::{Frame, WindowSize};
-use crate::kubernetes::resources::{Run, digest};
+use crate::kubernetes::resources::Run;
 use crate::kubernetes::{hidden, layout, state};
 
 const BACKEND_FILE: &str = "terrace_backend.tf.json";
-/// They describe the client's machine, or choose which code a known command loads.
+/// The variables that are not taken from an upload. They describe the client's machine, or choose which code a known
+/// command loads.
 const LOCAL_VARIABLES: [&str; 7] = [
     "HOME",
     "PATH",
@@ -35,22 +37,25 @@ const LOCAL_VARIABLES: [&str; 7] = [
     "TF_CLI_CONFIG_FILE",
     "TERRAFORM_CONFIG",
 ];
-/// The backend locks a new state to create it, so first runs that start together collide.
+/// How often `init` is tried. The backend locks a new state to create it, so first runs that start together collide.
 const INIT_ATTEMPTS: u32 = 5;
+/// A part of the backend's message for such a collision.
 const LOCKED: &str = "state is already locked";
 
+/// The root module in the pod, with the program and environment for its command.
 pub(super) struct Workdir {
     pub dir: PathBuf,
-    manifest: Manifest,
+    manifest: UploadManifest,
     invocation: Invocation,
-    /// Absent only if the command is something else, and the image has no Terraform.
+    /// Terraform in the image. Absent only if the command is something else, and the image has none.
     terraform: Option<PathBuf>,
     environment: BTreeMap<String, String>,
     plugin_cache: Option<PathBuf>,
 }
 
 impl Workdir {
-    pub fn prepare(run: &Run, manifest: Manifest, transcript: &Transcript) -> Result<Self> {
+    /// Creates the directories that the command needs, adds the backend and terrace's provider, and finds Terraform.
+    pub fn prepare(run: &Run, manifest: UploadManifest, transcript: &LiveTranscript) -> Result<Self> {
         let module = ProjectPath::root().resolve(&run.spec.directory);
         let dir =
             layout::in_project(&module.ok_or_else(|| Diagnostic::error("the directory leaves the project"))?);
@@ -81,7 +86,8 @@ impl Workdir {
         self.manifest.window
     }
 
-    /// Variables can add flags to a command, and make it log the values that it handles.
+    /// Whether the output may hold sensitive values. Besides the command line, variables can add flags or turn on
+    /// logging.
     pub fn may_reveal(&self) -> bool {
         let inherited = std::env::vars_os()
             .map(|(name, value)| (name.display().to_string(), value.display().to_string()));
@@ -93,6 +99,7 @@ impl Workdir {
             })
     }
 
+    /// The run's own command, ready to start.
     pub fn command(&self) -> Command {
         let program = match (&self.terraform, &self.invocation.program) {
             (Some(terraform), _) if self.invocation.is_terraform() => terraform.clone(),
@@ -106,17 +113,22 @@ impl Workdir {
         command
     }
 
-    /// No other flag is taken from an upload: with `-force-copy`, a plan would write state.
+    /// The remembered flags of `init`. No other flag is taken from an upload: with `-force-copy`, a plan would write
+    /// state.
     fn init_args(&self) -> impl Iterator<Item = &String> {
         self.manifest.init_args.iter().filter(|arg| is_lasting_init_flag(arg))
     }
 
-    fn in_module(&self, program: &Path) -> InModule {
-        InModule { program: program.to_owned(), dir: self.dir.clone(), environment: self.environment.clone() }
+    fn in_module(&self, program: &Path) -> PodLauncher {
+        PodLauncher {
+            program: program.to_owned(),
+            dir: self.dir.clone(),
+            environment: self.environment.clone(),
+        }
     }
 
     /// Runs the `init` that the command needs, silently. Returns an exit code if the run ends here.
-    pub async fn initialize(&self, transcript: &Transcript) -> Result<Option<i32>> {
+    pub async fn initialize(&self, transcript: &LiveTranscript) -> Result<Option<i32>> {
         let needs = self.invocation.command().needs;
         let Some(terraform) = &self.terraform else { return Ok(None) };
         let arguments: Vec<String> = match needs {
@@ -148,15 +160,16 @@ impl Workdir {
         }
     }
 
-    /// Terraform's plugin cache is not safe for two writers.
+    /// Locks the plugin cache, if there is one, until the file is dropped. It is not safe for two writers.
     pub async fn lock_plugin_cache(&self) -> Option<fs::File> {
         let file = fs::File::create(self.plugin_cache.as_ref()?.with_extension("lock")).ok()?;
         tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await.ok()?.ok()
     }
 
-    pub fn watch_returns(&self) -> Returns {
-        let before = |path: &PathBuf| (path.clone(), fs::read(path).ok().map(|content| digest(&content)));
-        Returns(self.manifest.returns.iter().map(before).collect())
+    /// Notes the files that the client wants back, as they are before the command.
+    pub fn watch_returns(&self) -> WatchedFiles {
+        let before = |path: &PathBuf| (path.clone(), fs::read(path).ok().map(|content| sha256_hex(&content)));
+        WatchedFiles(self.manifest.returns.iter().map(before).collect())
     }
 }
 
@@ -180,15 +193,15 @@ fn prepare(client: &Client, needs: Preparation, arguments: &[String]) -> Result<
 }
 
 /// The files that the client wants back, each with its digest from before the command.
-pub(super) struct Returns(Vec<(PathBuf, Option<String>)>);
+pub(super) struct WatchedFiles(Vec<(PathBuf, Option<String>)>);
 
-impl Returns {
-    pub fn send_changed(self, transcript: &Transcript) {
+impl WatchedFiles {
+    pub fn send_changed(self, transcript: &LiveTranscript) {
         for (path, before) in self.0 {
             // The manifest could name any file, such as the pod's token.
             let uploaded = path.canonicalize().ok().filter(|real| real.starts_with(layout::UPLOAD));
             let content = uploaded.and_then(|real| fs::read(real).ok());
-            if let Some(content) = content.filter(|content| Some(digest(content)) != before) {
+            if let Some(content) = content.filter(|content| Some(sha256_hex(content)) != before) {
                 transcript.push(Frame::File(path.display().to_string(), content));
             }
         }
@@ -200,7 +213,8 @@ fn sets_flag(line: &str, name: &str) -> bool {
     split_words(line).is_none_or(|words| Flags::parse(&words).has(name))
 }
 
-fn declare_backend(run: &Run, manifest: &Manifest, dir: &Path) -> Result<()> {
+/// Writes the file that keeps the state in the workspace's Secret. Refuses variables that would redirect it.
+fn declare_backend(run: &Run, manifest: &UploadManifest, dir: &Path) -> Result<()> {
     const AUTHORITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
     let variable = |name: &str| std::env::var(name).unwrap_or_default();
     for name in ["TF_CLI_ARGS", "TF_CLI_ARGS_init"] {
@@ -212,17 +226,20 @@ fn declare_backend(run: &Run, manifest: &Manifest, dir: &Path) -> Result<()> {
             .hint("remove it, or declare a backend in the root module"));
         }
     }
-    let (address, port) = (variable("KUBERNETES_SERVICE_HOST"), variable("KUBERNETES_SERVICE_PORT"));
+    let address = variable("KUBERNETES_SERVICE_HOST");
+    let port = variable("KUBERNETES_SERVICE_PORT");
     let address = if address.contains(':') { format!("[{address}]") } else { address };
     let authority =
         fs::read_to_string(AUTHORITY).map_err(|cause| Diagnostic::io("read", AUTHORITY, &cause))?;
-    let (namespace, host) = (run.namespace().unwrap_or_default(), format!("https://{address}:{port}"));
+    let namespace = run.namespace().unwrap_or_default();
+    let host = format!("https://{address}:{port}");
     let declaration = state::backend_declaration(&namespace, &run.spec.workspace, &host, &authority);
     fs::write(dir.join(BACKEND_FILE), declaration)
         .map_err(|cause| Diagnostic::io("write", BACKEND_FILE, &cause))
 }
 
-/// Only for a lock file that names terrace's own package: any other root module gets the published provider.
+/// Installs terrace as the config-merger provider if the lock file names terrace's own package. Any other root module
+/// gets the published provider.
 fn supply_provider(dir: &Path) -> Result<()> {
     let locked = locked_providers(&Disk::new(dir), &ProjectPath::root());
     if !locked
@@ -238,7 +255,8 @@ fn supply_provider(dir: &Path) -> Result<()> {
     mirror::install(&Path::new(layout::HOME).join(".terraform.d/plugins"), &program)
 }
 
-fn environment(manifest: &Manifest, plugin_cache: Option<&Path>) -> BTreeMap<String, String> {
+/// The variables that the command gets on top of the pod's.
+fn environment(manifest: &UploadManifest, plugin_cache: Option<&Path>) -> BTreeMap<String, String> {
     let mut environment = manifest.environment.clone();
     environment.retain(|name, _| !LOCAL_VARIABLES.contains(&name.as_str()) && !name.starts_with("LD_"));
     environment.insert("HOME".into(), layout::HOME.into());
@@ -258,14 +276,15 @@ fn environment(manifest: &Manifest, plugin_cache: Option<&Path>) -> BTreeMap<Str
     environment
 }
 
-fn plugin_cache(transcript: &Transcript) -> Option<PathBuf> {
+/// Creates the plugin cache on the workspace's cache volume, if it has a usable one.
+fn plugin_cache(transcript: &LiveTranscript) -> Option<PathBuf> {
     let dir = Some(Path::new(layout::CACHE)).filter(|volume| volume.is_dir())?.join("plugins");
     let created = fs::create_dir_all(&dir);
     created.map_err(|cause| transcript.notice(format!("the cache volume is not used: {cause}"))).ok()?;
     Some(dir)
 }
 
-/// Looks in the image alone: an upload must not be able to stand in for Terraform.
+/// Finds Terraform in the image alone: an upload must not be able to stand in for it.
 fn find_terraform(invocation: &Invocation) -> Result<Option<PathBuf>> {
     let names = match invocation.program.as_deref() {
         Some(name) if invocation.is_terraform() => vec![name],
@@ -288,7 +307,7 @@ mod tests {
     #[test]
     fn an_upload_cannot_redirect_the_program_or_the_state() {
         let given = ["PATH", "LD_PRELOAD", "TF_WORKSPACE", "TF_VAR_size", "TF_CLI_ARGS_plan"];
-        let manifest = Manifest {
+        let manifest = UploadManifest {
             environment: given.map(|name| (name.into(), "x".into())).into(),
             ..Default::default()
         };

@@ -1,4 +1,4 @@
-//! What RBAC and the operator refuse to a user without the admin role.
+//! Tests what RBAC and the operator refuse to a user without the admin role.
 
 use serde_json::{Value, json};
 
@@ -38,7 +38,8 @@ fn privileged_commands_are_refused_however_they_arrive() {
         ("unknown", json!(["-chdir=.", "apply"])),
     ] {
         let mut spec = approved["spec"].clone();
-        (spec["user"], spec["args"]) = ("bob".into(), args);
+        spec["user"] = "bob".into();
+        spec["args"] = args;
         create_run(&team, "bob", name, &spec).ok();
         team.remote(&format!("--context bob logs {name}")).refused(&["is privileged", "not approved"]);
     }

@@ -1,4 +1,4 @@
-//! Listing backups, going back to one, and a bucket that is away.
+//! Tests listing and restoring backups, and a bucket that cannot be reached.
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -72,9 +72,9 @@ fn going_back_waits_its_turn_and_can_be_cancelled() {
     let empty = backups(&team).remove(0);
     let applying = Client::start(&team, "remote apply -- -auto-approve -var value=a");
     let held = gate.hold("a");
-    let [cancelled, patient] = ["number 1 in the queue", "number 2 in the queue"].map(|place| {
+    let [cancelled, patient] = ["number 1 in the queue", "number 2 in the queue"].map(|position| {
         let client = Client::start(&team, &format!("remote {}", restore(&empty)));
-        client.expect(place);
+        client.expect(position);
         client
     });
     cancelled.signal(Signal::INT);
@@ -139,9 +139,11 @@ fn a_lock_damage_and_another_lineage_stop_going_back() {
 fn an_operator_that_was_killed_while_going_back_finishes_it() {
     let team = Team::alone("back-killed", &[("main.tf", MODULE)]);
     team.remote("workspace new app").ok();
-    let (first, second) = (apply(&team, "first"), apply(&team, "second"));
+    let first = apply(&team, "first");
+    let second = apply(&team, "second");
     team.remote(&restore(&first)).ok();
-    let (run, restored) = (team.runs().pop().unwrap(), backups(&team));
+    let run = team.runs().pop().unwrap();
+    let restored = backups(&team);
 
     let outage = Outage::begin(&team);
     team.sh(&format!(

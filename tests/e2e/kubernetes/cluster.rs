@@ -1,4 +1,4 @@
-//! One installation in the throw-away cluster, and a namespace in it for each test.
+//! Provides one installation in the throw-away cluster, and a namespace in it for each test.
 
 use std::any::Any;
 use std::net::IpAddr;
@@ -12,7 +12,7 @@ use crate::sandbox::{Output, Sandbox, TERRACE};
 pub const IMAGE: &str = "localhost/terrace:test";
 /// OpenTofu and a shell, with neither terrace nor a C library.
 pub const BARE_IMAGE: &str = "localhost/tofu:test";
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A root module whose one resource follows `var.value`.
 pub const MODULE: &str = r#"
@@ -21,7 +21,7 @@ resource "terraform_data" "it" { input = var.value }
 output "value" { value = terraform_data.it.output }
 "#;
 
-/// Tests that stop or reconfigure the operator hold this for writing.
+/// The lock on the shared operator. Tests that stop or reconfigure it hold this for writing.
 static OPERATOR: RwLock<()> = RwLock::new(());
 
 pub static BACKUPS: LazyLock<Minio> = LazyLock::new(|| Minio::start_on(host_ip()));
@@ -46,7 +46,7 @@ static INSTALLED: LazyLock<()> = LazyLock::new(|| {
     install(&admin, "");
 });
 
-/// Only `.ci/test-cluster` sets this, so the tests never touch anyone's real cluster.
+/// This machine's address as pods reach it. Only `.ci/test-cluster` sets it, so the tests never touch a real cluster.
 pub fn host_ip() -> IpAddr {
     std::env::var("TEST_CLUSTER_HOST_IP").expect("run this test with .ci/cluster-tests").parse().unwrap()
 }
@@ -78,27 +78,27 @@ pub struct Team {
     sandbox: Sandbox,
     pub namespace: String,
     /// A guard of [`OPERATOR`].
-    _turn: Box<dyn Any>,
+    _operator_guard: Box<dyn Any>,
 }
 
 impl Team {
     pub fn new(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_turn(Box::new(OPERATOR.read().unwrap_or_else(PoisonError::into_inner)), namespace, files)
+        Self::with_guard(Box::new(OPERATOR.read().unwrap_or_else(PoisonError::into_inner)), namespace, files)
     }
 
-    /// No other test runs meanwhile.
+    /// A team beside which no other test runs.
     pub fn alone(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_turn(Box::new(OPERATOR.write().unwrap_or_else(PoisonError::into_inner)), namespace, files)
+        Self::with_guard(Box::new(OPERATOR.write().unwrap_or_else(PoisonError::into_inner)), namespace, files)
     }
 
-    fn with_turn(turn: Box<dyn Any>, namespace: &str, files: &[(&str, &str)]) -> Self {
+    fn with_guard(operator_guard: Box<dyn Any>, namespace: &str, files: &[(&str, &str)]) -> Self {
         LazyLock::force(&INSTALLED);
         let sandbox = connected_sandbox(files);
         sandbox.sh(&format!(
             "kubectl create namespace {namespace}; kubectl config set-context --current --namespace {namespace}
             kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=restricted"
         ));
-        Self { sandbox, namespace: namespace.into(), _turn: turn }
+        Self { sandbox, namespace: namespace.into(), _operator_guard: operator_guard }
     }
 
     /// `terrace remote ARGUMENTS`
@@ -108,8 +108,8 @@ impl Team {
 
     /// Builds an image of a shell and one program, and returns its name.
     pub fn image_with(&self, program: &str) -> String {
-        let (name, cache) =
-            (format!("localhost/{}:test", self.namespace), std::env::var("TEST_CLUSTER_CACHE").unwrap());
+        let name = format!("localhost/{}:test", self.namespace);
+        let cache = std::env::var("TEST_CLUSTER_CACHE").unwrap();
         self.sh(&format!(
             "TEST_CLUSTER_CACHE='{cache}' test-cluster-image {name} \"$(command -v {program})\""
         ));
@@ -160,11 +160,12 @@ impl Drop for Team {
     }
 }
 
+/// Polls until `holds` is true, and fails after [`TIMEOUT`]. `what` describes the condition.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(250));
     }
 }

@@ -1,4 +1,4 @@
-//! One stack, used as one would use Terraform locally.
+//! Tests remote commands in one stack, used as one would use Terraform locally.
 
 use rustix::process::Signal;
 

@@ -1,4 +1,4 @@
-//! What `terrace remote` does, with no option given, where a wrong guess would lose a state or show a secret.
+//! Tests what `terrace remote` does, with no option given, where a wrong guess would lose a state or show a secret.
 
 use rustix::process::Signal;
 

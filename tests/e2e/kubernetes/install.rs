@@ -1,4 +1,4 @@
-//! `install`, `uninstall`, and the checks that need no cluster.
+//! Tests `install`, `uninstall`, the management of workspaces, and the checks that need no cluster.
 
 use super::cluster::{MODULE, Team, eventually, install};
 use crate::sandbox::Sandbox;

@@ -1,4 +1,4 @@
-//! `terrace remote`. The ignored tests need the cluster that `.ci/cluster-tests` starts.
+//! Tests `terrace remote`. The ignored tests need the cluster that `.ci/cluster-tests` starts.
 
 mod access;
 mod backups;

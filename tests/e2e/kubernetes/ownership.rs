@@ -1,4 +1,4 @@
-//! Each root module has one state, and never plans against another's.
+//! Tests that each root module has one state, and never plans against another's.
 
 use super::cluster::{MODULE, Team};
 use super::process::{Client, Gate};

@@ -1,4 +1,4 @@
-//! Clients that a test talks to while they run, and a gate that holds an apply in mid-flight.
+//! Provides clients that a test talks to while they run, and a gate that holds an apply in mid-flight.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::pty::{self, OpenptFlags};
 
-use super::cluster::{PATIENCE, Team, eventually, host_ip};
+use super::cluster::{TIMEOUT, Team, eventually, host_ip};
 use crate::sandbox::TERRACE;
 
 /// `terrace` in the background, with both outputs collected.
@@ -48,7 +48,8 @@ impl Client {
             .stdin(stdin)
             .stderr(stdout.try_clone().unwrap())
             .stdout(stdout);
-        let (child, output) = (command.spawn().unwrap(), Arc::<Mutex<Vec<u8>>>::default());
+        let child = command.spawn().unwrap();
+        let output = Arc::<Mutex<Vec<u8>>>::default();
         let collected = output.clone();
         let reader = std::thread::spawn(move || {
             let mut buffer = [0; 4096];
@@ -132,13 +133,15 @@ impl Gate {
             arrival = self.0.accept().ok();
             arrival.is_some()
         });
-        let (stream, mut line) = (arrival.unwrap().0, String::new());
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        let stream = arrival.unwrap().0;
+        let mut line = String::new();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         BufReader::new(&stream).read_line(&mut line).unwrap();
         assert_eq!(line.trim(), value);
         stream
     }
 
+    /// Whether no apply has arrived.
     pub fn is_quiet(&self) -> bool {
         self.0.accept().is_err()
     }

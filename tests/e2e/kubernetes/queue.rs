@@ -1,4 +1,4 @@
-//! One state-changing command at a time, in order of arrival.
+//! Tests that state-changing commands run one at a time, in order of arrival.
 
 use rustix::process::Signal;
 

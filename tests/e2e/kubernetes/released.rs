@@ -1,4 +1,4 @@
-//! A cluster and a bucket as the released terrace left them, under today's operator.
+//! Tests the operator on a cluster and a bucket as released versions of terrace left them.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! `terrace run --remote`
+//! Tests `run`, `plan` and `apply` with `--remote`.
 
 use rustix::process::Signal;
 

@@ -1,4 +1,4 @@
-//! Where state lives, and the ways in which it is not lost or leaked.
+//! Tests where state lives, and the ways in which it is not lost or leaked.
 
 use super::cluster::{BACKUPS, MODULE, Team, eventually, put_backup};
 use super::process::Gate;
@@ -136,7 +136,8 @@ fn a_half_written_state_is_not_backed_up_and_a_damaged_backup_is_not_restored() 
     team.await_idle();
     let status = || team.workspace("")["status"].clone();
     eventually("it is summed up", || status()["state"]["resources"] == 1);
-    let (whole, count) = (status(), backups(&team, "app"));
+    let whole = status();
+    let count = backups(&team, "app");
     team.sh("kubectl get secret tfstate-default-app -o jsonpath={.data.tfstate} | base64 -d > ../whole
         head -c 100 ../whole > ../head; tail -c +101 ../whole > ../tail");
     let fill = |secret: &str, file: &str| {

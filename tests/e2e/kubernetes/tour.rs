@@ -1,4 +1,4 @@
-//! A first day with a workspace: every command of Terraform, in an order in which a user might meet them.
+//! Tests every Terraform command in one workspace, in an order in which a user might meet them.
 
 use super::cluster::Team;
 use crate::sandbox::Sandbox;

@@ -1,4 +1,4 @@
-//! What travels to the pod.
+//! Tests which files are uploaded to the pod.
 
 use super::cluster::Team;
 use crate::sandbox::{STACK, Sandbox};

@@ -1,10 +1,11 @@
-//! Runs that the operator carries out itself, with no pod, since only it can reach the backups.
+//! Defines the runs that the operator carries out itself, with no pod, since only it can reach the backups.
 
 use super::command::Invocation;
 
-/// No program has this name. An operator that does not know it starts a pod, which fails for want of an upload.
+/// The made-up program by which a stored run is known to be an operator task.
 const PROGRAM: &str = "terrace.dev/operator";
 
+/// A request to the operator. It is stored in a run as a command line of [`PROGRAM`].
 #[derive(Debug, PartialEq)]
 pub(super) enum OperatorTask {
     /// Lists the newest `limit` backups whose number is at most `newest`.
@@ -14,6 +15,7 @@ pub(super) enum OperatorTask {
 }
 
 impl OperatorTask {
+    /// The task that `invocation` stands for, if it stands for one.
     pub fn of(invocation: &Invocation) -> Option<Self> {
         if invocation.program.as_deref() != Some(PROGRAM) {
             return None;
@@ -28,6 +30,7 @@ impl OperatorTask {
         }
     }
 
+    /// The command line that stands for this task.
     pub fn invocation(&self) -> Invocation {
         let args = match self {
             Self::Backups { limit, newest } => vec!["backups".into(), limit.to_string(), newest.to_string()],
@@ -45,14 +48,14 @@ mod tests {
     #[test]
     fn only_going_back_is_queued_and_it_is_always_privileged() {
         let restore = |force| OperatorTask::Restore { key: "v1/a/b/1-0.tfstate.gz".into(), force };
-        for (errand, changes) in [
+        for (task, changes) in [
             (OperatorTask::Backups { limit: 1, newest: 2 }, false),
             (restore(false), true),
             (restore(true), true),
         ] {
-            let invocation = errand.invocation();
+            let invocation = task.invocation();
             assert_eq!((invocation.command().queued, invocation.is_privileged(&[])), (changes, changes));
-            assert_eq!(OperatorTask::of(&invocation), Some(errand));
+            assert_eq!(OperatorTask::of(&invocation), Some(task));
             assert_eq!(OperatorTask::of(&Invocation { program: Some("terrace".into()), ..invocation }), None);
         }
     }

@@ -1,7 +1,7 @@
-//! Listing a workspace's backups, and going back to one.
+//! Carries out operator tasks: listing a workspace's backups, and restoring one.
 //!
-//! Going back takes its turn in the queue, backs up the state that it replaces, and then changes one Secret in one
-//! request. It holds no lock that an interruption could leave behind.
+//! A restore waits in the queue, backs up the state that it replaces, and then changes one Secret in one request. It
+//! holds no lock that an interruption could leave behind.
 
 use base64::Engine;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -10,40 +10,40 @@ use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
-use super::Scope;
+use super::WorkspacePass;
 use super::backup::{append, describe, number_of};
 use super::queue::{completed, failed};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::kubernetes::api::{OrCannot, delete_if_present};
-use crate::kubernetes::errand::OperatorTask;
+use crate::kubernetes::operator_task::OperatorTask;
 use crate::kubernetes::resources::{BackupSummary, Phase, Run, RunStatus, Workspace};
-use crate::kubernetes::state::{self, Stored};
+use crate::kubernetes::state::{self, StoredState};
 
-/// On the Secret of a state: the UID of the run that last put a backup there.
+/// The annotation, on the Secret of a state, with the UID of the run that last put a backup there.
 const RESTORED_BY: &str = "terrace.dev/restored-by";
 
-/// A state that can take the place of the current one, which is safe in the bucket.
+/// A backup that is ready to replace the current state, which is itself safe in the bucket.
 struct Replacement {
     gzipped: Vec<u8>,
-    /// For the user: what happens, and how to undo it.
+    /// The message for the user: what happens, and how to undo it.
     report: String,
 }
 
-impl Scope<'_> {
-    /// Ends `run`, whatever becomes of its errand.
-    pub(super) async fn carry_out(
+impl WorkspacePass<'_> {
+    /// Carries out `task`, and ends `run` as completed or failed.
+    pub(super) async fn run_task(
         &self,
-        errand: OperatorTask,
+        task: OperatorTask,
         run: &mut Run,
         workspace: &Workspace,
     ) -> Result<()> {
-        let outcome = match errand {
+        let outcome = match task {
             OperatorTask::Backups { limit, newest } => {
                 let listed = self.list_backups(workspace, limit, newest).await;
                 listed.map(|backups| RunStatus { backups, ..completed(run) })
             }
             OperatorTask::Restore { key, force } => {
-                self.go_back(run, workspace, key, force).await.map(|()| completed(run))
+                self.restore_backup(run, workspace, key, force).await.map(|()| completed(run))
             }
         };
         let status = outcome.unwrap_or_else(|error| failed(run, &error.message));
@@ -60,11 +60,20 @@ impl Scope<'_> {
         let limit = limit.min(BackupSummary::MOST_LISTED);
         let mut backups = bucket.call(move |store| describe(store, &directory, limit, newest)).await?;
         let latest = workspace.status.backup.as_ref().map(|backup| &backup.key);
-        backups.iter_mut().for_each(|backup| backup.current = Some(&backup.key) == latest);
+        for backup in &mut backups {
+            backup.current = Some(&backup.key) == latest;
+        }
         Ok(backups)
     }
 
-    async fn go_back(&self, run: &mut Run, workspace: &Workspace, key: String, force: bool) -> Result<()> {
+    /// Makes the backup at `key` the workspace's state. It can be repeated after an interruption.
+    async fn restore_backup(
+        &self,
+        run: &mut Run,
+        workspace: &Workspace,
+        key: String,
+        force: bool,
+    ) -> Result<()> {
         let lock = self.lock().await?;
         let secrets = self.secrets().await?;
         let parts = state::parts(self.name, &secrets);
@@ -74,7 +83,7 @@ impl Scope<'_> {
         if is_marked {
             return self.delete_surplus(&parts).await;
         }
-        if run.status.phase == Phase::Running && Stored::rescued(&secrets).is_some() {
+        if run.status.phase == Phase::Running && StoredState::rescued(&secrets).is_some() {
             return Ok(());
         }
         if let Some(holder) = holder_of(lock.as_ref()) {
@@ -102,6 +111,7 @@ impl Scope<'_> {
         Ok(())
     }
 
+    /// Reads and checks the backup at `key`, gives it a new serial, and backs up the current state.
     async fn replacement(
         &self,
         workspace: &Workspace,
@@ -125,7 +135,7 @@ impl Scope<'_> {
             )));
         }
 
-        let current = Stored::current(self.name, secrets).map(|stored| stored.gzipped);
+        let current = StoredState::current(self.name, secrets).map(|stored| stored.gzipped);
         let ours = current.as_deref().and_then(state::history);
         if !force && ours.as_ref().is_some_and(|ours| ours.lineage != theirs.lineage) {
             return Err(Diagnostic::error(format!(
@@ -154,11 +164,13 @@ impl Scope<'_> {
         Ok(Replacement { gzipped, report })
     }
 
+    /// Reads the Lease by which Terraform locks the state.
     async fn lock(&self) -> Result<Option<Lease>> {
         self.api::<Lease>().get_opt(&state::lock_name(self.name)).await.or_cannot("read the lock")
     }
 
-    /// Fails if the Secret has changed since it was backed up.
+    /// Puts a state into `secret`, marked as restored by `run`. Fails if the Secret has changed since it was backed
+    /// up.
     async fn overwrite(&self, secret: &Secret, gzipped: &[u8], run: &Run) -> Result<()> {
         let patch = Patch::Merge(json!({
             "metadata": {"resourceVersion": secret.resource_version(), "annotations": {RESTORED_BY: run.uid()}},
@@ -168,7 +180,8 @@ impl Scope<'_> {
         patched.map(drop).or_cannot("write the state")
     }
 
-    /// From the last, so that what is left after an interruption is still found.
+    /// Deletes every part but the first. It starts from the last, so that what is left after an interruption is still
+    /// found.
     async fn delete_surplus(&self, parts: &[&Secret]) -> Result<()> {
         for part in parts.iter().skip(1).rev() {
             delete_if_present(&self.api::<Secret>(), &part.name_any())
@@ -179,6 +192,7 @@ impl Scope<'_> {
     }
 }
 
+/// The id of the Terraform lock, if the Lease is held.
 fn holder_of(lock: Option<&Lease>) -> Option<&str> {
     lock?.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }

@@ -1,4 +1,4 @@
-//! What the released terrace stored in a cluster and in its bucket must open whole.
+//! Tests that what released versions of terrace stored in a cluster and in its bucket opens with nothing lost.
 
 use std::path::{Path, PathBuf};
 
@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::client::Memory;
 use super::protocol::Frame;
-use super::resources::{Parts, Run, Transcript, Upload, Workspace, digest};
+use super::resources::{Parts, Run, Transcript, Upload, Workspace};
 use super::{api, archive, state};
+use crate::base::hash::sha256_hex;
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/released").join(name)
@@ -36,13 +37,15 @@ fn workspaces_runs_uploads_and_transcripts_open_whole() {
     let busy = yaml("107a460/cluster/objects-busy.yaml");
     for list in [&idle, &busy] {
         let workspaces = all::<Workspace>(list, "Workspace");
-        assert!(workspaces[0].owner().is_none() && workspaces[0].objection_to(&Default::default()).is_none());
+        assert!(
+            workspaces[0].owner().is_none() && workspaces[0].owner_conflict(&Default::default()).is_none()
+        );
         assert_eq!(all::<Run>(list, "Run").len(), 4);
     }
     let uploads = all::<Upload>(&busy, "Upload");
     assert_eq!(uploads.len(), 2);
     for packed in uploads.into_iter().map(|upload| upload.into_part().data.0) {
-        assert_eq!(digest(&packed), all::<Run>(&busy, "Run")[0].spec.upload);
+        assert_eq!(sha256_hex(&packed), all::<Run>(&busy, "Run")[0].spec.upload);
         let scratch = tempfile::tempdir().unwrap();
         assert!(!archive::unpack(&packed, scratch.path()).unwrap().own_backend);
         let [sent, original] =
@@ -53,7 +56,9 @@ fn workspaces_runs_uploads_and_transcripts_open_whole() {
     assert_eq!(transcripts.len(), 4);
     for transcript in transcripts {
         let bytes = archive::gunzip(&transcript.into_part().data.0).unwrap();
-        let (mut rest, mut again, runtime) = (&bytes[..], Vec::new(), api::runtime().unwrap());
+        let mut rest = &bytes[..];
+        let mut again = Vec::new();
+        let runtime = api::runtime().unwrap();
         while !rest.is_empty() {
             again.extend(runtime.block_on(Frame::read(&mut rest)).unwrap().unwrap().encode());
         }
@@ -63,16 +68,14 @@ fn workspaces_runs_uploads_and_transcripts_open_whole() {
 
 #[test]
 fn the_state_its_backup_and_the_selection_open_whole() {
-    let (secrets, workspace) = (
-        [yaml::<Secret>("107a460/cluster/state-secret.yaml")],
-        all::<Workspace>(&yaml("107a460/cluster/objects.yaml"), "Workspace").remove(0),
-    );
+    let secrets = [yaml::<Secret>("107a460/cluster/state-secret.yaml")];
+    let workspace = all::<Workspace>(&yaml("107a460/cluster/objects.yaml"), "Workspace").remove(0);
     assert!(state::unfinished("network", &secrets).is_empty());
-    let stored = state::Stored::current("network", &secrets).unwrap().gzipped;
+    let stored = state::StoredState::current("network", &secrets).unwrap().gzipped;
     assert_eq!(Some(state::summarize_gzipped(&stored)), workspace.status.state);
     let backup = workspace.status.backup.as_ref().unwrap();
     assert_eq!(std::fs::read(fixture("107a460/cluster/backup").join(&backup.key)).unwrap(), stored);
-    assert_eq!(backup.digest, digest(&stored));
+    assert_eq!(backup.digest, sha256_hex(&stored));
 
     let dir = tempfile::tempdir().unwrap();
     std::fs::create_dir(dir.path().join(".terraform")).unwrap();
@@ -92,14 +95,14 @@ fn the_objects_and_backups_of_the_second_release_open_whole() {
     assert_eq!(owner.to_string(), "/network in shop (stack network)");
     let runs = all::<Run>(&objects, "Run");
     assert_eq!(runs.iter().filter(|run| run.root_module().as_ref() == Some(&owner)).count(), 2);
-    assert_eq!(runs.iter().filter(|run| run.errand().is_some()).count(), 1);
+    assert_eq!(runs.iter().filter(|run| run.operator_task().is_some()).count(), 1);
     for transcript in all::<Transcript>(&objects, "Transcript") {
         let bytes = archive::gunzip(&transcript.into_part().data.0).unwrap();
         assert!(bytes.ends_with(&Frame::Exit(0).encode()));
     }
 
     let secrets = [yaml::<Secret>("c4ffd96/cluster/state-secret.yaml")];
-    let stored = state::Stored::current("network", &secrets).unwrap().gzipped;
+    let stored = state::StoredState::current("network", &secrets).unwrap().gzipped;
     assert_eq!(Some(state::summarize_gzipped(&stored)), workspace.status.state);
     let bucket = crate::cloud::store::Store::in_directory(&fixture("c4ffd96/cluster/backup"));
     let keys = bucket.list("v1/shop/network").unwrap();
