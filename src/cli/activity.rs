@@ -1,4 +1,4 @@
-//! Which stacks are running, and for how long: live on a terminal, and line by line in a log.
+//! Shows which stacks are running, and for how long: live on a terminal, and line by line in a log.
 
 use std::io::IsTerminal;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -28,19 +28,21 @@ pub(super) fn above_live_view<T>(write: impl FnOnce() -> T) -> T {
     }
 }
 
+/// The progress display of a command that works in many stacks.
 pub(super) struct Activity<'a> {
     cx: &'a Context,
-    /// Such as `planning`.
+    /// What is done to each stack, such as `planning`.
     verb: &'static str,
+    /// Whether there is a terminal to redraw.
     is_live: bool,
-    state: Mutex<State>,
+    state: Mutex<Counts>,
 }
 
 #[derive(Default)]
-struct State {
+struct Counts {
     total: usize,
     done: usize,
-    /// In the order of their starts.
+    /// The name and start of each running stack, in the order of their starts.
     running: Vec<(String, Instant)>,
 }
 
@@ -71,10 +73,12 @@ impl<'a> Activity<'a> {
         result
     }
 
-    pub fn expect(&self, total: usize) {
+    /// Sets how many stacks there are, for the `[3/8]` in front of each result.
+    pub fn set_total(&self, total: usize) {
         self.state.lock().total = total;
     }
 
+    /// Shows the stack `name` as running. A log gets a line for it.
     pub fn start(&self, name: &str) {
         self.start_quietly(name);
         if !self.is_live {
@@ -87,6 +91,7 @@ impl<'a> Activity<'a> {
         self.state.lock().running.push((name.to_owned(), Instant::now()));
     }
 
+    /// Ends the stack `name` with a line that gives its `outcome` and its time.
     pub fn finish(&self, name: &str, outcome: &str) {
         let mut state = self.state.lock();
         let time = state.stop(name).map(|time| format!(" ({:.1} s)", time.as_secs_f64())).unwrap_or_default();
@@ -103,14 +108,12 @@ impl<'a> Activity<'a> {
         state.total = state.total.saturating_sub(1);
     }
 
+    /// Redraws the live view, or reminds a log of what is still running.
     fn show_running(&self) {
         let running = self.state.lock().running.clone();
         let described = running.iter().map(|(name, start)| {
-            format!(
-                "{} ({})",
-                printable(name),
-                humantime::format_duration(Duration::from_secs(start.elapsed().as_secs()))
-            )
+            let elapsed = Duration::from_secs(start.elapsed().as_secs());
+            format!("{} ({})", printable(name), humantime::format_duration(elapsed))
         });
         let view = VIEW.lock().clone();
         if let Some(view) = view {
@@ -126,7 +129,8 @@ impl<'a> Activity<'a> {
     }
 }
 
-impl State {
+impl Counts {
+    /// Takes `name` off the running stacks, and returns how long it ran.
     fn stop(&mut self, name: &str) -> Option<Duration> {
         let position = self.running.iter().position(|(running, _)| running == name)?;
         Some(self.running.remove(position).1.elapsed())

@@ -1,7 +1,8 @@
-//! `terrace clone`, which is also `terrace experimental clone`
+//! `terrace clone`, which is also `terrace experimental clone`, copies stacks.
 
 use std::process::ExitCode;
 
+use super::r#move::locate_all;
 use super::{Context, Outcome, generate, vendor};
 use crate::base::diagnostic::Diagnostic;
 use crate::edit::clone::{Cloning, Options};
@@ -34,14 +35,20 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let (project, lock) = cx.locked_project()?;
     let here = cx.current_dir(project.root())?;
     // As in Terramate, even a path with a leading `/` starts at the working directory.
-    let [from, to] = [&args.source, &args.destination].map(|path| {
+    let resolve = |path: &str| {
         let resolved = here.resolve(path.trim_start_matches('/'));
         resolved.ok_or_else(|| Diagnostic::error(format!("{path} is outside the project")))
-    });
+    };
     let Args { skip_child_stacks, no_generate, allow_shared_state, .. } = args;
     let options = Options { skip_child_stacks, generates: !no_generate, allow_shared_state };
-    let allowed_stale = super::r#move::locate_all(&args.allow_stale_paths, project, cx)?;
-    let cloning = Cloning::prepare(project, &from?, &to?, options, &allowed_stale)?;
+    let allowed_stale = locate_all(&args.allow_stale_paths, project, cx)?;
+    let cloning = Cloning::prepare(
+        project,
+        &resolve(&args.source)?,
+        &resolve(&args.destination)?,
+        options,
+        &allowed_stale,
+    )?;
     cloning.apply(&lock)?;
     let count = cloning.stacks().count();
     cx.print(format!("Cloned {count} stack(s) from {} to {} with success\n", args.source, args.destination))?;

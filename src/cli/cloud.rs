@@ -1,4 +1,4 @@
-//! Terramate Cloud's flags, and Terramate's commands that terrace does not have.
+//! Accepts or refuses Terramate Cloud's flags, and Terramate's commands that terrace does not have.
 
 use super::Outcome;
 use super::flags::switch;
@@ -16,6 +16,7 @@ pub(super) struct StatusFilters {
 }
 
 impl StatusFilters {
+    /// Fails if any of the filters is given.
     pub fn refuse(&self) -> Result<()> {
         let filters = [
             ("status", &self.status),
@@ -28,6 +29,7 @@ impl StatusFilters {
     }
 }
 
+// Terramate Cloud's deployment targets. Only `terramate.target` is kept of them.
 #[derive(clap::Args)]
 pub(super) struct TargetArgs {
     #[arg(long, hide = true, env = "TM_ARG_RUN_TARGET")]
@@ -37,6 +39,7 @@ pub(super) struct TargetArgs {
 }
 
 impl TargetArgs {
+    /// The value for `terramate.target`, if one is given.
     pub fn target(&self) -> Option<&str> {
         self.target.as_deref().filter(|target| !target.is_empty())
     }
@@ -46,6 +49,7 @@ impl TargetArgs {
     }
 }
 
+// The flags by which `run` would report to Terramate Cloud. They are accepted, and nothing is sent.
 #[derive(clap::Args)]
 pub(super) struct SyncArgs {
     #[arg(long, hide = true, alias = "cloud-sync-deployment", env = "TM_ARG_RUN_SYNC_DEPLOYMENT", value_parser = switch)]
@@ -76,12 +80,15 @@ pub(super) struct SyncArgs {
 impl SyncArgs {
     pub fn is_used(&self) -> bool {
         let others = [&self.layer, &self.plan_render_timeout, &self.debug_preview_url];
-        [self.sync_deployment, self.sync_drift_status, self.sync_preview, self.terragrunt].contains(&true)
+        self.sync_deployment
+            || self.sync_drift_status
+            || self.sync_preview
+            || self.terragrunt
             || self.has_plan_file()
             || others.into_iter().any(is_set)
     }
 
-    /// See [`crate::deploy::run::Task::tolerates_changes`].
+    /// Whether exit code 2 is a success; see [`crate::deploy::run::Task::tolerates_changes`].
     pub fn tolerates_changes(&self) -> bool {
         self.sync_drift_status || (self.sync_preview && self.has_plan_file())
     }
@@ -91,6 +98,7 @@ impl SyncArgs {
     }
 }
 
+/// Whether a flag has a value that is not empty.
 fn is_set(value: &Option<String>) -> bool {
     value.as_ref().is_some_and(|value| !value.is_empty())
 }
@@ -107,6 +115,7 @@ pub(super) struct Unsupported {
     arguments: Vec<std::ffi::OsString>,
 }
 
+/// The error for one of Terramate's commands that terrace does not have.
 pub(super) fn unsupported(command: &str) -> Outcome {
     let error = |reason: &str| Diagnostic::error(format!("`{command}` is not supported: {reason}"));
     if command == "cloud" {

@@ -1,4 +1,4 @@
-//! `terrace completions`
+//! `terrace completions` prints the completion script for a shell.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! What every command shares: the global flags, the working directory and the two output streams.
+//! Holds what every command shares: the global flags, the working directory and the two output streams.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -6,20 +6,21 @@ use std::sync::{Arc, OnceLock};
 
 use super::STACK_BYTES;
 use super::activity::above_live_view;
-use super::flags::switch;
+use super::flags::{self, switch};
 use super::log::{self, LogArgs};
 use super::progress::Progress;
-use crate::analysis::terragrunt::Generator;
+use crate::analysis::terragrunt::StackFileGenerator;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, printable_json, printable_lines};
 use crate::base::files::{Disk, Files, ProjectLock, has_journal, recover};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Directory, Project, Root, find_root};
+use crate::deploy::UnitDownloads;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub(super) struct GlobalArgs {
     /// Work as if started in this directory
-    #[arg(short = 'C', long, global = true, env = "TM_ARG_CHDIR", value_name = "DIR", value_parser = super::flags::path())]
+    #[arg(short = 'C', long, global = true, env = "TM_ARG_CHDIR", value_name = "DIR", value_parser = flags::path())]
     pub chdir: Option<PathBuf>,
     /// Select only stacks that changed in git
     #[arg(short = 'c', long, global = true, env = "TM_ARG_CHANGED", value_parser = switch)]
@@ -50,9 +51,10 @@ pub(super) struct GlobalArgs {
     disable_checkpoint: bool,
 }
 
+/// The surroundings of one command. It loads projects and prints, and lives until the process exits.
 pub(super) struct Context {
     pub args: GlobalArgs,
-    /// Absolute, with links resolved.
+    /// The directory after `-C`. It is absolute, with links resolved.
     pub working_dir: PathBuf,
     projects: Projects,
 }
@@ -66,15 +68,17 @@ impl Projects {
         self.0.get().map(|link| &link.0)
     }
 
+    /// Stores `project` at the end of the list, and lends it for as long as the list lives.
     fn push(&self, project: Project) -> &Project {
-        let mut unplaced = Some(project);
+        let mut unstored = Some(project);
         let (here, rest) =
-            &**self.0.get_or_init(|| Box::new((unplaced.take().expect("set above"), Self::default())));
-        unplaced.map_or(here, |project| rest.push(project))
+            &**self.0.get_or_init(|| Box::new((unstored.take().expect("set above"), Self::default())));
+        unstored.map_or(here, |project| rest.push(project))
     }
 }
 
 impl Context {
+    /// Enters the working directory, and undoes the edit of a run that was killed there.
     pub fn new(args: GlobalArgs) -> Result<Self, Diagnostics> {
         args.log.install();
         let dir = args.chdir.clone().filter(|dir| dir != Path::new("")).unwrap_or_else(|| ".".into());
@@ -102,6 +106,7 @@ impl Context {
         Ok(lock)
     }
 
+    /// The root of the project that the working directory is in.
     pub fn root(&self) -> Result<Root, Diagnostic> {
         find_root(&self.working_dir)
     }
@@ -131,7 +136,7 @@ impl Context {
 
     /// The project in the working tree, for which the remote sources of generated units are downloaded.
     pub fn project_to_deploy(&self) -> Result<&Project, Diagnostics> {
-        let generator = Generator { downloader: Some(Box::new(crate::deploy::UnitDownloads::default())) };
+        let generator = StackFileGenerator { downloader: Some(Box::new(UnitDownloads::default())) };
         self.load_with(Arc::new(Disk::new(self.root()?.dir)), generator)
     }
 
@@ -144,10 +149,14 @@ impl Context {
 
     /// Loads a project and shows its warnings. A second one, such as a commit's, shares the files that are the same.
     pub fn load(&self, files: Arc<dyn Files>) -> Result<&Project, Diagnostics> {
-        self.load_with(files, Generator::default())
+        self.load_with(files, StackFileGenerator::default())
     }
 
-    fn load_with(&self, files: Arc<dyn Files>, generator: Generator) -> Result<&Project, Diagnostics> {
+    fn load_with(
+        &self,
+        files: Arc<dyn Files>,
+        generator: StackFileGenerator,
+    ) -> Result<&Project, Diagnostics> {
         start_threads(None);
         let project = Progress::during(self, "Reading the project", None, |_| match self.projects.first() {
             Some(earlier) => earlier.reload(files),
@@ -209,13 +218,14 @@ pub(super) fn start_threads(count: Option<usize>) {
     _ = rayon::ThreadPoolBuilder::new().num_threads(count).stack_size(STACK_BYTES).build_global();
 }
 
-/// Writes a workflow command, if GitHub Actions is there to read it.
+/// Writes a workflow command to standard error, if GitHub Actions is there to read it.
 pub(super) fn annotate(command: impl FnOnce() -> String) {
     if std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
         _ = std::io::stderr().write_all((command() + "\n").as_bytes());
     }
 }
 
+/// Shows warnings and errors, with equal ones merged, and annotates them on GitHub Actions.
 pub(super) fn show(diagnostics: Diagnostics) {
     for diagnostic in diagnostics.merged().folded() {
         if above_live_view(|| log::write(&diagnostic)) {

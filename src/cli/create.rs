@@ -1,12 +1,12 @@
-//! `terrace create`
+//! `terrace create` creates one stack, or one for each root module or Terragrunt unit.
 
 use std::process::ExitCode;
 
-use super::{Context, Outcome, generate};
+use super::{Context, Outcome, generate, vendor};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::files::ProjectLock;
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::Plan;
+use crate::codegen::generate::Generation;
 use crate::codegen::project::Project;
 use crate::edit::create::{self, Attributes, NewStack};
 use crate::edit::ids::assign_id;
@@ -39,6 +39,7 @@ pub(super) struct Args {
     no_generate: bool,
 }
 
+// The flags that describe one stack, and so do not go with `--all-terraform` and its like.
 #[derive(clap::Args)]
 struct Single {
     /// The stack's id [default: a random UUID]
@@ -111,32 +112,34 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         stacks = units.stacks;
     }
 
-    let plan = if args.no_generate {
+    let generation = if args.no_generate {
         create::apply(&lock, &stacks, None)?;
         None
     } else {
-        Some(create_and_generate(project, &stacks, here, &lock, cx).map_err(with_way_out)?)
+        Some(create_and_generate(project, &stacks, here, &lock, cx).map_err(with_no_generate_hint)?)
     };
     cx.print(stacks.iter().map(|stack| format!("Created stack {}\n", stack.dir)).collect::<String>())?;
     if args.all_terraform {
         report_search(&roots, cx);
     }
-    if let Some(plan) = plan {
+    if let Some(generation) = generation {
         if cx.args.verbose > 0 && args.path.is_some() {
-            cx.print(generate::report::brief(&plan))?;
+            cx.print(generate::report::brief(&generation))?;
         }
-        super::vendor::satisfy(cx, project, &plan.vendor_requests)?;
+        vendor::satisfy(cx, project, &generation.vendor_requests)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// On standard error, since standard output is Terramate's.
+/// Says which directories `--all-terraform` passed over, and why. That goes to standard error, since standard output is
+/// Terramate's.
 fn report_search(roots: &Roots, cx: &Context) {
     let hint =
-        "if its directory is a root module, mend it and try again; if not, a `.tmskip` file there hides it";
+        "if its directory is a root module, fix it and try again; if not, a `.tmskip` file there hides it";
     let broken = roots.broken.iter().map(|error| error.clone().into_warning().note(hint));
     cx.report(broken.collect::<Diagnostics>());
-    let (mut plain, mut ignored) = (0, 0);
+    let mut plain = 0;
+    let mut ignored = 0;
     for (dir, reason) in &roots.passed_over {
         let why = match reason {
             Reason::CalledBy(caller) => format!("{caller} calls it as a module"),
@@ -154,17 +157,22 @@ fn report_search(roots: &Roots, cx: &Context) {
             cx.say(format!("Passed over {dir}: {why}"));
         }
     }
-    let (created, others) = (roots.found.len(), roots.passed_over.len());
+    let created = roots.found.len();
+    let others = roots.passed_over.len();
     let counts = [(plain, "with no backend or provider"), (ignored, "ignored by git")];
     let unnamed: String = counts
         .iter()
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!(", {count} {what}"))
         .collect();
-    let way = if cx.args.verbose == 0 && !unnamed.is_empty() { " (-v names them)" } else { "" };
-    cx.say(format!("Stacks created: {created}. Terraform directories passed over: {others}{unnamed}{way}"));
+    let verbose_hint = if cx.args.verbose == 0 && !unnamed.is_empty() { " (-v names them)" } else { "" };
+    cx.say(format!(
+        "Stacks created: {created}. Terraform directories passed over: {others}{unnamed}{verbose_hint}"
+    ));
 }
 
+/// Creates `stacks` if generating succeeds with them, and returns what was generated.
+///
 /// Like Terramate, this generates everything below the working directory, and not only the new stacks.
 fn create_and_generate(
     project: &Project,
@@ -172,28 +180,29 @@ fn create_and_generate(
     here: ProjectPath,
     lock: &ProjectLock,
     cx: &Context,
-) -> Result<Plan, Diagnostics> {
+) -> Result<Generation, Diagnostics> {
     let preview = create::preview(project, stacks)?;
     let mut targets: Vec<ProjectPath> =
         stacks.iter().map(|stack| stack.dir.clone()).filter(|dir| !dir.is_within(&here)).collect();
     targets.push(here);
-    let plan = generate::plan(&preview, &targets, cx);
-    plan.errors().or_ok(())?;
-    create::apply(lock, stacks, Some(&plan))?;
-    generate::note_new_configuration(&plan, cx);
+    let generation = generate::render(&preview, &targets, cx);
+    generation.errors().or_ok(())?;
+    create::apply(lock, stacks, Some(&generation))?;
+    generate::note_new_configuration(&generation, cx);
     cx.report(create::left_bare(&preview, stacks));
-    Ok(plan)
+    Ok(generation)
 }
 
-fn with_way_out(mut errors: Diagnostics) -> Diagnostics {
+fn with_no_generate_hint(mut errors: Diagnostics) -> Diagnostics {
     let summary = Diagnostic::error("no stack was created, because generating code failed");
-    errors
-        .push(summary.hint(
-            "mend that, or pass `--no-generate` to create the stack first and configure it afterwards",
-        ));
+    errors.push(
+        summary
+            .hint("fix that, or pass `--no-generate` to create the stack first and configure it afterwards"),
+    );
     errors
 }
 
+/// Gives an id to each stack that has none.
 fn ensure_ids(project: &Project, cx: &Context) -> Outcome {
     project.duplicate_ids().or_ok(())?;
     for stack in project.written_stacks().filter(|stack| stack.id.is_none()) {

@@ -1,4 +1,4 @@
-//! `terrace debug show`, in Terramate's formats.
+//! `terrace debug show` prints what stacks see, in Terramate's formats.
 
 use std::fmt::Write;
 use std::process::ExitCode;
@@ -80,6 +80,7 @@ pub(super) fn run(Args { command: Command::Show(topic) }: Args, cx: &Context) ->
     errors.or_ok(ExitCode::SUCCESS)
 }
 
+/// The stack's globals as formatted HCL under a heading, or nothing if it has none.
 fn globals_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
     let scope = globals.for_stack(stack)?;
     let mut text = String::new();
@@ -88,13 +89,14 @@ fn globals_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
         Printer::new(&mut text).value(value).map_err(|cause| Diagnostic::from(cause).in_stack(&stack.dir))?;
         text.push('\n');
     }
-    let heading = (!text.is_empty()).then(|| heading(stack));
-    Ok(heading
-        .into_iter()
-        .chain(syntax::format(&text).unwrap_or(text).lines().map(|line| format!("\t{line}\n")))
-        .collect())
+    let mut shown = if text.is_empty() { String::new() } else { heading(stack) };
+    for line in syntax::format(&text).unwrap_or(text).lines() {
+        _ = writeln!(shown, "\t{line}");
+    }
+    Ok(shown)
 }
 
+/// The variables that `run` sets in `stack`, under a heading.
 fn environment_of(stack: &Stack, task_builder: &TaskBuilder) -> Result<String, Diagnostics> {
     let runs = task_builder.plan(&[Deployment::plain(stack)], |_, _| Ok(Vec::new()))?;
     let lines = runs.iter().flat_map(|run| &run.env).map(|(name, value)| format!("\t{name}={value}\n"));
@@ -105,11 +107,14 @@ fn heading(stack: &Stack) -> String {
     format!("\nstack {}:\n", go_quote(stack.dir.as_str()))
 }
 
+/// The stack's `terramate.stack` values, under a heading.
 fn metadata_of(stack: &Stack) -> String {
     let dir = &stack.dir;
     let mut text = heading(stack);
     let mut line = |name: &str, value: String| _ = writeln!(text, "\tterramate.stack.{name}={value}");
-    stack.id().into_iter().for_each(|id| line("id", go_quote(id)));
+    if let Some(id) = stack.id() {
+        line("id", go_quote(id));
+    }
     line("name", go_quote(&stack.name));
     line("description", go_quote(&stack.description));
     line("tags", Value::string_list(&stack.tags).to_json().unwrap_or_default());
@@ -119,12 +124,8 @@ fn metadata_of(stack: &Stack) -> String {
         ("wants", &stack.wants),
         ("wanted_by", &stack.wanted_by),
     ] {
-        line(
-            name,
-            Value::string_list(references.iter().map(|reference| &reference.text))
-                .to_json()
-                .unwrap_or_default(),
-        );
+        let entries = Value::string_list(references.iter().map(|reference| &reference.text));
+        line(name, entries.to_json().unwrap_or_default());
     }
     line("path.absolute", go_quote(dir.as_str()));
     line("path.basename", go_quote(if dir.is_root() { "/" } else { dir.name() }));
@@ -133,40 +134,53 @@ fn metadata_of(stack: &Stack) -> String {
     text
 }
 
+/// A line for each generated file of `stack`, with the range of the block that it comes from.
 fn origins_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
-    let rendering = render_stack(globals.project(), stack, &globals.for_stack(stack)?);
+    let rendered = render_stack(globals.project(), stack, &globals.for_stack(stack)?);
     let bundles = &globals.project().bundles;
     // Terramate leaves out the files of a bundle's components.
     let from_bundles =
         bundles.components(stack).iter().filter(|component| component.instance(bundles).is_some());
-    let written = rendering.files.iter().filter(|file| {
+    let written = rendered.files.iter().filter(|file| {
         file.content.is_some() && !from_bundles.clone().any(|component| component.writes(file.label))
     });
     // Terramate lists the files of sharing backends last, and knows their origin only if they have an input.
     let (templates, shared): (Vec<_>, Vec<_>) = written.partition(|file| file.template.is_some());
     let lines = templates.into_iter().chain(shared).map(|file| {
-        let is_tmgen = file.origin.source().name.ends_with(".tmgen");
+        let range_of =
+            if file.origin.source().name.ends_with(".tmgen") { RangeOf::WholeFile } else { RangeOf::Block };
         let origin = if file.template.is_none() && file.origin.text().starts_with("output") {
             ":0,0-0".to_owned()
         } else {
-            terramate_range(file.origin, is_tmgen)
+            terramate_range(file.origin, range_of)
         };
         format!("{} origin: {origin}\n", stack.dir.resolve_clamped(&file.label.text))
     });
-    rendering.errors.clone().or_ok(lines.collect())
+    rendered.errors.clone().or_ok(lines.collect())
 }
 
-/// `/file:line,column-line,column`. For a whole file, Terramate counts the last column from zero.
-pub(super) fn terramate_range(span: &Span, is_whole_file: bool) -> String {
+/// What a range covers. For a whole file, Terramate counts the last column from zero.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum RangeOf {
+    Block,
+    WholeFile,
+}
+
+/// `span` as Terramate writes a range: `/file:line,column-line,column`, with the second line only if it differs.
+pub(super) fn terramate_range(span: &Span, range_of: RangeOf) -> String {
     let source = span.source();
     let position = |offset: usize| {
         let before = source.text[..offset].trim_start_matches('\u{feff}');
-        (
-            before.matches('\n').count() + 1,
-            before.rsplit('\n').next().unwrap_or("").graphemes(true).count() + 1,
-        )
+        let line = before.matches('\n').count() + 1;
+        let column = before.rsplit('\n').next().unwrap_or("").graphemes(true).count() + 1;
+        (line, column)
     };
-    let ((line, column), (end_line, end_column)) = (position(span.range().start), position(span.range().end));
+    let (line, column) = position(span.range().start);
+    let (end_line, end_column) = position(span.range().end);
     let end_line = if end_line == line { String::new() } else { format!("{end_line},") };
-    format!("/{}:{line},{column}-{end_line}{}", source.name, end_column - usize::from(is_whole_file))
+    format!(
+        "/{}:{line},{column}-{end_line}{}",
+        source.name,
+        end_column - usize::from(range_of == RangeOf::WholeFile)
+    )
 }

@@ -1,4 +1,4 @@
-//! `terrace experimental eval`, `partial-eval` and `get-config-value`
+//! `terrace experimental eval`, `partial-eval` and `get-config-value` evaluate expressions from the command line.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::language::value::Value;
 #[command(after_help = "Example:\n  terrace experimental eval -g 'n=2' 'global.n * 21'")]
 pub(super) struct EvalArgs {
     #[command(flatten)]
-    input: Input,
+    input: ExpressionArgs,
     /// Print each result as JSON
     #[arg(long)]
     as_json: bool,
@@ -28,7 +28,7 @@ pub(super) struct EvalArgs {
 )]
 pub(super) struct PartialArgs {
     #[command(flatten)]
-    input: Input,
+    input: ExpressionArgs,
 }
 
 /// Print globals or metadata
@@ -36,14 +36,14 @@ pub(super) struct PartialArgs {
 #[command(after_help = "Example:\n  terrace experimental get-config-value --as-json terramate.stack.tags")]
 pub(super) struct ValueArgs {
     #[command(flatten)]
-    input: Input,
+    input: ExpressionArgs,
     /// Print each value as JSON
     #[arg(long)]
     as_json: bool,
 }
 
 #[derive(clap::Args)]
-struct Input {
+struct ExpressionArgs {
     /// Set or override a global
     #[arg(short, long = "global", value_name = "NAME=EXPR")]
     globals: Vec<String>,
@@ -71,6 +71,7 @@ pub(super) fn get_config_value(args: ValueArgs, cx: &Context) -> Outcome {
     })
 }
 
+/// The value of `expr` as JSON, or else as HCL. A string is then given without quotes.
 fn show(evaluator: &mut Evaluator, expr: &Expr, as_json: bool) -> Result<String> {
     match evaluator.evaluate(expr)? {
         value if as_json => value.to_json().at(&expr.span),
@@ -79,18 +80,19 @@ fn show(evaluator: &mut Evaluator, expr: &Expr, as_json: bool) -> Result<String>
     }
 }
 
+/// Prints what `evaluate` makes of each expression, with the globals of the working directory and of `--global`.
 fn print_each(
-    input: &Input,
+    input: &ExpressionArgs,
     cx: &Context,
-    answer: impl Fn(&mut Evaluator, &Expr) -> Result<String>,
+    evaluate: impl Fn(&mut Evaluator, &Expr) -> Result<String>,
 ) -> Outcome {
     let project = cx.project()?;
     let directory = cx.current_directory(project)?;
     let mut overrides = Vec::new();
     for argument in &input.globals {
         // A `;` parts several assignments, unless it belongs to the expression.
-        let several = |error| argument.split(';').map(overriding).collect::<Result<_>>().or(Err(error));
-        overrides.extend(overriding(argument).map(|one| vec![one]).or_else(several)?);
+        let several = |error| argument.split(';').map(parse_override).collect::<Result<_>>().or(Err(error));
+        overrides.extend(parse_override(argument).map(|one| vec![one]).or_else(several)?);
     }
     // Outside a stack, globals that need one fail. That matters only if an expression fails too.
     let (scope, failed_globals) = Globals::new(project).as_far_as_possible(directory, &overrides);
@@ -99,7 +101,7 @@ fn print_each(
     }
     let mut evaluator = scope.evaluator();
     for text in &input.expressions {
-        let answered = answer(&mut evaluator, &parse(text)?).map_err(|error| {
+        let result = evaluate(&mut evaluator, &parse(text)?).map_err(|error| {
             failed_globals
                 .iter()
                 .cloned()
@@ -107,12 +109,13 @@ fn print_each(
                 .chain([error])
                 .collect::<Diagnostics>()
         });
-        cx.print_exact(answered? + "\n")?;
+        cx.print_exact(result? + "\n")?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn overriding(assignment: &str) -> Result<Arc<Definition>> {
+/// The definition of a global that one `NAME=EXPR` of `--global` makes.
+fn parse_override(assignment: &str) -> Result<Arc<Definition>> {
     let malformed = || Diagnostic::error(format!("`--global` takes NAME=EXPR, not {assignment:?}"));
     let (name, text) =
         assignment.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or_else(malformed)?;
@@ -122,6 +125,7 @@ fn overriding(assignment: &str) -> Result<Arc<Definition>> {
     Ok(Arc::new(Definition::new("global", path, expr.span.clone(), Assigned::Expression(expr))))
 }
 
+/// Parses an expression that was typed on the command line.
 pub(super) fn parse(text: &str) -> Result<Expr> {
     syntax::parse_expression(&Source::new("<command line>", text))
 }

@@ -1,4 +1,4 @@
-//! `terrace experimental`: the commands that Terramate keeps under this name.
+//! `terrace experimental` has the commands that Terramate keeps under this name.
 
 use super::{Context, Outcome, clone, cloud, eval, run_graph, trigger, vendor};
 

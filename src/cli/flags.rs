@@ -1,7 +1,7 @@
-//! Terramate's ways to write a flag, where they are not clap's.
+//! Parses the command line, also where Terramate writes a flag in a way that clap does not accept.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -11,7 +11,7 @@ use clap::{Arg, ArgAction, CommandFactory, FromArgMatches};
 use super::frequent::Frequent;
 use super::{Cli, help};
 
-/// The value of a switch in a variable.
+/// Parses the value that an environment variable gives a switch.
 pub(super) fn switch(text: &str) -> Result<bool, String> {
     match &*text.to_ascii_lowercase() {
         "true" | "1" | "yes" => Ok(true),
@@ -20,12 +20,12 @@ pub(super) fn switch(text: &str) -> Result<bool, String> {
     }
 }
 
-/// A number, for which nothing stands for zero.
+/// Parses a number. An empty text is zero.
 pub(super) fn count(text: &str) -> Result<usize, std::num::ParseIntError> {
     if text.is_empty() { Ok(0) } else { text.parse() }
 }
 
-/// `90s`, `1h30m` or `7d`. A number with no unit is seconds.
+/// Parses a time such as `90s`, `1h30m` or `7d`. A number with no unit is seconds.
 pub(super) fn duration(text: &str) -> Result<Duration, String> {
     // Any clock can add this much.
     const LONGEST: Duration = Duration::from_hours(u32::MAX as u64);
@@ -34,11 +34,15 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "write a time such as 90s, 1h30m or 7d".into())
 }
 
-/// A path, which unlike clap's may be empty.
+/// A parser for a path, which unlike clap's accepts an empty one.
 pub(super) fn path() -> impl TypedValueParser<Value = PathBuf> {
     OsStringValueParser::new().map(PathBuf::from)
 }
 
+/// Parses a whole command line, with the program's name.
+///
+/// The small parser of the frequent commands is tried first. If the full one then refuses a spelling that Terramate
+/// accepts, such as `--quiet=true`, that word is rewritten and the line is parsed again.
 pub(super) fn parse(mut arguments: Vec<OsString>) -> Result<Cli, clap::Error> {
     let matches = without_variables(Frequent::command(), &[]).try_get_matches_from(&arguments);
     if let Ok((frequent, matches)) =
@@ -66,9 +70,11 @@ fn is_help(error: &clap::Error) -> bool {
     matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand)
 }
 
-/// Keeps variables from the flags that are `turned_off`. CI also sets one to nothing where it means to leave it out.
+/// `command` without the environment variables of the flags that are `turned_off`, and without those that are empty.
+///
+/// CI sets a variable to nothing where it means to leave it out.
 fn without_variables(command: clap::Command, turned_off: &[String]) -> clap::Command {
-    let is_empty = |name: &std::ffi::OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    let is_empty = |name: &OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
     let is_off = |flag: &Arg| turned_off.iter().any(|name| flag.get_long() == Some(name));
     command
         .mut_args(
@@ -77,10 +83,11 @@ fn without_variables(command: clap::Command, turned_off: &[String]) -> clap::Com
         .mut_subcommands(|command| without_variables(command, turned_off))
 }
 
-fn find_flag<'c>(command: &'c clap::Command, name: &str) -> Option<&'c Arg> {
+/// The flag called `name` that takes no value, in `command` or any of its subcommands.
+fn find_switch<'c>(command: &'c clap::Command, name: &str) -> Option<&'c Arg> {
     let is_switch = |flag: &&Arg| flag.get_long() == Some(name) && !flag.get_action().takes_values();
     let own = command.get_arguments().find(is_switch);
-    own.or_else(|| command.get_subcommands().find_map(|command| find_flag(command, name)))
+    own.or_else(|| command.get_subcommands().find_map(|command| find_switch(command, name)))
 }
 
 /// Rewrites `-v=3`, which clap takes for the flags `-v` and `-=`, as `--verbose=3`.
@@ -111,18 +118,19 @@ fn drop_switch_value(
         return None;
     }
     let name = error.get(ContextKind::InvalidArg)?.to_string().trim_matches(['-', '.']).to_owned();
-    let (value, command) = (error.get(ContextKind::InvalidValue)?.to_string(), Cli::command());
-    let flag = find_flag(&command, &name)?;
+    let value = error.get(ContextKind::InvalidValue)?.to_string();
+    let command = Cli::command();
+    let flag = find_switch(&command, &name)?;
     let names = flag.get_all_aliases().into_iter().flatten().chain([&*name]);
     let spellings: Vec<_> =
         names.map(|name| format!("--{name}")).chain(flag.get_short().map(|it| format!("-{it}"))).collect();
-    let place =
+    let position =
         arguments.iter().position(|word| spellings.iter().any(|it| *word == *format!("{it}={value}")))?;
     let times = match (flag.get_action(), value.parse::<u8>()) {
         (ArgAction::Count, Ok(times)) => times,
         _ => switch(&value).ok()?.into(),
     };
-    let later = arguments.split_off(place).into_iter().skip(1);
+    let later = arguments.split_off(position).into_iter().skip(1);
     // The last word on a flag counts.
     arguments.retain(|word| !spellings.iter().any(|it| word == &**it));
     arguments.extend(std::iter::repeat_n(format!("--{name}").into(), times.into()).chain(later));
@@ -130,7 +138,7 @@ fn drop_switch_value(
     Some(())
 }
 
-/// clap forgets the tag filters before a command's name if there are more after it.
+/// `cli` with every tag filter in `arguments`. clap forgets those before a command's name if there are more after it.
 fn with_all_tags(mut cli: Cli, matches: &clap::ArgMatches, arguments: &[OsString]) -> Cli {
     let innermost =
         std::iter::successors(Some(matches), |outer| Some(outer.subcommand()?.1)).last().unwrap_or(matches);
@@ -138,7 +146,9 @@ fn with_all_tags(mut cli: Cli, matches: &clap::ArgMatches, arguments: &[OsString
     let foreign = innermost.try_get_raw("command").ok().flatten().map_or(0, |words| words.len());
     let own =
         arguments[..arguments.len().saturating_sub(foreign)].iter().filter_map(|argument| argument.to_str());
-    let (mut words, mut tags, mut no_tags) = (own.take_while(|word| *word != "--"), Vec::new(), Vec::new());
+    let mut words = own.take_while(|word| *word != "--");
+    let mut tags = Vec::new();
+    let mut no_tags = Vec::new();
     while let Some(word) = words.next() {
         let (flag, value) = word.split_once('=').map_or((word, None), |(flag, value)| (flag, Some(value)));
         match flag {
@@ -157,9 +167,10 @@ fn with_all_tags(mut cli: Cli, matches: &clap::ArgMatches, arguments: &[OsString
     cli
 }
 
-/// A bare name is looked up on PATH; a path is anchored, since Terraform runs in another directory.
-pub(super) fn program(name: &str, base: &std::path::Path) -> std::path::PathBuf {
-    if name.contains(std::path::is_separator) { base.join(name) } else { name.into() }
+/// The program to start for `name`. A bare name stays, for `PATH`. A path is joined to `base`, since Terraform runs in
+/// another directory.
+pub(super) fn program(name: &str, base: &Path) -> PathBuf {
+    if name.contains(path::is_separator) { base.join(name) } else { name.into() }
 }
 
 #[cfg(test)]

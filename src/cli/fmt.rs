@@ -1,4 +1,4 @@
-//! `terrace fmt`
+//! `terrace fmt` formats configuration files.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -11,8 +11,9 @@ use super::context::start_threads;
 use super::{Context, HAS_CHANGES, Outcome};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::{read_whole, write_file};
+use crate::base::path;
 use crate::codegen::project::{SETTINGS_FILE, SKIP_FILE, is_config_file};
-use crate::{base::path, language::syntax};
+use crate::language::syntax;
 
 /// Format configuration files, and print the names of those that change
 #[derive(clap::Args)]
@@ -49,14 +50,15 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     if args.check {
         return Ok(ExitCode::FAILURE);
     }
-    let home = cx.root().map_or_else(|_| cx.working_dir.clone(), |root| root.dir);
+    let root = cx.root().map_or_else(|_| cx.working_dir.clone(), |root| root.dir);
     let errors: Diagnostics = changed
         .iter()
-        .filter_map(|(path, formatted)| save(path, formatted, &home, &shown(path)).err())
+        .filter_map(|(path, formatted)| save(path, formatted, &root, &shown(path)).err())
         .collect();
     errors.or_ok(if args.detailed_exit_code { HAS_CHANGES.into() } else { ExitCode::SUCCESS })
 }
 
+/// Formats standard input to standard output, or with `check` only tells whether it is formatted.
 fn format_input(check: bool, cx: &Context) -> Outcome {
     let original = read_all(std::io::stdin(), "<stdin>")?;
     let formatted = formatted(&original, "<stdin>")?;
@@ -66,7 +68,7 @@ fn format_input(check: bool, cx: &Context) -> Outcome {
     Ok(if check && formatted != original { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// The formatted contents, if they differ.
+/// The formatted contents of the file at `path`, if they differ. `name` is for errors.
 fn format_file(path: &Path, name: &str) -> Result<Option<Vec<u8>>> {
     let is_regular = path.metadata().map_err(|cause| Diagnostic::io("read", name, &cause))?.is_file();
     if !is_regular {
@@ -81,19 +83,18 @@ fn read_all(input: impl Read, name: &str) -> Result<Vec<u8>> {
     read_whole(input, syntax::MAX_FILE_BYTES).map_err(|cause| Diagnostic::io("read", name, &cause))
 }
 
+/// `original` formatted, in the same encoding. It must parse.
 fn formatted(original: &[u8], name: &str) -> Result<Vec<u8>> {
     let source = syntax::decode(name, original.to_vec())?;
     syntax::parse_body(&source)?;
-    Ok(syntax::encode_like(
-        original,
-        syntax::format(&source.text).map_err(|error| Diagnostic::error(error.within(name).message))?,
-    ))
+    let text = syntax::format(&source.text).map_err(|error| Diagnostic::error(error.within(name).message))?;
+    Ok(syntax::encode_like(original, text))
 }
 
-/// A link stays a link: the file behind it is formatted, provided that it belongs to the project.
-fn save(path: &Path, formatted: &[u8], home: &Path, name: &str) -> Result<()> {
+/// Writes `formatted` to `path`. A link stays a link: the file behind it is written, provided that it is below `root`.
+fn save(path: &Path, formatted: &[u8], root: &Path, name: &str) -> Result<()> {
     let real = path.canonicalize().map_err(|cause| Diagnostic::io("write", name, &cause))?;
-    if path.is_symlink() && !real.starts_with(home) {
+    if path.is_symlink() && !real.starts_with(root) {
         return Err(Diagnostic::error(format!(
             "cannot format {name}: it is a link that leads out of the project"
         )));
@@ -101,6 +102,7 @@ fn save(path: &Path, formatted: &[u8], home: &Path, name: &str) -> Result<()> {
     write_file(&real, formatted).map_err(|cause| Diagnostic::io("write", name, &cause))
 }
 
+/// The configuration files below `dir`, sorted, outside hidden and skipped directories.
 fn config_files(dir: &Path) -> Result<Vec<PathBuf>> {
     let is_searched = |entry: &DirEntry| {
         let is_hidden = entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".");

@@ -1,7 +1,7 @@
-//! The commands that hooks and editors run all the time, defined apart from the rest.
+//! Declares a second, small parser for the commands that hooks and editors run all the time.
 //!
-//! Defining every command takes a tenth of the time of `list`. What this parser refuses, help included, goes to
-//! the whole one.
+//! Defining every command takes a tenth of the time of `list`. What this parser refuses, help included, goes to the
+//! full one.
 
 use super::context::GlobalArgs;
 use super::{Cli, Command, generate, list};

@@ -1,4 +1,4 @@
-//! `terrace graph`
+//! `terrace graph` writes the drawing of a selection for Mermaid or Graphviz.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -46,6 +46,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The whole `graph` in the language of `format`.
 fn text(graph: &Drawing, format: Format) -> String {
     let numbers: BTreeMap<&Shape, usize> = graph.shapes.iter().zip(1..).collect();
     let nodes = numbers.iter().map(|(node, number)| format!("  n{number}{}\n", shape(node, format)));
@@ -69,6 +70,7 @@ fn text(graph: &Drawing, format: Format) -> String {
     }
 }
 
+/// What follows a node's id in `format`: its label and its form.
 fn shape(node: &Shape, format: Format) -> String {
     let name = |path: &ProjectPath| path.relative_to(&ProjectPath::root());
     let (label, [open, close], attributes) = match (node, format) {
@@ -86,7 +88,7 @@ fn shape(node: &Shape, format: Format) -> String {
     }
 }
 
-/// Mermaid reads labels as Markdown and HTML, and has its own form of entities.
+/// `text` as a quoted label. Mermaid reads labels as Markdown and HTML, and has its own form of entities.
 fn mermaid_label(text: &str) -> String {
     let escape = |c: char| match c {
         _ if c.is_alphanumeric() || "/-_. ".contains(c) => c.to_string(),
@@ -95,6 +97,7 @@ fn mermaid_label(text: &str) -> String {
     format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
 
+/// `text` as a quoted label for Graphviz.
 fn dot_label(text: &str) -> String {
     format!(
         "\"{}\"",

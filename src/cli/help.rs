@@ -1,4 +1,5 @@
-//! `-h`: one screen with the commands and flags that most people need, in groups. `--help` is clap's, and has all.
+//! Lays out `-h`: one screen with the commands and flags that most people need, in groups. `--help` is clap's, and has
+//! all.
 
 use std::fmt::Write;
 
@@ -10,26 +11,34 @@ const HEADING: Style = Style::new().bold().underline();
 const LITERAL: Style = Style::new().bold();
 
 /// The groups of a command with many subcommands. A subcommand that is in none is only named, under "Other".
-const GROUPS: &[Group] = &[
-    Group::described("terrace", "Set up", &["init", "create"]),
-    Group::described("terrace", "Generate", &["generate", "fmt", "check"]),
-    Group::described(
+const GROUPS: &[CommandGroup] = &[
+    CommandGroup::described("terrace", "Set up", &["init", "create"]),
+    CommandGroup::described("terrace", "Generate", &["generate", "fmt", "check"]),
+    CommandGroup::described(
         "terrace",
         "Run and deploy",
         &["list", "run", "plan", "review", "apply", "status", "history"],
     ),
-    Group::described("terrace", "Beyond stacks", &["layer", "config", "remote"]),
-    Group::named("terrace", "Explore", &["explain", "graph", "debug"]),
-    Group::named("terrace", "Rearrange", &["move", "clone", "trigger"]),
-    Group::described("terrace layer", "Instances", &["spawn", "refresh", "kill", "gc", "output", "list"]),
-    Group::described(
+    CommandGroup::described("terrace", "Beyond stacks", &["layer", "config", "remote"]),
+    CommandGroup::named("terrace", "Explore", &["explain", "graph", "debug"]),
+    CommandGroup::named("terrace", "Rearrange", &["move", "clone", "trigger"]),
+    CommandGroup::described(
+        "terrace layer",
+        "Instances",
+        &["spawn", "refresh", "kill", "gc", "output", "list"],
+    ),
+    CommandGroup::described(
         "terrace layer",
         "The store",
         &["configure", "set-env", "unset-env", "unlock", "import"],
     ),
-    Group::described("terrace remote", "Set up", &["install", "uninstall", "workspace"]),
-    Group::described("terrace remote", "Terraform", &["init", "plan", "apply", "destroy", "output", "state"]),
-    Group::described("terrace remote", "Runs", &["runs", "logs", "cancel"]),
+    CommandGroup::described("terrace remote", "Set up", &["install", "uninstall", "workspace"]),
+    CommandGroup::described(
+        "terrace remote",
+        "Terraform",
+        &["init", "plan", "apply", "destroy", "output", "state"],
+    ),
+    CommandGroup::described("terrace remote", "Runs", &["runs", "logs", "cancel"]),
 ];
 
 const SELECTION: &str = "Selection";
@@ -44,6 +53,7 @@ const ESSENTIAL: &[(&str, &[&str])] = &[
 /// Global flags, which go with the other ways to select in the commands that have those.
 const SELECTING: &[&str] = &["changed", "tags"];
 
+/// The flags that only `--help` shows.
 const RARE: &[&str] = &[
     "help",
     "disable-safeguards",
@@ -56,7 +66,8 @@ const RARE: &[&str] = &[
     "reconcile-timeout",
 ];
 
-struct Group {
+/// Some subcommands of `parent`, which `-h` shows together under `title`.
+struct CommandGroup {
     parent: &'static str,
     title: &'static str,
     commands: &'static [&'static str],
@@ -64,7 +75,7 @@ struct Group {
     is_described: bool,
 }
 
-impl Group {
+impl CommandGroup {
     const fn described(parent: &'static str, title: &'static str, commands: &'static [&'static str]) -> Self {
         Self { parent, title, commands, is_described: true }
     }
@@ -81,9 +92,13 @@ pub(super) fn with_screens(root: Command) -> Command {
     add_screens(root, &mut built, "terrace")
 }
 
-/// Only a built command knows its usage and the global flags, and only an unbuilt one takes a long help.
+/// Gives `command`, whose full name is `path`, and all its subcommands their two forms of help.
+///
+/// `built` is the same command after `build`. Only that knows its usage and the global flags, and only an unbuilt one
+/// takes a long help.
 fn add_screens(command: Command, built: &mut Command, path: &str) -> Command {
-    let (short, long) = (screen(built, path), built.render_long_help());
+    let short = screen(built, path);
+    let long = built.render_long_help();
     // This text is the one part of its help that clap lets differ between `-h` and `--help`.
     let command = command.help_template("{before-help}").before_help(short).before_long_help(long);
     command.mut_subcommands(|inner| {
@@ -95,6 +110,7 @@ fn add_screens(command: Command, built: &mut Command, path: &str) -> Command {
     })
 }
 
+/// The text of `-h` for `command`, whose full name is `path`.
 fn screen(command: &mut Command, path: &str) -> String {
     let mut parts = vec![wrapped(&about(command), 0), format!("{}\n", command.render_usage().ansi())];
     parts.extend(subcommands(command, path));
@@ -108,22 +124,24 @@ fn about(command: &Command) -> String {
     command.get_about().map(ToString::to_string).unwrap_or_default()
 }
 
+/// The sections that list the subcommands of `command`, in their [`GROUPS`].
 fn subcommands(command: &Command, path: &str) -> Vec<String> {
-    let mut left: Vec<_> = command
+    let mut ungrouped: Vec<_> = command
         .get_subcommands()
         .filter(|inner| !inner.is_hide_set() && inner.get_name() != "help")
         .collect();
-    let width = left.iter().map(|inner| inner.get_name().len()).max().unwrap_or(0);
+    let width = ungrouped.iter().map(|inner| inner.get_name().len()).max().unwrap_or(0);
     let describe = |title: &str, commands: &[&Command]| {
         section(title, commands.iter().map(|it| (format!("{:width$}", it.get_name()), about(it))).collect())
     };
     let groups: Vec<_> = GROUPS.iter().filter(|group| group.parent == path).collect();
     if groups.is_empty() {
-        return describe("Commands", &left).into_iter().collect();
+        return describe("Commands", &ungrouped).into_iter().collect();
     }
-    let (mut sections, mut named) = (Vec::new(), String::new());
+    let mut sections = Vec::new();
+    let mut named = String::new();
     for group in groups {
-        let take = |name: &&str| left.extract_if(.., |inner| inner.get_name() == *name).next();
+        let take = |name: &&str| ungrouped.extract_if(.., |inner| inner.get_name() == *name).next();
         let members: Vec<_> = group.commands.iter().filter_map(take).collect();
         if group.is_described {
             sections.extend(describe(group.title, &members));
@@ -131,10 +149,11 @@ fn subcommands(command: &Command, path: &str) -> Vec<String> {
             named += &names(group.title, &members);
         }
     }
-    named += &names("Other", &left);
+    named += &names("Other", &ungrouped);
     sections.into_iter().chain([named]).filter(|text| !text.is_empty()).collect()
 }
 
+/// One line with `title` and only the names of `commands`, or nothing if there are none.
 fn names(title: &str, commands: &[&Command]) -> String {
     if commands.is_empty() {
         return String::new();
@@ -143,6 +162,7 @@ fn names(title: &str, commands: &[&Command]) -> String {
     format!("{HEADING}{title}:{HEADING:#} {}", wrapped(&names.join(", "), title.len() + 2))
 }
 
+/// The sections that list the arguments and the common flags of `command`.
 fn flags(command: &Command, path: &str) -> Vec<String> {
     let selects = command.get_arguments().any(|flag| flag.get_long() == Some("where"));
     let mut sections: Vec<(&str, Vec<&Arg>)> = vec![("Arguments", Vec::new()), ("Options", Vec::new())];
@@ -168,10 +188,12 @@ fn flags(command: &Command, path: &str) -> Vec<String> {
         .collect()
 }
 
+/// Whether the long name of `flag` is one of `names`.
 fn is_among(flag: &Arg, names: &[&str]) -> bool {
     flag.get_long().is_some_and(|long| names.contains(&long))
 }
 
+/// Whether `-h` shows `flag`, by [`ESSENTIAL`] and [`RARE`].
 fn is_shown(flag: &Arg) -> bool {
     match ESSENTIAL.iter().find(|(heading, _)| Some(*heading) == flag.get_help_heading()) {
         Some((_, essential)) => is_among(flag, essential),
@@ -179,7 +201,7 @@ fn is_shown(flag: &Arg) -> bool {
     }
 }
 
-/// As in `-j, --parallel <N>`, with the choices in place of the value's name if they are short.
+/// How `flag` is written, as in `-j, --parallel <N>`, with the choices in place of the value's name if they are short.
 fn usage(flag: &Arg) -> String {
     const LONGEST_CHOICES: usize = 32;
     let choices = flag.get_possible_values().into_iter().filter(|choice| !choice.is_hide_set());
@@ -233,11 +255,13 @@ mod tests {
     #[test]
     fn each_command_has_one_screen_for_h_and_everything_for_help() {
         const HEIGHT: usize = 40;
-        let (mut root, mut too_large) = (with_screens(Cli::command()), String::new());
+        let mut root = with_screens(Cli::command());
+        let mut too_large = String::new();
         for (path, command) in commands() {
             let mut help =
                 |flag| root.try_get_matches_from_mut(path.split(' ').chain([flag])).unwrap_err().to_string();
-            let (short, long) = (help("-h"), help("--help"));
+            let short = help("-h");
+            let long = help("--help");
             if short.lines().count() > HEIGHT || short.lines().any(|line| line.chars().count() > WIDTH) {
                 too_large += &short;
             }
@@ -268,8 +292,10 @@ mod tests {
     fn the_tables_name_only_what_exists() {
         let commands = commands();
         let is_command = |path: String| commands.iter().any(|(other, _)| *other == path);
-        for Group { parent, commands, .. } in GROUPS {
-            commands.iter().for_each(|name| assert!(is_command(format!("{parent} {name}")), "{name}"));
+        for CommandGroup { parent, commands, .. } in GROUPS {
+            for name in *commands {
+                assert!(is_command(format!("{parent} {name}")), "{name}");
+            }
         }
         let flags: Vec<_> = commands.iter().flat_map(|(_, command)| command.get_arguments()).collect();
         let essential = ESSENTIAL.iter().flat_map(|(_, names)| *names);

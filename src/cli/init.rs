@@ -1,4 +1,4 @@
-//! `terrace init`
+//! `terrace init` writes a new project's layout, or adopts the root modules of an existing repository.
 
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! How warnings and errors are shown.
+//! Writes warnings and errors, in the form that the `--log-*` flags choose.
 
 use std::io::Write;
 use std::sync::OnceLock;
@@ -54,12 +54,13 @@ enum Destination {
 static SETTINGS: OnceLock<LogArgs> = OnceLock::new();
 
 impl LogArgs {
+    /// Makes these the settings of the whole process. Only the first call counts.
     pub fn install(self) {
         _ = SETTINGS.set(self);
     }
 }
 
-/// Everything but the source.
+/// `diagnostic` on one line, with everything but its source text.
 fn one_line(diagnostic: &Diagnostic) -> String {
     let mut parts = vec![diagnostic.to_string()];
     parts.extend(diagnostic.notes.iter().cloned());
@@ -68,7 +69,7 @@ fn one_line(diagnostic: &Diagnostic) -> String {
     printable(&parts.join("; ").replace(['\r', '\n'], " ")).into_owned()
 }
 
-/// Returns whether it was shown. An error always is, and on standard error.
+/// Writes `diagnostic` unless the level hides it, and returns whether it did. An error always goes to standard error.
 pub(super) fn write(diagnostic: &Diagnostic) -> bool {
     let settings = SETTINGS.get().copied().unwrap_or_default();
     let is_warning = diagnostic.severity == Severity::Warning;

@@ -1,4 +1,4 @@
-//! `terrace lsp`, and the name `terramate-ls`.
+//! `terrace lsp` starts the language server, also under the name `terramate-ls`.
 
 use std::ffi::OsString;
 use std::path::Path;

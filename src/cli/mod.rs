@@ -1,4 +1,4 @@
-//! The command line: a file per command, arguments in, text or JSON out. Only this module prints.
+//! Parses the command line and runs its command. Each command has a file or a directory, and only this module prints.
 
 mod activity;
 mod check;
@@ -127,7 +127,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// `terramate` if the program was started through a link of that name.
+/// The name that terrace calls itself: `terramate` if it was started through a link of that name.
 fn program_name() -> &'static str {
     let program = std::env::args_os().next().unwrap_or_default();
     if std::path::Path::new(&program).file_stem().is_some_and(|name| name == "terramate") {
@@ -137,6 +137,7 @@ fn program_name() -> &'static str {
     }
 }
 
+/// Runs the command of this process, and shows its errors. The caller keeps `context`, so that it need not be freed.
 fn parse_and_run(context: &mut Option<Context>) -> ExitCode {
     if provider::is_started_as_plugin() {
         return provider::serve();

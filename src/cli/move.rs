@@ -1,4 +1,4 @@
-//! `terrace move`
+//! `terrace move` moves stacks, and shows what that edits and what it does to their states.
 
 use std::process::ExitCode;
 
@@ -35,7 +35,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let (project, lock) = cx.locked_project()?;
-    let (from, to) = (locate(&args.source, project, cx)?, locate(&args.destination, project, cx)?);
+    let from = locate(&args.source, project, cx)?;
+    let to = locate(&args.destination, project, cx)?;
     let allowed_stale = locate_all(&args.allow_stale_paths, project, cx)?;
     let mut planned = Move::prepare(project, &from, &to, &allowed_stale).map_err(nothing_moved)?;
     if args.allow_backend_change {
@@ -43,11 +44,11 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     }
     let mut refusal = planned.verdict.refusal.clone();
     if !planned.state_moves.is_empty() && !args.allow_backend_change {
-        refusal.push(state_report(&planned.state_moves, false));
+        refusal.push(state_report(&planned.state_moves, Stage::Planned));
     }
     let is_refused = !refusal.is_empty();
     // The differences are read from the files in their old places.
-    let changes = (args.dry_run || !is_refused).then(|| changes(&planned)).transpose()?;
+    let changes = if args.dry_run || !is_refused { Some(changes(&planned)?) } else { None };
     let is_done = !args.dry_run && !is_refused;
     if is_done {
         planned.apply(&lock)?;
@@ -55,13 +56,18 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     if let Some(changes) = changes {
         let (moved, created) = if is_done { ("Moved", "Created") } else { ("Would move", "Would create") };
         cx.print(format!("{moved} {from} to {to}\n"))?;
-        planned.new_stacks.iter().try_for_each(|dir| cx.print(format!("{created} stack {dir}\n")))?;
-        changes.iter().try_for_each(|text| cx.print(text))?;
+        for dir in &planned.new_stacks {
+            cx.print(format!("{created} stack {dir}\n"))?;
+        }
+        for text in changes {
+            cx.print(text)?;
+        }
     }
     cx.report(planned.verdict.warnings.clone());
     refusal.or_ok(())?;
     if !planned.state_moves.is_empty() {
-        cx.report(state_report(&planned.state_moves, is_done).into_warning());
+        let stage = if is_done { Stage::Done } else { Stage::Planned };
+        cx.report(state_report(&planned.state_moves, stage).into_warning());
     }
     if is_done {
         vendor::satisfy(cx, &planned.project, &planned.plan.vendor_requests)?;
@@ -69,7 +75,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A path from the working directory. One that starts with `/` is on the host, or else from the project's root.
+/// The project's path for `path`, which starts at the working directory. One that starts with `/` is on the host, or
+/// else from the project's root.
 pub(super) fn locate(path: &str, project: &Project, cx: &Context) -> Result<ProjectPath> {
     let on_host = ProjectPath::from_host(project.root(), &cx.working_dir.join(path));
     let from_root = || ProjectPath::root().resolve(path).filter(|_| path.starts_with('/'));
@@ -80,6 +87,7 @@ pub(super) fn locate_all(paths: &[String], project: &Project, cx: &Context) -> R
     paths.iter().map(|path| locate(path, project, cx)).collect()
 }
 
+/// `errors`, with a last one that says that nothing was moved, if any of them is in the project's files.
 fn nothing_moved(mut errors: Diagnostics) -> Diagnostics {
     if errors.iter().any(|error| error.span.is_some()) {
         errors.push(Diagnostic::error("nothing was moved, because the project would have these errors"));
@@ -87,7 +95,7 @@ fn nothing_moved(mut errors: Diagnostics) -> Diagnostics {
     errors
 }
 
-/// The edits, the new targets of links, and the generated changes.
+/// The sections that show the edits with the new targets of links, and the generated changes.
 fn changes(planned: &Move) -> Result<Vec<String>> {
     let edits = planned.written.iter().map(|(path, bytes)| {
         let kind =
@@ -111,7 +119,16 @@ fn changes(planned: &Move) -> Result<Vec<String>> {
     Ok(filled.map(|(heading, text)| format!("\n{heading}:\n{text}")).collect())
 }
 
-fn state_report(moves: &[StateMove], is_done: bool) -> Diagnostic {
+/// Whether the files have been moved.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Planned,
+    Done,
+}
+
+/// An error that lists the old and the new location of each state, and says how the state gets there.
+fn state_report(moves: &[StateMove], stage: Stage) -> Diagnostic {
+    let is_done = stage == Stage::Done;
     let stacks =
         if let [only] = moves { only.new_dir.to_string() } else { format!("{} stacks", moves.len()) };
     let verb = if is_done { "changed" } else { "would change" };

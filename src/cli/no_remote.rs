@@ -1,4 +1,4 @@
-//! `terrace remote` and `--remote` in a build that lacks them.
+//! Refuses `terrace remote` and `--remote` in a build that lacks them.
 
 use std::ffi::OsStr;
 

@@ -1,4 +1,4 @@
-//! A line of progress on a terminal, for work that turns out to take over a second.
+//! Shows a line of progress on a terminal, for work that turns out to take over a second.
 
 use std::io::{IsTerminal, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::Context;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_DELAY: Duration = Duration::from_secs(1);
 const REFRESH: Duration = Duration::from_millis(100);
 
+/// One piece of work, with how many of its parts are done.
 pub(super) struct Progress {
     activity: &'static str,
     total: Option<usize>,
@@ -39,15 +40,18 @@ impl Progress {
         self.done.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// Redraws the line until the sender of `finished` is dropped, and then clears it.
     fn show_until(&self, finished: &Receiver<()>) {
         let start = Instant::now();
-        let (mut wait, mut width) = (PATIENCE, 0);
+        let mut wait = FIRST_DELAY;
+        let mut width = 0;
         while finished.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
             let count = self.total.map(|total| format!(" {}/{total}", self.done.load(Ordering::Relaxed)));
             let line =
                 format!("{}{} ({} s)", self.activity, count.unwrap_or_default(), start.elapsed().as_secs());
             _ = write!(std::io::stderr(), "\r{line}");
-            (wait, width) = (REFRESH, line.len());
+            wait = REFRESH;
+            width = line.len();
         }
         if width > 0 {
             _ = write!(std::io::stderr(), "\r{:width$}\r", "");

@@ -1,4 +1,4 @@
-//! `terrace provider`, and terrace as the process that Terraform starts.
+//! `terrace provider` installs terrace as the config-merger provider, and [`serve`] runs when Terraform starts that.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -55,7 +55,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-/// By the provider's name, or through the script in its mirror.
+/// Whether Terraform has started this process: by the provider's name, or through the script in its mirror.
 pub(super) fn is_started_as_plugin() -> bool {
     let mut arguments = std::env::args_os();
     let program = arguments.next().unwrap_or_default();
@@ -63,6 +63,8 @@ pub(super) fn is_started_as_plugin() -> bool {
         || arguments.eq(mirror::ARGUMENTS)
 }
 
+/// Serves Terraform as the provider.
+///
 /// No flag applies, nor any `TM_ARG_*` variable: those are meant for the terrace that may have started Terraform.
 pub(super) fn serve() -> ExitCode {
     match provider::serve(STACK_BYTES, |handshake| _ = writeln!(std::io::stdout(), "{handshake}")) {

@@ -18,12 +18,14 @@ pub(super) fn commands() -> Vec<(String, Command)> {
     all
 }
 
+/// The example lines at the end of the help of `command`, without their indent.
 fn examples(command: &Command) -> Option<String> {
     let help = command.get_after_help()?.to_string();
     let (_, lines) = help[help.find("Example")?..].split_once('\n')?;
     Some(lines.lines().map(|line| line.strip_prefix("  ").unwrap_or(line).to_owned() + "\n").collect())
 }
 
+/// The row for `argument` in a command's table.
 fn row(argument: &Arg) -> String {
     let value = match argument.get_value_names() {
         Some([name, ..]) => name.to_string(),
@@ -56,6 +58,7 @@ fn row(argument: &Arg) -> String {
     format!("| `{}` | {} |\n", usage.trim(), help.replace('|', "\\|").replace('\n', " "))
 }
 
+/// The part of the page for `command`, whose full name is `name`.
 fn section(name: &str, command: &Command) -> String {
     let about = command.get_long_about().or(command.get_about()).map(ToString::to_string).unwrap_or_default();
     let example = examples(command).map(|lines| format!("\n```sh\n{lines}```\n")).unwrap_or_default();

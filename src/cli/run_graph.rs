@@ -1,4 +1,4 @@
-//! `terrace experimental run-graph`
+//! `terrace experimental run-graph` prints the order of stacks for Graphviz, as Terramate does.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! The flags that turn safeguards off.
+//! Declares the flags that turn safeguards off.
 
 use super::Context;
 use super::flags::switch;
@@ -6,7 +6,7 @@ use super::flags::switch;
 #[derive(clap::Args)]
 pub(super) struct SafeguardArgs {
     /// Skip these checks; `none` turns on even those that the project turns off
-    #[arg(long, env = "TM_DISABLE_SAFEGUARDS", value_name = "CHECKS", value_delimiter = ',', value_parser = safeguards())]
+    #[arg(long, env = "TM_DISABLE_SAFEGUARDS", value_name = "CHECKS", value_delimiter = ',', value_parser = keyword_parser())]
     disable_safeguards: Vec<String>,
     /// Skip all checks
     #[arg(short = 'X')]
@@ -17,7 +17,8 @@ pub(super) struct SafeguardArgs {
     disable_check_git_remote: bool,
 }
 
-fn safeguards() -> clap::builder::PossibleValuesParser {
+/// Accepts the keyword of a safeguard, or the empty value that CI gives a variable that it leaves out.
+fn keyword_parser() -> clap::builder::PossibleValuesParser {
     let keywords = [
         "all",
         "none",
@@ -28,11 +29,12 @@ fn safeguards() -> clap::builder::PossibleValuesParser {
         "outdated-code",
         "shared-state",
     ];
-    let nothing = clap::builder::PossibleValue::new("").hide(true);
-    keywords.into_iter().map(Into::into).chain([nothing]).into()
+    let empty = clap::builder::PossibleValue::new("").hide(true);
+    keywords.into_iter().map(Into::into).chain([empty]).into()
 }
 
 impl SafeguardArgs {
+    /// The keywords of all safeguards that the flags turn off, with Terramate's older switches among them.
     pub fn disabled(&self, cx: &Context) -> Vec<&str> {
         let switches = [
             (self.disable_all_safeguards, "all"),

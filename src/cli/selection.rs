@@ -1,4 +1,4 @@
-//! The flags that select stacks, besides the global ones.
+//! Declares the flags that select stacks, besides the global ones, and turns all of them into a [`Selector`].
 
 use super::cloud::StatusFilters;
 use super::{Context, context, eval};
@@ -12,6 +12,7 @@ pub(super) fn select<'p>(cx: &Context, project: &'p Project) -> Result<Vec<&'p S
     Ok(SelectionArgs::default().selector(cx)?.select_existing(project)?.stacks())
 }
 
+/// The filters of `--tags` and `--no-tags`.
 pub(super) fn tags(cx: &Context) -> Tags {
     Tags { wanted: cx.args.tags.clone(), unwanted: cx.args.no_tags.clone() }
 }
@@ -97,12 +98,13 @@ enum Detection {
 }
 
 impl SelectionArgs {
-    /// For a command that takes only `--where` and `--deployment`.
+    /// The flags of a command that takes only `--where` and `--deployment`.
     pub fn with_filters(conditions: &[String], deployments: &[String]) -> Self {
         Self { conditions: conditions.to_vec(), deployment: deployments.to_vec(), ..Self::default() }
     }
 
-    /// Make it before loading the project, so that git works meanwhile.
+    /// The selector for these flags and the global ones. Call this before loading the project, so that git works
+    /// meanwhile.
     pub fn selector(&self, cx: &Context) -> Result<Selector> {
         self.status.refuse()?;
         let dependencies = self.dependency_filter();
@@ -139,6 +141,7 @@ impl SelectionArgs {
         Ok(Selector::new(criteria, tree, context::show))
     }
 
+    /// Whether the flags turn this `kind` of change detection on or off, or `None` if they do neither.
     fn detects(&self, kind: Detection) -> Result<Option<bool>> {
         match (self.enable_change_detection.contains(&kind), self.disable_change_detection.contains(&kind)) {
             (true, true) => {
@@ -150,28 +153,28 @@ impl SelectionArgs {
     }
 
     fn dependency_filter(&self) -> DependencyFilter {
-        use {Reach::*, Relation::*};
-        let kinds = [(Dependencies, All), (Dependencies, Direct), (Dependents, All), (Dependents, Direct)];
-        let chosen = |flags: [bool; 4]| {
-            kinds.into_iter().zip(flags).filter_map(|(kind, is_set)| is_set.then_some(kind))
-        };
-        let only = [
-            self.only_all_dependencies,
-            self.only_direct_dependencies,
-            self.only_all_dependents,
-            self.only_direct_dependents,
-        ];
-        let include = [
-            self.include_all_dependencies,
-            self.include_direct_dependencies,
-            self.include_all_dependents,
-            self.include_direct_dependents,
-        ];
-        let exclude = [self.exclude_all_dependencies, false, self.exclude_all_dependents, false];
-        DependencyFilter {
-            only: chosen(only).next(),
-            include: chosen(include).collect(),
-            exclude: chosen(exclude).map(|(relation, _)| relation).collect(),
-        }
+        use Reach::{All, Direct};
+        use Relation::{Dependencies, Dependents};
+
+        let only = given([
+            (self.only_all_dependencies, (Dependencies, All)),
+            (self.only_direct_dependencies, (Dependencies, Direct)),
+            (self.only_all_dependents, (Dependents, All)),
+            (self.only_direct_dependents, (Dependents, Direct)),
+        ]);
+        let include = given([
+            (self.include_all_dependencies, (Dependencies, All)),
+            (self.include_direct_dependencies, (Dependencies, Direct)),
+            (self.include_all_dependents, (Dependents, All)),
+            (self.include_direct_dependents, (Dependents, Direct)),
+        ]);
+        let exclude =
+            given([(self.exclude_all_dependencies, Dependencies), (self.exclude_all_dependents, Dependents)]);
+        DependencyFilter { only: only.first().copied(), include, exclude }
     }
+}
+
+/// The meanings of those `switches` that are given.
+fn given<T>(switches: impl IntoIterator<Item = (bool, T)>) -> Vec<T> {
+    switches.into_iter().filter(|(is_given, _)| *is_given).map(|(_, meaning)| meaning).collect()
 }

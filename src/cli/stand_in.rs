@@ -1,4 +1,4 @@
-//! terrace as the process that Terragrunt starts in place of Terraform, during a preview.
+//! Answers Terragrunt when it starts terrace in place of Terraform, during a preview.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use super::context;
 use crate::deploy::{StandInAnswer, answer_terragrunt, is_stand_in_program};
 
-/// Returns `None` if this process was started in any other way.
+/// Answers Terragrunt and gives the exit status, or `None` if this process was started in any other way.
 pub(super) fn run_if_started_so() -> Option<ExitCode> {
     let mut words = std::env::args_os();
     let program = PathBuf::from(words.next()?);

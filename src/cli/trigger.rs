@@ -1,4 +1,4 @@
-//! `terrace trigger`
+//! `terrace trigger` writes trigger files.
 
 use std::process::ExitCode;
 

@@ -1,6 +1,8 @@
-//! `terrace experimental vendor`, and vendoring as `generate` asks for it.
+//! Vendors remote modules, for `terrace experimental vendor` and where `generate` asks for them.
 
 use std::process::ExitCode;
+
+use rustc_hash::FxHashSet;
 
 use super::{Context, Outcome};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
@@ -66,10 +68,10 @@ pub(super) fn missing<'r>(project: &Project, requests: &'r [String]) -> Vec<&'r 
 
 /// Downloads what is missing and reports on it. Returns whether there was anything to do.
 pub(super) fn satisfy(cx: &Context, project: &Project, requests: &[String]) -> Result<bool, Diagnostics> {
-    let mut places = rustc_hash::FxHashSet::default();
+    let mut dirs = FxHashSet::default();
     let distinct = missing(project, requests)
         .into_iter()
-        .filter(|text| places.insert(locate(&project.vendor.dir(), text)));
+        .filter(|text| dirs.insert(locate(&project.vendor.dir(), text)));
     let sources: Vec<_> = distinct
         .map(|text| ModuleSource::parse(text))
         .collect::<Result<_, _>>()
@@ -85,7 +87,7 @@ pub(super) fn satisfy(cx: &Context, project: &Project, requests: &[String]) -> R
         .or_ok(true)
 }
 
-/// Prints Terramate's report, and returns the sources that failed.
+/// Downloads `sources` into `vendor_dir`, prints Terramate's report, and returns the sources that failed.
 fn download(
     cx: &Context,
     project: &Project,
@@ -96,7 +98,9 @@ fn download(
         _ = cx.print(format!("vendor: downloading {} at {}\n", module.source.text, module.dir))
     };
     let mut vendoring = Vendoring::new(project.root(), vendor_dir, &announce);
-    sources.into_iter().for_each(|source| vendoring.add(source));
+    for source in sources {
+        vendoring.add(source);
+    }
     vendoring.vendored.sort_by(|a, b| a.dir.cmp(&b.dir));
     let vendored = vendoring.vendored.iter().map(|Vendored { source, dir }| {
         format!("[+] {}\n    ref: {}\n    dir: {dir}\n", source.url, source.reference)

@@ -1,9 +1,8 @@
-//! `terrace version`
+//! `terrace version` prints the version of terrace, or that of the Terramate which it stands in for.
 
-use std::path::Path;
 use std::process::ExitCode;
 
-use super::{Context, Outcome};
+use super::{Context, Outcome, program_name};
 use crate::codegen::project::TERRAMATE_VERSION;
 
 /// Print the version
@@ -19,8 +18,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-    let program = std::env::args_os().next().unwrap_or_default();
-    let stands_in = Path::new(&program).file_stem().is_some_and(|name| name == "terramate");
+    let stands_in = program_name() == "terramate";
     cx.print(match (args.full, stands_in) {
         (true, _) => format!("terrace {VERSION} (compatible with Terramate {TERRAMATE_VERSION})\n"),
         (false, true) => format!("{TERRAMATE_VERSION}\n"),

@@ -1,42 +1,42 @@
-//! The report for programs.
+//! Writes the report of `check` for programs, as JSON or SARIF.
 
 use serde_json::{Value, json};
 
-use super::Verdict;
+use super::CheckResult;
 use crate::analysis::check::{Finding, RULES};
 use crate::base::diagnostic::{Severity, Span};
 
-pub(super) fn json(verdict: &Verdict) -> Value {
+pub(super) fn json(result: &CheckResult) -> Value {
     let finding = |finding: &Finding| {
-        let own = &finding.diagnostic;
-        let related = own.related.iter().map(|(span, role)| {
+        let diagnostic = &finding.diagnostic;
+        let related = diagnostic.related.iter().map(|(span, role)| {
             json!({ "file": span.source().name, "line": span.line(), "column": span.column(), "role": role })
         });
         json!({
             "rule": finding.rule.name,
-            "severity": own.severity,
-            "allowed": verdict.allows(finding),
-            "message": own.message,
-            "file": own.span.as_ref().map(|span| &span.source().name),
-            "line": own.span.as_ref().map(Span::line),
-            "column": own.span.as_ref().map(Span::column),
+            "severity": diagnostic.severity,
+            "allowed": result.allows(finding),
+            "message": diagnostic.message,
+            "file": diagnostic.span.as_ref().map(|span| &span.source().name),
+            "line": diagnostic.span.as_ref().map(Span::line),
+            "column": diagnostic.span.as_ref().map(Span::column),
             "related": related.collect::<Vec<_>>(),
-            "notes": own.notes,
-            "stacks": own.stacks,
-            "remedy": own.hint,
+            "notes": diagnostic.notes,
+            "stacks": diagnostic.stacks,
+            "remedy": diagnostic.hint,
         })
     };
     let skipped =
-        verdict.report.skipped.iter().map(|(rule, reason)| json!({ "rule": rule.name, "reason": reason }));
+        result.report.skipped.iter().map(|(rule, reason)| json!({ "rule": rule.name, "reason": reason }));
     json!({
-        "findings": verdict.report.findings.iter().map(finding).collect::<Vec<_>>(),
+        "findings": result.report.findings.iter().map(finding).collect::<Vec<_>>(),
         "skipped": skipped.collect::<Vec<_>>(),
-        "errors": verdict.count(Severity::Error),
-        "warnings": verdict.count(Severity::Warning),
+        "errors": result.count(Severity::Error),
+        "warnings": result.count(Severity::Warning),
     })
 }
 
-pub(super) fn sarif(verdict: &Verdict) -> Value {
+pub(super) fn sarif(result: &CheckResult) -> Value {
     let rules = RULES.iter().map(|rule| {
         json!({
             "id": rule.name,
@@ -45,7 +45,7 @@ pub(super) fn sarif(verdict: &Verdict) -> Value {
             "defaultConfiguration": { "level": rule.severity },
         })
     });
-    let skipped = verdict.report.skipped.iter().map(|(rule, reason)| {
+    let skipped = result.report.skipped.iter().map(|(rule, reason)| {
         json!({ "level": "note", "message": { "text": format!("Skipped {}: {reason}", rule.name) } })
     });
     json!({
@@ -55,35 +55,40 @@ pub(super) fn sarif(verdict: &Verdict) -> Value {
             "tool": { "driver": { "name": "terrace", "version": env!("CARGO_PKG_VERSION"), "rules": rules.collect::<Vec<_>>() } },
             "invocations": [{ "executionSuccessful": true, "toolExecutionNotifications": skipped.collect::<Vec<_>>() }],
             "columnKind": "unicodeCodePoints",
-            "results": verdict.report.findings.iter().map(|finding| sarif_result(verdict, finding)).collect::<Vec<_>>(),
+            "results": result.report.findings.iter().map(|finding| sarif_result(result, finding)).collect::<Vec<_>>(),
         }],
     })
 }
 
-fn sarif_result(verdict: &Verdict, finding: &Finding) -> Value {
-    let own = &finding.diagnostic;
-    let lines: Vec<&str> =
-        [&own.message].into_iter().chain(&own.notes).chain(&own.hint).map(String::as_str).collect();
-    let related = own.related.iter().enumerate().map(|(id, (span, role))| {
-        json!({ "id": id, "physicalLocation": place(span), "message": { "text": role } })
+fn sarif_result(result: &CheckResult, finding: &Finding) -> Value {
+    let diagnostic = &finding.diagnostic;
+    let lines: Vec<&str> = [&diagnostic.message]
+        .into_iter()
+        .chain(&diagnostic.notes)
+        .chain(&diagnostic.hint)
+        .map(String::as_str)
+        .collect();
+    let related = diagnostic.related.iter().enumerate().map(|(id, (span, role))| {
+        json!({ "id": id, "physicalLocation": physical_location(span), "message": { "text": role } })
     });
     json!({
         "ruleId": finding.rule.name,
-        "level": own.severity,
+        "level": diagnostic.severity,
         "message": { "text": lines.join("\n") },
-        "locations": [{ "physicalLocation": own.span.as_ref().map_or_else(whole_project, place) }],
+        "locations": [{ "physicalLocation": diagnostic.span.as_ref().map_or_else(whole_project, physical_location) }],
         "relatedLocations": related.collect::<Vec<_>>(),
-        "suppressions": Vec::from_iter(verdict.allows(finding).then(|| json!({ "kind": "external" }))),
-        "properties": { "stacks": own.stacks },
+        "suppressions": Vec::from_iter(result.allows(finding).then(|| json!({ "kind": "external" }))),
+        "properties": { "stacks": diagnostic.stacks },
     })
 }
 
-/// Code scanning rejects a whole report if one result has no location.
+/// The location of a finding that has no span. Code scanning rejects a whole report if one result has none.
 fn whole_project() -> Value {
     json!({ "artifactLocation": { "uri": "." } })
 }
 
-fn place(span: &Span) -> Value {
+/// `span` as a SARIF location, with its file's name escaped for a URI.
+fn physical_location(span: &Span) -> Value {
     let escape = |byte: u8| match byte {
         _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),

@@ -1,4 +1,4 @@
-//! `terrace check`
+//! `terrace check` reports the findings of all rules.
 
 mod machine;
 
@@ -8,10 +8,10 @@ use anstream::{AutoStream, ColorChoice};
 
 use super::{Context, Outcome, context};
 use crate::analysis::changes::WorkingTree;
-use crate::analysis::check::{self, Finding, Report, Rule};
+use crate::analysis::check::{self, CheckReport, Finding, Rule};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity};
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::Plan;
+use crate::codegen::generate::Generation;
 
 /// Find moved or shared state, missing modules and other mistakes, before any plan
 #[derive(clap::Args)]
@@ -41,33 +41,44 @@ enum Format {
     Github,
 }
 
-/// A report, with what the flags make of it.
-struct Verdict {
-    report: Report,
+/// A report, with the rules whose findings `--allow` lets pass.
+struct CheckResult {
+    report: CheckReport,
     allowed: Vec<Rule>,
 }
 
-impl Verdict {
+impl CheckResult {
     fn allows(&self, finding: &Finding) -> bool {
         self.allowed.contains(&finding.rule)
     }
 
-    /// The findings of this severity that are not allowed.
+    /// How many findings of this severity are not allowed.
     fn count(&self, severity: Severity) -> usize {
-        let standing = self.report.findings.iter().filter(|finding| !self.allows(finding));
-        standing.filter(|finding| finding.diagnostic.severity == severity).count()
+        let not_allowed = self.report.findings.iter().filter(|finding| !self.allows(finding));
+        not_allowed.filter(|finding| finding.diagnostic.severity == severity).count()
     }
 
     /// The finding with its rule's name in front. An allowed one is at most a warning.
     fn shown(&self, finding: &Finding) -> Diagnostic {
-        let (own, is_allowed) = (&finding.diagnostic, self.allows(finding));
+        let own = &finding.diagnostic;
+        let is_allowed = self.allows(finding);
         let mark = if is_allowed { ", allowed" } else { "" };
-        let shown = Diagnostic::error(format!("[{}{mark}] {}", finding.rule.name, own.message));
-        let shown = own.span.iter().fold(shown, Diagnostic::at);
-        let shown = own.related.iter().fold(shown, |shown, (span, role)| shown.related(span, role));
-        let shown = own.notes.iter().fold(shown, Diagnostic::note);
-        let shown =
-            own.stacks.iter().fold(own.hint.iter().fold(shown, Diagnostic::hint), Diagnostic::in_stack);
+        let mut shown = Diagnostic::error(format!("[{}{mark}] {}", finding.rule.name, own.message));
+        if let Some(span) = &own.span {
+            shown = shown.at(span);
+        }
+        for (span, role) in &own.related {
+            shown = shown.related(span, role);
+        }
+        for note in &own.notes {
+            shown = shown.note(note);
+        }
+        if let Some(hint) = &own.hint {
+            shown = shown.hint(hint);
+        }
+        for stack in &own.stacks {
+            shown = shown.in_stack(stack);
+        }
         if is_allowed || own.severity == Severity::Warning { shown.into_warning() } else { shown }
     }
 
@@ -77,7 +88,8 @@ impl Verdict {
             let names: Vec<_> = same.iter().map(|(rule, _)| rule.name).collect();
             format!("Skipped {}: {}\n", names.join(", "), same[0].1)
         });
-        let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));
+        let errors = self.count(Severity::Error);
+        let warnings = self.count(Severity::Warning);
         let counted =
             |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let totals = format!("{}, {}", counted(errors, "error"), counted(warnings, "warning"));
@@ -98,31 +110,32 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         Err(errors) if args.format == Format::Text => return Err(errors),
         Err(errors) => {
             let findings = errors.clone().merged().into_iter().map(Finding::failure).collect();
-            let report = Report { findings, skipped: Vec::new() };
-            print(&Verdict { report, allowed: Vec::new() }, args.format, cx)?;
+            let report = CheckReport { findings, skipped: Vec::new() };
+            print(&CheckResult { report, allowed: Vec::new() }, args.format, cx)?;
             return Err(errors);
         }
     };
-    let verdict = Verdict { report, allowed };
-    print(&verdict, args.format, cx)?;
-    let fails = verdict.count(Severity::Error) > 0 || (args.strict && verdict.count(Severity::Warning) > 0);
+    let result = CheckResult { report, allowed };
+    print(&result, args.format, cx)?;
+    let fails = result.count(Severity::Error) > 0 || (args.strict && result.count(Severity::Warning) > 0);
     Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn examine(cx: &Context) -> Result<Report, Diagnostics> {
+/// Loads the project, and runs all rules for the working directory.
+fn examine(cx: &Context) -> Result<CheckReport, Diagnostics> {
     let tree = WorkingTree::new(cx.root()?, true);
     let project = cx.project()?;
     let scope = &cx.current_directory(project)?.path;
-    let plan = Plan::new(project, &ProjectPath::root());
-    cx.report(plan.warnings.clone());
-    check::check(project, &plan, &tree, cx.args.git_change_base.as_deref(), scope)
+    let generation = Generation::new(project, &ProjectPath::root());
+    cx.report(generation.warnings.clone());
+    check::check(project, &generation, &tree, cx.args.git_change_base.as_deref(), scope)
 }
 
-fn print(verdict: &Verdict, format: Format, cx: &Context) -> Result<(), Diagnostic> {
-    let shown = verdict.report.findings.iter().map(|finding| verdict.shown(finding));
+fn print(result: &CheckResult, format: Format, cx: &Context) -> Result<(), Diagnostic> {
+    let shown = result.report.findings.iter().map(|finding| result.shown(finding));
     let findings: String = match format {
-        Format::Json => return cx.print_json(&machine::json(verdict)),
-        Format::Sarif => return cx.print_json(&machine::sarif(verdict)),
+        Format::Json => return cx.print_json(&machine::json(result)),
+        Format::Sarif => return cx.print_json(&machine::sarif(result)),
         Format::Github => shown.map(|finding| finding.github_annotation() + "\n").collect(),
         Format::Text => {
             let is_coloured = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
@@ -130,5 +143,5 @@ fn print(verdict: &Verdict, format: Format, cx: &Context) -> Result<(), Diagnost
             annotated.map(|finding| finding.render(is_coloured) + "\n\n").collect()
         }
     };
-    cx.print_exact(findings + &verdict.summary())
+    cx.print_exact(findings + &result.summary())
 }

@@ -1,4 +1,4 @@
-//! `terrace config explain`
+//! `terrace config explain` shows where the keys of merged YAML come from.
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -50,6 +50,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The lines for one key: its value, and each definition that has a part in it.
 fn describe(explanation: &Explanation) -> String {
     let mut text = format!("{} = {}\n", explanation.key, brief(&explanation.value));
     let roles = [
@@ -59,16 +60,17 @@ fn describe(explanation: &Explanation) -> String {
     ];
     for (role, definitions) in roles {
         for Definition { file, line, value } in definitions {
-            let place = file
+            let location = file
                 .as_ref()
                 .zip(*line)
                 .map_or("the path".to_owned(), |(file, line)| format!("{file}:{line}"));
-            _ = writeln!(text, "  {role:<9} {place}  {}", brief(value));
+            _ = writeln!(text, "  {role:<9} {location}  {}", brief(value));
         }
     }
     text
 }
 
+/// `value` on one line, cut short if it is long.
 fn brief(value: &Node) -> String {
     const LONGEST: usize = 100;
     let text = value

@@ -1,4 +1,4 @@
-//! `terrace config external`
+//! `terrace config external` merges YAML for Terraform's `external` data source.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,6 +21,7 @@ pub(super) struct Args {
     secrets: SecretArgs,
 }
 
+/// The `query` of the data source, with the names of the config-merger provider's arguments.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Query {
@@ -29,10 +30,12 @@ struct Query {
     config_globs: Option<String>,
 }
 
+/// The `result` of the data source, which may hold only strings.
 #[derive(serde::Serialize)]
 struct Answer {
-    /// YAML.
+    /// The merged configuration as YAML.
     result: String,
+    /// The same as JSON.
     json: String,
     /// A JSON list of the secrets that were read, if any, for a review to hide.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,4 @@
-//! `terrace config merge`
+//! `terrace config merge` prints merged YAML.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! `terrace config`: layered YAML from the command line.
+//! `terrace config` merges layered YAML from the command line.
 
 mod explain;
 mod external;

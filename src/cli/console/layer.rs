@@ -1,4 +1,4 @@
-//! The progress and the questions of `layer`.
+//! Shows the progress of `layer`, and asks its questions.
 
 use super::{Console, confirm};
 use crate::base::diagnostic::{Diagnostic, Result};

@@ -1,4 +1,4 @@
-//! The user's side of the commands that start other programs: `run`, `layer` and `remote`.
+//! Talks to the user for the commands that start other programs: `run`, `plan`, `apply`, `layer` and `remote`.
 
 mod layer;
 mod stack;
@@ -10,17 +10,18 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-pub(super) use self::stack::{OutputMode, StackConsole};
+pub(super) use self::stack::{ConsoleOptions, OutputMode, StackConsole};
 use super::Context;
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result, printable_lines};
 use crate::base::process;
 #[cfg(all(feature = "kubernetes", unix))]
 use crate::{base::process::Stream, kubernetes::client::Event};
 
+/// Shows the events of `layer` and `remote`, and asks their questions.
 #[derive(Clone, Copy)]
 pub(super) struct Console<'a> {
     pub cx: &'a Context,
-    /// Every question is answered with yes.
+    /// Whether every question is answered with yes.
     pub auto_approve: bool,
 }
 
@@ -37,11 +38,22 @@ impl<'a> Console<'a> {
             Event::Attached => {}
             Event::Stdout(bytes) => Stream::Stdout.relay(&bytes),
             Event::Stderr(bytes) => Stream::Stderr.relay(&bytes),
-            Event::Notice(text) => Stream::Stderr
-                .relay(crate::base::diagnostic::printable_lines(&format!("{text}\n")).as_bytes()),
+            Event::Notice(text) => Stream::Stderr.relay(printable_lines(&format!("{text}\n")).as_bytes()),
             Event::Progress(line) => self.cx.say(line),
             Event::Warning(warning) => self.cx.report(warning),
         }
+    }
+}
+
+/// Fails a `run` or an `apply` that did not get to its end: with `interrupted` if terrace was asked to stop, or else
+/// if output was lost.
+pub(super) fn check_completed(interrupted: Diagnostic) -> Result<()> {
+    if process::stop_requests() > 0 {
+        return Err(interrupted);
+    }
+    match process::lost_output() {
+        Some(cause) => Err(cannot_relay(cause)),
+        None => Ok(()),
     }
 }
 
@@ -50,26 +62,27 @@ pub(super) fn cannot_relay(cause: &io::Error) -> Diagnostic {
     Diagnostic::io("write", "the output", cause)
 }
 
-/// The next line of standard input, if it comes within `patience`. A read cannot be abandoned, not even at a
-/// signal, so one thread reads for everyone in turn.
-pub(super) fn typed_line(patience: Duration) -> Result<Vec<u8>, RecvTimeoutError> {
+/// The next line of standard input, if it comes within `timeout`.
+///
+/// A read cannot be abandoned, not even at a signal, so one thread does the reading for all callers.
+pub(super) fn typed_line(timeout: Duration) -> Result<Vec<u8>, RecvTimeoutError> {
     static LINES: LazyLock<Mutex<Receiver<Vec<u8>>>> = LazyLock::new(|| {
         let (sender, receiver) = mpsc::sync_channel(0);
         std::thread::spawn(move || {
-            io::stdin().lock().split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
+            for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
         });
         Mutex::new(receiver)
     });
-    LINES.lock().recv_timeout(patience)
+    LINES.lock().recv_timeout(timeout)
 }
 
 /// Asks for a typed `yes`. `refusal` says what did not happen otherwise.
 pub(super) fn confirm(prompt: &str, refusal: &str) -> Result<()> {
-    _ = write!(
-        io::stderr(),
-        "\n{} Only `yes` goes ahead: ",
-        crate::base::diagnostic::printable_lines(prompt)
-    );
+    _ = write!(io::stderr(), "\n{} Only `yes` goes ahead: ", printable_lines(prompt));
     let answer = answer();
     _ = writeln!(io::stderr());
     match answer? {
@@ -80,7 +93,7 @@ pub(super) fn confirm(prompt: &str, refusal: &str) -> Result<()> {
     }
 }
 
-/// `None` at the end of input.
+/// Waits for a line of input, or for a request to stop. It is `None` at the end of input.
 fn answer() -> Result<Option<Vec<u8>>> {
     loop {
         match typed_line(Duration::from_millis(100)) {

@@ -1,4 +1,4 @@
-//! What a run shows of each stack: progress, and the output of its commands.
+//! Shows one stack of a run: its progress, and the output of its commands.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -6,8 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::analysis::deployments::Deployment;
-use crate::base::diagnostic::Diagnostics;
-use crate::base::diagnostic::{printable, printable_lines};
+use crate::base::diagnostic::{Diagnostics, printable, printable_lines};
 use crate::base::process::{Output, Stream};
 use crate::cli::activity::{Activity, above_live_view};
 use crate::cli::{Context, program_name};
@@ -24,21 +23,33 @@ pub(in crate::cli) enum OutputMode {
     Grouped,
 }
 
-/// Both streams may lead to one file, so one lock keeps lines whole on both.
+/// How the stacks of one run are shown.
+#[derive(Clone, Copy)]
+pub(in crate::cli) struct ConsoleOptions {
+    pub mode: OutputMode,
+    /// Whether other stacks may write at the same time, so that output must be passed on by whole lines.
+    pub is_parallel: bool,
+    pub is_dry: bool,
+}
+
+/// The lock for writing a line. Both streams may lead to one file, so they share it.
 static WRITING: Mutex<()> = Mutex::new(());
 
 /// Output that waits for the end of its stack.
-type Held = Arc<Mutex<Vec<(Stream, Vec<u8>)>>>;
+type HeldOutput = Arc<Mutex<Vec<(Stream, Vec<u8>)>>>;
 
-/// Passes on whole lines only.
-struct Lines {
+/// A writer for one stream of a command, which passes on whole lines only, each behind `prefix`.
+struct LineWriter {
     stream: Stream,
     prefix: String,
+    /// The start of a line whose end has not come yet.
     unfinished: Vec<u8>,
-    held: Option<Held>,
+    /// Where lines wait under `--output grouped`.
+    held: Option<HeldOutput>,
 }
 
-impl Lines {
+impl LineWriter {
+    /// Writes whole lines to the stream, or holds them back.
     fn emit(&self, bytes: Vec<u8>) {
         match &self.held {
             Some(held) => held.lock().push((self.stream, bytes)),
@@ -49,6 +60,7 @@ impl Lines {
         }
     }
 
+    /// Passes on an unfinished line, with a line break added.
     fn end_line(&mut self) {
         if !self.unfinished.is_empty() {
             _ = self.write(b"\n");
@@ -56,7 +68,7 @@ impl Lines {
     }
 }
 
-impl Write for Lines {
+impl Write for LineWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut finished = Vec::new();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -77,46 +89,42 @@ impl Write for Lines {
     }
 }
 
+/// The [`Observer`] of one stack. Dropping it prints what it has held back.
 pub(in crate::cli) struct StackConsole<'a> {
     cx: &'a Context,
     stack: String,
     is_dry: bool,
-    /// The command has the streams to itself.
+    /// Whether commands write to terrace's own streams, with nothing in between.
     is_direct: bool,
-    stdout: Lines,
-    stderr: Lines,
+    stdout: LineWriter,
+    stderr: LineWriter,
     held_diagnostics: Diagnostics,
     activity: Option<&'a Activity<'a>>,
 }
 
 impl<'a> StackConsole<'a> {
-    pub fn new(
-        cx: &'a Context,
-        stack: &Deployment,
-        mode: OutputMode,
-        is_parallel: bool,
-        is_dry: bool,
-    ) -> Self {
-        let held = (mode == OutputMode::Grouped).then(Held::default);
+    pub fn new(cx: &'a Context, stack: &Deployment, options: ConsoleOptions) -> Self {
+        let ConsoleOptions { mode, is_parallel, is_dry } = options;
+        let held = (mode == OutputMode::Grouped).then(HeldOutput::default);
         let prefix = if mode == OutputMode::Prefixed {
             format!("{} | ", printable(&stack.to_string()))
         } else {
             String::new()
         };
-        let [stdout, stderr] = [Stream::Stdout, Stream::Stderr].map(|stream| Lines {
+        let writer = |stream| LineWriter {
             stream,
             prefix: prefix.clone(),
             unfinished: Vec::new(),
             held: held.clone(),
-        });
+        };
         let is_direct = mode == OutputMode::Plain && !is_parallel;
         Self {
             cx,
             stack: stack.to_string(),
             is_dry,
             is_direct,
-            stdout,
-            stderr,
+            stdout: writer(Stream::Stdout),
+            stderr: writer(Stream::Stderr),
             held_diagnostics: Diagnostics::default(),
             activity: None,
         }
@@ -145,12 +153,16 @@ impl Observer for StackConsole<'_> {
         if self.cx.args.quiet {
             return;
         }
-        let (stack, command) = (&self.stack, task.command.join(" "));
+        let stack = &self.stack;
+        let command = task.command.join(" ");
         let progress = match task.position {
             Some(at) => format!("{stack} (script:{} job:{}.{})> {command}\n", at.script, at.job, at.command),
             None => {
-                let us = format!("{}:{}", program_name(), if self.is_dry { " (dry-run)" } else { "" });
-                format!("{us} Entering stack in {stack}\n{us} Executing command {}\n", go_quote(&command))
+                let program = format!("{}:{}", program_name(), if self.is_dry { " (dry-run)" } else { "" });
+                format!(
+                    "{program} Entering stack in {stack}\n{program} Executing command {}\n",
+                    go_quote(&command)
+                )
             }
         };
         let progress = printable_lines(&progress);
@@ -189,7 +201,9 @@ impl Drop for StackConsole<'_> {
         let _writing = WRITING.lock();
         above_live_view(|| {
             Stream::Stdout.relay(format!("==> {}\n", printable(&self.stack)).as_bytes());
-            held.lock().iter().for_each(|(stream, bytes)| stream.relay(bytes));
+            for (stream, bytes) in held.lock().iter() {
+                stream.relay(bytes);
+            }
         });
         self.cx.report(std::mem::take(&mut self.held_diagnostics));
     }

@@ -1,13 +1,12 @@
-//! `terrace apply`
+//! `terrace apply` applies a review, and sums up what became of each stack.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{EngineArgs, Terminal, located};
+use super::{DeployTerminal, EngineArgs, absolute_paths};
 use crate::base::diagnostic::{Diagnostic, printable};
-use crate::base::process;
 use crate::cli::activity::Activity;
-use crate::cli::console::{OutputMode, cannot_relay};
+use crate::cli::console::{OutputMode, check_completed};
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{self, Context};
 use crate::deploy::review::Review;
@@ -43,7 +42,7 @@ pub(in crate::cli) struct Args {
 }
 
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
-    let dirs = located(cx, &args.dirs);
+    let dirs = absolute_paths(cx, &args.dirs);
     let review = Review::read(&dirs)?;
     let mut selector = SelectionArgs::with_filters(&args.conditions, &args.deployment).selector(cx)?;
     let project = cx.project_to_deploy()?;
@@ -55,30 +54,25 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
     let request = ApplyRequest { review: &review, consent, skips_failed: args.skip_failed };
     let options = args.engine.options(cx, 1)?;
     let summary = Activity::during(cx, "applying", |activity| {
-        let host = Terminal { cx, engine: &args.engine, output: Some(args.output), activity };
+        let host = DeployTerminal { cx, engine: &args.engine, output: Some(args.output), activity };
         deploy::apply(project, &selector, &request, &options, &host)
     })?;
     let shown = cx.print(summary_text(&summary));
-    if process::stop_requests() > 0 {
-        return Err(Diagnostic::error("the apply was interrupted").hint("run it again to go on").into());
-    }
-    if let Some(cause) = process::lost_output() {
-        return Err(cannot_relay(cause).into());
-    }
+    check_completed(Diagnostic::error("the apply was interrupted").hint("run it again to go on"))?;
     shown?;
     Ok(if summary.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// A long log may end in another stack's success, so all that needs a look is named.
+/// Counts the stacks by outcome, and names all but the unchanged ones: a long log may end in another stack's success.
 fn summary_text(summary: &ApplySummary) -> String {
     let list = |names: &[&str]| printable(&names.join(", ")).into_owned();
-    let with = |is_wanted: &dyn Fn(Outcome) -> bool| -> Vec<&str> {
+    let names_where = |is_wanted: &dyn Fn(Outcome) -> bool| -> Vec<&str> {
         summary.outcomes.iter().filter(|(_, outcome)| is_wanted(*outcome)).map(|(name, _)| &**name).collect()
     };
     let mut counts = Vec::new();
     let mut lines = String::new();
     for kind in Outcome::ALL {
-        let names = with(&|outcome| outcome == kind);
+        let names = names_where(&|outcome| outcome == kind);
         if !names.is_empty() {
             counts.push(format!("{} {}", names.len(), kind.word()));
         }
@@ -93,7 +87,7 @@ fn summary_text(summary: &ApplySummary) -> String {
         let names: Vec<&str> = summary.left_out.iter().map(String::as_str).collect();
         lines += &format!("Left out, for another `terrace apply` of this review: {}\n", list(&names));
     }
-    let mut pending = with(&|outcome| !matches!(outcome, Outcome::Applied | Outcome::Unchanged));
+    let mut pending = names_where(&|outcome| !matches!(outcome, Outcome::Applied | Outcome::Unchanged));
     pending.extend(summary.pending_readers.iter().map(String::as_str));
     if !pending.is_empty() {
         lines += &format!("Left pending, for the next `terrace plan --pending`: {}\n", list(&pending));

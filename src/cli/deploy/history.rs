@@ -1,7 +1,8 @@
-//! `terrace history`
+//! `terrace history` shows the attempts that the record has seen.
 
 use std::process::ExitCode;
 
+use itertools::Itertools;
 use serde_json::json;
 
 use super::status::Format;
@@ -33,12 +34,13 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let events = deploy::history(project, &store, &dir, deployment)?;
     match args.format {
         Format::Text if events.is_empty() => cx.say(format!("The record has no apply at or below {dir}")),
-        Format::Text => cx.print(events.iter().map(text).collect::<Vec<_>>().join("\n"))?,
+        Format::Text => cx.print(events.iter().map(text).join("\n"))?,
         Format::Json => cx.print_json(&events.iter().map(as_json).collect::<Vec<_>>())?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
+/// The lines for one attempt: a heading, its CI job and its changes.
 fn text(event: &Event) -> String {
     let actor = event.actor.as_deref().unwrap_or("someone unknown");
     let head =

@@ -1,4 +1,4 @@
-//! The commands of a reviewed deployment, and what `plan` and `apply` share.
+//! Declares the commands of a reviewed deployment, and what `plan` and `apply` share.
 
 pub(super) mod apply;
 pub(super) mod history;
@@ -13,20 +13,20 @@ use clap::builder::FalseyValueParser;
 
 use super::Context;
 use super::activity::Activity;
-use super::console::{OutputMode, StackConsole};
+use super::console::{ConsoleOptions, OutputMode, StackConsole};
 use super::flags::{count, program};
-use super::run::MOST_AT_ONCE;
+use super::remote::RemoteArgs;
 use super::safeguards::SafeguardArgs;
 use super::selection::ConsentArgs;
 use crate::analysis::deployments::Deployment;
 use crate::analysis::select::Selector;
 use crate::base::diagnostic::Result;
-use crate::base::path::ProjectPath;
-use crate::base::process;
+use crate::base::path;
 use crate::codegen::project::Project;
-use crate::deploy::run::{Executor, Observer};
+use crate::deploy::run::{Executor, MOST_AT_ONCE, Observer, pass_stops_to_commands};
 use crate::deploy::{Host, Masked, Options, Progress};
 
+// The flags that `plan` and `apply` share.
 #[derive(clap::Args)]
 struct EngineArgs {
     /// Work in up to this many stacks at once, as far as their order allows [default: 2 to 8 in `plan`, 1 in `apply`]
@@ -43,11 +43,12 @@ struct EngineArgs {
     #[command(flatten)]
     consent: ConsentArgs,
     #[command(flatten)]
-    remote: super::remote::RemoteArgs,
+    remote: RemoteArgs,
 }
 
 impl EngineArgs {
-    /// `reviews` are the directories that hold the review, and `arguments` are those for each plan.
+    /// Sets `selector` up for deploying. `reviews` are the directories that hold the review, and `arguments` are those
+    /// for each plan.
     fn configure(
         &self,
         selector: &mut Selector,
@@ -55,17 +56,13 @@ impl EngineArgs {
         reviews: &[PathBuf],
         arguments: &[String],
     ) {
-        let inside = reviews
-            .iter()
-            .filter_map(|dir| ProjectPath::from_host(project.root(), &dir.canonicalize().ok()?));
-        let left_out = inside.filter(|dir| !project.stacks().iter().any(|stack| stack.dir.is_within(dir)));
         selector.criteria.set_for_deploying(self.consent.consent(), arguments);
-        selector.criteria.left_out = left_out.collect();
+        selector.criteria.leave_out_reviews(project, reviews);
     }
 
-    /// From here on, a request to stop goes to the commands that are running.
+    /// The options that the flags give. From this call on, a request to stop goes to the commands that are running.
     fn options(&self, cx: &Context, default_threads: usize) -> Result<Options> {
-        process::pass_on_stops(process::Grouping::Apart.unless_on_terminal())?;
+        pass_stops_to_commands()?;
         Ok(Options {
             program: self
                 .terraform
@@ -80,7 +77,7 @@ impl EngineArgs {
 }
 
 /// The command line, as the host of `plan` or `apply`.
-struct Terminal<'a> {
+struct DeployTerminal<'a> {
     cx: &'a Context,
     engine: &'a EngineArgs,
     /// How the output of an apply is shown. `plan` has none.
@@ -88,7 +85,7 @@ struct Terminal<'a> {
     activity: &'a Activity<'a>,
 }
 
-impl Host for Terminal<'_> {
+impl Host for DeployTerminal<'_> {
     fn executor<'a>(&'a self, project: &'a Project) -> Option<Box<dyn Executor + 'a>> {
         match self.output {
             Some(_) => self.engine.remote.executor_for_apply(project, self.cx),
@@ -97,18 +94,14 @@ impl Host for Terminal<'_> {
     }
 
     fn observer<'a>(&'a self, deployment: &Deployment) -> Box<dyn Observer + 'a> {
-        Box::new(StackConsole::new(
-            self.cx,
-            deployment,
-            self.output.unwrap_or(OutputMode::Plain),
-            true,
-            false,
-        ))
+        let mode = self.output.unwrap_or(OutputMode::Plain);
+        let options = ConsoleOptions { mode, is_parallel: true, is_dry: false };
+        Box::new(StackConsole::new(self.cx, deployment, options))
     }
 
     fn progress(&self, progress: Progress) {
         match progress {
-            Progress::Total(total) => self.activity.expect(total),
+            Progress::Total(total) => self.activity.set_total(total),
             Progress::Started(name) => self.activity.start(name),
             Progress::Planned(name, Some(status)) => self.activity.finish(name, status.word()),
             Progress::Planned(name, None) => self.activity.leave_out(name),
@@ -121,6 +114,7 @@ impl Host for Terminal<'_> {
     }
 }
 
-fn located(cx: &Context, dirs: &[PathBuf]) -> Vec<PathBuf> {
-    dirs.iter().map(|dir| crate::base::path::clean(&cx.working_dir.join(dir))).collect()
+/// `dirs` as absolute paths, starting from the working directory.
+fn absolute_paths(cx: &Context, dirs: &[PathBuf]) -> Vec<PathBuf> {
+    dirs.iter().map(|dir| path::clean(&cx.working_dir.join(dir))).collect()
 }

@@ -1,16 +1,13 @@
-//! `terrace plan`
+//! `terrace plan` plans the selected stacks, and shows and stores the review.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{EngineArgs, Terminal, located};
-use crate::analysis::select::{Selector, Shard};
-use crate::base::diagnostic::{Diagnostic, Result};
-use crate::base::path::ProjectPath;
+use super::{DeployTerminal, EngineArgs, absolute_paths};
+use crate::analysis::select::Shard;
 use crate::cli::activity::Activity;
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, HAS_CHANGES, Outcome};
-use crate::codegen::project::Project;
 use crate::deploy::review::{Part, Review, Status, render};
 use crate::deploy::{self, PlanRequest, Scope};
 
@@ -49,14 +46,14 @@ pub(in crate::cli) struct Args {
 }
 
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
-    let out = located(cx, args.out.as_slice());
+    let out = absolute_paths(cx, args.out.as_slice());
     if let Some(dir) = out.first() {
         Part::prepare(dir, args.shard)?;
     }
     let mut selector = args.selection.selector(cx)?;
     let project = cx.project_to_deploy()?;
     args.engine.configure(&mut selector, project, &out, &args.arguments);
-    select_paths(&mut selector, project, &located(cx, &args.paths))?;
+    selector.criteria.limit_to(project, &absolute_paths(cx, &args.paths))?;
     let request = PlanRequest {
         arguments: args.arguments.clone(),
         shard: args.shard,
@@ -72,7 +69,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let options = args.engine.options(cx, if args.engine.remote.remote { 1 } else { cores.clamp(2, 8) })?;
     let part = Activity::during(cx, "planning", |activity| {
-        let host = Terminal { cx, engine: &args.engine, output: None, activity };
+        let host = DeployTerminal { cx, engine: &args.engine, output: None, activity };
         deploy::plan(project, &selector, &request, &options, &host)
     })?;
     if let Some(dir) = out.first() {
@@ -87,19 +84,4 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
         0 => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     })
-}
-
-/// A path may lead out of the working directory. A misspelt one must not give an empty, green plan.
-fn select_paths(selector: &mut Selector, project: &Project, paths: &[PathBuf]) -> Result<()> {
-    for path in paths {
-        let dir = path.canonicalize().ok().and_then(|real| ProjectPath::from_host(project.root(), &real));
-        let dir = dir.filter(|dir| project.stacks_within(dir).next().is_some());
-        let dir = dir
-            .ok_or_else(|| Diagnostic::error(format!("there is no stack at or below {}", path.display())))?;
-        if !dir.is_within(&selector.criteria.dir) {
-            selector.criteria.dir = ProjectPath::root();
-        }
-        selector.criteria.paths.push(dir);
-    }
-    Ok(())
 }

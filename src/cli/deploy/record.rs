@@ -1,4 +1,4 @@
-//! `terrace record`
+//! `terrace record` adds entries to the record, and drops them.
 
 use std::process::ExitCode;
 
@@ -27,7 +27,7 @@ enum Command {
         #[arg(value_name = "REV")]
         revision: String,
     },
-    /// Drop entries, so that a living stack is pending and a removed one is never destroyed
+    /// Drop entries, so that an existing stack is pending and a removed one is never destroyed
     #[command(after_help = "Example:\n  terrace record forget /legacy /apps/web@staging")]
     Forget {
         /// With all its deployments, or as STACK@DEPLOYMENT
@@ -57,6 +57,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The commit that `revision` names.
 fn resolve(project: &Project, revision: &str) -> Result<Commit> {
     Repository::open(project.root())
         .resolve(revision)

@@ -1,9 +1,9 @@
-//! `terrace review`
+//! `terrace review` shows a stored review in one of four formats.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::located;
+use super::absolute_paths;
 use crate::cli::{Context, Outcome};
 use crate::deploy::review::{Review, render};
 
@@ -30,7 +30,7 @@ enum Format {
 }
 
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
-    let review = Review::read(&located(cx, &args.dirs))?;
+    let review = Review::read(&absolute_paths(cx, &args.dirs))?;
     match args.format {
         Format::Text => cx.print_styled(&render::styled_text(&review)),
         Format::Markdown => cx.print_exact(render::markdown(&review)),

@@ -1,9 +1,10 @@
-//! `terrace status`
+//! `terrace status` shows each stack as applied, pending or removed.
 
 use std::process::ExitCode;
 
 use crate::base::diagnostic::printable;
 use crate::base::git::Commit;
+use crate::base::table;
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, Outcome};
 use crate::deploy::{self, StatusRow};
@@ -32,22 +33,22 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let (rows, warnings) = deploy::status(cx.project()?, &selector)?;
     cx.report(warnings);
     match args.format {
-        Format::Text => cx.print(table(&rows)),
+        Format::Text => cx.print(table::text(&rows.iter().map(cells).collect::<Vec<_>>())),
         Format::Json => cx.print_json(&serde_json::json!({ "stacks": rows })),
     }?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn table(rows: &[StatusRow]) -> String {
-    let width = rows.iter().map(|row| printable(&row.name).chars().count()).max().unwrap_or(0);
-    let mut text = String::new();
-    for row in rows {
-        let name = printable(&row.name);
-        let commit = row.commit.as_ref().map_or("-", Commit::short);
-        let time = printable(row.time.as_deref().unwrap_or("-"));
-        let reason = printable(row.reason.as_deref().unwrap_or_default());
-        text += format!("{name:width$}  {}  {commit:10}  {time:20}  {reason}", row.status).trim_end();
-        text.push('\n');
-    }
-    text
+/// The cells of `row`. The commit and the time keep their width, even if no stack has been applied.
+fn cells(row: &StatusRow) -> [String; 5] {
+    let commit = row.commit.as_ref().map_or("-", Commit::short);
+    let time = printable(row.time.as_deref().unwrap_or("-"));
+    let reason = printable(row.reason.as_deref().unwrap_or_default());
+    [
+        printable(&row.name).into_owned(),
+        row.status.to_string(),
+        format!("{commit:10}"),
+        format!("{time:20}"),
+        reason.into_owned(),
+    ]
 }

@@ -1,4 +1,4 @@
-//! `terrace explain`
+//! `terrace explain` shows where a global's value or a generated file comes from.
 
 mod text;
 

@@ -1,4 +1,4 @@
-//! Changes as a unified diff, which `git apply` accepts.
+//! Writes changes to files as a unified diff, which `git apply` accepts.
 
 use std::io::Write;
 
@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use similar::ChangeTag;
 use similar::udiff::UnifiedHunkHeader;
 
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Result, printable_lines};
 use crate::base::files::{Files, line_edits};
 use crate::cli::Context;
 use crate::codegen::generate::{Change, ChangeKind};
@@ -21,11 +21,11 @@ pub(in crate::cli) fn print<'c>(
 ) -> Result<()> {
     let is_coloured = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
     for change in changes {
-        let diff = patch(&Old::read(files, change)?, change, cx.working_dir != files.root());
+        let is_in_subdirectory = cx.working_dir != files.root();
+        let header = if is_in_subdirectory { GitHeader::Always } else { GitHeader::WhereNeeded };
+        let diff = patch(&OldFile::read(files, change)?, change, header);
         if is_coloured {
-            cx.print_exact(coloured(&crate::base::diagnostic::printable_lines(&String::from_utf8_lossy(
-                &diff,
-            ))))?;
+            cx.print_exact(coloured(&printable_lines(&String::from_utf8_lossy(&diff))))?;
         } else {
             cx.print_exact(diff)?;
         }
@@ -33,20 +33,20 @@ pub(in crate::cli) fn print<'c>(
     Ok(())
 }
 
-/// The diff as text, in which a byte that is not UTF-8 has a stand-in.
+/// The diff of one change as text, in which a byte that is not UTF-8 is replaced.
 pub(in crate::cli) fn unified(files: &dyn Files, change: &Change) -> Result<String> {
-    let mut old = Old::read(files, change)?;
+    let mut old = OldFile::read(files, change)?;
     old.bytes = String::from_utf8_lossy(&old.bytes).into_owned().into_bytes();
-    Ok(String::from_utf8_lossy(&patch(&old, change, false)).into_owned())
+    Ok(String::from_utf8_lossy(&patch(&old, change, GitHeader::WhereNeeded)).into_owned())
 }
 
 /// What a change replaces, as git sees it.
-struct Old {
+struct OldFile {
     bytes: Vec<u8>,
     is_link: bool,
 }
 
-impl Old {
+impl OldFile {
     fn read(files: &dyn Files, Change { kind, path, .. }: &Change) -> Result<Self> {
         let bytes = match kind {
             ChangeKind::Create => Vec::new(),
@@ -60,12 +60,22 @@ impl Old {
     }
 }
 
-/// git's own header is there where a plain diff cannot say it all: for an empty file, for a link, and in a
-/// subdirectory, from which git would otherwise follow the paths.
-fn patch(old: &Old, Change { kind, path, content, .. }: &Change, is_in_subdirectory: bool) -> Vec<u8> {
-    let [a, b] = ["a", "b"].map(|side| quoted(&format!("{side}{path}")));
-    let (mut out, is_empty) = (Vec::new(), old.bytes.is_empty() && content.is_empty());
-    if is_empty || old.is_link || is_in_subdirectory {
+/// When a patch starts with `diff --git`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum GitHeader {
+    /// Only where a plain diff cannot say it all: for an empty file, and for a link.
+    WhereNeeded,
+    /// For a patch that is made in a subdirectory, from which git would otherwise follow its paths.
+    Always,
+}
+
+/// The patch that turns `old` into the result of the change.
+fn patch(old: &OldFile, Change { kind, path, content, .. }: &Change, header: GitHeader) -> Vec<u8> {
+    let a = quoted(&format!("a{path}"));
+    let b = quoted(&format!("b{path}"));
+    let is_empty = old.bytes.is_empty() && content.is_empty();
+    let mut out = Vec::new();
+    if is_empty || old.is_link || header == GitHeader::Always {
         let mode = if old.is_link { "120000" } else { "100644" };
         _ = match kind {
             ChangeKind::Create => writeln!(out, "diff --git {a} {b}\nnew file mode {mode}"),
@@ -87,10 +97,11 @@ fn patch(old: &Old, Change { kind, path, content, .. }: &Change, is_in_subdirect
     out
 }
 
-/// As for git, only LF ends a line, and a line may hold any bytes.
+/// Appends the hunks from `old` to `new`. As for git, only LF ends a line, and a line may hold any bytes.
 fn write_hunks(old: &[u8], new: &[u8], out: &mut Vec<u8>) {
     const CONTEXT_LINES: usize = 3;
-    let [old, new] = [old, new].map(|bytes| bytes.split_inclusive(|&byte| byte == b'\n').collect::<Vec<_>>());
+    let old: Vec<_> = old.split_inclusive(|&byte| byte == b'\n').collect();
+    let new: Vec<_> = new.split_inclusive(|&byte| byte == b'\n').collect();
     for hunk in similar::group_diff_ops(line_edits(&old, &new), CONTEXT_LINES) {
         _ = writeln!(out, "{}", UnifiedHunkHeader::new(&hunk));
         for line in hunk.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
@@ -118,6 +129,7 @@ fn quoted(name: &str) -> String {
     if text == name { text } else { format!("\"{text}\"") }
 }
 
+/// The diff of one file, in git's colours.
 fn coloured(diff: &str) -> String {
     let mut is_header = true;
     let lines = diff.split_terminator('\n').map(|line| {

@@ -1,4 +1,4 @@
-//! `terrace generate`
+//! `terrace generate` renders templates into the stacks, or checks that their files are current.
 
 pub(super) mod diff;
 pub(super) mod report;
@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use self::report::GenerationUse;
 use super::context::{annotate, start_threads};
 use super::progress::Progress;
 use super::{Context, HAS_CHANGES, Outcome, vendor};
@@ -16,7 +17,7 @@ use crate::analysis::check::backend_changes;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity, github_annotation};
 use crate::base::git::Snapshot;
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::{Change, ChangeKind, Plan};
+use crate::codegen::generate::{Change, ChangeKind, Generation};
 use crate::codegen::project::{Project, is_config_file};
 
 /// Render templates into the stacks at and below the working directory
@@ -32,7 +33,7 @@ pub(super) struct Args {
     /// Show the changes as a unified diff; implies --check
     #[arg(long)]
     diff: bool,
-    /// Judge the git index instead of the working tree; implies --check
+    /// Check the git index instead of the working tree; implies --check
     #[arg(long)]
     staged: bool,
     /// Keep running, and generate again whenever a file is saved
@@ -54,6 +55,7 @@ enum Format {
 }
 
 impl Args {
+    /// Whether files are written, and not only checked.
     fn writes(&self) -> bool {
         !(self.check || self.diff || self.staged)
     }
@@ -64,34 +66,38 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     if args.watch {
         return watch::run(cx);
     }
-    let (project, mut plan) = prepare(&args, cx).or_else(|errors| {
+    let (project, mut generation) = prepare(&args, cx).or_else(|errors| {
         if args.format == Format::Json {
             cx.print_json(&json!({ "written": false, "changes": [], "errors": &*errors.clone().merged(), "warnings": [] }))?;
         }
         Err(errors)
     })?;
-    let errors = plan.errors();
+    let mut errors = generation.errors();
     match args.format {
-        Format::Json => print_json(&args, project, &mut plan, cx)?,
-        Format::Text if args.diff => diff::print(project.files().as_ref(), plan.changes(), cx)?,
-        Format::Text => cx.print(report::full(&plan, args.writes()))?,
+        Format::Json => print_json(&args, project, &mut generation, cx)?,
+        Format::Text if args.diff => diff::print(project.files().as_ref(), generation.changes(), cx)?,
+        Format::Text => cx.print(report::full(
+            &generation,
+            if args.writes() { GenerationUse::Written } else { GenerationUse::Checked },
+        ))?,
     }
     let signals_changes = args.detailed_exit_code || !args.writes();
     if signals_changes {
-        plan.changes().for_each(|change| annotate(|| stale_annotation(change)));
+        for change in generation.changes() {
+            annotate(|| stale_annotation(change));
+        }
     }
     let vendoring = if args.writes() {
-        vendor::satisfy(cx, project, &plan.vendor_requests)
+        vendor::satisfy(cx, project, &generation.vendor_requests)
     } else {
-        Ok(lacks_modules(project, &plan, cx))
+        Ok(lacks_modules(project, &generation, cx))
     };
-    let mut errors = errors;
-    let has_changes = errors.keep(vendoring).unwrap_or(false) || plan.changes().next().is_some();
+    let has_changes = errors.keep(vendoring).unwrap_or(false) || generation.changes().next().is_some();
     errors.or_ok(if signals_changes && has_changes { HAS_CHANGES.into() } else { ExitCode::SUCCESS })
 }
 
 /// Loads the project, plans, and applies the plan unless this is a check.
-fn prepare<'c>(args: &Args, cx: &'c Context) -> Result<(&'c Project, Plan), Diagnostics> {
+fn prepare<'c>(args: &Args, cx: &'c Context) -> Result<(&'c Project, Generation), Diagnostics> {
     let (project, lock) = if args.writes() {
         cx.locked_project().map(|(project, lock)| (project, Some(lock)))?
     } else if args.staged {
@@ -99,14 +105,15 @@ fn prepare<'c>(args: &Args, cx: &'c Context) -> Result<(&'c Project, Plan), Diag
     } else {
         (cx.project()?, None)
     };
-    let mut plan = plan(project, &[cx.current_directory(project)?.path.clone()], cx);
+    let mut generation = render(project, &[cx.current_directory(project)?.path.clone()], cx);
     if let Some(lock) = lock {
-        Progress::during(cx, "Writing files", None, |_| plan.apply(&lock));
-        note_new_configuration(&plan, cx);
+        Progress::during(cx, "Writing files", None, |_| generation.apply(&lock));
+        note_new_configuration(&generation, cx);
     }
-    Ok((project, plan))
+    Ok((project, generation))
 }
 
+/// The project as git's index has it.
 fn staged_project(cx: &Context) -> Result<&Project, Diagnostics> {
     let root = cx.root()?;
     if !root.is_git {
@@ -116,32 +123,35 @@ fn staged_project(cx: &Context) -> Result<&Project, Diagnostics> {
 }
 
 /// Plans with progress on a terminal, and shows the warnings.
-pub(super) fn plan(project: &Project, targets: &[ProjectPath], cx: &Context) -> Plan {
-    let plan = plan_quietly(project, targets, cx);
-    cx.report(plan.warnings.clone());
-    plan
+pub(super) fn render(project: &Project, targets: &[ProjectPath], cx: &Context) -> Generation {
+    let generation = render_quietly(project, targets, cx);
+    cx.report(generation.warnings.clone());
+    generation
 }
 
-fn plan_quietly(project: &Project, targets: &[ProjectPath], cx: &Context) -> Plan {
+/// Plans `targets` with progress on a terminal, and leaves the warnings in the plan.
+fn render_quietly(project: &Project, targets: &[ProjectPath], cx: &Context) -> Generation {
     let total = targets.iter().map(|target| project.stacks_within(target).count()).sum();
-    let mut plan = Progress::during(cx, "Generating", Some(total), |progress| {
-        Plan::with_progress(project, targets, &|| progress.advance())
+    let mut generation = Progress::during(cx, "Generating", Some(total), |progress| {
+        Generation::with_progress(project, targets, &|| progress.advance())
     });
-    plan.warnings.extend(project.duplicate_ids().into_iter().map(Diagnostic::into_warning));
-    let moved_state = backend_changes(project, &plan);
-    plan.warnings.extend(moved_state);
-    plan
+    generation.warnings.extend(project.duplicate_ids().into_iter().map(Diagnostic::into_warning));
+    let moved_state = backend_changes(project, &generation);
+    generation.warnings.extend(moved_state);
+    generation
 }
 
-fn changes_configuration(plan: &Plan) -> impl Iterator<Item = &Change> {
-    plan.changes()
+/// The changes to files that are terrace's own configuration, other than the stack files of bundles.
+fn configuration_changes(generation: &Generation) -> impl Iterator<Item = &Change> {
+    generation
+        .changes()
         .filter(|change| is_config_file(change.path.name()) || change.path.name().ends_with(".tmgen"))
-        .filter(|change| plan.stack_files.binary_search(&change.path).is_err())
+        .filter(|change| generation.stack_files.binary_search(&change.path).is_err())
 }
 
-/// The project was read before these files were written, so they have had no effect yet.
-pub(super) fn note_new_configuration(plan: &Plan, cx: &Context) {
-    let mut configuration = changes_configuration(plan);
+/// Warns if `generation` changes configuration. The project was read before that, so the change has had no effect yet.
+pub(super) fn note_new_configuration(generation: &Generation, cx: &Context) {
+    let mut configuration = configuration_changes(generation);
     if let Some(first) = configuration.next() {
         let others = match configuration.count() {
             0 => String::new(),
@@ -155,8 +165,9 @@ pub(super) fn note_new_configuration(plan: &Plan, cx: &Context) {
     }
 }
 
-fn lacks_modules(project: &Project, plan: &Plan, cx: &Context) -> bool {
-    let missing = vendor::missing(project, &plan.vendor_requests);
+/// Warns of each module that `generation` needs and that is not vendored, and returns whether there is any.
+fn lacks_modules(project: &Project, generation: &Generation, cx: &Context) -> bool {
+    let missing = vendor::missing(project, &generation.vendor_requests);
     cx.report(
         missing
             .iter()
@@ -166,6 +177,7 @@ fn lacks_modules(project: &Project, plan: &Plan, cx: &Context) -> bool {
     !missing.is_empty()
 }
 
+/// The annotation for GitHub Actions that says that the file of `change` is stale.
 fn stale_annotation(change: &Change) -> String {
     let state = match change.kind {
         ChangeKind::Create => "is missing",
@@ -176,11 +188,16 @@ fn stale_annotation(change: &Change) -> String {
     github_annotation(Severity::Error, Some((change.path.relative(), 1, 1)), &text)
 }
 
-fn print_json(args: &Args, project: &Project, plan: &mut Plan, cx: &Context) -> Result<(), Diagnostic> {
+fn print_json(
+    args: &Args,
+    project: &Project,
+    generation: &mut Generation,
+    cx: &Context,
+) -> Result<(), Diagnostic> {
     let mut changes = Vec::new();
-    for directory in &plan.directories {
+    for directory in &generation.directories {
         for change in &directory.changes {
-            let diff = args.diff.then(|| diff::unified(project.files().as_ref(), change)).transpose()?;
+            let diff = if args.diff { Some(diff::unified(project.files().as_ref(), change)?) } else { None };
             changes.push(json!({ "action": change.kind, "path": change.path.relative(), "directory": directory.dir, "diff": diff }));
         }
     }
@@ -188,10 +205,10 @@ fn print_json(args: &Args, project: &Project, plan: &mut Plan, cx: &Context) -> 
         .warnings
         .iter()
         .cloned()
-        .chain(std::mem::take(&mut plan.warnings))
+        .chain(std::mem::take(&mut generation.warnings))
         .collect::<Diagnostics>()
         .merged();
     cx.print_json(
-        &json!({ "written": args.writes(), "changes": changes, "errors": &*plan.every_error(), "warnings": &*warnings }),
+        &json!({ "written": args.writes(), "changes": changes, "errors": &*generation.every_error(), "warnings": &*warnings }),
     )
 }

@@ -1,12 +1,13 @@
-//! `spawn`, `refresh`, `kill` and `gc`
+//! `terrace layer spawn`, `refresh`, `kill` and `gc` change instances.
 
 use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
 
-use super::Target;
+use super::InstanceArgs;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::cli::Context;
+use crate::cli::flags::duration;
 use crate::layers::{Assignment, Donor, Expiry, InstanceName, Layers, Mode, Request, Settings, parse_name};
 
 #[derive(clap::Args)]
@@ -18,7 +19,7 @@ pub(super) struct Spawn {
     #[arg(value_parser = parse_name)]
     id: Option<String>,
     #[command(flatten)]
-    options: Options,
+    options: ApplyArgs,
 }
 
 impl Spawn {
@@ -35,9 +36,9 @@ impl Spawn {
 #[derive(clap::Args)]
 pub(super) struct Refresh {
     #[command(flatten)]
-    target: Target,
+    target: InstanceArgs,
     #[command(flatten)]
-    options: Options,
+    options: ApplyArgs,
     /// Then refresh the instances that sit on it, bases first
     #[arg(long, conflicts_with = "plan_only")]
     cascade: bool,
@@ -54,13 +55,14 @@ impl Refresh {
     }
 }
 
+// The flags that `spawn` and `refresh` share.
 #[derive(clap::Args)]
-struct Options {
+struct ApplyArgs {
     /// Sit on this instance of a base layer instead of `default`
     #[arg(long, value_name = "LAYER=ID", value_delimiter = ',', value_parser = parse_base)]
     base: Vec<InstanceName>,
     #[command(flatten)]
-    variables: Variables,
+    variables: VariableArgs,
     /// Let `gc` kill the instance after this long, such as 8h or 3d; or `never`
     #[arg(long, value_name = "DURATION", value_parser = parse_expiry)]
     ttl: Option<Expiry>,
@@ -73,7 +75,7 @@ struct Options {
     plan_only: bool,
 }
 
-impl Options {
+impl ApplyArgs {
     fn request(self, name: InstanceName) -> Result<Request> {
         Ok(Request {
             bases: self.base,
@@ -88,12 +90,12 @@ impl Options {
 #[derive(clap::Args)]
 pub(super) struct Kill {
     #[command(flatten)]
-    target: Target,
+    target: InstanceArgs,
     /// Kill the instances that sit on it first
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    variables: Variables,
+    variables: VariableArgs,
 }
 
 impl Kill {
@@ -119,14 +121,14 @@ impl Gc {
 }
 
 #[derive(clap::Args)]
-struct Variables {
+struct VariableArgs {
     /// Set a Terraform variable
     #[arg(long, value_name = "NAME=VALUE")]
     var: Vec<String>,
 }
 
-impl Variables {
-    /// Not left to clap, whose error would repeat the argument, secret or not.
+impl VariableArgs {
+    /// Splits each `--var` at its `=`. This is not left to clap, whose error would repeat the argument, secret or not.
     fn parse(&self) -> Result<Vec<Assignment>> {
         let split = |text: &String| text.split_once('=').map(|(name, value)| (name.into(), value.into()));
         let assignments: Option<_> = self.var.iter().map(split).collect();
@@ -134,21 +136,24 @@ impl Variables {
     }
 }
 
+/// Parses `LAYER=ID`.
 fn parse_base(text: &str) -> Result<InstanceName, String> {
     let (layer, id) = text.split_once('=').ok_or("expected LAYER=ID")?;
     Ok(InstanceName::new(&parse_name(layer)?, &parse_name(id)?))
 }
 
+/// Parses the value of `--take-from`: `LAYER=ID` or `none`.
 fn parse_donor(text: &str) -> Result<Donor, String> {
     if text == "none" { Ok(Donor::Nobody) } else { parse_base(text).map(Donor::Named) }
 }
 
+/// Parses the value of `--ttl`: a duration or `never`.
 fn parse_expiry(text: &str) -> Result<Expiry, String> {
     const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
     if text == "never" {
         return Ok(Expiry::Never);
     }
-    match crate::cli::flags::duration(text)? {
+    match duration(text)? {
         ttl if ttl > LONGEST => Err("that is too long; use `never`".into()),
         ttl => Ok(Expiry::After(ttl)),
     }

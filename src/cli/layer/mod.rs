@@ -1,4 +1,4 @@
-//! `terrace layer`
+//! `terrace layer` manages environments that sit on shared bases.
 
 mod change;
 mod show;
@@ -11,13 +11,13 @@ use std::time::Duration;
 use clap::builder::FalseyValueParser;
 
 use super::console::Console;
-use super::flags::program;
+use super::flags::{duration, program};
 use super::{Context, Outcome};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::process::{self, Grouping};
 use crate::layers::{InstanceName, Layers, MANIFEST, Settings, SharedRelay, parse_name};
 
-/// Long enough for someone else to finish spawning a shared cluster.
+/// How long `spawn` waits for a lock: long enough for someone else to finish spawning a shared cluster.
 const SPAWN_LOCK_TIMEOUT: Duration = Duration::from_secs(45 * 60);
 
 /// Give each engineer an environment on shared infrastructure
@@ -27,12 +27,12 @@ pub(super) struct Args {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    shared: Shared,
+    shared: SharedArgs,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Layer options")]
-struct Shared {
+struct SharedArgs {
     /// A directory, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX [default: .terrace/layers]
     #[arg(long, global = true, env = "TERRACE_LAYER_STORE", hide_env_values = true, value_name = "LOCATION")]
     store: Option<String>,
@@ -43,7 +43,7 @@ struct Shared {
     #[arg(long, global = true)]
     auto_approve: bool,
     /// How long to wait for a lock [default: 45m for spawn, otherwise 0s]
-    #[arg(long, global = true, value_name = "DURATION", value_parser = super::flags::duration)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
     lock_timeout: Option<Duration>,
     /// Let Terraform verify and start its providers itself in each plan, which is slower
     #[arg(long, global = true, env = "TERRACE_NO_RELAY", value_parser = FalseyValueParser::new(), hide_short_help = true)]
@@ -75,7 +75,7 @@ enum Command {
     Gc(change::Gc),
     /// Print the outputs of an instance and its bases
     #[command(after_help = "Example:\n  terrace layer output pods ann --template env.mustache")]
-    Output(show::Output),
+    Output(show::OutputArgs),
     /// List the published layers, their instances or the names of stored variables
     #[command(after_help = "Example:\n  terrace layer list instances --format json")]
     List(show::List),
@@ -98,7 +98,7 @@ enum Command {
     #[command(after_help = "Example:\n  terrace layer unlock pods ann")]
     Unlock {
         #[command(flatten)]
-        target: Target,
+        target: InstanceArgs,
     },
     /// Copy the layers, instances and environment of a Layerform store
     #[command(after_help = "Example:\n  terrace layer import old-store --store s3://acme-staging/layers")]
@@ -109,7 +109,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Target {
+struct InstanceArgs {
     /// The name of the layer
     #[arg(value_parser = parse_name)]
     layer: String,
@@ -118,7 +118,7 @@ struct Target {
     id: String,
 }
 
-impl Target {
+impl InstanceArgs {
     fn name(&self) -> InstanceName {
         InstanceName::new(&self.layer, &self.id)
     }
@@ -177,6 +177,7 @@ fn configure(file: &Path, layers: &Layers, cx: &Context) -> Result<(), Diagnosti
     Ok(())
 }
 
+/// `value`, or for `-` all of standard input without the line breaks at its end.
 fn value_or_stdin(value: String) -> Result<String> {
     if value != "-" {
         return Ok(value);

@@ -1,18 +1,19 @@
-//! `list` and `output`
+//! `terrace layer list` and `output` show what the store holds.
 
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::Target;
+use super::InstanceArgs;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Source};
+use crate::base::table;
 use crate::cli::Context;
 use crate::layers::{Instance, Layers, render_outputs};
 
 #[derive(clap::Args)]
-pub(super) struct Output {
+pub(super) struct OutputArgs {
     #[command(flatten)]
-    target: Target,
+    target: InstanceArgs,
     /// Fill this Mustache template instead of printing JSON
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
@@ -21,7 +22,7 @@ pub(super) struct Output {
     show_sensitive: bool,
 }
 
-impl Output {
+impl OutputArgs {
     pub fn run(self, layers: &Layers, cx: &Context) -> Result<()> {
         let outputs = layers.outputs(&self.target.name(), self.show_sensitive)?;
         let Some(path) = self.template else { return cx.print_json(&outputs) };
@@ -34,14 +35,14 @@ impl Output {
 #[derive(clap::Args)]
 pub(super) struct List {
     /// What to list
-    subject: Subject,
+    subject: Listing,
     /// How to print the list
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Subject {
+enum Listing {
     Definitions,
     Instances,
     #[value(alias = "env")]
@@ -58,9 +59,9 @@ impl List {
     pub fn run(self, layers: &Layers, cx: &Context) -> Result<(), Diagnostics> {
         layers.warn_if_unconfigured()?;
         match self.subject {
-            Subject::Definitions => Ok(definitions(self.format, layers, cx)?),
-            Subject::Instances => instances(self.format, layers, cx),
-            Subject::Variables => variables(self.format, layers, cx),
+            Listing::Definitions => Ok(definitions(self.format, layers, cx)?),
+            Listing::Instances => instances(self.format, layers, cx),
+            Listing::Variables => variables(self.format, layers, cx),
         }
     }
 }
@@ -70,7 +71,7 @@ fn definitions(format: Format, layers: &Layers, cx: &Context) -> Result<()> {
     match format {
         Format::Text => {
             let rows = definitions.iter().map(|layer| [layer.name.clone(), layer.dependencies.join(",")]);
-            cx.print(table(["LAYER", "DEPENDENCIES"], rows))
+            cx.print(table_with_dashes(["LAYER", "DEPENDENCIES"], rows))
         }
         Format::Json => {
             let entries = definitions.iter().map(|layer| {
@@ -86,7 +87,7 @@ fn instances(format: Format, layers: &Layers, cx: &Context) -> Result<(), Diagno
     let (instances, unreadable) = layers.instances()?;
     match format {
         Format::Text => {
-            cx.print(table(
+            cx.print(table_with_dashes(
                 ["ID", "LAYER", "BASES", "STATUS", "EXPIRES", "OWNER", "NOTES"],
                 instances.iter().map(row),
             ))?;
@@ -102,13 +103,14 @@ fn variables(format: Format, layers: &Layers, cx: &Context) -> Result<(), Diagno
         Format::Text => {
             let rows =
                 variables.into_iter().map(|it| [it.name, it.instance.unwrap_or_default(), it.source.into()]);
-            cx.print(table(["NAME", "INSTANCE", "SOURCE"], rows))?;
+            cx.print(table_with_dashes(["NAME", "INSTANCE", "SOURCE"], rows))?;
         }
         Format::Json => cx.print_json(&variables)?,
     }
     unreadable.or_ok(())
 }
 
+/// The cells of `instance` in the table of `list instances`.
 fn row(instance: &Instance) -> [String; 7] {
     let bases: Vec<_> = instance.bases.iter().map(|(layer, id)| format!("{layer}={id}")).collect();
     let notes = [
@@ -128,14 +130,8 @@ fn row(instance: &Instance) -> [String; 7] {
 }
 
 /// Aligned columns, with `-` in empty cells so that each line has the same number of fields.
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+fn table_with_dashes<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let filled = rows.map(|row| row.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell }));
     let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(filled).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let padded: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", padded.trim_end())
-    };
-    rows.iter().map(line).collect()
+    table::text(&rows)
 }

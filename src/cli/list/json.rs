@@ -1,10 +1,10 @@
-//! The listing as data. `docs/change-detection.md` has the schema.
+//! Writes the listing as JSON. `docs/change-detection.md` has the schema.
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::Entry;
+use super::ListEntry;
 use crate::analysis::changes::{Reason, Step};
 use crate::analysis::deployments::DependencyKind;
 use crate::analysis::select::StateReads;
@@ -12,9 +12,10 @@ use crate::analysis::terraform::InputKind;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Reference;
 
+/// One stack in `--format json`.
 #[derive(Serialize)]
-pub(super) struct Listed<'a> {
-    /// As the text format prints it.
+pub(super) struct ListedStack<'a> {
+    /// The stack's directory, as the text format prints it.
     path: String,
     project_path: &'a ProjectPath,
     id: Option<&'a str>,
@@ -27,6 +28,7 @@ pub(super) struct Listed<'a> {
     wanted_by: Vec<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     deployments: Vec<&'a str>,
+    /// The stacks whose state this one reads, unless the project ignores state reads.
     #[serde(skip_serializing_if = "Option::is_none")]
     state_reads: Option<BTreeSet<&'a ProjectPath>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,9 +51,14 @@ struct ListedStep<'a> {
     at: Option<String>,
 }
 
-pub(super) fn listing<'a>(entries: &[Entry<'a>], here: &ProjectPath, with_reasons: bool) -> Vec<Listed<'a>> {
+/// The `entries` for `--format json`, with paths from `here`.
+pub(super) fn listing<'a>(
+    entries: &[ListEntry<'a>],
+    here: &ProjectPath,
+    with_reasons: bool,
+) -> Vec<ListedStack<'a>> {
     let texts = |references: &'a [Reference]| references.iter().map(|reference| &*reference.text).collect();
-    let listed = |entry @ &Entry { selection, stack, .. }: &Entry<'a>| Listed {
+    let listed = |entry @ &ListEntry { selection, stack, .. }: &ListEntry<'a>| ListedStack {
         path: stack.dir.relative_to(here),
         project_path: &stack.dir,
         id: stack.id(),
@@ -99,8 +106,9 @@ fn step(step: &Step) -> ListedStep<'_> {
     ListedStep { kind: step.kind, path: &step.path, at: step.span.as_ref().map(ToString::to_string) }
 }
 
-pub(super) fn matrix(entries: &[Entry], here: &ProjectPath) -> serde_json::Value {
-    let job = |&Entry { stack, deployment, .. }: &Entry| {
+/// The `entries` as a `strategy.matrix` for GitHub Actions, with one job for each.
+pub(super) fn matrix(entries: &[ListEntry], here: &ProjectPath) -> serde_json::Value {
+    let job = |&ListEntry { stack, deployment, .. }: &ListEntry| {
         let mut job =
             serde_json::json!({"path": stack.dir.relative_to(here), "name": &*stack.name, "id": stack.id()});
         if let Some(deployment) = deployment {

@@ -1,4 +1,4 @@
-//! `terrace list`
+//! `terrace list` prints the selected stacks.
 
 mod json;
 mod tree;
@@ -14,7 +14,7 @@ use crate::analysis::changes::{ChangedPaths, Reason, why};
 use crate::analysis::deployments::{Deployment, Deployments, EnvMode};
 use crate::analysis::select::{Direction, Selection, Selector, Shard, Wanted};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, printable, printable_json};
-use crate::base::path::ProjectPath;
+use crate::base::path::{self, ProjectPath};
 use crate::codegen::project::{Project, Stack};
 
 /// List stacks
@@ -102,7 +102,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     for part in [&selection].into_iter().chain(&removed) {
         entries.extend(entries_of(part, &args, cx)?);
     }
-    // A living stack that has lost a deployment is listed once.
+    // An existing stack that has lost a deployment is listed once.
     let mut seen = FxHashSet::default();
     entries.retain(|entry| args.deployments || seen.insert(&entry.stack.dir));
     let here = &selector.criteria.dir;
@@ -121,18 +121,21 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         cx.print(tree::draw(&selection.stacks(), here, &mark))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let line = |entry: &Entry| {
-        let why = args.why.then(|| format!(" - {}", why(entry.reasons.first().copied())));
+    let line = |entry: &ListEntry| {
+        let why =
+            if args.why { format!(" - {}", why(entry.reasons.first().copied())) } else { String::new() };
         let name = entry
             .deployment
             .map_or_else(|| entry.stack.dir.relative_to(here), |deployment| deployment.relative_to(here));
-        format!("{}\n", printable(&format!("{name}{}", why.unwrap_or_default())))
+        format!("{}\n", printable(&format!("{name}{why}")))
     };
     match args.format {
         Format::Text => cx.print(entries.iter().map(line).collect::<String>())?,
         Format::Json => cx.print_json(&json::listing(&entries, here, asks_for_changes))?,
         Format::Matrix => {
-            cx.report(too_many_jobs(entries.len()).into_iter().collect::<Diagnostics>());
+            if let Some(warning) = too_many_jobs(entries.len()) {
+                cx.report(warning);
+            }
             cx.print_exact(printable_json(json::matrix(&entries, here).to_string()) + "\n")?;
         }
     }
@@ -140,15 +143,16 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
 }
 
 /// A stack with all its selected deployments, or one of them.
-struct Entry<'s> {
+struct ListEntry<'s> {
     selection: &'s Selection<'s>,
     stack: &'s Stack,
-    /// Set with `--deployments`.
+    /// The one deployment that the entry is for, with `--deployments`.
     deployment: Option<&'s Deployment<'s>>,
     reasons: Vec<&'s Reason>,
 }
 
-impl<'s> Entry<'s> {
+impl<'s> ListEntry<'s> {
+    /// The selected deployments that this entry stands for.
     fn deployments(&self) -> impl Iterator<Item = &'s Deployment<'s>> + use<'s> {
         let selection = self.selection;
         let all = self.deployment.map_or_else(|| selection.all.of(self.stack), std::slice::from_ref);
@@ -156,14 +160,17 @@ impl<'s> Entry<'s> {
     }
 }
 
-fn entries_of<'s>(selection: &'s Selection, args: &Args, cx: &Context) -> Result<Vec<Entry<'s>>, Diagnostic> {
+/// The entries to list for `selection`. Where a stack's deployments share a changed file, its reason is given once.
+fn entries_of<'s>(
+    selection: &'s Selection,
+    args: &Args,
+    cx: &Context,
+) -> Result<Vec<ListEntry<'s>>, Diagnostic> {
     let mut indexes = selection.chosen.clone();
     if args.run_order {
-        let order = selection.order(if selection.base.is_some() {
-            Direction::Reverse
-        } else {
-            Direction::Forward
-        })?;
+        // Removed stacks are destroyed, so their order is the reverse.
+        let direction = if selection.base.is_some() { Direction::Reverse } else { Direction::Forward };
+        let order = selection.order(direction)?;
         indexes = order.schedule.items().to_vec();
         cx.report(order.warnings);
     }
@@ -173,7 +180,7 @@ fn entries_of<'s>(selection: &'s Selection, args: &Args, cx: &Context) -> Result
         .map(|index| &selection.all[index])
         .filter(|it| args.deployments || seen.insert(it.stack.index));
     let entry = |deployment: &'s Deployment| {
-        let mut entry = Entry {
+        let mut entry = ListEntry {
             selection,
             stack: deployment.stack,
             deployment: args.deployments.then_some(deployment),
@@ -191,18 +198,22 @@ fn entries_of<'s>(selection: &'s Selection, args: &Args, cx: &Context) -> Result
     Ok(listed.map(entry).collect())
 }
 
+/// A warning if a matrix of `count` jobs is more than GitHub runs.
 fn too_many_jobs(count: usize) -> Option<Diagnostic> {
     const MOST_JOBS: usize = 256;
     let parts = count.div_ceil(MOST_JOBS);
+    if parts <= 1 {
+        return None;
+    }
     let warning =
-        || Diagnostic::warning(format!("the matrix has {count} jobs, and GitHub runs at most {MOST_JOBS}"));
-    (parts > 1).then(|| {
-        warning()
-            .hint(format!("split it with `--shard 1/{parts}` and so on, or run several stacks in each job"))
-    })
+        Diagnostic::warning(format!("the matrix has {count} jobs, and GitHub runs at most {MOST_JOBS}"));
+    Some(
+        warning
+            .hint(format!("split it with `--shard 1/{parts}` and so on, or run several stacks in each job")),
+    )
 }
 
-/// The changes to mark in a tree that is not limited to them. With no base to compare with, there are none.
+/// The first reason of each changed stack, by its index, to mark in a tree of all stacks. With no base there are none.
 fn marks(
     selector: &Selector,
     project: &Project,
@@ -220,10 +231,11 @@ fn marks(
     }
 }
 
-/// An absolute path is the host's if it lies in the project, and otherwise starts at the project's root.
+/// The paths of `--affected-by`. An absolute one is the host's if it lies in the project, and otherwise starts at the
+/// project's root.
 fn named_paths(cx: &Context, root: &Path, names: &[PathBuf]) -> Result<ChangedPaths, Diagnostic> {
     let resolve = |name: &PathBuf| {
-        let host = crate::base::path::clean(&cx.working_dir.join(name));
+        let host = path::clean(&cx.working_dir.join(name));
         let real = host.parent().and_then(|dir| Some(dir.canonicalize().ok()?.join(host.file_name()?)));
         let from_root = || ProjectPath::root().resolve(name.to_str().filter(|name| name.starts_with('/'))?);
         (real.and_then(|real| ProjectPath::from_host(root, &real)))

@@ -1,4 +1,4 @@
-//! `list --tree`
+//! Draws `list --tree`.
 
 use std::collections::BTreeMap;
 
@@ -19,8 +19,11 @@ pub(super) fn draw(stacks: &[&Stack], here: &ProjectPath, mark: &dyn Fn(&Stack) 
     for &stack in stacks {
         let path = stack.dir.relative_to(here);
         let names = path.split('/').filter(|&name| name != ".");
-        names.fold(&mut top, |branch, name| branch.children.entry(name.to_owned()).or_default()).stack =
-            Some(stack);
+        let mut branch = &mut top;
+        for name in names {
+            branch = branch.children.entry(name.to_owned()).or_default();
+        }
+        branch.stack = Some(stack);
     }
     let mut text = String::new();
     if !stacks.is_empty() {
@@ -30,6 +33,7 @@ pub(super) fn draw(stacks: &[&Stack], here: &ProjectPath, mark: &dyn Fn(&Stack) 
 }
 
 impl Branch<'_> {
+    /// Appends this directory's line, as `name`, and the lines of all below it, each behind `indent`.
     fn write(&self, name: &str, indent: &str, mark: &dyn Fn(&Stack) -> Option<String>, text: &mut String) {
         text.push_str(&printable(name));
         match self.stack {
@@ -46,7 +50,8 @@ impl Branch<'_> {
                 (child.stack, child.children.len(), child.children.first_key_value())
                 && inner.stack.is_none()
             {
-                (name, child) = (format!("{name}/{inner_name}"), inner);
+                name = format!("{name}/{inner_name}");
+                child = inner;
             }
             let (fork, below) = if index + 1 == self.children.len() {
                 ("└── ", "    ")
@@ -61,6 +66,12 @@ impl Branch<'_> {
 
 /// The name, unless it is the directory's, and the tags.
 fn details(stack: &Stack) -> impl Iterator<Item = String> {
-    let name = (*stack.name != *stack.dir.name()).then(|| format!("{:?}", stack.name));
-    name.into_iter().chain((!stack.tags.is_empty()).then(|| format!("[{}]", stack.tags.join(", "))))
+    let mut details = Vec::new();
+    if *stack.name != *stack.dir.name() {
+        details.push(format!("{:?}", stack.name));
+    }
+    if !stack.tags.is_empty() {
+        details.push(format!("[{}]", stack.tags.join(", ")));
+    }
+    details.into_iter()
 }

@@ -1,10 +1,10 @@
-//! `terrace remote workspace backups` and `restore`
+//! `terrace remote workspace backups` and `restore` list the backups of a state, and go back to one.
 
 use std::process::ExitCode;
 
 use super::console::{Attachment, OnInterrupt};
-use super::target::{Target, TimeoutArgs};
-use super::{Context, Outcome, exit_with, table};
+use super::target::{ClusterArgs, TimeoutArgs};
+use super::{Context, Outcome, exit_with, table_under};
 use crate::base::diagnostic::Diagnostic;
 use crate::cli::console::{Console, confirm};
 use crate::kubernetes::client::{Cluster, Controls, Waiter};
@@ -46,10 +46,11 @@ pub(super) struct Restore {
     timeouts: TimeoutArgs,
 }
 
-pub(super) fn list(args: List, cluster: &Cluster, target: &Target, cx: &Context) -> Outcome {
-    let name = args.name.map_or_else(|| target.workspace_here(cluster, cx), |name| Ok(target.place(name)))?;
-    let (workspace, newest) =
-        (cluster.workspace(&name)?, args.before.map_or(u64::MAX, |it| it.saturating_sub(1)));
+pub(super) fn list(args: List, cluster: &Cluster, target: &ClusterArgs, cx: &Context) -> Outcome {
+    let name =
+        args.name.map_or_else(|| target.workspace_here(cluster, cx), |name| Ok(target.in_namespace(name)))?;
+    let workspace = cluster.workspace(&name)?;
+    let newest = args.before.map_or(u64::MAX, |it| it.saturating_sub(1));
     let (mut console, controls) =
         Attachment::open(cx, &Invocation::default(), Input::None, OnInterrupt::Interrupt)?;
     let waiter =
@@ -62,7 +63,7 @@ pub(super) fn list(args: List, cluster: &Cluster, target: &Target, cx: &Context)
         cx.print_json(&backups)?;
         return Ok(ExitCode::SUCCESS);
     }
-    cx.print(table(["  NUMBER", "TIME", "SERIAL", "RESOURCES", "LINEAGE"], backups.iter().map(row)))?;
+    cx.print(table_under(["  NUMBER", "TIME", "SERIAL", "RESOURCES", "LINEAGE"], backups.iter().map(row)))?;
     if let Some(oldest) =
         backups.last().filter(|oldest| backups.len() == usize::from(args.limit) && oldest.number > 1)
     {
@@ -71,6 +72,7 @@ pub(super) fn list(args: List, cluster: &Cluster, target: &Target, cx: &Context)
     Ok(ExitCode::SUCCESS)
 }
 
+/// The cells of `backup` in the table: its number, time, serial, resources and lineage.
 fn row(backup: &BackupSummary) -> [String; 5] {
     let number = format!("{} {}", if backup.current { '*' } else { ' ' }, backup.number);
     let time = backup.time.as_ref().map(|time| time.0.to_string()).unwrap_or_default();
@@ -82,7 +84,7 @@ fn row(backup: &BackupSummary) -> [String; 5] {
     [number, time, backup.serial.to_string(), resources, backup.lineage.replace(char::is_control, " ")]
 }
 
-pub(super) fn restore(args: Restore, cluster: &Cluster, target: &Target, cx: &Context) -> Outcome {
+pub(super) fn restore(args: Restore, cluster: &Cluster, target: &ClusterArgs, cx: &Context) -> Outcome {
     let choice = target.choose(cluster, &target.root_module(cx)?)?;
     let workspace = cluster.workspace(&choice.workspace)?;
     cx.say(choice.announce(cluster));
@@ -110,6 +112,7 @@ pub(super) fn restore(args: Restore, cluster: &Cluster, target: &Target, cx: &Co
     Ok(exit_with(cluster.restore(&workspace, &backup, args.force, waiter)?))
 }
 
+/// The prompt before a restore, which compares `backup` with the present state.
 fn question(backup: &BackupSummary, workspace: &Workspace) -> String {
     let [_, time, serial, resources, _] = row(backup);
     let now = workspace.status.state.as_ref().map(|state| {

@@ -1,16 +1,17 @@
-//! `terrace remote plan`, and every other command that runs in a pod.
+//! `terrace remote plan` and the other Terraform commands run in a pod, and are shown here.
 
 use std::collections::BTreeMap;
 
 use super::console::{self, Attachment, OnInterrupt};
-use super::target::{Target, TimeoutArgs};
+use super::target::{ClusterArgs, TimeoutArgs};
 use super::{Context, Outcome, exit_with};
+use crate::analysis::terraform::PROGRAMS;
 use crate::base::process;
 use crate::kubernetes::client::{Job, Reason};
 use crate::kubernetes::{Input, Invocation};
 
 #[derive(clap::Args)]
-pub(super) struct Options {
+pub(super) struct PodCommandArgs {
     /// Do not connect the terminal, so that prompts fail instead of waiting
     #[arg(long)]
     no_tty: bool,
@@ -28,93 +29,94 @@ pub(super) struct Options {
 pub(super) enum Command {
     /// Create or update infrastructure (queued)
     #[command(after_help = "Example:\n  terrace remote apply -- -auto-approve")]
-    Apply(Options),
+    Apply(PodCommandArgs),
     /// Evaluate expressions at a prompt
     #[command(after_help = "Example:\n  terrace remote console")]
-    Console(Options),
+    Console(PodCommandArgs),
     /// Destroy infrastructure (queued)
     #[command(after_help = "Example:\n  terrace remote destroy")]
-    Destroy(Options),
+    Destroy(PodCommandArgs),
     /// Format the configuration, locally if tofu or terraform is installed
     #[command(after_help = "Example:\n  terrace remote fmt -- -recursive")]
-    Fmt(Options),
+    Fmt(PodCommandArgs),
     /// Release a stuck lock (queued)
     #[command(after_help = "Example:\n  terrace remote force-unlock -- LOCK_ID")]
-    ForceUnlock(Options),
+    ForceUnlock(PodCommandArgs),
     /// Fetch remote modules
     #[command(after_help = "Example:\n  terrace remote get")]
-    Get(Options),
+    Get(PodCommandArgs),
     /// Draw the dependency graph
     #[command(after_help = "Example:\n  terrace remote graph > graph.dot")]
-    Graph(Options),
+    Graph(PodCommandArgs),
     /// Adopt existing infrastructure (queued)
     #[command(after_help = "Example:\n  terrace remote import -- aws_vpc.main vpc-0123")]
-    Import(Options),
+    Import(PodCommandArgs),
     /// Initialize, and bring back the lock file (queued)
     #[command(after_help = "Example:\n  terrace remote init -- -upgrade")]
-    Init(Options),
+    Init(PodCommandArgs),
     /// Show output values
     #[command(after_help = "Example:\n  terrace remote output -- -json")]
-    Output(Options),
+    Output(PodCommandArgs),
     /// Show changes, and bring back the file of `-out`
     #[command(after_help = "Example:\n  terrace remote plan -- -out=my.plan")]
-    Plan(Options),
+    Plan(PodCommandArgs),
     /// Show the providers in use; `providers lock` updates the lock file
     #[command(after_help = "Example:\n  terrace remote providers lock -- -platform=linux_amd64")]
-    Providers(Options),
+    Providers(PodCommandArgs),
     /// Update the state from the infrastructure (queued)
     #[command(after_help = "Example:\n  terrace remote refresh")]
-    Refresh(Options),
+    Refresh(PodCommandArgs),
     /// Show the state or a saved plan
     #[command(after_help = "Example:\n  terrace remote show -- my.plan")]
-    Show(Options),
+    Show(PodCommandArgs),
     /// Read or edit the state
     #[command(subcommand, after_help = "Example:\n  terrace remote state list")]
-    State(State),
+    State(StateCommand),
     /// Mark a resource for replacement (queued)
     #[command(after_help = "Example:\n  terrace remote taint -- aws_instance.web")]
-    Taint(Options),
+    Taint(PodCommandArgs),
     /// Remove that mark (queued)
     #[command(after_help = "Example:\n  terrace remote untaint -- aws_instance.web")]
-    Untaint(Options),
+    Untaint(PodCommandArgs),
     /// Check the configuration
     #[command(after_help = "Example:\n  terrace remote validate")]
-    Validate(Options),
+    Validate(PodCommandArgs),
     /// Show the version of Terraform or OpenTofu in the workspace
     #[command(after_help = "Example:\n  terrace remote version")]
-    Version(Options),
+    Version(PodCommandArgs),
     /// Open a shell, or run a script or a command line (queued)
     #[command(after_help = "Example:\n  terrace remote sh -- 'ls -l'")]
-    Sh(Options),
+    Sh(PodCommandArgs),
 }
 
 #[derive(clap::Subcommand)]
-pub(super) enum State {
+pub(super) enum StateCommand {
     /// List resources
     #[command(after_help = "Example:\n  terrace remote state list")]
-    List(Options),
+    List(PodCommandArgs),
     /// Move an item (queued)
     #[command(after_help = "Example:\n  terrace remote state mv -- aws_vpc.old aws_vpc.new")]
-    Mv(Options),
+    Mv(PodCommandArgs),
     /// Print the state
     #[command(after_help = "Example:\n  terrace remote state pull > copy.tfstate")]
-    Pull(Options),
+    Pull(PodCommandArgs),
     /// Replace the state with a local file (queued)
     #[command(after_help = "Example:\n  terrace remote state push -- old.tfstate")]
-    Push(Options),
+    Push(PodCommandArgs),
     /// Replace a provider (queued)
     #[command(after_help = "Example:\n  terrace remote state replace-provider -- old/aws hashicorp/aws")]
-    ReplaceProvider(Options),
+    ReplaceProvider(PodCommandArgs),
     /// Forget resources (queued)
     #[command(after_help = "Example:\n  terrace remote state rm -- aws_vpc.main")]
-    Rm(Options),
+    Rm(PodCommandArgs),
     /// Show a resource
     #[command(after_help = "Example:\n  terrace remote state show -- aws_vpc.main")]
-    Show(Options),
+    Show(PodCommandArgs),
 }
 
 impl Command {
-    fn into_parts(self) -> (&'static str, Options) {
+    /// Terraform's words for the command, and its arguments.
+    fn into_parts(self) -> (&'static str, PodCommandArgs) {
         match self {
             Self::Apply(options) => ("apply", options),
             Self::Console(options) => ("console", options),
@@ -130,13 +132,13 @@ impl Command {
             Self::Providers(options) => ("providers", options),
             Self::Refresh(options) => ("refresh", options),
             Self::Show(options) => ("show", options),
-            Self::State(State::List(options)) => ("state list", options),
-            Self::State(State::Mv(options)) => ("state mv", options),
-            Self::State(State::Pull(options)) => ("state pull", options),
-            Self::State(State::Push(options)) => ("state push", options),
-            Self::State(State::ReplaceProvider(options)) => ("state replace-provider", options),
-            Self::State(State::Rm(options)) => ("state rm", options),
-            Self::State(State::Show(options)) => ("state show", options),
+            Self::State(StateCommand::List(options)) => ("state list", options),
+            Self::State(StateCommand::Mv(options)) => ("state mv", options),
+            Self::State(StateCommand::Pull(options)) => ("state pull", options),
+            Self::State(StateCommand::Push(options)) => ("state push", options),
+            Self::State(StateCommand::ReplaceProvider(options)) => ("state replace-provider", options),
+            Self::State(StateCommand::Rm(options)) => ("state rm", options),
+            Self::State(StateCommand::Show(options)) => ("state show", options),
             Self::Taint(options) => ("taint", options),
             Self::Untaint(options) => ("untaint", options),
             Self::Validate(options) => ("validate", options),
@@ -146,14 +148,14 @@ impl Command {
     }
 }
 
-pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
-    let (name, Options { no_tty, take_over, timeouts, args }) = command.into_parts();
+pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outcome {
+    let (name, PodCommandArgs { no_tty, take_over, timeouts, args }) = command.into_parts();
     let invocation = match name {
         "sh" => Invocation::shell(args),
         _ => Invocation { program: None, args: name.split(' ').map(str::to_owned).chain(args).collect() },
     };
     if name == "fmt"
-        && let Some(program) = process::find(&crate::analysis::terraform::PROGRAMS, &process::search_path())
+        && let Some(program) = process::find(&PROGRAMS, &process::search_path())
     {
         let mut command = process::command(program, &target.dir(cx)?);
         process::pass_on_stops(process::Grouping::Together)?;
@@ -178,7 +180,9 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
     }
     if choice.reason == Reason::Selected && job.acts_on_workspace() && module.stack().is_some() {
         let neighbours = cluster.workspaces(choice.workspace.namespace.as_deref(), false)?;
-        module.second_state(&workspace, &neighbours).into_iter().for_each(|warning| cx.report(warning));
+        if let Some(warning) = module.second_state(&workspace, &neighbours) {
+            cx.report(warning);
+        }
     }
     let (mut console, controls) = Attachment::open(cx, &invocation, input, OnInterrupt::Interrupt)?;
     let outcome =
@@ -186,8 +190,11 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
     Ok(exit_with(console.close(outcome)?))
 }
 
+/// Lists what `job` sends to the cluster, under `--verbose`.
 pub(super) fn list_upload(job: &Job, cx: &Context) {
     if cx.args.verbose > 0 {
-        job.listing().for_each(|line| cx.say(line));
+        for line in job.listing() {
+            cx.say(line);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! This process's streams, terminal and signals, connected to a run.
+//! Connects this process's streams, terminal and signals to a run in a pod.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -15,7 +15,7 @@ use crate::cli::console::{Console, cannot_relay};
 use crate::kubernetes::client::{Control, Controls, Event};
 use crate::kubernetes::{Input, Invocation, WindowSize};
 
-/// What our standard input can be to this command.
+/// What our standard input can be for `invocation`: a terminal, a pipe or nothing.
 pub(super) fn input(invocation: &Invocation, no_tty: bool) -> Input {
     let stdin = io::stdin();
     if stdin.is_terminal() {
@@ -31,6 +31,7 @@ pub(super) fn input(invocation: &Invocation, no_tty: bool) -> Input {
     if has_data && invocation.piped_input_limit().is_some() { Input::Pipe } else { Input::None }
 }
 
+/// The size of the terminal, if standard output is one.
 pub(super) fn window() -> Option<WindowSize> {
     termios::tcgetwinsize(io::stdout())
         .ok()
@@ -44,10 +45,12 @@ pub(super) enum OnInterrupt {
     Detach,
 }
 
+/// This process's end of a run in a pod. Dropping it restores the terminal.
 pub(super) struct Attachment<'a> {
     console: Console<'a>,
-    /// Until it is connected. It is not read earlier, so that Ctrl-C can cancel a run that waits.
+    /// The input that is still to be connected. It is not read earlier, so that Ctrl-C can cancel a run that waits.
     input: Option<Input>,
+    /// The most bytes of standard input to send.
     input_limit: u64,
     controls: UnboundedSender<Control>,
     /// The settings to restore, while the terminal is raw.
@@ -55,6 +58,7 @@ pub(super) struct Attachment<'a> {
 }
 
 impl<'a> Attachment<'a> {
+    /// Starts to handle signals, and returns with the attachment the stream of what the user does to the run.
     pub fn open(
         cx: &'a Context,
         invocation: &Invocation,
@@ -62,7 +66,8 @@ impl<'a> Attachment<'a> {
         on_interrupt: OnInterrupt,
     ) -> Result<(Self, Controls<'static>)> {
         let (sender, mut receiver) = unbounded_channel();
-        let (controls, resizes) = (sender.clone(), sender.clone());
+        let controls = sender.clone();
+        let resizes = sender.clone();
         process::on_stop(move |signal, _| {
             _ = sender.send(match (signal, on_interrupt) {
                 (Signal::Typed | Signal::Interrupt, OnInterrupt::Interrupt) => Control::Interrupt,
@@ -70,8 +75,12 @@ impl<'a> Attachment<'a> {
             });
         })?;
         if input == Input::Terminal {
-            process::on_resize(move || _ = window().map(|size| resizes.send(Control::Resize(size))))
-                .map_err(|cause| Diagnostic::io("handle", "signals", &cause))?;
+            process::on_resize(move || {
+                if let Some(size) = window() {
+                    _ = resizes.send(Control::Resize(size));
+                }
+            })
+            .map_err(|cause| Diagnostic::io("handle", "signals", &cause))?;
         }
         let stream = futures_util::stream::poll_fn(move |task| receiver.poll_recv(task));
         let input_limit =
@@ -82,6 +91,7 @@ impl<'a> Attachment<'a> {
         ))
     }
 
+    /// Shows `event`, and connects the input once the run is attached.
     pub fn show(&mut self, event: Event) {
         match event {
             Event::Attached => self.connect_input(),
@@ -100,6 +110,7 @@ impl<'a> Attachment<'a> {
         }
     }
 
+    /// Starts to forward standard input, with a terminal set to raw mode. Only the first call counts.
     fn connect_input(&mut self) {
         let Some(input @ (Input::Pipe | Input::Terminal)) = self.input.take() else { return };
         if input == Input::Terminal {
@@ -108,9 +119,12 @@ impl<'a> Attachment<'a> {
                 raw.make_raw();
                 _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw);
             }
-            _ = window().map(|size| self.controls.send(Control::Resize(size)));
+            if let Some(size) = window() {
+                _ = self.controls.send(Control::Resize(size));
+            }
         }
-        let (stdin, controls) = (io::stdin().take(self.input_limit), self.controls.clone());
+        let stdin = io::stdin().take(self.input_limit);
+        let controls = self.controls.clone();
         std::thread::spawn(move || forward(stdin, &controls, input));
     }
 }
@@ -123,6 +137,7 @@ impl Drop for Attachment<'_> {
     }
 }
 
+/// Sends all that `stdin` gives to the run.
 fn forward(stdin: impl Read, controls: &UnboundedSender<Control>, input: Input) {
     process::pump(stdin, |bytes| _ = controls.send(Control::Stdin(bytes.to_vec())));
     // A raw terminal ends only when it is gone, and then the prompt should wait for `remote logs`.

@@ -1,12 +1,13 @@
-//! `terrace remote install` and `uninstall`
+//! `terrace remote install` and `uninstall` put the operator in a cluster, and take it out.
 
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::target::Target;
+use super::target::ClusterArgs;
 use super::values::{self, Pairs};
 use super::{Context, Outcome};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::process;
 use crate::kubernetes::install::{self, BucketChange, Changes, Installation, Provider};
 
 /// Install or upgrade the resources, the operator and the roles; settings that are not given stay
@@ -37,12 +38,12 @@ pub(super) struct Install {
     #[arg(long, default_value = "2m", value_name = "TIME", value_parser = values::duration)]
     timeout: Duration,
     #[command(flatten)]
-    backups: Backups,
+    backups: BackupArgs,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Backup options")]
-struct Backups {
+struct BackupArgs {
     /// Where to back up state [default: that of the bucket given]
     #[arg(long, requires_ifs = [("s3", "s3_bucket"), ("gcs", "gcs_bucket")], value_parser = ["s3", "gcs"])]
     backup_provider: Option<String>,
@@ -63,7 +64,8 @@ struct Backups {
     no_backups: bool,
 }
 
-impl Backups {
+impl BackupArgs {
+    /// What the flags change about the bucket for backups.
     fn change(self) -> Result<BucketChange> {
         let name = match (self.s3_bucket, self.gcs_bucket) {
             (Some(bucket), _) => Some((Provider::S3, bucket)),
@@ -94,7 +96,7 @@ pub(super) struct Uninstall {
     force: bool,
 }
 
-pub(super) fn install(args: Install, target: &Target, cx: &Context) -> Outcome {
+pub(super) fn install(args: Install, target: &ClusterArgs, cx: &Context) -> Outcome {
     let mut changes = Changes {
         namespace: target.namespace.clone(),
         image: args.image,
@@ -113,7 +115,7 @@ pub(super) fn install(args: Install, target: &Target, cx: &Context) -> Outcome {
     let installation = changes.applied_to(present.as_ref())?;
     if installation.needs_check(present.as_ref()) && (args.wait || present.is_some()) {
         cx.say("Trying the image and the bucket in a pod");
-        crate::base::process::defer_stop()?;
+        process::defer_stop()?;
         installation.check(&cluster, present.as_ref(), args.timeout)?;
     }
     installation.apply(&cluster, present.as_ref(), |object| cx.say(format!("Applied {object}")))?;
@@ -122,12 +124,14 @@ pub(super) fn install(args: Install, target: &Target, cx: &Context) -> Outcome {
         cx.say("terrace is installed");
     }
     if !args.crds_only {
-        installation.describe().into_iter().for_each(|line| cx.say(format!("  {line}")));
+        for line in installation.describe() {
+            cx.say(format!("  {line}"));
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn uninstall(args: Uninstall, target: &Target, cx: &Context) -> Outcome {
+pub(super) fn uninstall(args: Uninstall, target: &ClusterArgs, cx: &Context) -> Outcome {
     let namespace = target.namespace.as_deref();
     install::uninstall(&target.connect()?, namespace, args.force, |object| {
         cx.say(format!("Deleted {object}"))

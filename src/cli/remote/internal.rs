@@ -1,10 +1,10 @@
-//! The commands that terrace's own pods run.
+//! Declares the hidden commands that terrace's own pods run.
 
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::target::Target;
+use super::target::ClusterArgs;
 use super::{Outcome, exit_with, values};
 use crate::base::diagnostic::Diagnostic;
 use crate::kubernetes::operator::{self, Settings};
@@ -36,7 +36,7 @@ pub(super) enum Command {
     Bootstrap,
 }
 
-pub(super) fn run(command: Command, target: &Target) -> Outcome {
+pub(super) fn run(command: Command, target: &ClusterArgs) -> Outcome {
     match command {
         Command::Operator { image, backups, keep_runs } => {
             let namespace =
@@ -53,6 +53,7 @@ pub(super) fn run(command: Command, target: &Target) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Writes `bytes` to the pod's log at once.
 fn log(bytes: &[u8]) {
     let mut out = std::io::stdout().lock();
     _ = out.write_all(bytes).and_then(|()| out.flush());

@@ -1,4 +1,4 @@
-//! `terrace remote`
+//! `terrace remote` runs Terraform on Kubernetes, and manages what that needs.
 
 mod backups;
 mod command;
@@ -14,15 +14,16 @@ mod workspace;
 use std::process::ExitCode;
 
 pub(super) use self::stacks::RemoteArgs;
-use self::target::Target;
+use self::target::ClusterArgs;
 use super::{Context, Outcome};
+use crate::base::table;
 
 /// Run Terraform or OpenTofu on Kubernetes
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  terrace remote plan -- -out=my.plan")]
 pub(super) struct Args {
     #[command(flatten)]
-    target: Target,
+    target: ClusterArgs,
     #[command(subcommand)]
     command: Command,
 }
@@ -56,18 +57,13 @@ pub(super) fn run(Args { target, command }: Args, cx: &Context) -> Outcome {
     }
 }
 
+/// The exit status for a command's exit `code`. One that does not fit becomes 1.
 fn exit_with(code: i32) -> ExitCode {
     ExitCode::from(u8::try_from(code).unwrap_or(1))
 }
 
 /// Columns that line up, under a heading.
-fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+fn table_under<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> = std::iter::once(heading.map(str::to_owned)).chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0) + 2;
-    let widths: [usize; N] = std::array::from_fn(width);
-    let line = |row: &[String; N]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+    table::text(&rows)
 }

@@ -1,4 +1,4 @@
-//! `terrace remote runs`, `logs` and `cancel`
+//! `terrace remote runs`, `logs` and `cancel` list, follow and stop runs.
 
 use std::process::ExitCode;
 
@@ -6,8 +6,8 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::console::{self, Attachment, OnInterrupt};
-use super::target::Target;
-use super::{Context, Outcome, exit_with, table};
+use super::target::ClusterArgs;
+use super::{Context, Outcome, exit_with, table_under};
 use crate::kubernetes::{Input, Run};
 
 /// List the runs of a workspace, oldest first
@@ -38,7 +38,7 @@ pub(super) struct Cancel {
     run: String,
 }
 
-pub(super) fn list(args: List, target: &Target, cx: &Context) -> Outcome {
+pub(super) fn list(args: List, target: &ClusterArgs, cx: &Context) -> Outcome {
     let cluster = target.connect()?;
     let runs = cluster.runs(&cluster.workspace(&target.workspace_here(&cluster, cx)?)?.reference())?;
     if args.json {
@@ -51,20 +51,21 @@ pub(super) fn list(args: List, target: &Target, cx: &Context) -> Outcome {
             let command = run.spec.invocation.to_string().replace(char::is_control, " ");
             [run.name_any(), format!("{:?}", run.status.phase), code, run.spec.user.clone(), command]
         };
-        cx.print(table(["NAME", "PHASE", "EXIT", "USER", "COMMAND"], runs.iter().map(row)))?;
+        cx.print(table_under(["NAME", "PHASE", "EXIT", "USER", "COMMAND"], runs.iter().map(row)))?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn logs(args: Logs, target: &Target, cx: &Context) -> Outcome {
-    let (cluster, module) = (target.connect()?, target.root_module(cx)?);
+pub(super) fn logs(args: Logs, target: &ClusterArgs, cx: &Context) -> Outcome {
+    let cluster = target.connect()?;
+    let module = target.root_module(cx)?;
     let run = match &args.run {
         Some(name) => cluster.run_named(target.namespace_here(cx)?.as_deref(), name)?,
         None => cluster.current_run(&target.choose(&cluster, &module)?.workspace)?,
     };
-    let answers = run.spec.input != Input::None && !args.no_tty && cluster.is_own(&run)?;
+    let sends_input = run.spec.input != Input::None && !args.no_tty && cluster.is_own(&run)?;
     let input = match (console::input(&run.spec.invocation, args.no_tty), run.spec.input) {
-        _ if !answers => Input::None,
+        _ if !sends_input => Input::None,
         (Input::Terminal, Input::Pipe) => Input::Pipe,
         (ours, _) => ours,
     };
@@ -73,7 +74,7 @@ pub(super) fn logs(args: Logs, target: &Target, cx: &Context) -> Outcome {
     Ok(exit_with(console.close(outcome)?))
 }
 
-pub(super) fn cancel(args: Cancel, target: &Target, cx: &Context) -> Outcome {
+pub(super) fn cancel(args: Cancel, target: &ClusterArgs, cx: &Context) -> Outcome {
     let cluster = target.connect()?;
     cluster.cancel(&cluster.run_named(target.namespace_here(cx)?.as_deref(), &args.run)?)?;
     cx.say(format!("{} is cancelled", args.run));

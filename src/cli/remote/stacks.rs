@@ -1,4 +1,4 @@
-//! The part of `terrace run` that `--remote` adds.
+//! Declares `--remote` for `run`, `plan` and `apply`, and makes the executor that runs their stacks in pods.
 
 use std::io::{self, IsTerminal};
 use std::sync::mpsc::RecvTimeoutError;
@@ -46,11 +46,12 @@ pub(in crate::cli) struct RemoteArgs {
 }
 
 impl RemoteArgs {
-    /// `None` without `--remote`.
+    /// The executor for `run`, or `None` without `--remote`.
     pub fn executor<'a>(&self, project: &'a Project, cx: &'a Context) -> Option<Box<dyn Executor + 'a>> {
         self.executor_for(Purpose::Run, project, cx)
     }
 
+    /// The executor for `plan`, or `None` without `--remote`.
     pub fn executor_for_plan<'a>(
         &self,
         project: &'a Project,
@@ -59,6 +60,7 @@ impl RemoteArgs {
         self.executor_for(Purpose::Plan, project, cx)
     }
 
+    /// The executor for `apply`, or `None` without `--remote`.
     pub fn executor_for_apply<'a>(
         &self,
         project: &'a Project,

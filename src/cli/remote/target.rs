@@ -1,4 +1,4 @@
-//! Which cluster, directory and workspace a command is about.
+//! Works out which cluster, directory and workspace a command is about.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::kubernetes::{WorkspaceRef, check_namespace};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster options")]
-pub(super) struct Target {
+pub(super) struct ClusterArgs {
     /// The kubeconfig context [default: the current one]
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
@@ -45,16 +45,18 @@ impl TimeoutArgs {
     }
 }
 
-impl Target {
+impl ClusterArgs {
     pub fn connect(&self) -> Result<Cluster> {
         Cluster::connect(self.context.as_deref())
     }
 
+    /// The root module's directory, with links resolved.
     pub fn dir(&self, cx: &Context) -> Result<PathBuf> {
         let dir = cx.working_dir.join(self.path.clone().unwrap_or_default());
         dir.canonicalize().map_err(|cause| Diagnostic::io("enter", dir.display(), &cause))
     }
 
+    /// The root module, as a part of its project if it is in one.
     pub fn root_module<'c>(&self, cx: &'c Context) -> Result<RootModule<'c>, Diagnostics> {
         let dir = self.dir(cx)?;
         let Ok(root) = find_root(&dir) else { return Ok(RootModule::alone(dir)) };
@@ -64,17 +66,19 @@ impl Target {
     }
 
     /// `workspace` in the namespace of `--namespace`, unless it names its own.
-    pub fn place(&self, workspace: WorkspaceRef) -> WorkspaceRef {
+    pub fn in_namespace(&self, workspace: WorkspaceRef) -> WorkspaceRef {
         workspace.or_in(self.namespace.as_deref())
     }
 
+    /// The workspace that [`Self::choose`] gives for the root module.
     pub fn workspace_here(&self, cluster: &Cluster, cx: &Context) -> Result<WorkspaceRef, Diagnostics> {
         Ok(self.choose(cluster, &self.root_module(cx)?)?.workspace)
     }
 
+    /// The workspace of `--workspace`, or else the one for `module`, with the reason for the choice.
     pub fn choose(&self, cluster: &Cluster, module: &RootModule) -> Result<Choice> {
         match &self.workspace {
-            Some(given) => Ok(Choice { workspace: self.place(given.clone()), reason: Reason::Given }),
+            Some(given) => Ok(Choice { workspace: self.in_namespace(given.clone()), reason: Reason::Given }),
             None => module.choose(cluster, self.namespace.as_deref()),
         }
     }
@@ -83,7 +87,7 @@ impl Target {
     pub fn namespace_here(&self, cx: &Context) -> Result<Option<String>> {
         let selected = || Memory::load(&self.dir(cx)?)?.selected();
         Ok(match &self.workspace {
-            Some(given) => self.place(given.clone()).namespace,
+            Some(given) => self.in_namespace(given.clone()).namespace,
             None => self.namespace.clone().or(selected()?.and_then(|selected| selected.namespace)),
         })
     }

@@ -1,25 +1,30 @@
-//! The values of flags.
+//! Parses the values of the flags of `remote`.
 
 pub(super) use crate::cli::flags::duration;
 
+/// The `NAME=VALUE` pairs of one use of a flag.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Pairs(Vec<(String, String)>);
 
 impl Pairs {
+    /// The pairs of all uses of a flag, in order.
     pub fn flatten(all: &[Self]) -> impl Iterator<Item = (String, String)> {
         all.iter().flat_map(|pairs| pairs.0.iter().cloned())
     }
 }
 
-/// `a=1,b=2`. A comma ends a value only outside brackets and quotes and before another `NAME=`, so that
-/// lists, maps and plain text can be values.
+/// Parses `a=1,b=2`. A comma ends a value only outside brackets and quotes and before another `NAME=`, so that lists,
+/// maps and plain text can be values.
 pub(super) fn pairs(text: &str) -> Result<Pairs, String> {
     fn split(text: &str) -> Option<(&str, &str)> {
         let is_name =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-./".contains(c));
         text.split_once('=').filter(|(name, _)| is_name(name))
     }
-    let (mut depth, mut quoted, mut escaped, mut start) = (0_u32, false, false, 0);
+    let mut depth = 0_u32;
+    let mut quoted = false;
+    let mut escaped = false;
+    let mut start = 0;
     let mut items = Vec::new();
     for (index, c) in text.char_indices() {
         match c {
@@ -42,7 +47,7 @@ pub(super) fn pairs(text: &str) -> Result<Pairs, String> {
     pairs.collect::<Option<_>>().map(Pairs).ok_or_else(|| "write NAME=VALUE".into())
 }
 
-/// A Kubernetes quantity, such as `10Gi` or `500m`.
+/// Checks a Kubernetes quantity, such as `10Gi` or `500m`.
 pub(super) fn quantity(text: &str) -> Result<String, String> {
     const UNITS: [&str; 12] = ["", "m", "k", "M", "G", "T", "P", "Ki", "Mi", "Gi", "Ti", "Pi"];
     let (number, unit) =
@@ -51,7 +56,7 @@ pub(super) fn quantity(text: &str) -> Result<String, String> {
     valid.then(|| text.to_owned()).ok_or_else(|| "write a quantity such as 2, 500m or 10Gi".into())
 }
 
-/// A release, as in the tag of its image.
+/// Checks a version, and gives it as the tag of its image has it, without a `v`.
 pub(super) fn version(text: &str) -> Result<String, String> {
     let number = text.strip_prefix('v').unwrap_or(text);
     let valid = number.starts_with(|c: char| c.is_ascii_digit())

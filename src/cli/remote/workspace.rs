@@ -1,4 +1,4 @@
-//! `terrace remote workspace`
+//! `terrace remote workspace` creates, selects, shows and deletes workspaces.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::target::Target;
+use super::target::ClusterArgs;
 use super::values::{self, Pairs};
-use super::{Context, Outcome, backups, table};
+use super::{Context, Outcome, backups, table_under};
 use crate::base::diagnostic::Diagnostic;
 use crate::kubernetes::client::{Memory, RootModule};
 use crate::kubernetes::{Cache, Workspace, WorkspaceRef, WorkspaceSpec, check_command_name};
@@ -27,7 +27,7 @@ pub(super) enum Command {
         #[arg(value_name = NAME)]
         name: WorkspaceRef,
         #[command(flatten)]
-        settings: Box<Settings>,
+        settings: Box<WorkspaceArgs>,
         /// How long to wait for the operator
         #[arg(long, default_value = "2m", value_name = "TIME", value_parser = values::duration)]
         timeout: Duration,
@@ -77,7 +77,7 @@ pub(super) enum Command {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Settings {
+pub(super) struct WorkspaceArgs {
     #[command(flatten)]
     toolchain: Toolchain,
     /// Commands that need the right to update the workspace, such as apply,destroy,state
@@ -121,6 +121,7 @@ pub(super) struct Toolchain {
 }
 
 impl Toolchain {
+    /// The image that the flags name, if any does.
     pub fn image(&self) -> Option<String> {
         let terraform =
             self.terraform_version.as_ref().map(|version| format!("docker.io/hashicorp/terraform:{version}"));
@@ -129,7 +130,7 @@ impl Toolchain {
     }
 }
 
-impl Settings {
+impl WorkspaceArgs {
     fn into_spec(self) -> WorkspaceSpec {
         let cached = self.size.is_some() || self.storage_class.is_some();
         let cache =
@@ -150,12 +151,12 @@ impl Settings {
     }
 }
 
-pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
+pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outcome {
     let cluster = target.connect()?;
     let memory = Memory::load(&target.dir(cx)?)?;
     match command {
         Command::New { name, settings, timeout } => {
-            let name = cluster.qualify(&target.place(name));
+            let name = cluster.qualify(&target.in_namespace(name));
             // A project that does not load yet is no reason to refuse.
             let module = target.root_module(cx).ok();
             let spec = settings.into_spec();
@@ -188,24 +189,24 @@ pub(super) fn run(command: Command, target: &Target, cx: &Context) -> Outcome {
                 cx.print_json(&all.iter().map(as_json).collect::<Vec<_>>())?;
             } else {
                 let rows = all.iter().map(|workspace| row(workspace, current.as_ref()));
-                cx.print(table(["  NAME", "READY", "RESOURCES", "QUEUED", "ACTIVE"], rows))?;
+                cx.print(table_under(["  NAME", "READY", "RESOURCES", "QUEUED", "ACTIVE"], rows))?;
             }
         }
         Command::Select { name } => {
-            let name = cluster.workspace(&target.place(name))?.reference();
+            let name = cluster.workspace(&target.in_namespace(name))?.reference();
             memory.select(Some(&name))?;
             cx.say(format!("Selected the workspace {name}"));
         }
         Command::Show { name, json } => {
-            let name =
-                name.map_or_else(|| target.workspace_here(&cluster, cx), |name| Ok(target.place(name)))?;
+            let name = name
+                .map_or_else(|| target.workspace_here(&cluster, cx), |name| Ok(target.in_namespace(name)))?;
             let workspace = cluster.workspace(&name)?;
             if json { cx.print_json(&as_json(&workspace))? } else { cx.print(details(&workspace))? }
         }
         Command::Backups(args) => return backups::list(args, &cluster, target, cx),
         Command::Restore(args) => return backups::restore(args, &cluster, target, cx),
         Command::Delete { name, force, timeout } => {
-            let name = cluster.qualify(&target.place(name));
+            let name = cluster.qualify(&target.in_namespace(name));
             cluster.delete_workspace(&name, force, timeout)?;
             cx.say(format!("Deleted the workspace {name}"));
         }
@@ -218,6 +219,7 @@ fn as_json(workspace: &Workspace) -> serde_json::Value {
     json!({"namespace": namespace, "name": name, "owner": workspace.owner(), "spec": workspace.spec, "status": workspace.status})
 }
 
+/// How many resources the workspace's state has, or "unknown".
 pub(super) fn resources(workspace: &Workspace) -> String {
     let count = workspace.status.state.as_ref().map_or(Some(0), |state| state.resources);
     count.map_or_else(|| "unknown".into(), |count| count.to_string())
@@ -227,8 +229,10 @@ fn yes_or_no(truth: bool) -> String {
     if truth { "yes" } else { "no" }.into()
 }
 
+/// The cells of `workspace` in the table of `list`, with a `*` if it is the `current` one.
 fn row(workspace: &Workspace, current: Option<&WorkspaceRef>) -> [String; 5] {
-    let (name, status) = (workspace.reference(), &workspace.status);
+    let name = workspace.reference();
+    let status = &workspace.status;
     let marked = format!("{} {name}", if Some(&name) == current { '*' } else { ' ' });
     [
         marked,
@@ -239,8 +243,10 @@ fn row(workspace: &Workspace, current: Option<&WorkspaceRef>) -> [String; 5] {
     ]
 }
 
+/// The text of `show`: the workspace's name, and a line for each setting, status and output that is not empty.
 fn details(workspace: &Workspace) -> String {
-    let (spec, status) = (&workspace.spec, &workspace.status);
+    let spec = &workspace.spec;
+    let status = &workspace.status;
     let names = |map: &BTreeMap<String, String>| map.keys().cloned().collect::<Vec<_>>().join(", ");
     let facts = [
         ("ready", yes_or_no(status.ready)),
@@ -263,8 +269,11 @@ fn details(workspace: &Workspace) -> String {
         .iter()
         .flat_map(|state| &state.outputs)
         .map(|(name, value)| ("output", format!("{name} = {value}")));
-    let lines = facts.into_iter().chain(outputs).filter(|(_, value)| !value.is_empty());
-    lines.fold(format!("{}\n", workspace.reference()), |text, (label, value)| {
-        text + &format!("  {label:13}{value}\n")
-    })
+    let mut text = format!("{}\n", workspace.reference());
+    for (label, value) in facts.into_iter().chain(outputs) {
+        if !value.is_empty() {
+            text += &format!("  {label:13}{value}\n");
+        }
+    }
+    text
 }

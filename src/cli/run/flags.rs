@@ -1,10 +1,11 @@
-//! The flags that `run` and `script run` share.
+//! Declares the flags that `run` and `script run` share.
 
 use std::path::PathBuf;
 
 use crate::cli::cloud::TargetArgs;
 use crate::cli::console::OutputMode;
 use crate::cli::flags::{count, switch};
+use crate::cli::remote::RemoteArgs;
 use crate::cli::safeguards::SafeguardArgs;
 use crate::cli::selection::{ConsentArgs, SelectionArgs};
 use crate::deploy::run::OnFailure;
@@ -50,11 +51,11 @@ pub(in crate::cli) struct RunFlags {
     #[command(flatten)]
     pub(super) consent: ConsentArgs,
     #[command(flatten)]
-    pub(super) remote: crate::cli::remote::RemoteArgs,
+    pub(super) remote: RemoteArgs,
 }
 
 impl RunFlags {
-    /// `None` for `--skip-dependents` alone.
+    /// What to do after a stack fails, or `None` for `--skip-dependents` without `--continue-on-error`.
     pub(super) fn on_failure(&self) -> Option<OnFailure> {
         match (self.continue_on_error, self.skip_dependents) {
             (false, false) => Some(OnFailure::Stop),

@@ -1,20 +1,17 @@
-//! `terrace run`
+//! `terrace run` runs one command in each selected stack.
 
 mod flags;
-mod session;
 mod summary;
+mod terminal;
 
 pub(super) use self::flags::RunFlags;
-pub(super) use self::session::Session;
+pub(super) use self::terminal::RunTerminal;
 use super::cloud::SyncArgs;
 use super::flags::switch;
 use super::{Context, Outcome};
 use crate::analysis::deployments::literal_words;
 use crate::base::diagnostic::Result;
 use crate::deploy::run::{Origin, Task, parse_argument};
-
-/// Each command takes two threads and two open files, of which a process may usually have 1,024.
-pub(super) const MOST_AT_ONCE: usize = 256;
 
 /// Run a command in each selected stack, in order
 #[derive(clap::Args)]
@@ -47,15 +44,19 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         mentions_cloud: args.sync.is_used(),
         tolerates_changes: args.sync.tolerates_changes(),
     };
-    let templates =
-        args.eval.then(|| args.command.iter().map(|word| parse_argument(word)).collect::<Result<Vec<_>>>());
-    let templates = templates.transpose()?;
+    let templates = if args.eval {
+        Some(args.command.iter().map(|word| parse_argument(word)).collect::<Result<Vec<_>>>()?)
+    } else {
+        None
+    };
     let origin = Origin { command: Some(args.command.clone()), ..Origin::default() };
     let words = templates.clone().unwrap_or_else(|| literal_words(&args.command));
-    Session::start(cx, &args.flags, origin, words)?.execute(|_, evaluator| {
+    let terminal = RunTerminal { cx, flags: &args.flags };
+    let reports = terminal.start(origin, words)?.execute(|_, evaluator| {
         let Some(templates) = &templates else { return Ok(vec![task.clone()]) };
         let words =
             templates.iter().map(|word| Ok(evaluator.evaluate_string(word, word.span.text())?.to_string()));
         Ok(vec![Task { command: words.collect::<Result<_>>()?, ..task.clone() }])
-    })
+    })?;
+    RunTerminal::outcome(&reports)
 }

@@ -1,4 +1,4 @@
-//! The end of a run: its summary and its exit status.
+//! Ends a run with its summary and its exit status.
 
 use std::process::ExitCode;
 
@@ -18,21 +18,23 @@ pub(super) fn show(cx: &Context, reports: &[StackReport]) {
     if reports.is_empty() {
         return;
     }
-    let (mut counts, mut lines) = (Vec::new(), String::new());
+    let mut counts = Vec::new();
+    let mut lines = String::new();
     for (status, word) in STATUSES {
         let stacks: Vec<_> = reports.iter().filter(|report| report.status == status).collect();
-        counts.extend((!stacks.is_empty()).then(|| format!("{} {word}", stacks.len())));
+        if !stacks.is_empty() {
+            counts.push(format!("{} {word}", stacks.len()));
+        }
         if !matches!(status, Status::Succeeded | Status::Skipped) {
-            lines.extend(
-                stacks.iter().map(|report| {
-                    format!("\n  {word}: {} ({:.1} s)", report.name(), report.duration_seconds)
-                }),
-            );
+            for report in stacks {
+                lines += &format!("\n  {word}: {} ({:.1} s)", report.name(), report.duration_seconds);
+            }
         }
     }
     cx.say(format_args!("\nStacks: {}{lines}", counts.join(", ")));
 }
 
+/// 1 if any stack has failed, else 2 if any has changes, else 0.
 pub(super) fn exit_code(reports: &[StackReport]) -> ExitCode {
     let any = |status| reports.iter().any(|report| report.status == status);
     match (any(Status::Failed), any(Status::Changed)) {

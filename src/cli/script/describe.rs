@@ -1,9 +1,9 @@
-//! `script list` and `script info`, in Terramate's formats.
+//! Writes `script list` and `script info`, in Terramate's formats.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::cli::debug::terramate_range;
+use crate::cli::debug::{RangeOf, terramate_range};
 use crate::codegen::project::{Commands, Directory, Project, Script};
 use crate::deploy::run::script::{Definition, depth_first};
 use crate::language::syntax::{Expr, ExprKind, Printer};
@@ -11,7 +11,7 @@ use crate::language::syntax::{Expr, ExprKind, Printer};
 const LONGEST_NAME: usize = 128;
 const LONGEST_DESCRIPTION: usize = 1000;
 
-/// The labels as they are typed.
+/// The script's labels, as they are typed on a command line.
 pub(super) fn name_of(script: &Script) -> String {
     let words = script
         .labels
@@ -36,12 +36,14 @@ pub(super) fn captions(
     lines
 }
 
+/// The text of `expr`, not evaluated.
 fn code(expr: &Expr) -> String {
     let mut text = String::new();
     let printed = Printer::new(&mut text).expression(expr);
     if printed.is_ok() { text } else { expr.span.text().to_owned() }
 }
 
+/// Each script that is defined above, at or below `here`, with its outermost definition and a count of the others.
 pub(super) fn list(project: &Project, here: &Directory) -> String {
     let mut above: Vec<_> = project.ancestors(here).skip(1).collect();
     above.reverse();
@@ -62,8 +64,9 @@ pub(super) fn list(project: &Project, here: &Directory) -> String {
     entries.collect()
 }
 
+/// One definition of a script, with its stacks and its jobs.
 pub(super) fn info(Definition { script, stacks }: &Definition) -> String {
-    let mut text = format!("Definition: {}\n", terramate_range(&script.span, false));
+    let mut text = format!("Definition: {}\n", terramate_range(&script.span, RangeOf::Block));
     text += &captions("", &script.name, &script.description, LONGEST_DESCRIPTION);
     text += if stacks.is_empty() { "Stacks: (none)\n" } else { "Stacks:\n" };
     text.extend(stacks.iter().map(|stack| format!("  {}\n", stack.dir)));

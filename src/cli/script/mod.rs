@@ -1,4 +1,4 @@
-//! `terrace script`
+//! `terrace script` runs and describes the project's `script` blocks.
 
 mod describe;
 mod tree;
@@ -7,11 +7,11 @@ use std::process::ExitCode;
 
 use rustc_hash::FxHashMap;
 
-use super::debug::terramate_range;
-use super::run::{RunFlags, Session};
+use super::debug::{RangeOf, terramate_range};
+use super::run::{RunFlags, RunTerminal};
 use super::{Context, Outcome, selection};
 use crate::analysis::select::Selection;
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::codegen::project::Project;
 use crate::deploy::run::{Origin, script};
 
@@ -50,14 +50,16 @@ enum Command {
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
-    let project = || -> Result<_, crate::base::diagnostic::Diagnostics> { Ok(with_scripts(cx.project()?)?) };
+    let project = || -> Result<_, Diagnostics> { Ok(with_scripts(cx.project()?)?) };
     let text = match args.command {
         Command::Run { labels, flags } => return run_script(&labels, &flags, cx),
         Command::List => {
-            project().and_then(|project| Ok(describe::list(project, cx.current_directory(project)?)))?
+            let project = project()?;
+            describe::list(project, cx.current_directory(project)?)
         }
         Command::Tree => {
-            project().and_then(|project| Ok(tree::draw(project, cx.current_directory(project)?)))?
+            let project = project()?;
+            tree::draw(project, cx.current_directory(project)?)
         }
         Command::Info { labels } => {
             let project = project()?;
@@ -71,6 +73,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// `project`, or an error if it has not enabled scripts.
 fn with_scripts(project: &Project) -> Result<&Project> {
     if project.config.has_experiment("scripts") {
         return Ok(project);
@@ -79,9 +82,11 @@ fn with_scripts(project: &Project) -> Result<&Project> {
     Err(error.hint("add \"scripts\" to `terramate.config.experiments` at the project's root"))
 }
 
+/// Runs the script called `labels` in each selected stack that has it.
 fn run_script(labels: &[String], flags: &RunFlags, cx: &Context) -> Outcome {
-    let mut session =
-        Session::start(cx, flags, Origin { script: Some(labels.to_vec()), ..Origin::default() }, Vec::new())?;
+    let terminal = RunTerminal { cx, flags };
+    let origin = Origin { script: Some(labels.to_vec()), ..Origin::default() };
+    let mut session = terminal.start(origin, Vec::new())?;
     let definitions =
         script::definitions(with_scripts(session.selection.project())?, labels, &session.selection.stacks())?;
     if flags.dry_run {
@@ -89,14 +94,16 @@ fn run_script(labels: &[String], flags: &RunFlags, cx: &Context) -> Outcome {
     }
     let mut number_for = FxHashMap::default();
     for (number, definition) in definitions.iter().enumerate().filter(|(_, found)| !found.stacks.is_empty()) {
-        let (place, jobs) = (terramate_range(&definition.script.span, false), definition.script.jobs.len());
-        cx.say(format_args!("Script {number} at {place} having {jobs} job(s)"));
+        let range = terramate_range(&definition.script.span, RangeOf::Block);
+        let jobs = definition.script.jobs.len();
+        cx.say(format_args!("Script {number} at {range} having {jobs} job(s)"));
         number_for.extend(definition.stacks.iter().map(|stack| (stack.index, number)));
     }
     let Selection { all, chosen, .. } = &mut session.selection;
     chosen.retain(|&index| number_for.contains_key(&all[index].stack.index));
-    session.execute(|stack, evaluator| {
+    let reports = session.execute(|stack, evaluator| {
         let number = number_for[&stack.index];
         script::tasks(definitions[number].script, number, evaluator)
-    })
+    })?;
+    RunTerminal::outcome(&reports)
 }

@@ -1,4 +1,4 @@
-//! `script tree`, in Terramate's format.
+//! Draws `script tree`, in Terramate's format.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::describe::{captions, name_of};
 use crate::codegen::project::{Directory, Project};
 
-/// The way down to `here`, and from there to each stack.
+/// Draws the directories from the root down to `here`, and from there to each stack, with their scripts.
 pub(super) fn draw(project: &Project, here: &Directory) -> String {
     let mut children = FxHashMap::<usize, Vec<&Directory>>::default();
     let mut is_shown = vec![false; project.directories().len()];
@@ -19,19 +19,23 @@ pub(super) fn draw(project: &Project, here: &Directory) -> String {
             }
         }
     }
-    children.values_mut().for_each(|siblings| siblings.sort_by_key(|directory| directory.index));
+    for siblings in children.values_mut() {
+        siblings.sort_by_key(|directory| directory.index);
+    }
     let mut text = String::new();
-    Tree { project, here, children }.draw(&project.directories()[0], "", BTreeSet::new(), &mut text);
+    ScriptTree { project, here, children }.draw(&project.directories()[0], "", BTreeSet::new(), &mut text);
     text + "\n"
 }
 
-struct Tree<'p> {
+struct ScriptTree<'p> {
     project: &'p Project,
     here: &'p Directory,
+    /// The directories to draw below each one, by its index.
     children: FxHashMap<usize, Vec<&'p Directory>>,
 }
 
-impl Tree<'_> {
+impl ScriptTree<'_> {
+    /// Appends `directory` and all below it to `text`. `inherited` are the names of the scripts above it.
     fn draw(&self, directory: &Directory, prefix: &str, mut inherited: BTreeSet<String>, text: &mut String) {
         let path = &directory.path;
         let is_stack = self.project.stack_at(path.as_str()).is_some() && path.is_within(&self.here.path);
@@ -50,9 +54,12 @@ impl Tree<'_> {
         }
         text.extend(inherited.iter().filter(|_| is_stack).map(|name| format!("{margin}~ {name}\n")));
         inherited.extend(directory.scripts().map(name_of));
-        for (place, child) in children.iter().enumerate() {
-            let (branch, rail) =
-                if place + 1 == children.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
+        for (position, child) in children.iter().enumerate() {
+            let (branch, rail) = if position + 1 == children.len() {
+                ("└── ", "    ")
+            } else {
+                ("├── ", "│   ")
+            };
             text.extend([prefix, branch]);
             self.draw(child, &format!("{prefix}{rail}"), inherited.clone(), text);
         }

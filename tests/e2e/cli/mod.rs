@@ -1,3 +1,3 @@
-//! What holds for every command.
+//! Tests what holds for every command.
 
 mod printed_text;
