@@ -1,4 +1,4 @@
-//! Instances of the manual's bundle, each of which makes two stacks.
+//! Times `generate` on instances of the manual's bundle, each of which makes two stacks.
 
 use crate::workload::Repo;
 use crate::{Program, compare, median};
@@ -12,17 +12,20 @@ pub fn table(ours: &Program, peer: Option<&Program>, instances: usize) {
     println!();
 }
 
+/// A repository with the files of `docs/bundles.md`, in which the one instance is repeated.
 pub fn project(instances: usize) -> Repo {
     let repo = Repo::new();
     for block in include_str!("../../docs/bundles.md").split("```").skip(1).step_by(2) {
         let text = block.split_once('\n').unwrap().1;
         match text.strip_prefix("# ").and_then(|rest| rest.lines().next()) {
-            Some(name) if name.ends_with(".tm.yml") => (0..instances).for_each(|n| {
-                repo.write(
-                    &format!("teams/t{}/s{n}.tm.yml", n / 10),
-                    &text.replace("orders", &format!("s{n}")),
-                );
-            }),
+            Some(name) if name.ends_with(".tm.yml") => {
+                for n in 0..instances {
+                    repo.write(
+                        &format!("teams/t{}/s{n}.tm.yml", n / 10),
+                        &text.replace("orders", &format!("s{n}")),
+                    );
+                }
+            }
             Some(name) => repo.write(name, text),
             None => {}
         }

@@ -1,4 +1,4 @@
-//! What `tm_merge_config` in every stack adds to `generate`.
+//! Times what a `tm_merge_config` in every stack adds to `generate`.
 
 use crate::workload::{self, Repo};
 use crate::{Program, median};
@@ -39,7 +39,7 @@ pub fn table(ours: &Program) {
     println!();
 }
 
-/// Defaults at the top, and overrides in every directory of the four levels below.
+/// Writes defaults at the top, and overrides in every directory of the four levels below.
 fn write_levels(repo: &Repo) {
     let lines = |line: fn(usize) -> String| (0..20).map(line).collect::<String>();
     let labels = lines(|n| format!("  label{n}: value{n}\n"));
@@ -49,7 +49,8 @@ fn write_levels(repo: &Repo) {
     repo.write("config.yaml", &format!("{computed}\nzones: [a]\nlabels:\n{labels}groups:\n{groups}"));
     let directories = walkdir::WalkDir::new(repo.dir.join("stacks")).into_iter().map(Result::unwrap);
     for directory in directories.filter(|entry| entry.file_type().is_dir()) {
-        let (level, name) = (directory.depth() + 1, directory.file_name().display());
+        let level = directory.depth() + 1;
+        let name = directory.file_name().display();
         let text = format!(
             "zones: [(( append )), z{level}]\nlabels:\n  level{level}: {name}\n\
              groups:\n  group{level}:\n    size: {name}\n    count: {level}\n"

@@ -1,11 +1,11 @@
-//! Projects for the directions of `plan`, `status` and the record. A script stands in for Terraform.
+//! Builds the projects on which `plan`, `status` and the record are timed. A script stands in for Terraform.
 
 use serde_json::{Value, json};
 
 use crate::scaling::{STACK, lines, tiers};
 use crate::workload::Repo;
 
-/// Gives every stack the plan in `plan.json`, which lies beside the repository.
+/// A script that gives every stack the plan in `plan.json`, which lies beside the repository.
 const TERRAFORM: &str = r#"#!/bin/sh
 case $1 in
   plan) exit 2 ;;
@@ -13,11 +13,13 @@ case $1 in
 esac
 "#;
 
+/// One resource change of a plan, which is a no-op if the two values are equal.
 fn update(address: &str, before: Value, after: Value) -> Value {
     let action = if before == after { "no-op" } else { "update" };
     json!({ "address": address, "mode": "managed", "change": { "actions": [action], "before": before, "after": after } })
 }
 
+/// Commits `repo`, and makes the stand-in for Terraform show a plan with these changes and this drift.
 fn with_plan(repo: Repo, changes: Vec<Value>, drift: Vec<Value>) -> Repo {
     let plan = json!({ "format_version": "1.2", "resource_changes": changes, "resource_drift": drift });
     repo.write("../plan.json", &plan.to_string());

@@ -1,4 +1,4 @@
-//! The language server, while a global that every stack uses is edited.
+//! Times the language server while a global that every stack uses is edited.
 
 use std::io::BufReader;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -11,6 +11,7 @@ use crate::{Program, reference};
 
 const GLOBALS: &str = "stacks/shared.tm.hcl";
 
+/// A client of the language server, with one open document.
 struct Editor {
     server: Child,
     output: BufReader<ChildStdout>,
@@ -26,11 +27,12 @@ pub fn table(ours: &Program, stacks: usize) {
     let mut command = Command::new(&ours.path);
     let mut server =
         repo.prepare(&mut command).arg("lsp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (output, path) = (BufReader::new(server.stdout.take().unwrap()), repo.dir.join(GLOBALS));
+    let output = BufReader::new(server.stdout.take().unwrap());
+    let path = repo.dir.join(GLOBALS);
     let mut editor =
         Editor { server, output, uri: url::Url::from_file_path(&path).unwrap().into(), version: 0 };
     let text = std::fs::read_to_string(path).unwrap();
-    editor.ask("initialize", json!({}));
+    editor.request("initialize", json!({}));
     editor.edit("didOpen", &text, |_| true);
 
     println!(
@@ -53,18 +55,21 @@ pub fn table(ours: &Program, stacks: usize) {
         editor
             .edit("didChange", &format!("{text}globals {{\n{name} = 1\n}}\n"), |shown| shown.contains(&name));
     });
-    let place = json!({ "textDocument": { "uri": editor.uri }, "position": { "line": 2, "character": 3 } });
+    let position =
+        json!({ "textDocument": { "uri": editor.uri }, "position": { "line": 2, "character": 3 } });
     editor.row("hover", edits / 20, |editor, round| {
         editor.send_text("didChange", &text.replace("%s-%s", &format!("%s-%s-{round}")));
-        assert!(editor.ask("textDocument/hover", place.clone()).to_string().contains("has 4 values"));
+        assert!(editor.request("textDocument/hover", position.clone()).to_string().contains("has 4 values"));
     });
     println!("\nResident memory in MiB: {} edits; {} at the end\n", memory.join(", "), editor.memory());
     editor.server.kill().and_then(|()| editor.server.wait()).unwrap();
 }
 
 impl Editor {
+    /// Times `count` rounds of `work`, and prints them as one row of the table.
     fn row(&mut self, name: &str, count: usize, mut work: impl FnMut(&mut Self, usize)) {
-        let (before, count) = (self.processor_time(), count.max(1));
+        let before = self.processor_time();
+        let count = count.max(1);
         let time = |round| {
             let start = Instant::now();
             work(self, round);
@@ -88,7 +93,7 @@ impl Editor {
         Message::read(&mut self.output).unwrap().expect("the server has ended")
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Value {
+    fn request(&mut self, method: &str, params: Value) -> Value {
         self.send(Request::new(0.into(), method.to_owned(), params));
         loop {
             if let Message::Response(response) = self.receive() {
@@ -105,7 +110,7 @@ impl Editor {
         self.send(Notification::new(format!("textDocument/{method}"), params));
     }
 
-    /// Waits for diagnostics of the new text that `are_awaited`.
+    /// Sends `text`, and waits for diagnostics of it that `are_awaited`.
     fn edit(&mut self, method: &str, text: &str, are_awaited: impl Fn(&str) -> bool) {
         self.send_text(method, text);
         loop {
@@ -118,7 +123,7 @@ impl Editor {
         }
     }
 
-    /// Of all threads. Zero where there is no `/proc`.
+    /// The processor time of all the server's threads so far. Zero where there is no `/proc`.
     fn processor_time(&self) -> Duration {
         let status = std::fs::read_to_string(format!("/proc/{}/stat", self.server.id())).unwrap_or_default();
         let fields = status.rsplit(')').next().unwrap_or("").split_whitespace();
@@ -127,6 +132,7 @@ impl Editor {
         )
     }
 
+    /// The server's resident memory in MiB.
     fn memory(&self) -> u64 {
         let output =
             Command::new("ps").args(["-o", "rss=", "-p", &self.server.id().to_string()]).output().unwrap();

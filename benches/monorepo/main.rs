@@ -49,6 +49,7 @@ fn main() {
     }
 }
 
+/// Prints the table of everyday commands on the reference monorepo.
 fn jobs(ours: &Program, peer: Option<&Program>, stacks: usize) {
     let repo = reference::monorepo(stacks);
     ours.time(&repo, "generate");
@@ -89,12 +90,14 @@ fn jobs(ours: &Program, peer: Option<&Program>, stacks: usize) {
 
 /// Prints one row of a table.
 fn compare(job: &str, ours: &Program, peer: Option<&Program>, mut time: impl FnMut(&Program) -> Duration) {
-    let (own, other) = (time(ours), peer.map(time));
+    let own = time(ours);
+    let other = peer.map(time);
     let compared =
         other.map_or(" | ".to_owned(), |other| format!("{other:.1?} | {:.0}x", other.div_duration_f64(own)));
     println!("| {job} | {own:.1?} | {compared} |");
 }
 
+/// The time that one thread needs to list every directory and read every file.
 fn floor(root: &Path) -> Duration {
     let start = Instant::now();
     for entry in walkdir::WalkDir::new(root).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
@@ -112,6 +115,7 @@ fn median(mut measure: impl FnMut() -> Duration) -> Duration {
     times[ROUNDS / 2]
 }
 
+/// A binary to time: terrace, or Terramate as its peer.
 struct Program {
     path: PathBuf,
     is_peer: bool,
@@ -153,6 +157,7 @@ impl Program {
         Duration::from_millis(10 * ticks)
     }
 
+    /// The wall-clock time of one run, which must succeed.
     fn time(&self, repo: &Repo, arguments: &str) -> Duration {
         // Terramate reports usage and looks for updates, so it gets no network.
         let mut command = Command::new(if self.is_peer { Path::new("unshare") } else { &self.path });

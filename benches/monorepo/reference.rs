@@ -1,8 +1,8 @@
-//! A monorepo shaped like a production one: 15 files of templates, most of which apply to few stacks.
+//! Builds a monorepo shaped like a production one: 15 files of templates, most of which apply to few stacks.
 
 use crate::workload::{self, Repo};
 
-/// Each has a file of templates, and is used by the stacks that have its tag.
+/// The number of integrations. Each has a file of templates, and is used by the stacks that have its tag.
 const INTEGRATIONS: usize = 12;
 
 const INTEGRATION: &str = r#"
@@ -48,7 +48,7 @@ generate_hcl "upstream.tf" {
 }
 "#;
 
-/// In each region four stacks run after the first, and three of them read its state.
+/// The reference monorepo. In each region four stacks run after the first, and three of them read its state.
 pub fn monorepo(stacks: usize) -> Repo {
     let repo = workload::monorepo(stacks);
     repo.write("templates/upstream.tm.hcl", UPSTREAM);
@@ -56,7 +56,8 @@ pub fn monorepo(stacks: usize) -> Repo {
         repo.write(&format!("templates/{name}.tm.hcl"), &INTEGRATION.replace("NAME", &name));
     }
     for n in 0..stacks {
-        let (position, first) = (n % 5, n - n % 5);
+        let position = n % 5;
+        let first = n - n % 5;
         let after = if position > 0 { format!("after = [\"../stack-{first}\"]\n") } else { String::new() };
         let tag = n % (5 * INTEGRATIONS / 2);
         let mut text = format!("stack {{\nid = \"stack-{n}\"\ntags = [\"vendor{tag}\"]\n{after}}}\n");
@@ -68,7 +69,7 @@ pub fn monorepo(stacks: usize) -> Repo {
     repo
 }
 
-/// A global that decodes one file, with about a hundred bytes for each stack.
+/// Adds a global that decodes one file, with about a hundred bytes for each stack.
 pub fn add_inventory(repo: &Repo, stacks: usize) {
     let entry = |n| {
         format!(

@@ -1,11 +1,11 @@
-//! How the processor time grows when a project grows tenfold in one direction.
+//! Measures how the processor time grows when a project grows tenfold in one direction.
 
 use crate::workload::{self, Repo, module_call};
-use crate::{Program, deploying};
+use crate::{Program, deploy};
 
 pub const STACK: &str = "stack {}\n";
 
-/// Its name, the smaller size, the command, and what builds the project.
+/// One way to grow a project: its name, the smaller size, the command, and the function that builds the project.
 type Direction = (&'static str, usize, &'static str, fn(usize) -> Repo);
 
 const DIRECTIONS: &[Direction] = &[
@@ -40,14 +40,17 @@ const DIRECTIONS: &[Direction] = &[
         let repo = Repo::new();
         repo.write("s/stack.tm", STACK);
         repo.write("s/main.tf", &module_call("../m/n0"));
-        (0..size)
-            .for_each(|n| repo.write(&format!("m/n{n}/main.tf"), &module_call(&format!("../n{}", n + 1))));
+        for n in 0..size {
+            repo.write(&format!("m/n{n}/main.tf"), &module_call(&format!("../n{}", n + 1)));
+        }
         repo.write(&format!("m/n{size}/main.tf"), "");
         edited(repo, [format!("m/n{size}/main.tf")])
     }),
     ("changed files", 1_000, "list --changed", |size| {
         let repo = Repo::new();
-        (0..100).for_each(|n| repo.write(&format!("s{n}/stack.tm"), STACK));
+        for n in 0..100 {
+            repo.write(&format!("s{n}/stack.tm"), STACK);
+        }
         edited(repo, (0..size).map(|n| format!("s{}/{n}.txt", n % 100)))
     }),
     ("stacks that read one inventory", 200, "generate", |size| {
@@ -87,8 +90,10 @@ const DIRECTIONS: &[Direction] = &[
         one_stack(&lines(size, |n| format!("globals all k{n} {{\nid = {n}\n}}")), "1")
     }),
     ("YAML keys", 2_000, "config explain a all --layout {{facts.name}}", |size| {
-        let (repo, keys) = (Repo::new(), format!("all:\n{}", lines(size, |n| format!("  k{n}: {n}"))));
-        ["config.yaml", "a/config.yaml"].iter().for_each(|name| repo.write(name, &keys));
+        let repo = Repo::new();
+        let keys = format!("all:\n{}", lines(size, |n| format!("  k{n}: {n}")));
+        repo.write("config.yaml", &keys);
+        repo.write("a/config.yaml", &keys);
         repo
     }),
     (
@@ -165,7 +170,9 @@ fn one_stack(configuration: &str, expression: &str) -> Repo {
 fn many_stacks(count: usize, globals: &str, expression: &str) -> Repo {
     let repo = Repo::new();
     repo.write("root.tm", &format!("globals {{\n{globals}\n}}\n{}", template("x.tf", expression)));
-    (0..count).for_each(|n| repo.write(&format!("s{n}/stack.tm"), STACK));
+    for n in 0..count {
+        repo.write(&format!("s{n}/stack.tm"), STACK);
+    }
     repo
 }
 
@@ -210,9 +217,12 @@ fn deployed(count: usize) -> Repo {
     repo
 }
 
+/// Commits `repo`, and then commits an edit of each of `files` on a branch.
 fn edited(repo: Repo, files: impl IntoIterator<Item = String>) -> Repo {
     repo.branch_off();
-    files.into_iter().for_each(|name| repo.write(&name, "# edited\n"));
+    for name in files {
+        repo.write(&name, "# edited\n");
+    }
     repo.commit();
     repo
 }

@@ -1,9 +1,10 @@
-//! Throwaway repositories, and a monorepo shaped like the example.
+//! Builds throwaway repositories, and a monorepo shaped like the example.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+/// A git repository in a temporary home directory.
 pub struct Repo {
     home: tempfile::TempDir,
     pub dir: PathBuf,
@@ -26,22 +27,24 @@ impl Repo {
         fs::write(path, text).unwrap();
     }
 
+    /// Makes `command` run in the repository, with its home and no outside git configuration.
     pub fn prepare<'c>(&self, command: &'c mut Command) -> &'c mut Command {
         command.current_dir(&self.dir).env("HOME", self.home.path()).env("GIT_CONFIG_NOSYSTEM", "1")
     }
 
-    /// Its standard output.
+    /// Runs a script that must succeed, and returns its standard output.
     pub fn sh(&self, script: &str) -> String {
         let output = self.prepare(&mut Command::new("sh")).args(["-ec", script]).output().unwrap();
         assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// Git reads again any file that is as new as its index, hence the wait.
+    /// Commits everything. Git reads again any file that is as new as its index, hence the wait.
     pub fn commit(&self) {
         self.sh("git add -A; git commit -qm change; sleep 1; git update-index -q --really-refresh");
     }
 
+    /// Commits, publishes `main` as `origin`'s, and switches to a new branch.
     pub fn branch_off(&self) {
         self.commit();
         self.sh("git clone -q --bare . ../origin; git remote add origin ../origin; git fetch -q; git switch -qc work");
@@ -120,7 +123,9 @@ pub fn monorepo(stacks: usize) -> Repo {
     let resources: String = (0..8)
         .map(|n| format!("resource \"terraform_data\" \"r{n}\" {{\n  input = \"${{var.name}}-{n}\"\n}}\n"))
         .collect();
-    (0..8).for_each(|n| repo.write(&format!("modules/base-{n}/main.tf"), &resources));
+    for n in 0..8 {
+        repo.write(&format!("modules/base-{n}/main.tf"), &resources);
+    }
     for n in 0..40 {
         repo.write(
             &format!("modules/service-{n}/main.tf"),
@@ -128,7 +133,8 @@ pub fn monorepo(stacks: usize) -> Repo {
         );
     }
     for n in 0..stacks {
-        let (account, region) = (format!("stacks/account-{}", n / 20), n / 5 % 4);
+        let account = format!("stacks/account-{}", n / 20);
+        let region = n / 5 % 4;
         repo.write(
             &format!("{account}/account.tm.hcl"),
             &format!("globals {{\naccount = \"{:012}\"\nenvironment = \"staging\"\n}}\n", n / 20),
