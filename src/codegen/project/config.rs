@@ -1,4 +1,4 @@
-//! The `terramate` block.
+//! Reads `terramate` blocks, and works out the project-wide settings from those at the root.
 
 use super::ConfigFile;
 use super::schema::{BlockSchema, Contents, Kind, in_same_directory, repeated};
@@ -8,10 +8,10 @@ use crate::language::eval::{Evaluator, functions};
 use crate::language::syntax::{Attribute, Block, Name};
 use crate::language::value::Value;
 
-/// The release that terrace stands in for, in `required_version` and `terramate.version`.
+/// The release of Terramate that terrace stands in for, in `required_version` and `terramate.version`.
 pub(crate) const TERRAMATE_VERSION: &str = "0.17.2";
 
-/// Terramate lets any attribute pass in these blocks, so a mistake there is only a warning.
+/// The blocks in which Terramate lets any attribute pass, so that a mistake there is only a warning.
 const LENIENT_BLOCKS: &[&str] = &[
     "terramate.config.change_detection",
     "terramate.config.change_detection.terragrunt",
@@ -27,25 +27,28 @@ const SAFEGUARD_SWITCHES: [(&str, &str); 4] = [
     ("run.check_gen_code", "outdated-code"),
 ];
 
-pub(super) struct Setting {
-    /// With the blocks around it, as in `terramate.config.experiments`.
+/// One evaluated attribute of a `terramate` block.
+pub(super) struct TerramateSetting {
+    /// The attribute's name with the blocks around it, as in `terramate.config.experiments`.
     pub name: String,
     pub span: Span,
     value: Value,
 }
 
-/// The project-wide settings, from the root directory.
+/// The project-wide settings, from the `terramate` blocks of the root directory.
 #[derive(Default)]
 pub(crate) struct Config {
     pub experiments: Vec<Name>,
     pub git: BranchSettings,
     /// The keywords of `disable_safeguards`, or those that the older `check_*` switches amount to.
     pub disabled_safeguards: Vec<Name>,
-    /// Generated files start with `#` rather than `//`.
+    /// Whether the header of generated files starts with `#` rather than `//`.
     pub hash_header: bool,
+    /// The value of `change_detection.git.untracked`, if it is set.
     pub detect_untracked: Option<bool>,
+    /// The value of `change_detection.git.uncommitted`, if it is set.
     pub detect_uncommitted: Option<bool>,
-    /// `change_detection.terragrunt.enabled = "off"`
+    /// Whether `change_detection.terragrunt.enabled` is `"off"`.
     pub ignores_terragrunt: bool,
 }
 
@@ -54,8 +57,10 @@ impl Config {
         self.experiments.iter().any(|experiment| &**experiment == name)
     }
 
-    pub(super) fn new<'a>(all: impl Iterator<Item = &'a Setting>, errors: &mut Diagnostics) -> Self {
-        let mut settings: Vec<&Setting> = Vec::new();
+    /// The result of `all` the root's settings. A later one overrides an imported one, but one directory may not repeat
+    /// a setting.
+    pub(super) fn new<'a>(all: impl Iterator<Item = &'a TerramateSetting>, errors: &mut Diagnostics) -> Self {
+        let mut settings: Vec<&TerramateSetting> = Vec::new();
         for setting in all {
             let earlier = settings.iter().rfind(|earlier| earlier.name == setting.name);
             if let Some(earlier) = earlier.filter(|earlier| in_same_directory(&earlier.span, &setting.span)) {
@@ -84,7 +89,7 @@ impl Config {
         }
         let mut disabled_safeguards = list("disable_safeguards");
         if !disabled_safeguards.is_empty() {
-            let conflict = |switch: &Setting| {
+            let conflict = |switch: &TerramateSetting| {
                 Diagnostic::error("this cannot be set together with `disable_safeguards`").at(&switch.span)
             };
             errors.extend(SAFEGUARD_SWITCHES.iter().filter_map(|(name, _)| find(name)).map(conflict));
@@ -106,7 +111,8 @@ impl Config {
     }
 }
 
-fn check_version(required: &Setting, allow_prereleases: bool) -> Result<()> {
+/// Fails unless [`TERRAMATE_VERSION`] meets the constraint in `required`.
+fn check_version(required: &TerramateSetting, allow_prereleases: bool) -> Result<()> {
     let constraint = required.value.as_str().unwrap_or("");
     if constraint.is_empty() {
         return Ok(());
@@ -122,12 +128,14 @@ fn check_version(required: &Setting, allow_prereleases: bool) -> Result<()> {
     Err(error.at(&required.span))
 }
 
+/// Adds the settings and `run.env` variables of a `terramate` block to `file`.
 pub(super) fn read(block: Block, schema: &BlockSchema, file: &mut ConfigFile) -> Result<(), Diagnostics> {
     let mut errors = Diagnostics::default();
     read_block(schema.name, block, schema, file, &mut errors);
     errors.or_ok(())
 }
 
+/// Adds what `block` and the blocks inside it set to `file`. `path` is its dotted name, as in `terramate.config`.
 fn read_block(
     path: &str,
     block: Block,
@@ -135,12 +143,9 @@ fn read_block(
     file: &mut ConfigFile,
     errors: &mut Diagnostics,
 ) {
-    errors.extend(
-        block
-            .labels
-            .first()
-            .map(|label| Diagnostic::error(format!("`{path}` takes no label")).at(&label.span)),
-    );
+    if let Some(label) = block.labels.first() {
+        errors.push(Diagnostic::error(format!("`{path}` takes no label")).at(&label.span));
+    }
     if schema.contents == Contents::Assignments {
         file.run_env.extend(block.body.attributes);
     } else {
@@ -163,14 +168,16 @@ fn read_block(
     }
 }
 
-fn read_setting(path: &str, schema: &BlockSchema, attribute: &Attribute) -> Result<Setting> {
+/// Evaluates an attribute of the block at `path`, and checks it against `schema`.
+fn read_setting(path: &str, schema: &BlockSchema, attribute: &Attribute) -> Result<TerramateSetting> {
     let name = &format!("{path}.{}", attribute.name);
     let Some(declared) = schema.attribute(&attribute.name) else {
         let error = Diagnostic::error(format!("`{path}` has no attribute `{}`", attribute.name))
             .at(&attribute.name_span);
         return Err(error.suggest(&attribute.name, schema.names()));
     };
-    let (expr, mut evaluator) = (&attribute.value, Evaluator::without_functions());
+    let expr = &attribute.value;
+    let mut evaluator = Evaluator::without_functions();
     let among = |text: Name, allowed: &[&str]| {
         if allowed.is_empty() || allowed.contains(&&*text) {
             return Ok(Value::String(text));
@@ -185,14 +192,11 @@ fn read_setting(path: &str, schema: &BlockSchema, attribute: &Attribute) -> Resu
         }
         Kind::Bool | Kind::Switch => Value::Bool(evaluator.evaluate_bool(expr, name)?),
         Kind::OneOf(allowed) => among(evaluator.evaluate_string(expr, name)?, allowed)?,
-        Kind::Strings(allowed) => Value::tuple(
-            evaluator
-                .evaluate_strings(expr, name)?
-                .into_iter()
-                .map(|text| among(text, allowed))
-                .collect::<Result<_>>()?,
-        ),
+        Kind::Strings(allowed) => {
+            let texts = evaluator.evaluate_strings(expr, name)?;
+            Value::tuple(texts.into_iter().map(|text| among(text, allowed)).collect::<Result<_>>()?)
+        }
         _ => Value::String(evaluator.evaluate_string(expr, name)?),
     };
-    Ok(Setting { name: name.clone(), span: attribute.name_span.to(&expr.span), value })
+    Ok(TerramateSetting { name: name.clone(), span: attribute.name_span.to(&expr.span), value })
 }

@@ -1,9 +1,9 @@
-//! One `.tm` or `.tm.hcl` file. It is read once, however many directories import it.
+//! Reads the blocks of one `.tm` or `.tm.hcl` file. A file is read once, however many directories import it.
 
 use std::sync::Arc;
 
-use super::config::{self, Setting};
-use super::schema::{CONFIG_FILE, Reader};
+use super::config::{self, TerramateSetting};
+use super::schema::{BlockReader, CONFIG_FILE};
 use super::{Assert, Input, Output, Script, SharingBackend, Stack, Template, VendorConfig, definitions};
 use super::{Reference, world::FileWorld};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Source, Span};
@@ -11,10 +11,12 @@ use crate::base::path::ProjectPath;
 use crate::language::eval::{Definition, Evaluator};
 use crate::language::syntax::{self, Attribute, Block, ExprKind};
 
+/// Whether a file of this name holds Terramate's configuration.
 pub(crate) fn is_config_file(name: &str) -> bool {
     !name.starts_with('.') && (name.ends_with(".tm.hcl") || name.ends_with(".tm"))
 }
 
+/// The blocks of one configuration file, by kind.
 pub(crate) struct ConfigFile {
     pub path: ProjectPath,
     pub source: Arc<Source>,
@@ -27,21 +29,26 @@ pub(crate) struct ConfigFile {
     pub inputs: Vec<Input>,
     pub outputs: Vec<Output>,
     pub sharing_backends: Vec<SharingBackend>,
-    /// As they are written, since they merge with those of the directory's other files.
+    /// The blocks for bundles and components. They are kept as written, since they merge with those of the directory's
+    /// other files.
     pub bundle_blocks: Vec<Block>,
-    pub(super) settings: Vec<Setting>,
+    /// The attributes of its `terramate` blocks, apart from `run.env`.
+    pub(super) settings: Vec<TerramateSetting>,
+    /// The attributes of `terramate.config.run.env`.
     pub(super) run_env: Vec<Attribute>,
     pub(super) vendor: Vec<(Span, VendorConfig)>,
-    /// Blocks that need an experiment, with its name.
+    /// The blocks that need an experiment, each with the experiment's name.
     pub(super) experimental: Vec<(Span, &'static str)>,
-    /// Where its `stack` block is, if it has one.
+    /// The keyword of the file's first `stack` block, if it has one.
     pub(super) stack_span: Option<Span>,
     pub(super) warnings: Diagnostics,
-    /// It has no mistakes, and the same text always reads the same.
+    /// Whether a later load may reuse this file if its text is the same: it has no mistakes, and reading it called no
+    /// function.
     pub(super) is_reusable: bool,
 }
 
 impl ConfigFile {
+    /// A file with no blocks yet.
     pub(super) fn empty(path: ProjectPath, source: Arc<Source>) -> Self {
         Self {
             path,
@@ -65,7 +72,8 @@ impl ConfigFile {
         }
     }
 
-    /// The sound blocks of the file at `path` in `dir`, with its `stack` blocks apart.
+    /// Parses `source`, the file at `path` in `dir`. Returns the blocks that have no errors, and separately the `stack`
+    /// blocks.
     pub(super) fn read(
         world: &FileWorld,
         dir: &ProjectPath,
@@ -77,7 +85,8 @@ impl ConfigFile {
         let body = errors.keep(syntax::parse_body(&source)).unwrap_or_default();
         let host_dir = dir.to_host(world.files.root());
         let mut evaluator = Evaluator::new(world, &host_dir);
-        let (mut file, mut stacks) = (Self::empty(path, source), Vec::new());
+        let mut file = Self::empty(path, source);
+        let mut stacks = Vec::new();
         let outside_blocks = body.attributes.iter().map(|attribute| {
             let error = Diagnostic::error(format!("the attribute `{}` is outside any block", attribute.name));
             error.at(&attribute.name_span).hint("to define a global, put it in `globals { }`")
@@ -87,7 +96,7 @@ impl ConfigFile {
             // These are evaluated now, and a function may read another file.
             file.is_reusable &=
                 !(matches!(&*block.kind, "stack" | "sharing_backend") && calls_function(&block));
-            let Some(reader) = errors.keep(Reader::at_top(block, &CONFIG_FILE)) else { continue };
+            let Some(reader) = errors.keep(BlockReader::at_top(block, &CONFIG_FILE)) else { continue };
             if reader.schema.name == "stack" {
                 file.stack_span.get_or_insert_with(|| reader.block.kind_span.clone());
                 stacks.reserve_exact(1);
@@ -100,8 +109,10 @@ impl ConfigFile {
         (file, stacks)
     }
 
-    fn add(&mut self, reader: Reader, evaluator: &mut Evaluator) -> Result<(), Diagnostics> {
-        let (kind, span) = (reader.schema.name, reader.block.kind_span.clone());
+    /// Reads a top-level block other than `stack` into the field for its kind.
+    fn add(&mut self, reader: BlockReader, evaluator: &mut Evaluator) -> Result<(), Diagnostics> {
+        let kind = reader.schema.name;
+        let span = reader.block.kind_span.clone();
         match kind {
             "import" => self.imports.push(import_source(reader)?),
             "globals" => self.globals.extend(definitions::globals(reader)?),
@@ -124,6 +135,7 @@ impl ConfigFile {
     }
 }
 
+/// Whether an attribute of `block` calls a function.
 fn calls_function(block: &Block) -> bool {
     let mut calls = false;
     for attribute in &block.body.attributes {
@@ -132,7 +144,7 @@ fn calls_function(block: &Block) -> bool {
     calls
 }
 
-fn import_source(mut reader: Reader) -> Result<Reference, Diagnostics> {
+fn import_source(mut reader: BlockReader) -> Result<Reference, Diagnostics> {
     let source = reader.string("source");
     reader.finish(source)
 }

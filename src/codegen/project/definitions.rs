@@ -1,17 +1,26 @@
-//! `globals`, `lets` and `map` blocks.
+//! Reads `globals`, `lets` and `map` blocks into definitions, and merges those of several files.
 
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::schema::{Reader, in_same_directory, repeated};
+use super::schema::{BlockReader, in_same_directory, repeated};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::language::eval::{Assigned, Definition, Lets, MapBlock, MapValue};
 use crate::language::syntax::{self, ExprKind, Name};
 
 const MAX_LABELS: usize = 256;
 
-pub(super) fn globals(mut reader: Reader) -> Result<Vec<Arc<Definition>>, Diagnostics> {
+/// An attribute or a `map` block.
+struct Assignment {
+    name: Name,
+    /// The source of the name.
+    span: Span,
+    assigned: Assigned,
+}
+
+/// The definitions of one `globals` block, each with the block's labels in front of its name.
+pub(super) fn globals(mut reader: BlockReader) -> Result<Vec<Arc<Definition>>, Diagnostics> {
     let labels = reader.labels();
     if let Some(first) = labels.first().filter(|first| !syntax::is_identifier(&first.text)) {
         reader
@@ -25,7 +34,9 @@ pub(super) fn globals(mut reader: Reader) -> Result<Vec<Arc<Definition>>, Diagno
     }
     let prefix: Vec<Name> = labels.iter().map(|label| label.text.clone()).collect();
     let mut definitions = Vec::new();
-    if let Some(last) = labels.last().filter(|_| reader.block.body.attributes.is_empty()) {
+    if let Some(last) = labels.last()
+        && reader.block.body.attributes.is_empty()
+    {
         definitions.push(Arc::new(Definition::new(
             "global",
             prefix.clone(),
@@ -33,26 +44,26 @@ pub(super) fn globals(mut reader: Reader) -> Result<Vec<Arc<Definition>>, Diagno
             Assigned::Object,
         )));
     }
-    definitions.extend(assignments(&mut reader).into_iter().map(|(name, span, assigned)| {
+    definitions.extend(assignments(&mut reader).into_iter().map(|Assignment { name, span, assigned }| {
         Arc::new(Definition::new("global", prefix.iter().cloned().chain([name]).collect(), span, assigned))
     }));
     reader.finish(Some(definitions))
 }
 
-/// Takes all the `lets` blocks of the block that `outer` is reading.
-pub(super) fn lets(outer: &mut Reader) -> Lets {
+/// Takes all the `lets` blocks out of the block that `outer` is reading, and merges them.
+pub(super) fn lets(outer: &mut BlockReader) -> Lets {
     let blocks = outer.each("lets", |mut reader| {
         let assignments = assignments(&mut reader);
         reader.finish(Some(assignments))
     });
-    let definitions = blocks
-        .into_iter()
-        .flatten()
-        .map(|(name, span, assigned)| Arc::new(Definition::new("let", vec![name], span, assigned)));
+    let definitions = blocks.into_iter().flatten().map(|Assignment { name, span, assigned }| {
+        Arc::new(Definition::new("let", vec![name], span, assigned))
+    });
     Lets::new(merge("let", definitions.collect::<Vec<_>>().iter(), &mut outer.errors))
 }
 
-/// The definitions of one directory or block, without those that later files override.
+/// The definitions of one directory or block, without those that later files override. A name that one directory
+/// assigns twice is an error. `namespace` is `global` or `let`, for messages.
 pub(super) fn merge<'a>(
     namespace: &str,
     all: impl Iterator<Item = &'a Arc<Definition>>,
@@ -88,29 +99,37 @@ pub(super) fn merge<'a>(
     merged.into_iter().cloned().collect()
 }
 
-/// Takes a block's attributes and `map` blocks.
-fn assignments(reader: &mut Reader) -> Vec<(Name, Span, Assigned)> {
+/// Takes the attributes and `map` blocks out of a block.
+fn assignments(reader: &mut BlockReader) -> Vec<Assignment> {
     let attributes = reader.all_attributes().into_iter();
-    let attributes = attributes
-        .map(|attribute| (attribute.name, attribute.name_span, Assigned::Expression(attribute.value)));
-    attributes.chain(reader.each("map", map)).collect()
+    let attributes = attributes.map(|attribute| Assignment {
+        name: attribute.name,
+        span: attribute.name_span,
+        assigned: Assigned::Expression(attribute.value),
+    });
+    attributes.chain(reader.each("map", read_map)).collect()
 }
 
-fn map(mut reader: Reader) -> Result<(Name, Span, Assigned), Diagnostics> {
+/// Reads a `map` block as an assignment to its label.
+fn read_map(mut reader: BlockReader) -> Result<Assignment, Diagnostics> {
     let label = reader.label();
-    let (for_each, key) = (reader.attribute("for_each"), reader.attribute("key"));
+    let for_each = reader.attribute("for_each");
+    let key = reader.attribute("key");
     let iterator = match reader.attribute("iterator").map(|expr| (expr.kind, expr.span)) {
         None => Some("element".into()),
         Some((ExprKind::Variable(name), _)) => Some(name),
         Some((_, span)) => {
-            reader.errors.keep(Err(Diagnostic::error("`iterator` must be a bare name").at(&span)))
+            reader.errors.push(Diagnostic::error("`iterator` must be a bare name").at(&span));
+            None
         }
     };
     let value = match (reader.attribute("value"), reader.at_most_one("value")) {
         (Some(expr), None) => Some(MapValue::Expression(expr)),
         (None, Some(mut fields)) => {
-            let assigned =
-                assignments(&mut fields).into_iter().map(|(name, _, assigned)| (name, assigned)).collect();
+            let assigned = assignments(&mut fields)
+                .into_iter()
+                .map(|Assignment { name, assigned, .. }| (name, assigned))
+                .collect();
             reader.errors.keep(fields.finish(Some(MapValue::Fields(assigned))))
         }
         _ => {
@@ -119,5 +138,9 @@ fn map(mut reader: Reader) -> Result<(Name, Span, Assigned), Diagnostics> {
         }
     };
     let map = || Some(MapBlock { for_each: for_each?, iterator: iterator?, key: key?, value: value? });
-    reader.finish(map().map(|map| (label.text, label.span, Assigned::Map(Box::new(map)))))
+    reader.finish(map().map(|map| Assignment {
+        name: label.text,
+        span: label.span,
+        assigned: Assigned::Map(Box::new(map)),
+    }))
 }

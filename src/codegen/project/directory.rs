@@ -1,4 +1,4 @@
-//! A directory with the configuration that applies to it: its imports, then its own files.
+//! Defines a project's directory, with the configuration that it holds: its imports, then its own files.
 
 use std::sync::Arc;
 
@@ -12,30 +12,35 @@ use crate::base::path::ProjectPath;
 use crate::language::eval::Definition;
 use crate::language::syntax::Attribute;
 
+/// A directory of the project with its parsed configuration. It does not hold what it inherits from above.
 pub(crate) struct Directory {
-    /// Its place in [`super::Project::directories`].
+    /// The directory's position in [`super::Project::directories`].
     pub index: usize,
     pub path: ProjectPath,
-    /// Sorted by name.
+    /// All its files and subdirectories, sorted by name.
     pub entries: Vec<Entry>,
-    /// A later file overrides an earlier one from another directory.
-    pub files: Vec<Included>,
+    /// The configuration files that it imports, then its own. A later file overrides an earlier one from another
+    /// directory.
+    pub files: Vec<IncludedFile>,
     /// The globals that `files` leave in force.
     pub globals: Vec<Arc<Definition>>,
+    /// The index of the directory above.
     pub(super) parent: Option<usize>,
-    /// The nearest stack at or above it.
+    /// The index of the nearest stack at or above the directory.
     pub(super) owner: Option<usize>,
 }
 
+/// A configuration file that applies in a directory, as its own file or by import.
 #[derive(Clone)]
-pub(crate) struct Included {
+pub(crate) struct IncludedFile {
     pub file: Arc<ConfigFile>,
-    /// The `source` of each `import` that led to it, the directory's own first. Empty for an own file.
+    /// The `source` of each `import` that brings the file, starting with the directory's own. It is empty for a file
+    /// that is not imported.
     pub through: Vec<Span>,
 }
 
 impl Directory {
-    /// A directory that is not yet tied to its parent, and has no configuration files.
+    /// A directory that has no configuration files, and is not yet linked to its parent.
     pub(super) fn without_configuration(path: ProjectPath, entries: Vec<Entry>) -> Self {
         Self { index: 0, path, entries, files: Vec::new(), globals: Vec::new(), parent: None, owner: None }
     }
@@ -83,7 +88,8 @@ impl Directory {
         self.config_files().flat_map(|file| &file.run_env)
     }
 
-    /// Merges the files' globals, and reports what they may not repeat.
+    /// Fills `globals` from the files, and returns an error for each global, `run.env` variable, script and `vendor`
+    /// block that is defined twice.
     pub(super) fn merge(&mut self) -> Diagnostics {
         let mut errors = Diagnostics::default();
         self.globals =
@@ -91,25 +97,32 @@ impl Directory {
         let mut variables = FxHashMap::default();
         for variable in self.run_env() {
             let earlier = variables.insert(&variable.name, &variable.name_span);
-            let clash = earlier.filter(|earlier| in_same_directory(earlier, &variable.name_span));
-            errors.extend(clash.map(|first| {
-                repeated(&format!("the variable `{}`", variable.name), &variable.name_span, first)
-            }));
+            if let Some(first) = earlier
+                && in_same_directory(first, &variable.name_span)
+            {
+                errors.push(repeated(
+                    &format!("the variable `{}`", variable.name),
+                    &variable.name_span,
+                    first,
+                ));
+            }
         }
         let mut scripts = FxHashMap::default();
         for script in self.scripts() {
-            let first = scripts.insert(&script.labels, &script.span);
-            errors.extend(first.map(|first| {
-                repeated(&format!("the script `{}`", script.labels.join(" ")), &script.span, first)
-            }));
+            if let Some(first) = scripts.insert(&script.labels, &script.span) {
+                errors.push(repeated(
+                    &format!("the script `{}`", script.labels.join(" ")),
+                    &script.span,
+                    first,
+                ));
+            }
         }
         let mut vendors = self.config_files().flat_map(|file| &file.vendor).map(|(span, _)| span);
-        errors.extend(
-            vendors
-                .next()
-                .zip(vendors.next())
-                .map(|(first, again)| repeated("the `vendor` block", again, first)),
-        );
+        if let Some(first) = vendors.next()
+            && let Some(again) = vendors.next()
+        {
+            errors.push(repeated("the `vendor` block", again, first));
+        }
         errors
     }
 }

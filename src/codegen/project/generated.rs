@@ -1,4 +1,4 @@
-//! The stacks that no `stack` block declares: the units that Terragrunt generates from a `terragrunt.stack.hcl`.
+//! Adds the stacks that no `stack` block declares: the units that Terragrunt generates from a `terragrunt.stack.hcl`.
 //!
 //! Such a unit's directory need not be on the disk. The project's files show it as Terragrunt would write it.
 
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::load::link;
 use super::{Directory, Project, Reference, Stack};
 use crate::base::diagnostic::{Diagnostics, Span};
 use crate::base::files::{Files, Glob};
@@ -14,29 +15,32 @@ use crate::base::path::ProjectPath;
 /// The file from which Terragrunt generates units.
 pub(crate) const TERRAGRUNT_STACK_FILE: &str = "terragrunt.stack.hcl";
 
-/// Works out the units of a project's stack files. It is given to the first load, and later ones inherit it.
+/// The code that works out the units of a project's stack files. It is given to the first load, and later loads inherit
+/// it.
 pub(crate) trait UnitGenerator: Send + Sync {
-    fn generate(&self, project: &Project) -> Generation;
+    fn generate(&self, project: &Project) -> GeneratedUnits;
 }
 
-pub(crate) struct Generation {
+/// The units that a project's stack files generate.
+pub(crate) struct GeneratedUnits {
     /// The project's files, with the directories of the units.
     pub files: Arc<dyn Files>,
+    /// Each unit, with its directory.
     pub units: Vec<(ProjectPath, GeneratedUnit)>,
     pub summary: StackFiles,
     pub errors: Diagnostics,
     pub warnings: Diagnostics,
 }
 
-/// What a project's stack files have to do with the rest of it.
+/// The paths that a project's `terragrunt.stack.hcl` files read and write.
 #[derive(Default)]
 pub(crate) struct StackFiles {
-    /// The directories of the stacks whose units stand in their place.
+    /// The directories of the stacks that have a stack file, whose units are selected instead of them.
     pub generating: FxHashSet<ProjectPath>,
     /// The directories that are copied to make units, or further stack files.
     pub templates: FxHashSet<ProjectPath>,
     /// The directories that are generated.
-    pub places: FxHashSet<ProjectPath>,
+    pub generated_dirs: FxHashSet<ProjectPath>,
     /// The files that decide which units there are, and what they are given.
     pub read: FxHashSet<ProjectPath>,
 }
@@ -46,7 +50,7 @@ impl StackFiles {
     pub fn generates(&self, path: &ProjectPath) -> bool {
         !self.generating.is_empty()
             && (path.names().any(|name| name == ".terragrunt-stack")
-                || path.ancestors().any(|dir| self.places.contains(dir)))
+                || path.ancestors().any(|dir| self.generated_dirs.contains(dir)))
     }
 
     /// Whether `path` is a stack file, a file that one reads, or part of a template.
@@ -55,24 +59,26 @@ impl StackFiles {
     }
 }
 
+/// A unit that Terragrunt generates from a stack file.
 pub(crate) struct GeneratedUnit {
     /// The directory of the stack with the outermost stack file.
     pub generated_by: ProjectPath,
-    /// That directory, and each in which one of its `stack` blocks generates a further stack file.
+    /// The directory `generated_by`, and each in which one of its `stack` blocks generates a further stack file.
     pub stack_dirs: Arc<[ProjectPath]>,
-    /// The blocks that lead to it, such as `stack.network.unit.vpc`.
+    /// The blocks that lead to the unit, such as `stack.network.unit.vpc`.
     pub address: String,
-    /// The innermost of those blocks that is in the project.
+    /// The innermost block of `address` that is in the project.
     pub span: Span,
-    /// Its source and values, as text that is the same on every machine.
+    /// The unit's source and values, as text that is the same on every machine.
     pub definition: String,
-    /// The files with those blocks. An edit to one changes the unit only if it changes the definition.
+    /// The files with the blocks of `address`. An edit to one changes the unit only if it changes `definition`.
     pub stack_files: Vec<ProjectPath>,
-    /// What those files read, and what a remote source is likely to read.
+    /// The paths that the stack files read, and those that a remote source is likely to read.
     pub reads: Vec<UnitRead>,
     pub content: UnitContent,
 }
 
+/// A path that the definition of a generated unit depends on, with the expression that reads it.
 #[derive(Clone)]
 pub(crate) struct UnitRead {
     pub path: ProjectPath,
@@ -80,13 +86,14 @@ pub(crate) struct UnitRead {
     pub span: Span,
 }
 
+/// How much of a generated unit's configuration is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum UnitContent {
-    /// Its source is in the project, or has been downloaded.
+    /// The unit's source is in the project, or has been downloaded.
     Known,
-    /// Its source has not been downloaded, so its configuration is a guess.
+    /// The unit's source has not been downloaded, so its configuration is a guess.
     RemoteUnit,
-    /// It stands for all units of a `stack` block whose source has not been downloaded.
+    /// The unit stands for all those of a `stack` block whose source has not been downloaded.
     RemoteStack,
 }
 
@@ -102,7 +109,7 @@ impl Project {
             && self.stack_containing(path).is_some_and(|stack| stack.generated.is_some())
     }
 
-    /// Whether `stack` has nothing to run but the units that it generates, which are selected in its place.
+    /// Whether `stack` has nothing to run but the units that it generates, which are selected instead of it.
     pub fn only_generates(&self, stack: &Stack) -> bool {
         let is_code = |name: &str| {
             let name = name.trim_end_matches(".json");
@@ -118,21 +125,24 @@ impl Project {
         unit.is_some_and(|unit| unit.content == UnitContent::RemoteStack)
     }
 
+    /// Adds a stack and a directory for each generated unit, if `terrace.hcl` asks for that. This renumbers all stacks
+    /// and directories.
     pub(super) fn add_generated_units(&mut self, errors: &mut Diagnostics) {
-        let Some(generator) = self.generator.clone().filter(|_| self.settings.follows_stack_files) else {
-            return;
-        };
-        let generation = generator.generate(self);
-        errors.extend(generation.errors);
-        self.warnings.extend(generation.warnings);
-        self.stack_files = generation.summary;
-        if generation.units.is_empty() {
+        if !self.settings.follows_stack_files {
             return;
         }
-        self.world.replace_files(generation.files);
+        let Some(generator) = self.generator.clone() else { return };
+        let generated = generator.generate(self);
+        errors.extend(generated.errors);
+        self.warnings.extend(generated.warnings);
+        self.stack_files = generated.summary;
+        if generated.units.is_empty() {
+            return;
+        }
+        self.world.replace_files(generated.files);
         let mut stacks = Vec::new();
         let mut new_directories = Vec::new();
-        for (dir, unit) in generation.units {
+        for (dir, unit) in generated.units {
             let Some(outer) = self.stack_at(unit.generated_by.as_str()) else { continue };
             stacks.push(stack_of(dir.clone(), unit, outer));
             let entries = self.world.files.list(&dir).unwrap_or_default();
@@ -153,12 +163,15 @@ impl Project {
             let stack = stacks.next_if(|stack| stack.dir == directory.path);
             (directory, stack)
         });
-        (self.world.directories, self.world.by_path, self.stacks) = super::load::link(paired);
+        let linked = link(paired);
+        self.world.directories = linked.directories;
+        self.world.by_path = linked.by_path;
+        self.stacks = linked.stacks;
         self.by_id.take();
     }
 }
 
-/// A unit has the tags, order and watched files of the stack that generates it.
+/// The stack for the `unit` in `dir`. It has the tags, order and watched files of `outer`, the stack that generates it.
 fn stack_of(dir: ProjectPath, unit: GeneratedUnit, outer: &Stack) -> Stack {
     let from_root = |references: &[Reference]| -> Vec<Reference> {
         let absolute = |reference: &Reference| {

@@ -1,76 +1,81 @@
-//! `import` blocks: finds the files that they name, and what those import in turn.
+//! Follows `import` blocks: finds the files that they name, and what those import in turn.
 
 use std::sync::Arc;
 
 use globset::GlobBuilder;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::parser::Parser;
-use super::{ConfigFile, Directory, Included, Project, Reference};
+use super::parser::FileParser;
+use super::{ConfigFile, Directory, IncludedFile, Project, Reference};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::{EntryKind, Files};
 use crate::base::path::ProjectPath;
 
+/// The longest chain of files that import each other.
 const MAX_DEPTH: usize = 100;
-/// Imports that branch and meet again can bring in exponentially many files.
+/// The most files that one directory may import. Imports that branch and meet again can bring in exponentially many.
 const MAX_FILES: usize = 10_000;
 
+/// The state of following the imports of all directories, which remembers each pattern and file.
 pub(super) struct Importer<'a> {
-    parser: Parser<'a>,
-    /// Every file read so far. `None` if it cannot be read, which has been reported.
+    parser: FileParser<'a>,
+    /// Every file read so far, or `None` for one that cannot be read, which has been reported.
     pub files: FxHashMap<ProjectPath, Option<Arc<ConfigFile>>>,
     /// Files that only an import reaches, such as those in a skipped directory.
     pub extra_files: Vec<Arc<ConfigFile>>,
+    /// The paths that each pattern matches.
     matches: FxHashMap<ProjectPath, Arc<[ProjectPath]>>,
-    /// What importing a file brings in, the file itself last.
-    expansions: FxHashMap<ProjectPath, Arc<[Included]>>,
-    /// The files whose imports are being followed.
-    trail: Vec<ProjectPath>,
+    /// For each imported file, all the files that importing it brings in, with the file itself last.
+    expansions: FxHashMap<ProjectPath, Arc<[IncludedFile]>>,
+    /// The files whose imports are being followed, the outermost first.
+    importing: Vec<ProjectPath>,
     pub errors: Diagnostics,
     pub warnings: Diagnostics,
 }
 
 impl<'a> Importer<'a> {
-    pub fn new(parser: Parser<'a>, files: FxHashMap<ProjectPath, Option<Arc<ConfigFile>>>) -> Self {
-        let (matches, expansions, errors, warnings) = Default::default();
+    pub fn new(parser: FileParser<'a>, files: FxHashMap<ProjectPath, Option<Arc<ConfigFile>>>) -> Self {
         Self {
             parser,
             files,
             extra_files: Vec::new(),
-            matches,
-            expansions,
-            trail: Vec::new(),
-            errors,
-            warnings,
+            matches: FxHashMap::default(),
+            expansions: FxHashMap::default(),
+            importing: Vec::new(),
+            errors: Diagnostics::default(),
+            warnings: Diagnostics::default(),
         }
     }
 
-    /// All that `importers`, the files of `dir` or one of them, bring in.
+    /// All the files that `importers` import, directly or not. `importers` are files of `dir`.
     pub fn imports_of<'f>(
         &mut self,
         dir: &ProjectPath,
         importers: impl Iterator<Item = &'f ConfigFile>,
-    ) -> Vec<Included> {
+    ) -> Vec<IncludedFile> {
         let mut included = Vec::new();
         let mut seen = FxHashSet::default();
         for importer in importers {
-            self.trail.push(importer.path.clone());
+            self.importing.push(importer.path.clone());
             for source in &importer.imports {
                 if let Err(error) = self.import(dir, source, &mut seen, &mut included) {
                     self.errors.push(error.at(&source.span));
                 }
             }
-            self.trail.pop();
+            self.importing.pop();
         }
         included
     }
 
+    /// Adds to `included` what one `import` block in `dir` brings. `seen` has the files that `dir` has imported
+    /// directly so far.
     fn import(
         &mut self,
         dir: &ProjectPath,
         source: &Reference,
         seen: &mut FxHashSet<ProjectPath>,
-        included: &mut Vec<Included>,
+        included: &mut Vec<IncludedFile>,
     ) -> Result<()> {
         let pattern = dir
             .resolve(&source.text)
@@ -91,7 +96,7 @@ impl<'a> Importer<'a> {
                     "too many files are imported into one directory: the limit is {MAX_FILES}"
                 )));
             }
-            included.extend(brought.iter().map(|inner| Included {
+            included.extend(brought.iter().map(|inner| IncludedFile {
                 file: inner.file.clone(),
                 through: std::iter::once(&source.span).chain(&inner.through).cloned().collect(),
             }));
@@ -99,12 +104,13 @@ impl<'a> Importer<'a> {
         Ok(())
     }
 
-    fn expand(&mut self, path: &ProjectPath) -> Result<Arc<[Included]>> {
-        if let Some(start) = self.trail.iter().position(|importer| importer == path) {
-            let ring: Vec<&str> = self.trail[start..].iter().chain([path]).map(ProjectPath::as_str).collect();
-            return Err(Diagnostic::error(format!("these imports form a cycle: {}", ring.join(" -> "))));
+    /// The files that importing `path` brings in: its own imports, then the file itself.
+    fn expand(&mut self, path: &ProjectPath) -> Result<Arc<[IncludedFile]>> {
+        if let Some(start) = self.importing.iter().position(|importer| importer == path) {
+            let cycle = self.importing[start..].iter().chain([path]).map(ProjectPath::as_str).join(" -> ");
+            return Err(Diagnostic::error(format!("these imports form a cycle: {cycle}")));
         }
-        if self.trail.len() > MAX_DEPTH {
+        if self.importing.len() > MAX_DEPTH {
             return Err(Diagnostic::error(format!(
                 "imports are nested too deeply: the limit is {MAX_DEPTH} levels"
             )));
@@ -119,10 +125,11 @@ impl<'a> Importer<'a> {
                 .related(stack, "this would be imported"));
         }
         let mut included = self.imports_of(&dir, std::iter::once(&*file));
-        included.push(Included { file, through: Vec::new() });
+        included.push(IncludedFile { file, through: Vec::new() });
         Ok(self.expansions.entry(path.clone()).or_insert(included.into()).clone())
     }
 
+    /// The parsed file at `path` in `dir`, or `None` if it cannot be read, which has been reported.
     fn file(&mut self, dir: &ProjectPath, path: &ProjectPath) -> Result<Option<Arc<ConfigFile>>> {
         if let Some(known) = self.files.get(path) {
             return Ok(known.clone());
@@ -138,6 +145,7 @@ impl<'a> Importer<'a> {
         Ok(file)
     }
 
+    /// The existing paths that `pattern` matches, of which there must be one. `source` is where a warning points.
     fn matching(&mut self, pattern: &ProjectPath, source: &Reference) -> Result<Arc<[ProjectPath]>> {
         if let Some(known) = self.matches.get(pattern) {
             return Ok(known.clone());
@@ -159,6 +167,7 @@ impl<'a> Importer<'a> {
         Ok(self.matches.entry(pattern.clone()).or_insert(found.into()).clone())
     }
 
+    /// The entries of `dirs` that match `name`, one segment of a pattern. A name without wildcards need not exist.
     fn children_matching(&self, dirs: &[ProjectPath], name: &str) -> Result<Vec<ProjectPath>> {
         if !name.contains(['*', '?', '[', '\\']) {
             return Ok(dirs.iter().map(|dir| dir.child(name)).collect());
@@ -196,8 +205,9 @@ impl Project {
                         .flat_map(Directory::config_files)
                         .map(|file| &file.path)
                         .collect();
-                    let left_out = deeper.iter().find(|path| !imported.contains(path));
-                    errors.extend(left_out.map(|path| left_out_error(path, source)));
+                    if let Some(left_out) = deeper.iter().find(|path| !imported.contains(path)) {
+                        errors.push(left_out_error(left_out, source));
+                    }
                 }
             }
         }
@@ -205,6 +215,7 @@ impl Project {
     }
 }
 
+/// The error for the file `deeper`, which the `**` in `source` does not reach.
 fn left_out_error(deeper: &ProjectPath, source: &Reference) -> Diagnostic {
     Diagnostic::error(format!("`**` in an import matches one level only, so {deeper} is left out"))
         .at(&source.span)

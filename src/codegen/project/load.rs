@@ -1,27 +1,32 @@
-//! Reads a project: walks and parses in parallel, then follows imports and merges each directory.
+//! Loads a project in five steps.
+//!
+//! It walks the directories and parses their files in parallel, follows imports, merges each directory's files, links
+//! directories to their parents and stacks, and then adds what bundles and Terragrunt's stack files make.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::imports::Importer;
-use super::parser::Parser;
+use super::parser::FileParser;
 use super::schema::repeated;
 use super::world::FileWorld;
-use super::{Config, ConfigFile, Directory, Included, Project, SKIP_FILE, Settings, Stack};
+use super::{Bundles, Config, ConfigFile, Directory, IncludedFile, Project, SKIP_FILE, Settings, Stack};
 use super::{SETTINGS_FILE, StackFiles, UnitGenerator, VendorConfig, is_config_file, is_instance_file};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Severity};
 use crate::base::files::{Entry, EntryKind, Files};
 use crate::base::path::ProjectPath;
+use crate::language::eval::World;
 
-/// A directory as the walk found it.
-struct Found {
+/// A directory as the walk found it, before imports are followed.
+struct WalkedDirectory {
     directory: Directory,
+    /// The directory's `stack` blocks. More than one is an error.
     stacks: Vec<Stack>,
-    /// Files that cannot be read, as `errors` says.
+    /// The files that cannot be read. Each has an error in `errors`.
     unreadable: Vec<ProjectPath>,
     errors: Diagnostics,
 }
@@ -33,8 +38,8 @@ impl Project {
         errors.or_ok(project)
     }
 
-    /// Reports all the errors that it can find, sorted by directory.
-    /// The project has the units that `generator` finds, and so has each other version of it.
+    /// Loads the project in `files`, or fails with all the errors that it can find. The project has the Terragrunt
+    /// units that `generator` finds, and so has each later load of it.
     pub fn load_with(files: Arc<dyn Files>, generator: Arc<dyn UnitGenerator>) -> Result<Self, Diagnostics> {
         let (project, errors) = Self::read_in(FileWorld::new(files), None, Some(generator));
         errors.or_ok(project)
@@ -46,25 +51,29 @@ impl Project {
         errors.or_ok(project)
     }
 
-    /// Every block that can be read, and the errors of the rest. A project with errors is incomplete, so nothing
-    /// may be written or run by it. Files that are the same in `earlier` are not parsed again.
+    /// Loads every block that can be read, and returns the errors of the rest beside the project.
+    ///
+    /// A project with errors is incomplete, so nothing may be written or run by it. Files that are the same in
+    /// `earlier` are not parsed again.
     pub fn read(files: Arc<dyn Files>, earlier: Option<&Self>) -> (Self, Diagnostics) {
         Self::read_in(FileWorld::new(files), earlier, earlier.and_then(|earlier| earlier.generator.clone()))
     }
 
-    /// This project as far as it loads when layered YAML gets another value for a variable of the environment.
+    /// Loads this project again, ignoring errors, so that `tm_merge_config` sees another value for the environment
+    /// variable `name`.
     pub fn with_variable_altered(&self, name: &str) -> Self {
         let world = FileWorld::new(self.files().clone());
-        crate::language::eval::World::layered_config(&world).0.environment.alter(name);
+        World::merge_cache(&world).0.environment.alter(name);
         Self::read_in(world, Some(self), self.generator.clone()).0
     }
 
+    /// Loads the project in the files of `world`, as [`Self::read`] describes.
     fn read_in(
         mut world: FileWorld,
         earlier: Option<&Self>,
         generator: Option<Arc<dyn UnitGenerator>>,
     ) -> (Self, Diagnostics) {
-        let parser = Parser::new(&world, earlier);
+        let parser = FileParser::new(&world, earlier);
         let found = Mutex::new(Vec::new());
         rayon::scope(|scope| walk(parser, world.files.clone(), ProjectPath::root(), 0, scope, &found));
         let mut found = found.into_inner();
@@ -74,8 +83,9 @@ impl Project {
         let mut errors: Diagnostics =
             found.iter_mut().flat_map(|found| std::mem::take(&mut found.errors)).collect();
         let (extra_files, mut warnings) = follow_imports(parser, &mut found, &mut errors);
-        errors
-            .extend(found.par_iter_mut().flat_map_iter(|found| found.directory.merge()).collect::<Vec<_>>());
+        let merge_errors: Vec<_> =
+            found.par_iter_mut().flat_map_iter(|found| found.directory.merge()).collect();
+        errors.extend(merge_errors);
         let root = &found[0].directory;
         let config = Config::new(root.config_files().flat_map(|file| &file.settings), &mut errors);
         // A parsed definition remembers its value, which an experimental function has only while it is enabled.
@@ -96,25 +106,25 @@ impl Project {
             }
             warnings.extend(file.warnings.iter().cloned());
         }
-        for Found { directory, .. } in &mut found {
+        for WalkedDirectory { directory, .. } in &mut found {
             warnings.extend(misplaced_settings(directory));
             add_tmgen_files(parser, directory, &config, &mut errors, &mut warnings);
         }
         world.experiments = config.experiments.clone();
-        let stacks;
-        (world.directories, world.by_path, stacks) =
-            link(found.into_iter().map(|mut found| (found.directory, found.stacks.pop())));
+        let linked = link(found.into_iter().map(|mut found| (found.directory, found.stacks.pop())));
+        world.directories = linked.directories;
+        world.by_path = linked.by_path;
         let extra_files = extra_files.into_iter().map(|file| (file.path.clone(), file)).collect();
         let settings = settings.unwrap_or_default();
-        let (bundles, by_id) = Default::default();
+
         let mut project = Self {
             world,
-            stacks,
-            by_id,
+            stacks: linked.stacks,
+            by_id: OnceLock::new(),
             extra_files,
             generator,
             stack_files: StackFiles::default(),
-            bundles,
+            bundles: Bundles::default(),
             config,
             vendor,
             settings,
@@ -123,10 +133,11 @@ impl Project {
         };
         project.add_bundles(&mut errors);
         project.add_generated_units(&mut errors);
-        for remark in std::mem::take(&mut project.warnings) {
-            match remark.severity {
-                Severity::Error => project.misread_values.push(remark),
-                _ => project.warnings.push(remark),
+        // Misread values are collected among the warnings, since they must not stop loading.
+        for diagnostic in std::mem::take(&mut project.warnings) {
+            match diagnostic.severity {
+                Severity::Error => project.misread_values.push(diagnostic),
+                _ => project.warnings.push(diagnostic),
             }
         }
         (project, errors.merged())
@@ -134,7 +145,7 @@ impl Project {
 }
 
 impl Directory {
-    /// Reads one directory with its imports, apart from any project.
+    /// Reads one directory with its imports, without making it part of a project.
     pub(super) fn read_apart(
         files: Arc<dyn Files>,
         path: ProjectPath,
@@ -142,28 +153,30 @@ impl Directory {
     ) -> Result<Self, Diagnostics> {
         let entries = files.list(&path).map_err(|cause| Diagnostic::io("list", &path, &cause))?;
         let world = FileWorld::new(files);
-        let parser = Parser::new(&world, None);
+        let parser = FileParser::new(&world, None);
         let mut found = [read_directory(parser, &*world.files, path, entries, Diagnostics::default())];
         let mut errors = std::mem::take(&mut found[0].errors);
         let (_, mut warnings) = follow_imports(parser, &mut found, &mut errors);
-        let [Found { mut directory, .. }] = found;
+        let [WalkedDirectory { mut directory, .. }] = found;
         add_tmgen_files(parser, &mut directory, config, &mut errors, &mut warnings);
         errors.or_ok(directory)
     }
 }
 
+/// Reads the directory at `path` into `all`, and starts a task in `scope` for each subdirectory. Hidden directories and
+/// those with a `.tmskip` file are left out.
 fn walk<'s>(
-    parser: Parser<'s>,
+    parser: FileParser<'s>,
     tree: Arc<dyn Files>,
     path: ProjectPath,
     depth: usize,
     scope: &rayon::Scope<'s>,
-    all: &'s Mutex<Vec<Found>>,
+    all: &'s Mutex<Vec<WalkedDirectory>>,
 ) {
-    // Following every path from the root would cost the square of the depth.
+    // A directory is held open at intervals, since following every path from the root costs the square of the depth.
     const LEVELS_FOR_A_HANDLE: usize = 16;
-    let is_due = depth > 0 && depth.is_multiple_of(LEVELS_FOR_A_HANDLE);
-    let tree = is_due.then(|| parser.world.files.opened_at(&path)).flatten().unwrap_or(tree);
+    let needs_handle = depth > 0 && depth.is_multiple_of(LEVELS_FOR_A_HANDLE);
+    let tree = if needs_handle { parser.world.files.opened_at(&path).unwrap_or(tree) } else { tree };
     let mut errors = Diagnostics::default();
     let mut entries = match tree.list(&path) {
         // Another program has just removed it.
@@ -181,34 +194,39 @@ fn walk<'s>(
     for entry in
         entries.iter().filter(|entry| entry.kind == EntryKind::Directory && !entry.name.starts_with('.'))
     {
-        let (tree, child) = (tree.clone(), path.child(&entry.name));
+        let tree = tree.clone();
+        let child = path.child(&entry.name);
         scope.spawn(move |scope| walk(parser, tree, child, depth + 1, scope, all));
     }
     let found = read_directory(parser, &*tree, path, entries, errors);
     all.lock().push(found);
 }
 
+/// Parses the configuration files and bundle instance files among the `entries` of the directory at `path`.
 fn read_directory(
-    parser: Parser,
+    parser: FileParser,
     tree: &dyn Files,
     path: ProjectPath,
     entries: Vec<Entry>,
     mut errors: Diagnostics,
-) -> Found {
-    let (mut files, mut stacks, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
+) -> WalkedDirectory {
+    let mut files = Vec::new();
+    let mut stacks = Vec::new();
+    let mut unreadable = Vec::new();
     for entry in entries.iter().filter(|entry| entry.kind != EntryKind::Directory) {
         if is_instance_file(&entry.name) {
             let file_path = path.child(&entry.name);
             let regular = check_regular(&*parser.world.files, &file_path, entry);
-            let file = errors.keep(regular.and_then(|()| parser.instance_file(tree, file_path)));
-            files.extend(file.map(|file| Included { file, through: Vec::new() }));
+            if let Some(file) = errors.keep(regular.and_then(|()| parser.instance_file(tree, file_path))) {
+                files.push(IncludedFile { file, through: Vec::new() });
+            }
         } else if is_config_file(&entry.name) {
             let file_path = path.child(&entry.name);
             let regular = errors.keep(check_regular(&*parser.world.files, &file_path, entry));
             match regular.and_then(|()| parser.config_file(tree, &path, &file_path, &mut errors)) {
                 Some((file, own_stacks)) => {
                     files.reserve_exact(1);
-                    files.push(Included { file, through: Vec::new() });
+                    files.push(IncludedFile { file, through: Vec::new() });
                     stacks.reserve_exact(own_stacks.len());
                     stacks.extend(own_stacks);
                 }
@@ -221,10 +239,10 @@ fn read_directory(
     }
     let directory =
         Directory { index: 0, path, entries, files, globals: Vec::new(), parent: None, owner: None };
-    Found { directory, stacks, unreadable, errors }
+    WalkedDirectory { directory, stacks, unreadable, errors }
 }
 
-/// Opening a pipe would wait for ever.
+/// Fails unless `entry` is a regular file or a link to one. Opening a pipe would wait for ever.
 fn check_regular(files: &dyn Files, path: &ProjectPath, entry: &Entry) -> Result<()> {
     let cannot_read = |cause| Diagnostic::io("read", path.relative(), &cause);
     if entry.kind == EntryKind::File || files.kind(path).map_err(cannot_read)? == EntryKind::File {
@@ -235,8 +253,8 @@ fn check_regular(files: &dyn Files, path: &ProjectPath, entry: &Entry) -> Result
 
 /// Puts each directory's imports before its own files. Returns the files that only imports reach, and warnings.
 fn follow_imports(
-    parser: Parser,
-    found: &mut [Found],
+    parser: FileParser,
+    found: &mut [WalkedDirectory],
     errors: &mut Diagnostics,
 ) -> (Vec<Arc<ConfigFile>>, Diagnostics) {
     let readable = found
@@ -245,7 +263,7 @@ fn follow_imports(
         .map(|own| (own.file.path.clone(), Some(own.file.clone())));
     let unreadable = found.iter().flat_map(|found| &found.unreadable).map(|path| (path.clone(), None));
     let mut importer = Importer::new(parser, readable.chain(unreadable).collect());
-    for Found { directory, .. } in found {
+    for WalkedDirectory { directory, .. } in found {
         if directory.config_files().any(|file| !file.imports.is_empty()) {
             let imported = importer.imports_of(&directory.path, directory.config_files());
             directory.files.splice(..0, imported);
@@ -255,6 +273,7 @@ fn follow_imports(
     (importer.extra_files, importer.warnings)
 }
 
+/// An error for each block of `file` that needs an experiment which `config` does not enable.
 fn missing_experiments<'a>(
     file: &'a ConfigFile,
     config: &'a Config,
@@ -268,6 +287,7 @@ fn missing_experiments<'a>(
     )
 }
 
+/// A warning for each `terramate` setting in `directory`, unless that is the root.
 fn misplaced_settings(directory: &Directory) -> impl Iterator<Item = Diagnostic> {
     let settings =
         directory.config_files().flat_map(|file| &file.settings).filter(|_| !directory.path.is_root());
@@ -277,8 +297,9 @@ fn misplaced_settings(directory: &Directory) -> impl Iterator<Item = Diagnostic>
     })
 }
 
+/// Adds the directory's `.tmgen` files as templates, or warns of each if that experiment is off.
 fn add_tmgen_files(
-    parser: Parser,
+    parser: FileParser,
     directory: &mut Directory,
     config: &Config,
     errors: &mut Diagnostics,
@@ -299,12 +320,14 @@ fn add_tmgen_files(
         }
         let file =
             check_regular(&*parser.world.files, &path, entry).and_then(|()| parser.tmgen_file(label, path));
-        directory.files.extend(errors.keep(file).map(|file| Included { file, through: Vec::new() }));
+        if let Some(file) = errors.keep(file) {
+            directory.files.push(IncludedFile { file, through: Vec::new() });
+        }
     }
 }
 
-/// A `vendor.dir` in the hidden directory `.terramate` wins over the root's.
-fn vendor_config(parser: Parser, root: &Directory, errors: &mut Diagnostics) -> VendorConfig {
+/// The root's `vendor` block. A `vendor.dir` in the hidden directory `.terramate` wins over the root's.
+fn vendor_config(parser: FileParser, root: &Directory, errors: &mut Diagnostics) -> VendorConfig {
     let files = &*parser.world.files;
     let vendor_of = |directory: &Directory| {
         directory.config_files().flat_map(|file| &file.vendor).next().map(|(_, vendor)| vendor.clone())
@@ -319,10 +342,16 @@ fn vendor_config(parser: Parser, root: &Directory, errors: &mut Diagnostics) -> 
     vendor
 }
 
-/// Ties directories, which are sorted by path, to their parents and stacks.
-pub(super) fn link(
-    found: impl ExactSizeIterator<Item = (Directory, Option<Stack>)>,
-) -> (Vec<Directory>, FxHashMap<ProjectPath, usize>, Vec<Stack>) {
+/// A project's directories and stacks, which refer to each other by index.
+pub(super) struct Linked {
+    pub directories: Vec<Directory>,
+    /// The index of each directory.
+    pub by_path: FxHashMap<ProjectPath, usize>,
+    pub stacks: Vec<Stack>,
+}
+
+/// Numbers the directories, which must be sorted by path, and links each to its parent and its nearest stack.
+pub(super) fn link(found: impl ExactSizeIterator<Item = (Directory, Option<Stack>)>) -> Linked {
     let mut directories: Vec<Directory> = Vec::with_capacity(found.len());
     let mut by_path = FxHashMap::with_capacity_and_hasher(found.len(), Default::default());
     let mut stacks = Vec::with_capacity(found.len());
@@ -337,5 +366,5 @@ pub(super) fn link(
         by_path.insert(directory.path.clone(), index);
         directories.push(Directory { index, parent, owner, ..directory });
     }
-    (directories, by_path, stacks)
+    Linked { directories, by_path, stacks }
 }

@@ -1,6 +1,7 @@
-//! A project as read from its files: directories, stacks, templates and scripts, checked against the schema.
+//! Loads a project from its files: directories, stacks, templates and scripts, checked against the schema.
+//!
+//! [`Project`] is the result, and `load` has the steps. Most other files read one kind of block.
 
-mod asked;
 mod bundles;
 mod config;
 mod config_file;
@@ -11,6 +12,7 @@ mod imports;
 mod load;
 mod module_source;
 mod parser;
+mod recording_files;
 mod root;
 #[cfg_attr(not(feature = "lsp"), allow(dead_code, reason = "only the language server reads descriptions"))]
 pub(crate) mod schema;
@@ -34,9 +36,9 @@ use rustc_hash::FxHashMap;
 pub(crate) use bundles::{Bundles, Component, Instance, is_instance_file};
 pub(crate) use config::{Config, TERRAMATE_VERSION};
 pub(crate) use config_file::{ConfigFile, is_config_file};
-pub(crate) use directory::{Directory, Included};
+pub(crate) use directory::{Directory, IncludedFile};
 pub(crate) use generated::{
-    GeneratedUnit, Generation, StackFiles, TERRAGRUNT_STACK_FILE, UnitContent, UnitGenerator, UnitRead,
+    GeneratedUnit, GeneratedUnits, StackFiles, TERRAGRUNT_STACK_FILE, UnitContent, UnitGenerator, UnitRead,
 };
 pub(crate) use module_source::ModuleSource;
 pub(crate) use root::{Root, find_root};
@@ -55,22 +57,28 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::language::eval::World;
+use crate::language::syntax::Name;
 use crate::language::value::Value;
 
-/// A directory that holds this file is never entered.
+/// The name of the file that keeps terrace out of its directory.
 pub(crate) const SKIP_FILE: &str = ".tmskip";
 
+/// A loaded project: all its directories, stacks and settings. Globals and templates are parsed, but not evaluated.
 pub(crate) struct Project {
     world: FileWorld,
     stacks: Vec<Stack>,
-    by_id: OnceLock<FxHashMap<crate::language::syntax::Name, usize>>,
+    /// The index of each stack by its id, built on first use.
+    by_id: OnceLock<FxHashMap<Name, usize>>,
     /// The files that only imports reach.
     extra_files: FxHashMap<ProjectPath, Arc<ConfigFile>>,
+    /// The source of Terragrunt's generated units, kept for later loads of this project.
     generator: Option<Arc<dyn UnitGenerator>>,
     pub stack_files: StackFiles,
     pub bundles: Bundles,
+    /// The settings of the `terramate` block.
     pub config: Config,
     pub vendor: VendorConfig,
+    /// The settings of `terrace.hcl`.
     pub settings: Settings,
     pub warnings: Diagnostics,
     /// Errors for values that load, but not as they were meant. Nothing is generated from a project that has any.
@@ -79,11 +87,13 @@ pub(crate) struct Project {
 }
 
 impl Project {
+    /// The files that the project was loaded from.
     pub fn files(&self) -> &Arc<dyn Files> {
         &self.world.files
     }
 
-    /// The same files, but with the directories as they were listed when the project was loaded.
+    /// The project's files, with directories as they were listed at loading, which saves listing them again. Links that
+    /// lead out of the project cannot be read through it.
     pub fn listed_files(&self) -> &dyn Files {
         &self.world
     }
@@ -95,16 +105,13 @@ impl Project {
 
     /// Whether a function such as `tm_file` has so far asked for `path`, or has listed a directory above it.
     pub fn has_asked_for(&self, path: &ProjectPath) -> bool {
-        self.world.asked.includes(path)
+        self.world.recording.has_recorded(path)
     }
 
-    /// Whether any configuration has one of these words in its text.
+    /// Whether the text of any configuration file contains one of `words`.
     pub fn mentions(&self, words: &[&str]) -> bool {
-        let own = self
-            .directories()
-            .iter()
-            .flat_map(|directory| &directory.files)
-            .filter(|file| file.through.is_empty());
+        let included = self.directories().iter().flat_map(|directory| &directory.files);
+        let own = included.filter(|file| file.through.is_empty());
         let mut files = own.map(|included| &included.file).chain(self.extra_files.values());
         files.any(|file| words.iter().any(|word| file.source.text.contains(word)))
     }
@@ -121,7 +128,7 @@ impl Project {
             || self.stack_files.read.contains(path)
     }
 
-    /// The parts of `terramate` that all stacks share.
+    /// The fields of the `terramate` variable that all stacks share.
     pub fn metadata(&self) -> [(&'static str, Value); 3] {
         let root = self.root();
         let basename = root.file_name().unwrap_or(root.as_os_str());
@@ -137,6 +144,7 @@ impl Project {
         ]
     }
 
+    /// The files and settings that functions such as `tm_file` see.
     pub fn world(&self) -> &dyn World {
         &self.world
     }
@@ -146,6 +154,7 @@ impl Project {
         &self.world.directories
     }
 
+    /// The directory at the project path `path`, unless it is missing, hidden or skipped.
     pub fn directory(&self, path: &str) -> Option<&Directory> {
         self.world.directory(path)
     }
@@ -154,18 +163,19 @@ impl Project {
         &self.world.directories[stack.directory]
     }
 
-    /// `directory`, then each one above it up to the root.
+    /// The directories from `directory` itself up to the root.
     pub fn ancestors<'a>(&'a self, directory: &'a Directory) -> impl Iterator<Item = &'a Directory> {
         std::iter::successors(Some(directory), |child| {
             child.parent.map(|parent| &self.world.directories[parent])
         })
     }
 
-    /// Sorted by path. A stack's `index` is its place here.
+    /// All stacks, sorted by path. A stack's `index` is its position in this list.
     pub fn stacks(&self) -> &[Stack] {
         &self.stacks
     }
 
+    /// The stack whose directory is exactly `path`.
     pub fn stack_at(&self, path: &str) -> Option<&Stack> {
         self.owner_of(self.directory(path)?).filter(|stack| stack.dir.as_str() == path)
     }
@@ -185,6 +195,7 @@ impl Project {
         self.owner_of(path.ancestors().find_map(|ancestor| self.directory(ancestor))?)
     }
 
+    /// The nearest stack above `stack`.
     pub fn parent_stack(&self, stack: &Stack) -> Option<&Stack> {
         self.owner_of(self.ancestors(self.directory_of(stack)).nth(1)?)
     }
@@ -195,7 +206,9 @@ impl Project {
         let prefix = if dir.is_root() { "/".to_owned() } else { format!("{dir}/") };
         let below = &self.stacks[self.stacks.partition_point(|stack| stack.dir.as_str() < prefix.as_str())..];
         let count = below.partition_point(|stack| stack.dir.as_str().starts_with(&prefix));
-        self.stack_at(dir.as_str()).filter(|_| !dir.is_root()).into_iter().chain(&below[..count])
+        // A stack at the root starts with the prefix, so it is in `below` already.
+        let own = if dir.is_root() { None } else { self.stack_at(dir.as_str()) };
+        own.into_iter().chain(&below[..count])
     }
 
     /// The nearest `sharing_backend` of this name at or above the stack.
@@ -211,7 +224,10 @@ impl Project {
         let duplicates = self.written_stacks().filter_map(|stack| {
             let id = stack.id.as_ref()?;
             let first: &Stack = first_with_id.entry(id.text.to_ascii_lowercase()).or_insert(stack);
-            let first_id = first.id.as_ref().filter(|_| first.index != stack.index)?;
+            if first.index == stack.index {
+                return None;
+            }
+            let first_id = first.id.as_ref()?;
             let error = Diagnostic::error(format!(
                 "the stacks {} and {} have the same id, {:?}",
                 first.dir, stack.dir, id.text

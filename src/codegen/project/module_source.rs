@@ -1,64 +1,68 @@
-//! The forms of Terraform module source that name a git repository.
+//! Parses the forms of Terraform module source that name a git repository, and clones such a repository.
 
-use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::diagnostic::Diagnostic;
+use crate::base::git;
 use crate::base::path::ProjectPath;
-use crate::base::process;
 
+/// Whether this process may fetch the definitions of bundles. The language server turns it off.
 static MAY_DOWNLOAD: AtomicBool = AtomicBool::new(true);
 
+/// A module source that names a git repository, such as `github.com/org/repo//subdir?ref=v1`.
 #[derive(Clone, Debug)]
 pub(crate) struct ModuleSource {
-    /// As it was written.
+    /// The source as it was written.
     pub text: String,
-    /// What git clones.
+    /// The URL that git clones.
     pub url: String,
-    /// Empty if there is none.
+    /// The value of `ref`, or empty if there is none.
     pub reference: String,
     /// The module's directory in the repository, which follows `//`.
     pub subdir: String,
-    /// The host and the path on it.
-    place: String,
+    /// The repository's host and its path there, which name its directory when it is vendored.
+    host_and_path: String,
 }
 
 impl ModuleSource {
+    /// Parses a `git::`, `git@`, `github.com` or `bitbucket.org` source. Any other is an error.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (address, query) = text.split_once('?').unwrap_or((text, ""));
-        let reference =
-            decoded(query.split('&').find_map(|parameter| parameter.strip_prefix("ref=")).unwrap_or(""));
+        let reference = percent_decoded(
+            query.split('&').find_map(|parameter| parameter.strip_prefix("ref=")).unwrap_or(""),
+        );
         let after_scheme = address.find("://").map_or(0, |colon| colon + "://".len());
         let (repository, subdir) = match address[after_scheme..].split_once("//") {
             Some((repository, subdir)) => (&address[..after_scheme + repository.len()], subdir),
             None => (address, ""),
         };
         let forced = repository.strip_prefix("git::");
-        let (url, place) = match (forced, forced.unwrap_or(repository).strip_prefix("git@")) {
-            (_, Some(place)) => (format!("git@{place}"), place.replacen(':', "/", 1)),
+        let (url, host_and_path) = match (forced, forced.unwrap_or(repository).strip_prefix("git@")) {
+            (_, Some(host_and_path)) => (format!("git@{host_and_path}"), host_and_path.replacen(':', "/", 1)),
             (Some(url), _) => {
                 let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
                 let (authority, path) =
                     rest.split_once('/').ok_or_else(|| format!("{text:?} has no path"))?;
                 let host = authority.rsplit_once('@').map_or(authority, |(_, host)| host);
-                (url.to_owned(), format!("{}/{}", host.replace(':', "-"), decoded(path)))
+                (url.to_owned(), format!("{}/{}", host.replace(':', "-"), percent_decoded(path)))
             }
             _ if repository.starts_with("github.com") || repository.starts_with("bitbucket.org") => {
                 (format!("https://{}.git", repository.trim_end_matches(".git")), repository.to_owned())
             }
             _ => return Err(format!("{text:?} is not a git module source")),
         };
-        let place = place.trim_end_matches('/').trim_end_matches(".git").to_owned();
-        Ok(Self { text: text.to_owned(), url, reference, subdir: subdir.to_owned(), place })
+        let host_and_path = host_and_path.trim_end_matches('/').trim_end_matches(".git").to_owned();
+        Ok(Self { text: text.to_owned(), url, reference, subdir: subdir.to_owned(), host_and_path })
     }
 
-    /// From now on this process makes do with the repositories that it has.
+    /// Keeps this process from fetching the definitions of bundles, so that it uses only those that it has.
     #[cfg(feature = "lsp")]
     pub fn forbid_downloads() {
         MAY_DOWNLOAD.store(false, Ordering::Relaxed);
     }
 
+    /// Fails if downloads are forbidden in this process.
     pub(super) fn check_may_download(&self) -> Result<(), Diagnostic> {
         if MAY_DOWNLOAD.load(Ordering::Relaxed) {
             return Ok(());
@@ -71,34 +75,23 @@ impl ModuleSource {
         if self.reference.starts_with('-') {
             return Err(Diagnostic::error(format!("{:?} is not a git ref", self.reference)));
         }
-        let git = |dir: &Path, arguments: &[&str], last: &OsStr| {
-            let mut git = process::command("git", dir);
-            // A git hook sets these for the project's own repository.
-            git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-            let done = process::ask(git.env("GIT_TERMINAL_PROMPT", "0").args(arguments).arg(last))?;
-            if done.status.success() {
-                return Ok(());
-            }
-            let cause = String::from_utf8_lossy(&done.stderr);
-            Err(Diagnostic::error(format!("`git {}` failed: {}", arguments.join(" "), cause.trim())))
-        };
-        git(root, &["clone", "--quiet", "--", &self.url], target.as_os_str())?;
+        git::clone_repository(root, &self.url, target)?;
         if self.reference.is_empty() {
             return Ok(());
         }
-        git(target, &["checkout", "--quiet", &self.reference], "--".as_ref())
+        git::check_out(target, &self.reference)
     }
 
-    /// Where the repository is kept.
+    /// The directory below `vendor_dir` for this repository at its `ref`. Fails if that would lead anywhere else.
     pub fn dir(&self, vendor_dir: &ProjectPath) -> Result<ProjectPath, String> {
-        let dir = vendor_dir.resolve(&format!("./{}/{}", self.place, self.reference));
+        let dir = vendor_dir.resolve(&format!("./{}/{}", self.host_and_path, self.reference));
         let is_safe = |dir: &ProjectPath| dir.is_within(vendor_dir) && dir.names().all(|name| name != ".git");
         dir.filter(is_safe).ok_or_else(|| format!("{:?} leads out of {vendor_dir}", self.text))
     }
 }
 
-/// Replaces each `%XX` with its byte.
-fn decoded(text: &str) -> String {
+/// Replaces each `%XX` in `text` with its byte.
+fn percent_decoded(text: &str) -> String {
     let mut pieces = text.split('%');
     let mut bytes = pieces.next().unwrap_or("").as_bytes().to_vec();
     for piece in pieces {

@@ -9,19 +9,21 @@ use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::language::syntax;
 
+/// The parser of a project's files during one load.
 #[derive(Clone, Copy)]
-pub(super) struct Parser<'a> {
+pub(super) struct FileParser<'a> {
     pub world: &'a FileWorld,
+    /// An earlier load, whose parsed files are reused.
     earlier: Option<&'a Project>,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> FileParser<'a> {
     pub fn new(world: &'a FileWorld, earlier: Option<&'a Project>) -> Self {
         // A stack at the root is named after the root's directory.
         Self { world, earlier: earlier.filter(|earlier| earlier.root() == world.files.root()) }
     }
 
-    /// The file at `path` in `dir`, and its `stack` blocks. `None` if it has no text.
+    /// The configuration file at `path` in `dir`, and its `stack` blocks, or `None` if it cannot be read as text.
     pub fn config_file(
         self,
         tree: &dyn Files,
@@ -36,6 +38,7 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// The `.tm.yml` file at `path`, as a configuration file with one `bundle` block.
     pub fn instance_file(self, tree: &dyn Files, path: ProjectPath) -> Result<Arc<ConfigFile>> {
         let source = syntax::read_source(tree, &path)?;
         if let Some((file, _)) = self.unchanged(&path, &source) {
@@ -49,6 +52,7 @@ impl<'a> Parser<'a> {
         }))
     }
 
+    /// The `.tmgen` file at `path`, as a configuration file with one template, which generates `label`.
     pub fn tmgen_file(self, label: &str, path: ProjectPath) -> Result<Arc<ConfigFile>> {
         let source = syntax::read_source(&*self.world.files, &path)?;
         if let Some((file, _)) = self.unchanged(&path, &source) {
@@ -58,8 +62,10 @@ impl<'a> Parser<'a> {
         Ok(Arc::new(ConfigFile { templates, ..ConfigFile::empty(path, source) }))
     }
 
+    /// The file at `path` and its stack from the earlier load, if parsing `source` would give the same.
     fn unchanged(self, path: &ProjectPath, source: &Source) -> Option<(Arc<ConfigFile>, Vec<Stack>)> {
-        let (earlier, dir) = (self.earlier?, path.ancestors().nth(1)?);
+        let earlier = self.earlier?;
+        let dir = path.ancestors().nth(1)?;
         let own = earlier.directory(dir).and_then(|directory| directory.own_file(path));
         let file = own.or_else(|| earlier.extra_files.get(path))?;
         if !file.is_reusable || file.source.text != source.text {
@@ -72,7 +78,10 @@ impl<'a> Parser<'a> {
                 && stack.span.range().contains(&first_block.range().start)
         };
         let stack = earlier.stack_at(dir).filter(is_only)?;
-        // A bundle has added to its stacks what their blocks do not say.
-        earlier.bundles.claims(&stack.dir).is_empty().then(|| (file.clone(), vec![stack.clone()]))
+        // A bundle adds tags and order to its stacks, which their blocks alone would not give.
+        if !earlier.bundles.claims(&stack.dir).is_empty() {
+            return None;
+        }
+        Some((file.clone(), vec![stack.clone()]))
     }
 }

@@ -6,11 +6,13 @@ use super::is_config_file;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{Disk, EntryKind, Files};
 use crate::base::path::ProjectPath;
+use crate::language::syntax;
 
+/// The root directory of a project.
 #[derive(Clone)]
 pub(crate) struct Root {
     pub dir: PathBuf,
-    /// Whether it is the top of a git working tree.
+    /// Whether the directory is the top of a git working tree.
     pub is_git: bool,
 }
 
@@ -34,12 +36,14 @@ pub(crate) fn find_root(start: &Path) -> Result<Root> {
     ))
 }
 
+/// Whether a configuration file in `dir` sets `terramate.required_version`.
 fn sets_required_version(dir: &Path) -> Result<bool> {
-    let (disk, top) = (Disk::new(dir), ProjectPath::root());
+    let disk = Disk::new(dir);
+    let top = ProjectPath::root();
     for entry in disk.list(&top).unwrap_or_default() {
         let path = top.child(&entry.name);
         if is_config_file(&entry.name) && disk.kind(&path).is_ok_and(|kind| kind == EntryKind::File) {
-            let body = crate::language::syntax::read_body(&disk, &path)
+            let body = syntax::read_body(&disk, &path)
                 .map_err(|error| error.note(format!("in {}", dir.display())))?;
             if body.blocks_of("terramate").any(|block| block.body.attribute("required_version").is_some()) {
                 return Ok(true);

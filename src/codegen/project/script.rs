@@ -1,12 +1,14 @@
-//! `script` blocks.
+//! Reads `script` blocks.
 
 use super::definitions;
-use super::schema::Reader;
+use super::schema::BlockReader;
 use crate::base::diagnostic::{Diagnostics, Span};
 use crate::language::eval::Lets;
 use crate::language::syntax::{Expr, Name};
 
+/// A `script` block, whose expressions are evaluated for each stack that it runs in.
 pub(crate) struct Script {
+    /// The words by which `script run` names the script.
     pub labels: Vec<Name>,
     /// The whole block.
     pub span: Span,
@@ -16,12 +18,14 @@ pub(crate) struct Script {
     pub jobs: Vec<Job>,
 }
 
+/// A `job` block: one step of a script.
 pub(crate) struct Job {
     pub name: Option<Expr>,
     pub description: Option<Expr>,
     pub commands: Commands,
 }
 
+/// The attribute that gives a job's commands.
 pub(crate) enum Commands {
     /// `command = [...]`
     One(Expr),
@@ -30,7 +34,7 @@ pub(crate) enum Commands {
 }
 
 impl Script {
-    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+    pub(super) fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
         if reader.block.labels.is_empty() {
             reader.reject("`script` needs at least one label: its name".to_owned());
         }
@@ -50,10 +54,11 @@ impl Script {
 }
 
 impl Job {
-    fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+    fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
         // Terramate ignores labels here.
         reader.labels();
-        let (name, description) = (reader.attribute("name"), reader.attribute("description"));
+        let name = reader.attribute("name");
+        let description = reader.attribute("description");
         let commands = match (reader.attribute("command"), reader.attribute("commands")) {
             (Some(command), None) => Some(Commands::One(command)),
             (None, Some(commands)) => Some(Commands::Several(commands)),

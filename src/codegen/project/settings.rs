@@ -1,9 +1,9 @@
-//! `terrace.hcl`: settings that only terrace knows, in a file that Terramate ignores.
+//! Reads `terrace.hcl`, which has the settings that only terrace knows. Terramate ignores that file.
 //!
 //! To add a block, declare it in `schema/settings.rs`, and give it a field in [`Settings`] and a row in [`BLOCKS`].
 
-use super::Reference;
-use super::schema::{Reader, SETTINGS};
+use super::schema::{BlockReader, SETTINGS};
+use super::{Reference, check_id};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
@@ -11,22 +11,23 @@ use crate::language::syntax::{self, Expr, Label};
 
 pub(crate) const SETTINGS_FILE: &str = "terrace.hcl";
 
+/// The settings of `terrace.hcl`.
 #[derive(Default)]
 pub(crate) struct Settings {
-    /// Generated files keep their template's comments, order and blank lines.
+    /// Whether generated files keep their template's comments, order and blank lines.
     pub preserve_layout: bool,
-    /// The variables of the environment that layered YAML may bring into committed files.
+    /// The environment variables that `tm_merge_config` may bring into committed files.
     pub committed_variables: Vec<String>,
     pub disabled_rules: Vec<DisabledRule>,
     pub layers: LayerSettings,
-    /// `order { state_reads = false }`: a stack need not run after those whose state it reads.
+    /// Whether `order { state_reads = false }` is set, so that a stack need not run after those whose state it reads.
     pub ignores_state_reads: bool,
     /// The `watch` of each `changes` block, to be evaluated for each stack.
     pub watch: Vec<Expr>,
     /// Globs for the files that select a stack only if its code reads them.
     pub ignore: Vec<Reference>,
     pub deployments: Vec<DeploymentBlock>,
-    /// The units that a stack's `terragrunt.stack.hcl` generates are stacks.
+    /// Whether the units that a stack's `terragrunt.stack.hcl` generates count as stacks.
     pub follows_stack_files: bool,
     pub record_remote: RecordRemote,
     pub terraform: Vec<TerraformBlock>,
@@ -39,41 +40,44 @@ pub(crate) enum RecordRemote {
     /// The default remote, if there is one.
     #[default]
     Default,
+    /// The remote that `record.remote` names.
     Named(String),
     /// The record stays in each clone.
     None,
 }
 
-/// How Terraform is run in some stacks.
+/// A `terraform` block, which says how Terraform is run in some stacks.
 pub(crate) struct TerraformBlock {
-    /// Globs and `tag:` filters. `None` means all.
+    /// The globs and `tag:` filters for the stacks that the block covers. `None` means all.
     pub stacks: Option<Vec<Reference>>,
     pub program: Option<Reference>,
     pub timeout: Option<Reference>,
+    /// Regular expressions for the errors after which a stack is tried again.
     pub retry_on: Vec<Reference>,
+    /// The attributes and variables that may differ between the review and the apply.
     pub volatile: Vec<Reference>,
 }
 
-/// A rule for plans.
+/// A `policy` block: a rule that plans must pass. It has either `assertion` or `command`.
 pub(crate) struct PolicyBlock {
     pub name: Label,
     /// The whole block.
     pub span: Span,
-    /// Globs and `tag:` filters. `None` means all.
+    /// The globs and `tag:` filters for the stacks that the policy covers. `None` means all.
     pub stacks: Option<Vec<Reference>>,
     pub assertion: Option<Expr>,
     pub message: Option<Expr>,
     pub command: Option<Vec<Reference>>,
-    /// A plan that breaks it is still applied.
+    /// Whether a plan that breaks the policy may still be applied.
     pub is_warning: bool,
 }
 
-/// Its expressions are evaluated for each stack.
+/// A `deployment` block, whose expressions are evaluated for each stack.
 pub(crate) struct DeploymentBlock {
     pub name: Label,
-    /// Globs and `tag:` filters. `None` means all.
+    /// The globs and `tag:` filters for the stacks that have this deployment. `None` means all.
     pub stacks: Option<Vec<Reference>>,
-    /// The names of other deployments.
+    /// The names of the deployments that must succeed before this one starts.
     pub after: Vec<Reference>,
     pub condition: Option<Expr>,
     pub workspace: Option<Expr>,
@@ -85,10 +89,11 @@ pub(crate) struct DeploymentBlock {
 /// A `disable` block in `check`.
 pub(crate) struct DisabledRule {
     pub name: Label,
-    /// `None` means everywhere.
+    /// Globs for the paths where the rule is off. `None` means everywhere.
     pub paths: Option<Vec<Reference>>,
 }
 
+/// The attributes of the `layers` block.
 #[derive(Default)]
 pub(crate) struct LayerSettings {
     pub store: Option<String>,
@@ -96,20 +101,24 @@ pub(crate) struct LayerSettings {
     pub cost_tags: Option<bool>,
 }
 
-type ReadBlock = fn(&mut Reader, &mut Settings);
+/// A function that takes the attributes of one block into the settings.
+type ReadBlock = fn(&mut BlockReader, &mut Settings);
 
-/// Each block, with how to take it apart. Whatever is not taken from it is an error.
+/// The function that reads each kind of block. Whatever it leaves in the block is an error.
 const BLOCKS: &[(&str, ReadBlock)] = &[
     ("generate", |block, settings| {
         settings.preserve_layout |= block.flag("preserve_layout") == Some(true);
         let variables = block.strings("environment").unwrap_or_default();
         settings.committed_variables.extend(variables.iter().map(|name| name.text.to_string()));
     }),
-    ("check", |block, settings| settings.disabled_rules.extend(block.each("disable", disabled_rule))),
+    ("check", |block, settings| settings.disabled_rules.extend(block.each("disable", read_disabled_rule))),
     ("layers", |block, Settings { layers, .. }| {
-        layers.store = block.string("store").map(|store| store.text.to_string()).or(layers.store.take());
-        let terraform = block.string("terraform").map(|program| program.text.to_string());
-        layers.terraform = terraform.or(layers.terraform.take());
+        if let Some(store) = block.string("store") {
+            layers.store = Some(store.text.to_string());
+        }
+        if let Some(program) = block.string("terraform") {
+            layers.terraform = Some(program.text.to_string());
+        }
         layers.cost_tags = block.flag("cost_tags").or(layers.cost_tags);
     }),
     ("order", |block, settings| settings.ignores_state_reads |= block.flag("state_reads") == Some(false)),
@@ -117,17 +126,17 @@ const BLOCKS: &[(&str, ReadBlock)] = &[
         settings.watch.extend(block.attribute("watch"));
         settings.ignore.extend(block.strings("ignore").into_iter().flatten());
     }),
-    ("record", |block, settings| settings.record_remote = record_remote(block)),
+    ("record", |block, settings| settings.record_remote = read_record_remote(block)),
     ("terragrunt", |block, settings| {
         settings.follows_stack_files |= block.flag("generated_units") == Some(true)
     }),
-    ("terraform", |block, settings| settings.terraform.push(terraform(block))),
-    ("policy", |block, settings| settings.policies.push(policy(block))),
-    ("deployment", |block, settings| settings.deployments.push(deployment(block))),
+    ("terraform", |block, settings| settings.terraform.push(read_terraform(block))),
+    ("policy", |block, settings| settings.policies.push(read_policy(block))),
+    ("deployment", |block, settings| settings.deployments.push(read_deployment(block))),
 ];
 
 impl Settings {
-    /// Reads the file at the top of `files`, as far as it can be read.
+    /// Reads the `terrace.hcl` at the root of `files` as far as it can be read, and adds its mistakes to `errors`.
     pub fn read(files: &dyn Files, errors: &mut Diagnostics) -> Self {
         let mut settings = Self::default();
         let body = syntax::read_body(files, &ProjectPath::root().child(SETTINGS_FILE));
@@ -135,13 +144,13 @@ impl Settings {
         let stray = body.attributes.iter().map(|attribute| &attribute.name_span);
         errors.extend(stray.map(|span| Diagnostic::error("settings belong in a block").at(span)));
         for block in body.blocks {
-            let Some(mut reader) = errors.keep(Reader::at_top(block, &SETTINGS)) else { continue };
+            let Some(mut reader) = errors.keep(BlockReader::at_top(block, &SETTINGS)) else { continue };
             let row = BLOCKS.iter().find(|(kind, _)| *kind == reader.schema.name);
             let (_, read) = row.expect("each declared block has a row");
             read(&mut reader, &mut settings);
             errors.keep(reader.finish(Some(())));
         }
-        errors.extend(circle_of_waves(&settings.deployments));
+        errors.extend(deployment_cycle(&settings.deployments));
         let names = || settings.deployments.iter().map(|block| &*block.name.text);
         for earlier in settings.deployments.iter().flat_map(|block| &block.after) {
             if !names().any(|name| *name == *earlier.text) {
@@ -153,12 +162,13 @@ impl Settings {
     }
 }
 
-fn disabled_rule(mut reader: Reader) -> Result<DisabledRule, Diagnostics> {
+fn read_disabled_rule(mut reader: BlockReader) -> Result<DisabledRule, Diagnostics> {
     let rule = DisabledRule { name: reader.label(), paths: reader.strings("paths") };
     reader.finish(Some(rule))
 }
 
-fn record_remote(reader: &mut Reader) -> RecordRemote {
+/// Reads a `record` block.
+fn read_record_remote(reader: &mut BlockReader) -> RecordRemote {
     let remote = reader.string("remote");
     match (reader.flag("shared"), remote) {
         (Some(false), Some(_)) => {
@@ -171,7 +181,7 @@ fn record_remote(reader: &mut Reader) -> RecordRemote {
     }
 }
 
-fn terraform(reader: &mut Reader) -> TerraformBlock {
+fn read_terraform(reader: &mut BlockReader) -> TerraformBlock {
     TerraformBlock {
         stacks: reader.strings("stacks"),
         program: reader.string("program"),
@@ -181,7 +191,8 @@ fn terraform(reader: &mut Reader) -> TerraformBlock {
     }
 }
 
-fn policy(reader: &mut Reader) -> PolicyBlock {
+/// Reads a `policy` block, and checks that it has either an assertion or a command.
+fn read_policy(reader: &mut BlockReader) -> PolicyBlock {
     let policy = PolicyBlock {
         name: reader.label(),
         span: reader.block.span.clone(),
@@ -206,20 +217,28 @@ fn policy(reader: &mut Reader) -> PolicyBlock {
     policy
 }
 
-fn deployment(reader: &mut Reader) -> DeploymentBlock {
+/// Reads a `deployment` block, and checks its name.
+fn read_deployment(reader: &mut BlockReader) -> DeploymentBlock {
     let name = reader.label();
     // The name is also that of a directory.
-    if !name.text.is_empty() && super::check_id(&name.text).is_err() {
+    if !name.text.is_empty() && check_id(&name.text).is_err() {
         let error = Diagnostic::error(format!("{:?} is not a valid name for a deployment", name.text));
         reader.errors.push(error.at(&name.span).hint("use up to 64 letters, digits, `_` and `-`"));
     }
-    let (stacks, after) = (reader.strings("stacks"), reader.strings("after").unwrap_or_default());
-    let [condition, workspace, var_files, backend_config, env] =
-        ["condition", "workspace", "var_files", "backend_config", "env"].map(|name| reader.attribute(name));
-    DeploymentBlock { name, stacks, after, condition, workspace, var_files, backend_config, env }
+    DeploymentBlock {
+        name,
+        stacks: reader.strings("stacks"),
+        after: reader.strings("after").unwrap_or_default(),
+        condition: reader.attribute("condition"),
+        workspace: reader.attribute("workspace"),
+        var_files: reader.attribute("var_files"),
+        backend_config: reader.attribute("backend_config"),
+        env: reader.attribute("env"),
+    }
 }
 
-fn circle_of_waves(blocks: &[DeploymentBlock]) -> Option<Diagnostic> {
+/// The error for deployments whose `after` forms a cycle, if any do.
+fn deployment_cycle(blocks: &[DeploymentBlock]) -> Option<Diagnostic> {
     let mut waiting: Vec<_> = blocks.iter().collect();
     let waits = |block: &DeploymentBlock, others: &[&DeploymentBlock]| {
         block.after.iter().any(|earlier| others.iter().any(|other| other.name.text == earlier.text))

@@ -1,10 +1,11 @@
-//! `input`, `output` and `sharing_backend` blocks, by which stacks pass values to later ones.
+//! Reads `input`, `output` and `sharing_backend` blocks, by which stacks pass values to later ones.
 
-use super::schema::Reader;
+use super::schema::BlockReader;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::language::eval::Evaluator;
 use crate::language::syntax::{Expr, Label, Name};
 
+/// An `input` block: a variable that is set from another stack's outputs.
 pub(crate) struct Input {
     pub name: Name,
     /// The whole block.
@@ -13,9 +14,11 @@ pub(crate) struct Input {
     pub from_stack_id: Expr,
     pub value: Expr,
     pub sensitive: Option<Expr>,
+    /// The value to use under `--mock-on-fail` if the real one cannot be had.
     pub mock: Option<Expr>,
 }
 
+/// An `output` block: a Terraform output that other stacks can read.
 pub(crate) struct Output {
     pub name: Name,
     /// The whole block.
@@ -26,20 +29,24 @@ pub(crate) struct Output {
     pub sensitive: Option<Expr>,
 }
 
+/// A `sharing_backend` block, which says how outputs are declared and read.
 pub(crate) struct SharingBackend {
     pub name: Name,
     /// The file in each stack that declares its variables and outputs.
     pub filename: Label,
-    /// Prints a stack's outputs as JSON. Never empty.
+    /// The program and arguments that print a stack's outputs as JSON. It is never empty.
     pub command: Vec<Name>,
 }
 
 impl Input {
-    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
-        let (name, span) = (reader.label().text, reader.block.span.clone());
-        let [backend, from_stack_id, value] =
-            ["backend", "from_stack_id", "value"].map(|name| reader.attribute(name));
-        let [sensitive, mock] = ["sensitive", "mock"].map(|name| reader.attribute(name));
+    pub(super) fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
+        let name = reader.label().text;
+        let span = reader.block.span.clone();
+        let backend = reader.attribute("backend");
+        let from_stack_id = reader.attribute("from_stack_id");
+        let value = reader.attribute("value");
+        let sensitive = reader.attribute("sensitive");
+        let mock = reader.attribute("mock");
         let input = || {
             Some(Self {
                 name,
@@ -56,10 +63,12 @@ impl Input {
 }
 
 impl Output {
-    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
-        let (name, span) = (reader.label().text, reader.block.span.clone());
+    pub(super) fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
+        let name = reader.label().text;
+        let span = reader.block.span.clone();
         let required = reader.attribute("backend").zip(reader.attribute("value"));
-        let [description, sensitive] = ["description", "sensitive"].map(|name| reader.attribute(name));
+        let description = reader.attribute("description");
+        let sensitive = reader.attribute("sensitive");
         reader.finish(required.map(|(backend, value)| Self {
             name,
             span,
@@ -72,7 +81,7 @@ impl Output {
 }
 
 impl SharingBackend {
-    pub(super) fn read(mut reader: Reader, evaluator: &mut Evaluator) -> Result<Self, Diagnostics> {
+    pub(super) fn read(mut reader: BlockReader, evaluator: &mut Evaluator) -> Result<Self, Diagnostics> {
         let name = reader.label().text;
         if let Some(kind) = reader.attribute("type").filter(|kind| kind.keyword() != Some("terraform")) {
             reader

@@ -1,4 +1,4 @@
-//! The `stack` block.
+//! Reads the `stack` block, and checks ids and tags.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,23 +6,25 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::GeneratedUnit;
-use super::schema::Reader;
+use super::schema::BlockReader;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::base::files::Glob;
 use crate::base::path::ProjectPath;
 use crate::language::eval::Evaluator;
 use crate::language::syntax::{Expr, ExprKind, Name};
 
+/// A stack: the attributes of its `stack` block, with what bundles add to them.
 #[derive(Clone)]
 pub(crate) struct Stack {
-    /// Its place in [`super::Project::stacks`].
+    /// The stack's position in [`super::Project::stacks`].
     pub index: usize,
+    /// The index of the stack's directory in [`super::Project::directories`].
     pub(super) directory: usize,
     pub dir: ProjectPath,
     /// The whole `stack` block.
     pub span: Span,
     pub id: Option<Reference>,
-    /// The directory's name, unless one is set.
+    /// The stack's name, which is that of its directory unless one is set.
     pub name: Name,
     /// Whether the block sets `name`.
     pub has_own_name: bool,
@@ -32,13 +34,13 @@ pub(crate) struct Stack {
     pub before: Vec<Reference>,
     pub wants: Vec<Reference>,
     pub wanted_by: Vec<Reference>,
-    /// As written. None leads out of the project.
+    /// The paths and globs of `watch`, as written. No entry leads out of the project.
     pub watch: Vec<Reference>,
-    /// Set for a unit that Terragrunt generates, which has no `stack` block of its own.
+    /// The origin of a unit that Terragrunt generates, which has no `stack` block of its own.
     pub generated: Option<Arc<GeneratedUnit>>,
 }
 
-/// Text that names something else, with the expression that gave it.
+/// An evaluated string, such as a path, a tag or a name, with the source of the expression that gave it.
 #[derive(Clone, Debug)]
 pub(crate) struct Reference {
     pub text: Name,
@@ -46,7 +48,8 @@ pub(crate) struct Reference {
 }
 
 impl Reference {
-    /// The `texts` of a list. Each points at its own element where the list is written out.
+    /// Pairs each of `texts`, the value of `list`, with its own element if the list is written out, and else with the
+    /// list.
     pub(super) fn each_in(list: &Expr, texts: Vec<Name>) -> Vec<Self> {
         let span_of = |index: usize| match &list.kind {
             ExprKind::Tuple(items) => items[index].span.clone(),
@@ -55,7 +58,7 @@ impl Reference {
         texts.into_iter().enumerate().map(|(index, text)| Self { text, span: span_of(index) }).collect()
     }
 
-    /// The text as a pattern for whole project paths.
+    /// The text as a glob for project paths. A relative one starts at the root too.
     pub fn glob_from_root(&self) -> Result<Glob> {
         let glob = ProjectPath::root().resolve(&self.text).and_then(|path| Glob::new(path.as_str()).ok());
         glob.ok_or_else(|| {
@@ -73,9 +76,10 @@ impl Stack {
         self.tags.iter().any(|own| &**own == tag)
     }
 
-    /// A stack with mistakes is still a stack, without the attributes that could not be evaluated.
+    /// Reads the `stack` block of `dir`. Mistakes go to `errors`, and give a stack without the attributes that could
+    /// not be evaluated.
     pub(super) fn read(
-        mut reader: Reader,
+        mut reader: BlockReader,
         dir: &ProjectPath,
         root: &Path,
         evaluator: &mut Evaluator,
@@ -83,25 +87,30 @@ impl Stack {
     ) -> Self {
         // Terramate ignores labels here.
         reader.labels();
-        let [id, name, description] = ["id", "name", "description"].map(|attribute| {
-            let expr = reader.attribute(attribute)?;
-            let text = reader.errors.keep(evaluator.evaluate_string(&expr, attribute))?;
-            (!text.is_empty()).then_some(Reference { text, span: expr.span })
-        });
-        let [tags, after, before, wants, wanted_by, watch] =
-            ["tags", "after", "before", "wants", "wanted_by", "watch"]
-                .map(|attribute| string_set(&mut reader, attribute, evaluator));
-        let faults = id
-            .iter()
-            .map(|id| (id, check_id(&id.text)))
-            .chain(tags.iter().map(|tag| (tag, check_tag(&tag.text))));
-        reader
-            .errors
-            .extend(faults.filter_map(|(reference, checked)| Some(checked.err()?.at(&reference.span))));
-        let outside = watch.iter().filter(|entry| dir.resolve(&entry.text).is_none());
-        reader.errors.extend(
-            outside.map(|entry| Diagnostic::error("this path leads out of the project").at(&entry.span)),
-        );
+        let id = non_empty_string(&mut reader, "id", evaluator);
+        let name = non_empty_string(&mut reader, "name", evaluator);
+        let description = non_empty_string(&mut reader, "description", evaluator);
+        let tags = string_set(&mut reader, "tags", evaluator);
+        let after = string_set(&mut reader, "after", evaluator);
+        let before = string_set(&mut reader, "before", evaluator);
+        let wants = string_set(&mut reader, "wants", evaluator);
+        let wanted_by = string_set(&mut reader, "wanted_by", evaluator);
+        let watch = string_set(&mut reader, "watch", evaluator);
+        if let Some(id) = &id
+            && let Err(error) = check_id(&id.text)
+        {
+            reader.errors.push(error.at(&id.span));
+        }
+        for tag in &tags {
+            if let Err(error) = check_tag(&tag.text) {
+                reader.errors.push(error.at(&tag.span));
+            }
+        }
+        for entry in &watch {
+            if dir.resolve(&entry.text).is_none() {
+                reader.errors.push(Diagnostic::error("this path leads out of the project").at(&entry.span));
+            }
+        }
         let default_name = || {
             if dir.is_root() {
                 root.file_name().unwrap_or_default().to_string_lossy().into()
@@ -131,8 +140,23 @@ impl Stack {
     }
 }
 
-/// A list of strings in which none repeats.
-fn string_set(reader: &mut Reader, attribute: &'static str, evaluator: &mut Evaluator) -> Vec<Reference> {
+/// Takes and evaluates an attribute that is a string. An empty one counts as not set.
+fn non_empty_string(
+    reader: &mut BlockReader,
+    attribute: &'static str,
+    evaluator: &mut Evaluator,
+) -> Option<Reference> {
+    let expr = reader.attribute(attribute)?;
+    let text = reader.errors.keep(evaluator.evaluate_string(&expr, attribute))?;
+    (!text.is_empty()).then_some(Reference { text, span: expr.span })
+}
+
+/// Takes and evaluates an attribute that is a list of strings, in which a repeat is an error.
+fn string_set(
+    reader: &mut BlockReader,
+    attribute: &'static str,
+    evaluator: &mut Evaluator,
+) -> Vec<Reference> {
     let Some(expr) = reader.attribute(attribute) else { return Vec::new() };
     let texts = reader.errors.keep(evaluator.evaluate_strings(&expr, attribute)).unwrap_or_default();
     let references = Reference::each_in(&expr, texts);
@@ -144,6 +168,7 @@ fn string_set(reader: &mut Reader, attribute: &'static str, evaluator: &mut Eval
     references
 }
 
+/// Fails unless `id` has 1 to 64 letters, digits, `_` and `-`.
 pub(crate) fn check_id(id: &str) -> Result<()> {
     if (1..=64).contains(&id.len())
         && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
@@ -154,6 +179,7 @@ pub(crate) fn check_id(id: &str) -> Result<()> {
         .hint("use up to 64 letters, digits, `_` and `-`"))
 }
 
+/// Fails unless `tag` has only lowercase letters and digits, with `.`, `_`, `-` or `/` between them.
 pub(crate) fn check_tag(tag: &str) -> Result<()> {
     const INNER: [char; 4] = ['.', '_', '-', '/'];
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || INNER.contains(&c);

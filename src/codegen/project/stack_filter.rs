@@ -1,24 +1,26 @@
-//! `stack_filter` blocks, in whose patterns `**` crosses directories wherever it stands.
+//! Reads and matches `stack_filter` blocks, in whose patterns `**` crosses directories wherever it stands.
 
 use regex::Regex;
 
-use super::schema::Reader;
+use super::schema::BlockReader;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::path::ProjectPath;
 use crate::language::eval::Evaluator;
 use crate::language::syntax::Expr;
 
-/// A stack must match some pattern of each attribute that is set.
-pub(super) struct StackFilter(Vec<Vec<Pattern>>);
+/// One `stack_filter` block: the patterns of each attribute that it sets.
+pub(super) struct StackFilter(Vec<Vec<StackPattern>>);
 
-enum Pattern {
-    /// `start**end`. As in Terramate the two may overlap, so `/a/**/b` matches `/a/b`.
+/// A compiled glob for the path of a stack.
+enum StackPattern {
+    /// A glob of the form `start**end`. As in Terramate the two may overlap, so `/a/**/b` matches `/a/b`.
     Ends(String, String),
+    /// Any other glob.
     Regex(Regex),
 }
 
 impl StackFilter {
-    pub fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+    pub fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
         let attributes = ["project_paths", "repository_paths"].into_iter().filter_map(|name| {
             let expr = reader.attribute(name)?;
             reader.errors.keep(patterns(&expr, name))
@@ -27,18 +29,20 @@ impl StackFilter {
         reader.finish(Some(filter))
     }
 
+    /// Whether the stack in the directory `stack` matches some pattern of each attribute.
     pub fn admits(&self, stack: &ProjectPath) -> bool {
         let path = stack.as_str();
         self.0.iter().all(|patterns| {
             patterns.iter().any(|pattern| match pattern {
-                Pattern::Ends(start, end) => path.starts_with(start) && path.ends_with(end),
-                Pattern::Regex(regex) => regex.is_match(path),
+                StackPattern::Ends(start, end) => path.starts_with(start) && path.ends_with(end),
+                StackPattern::Regex(regex) => regex.is_match(path),
             })
         })
     }
 }
 
-fn patterns(expr: &Expr, name: &str) -> Result<Vec<Pattern>> {
+/// Evaluates and compiles the globs in `expr`, which is the attribute `name`.
+fn patterns(expr: &Expr, name: &str) -> Result<Vec<StackPattern>> {
     let globs = Evaluator::without_functions().evaluate_strings(expr, name)?;
     if globs.is_empty() {
         return Err(Diagnostic::error(format!("`{name}` must not be empty")).at(&expr.span));
@@ -47,13 +51,14 @@ fn patterns(expr: &Expr, name: &str) -> Result<Vec<Pattern>> {
     globs.iter().map(|glob| compile(glob).ok_or_else(|| invalid(glob))).collect()
 }
 
-fn compile(glob: &str) -> Option<Pattern> {
+/// The pattern for `glob`, or `None` if it is not valid. A relative glob matches at any depth.
+fn compile(glob: &str) -> Option<StackPattern> {
     let glob = if glob.starts_with(['/', '*']) { glob.to_owned() } else { format!("**/{glob}") };
     let is_literal = |text: &str| !text.contains(['*', '?', '[']);
     if let Some((start, end)) =
         glob.split_once("**").filter(|(start, end)| is_literal(start) && is_literal(end))
     {
-        return Some(Pattern::Ends(start.to_owned(), end.to_owned()));
+        return Some(StackPattern::Ends(start.to_owned(), end.to_owned()));
     }
     let mut regex = "(?s)^".to_owned();
     let mut chars = glob.chars().peekable();
@@ -77,7 +82,7 @@ fn compile(glob: &str) -> Option<Pattern> {
             _ => regex.push_str(&escape(c)),
         }
     }
-    Regex::new(&(regex + "$")).ok().map(Pattern::Regex)
+    Regex::new(&(regex + "$")).ok().map(StackPattern::Regex)
 }
 
 fn escape(c: char) -> String {

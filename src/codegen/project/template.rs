@@ -1,7 +1,9 @@
-//! `generate_hcl`, `generate_file` and `assert` blocks, and `.tmgen` files.
+//! Reads `generate_hcl`, `generate_file` and `assert` blocks, and `.tmgen` files.
+
+use std::sync::Arc;
 
 use super::definitions;
-use super::schema::Reader;
+use super::schema::BlockReader;
 use super::stack_filter::StackFilter;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Source, Span};
 use crate::base::path::ProjectPath;
@@ -9,8 +11,9 @@ use crate::language::eval::Lets;
 use crate::language::syntax::{Body, Expr, ExprKind, Label};
 use crate::language::value::Value;
 
+/// A `generate_hcl` or `generate_file` block, or a `.tmgen` file, not yet evaluated.
 pub(crate) struct Template {
-    /// The file to write: from the stack, or from the root if `is_root`.
+    /// The path of the file to write: from the stack, or from the root if `is_root`.
     pub label: Label,
     /// The whole block.
     pub span: Span,
@@ -19,31 +22,37 @@ pub(crate) struct Template {
     pub inherit: Option<Expr>,
     pub asserts: Vec<Assert>,
     pub content: Content,
-    /// `context = root`: written once, not for each stack.
+    /// Whether the block has `context = root`, so that its file is written once and not for each stack.
     pub is_root: bool,
     filters: Vec<StackFilter>,
 }
 
+/// The content of a template.
 pub(crate) enum Content {
-    /// With attributes sorted by name, as they are written out, and the span of the `content` block.
+    /// The body of a `generate_hcl`'s `content` block, and that block's span. Attributes are sorted by name, as they
+    /// are generated.
     Hcl(Body, Span),
+    /// The `content` attribute of a `generate_file`.
     Text(Expr),
 }
 
 impl Template {
-    /// Whether its `stack_filter` blocks, if it has any, let this stack through.
+    /// Whether the stack in the directory `stack` passes one of the template's `stack_filter` blocks, or it has none.
     pub fn admits(&self, stack: &ProjectPath) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|filter| filter.admits(stack))
     }
 
-    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+    /// Reads a `generate_hcl` or a `generate_file` block.
+    pub(super) fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
         let label = reader.label();
-        let (content, is_root) = match &*reader.block.kind {
-            "generate_hcl" => (hcl_content(&mut reader), false),
-            _ => (reader.attribute("content").map(Content::Text), has_root_context(&mut reader)),
-        };
-        let (condition, inherit) = (reader.attribute("condition"), reader.attribute("inherit"));
-        let (lets, asserts) = (definitions::lets(&mut reader), reader.each("assert", Assert::read));
+        let is_hcl = &*reader.block.kind == "generate_hcl";
+        let content =
+            if is_hcl { hcl_content(&mut reader) } else { reader.attribute("content").map(Content::Text) };
+        let is_root = !is_hcl && has_root_context(&mut reader);
+        let condition = reader.attribute("condition");
+        let inherit = reader.attribute("inherit");
+        let lets = definitions::lets(&mut reader);
+        let asserts = reader.each("assert", Assert::read);
         let filters = reader.each("stack_filter", StackFilter::read);
         if is_root && (inherit.is_some() || !filters.is_empty()) {
             reader.reject("`inherit` and `stack_filter` cannot be used with `context = root`".to_owned());
@@ -62,8 +71,9 @@ impl Template {
         }))
     }
 
-    /// A `.tmgen` file is the content of a `generate_hcl` block that child stacks do not inherit.
-    pub(super) fn from_tmgen(name: &str, source: &std::sync::Arc<Source>, mut body: Body) -> Self {
+    /// The template for a `.tmgen` file, which is the content of a `generate_hcl` block that child stacks do not
+    /// inherit.
+    pub(super) fn from_tmgen(name: &str, source: &Arc<Source>, mut body: Body) -> Self {
         let span = Span::new(source, 0..source.text.len());
         sort_attributes(&mut body);
         Self {
@@ -80,24 +90,28 @@ impl Template {
     }
 }
 
-fn hcl_content(reader: &mut Reader) -> Option<Content> {
-    let Some(Reader { block: mut content, .. }) = reader.at_most_one("content") else {
+/// Takes the `content` block out of a `generate_hcl` block.
+fn hcl_content(reader: &mut BlockReader) -> Option<Content> {
+    let Some(BlockReader { block: mut content, .. }) = reader.at_most_one("content") else {
         reader.reject("`generate_hcl` needs a `content` block".to_owned());
         return None;
     };
-    reader.errors.extend(
-        content.labels.first().map(|label| Diagnostic::error("`content` takes no label").at(&label.span)),
-    );
+    if let Some(label) = content.labels.first() {
+        reader.errors.push(Diagnostic::error("`content` takes no label").at(&label.span));
+    }
     sort_attributes(&mut content.body);
     Some(Content::Hcl(content.body, content.span))
 }
 
 fn sort_attributes(body: &mut Body) {
     body.attributes.sort_by(|a, b| a.name.cmp(&b.name));
-    body.blocks.iter_mut().for_each(|block| sort_attributes(&mut block.body));
+    for block in &mut body.blocks {
+        sort_attributes(&mut block.body);
+    }
 }
 
-fn has_root_context(reader: &mut Reader) -> bool {
+/// Takes the attribute `context`, and says whether it is `root`.
+fn has_root_context(reader: &mut BlockReader) -> bool {
     let Some(context) = reader.attribute("context") else { return false };
     if !matches!(context.keyword(), Some("root" | "stack")) {
         reader
@@ -107,6 +121,7 @@ fn has_root_context(reader: &mut Reader) -> bool {
     context.keyword() == Some("root")
 }
 
+/// An `assert` block, not yet evaluated.
 pub(crate) struct Assert {
     pub assertion: Expr,
     pub message: Expr,
@@ -114,7 +129,7 @@ pub(crate) struct Assert {
 }
 
 impl Assert {
-    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+    pub(super) fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
         let required = reader.attribute("assertion").zip(reader.attribute("message"));
         let warning = reader.attribute("warning");
         reader.finish(required.map(|(assertion, message)| Self { assertion, message, warning }))

@@ -1,6 +1,8 @@
+//! Tests the loading of projects in memory, and has the helpers with which other tests load one.
 use super::*;
 use crate::base::diagnostic::Result;
 use crate::base::files::{Disk, Overlay};
+use crate::codegen::globals::Globals;
 
 /// Loads a project that exists only in memory.
 pub(crate) fn in_memory(files: &[(&str, &str)]) -> Result<Project, Diagnostics> {
@@ -16,6 +18,7 @@ fn tree(files: &[(&str, &str)]) -> Arc<dyn Files> {
     Arc::new(overlay)
 }
 
+/// The diagnostics as text, one to a line, each with its hint in brackets.
 pub(crate) fn lines(diagnostics: &Diagnostics) -> String {
     let line = |diagnostic: &Diagnostic| {
         format!("{diagnostic}{}", diagnostic.hint.iter().map(|hint| format!(" [{hint}]")).collect::<String>())
@@ -23,6 +26,7 @@ pub(crate) fn lines(diagnostics: &Diagnostics) -> String {
     diagnostics.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// The errors of a project that must fail to load.
 #[track_caller]
 fn errors(files: &[(&str, &str)]) -> String {
     lines(&in_memory(files).err().expect("the project must not load"))
@@ -252,12 +256,12 @@ fn what_can_be_read_comes_with_the_errors_of_the_rest() {
         ("terrace.hcl", "layer {}\ngenerate {\n  preserve_layout = true\n}\n"),
     ];
     let (project, errors) = Project::read(tree(&files), None);
-    let place = |error: &Diagnostic| {
+    let file_and_line = |error: &Diagnostic| {
         let span = error.span.as_ref().unwrap();
         format!("{}:{}", span.source().path.as_ref().unwrap(), span.line())
     };
     assert_eq!(
-        Vec::from_iter(errors.iter().map(place)),
+        Vec::from_iter(errors.iter().map(file_and_line)),
         ["/a/s.tm:3", "/a/s.tm:5", "/b/half.tm:1", "/terrace.hcl:1"]
     );
     assert_eq!(Vec::from_iter(project.stacks().iter().map(|stack| &*stack.name)), ["kept", "b"]);
@@ -318,9 +322,7 @@ fn a_second_load_reports_the_same_errors() {
 fn a_value_does_not_outlive_its_experiment() {
     let stack = ("a/s.tm", "stack {}\nglobals {\n  x = tm_tomlencode({ a = 1 })\n}\n");
     let enabled = ("root.tm", "terramate {\n  config {\n    experiments = [\"toml-functions\"]\n  }\n}\n");
-    let evaluates = |project: &Project| {
-        crate::codegen::globals::Globals::new(project).for_stack(&project.stacks()[0]).is_ok()
-    };
+    let evaluates = |project: &Project| Globals::new(project).for_stack(&project.stacks()[0]).is_ok();
     let first = in_memory(&[stack, enabled]).unwrap();
     assert!(evaluates(&first) && !evaluates(&first.reload(tree(&[stack])).unwrap()));
 }

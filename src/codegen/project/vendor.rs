@@ -1,25 +1,26 @@
-//! The `vendor` block.
+//! Reads the `vendor` block.
 
-use super::schema::{CONFIG_FILE, Reader};
+use super::schema::{BlockReader, CONFIG_FILE};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::path::ProjectPath;
 use crate::language::syntax::{Body, Name};
 
+/// The settings of a `vendor` block.
 #[derive(Clone, Default)]
 pub(crate) struct VendorConfig {
-    /// `vendor.dir`, if it is set.
+    /// The value of `vendor.dir`, if it is set.
     pub dir: Option<ProjectPath>,
-    /// `manifest.default.files`: gitignore patterns for the files that others vendor from this repository.
+    /// The value of `manifest.default.files`: gitignore patterns for the files that others vendor from this repository.
     pub files: Option<Vec<Name>>,
 }
 
 impl VendorConfig {
-    /// Where vendored modules go.
+    /// The directory that vendored modules go to.
     pub fn dir(&self) -> ProjectPath {
         self.dir.clone().unwrap_or_else(|| ProjectPath::root().child("modules"))
     }
 
-    pub(super) fn read(mut reader: Reader) -> Result<Self, Diagnostics> {
+    pub(super) fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
         let dir = reader.string("dir").filter(|dir| !dir.text.is_empty()).and_then(|given| {
             let dir = ProjectPath::root().resolve(&given.text);
             if dir.is_none() || !given.text.starts_with('/') {
@@ -35,7 +36,8 @@ impl VendorConfig {
     }
 }
 
-fn manifest_files(mut manifest: Reader) -> Result<Option<Vec<Name>>, Diagnostics> {
+/// The `default.files` of a `manifest` block, if it is set.
+fn manifest_files(mut manifest: BlockReader) -> Result<Option<Vec<Name>>, Diagnostics> {
     let files = manifest.at_most_one("default").and_then(|mut default| {
         let files = default.strings("files").map(|files| files.into_iter().map(|file| file.text).collect());
         manifest.errors.keep(default.finish(Some(files)))?
@@ -43,8 +45,8 @@ fn manifest_files(mut manifest: Reader) -> Result<Option<Vec<Name>>, Diagnostics
     manifest.finish(Some(files))
 }
 
-/// The manifest in a configuration file of a downloaded module, whose other blocks are none of our business.
+/// The `manifest.default.files` in a configuration file of a downloaded module. The file's other blocks are ignored.
 pub(crate) fn parse_vendor_manifest(body: Body) -> Result<Option<Vec<Name>>, Diagnostics> {
     let Some(block) = body.blocks.into_iter().find(|block| &*block.kind == "vendor") else { return Ok(None) };
-    Ok(VendorConfig::read(Reader::at_top(block, &CONFIG_FILE)?)?.files)
+    Ok(VendorConfig::read(BlockReader::at_top(block, &CONFIG_FILE)?)?.files)
 }

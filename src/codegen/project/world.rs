@@ -1,4 +1,4 @@
-//! What functions such as `tm_file` see: the project's files inside it, and the disk outside.
+//! Gives functions such as `tm_file` and `tm_merge_config` their view of the project's files.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,31 +7,41 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Directory;
-use super::asked::Asked;
+use super::recording_files::RecordingFiles;
 use crate::base::files::{Entry, EntryKind, Files};
 use crate::base::path::ProjectPath;
 use crate::language::config_merge;
 use crate::language::eval::World;
 use crate::language::syntax::Name;
 
+/// The [`World`] of a project: its files, the directories that loading found, and its experiments.
 pub(super) struct FileWorld {
     pub files: Arc<dyn Files>,
-    pub asked: Asked,
+    /// The same files, with a record of what functions ask for.
+    pub recording: RecordingFiles,
     pub experiments: Vec<Name>,
-    /// Sorted by path, so the root is first and a parent comes before its children. Empty during the walk.
+    /// The directories, sorted by path, so the root is first and a parent comes before its children. It is empty during
+    /// the walk.
     pub directories: Vec<Directory>,
+    /// The index of each directory in `directories`.
     pub by_path: FxHashMap<ProjectPath, usize>,
     config_cache: config_merge::Cache,
 }
 
 impl FileWorld {
     pub fn new(files: Arc<dyn Files>) -> Self {
-        let (experiments, directories, by_path) = Default::default();
         let config_cache = config_merge::Cache::new(files.root().to_owned());
-        Self { asked: Asked::new(files.clone()), files, experiments, directories, by_path, config_cache }
+        Self {
+            recording: RecordingFiles::new(files.clone()),
+            files,
+            experiments: Vec::new(),
+            directories: Vec::new(),
+            by_path: FxHashMap::default(),
+            config_cache,
+        }
     }
 
-    /// From now on, the project is read from `files`, which have all that the present ones have.
+    /// Reads the project from `files` from here on. They must have all that the present files have.
     pub fn replace_files(&mut self, files: Arc<dyn Files>) {
         self.files = files;
     }
@@ -40,13 +50,14 @@ impl FileWorld {
         self.by_path.get(path).map(|&index| &self.directories[index])
     }
 
-    /// What the walk found at `path`, unless that is a link.
+    /// The kind of entry that the walk found at `path`, or `None` if it found none or a link.
     fn listed_kind(&self, path: &ProjectPath) -> Option<EntryKind> {
         let entry = self.directory(path.ancestors().nth(1)?)?.entry(path.name())?;
         (entry.kind != EntryKind::Link).then_some(entry.kind)
     }
 
-    /// `path`, unless a link leads it out of the project, from where it could bring anything into a commit.
+    /// Returns `path`, or fails if a link leads it out of the project, from where it could bring anything into a
+    /// commit.
     fn confined<'p>(&self, path: &'p ProjectPath) -> io::Result<&'p ProjectPath> {
         if self.listed_kind(path).is_some() {
             return Ok(path);
@@ -61,14 +72,14 @@ impl FileWorld {
 
 impl World for FileWorld {
     fn files(&self) -> &dyn Files {
-        &self.asked
+        &self.recording
     }
 
     fn experiment_enabled(&self, name: &str) -> bool {
         self.experiments.iter().any(|experiment| &**experiment == name)
     }
 
-    fn layered_config(&self) -> (&config_merge::Cache, &dyn Files) {
+    fn merge_cache(&self) -> (&config_merge::Cache, &dyn Files) {
         (&self.config_cache, self)
     }
 }
@@ -92,11 +103,17 @@ impl Files for FileWorld {
     }
 
     fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind> {
-        self.listed_kind(path).map_or_else(|| self.files.kind(path), Ok)
+        match self.listed_kind(path) {
+            Some(kind) => Ok(kind),
+            None => self.files.kind(path),
+        }
     }
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
-        self.listed_kind(path).map_or_else(|| self.files.link_target(path), |_| Ok(None))
+        if self.listed_kind(path).is_some() {
+            return Ok(None);
+        }
+        self.files.link_target(path)
     }
 
     fn origin(&self, path: &ProjectPath) -> Option<ProjectPath> {

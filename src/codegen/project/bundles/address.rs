@@ -1,27 +1,30 @@
-//! Where a definition is: in the project, or in a git repository.
+//! Resolves the `source` of a bundle, a component or a schema to a directory of the project or of a git repository.
 
 use std::fmt;
 
 use crate::base::path::ProjectPath;
 
+/// The directory that holds a definition.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Address {
+pub(super) enum DefinitionAddress {
     Local(ProjectPath),
     Remote {
-        /// As it was written, up to any `//` or `?`.
+        /// The repository as it was written, up to any `//` or `?`.
         repository: String,
-        /// With its `?`.
+        /// The query, such as `?ref=v1`, or empty.
         query: String,
         dir: ProjectPath,
     },
 }
 
-impl Address {
+impl DefinitionAddress {
+    /// Whether the source `text` is a path rather than the address of a repository.
     pub fn is_path(text: &str) -> bool {
         text.starts_with(['.', '/'])
     }
 
-    /// What `text` means when it is written here. In a repository, `/x` stays in that repository.
+    /// The address that the source `text` means in a definition at this address. In a repository, `/x` stays in that
+    /// repository.
     pub fn join(&self, text: &str) -> Self {
         if !Self::is_path(text) {
             let (address, query) = text.split_at(text.find('?').unwrap_or(text.len()));
@@ -38,7 +41,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for DefinitionAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local(dir) => write!(f, "{dir}"),

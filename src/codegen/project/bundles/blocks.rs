@@ -1,45 +1,53 @@
-//! The blocks that use definitions: `bundle` and `component`, and the `environment` blocks of the root.
+//! Reads the blocks that use definitions, `bundle` and `component`, and the `environment` blocks of the root.
 
 use std::sync::Arc;
 
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::codegen::project::Reference;
-use crate::codegen::project::schema::{CONFIG_FILE, Reader, repeated};
+use crate::codegen::project::schema::{BlockReader, CONFIG_FILE, repeated};
 use crate::language::eval::Evaluator;
 use crate::language::syntax::{Attribute, Block, Expr, Name};
 use crate::language::value::Value;
 
+/// A `bundle` block or an instance file, not yet evaluated.
 pub(super) struct InstanceBlock {
     pub name: Reference,
     pub source: Option<Expr>,
     pub uuid: Option<Expr>,
     /// The attribute `inputs`.
     pub object: Option<Expr>,
-    /// One for each environment, or else one with none.
-    pub variants: Vec<Variant>,
+    /// One variant for each `environment` block, or else a single one with no environment.
+    pub variants: Vec<InstanceVariant>,
 }
 
-pub(super) struct Variant {
+/// The settings of an instance for one environment.
+pub(super) struct InstanceVariant {
     pub environment: Option<Reference>,
+    /// A `source` that wins over the instance's own.
     pub source: Option<Expr>,
     /// The `inputs` block.
     pub inputs: Vec<Attribute>,
 }
 
+/// A `component` block, not yet evaluated.
 pub(super) struct ComponentBlock {
     pub name: Reference,
     pub source: Expr,
     pub condition: Option<Expr>,
     pub environment: Option<Expr>,
+    /// The attribute `inputs`.
     pub object: Option<Expr>,
+    /// The `inputs` block.
     pub inputs: Vec<Attribute>,
 }
 
+/// The name of a merged block. Merging has turned its label into its kind.
 pub(super) fn name_of(block: &Block) -> Reference {
     Reference { text: block.kind.clone(), span: block.kind_span.clone() }
 }
 
-fn inputs_block(reader: &mut Reader) -> Vec<Attribute> {
+/// Takes the attributes of the `inputs` block.
+fn inputs_block(reader: &mut BlockReader) -> Vec<Attribute> {
     let blocks = reader.each("inputs", |mut reader| {
         let attributes = reader.all_attributes();
         reader.finish(Some(attributes))
@@ -48,17 +56,21 @@ fn inputs_block(reader: &mut Reader) -> Vec<Attribute> {
 }
 
 impl InstanceBlock {
-    pub fn read(mut reader: Reader) -> Result<Arc<Self>, Diagnostics> {
+    /// Reads a merged `bundle` block, and checks that each of its environments has a `source`.
+    pub fn read(mut reader: BlockReader) -> Result<Arc<Self>, Diagnostics> {
         let name = name_of(&reader.block);
-        let [source, uuid, object] = ["source", "uuid", "inputs"].map(|name| reader.attribute(name));
+        let source = reader.attribute("source");
+        let uuid = reader.attribute("uuid");
+        let object = reader.attribute("inputs");
         let inputs = inputs_block(&mut reader);
         let mut variants = reader.named("environment", |mut reader| {
             let environment = Some(name_of(&reader.block));
-            let (source, inputs) = (reader.attribute("source"), inputs_block(&mut reader));
-            reader.finish(Some(Variant { environment, source, inputs }))
+            let source = reader.attribute("source");
+            let inputs = inputs_block(&mut reader);
+            reader.finish(Some(InstanceVariant { environment, source, inputs }))
         });
         if variants.is_empty() {
-            variants.push(Variant { environment: None, source: None, inputs });
+            variants.push(InstanceVariant { environment: None, source: None, inputs });
         } else if let Some(dropped) = inputs.first() {
             let error =
                 Diagnostic::error("an instance with environments cannot have an `inputs` block of its own");
@@ -73,11 +85,12 @@ impl InstanceBlock {
 }
 
 impl ComponentBlock {
-    pub fn read(mut reader: Reader) -> Result<Arc<Self>, Diagnostics> {
+    pub fn read(mut reader: BlockReader) -> Result<Arc<Self>, Diagnostics> {
         let name = name_of(&reader.block);
         let source = reader.attribute("source");
-        let [condition, environment, object] =
-            ["condition", "environment", "inputs"].map(|name| reader.attribute(name));
+        let condition = reader.attribute("condition");
+        let environment = reader.attribute("environment");
+        let object = reader.attribute("inputs");
         let inputs = inputs_block(&mut reader);
         reader.finish(
             source.map(|source| Arc::new(Self { name, source, condition, environment, object, inputs })),
@@ -90,34 +103,43 @@ impl ComponentBlock {
 pub(super) struct Environments(Vec<(Reference, Value)>);
 
 impl Environments {
+    /// Evaluates and adds an `environment` block.
     pub fn add(&mut self, block: Block, evaluator: &mut Evaluator) -> Result<(), Diagnostics> {
-        let mut reader = Reader::at_top(block, &CONFIG_FILE)?;
-        let given = [
-            ("id", reader.attribute("id")),
-            ("name", reader.attribute("name")),
-            ("description", reader.attribute("description")),
-            ("promote_from", reader.attribute("promote_from")),
-        ];
-        let texts = given.map(|(name, expr)| {
-            let text = reader.errors.keep(evaluator.evaluate_string(expr.as_ref()?, name))?;
-            Some(Reference { text, span: expr?.span })
-        });
-        let fields = ["id", "name", "description", "promote_from"]
-            .into_iter()
-            .zip(texts.iter().map(|text| text.as_ref().map_or("", |text| &text.text).into()));
-        let value = Value::object(fields.chain([("available", true.into())]));
-        let [id, _, _, earlier] = texts;
+        let mut reader = BlockReader::at_top(block, &CONFIG_FILE)?;
+        let id = reader.attribute("id");
+        let name = reader.attribute("name");
+        let description = reader.attribute("description");
+        let promote_from = reader.attribute("promote_from");
+        let mut evaluate = |expr: Option<Expr>, attribute: &str| {
+            let expr = expr?;
+            let text = reader.errors.keep(evaluator.evaluate_string(&expr, attribute))?;
+            Some(Reference { text, span: expr.span })
+        };
+        let id = evaluate(id, "id");
+        let name = evaluate(name, "name");
+        let description = evaluate(description, "description");
+        let promote_from = evaluate(promote_from, "promote_from");
+        let or_empty =
+            |given: &Option<Reference>| Value::from(given.as_ref().map_or("", |given| &given.text));
+        let value = Value::object([
+            ("id", or_empty(&id)),
+            ("name", or_empty(&name)),
+            ("description", or_empty(&description)),
+            ("promote_from", or_empty(&promote_from)),
+            ("available", true.into()),
+        ]);
         let id = reader.finish(id)?;
         if let Some((first, _)) = self.0.iter().find(|(known, _)| known.text == id.text) {
             return Err(repeated(&format!("the environment `{}`", id.text), &id.span, &first.span).into());
         }
-        if let Some(earlier) = earlier.filter(|earlier| !earlier.text.is_empty()) {
+        if let Some(earlier) = promote_from.filter(|earlier| !earlier.text.is_empty()) {
             self.get(&earlier.text, &earlier.span).map_err(|error| error.note("it must be defined first"))?;
         }
         self.0.push((id, value));
         Ok(())
     }
 
+    /// The value of the environment `id`, or an error at `span` if there is none.
     pub fn get(&self, id: &Name, span: &Span) -> Result<Value, Diagnostic> {
         let found = self.0.iter().find(|(known, _)| known.text == *id);
         found.map(|(_, value)| value.clone()).ok_or_else(|| {
@@ -128,6 +150,7 @@ impl Environments {
         })
     }
 
+    /// The value of `environment` for an instance or component that is in none.
     pub fn none() -> Value {
         Value::object([("available", false.into())])
     }

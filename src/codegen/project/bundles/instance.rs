@@ -1,97 +1,117 @@
-//! Evaluates one instance in one environment: inputs, lets, alias, exports, then stacks.
+//! Evaluates one bundle instance in one environment: its inputs, lets, alias and exports, then its stacks.
 
 use std::sync::Arc;
 
 use super::Bundles;
-use super::address::Address;
-use super::blocks::{Environments, InstanceBlock, Variant};
-use super::definition::{BundleDefinition, STACK_LISTS, StackDefinition};
-use super::inputs::{Origin, Supply};
+use super::address::DefinitionAddress;
+use super::blocks::{Environments, InstanceBlock, InstanceVariant};
+use super::definition::{BundleDefinition, StackDefinition};
+use super::inputs::{GivenInputs, InputOrigin};
 use super::library::not_defined;
-use super::registry::Key;
+use super::registry::InstanceKey;
+use super::stack_lists::StackLists;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Reference, check_tag};
 use crate::language::eval::{Definition, Evaluator};
 use crate::language::syntax::{Expr, ExprKind, Name};
-use crate::language::value::Value;
+use crate::language::value::{Type, Value};
 
 /// An instance in one environment, before it is evaluated.
 #[derive(Clone)]
-pub(super) struct Request {
+pub(super) struct PendingInstance {
     pub block: Arc<InstanceBlock>,
+    /// The index of the environment among the variants of `block`.
     pub variant: usize,
+    /// The directory that holds the instance.
     pub dir: ProjectPath,
     /// The globals of `dir`.
     pub global: Value,
 }
 
+/// The definition that an instance's `source` names.
+pub(super) struct OpenedBundle {
+    address: DefinitionAddress,
+    definition: Arc<BundleDefinition>,
+    pub class: Name,
+}
+
+/// An evaluated bundle instance in one environment.
 pub(crate) struct Instance {
     pub class: Name,
     pub alias: Name,
     /// The value of `bundle`.
     pub variable: Value,
     uuid: Option<Name>,
-    request: Request,
-    origins: Vec<Origin>,
+    pending: PendingInstance,
+    /// The source of each declared input's value.
+    origins: Vec<InputOrigin>,
+    /// The keys of the `inputs` attribute that name no input.
     undeclared: Vec<Name>,
-    /// What `tm_bundle` gives.
+    /// The value that `tm_bundle` gives for the instance.
     pub(super) public: Value,
-    pub(super) address: Address,
+    pub(super) address: DefinitionAddress,
     pub(super) definition: Arc<BundleDefinition>,
     pub(super) stacks: Vec<MadeStack>,
 }
 
+/// A `stack` block of a bundle, as one instance evaluates it.
 pub(super) struct MadeStack {
-    /// Its place among the definition's stacks.
+    /// The index of the block among the definition's stacks.
     pub index: usize,
     pub dir: ProjectPath,
+    /// Whether the block's `condition` holds.
     pub is_wanted: bool,
     pub name: Name,
     pub description: Name,
-    /// In the order of [`STACK_LISTS`].
-    pub lists: Vec<Vec<Reference>>,
+    pub lists: StackLists<Vec<Reference>>,
 }
 
 impl Instance {
     pub fn name(&self) -> &Reference {
-        &self.request.block.name
+        &self.pending.block.name
     }
 
     pub fn environment(&self) -> Option<&str> {
-        self.request.environment()
+        self.pending.environment()
     }
 
-    /// Each input's name, and where its value is written.
+    /// Each input's name, and the expression that gives its value.
     pub fn inputs(&self) -> impl Iterator<Item = (&Name, &Expr)> {
-        let supply = self.request.supply(&self.definition);
-        let all = supply.interface.inputs.iter().zip(&self.origins);
-        all.filter_map(move |(input, &origin)| Some((&input.name.text, supply.expression(input, origin)?)))
+        let given_inputs = self.pending.given_inputs(&self.definition);
+        let all = given_inputs.interface.inputs.iter().zip(&self.origins);
+        all.filter_map(move |(input, &origin)| {
+            Some((&input.name.text, given_inputs.expression(input, origin)?))
+        })
     }
 
     pub fn lets(&self) -> &[Arc<Definition>] {
         &self.definition.lets.definitions
     }
 
-    /// One that has no environment is in all of them.
+    /// Whether the instance is in `environment`. One that has no environment is in all of them.
     pub(super) fn is_in(&self, environment: Option<&str>) -> bool {
         self.environment().is_none() || self.environment() == environment
     }
 
-    pub(super) fn keys(&self) -> impl Iterator<Item = Key> + use<> {
-        let (class, uuid) = (self.class.clone(), self.uuid.clone().filter(|uuid| *uuid != self.alias));
-        std::iter::once(self.alias.clone()).chain(uuid).map(move |key| (class.clone(), key))
+    /// The keys that find the instance: its alias, and its uuid if it has one.
+    pub(super) fn keys(&self) -> impl Iterator<Item = InstanceKey> + use<> {
+        let class = self.class.clone();
+        let uuid = self.uuid.clone().filter(|uuid| *uuid != self.alias);
+        std::iter::once(self.alias.clone())
+            .chain(uuid)
+            .map(move |alias_or_uuid| InstanceKey { class: class.clone(), alias_or_uuid })
     }
 
-    /// A warning or an error for each value that it gives to no input.
+    /// A warning or an error for each value that the instance gives to an input that is not declared.
     pub(super) fn ignored_values(&self) -> impl Iterator<Item = Diagnostic> {
-        let supply = self.request.supply(&self.definition);
-        self.undeclared.iter().filter_map(move |name| supply.ignored(name, &self.origins))
+        let given_inputs = self.pending.given_inputs(&self.definition);
+        self.undeclared.iter().filter_map(move |name| given_inputs.ignored(name, &self.origins))
     }
 }
 
-impl Request {
-    fn variant(&self) -> &Variant {
+impl PendingInstance {
+    fn variant(&self) -> &InstanceVariant {
         &self.block.variants[self.variant]
     }
 
@@ -99,9 +119,11 @@ impl Request {
         self.variant().environment.as_ref().map(|id| &*id.text)
     }
 
-    fn supply<'a>(&'a self, definition: &'a BundleDefinition) -> Supply<'a> {
-        let (user, object) = (&self.block.name, self.block.object.as_ref());
-        Supply {
+    /// The input values that the instance gives to `definition`.
+    fn given_inputs<'a>(&'a self, definition: &'a BundleDefinition) -> GivenInputs<'a> {
+        let user = &self.block.name;
+        let object = self.block.object.as_ref();
+        GivenInputs {
             variable: "bundle",
             user,
             object,
@@ -110,13 +132,13 @@ impl Request {
         }
     }
 
-    /// The definition and its class, which no other instance has a say in.
+    /// Finds the instance's definition and its class, which do not depend on any other instance.
     pub fn open(
         &self,
         project: &Project,
         bundles: &Bundles,
         evaluator: &mut Evaluator,
-    ) -> Result<(Address, Arc<BundleDefinition>, Name), Diagnostics> {
+    ) -> Result<OpenedBundle, Diagnostics> {
         let source = self.variant().source.as_ref().or(self.block.source.as_ref());
         let source = source.expect("an instance without a source is refused when it is read");
         let (address, found) = bundles.library.open(project, source, None, evaluator)?;
@@ -126,29 +148,30 @@ impl Request {
                 .at(&definition.interface.span)
         })?;
         let class = evaluator.evaluate_string(class, "class")?;
-        Ok((address, definition, class))
+        Ok(OpenedBundle { address, definition, class })
     }
 
+    /// Evaluates the instance. A stack whose condition is false is left out if its metadata cannot be evaluated.
     pub fn evaluate(
         &self,
         project: &Project,
         bundles: &Bundles,
         evaluator: &mut Evaluator,
     ) -> Result<Instance, Diagnostics> {
-        let (address, definition, class) = self.open(project, bundles, evaluator)?;
-        let uuid = self.block.uuid.as_ref().map(|expr| uuid(expr, evaluator)).transpose()?;
+        let OpenedBundle { address, definition, class } = self.open(project, bundles, evaluator)?;
+        let uuid = self.block.uuid.as_ref().map(|expr| evaluate_uuid(expr, evaluator)).transpose()?;
         let identity = [
             ("class", Value::String(class.clone())),
             (
                 "environment",
                 self.checked_environment(&definition, &bundles.registry.environments, evaluator)?,
             ),
-            ("uuid", uuid.clone().map_or(Value::Null(crate::language::value::Type::String), Value::String)),
+            ("uuid", uuid.clone().map_or(Value::Null(Type::String), Value::String)),
         ];
         let namespaces = bundles.library.schemas(project, &definition.interface, &address, evaluator)?;
         let mut fields = identity.to_vec();
-        fields.push(("file", self.file(project)));
-        let inputs = self.supply(&definition).bind(&mut fields, &namespaces, evaluator)?;
+        fields.push(("file", self.file_value(project)));
+        let inputs = self.given_inputs(&definition).bind(&mut fields, &namespaces, evaluator)?;
         let lets = evaluator.scoped(|evaluator| {
             evaluator.define_lets(&definition.lets).map(|()| evaluator.variable("let").cloned())
         })?;
@@ -171,7 +194,7 @@ impl Request {
         for (index, stack) in definition.stacks.iter().enumerate() {
             let condition = stack.condition.as_ref();
             let is_wanted = condition.map_or(Ok(true), |expr| evaluator.evaluate_bool(expr, "condition"))?;
-            match self.stack(index, stack, is_wanted, evaluator) {
+            match self.evaluate_stack(index, stack, is_wanted, evaluator) {
                 Ok(made) => stacks.push(made),
                 Err(error) if is_wanted || error.fatal => return Err(error.into()),
                 Err(_) => {}
@@ -182,7 +205,7 @@ impl Request {
             alias,
             variable,
             uuid,
-            request: self.clone(),
+            pending: self.clone(),
             origins: inputs.origins,
             undeclared: inputs.undeclared,
             public,
@@ -192,6 +215,8 @@ impl Request {
         })
     }
 
+    /// The value of `bundle.environment`. Fails unless the instance has an environment exactly if its bundle requires
+    /// one.
     fn checked_environment(
         &self,
         definition: &BundleDefinition,
@@ -213,7 +238,8 @@ impl Request {
         }
     }
 
-    fn file(&self, project: &Project) -> Value {
+    /// The value of `bundle.file`, which describes the file that holds the instance.
+    fn file_value(&self, project: &Project) -> Value {
         let path = self.block.name.span.source().path.as_ref().unwrap_or(&self.dir);
         let forms = [
             ("absolute", Value::string(path.to_host(project.root()).to_string_lossy())),
@@ -223,7 +249,8 @@ impl Request {
         Value::object([("path", Value::object(forms))])
     }
 
-    fn stack(
+    /// Evaluates the metadata of `stack`, which is at `index` among the definition's stacks.
+    fn evaluate_stack(
         &self,
         index: usize,
         stack: &StackDefinition,
@@ -245,10 +272,10 @@ impl Request {
                 }
             }
         };
-        let (name, description) =
-            (text(&metadata.name, "name")?, text(&metadata.description, "description")?);
-        let lists = metadata.lists.iter().zip(STACK_LISTS).map(|(expr, what)| {
-            let list = expr.as_ref().map_or(Ok(Vec::new()), |expr| references(expr, what, evaluator))?;
+        let name = text(&metadata.name, "name")?;
+        let description = text(&metadata.description, "description")?;
+        let lists = metadata.lists.try_map(|what, expr| {
+            let list = expr.as_ref().map_or(Ok(Vec::new()), |expr| evaluate_list(expr, what, evaluator))?;
             for entry in &list {
                 match what {
                     "tags" => check_tag(&entry.text).map_err(|error| error.at(&entry.span))?,
@@ -259,13 +286,13 @@ impl Request {
                 }
             }
             Ok(list)
-        });
-        let lists = lists.collect::<Result<_>>()?;
+        })?;
         Ok(MadeStack { index, dir, is_wanted, name, description, lists })
     }
 }
 
-fn references(expr: &Expr, what: &str, evaluator: &mut Evaluator) -> Result<Vec<Reference>> {
+/// Evaluates the attribute `what` to a list of strings. A set is accepted too.
+fn evaluate_list(expr: &Expr, what: &str, evaluator: &mut Evaluator) -> Result<Vec<Reference>> {
     let value = match evaluator.evaluate(expr)? {
         Value::Set(items) => Value::tuple(items.to_vec()),
         other => other,
@@ -275,11 +302,10 @@ fn references(expr: &Expr, what: &str, evaluator: &mut Evaluator) -> Result<Vec<
     Ok(Reference::each_in(expr, texts))
 }
 
-fn uuid(expr: &Expr, evaluator: &mut Evaluator) -> Result<Name> {
+/// Evaluates `expr` to a uuid in its canonical form.
+fn evaluate_uuid(expr: &Expr, evaluator: &mut Evaluator) -> Result<Name> {
     let text = evaluator.evaluate_string(expr, "uuid")?;
     let parsed = uuid::Uuid::parse_str(&text);
-    Ok(parsed
-        .map_err(|_| Diagnostic::error(format!("{text:?} is not a uuid")).at(&expr.span))?
-        .to_string()
-        .into())
+    let parsed = parsed.map_err(|_| Diagnostic::error(format!("{text:?} is not a uuid")).at(&expr.span))?;
+    Ok(parsed.to_string().into())
 }

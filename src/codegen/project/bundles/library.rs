@@ -4,30 +4,35 @@ use std::fs;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use sha2::{Digest, Sha256};
 
 use super::Bundles;
-use super::address::Address;
+use super::address::DefinitionAddress;
 use super::definition::{Definitions, Interface};
 use super::merge::merge;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::{Disk, EntryKind, Files, Memo, write_file};
+use crate::base::hash::sha256_hex;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{ConfigFile, Directory, ModuleSource, Project};
 use crate::language::eval::Evaluator;
 use crate::language::syntax::{Expr, Name};
 
+/// The directory where fetched repositories are kept.
 const CHECKOUTS: &str = "/.terramate/sources";
 
+/// All definitions that have been found or fetched.
 #[derive(Default)]
-pub(super) struct Library {
-    /// Those of the project's own directories.
+pub(super) struct DefinitionLibrary {
+    /// The definitions in the directories that loading has walked.
     pub local: FxHashMap<ProjectPath, Arc<Definitions>>,
-    others: Memo<Address, Result<Arc<Definitions>, Diagnostics>>,
+    /// The definitions in hidden, skipped and fetched directories, read on first use.
+    others: Memo<DefinitionAddress, Result<Arc<Definitions>, Diagnostics>>,
+    /// The directory of each fetched repository, by its address and query.
     checkouts: Memo<String, Result<ProjectPath>>,
 }
 
 impl Definitions {
+    /// The definitions in `directory`, or `None` if it has no `define` block.
     pub fn of(directory: &Directory) -> Result<Option<Arc<Self>>, Diagnostics> {
         let mut errors = Diagnostics::default();
         let blocks = directory.config_files().flat_map(|file| &file.bundle_blocks);
@@ -40,15 +45,16 @@ impl Definitions {
     }
 }
 
-impl Library {
-    /// The definitions at `source`. Only what is written in a `parent` may have a relative path.
+impl DefinitionLibrary {
+    /// Evaluates `source`, and returns the address that it names and the definitions there. `parent` is the definition
+    /// in which `source` is written, if any. Only there may it be a relative path.
     pub fn open(
         &self,
         project: &Project,
         source: &Expr,
-        parent: Option<&Address>,
+        parent: Option<&DefinitionAddress>,
         evaluator: &mut Evaluator,
-    ) -> Result<(Address, Arc<Definitions>), Diagnostics> {
+    ) -> Result<(DefinitionAddress, Arc<Definitions>), Diagnostics> {
         let text = evaluator.evaluate_string(source, "source")?;
         if parent.is_none() && (text.starts_with('.') || text.is_empty()) {
             let error = Diagnostic::error(format!(
@@ -56,30 +62,32 @@ impl Library {
             ));
             return Err(error.at(&source.span).hint("start it with `/`, as in \"/bundles/app\"").into());
         }
-        let address = parent.unwrap_or(&Address::Local(ProjectPath::root())).join(&text);
+        let address = parent.unwrap_or(&DefinitionAddress::Local(ProjectPath::root())).join(&text);
         let found = match &address {
-            Address::Local(dir) if project.directory(dir.as_str()).is_some() => {
+            DefinitionAddress::Local(dir) if project.directory(dir.as_str()).is_some() => {
                 Ok(self.local.get(dir).cloned().unwrap_or_default())
             }
             _ => self.others.get(address.clone(), || self.read_apart(project, &address)),
         };
-        let placed = |errors: Diagnostics| errors.into_iter().map(|error| error.at(&source.span)).collect();
-        found.map(|definitions| (address, definitions)).map_err(placed)
+        let at_source =
+            |errors: Diagnostics| errors.into_iter().map(|error| error.at(&source.span)).collect();
+        found.map(|definitions| (address, definitions)).map_err(at_source)
     }
 
-    /// The namespaces of the `uses schemas` blocks of the definition at `home`.
+    /// Each namespace of the `uses schemas` blocks of `interface`, which is defined at `defined_at`, with the
+    /// definitions that it names.
     pub fn schemas<'i>(
         &self,
         project: &Project,
         interface: &'i Interface,
-        home: &Address,
+        defined_at: &DefinitionAddress,
         evaluator: &mut Evaluator,
     ) -> Result<Vec<(&'i Name, Arc<Definitions>)>, Diagnostics> {
         let open = |(namespace, source): &'i (Name, Expr)| {
             // Terramate looks in the project, even for a definition that comes from elsewhere.
             let (address, found) = match self.open(project, source, None, evaluator) {
                 Ok(own) if !own.1.schemas.is_empty() => own,
-                _ => self.open(project, source, Some(home), evaluator)?,
+                _ => self.open(project, source, Some(defined_at), evaluator)?,
             };
             if found.schemas.is_empty() {
                 return Err(not_defined("schema", &address, source).into());
@@ -90,10 +98,14 @@ impl Library {
     }
 
     /// Reads a directory that the walk did not enter: one that is hidden, skipped or fetched.
-    fn read_apart(&self, project: &Project, address: &Address) -> Result<Arc<Definitions>, Diagnostics> {
+    fn read_apart(
+        &self,
+        project: &Project,
+        address: &DefinitionAddress,
+    ) -> Result<Arc<Definitions>, Diagnostics> {
         let (files, dir): (Arc<dyn Files>, _) = match address {
-            Address::Local(dir) => (project.files().clone(), dir.clone()),
-            Address::Remote { repository, query, dir } => {
+            DefinitionAddress::Local(dir) => (project.files().clone(), dir.clone()),
+            DefinitionAddress::Remote { repository, query, dir } => {
                 let text = format!("{repository}{query}");
                 let top = self.checkouts.get(text.clone(), || check_out(project, &text))?;
                 (Arc::new(Disk::new(project.root())), top.resolve_clamped(dir.relative()))
@@ -114,20 +126,23 @@ impl Bundles {
     }
 }
 
-pub(super) fn not_defined(kind: &str, address: &Address, source: &Expr) -> Diagnostic {
+/// The error for a `source` whose directory has no `define` block of this `kind`.
+pub(super) fn not_defined(kind: &str, address: &DefinitionAddress, source: &Expr) -> Diagnostic {
     Diagnostic::error(format!("{address} has no `define {kind}` block")).at(&source.span)
 }
 
-/// The directory that holds the repository. It appears whole or not at all, and git ignores it.
+/// The directory that holds the repository at the address `text`, which is cloned if it is missing. The directory
+/// appears complete or not at all, and git ignores it.
 fn check_out(project: &Project, text: &str) -> Result<ProjectPath> {
     let source = ModuleSource::parse(text).map_err(|reason| {
         Diagnostic::error(reason)
             .hint("a source is a path from the project's root, or an address such as `git::https://...`")
     })?;
-    let digest = Sha256::digest(format!("{}\n{}", source.url, source.reference));
+    let digest = sha256_hex(format!("{}\n{}", source.url, source.reference));
     let all = ProjectPath::root().resolve_clamped(CHECKOUTS);
-    let dir = all.child(&hex::encode(&digest[..12]));
-    let (parent, target) = (all.to_host(project.root()), dir.to_host(project.root()));
+    let dir = all.child(&digest[..24]);
+    let parent = all.to_host(project.root());
+    let target = dir.to_host(project.root());
     if parent.ancestors().take(2).chain([&*target]).any(|step| step.is_symlink()) {
         return Err(Diagnostic::error(format!("cannot keep {text} in {dir}: the way there is a link")));
     }

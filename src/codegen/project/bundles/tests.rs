@@ -1,5 +1,6 @@
+//! Tests bundles and components on projects in memory, by the files that they generate.
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::Plan;
+use crate::codegen::generate::Generation;
 use crate::codegen::project::tests::{in_memory, lines};
 
 /// A component that writes its input as JSON.
@@ -17,6 +18,7 @@ fn bundle(class: &str, body: &str) -> String {
     )
 }
 
+/// A `stack` block of a bundle, at `path`, whose component writes `value` as JSON.
 fn showing(path: &str, value: &str) -> String {
     let component = format!("component \"c\" {{;source = \"/show\";inputs = {{ v = {value} }};}}");
     format!("stack \"s\" {{;metadata {{;path = \"{path}\";}};{component};}}")
@@ -26,6 +28,7 @@ fn instance(name: &str, source: &str, body: &str) -> String {
     format!("bundle \"{name}\" {{;source = \"{source}\";{body};}};")
 }
 
+/// An instance file for the bundle in `/b`, whose `spec` goes on with `rest`.
 fn yaml(rest: &str) -> String {
     format!(
         "apiVersion: terramate.io/cli/v1;kind: BundleInstance;metadata:;  name: one;spec:;  source: /b;{rest}"
@@ -40,10 +43,10 @@ fn generated(files: &[(&str, &str)]) -> String {
         Ok(project) => project,
         Err(errors) => return lines(&errors),
     };
-    let plan = Plan::new(&project, &ProjectPath::root());
-    let changes = plan.changes().filter(|change| change.name != "stack.tm.hcl");
+    let generation = Generation::new(&project, &ProjectPath::root());
+    let changes = generation.changes().filter(|change| change.name != "stack.tm.hcl");
     let shown = changes.map(|change| format!("{} {}", change.path, change.content));
-    let all = shown.chain([lines(&plan.errors()), lines(&project.warnings)]);
+    let all = shown.chain([lines(&generation.errors()), lines(&project.warnings)]);
     all.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -52,7 +55,7 @@ fn assert_has(found: &str, parts: &[&str]) {
     assert!(parts.iter().all(|part| found.contains(part)), "{found}");
 }
 
-/// What becomes of `value`, in YAML on line 8, as an input with this declaration.
+/// The checked `value`, given in YAML on line 8 to an input with this `declaration`, or the errors.
 fn typed(declaration: &str, value: &str) -> String {
     let uses = "uses schemas \"t\" {;source = \"/t\";}";
     let body = format!("input \"x\" {{;{declaration};}};{uses};{}", showing("s", "bundle.input.x.value"));
@@ -79,8 +82,8 @@ fn types_check_and_fill_in_but_never_convert() {
 }
 
 #[test]
-fn a_misfit_is_blamed_on_its_own_line() {
-    for (kind, value, place, words) in [
+fn a_type_error_points_at_the_line_of_the_value() {
+    for (kind, value, location, words) in [
         ("string", "7", "i.tm.yml:8:8", "`x` must be a string, but is a number"),
         ("map(list(bool))", ";      k:;      - true;      - yes", "i.tm.yml:11:9", "`x.k[1]` must be a bool"),
         ("t.b", "{b: 1, z: 2}", "i.tm.yml:8:18", "`x.z` is not declared"),
@@ -92,7 +95,7 @@ fn a_misfit_is_blamed_on_its_own_line() {
         ("t.loop", "1", "t/t.tm", "nested too deeply"),
         ("map(object({}))", "{}", "b/b.tm:3", "not a type"),
     ] {
-        assert_has(&typed(&format!("type = {kind}"), value), &[place, words]);
+        assert_has(&typed(&format!("type = {kind}"), value), &[location, words]);
     }
 }
 
@@ -105,7 +108,7 @@ fn yaml_scalars_mean_what_they_do_in_terramate() {
 
 #[test]
 fn mistakes_in_yaml_have_a_line() {
-    for (value, place, words) in [
+    for (value, location, words) in [
         ("2026-01-31", ":8:8", "put it in quotes"),
         ("012345670123", ":8:8", "would not keep its digits"),
         ("[123456789012345678901]", ":8:9", "would not keep its digits"),
@@ -118,7 +121,7 @@ fn mistakes_in_yaml_have_a_line() {
         ("1;inputs: {}", ":9:1", "no key `inputs`"),
         ("1;---;a: b", ":10:1", "second document"),
     ] {
-        assert_has(&typed("", value), &[&format!("i.tm.yml{place}"), words]);
+        assert_has(&typed("", value), &[&format!("i.tm.yml{location}"), words]);
     }
 }
 
@@ -150,7 +153,7 @@ fn inputs_are_never_dropped_in_silence() {
         let files = [("b/b.tm", &*definition), ENVIRONMENTS, ("i.tm", &text)]
             .map(|(name, text)| (name, text.replace(';', "\n")));
         let project = in_memory(&files.each_ref().map(|(name, text)| (*name, &**text))).unwrap();
-        let errors = Plan::new(&project, &ProjectPath::root()).errors();
+        let errors = Generation::new(&project, &ProjectPath::root()).errors();
         let is_refused = !errors.is_empty();
         let said = errors.iter().chain(&*project.warnings).next().unwrap().with_hint();
         assert_has(&said, &["i.tm:3", words]);
@@ -199,6 +202,7 @@ fn what_the_language_lacks_is_an_error() {
     }
 }
 
+/// The generated files of `instances` of a bundle that exports its input `next` plus one.
 fn linked(instances: &str) -> String {
     let body = "input \"me\" {};input \"next\" {;default = 0;};alias = bundle.input.me.value;\
         export \"n\" {;value = bundle.input.next.value + 1;}";
@@ -207,6 +211,7 @@ fn linked(instances: &str) -> String {
     generated(&[("b/b.tm", &definition), ("i.tm", instances)])
 }
 
+/// An instance with the alias `me`, whose input `next` is the expression `next`.
 fn link(me: &str, next: &str) -> String {
     instance(me, "/b", &format!("inputs = {{ me = \"{me}\", next = {next} }}"))
 }

@@ -1,4 +1,4 @@
-//! The types of inputs. They check a value and fill in its defaults, but never convert it.
+//! Parses the types of inputs, and checks values against them. A check fills in defaults, but never converts a value.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,65 +7,70 @@ use rustc_hash::FxHashSet;
 
 use super::definition::{Definitions, Interface};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
-use crate::codegen::project::schema::Reader;
+use crate::codegen::project::schema::BlockReader;
 use crate::language::eval::Evaluator;
 use crate::language::syntax::{self, BinaryOp, Expr, ExprKind, Name};
 use crate::language::value::Value;
 
-/// A schema may name itself.
+/// The deepest nesting of types in one check. There must be a limit, since a schema may name itself.
 const MAX_DEPTH: usize = 200;
 
-/// The `type` and the `attribute` blocks of an input or a schema.
-pub(super) struct Shape {
-    /// A mistake counts only once the definition is used.
-    kind: Result<Kind>,
-    /// What `object` means in `kind`.
-    fields: Vec<Field>,
+/// The declared type of an input, a schema or an attribute: its `type` and its `attribute` blocks.
+pub(super) struct InputType {
+    /// The parsed `type`. An error is reported only once a value is checked against it.
+    kind: Result<TypeKind>,
+    /// The attributes that `object` stands for in `kind`.
+    fields: Vec<ObjectField>,
     span: Span,
 }
 
-struct Field {
+/// An `attribute` block: one key of an object type.
+struct ObjectField {
     name: Name,
-    shape: Shape,
+    declared_type: InputType,
     default: Option<Expr>,
     required: Option<Expr>,
 }
 
-enum Kind {
+/// A parsed type expression.
+enum TypeKind {
     Any,
     String,
     Number,
     Bool,
     Object,
-    List(Box<Kind>),
-    Set(Box<Kind>),
-    Map(Box<Kind>),
-    Tuple(Vec<Kind>),
-    AnyOf(Vec<Kind>),
-    /// `A + B`
-    Union(Vec<Kind>),
-    /// `has(A)`
-    Open(Box<Kind>),
+    List(Box<TypeKind>),
+    Set(Box<TypeKind>),
+    Map(Box<TypeKind>),
+    Tuple(Vec<TypeKind>),
+    AnyOf(Vec<TypeKind>),
+    /// The type `A + B`: an object with the attributes of both.
+    Union(Vec<TypeKind>),
+    /// The type `has(A)`: an `A` that may have further keys.
+    Open(Box<TypeKind>),
+    /// The type `bundle("class")`: the key of an instance of that class.
     Bundle(Name),
-    /// A namespace, and a schema in it.
+    /// A schema such as `common.owner`, as a namespace and a name in it.
     Named(Name, Name),
 }
 
-impl Shape {
-    pub fn read(reader: &mut Reader) -> Self {
+impl InputType {
+    /// Takes `type` and the `attribute` blocks out of the block that `reader` has.
+    pub fn read(reader: &mut BlockReader) -> Self {
         let fields = reader.named("attribute", |mut reader| {
             let name = reader.block.kind.clone();
-            let shape = Self::read(&mut reader);
-            let [default, required] = ["default", "required"].map(|name| reader.attribute(name));
-            reader.finish(Some(Field { name, shape, default, required }))
+            let declared_type = Self::read(&mut reader);
+            let default = reader.attribute("default");
+            let required = reader.attribute("required");
+            reader.finish(Some(ObjectField { name, declared_type, default, required }))
         });
         let Some(expr) = reader.attribute("type") else {
-            let kind = Ok(if fields.is_empty() { Kind::Any } else { Kind::Object });
+            let kind = Ok(if fields.is_empty() { TypeKind::Any } else { TypeKind::Object });
             return Self { kind, fields, span: reader.block.kind_span.clone() };
         };
         let mut has_object = false;
         expr.walk(&mut |inner| has_object |= inner.keyword() == Some("object"));
-        let kind = match Kind::parse(&expr) {
+        let kind = match TypeKind::parse(&expr) {
             Ok(_) if !has_object && !fields.is_empty() => {
                 Err(Diagnostic::error("`attribute` blocks need `object` in the type").at(&expr.span))
             }
@@ -77,7 +82,7 @@ impl Shape {
     /// The class, if the whole type is `bundle("class")`.
     pub fn bundle_class(&self) -> Option<&Name> {
         match &self.kind {
-            Ok(Kind::Bundle(class)) => Some(class),
+            Ok(TypeKind::Bundle(class)) => Some(class),
             _ => None,
         }
     }
@@ -93,7 +98,8 @@ impl Shape {
     }
 }
 
-impl Kind {
+impl TypeKind {
+    /// The type that `expr` spells, such as `list(string)`. Nothing is evaluated.
     fn parse(expr: &Expr) -> Result<Self> {
         let invalid = || {
             Diagnostic::error("this is not a type").at(&expr.span).hint(
@@ -136,195 +142,244 @@ impl Kind {
     }
 }
 
-pub(super) enum Fault {
-    /// The value does not fit. The keys lead to the part at fault, the innermost first.
-    Misfit { keys: Vec<Value>, message: String },
-    /// The definition is wrong.
+/// The reason why a type check failed.
+pub(super) enum TypeError {
+    /// The value has the wrong type. `keys` lead to the wrong part, the innermost first.
+    Mismatch { keys: Vec<Value>, message: String },
+    /// The type itself has a mistake.
     Definition(Diagnostic),
 }
 
-impl From<Diagnostic> for Fault {
+impl From<Diagnostic> for TypeError {
     fn from(error: Diagnostic) -> Self {
         Self::Definition(error)
     }
 }
 
-impl Fault {
-    fn misfit(message: String) -> Self {
-        Self::Misfit { keys: Vec::new(), message }
+impl TypeError {
+    fn mismatch(message: String) -> Self {
+        Self::Mismatch { keys: Vec::new(), message }
     }
 
+    /// This error, as one about the element `key` of a collection.
     fn within(mut self, key: impl Into<Value>) -> Self {
-        if let Self::Misfit { keys, .. } = &mut self {
+        if let Self::Mismatch { keys, .. } = &mut self {
             keys.push(key.into());
         }
         self
     }
 }
 
-pub(super) struct Checker<'a, 'e> {
+/// Whether an object may have keys that its type does not declare.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ExtraKeys {
+    Refused,
+    /// The object is checked under `has(...)`.
+    Allowed,
+}
+
+/// The state of checking one input's value against its type.
+pub(super) struct TypeChecker<'a, 'e> {
     pub evaluator: &'a mut Evaluator<'e>,
-    /// Its inputs are the namespace `input`.
+    /// The definition that declares the input. The types of its inputs are the schemas of the namespace `input`.
     pub interface: &'a Interface,
+    /// The namespaces of the definition's `uses schemas` blocks.
     pub namespaces: &'a [(&'a Name, Arc<Definitions>)],
     pub depth: usize,
 }
 
-impl<'a> Checker<'a, '_> {
-    /// `is_open` lets objects have keys that are not declared.
-    pub fn fit(&mut self, shape: &'a Shape, value: &Value, is_open: bool) -> Result<Value, Fault> {
-        let kind = shape.kind.as_ref().map_err(Diagnostic::clone)?;
+impl<'a> TypeChecker<'a, '_> {
+    /// Checks `value` against `declared_type`, and returns it with its defaults filled in.
+    pub fn check(
+        &mut self,
+        declared_type: &'a InputType,
+        value: &Value,
+        extra_keys: ExtraKeys,
+    ) -> Result<Value, TypeError> {
+        let kind = declared_type.kind.as_ref().map_err(Diagnostic::clone)?;
         if self.depth == MAX_DEPTH {
             let message = format!("types are nested too deeply: the limit is {MAX_DEPTH} levels");
-            return Err(Diagnostic::error(message).at(&shape.span).into());
+            return Err(Diagnostic::error(message).at(&declared_type.span).into());
         }
         self.depth += 1;
-        let fitted = self.fit_kind(kind, shape, value, is_open);
+        let checked = self.check_kind(kind, declared_type, value, extra_keys);
         self.depth -= 1;
-        fitted
+        checked
     }
 
-    fn fit_kind(
+    /// Checks `value` against `kind`, which is the type of `declared_type` or a part of it. Null passes for any type.
+    fn check_kind(
         &mut self,
-        kind: &'a Kind,
-        shape: &'a Shape,
+        kind: &'a TypeKind,
+        declared_type: &'a InputType,
         value: &Value,
-        is_open: bool,
-    ) -> Result<Value, Fault> {
-        self.evaluator.spend(8, &shape.span)?;
+        extra_keys: ExtraKeys,
+    ) -> Result<Value, TypeError> {
+        self.evaluator.spend(8, &declared_type.span)?;
         let wanted = match (kind, value) {
-            (Kind::Named(namespace, name), _) => {
-                return self.fit(self.schema(namespace, name, shape)?, value, is_open);
+            (TypeKind::Named(namespace, name), _) => {
+                return self.check(self.schema(namespace, name, declared_type)?, value, extra_keys);
             }
-            (Kind::Open(inner), _) => return self.fit_kind(inner, shape, value, true),
-            (Kind::Any, _)
+            (TypeKind::Open(inner), _) => {
+                return self.check_kind(inner, declared_type, value, ExtraKeys::Allowed);
+            }
+            (TypeKind::Any, _)
             | (_, Value::Null(_))
-            | (Kind::String | Kind::Bundle(_), Value::String(_))
-            | (Kind::Number, Value::Number(_))
-            | (Kind::Bool, Value::Bool(_)) => return Ok(value.clone()),
-            (Kind::Bundle(_), Value::Tuple(pair) | Value::List(pair))
+            | (TypeKind::String | TypeKind::Bundle(_), Value::String(_))
+            | (TypeKind::Number, Value::Number(_))
+            | (TypeKind::Bool, Value::Bool(_)) => return Ok(value.clone()),
+            (TypeKind::Bundle(_), Value::Tuple(pair) | Value::List(pair))
                 if matches!(pair[..], [Value::String(_), Value::String(_)]) =>
             {
                 return Ok(value.clone());
             }
-            (Kind::List(element), Value::Tuple(_) | Value::List(_)) => {
-                return self.fit_items(std::iter::repeat(&**element), shape, value);
+            (TypeKind::List(element), Value::Tuple(_) | Value::List(_)) => {
+                return self.check_items(std::iter::repeat(&**element), declared_type, value);
             }
-            (Kind::Tuple(kinds), Value::Tuple(items) | Value::List(items)) if kinds.len() == items.len() => {
-                return self.fit_items(kinds.iter(), shape, value);
+            (TypeKind::Tuple(kinds), Value::Tuple(items) | Value::List(items))
+                if kinds.len() == items.len() =>
+            {
+                return self.check_items(kinds.iter(), declared_type, value);
             }
-            (Kind::Set(element), Value::Tuple(_) | Value::List(_) | Value::Set(_)) => {
-                return self.fit_items(std::iter::repeat(&**element), shape, value).map(without_repeats);
+            (TypeKind::Set(element), Value::Tuple(_) | Value::List(_) | Value::Set(_)) => {
+                return self
+                    .check_items(std::iter::repeat(&**element), declared_type, value)
+                    .map(without_repeats);
             }
-            (Kind::Map(_), Value::Object(entries) | Value::Map(entries)) if entries.is_empty() => {
+            (TypeKind::Map(_), Value::Object(entries) | Value::Map(entries)) if entries.is_empty() => {
                 return Ok(value.clone());
             }
-            (Kind::Map(element), Value::Object(entries) | Value::Map(entries)) => {
-                let fitted = entries.iter().map(|(key, item)| {
-                    let item = self.fit_kind(element, shape, item, false);
-                    Ok((key.clone(), item.map_err(|fault| fault.within(&**key))?))
+            (TypeKind::Map(element), Value::Object(entries) | Value::Map(entries)) => {
+                let checked = entries.iter().map(|(key, item)| {
+                    let item = self.check_kind(element, declared_type, item, ExtraKeys::Refused);
+                    Ok((key.clone(), item.map_err(|error| error.within(&**key))?))
                 });
-                return fitted.collect::<Result<_, Fault>>().map(Value::object_from_sorted);
+                return checked.collect::<Result<_, TypeError>>().map(Value::object_from_sorted);
             }
-            (Kind::Object | Kind::Union(_), Value::Object(entries) | Value::Map(entries)) => {
+            (TypeKind::Object | TypeKind::Union(_), Value::Object(entries) | Value::Map(entries)) => {
                 let mut fields = Vec::new();
-                self.gather(kind, shape, &mut fields)?;
-                return self.fit_object(&fields, entries.iter().cloned().collect(), is_open);
+                self.collect_fields(kind, declared_type, &mut fields)?;
+                return self.check_object(&fields, entries.iter().cloned().collect(), extra_keys);
             }
-            (Kind::AnyOf(options), _) => {
+            (TypeKind::AnyOf(options), _) => {
                 for option in options {
-                    match self.fit_kind(option, shape, value, false) {
-                        Err(Fault::Misfit { .. }) => {}
-                        settled => return settled,
+                    match self.check_kind(option, declared_type, value, ExtraKeys::Refused) {
+                        Err(TypeError::Mismatch { .. }) => {}
+                        result => return result,
                     }
                 }
-                return Err(Fault::misfit(format!("is {} that fits no type of `any_of`", value.kind())));
+                return Err(TypeError::mismatch(format!(
+                    "is {} that fits no type of `any_of`",
+                    value.kind()
+                )));
             }
-            (Kind::String, _) => "a string",
-            (Kind::Number, _) => "a number",
-            (Kind::Bool, _) => "a bool",
-            (Kind::List(_) | Kind::Set(_), _) => "a list",
-            (Kind::Map(_), _) => "a map",
-            (Kind::Object | Kind::Union(_), _) => "an object",
-            (Kind::Tuple(kinds), _) => &format!("a list of {}", kinds.len()),
-            (Kind::Bundle(_), _) => "an alias, a uuid or `[alias, environment]`",
+            (TypeKind::String, _) => "a string",
+            (TypeKind::Number, _) => "a number",
+            (TypeKind::Bool, _) => "a bool",
+            (TypeKind::List(_) | TypeKind::Set(_), _) => "a list",
+            (TypeKind::Map(_), _) => "a map",
+            (TypeKind::Object | TypeKind::Union(_), _) => "an object",
+            (TypeKind::Tuple(kinds), _) => &format!("a list of {}", kinds.len()),
+            (TypeKind::Bundle(_), _) => "an alias, a uuid or `[alias, environment]`",
         };
-        Err(Fault::misfit(format!("must be {wanted}, but is {}", value.kind())))
+        Err(TypeError::mismatch(format!("must be {wanted}, but is {}", value.kind())))
     }
 
-    fn fit_items(
+    /// Checks each element of `value` against the next of `kinds`.
+    fn check_items(
         &mut self,
-        kinds: impl Iterator<Item = &'a Kind>,
-        shape: &'a Shape,
+        kinds: impl Iterator<Item = &'a TypeKind>,
+        declared_type: &'a InputType,
         value: &Value,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, TypeError> {
         let Some(items) = value.as_items().filter(|items| !items.is_empty()) else {
             return Ok(value.clone());
         };
-        let fitted = items.iter().zip(kinds).enumerate().map(|(index, (item, kind))| {
-            self.fit_kind(kind, shape, item, false).map_err(|fault| fault.within(index))
+        let checked = items.iter().zip(kinds).enumerate().map(|(index, (item, kind))| {
+            self.check_kind(kind, declared_type, item, ExtraKeys::Refused)
+                .map_err(|error| error.within(index))
         });
-        fitted.collect::<Result<_, _>>().map(Value::tuple)
+        checked.collect::<Result<_, _>>().map(Value::tuple)
     }
 
-    fn fit_object(
+    /// Checks the `entries` of an object against `fields`, and adds the defaults of those that are missing.
+    fn check_object(
         &mut self,
-        fields: &[&'a Field],
+        fields: &[&'a ObjectField],
         mut entries: BTreeMap<Name, Value>,
-        is_open: bool,
-    ) -> Result<Value, Fault> {
-        let is_declared =
-            |key: &Name| is_open || fields.is_empty() || fields.iter().any(|field| field.name == *key);
+        extra_keys: ExtraKeys,
+    ) -> Result<Value, TypeError> {
+        let is_declared = |key: &Name| {
+            extra_keys == ExtraKeys::Allowed
+                || fields.is_empty()
+                || fields.iter().any(|field| field.name == *key)
+        };
         if let Some(key) = entries.keys().find(|key| !is_declared(key)) {
             let names: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
-            return Err(Fault::misfit(format!("is not declared: the attributes are {}", names.join(", ")))
-                .within(&**key));
+            return Err(TypeError::mismatch(format!(
+                "is not declared: the attributes are {}",
+                names.join(", ")
+            ))
+            .within(&**key));
         }
-        for Field { name, shape, default, required } in fields {
+        for ObjectField { name, declared_type, default, required } in fields {
             let value = match (entries.remove(name), default, required) {
                 (Some(given), ..) => given,
                 (None, Some(default), _) => self.evaluator.evaluate(default)?,
                 (None, None, Some(required)) if self.evaluator.evaluate_bool(required, "required")? => {
-                    return Err(Fault::misfit(format!("needs the attribute `{name}`")));
+                    return Err(TypeError::mismatch(format!("needs the attribute `{name}`")));
                 }
                 _ => continue,
             };
             entries.insert(
                 name.clone(),
-                self.fit(shape, &value, is_open).map_err(|fault| fault.within(&**name))?,
+                self.check(declared_type, &value, extra_keys).map_err(|error| error.within(&**name))?,
             );
         }
         Ok(Value::object(entries))
     }
 
     /// Collects the attributes of `object`, or of all the sides of a `+`.
-    fn gather(&self, kind: &'a Kind, shape: &'a Shape, fields: &mut Vec<&'a Field>) -> Result<()> {
+    fn collect_fields(
+        &self,
+        kind: &'a TypeKind,
+        declared_type: &'a InputType,
+        fields: &mut Vec<&'a ObjectField>,
+    ) -> Result<()> {
         let own = match kind {
-            Kind::Union(sides) => return sides.iter().try_for_each(|side| self.gather(side, shape, fields)),
-            Kind::Object => Some(shape),
-            Kind::Named(namespace, name) => Some(self.schema(namespace, name, shape)?)
-                .filter(|named| matches!(named.kind, Ok(Kind::Object))),
+            TypeKind::Union(sides) => {
+                for side in sides {
+                    self.collect_fields(side, declared_type, fields)?;
+                }
+                return Ok(());
+            }
+            TypeKind::Object => Some(declared_type),
+            TypeKind::Named(namespace, name) => Some(self.schema(namespace, name, declared_type)?)
+                .filter(|named| matches!(named.kind, Ok(TypeKind::Object))),
             _ => None,
         };
-        let own = own.ok_or_else(|| Diagnostic::error("`+` joins only objects").at(&shape.span))?;
+        let own = own.ok_or_else(|| Diagnostic::error("`+` joins only objects").at(&declared_type.span))?;
         if let Some(again) =
             own.fields.iter().find(|field| fields.iter().any(|known| known.name == field.name))
         {
             let message = format!("both sides of `+` have the attribute `{}`", again.name);
-            return Err(Diagnostic::error(message).at(&shape.span));
+            return Err(Diagnostic::error(message).at(&declared_type.span));
         }
         fields.extend(&own.fields);
         Ok(())
     }
 
-    fn schema(&self, namespace: &str, name: &str, user: &Shape) -> Result<&'a Shape> {
+    /// The type of the schema `namespace.name`. `user` is the type that names it, where an error points.
+    fn schema(&self, namespace: &str, name: &str, user: &InputType) -> Result<&'a InputType> {
         let found = match self.namespaces.iter().find(|(known, _)| &***known == namespace) {
             _ if namespace == "input" => {
-                self.interface.position(name).map(|at| &self.interface.inputs[at].shape)
+                self.interface.position(name).map(|at| &self.interface.inputs[at].declared_type)
             }
-            Some((_, used)) => {
-                used.schemas.iter().find(|(known, _)| &**known == name).map(|(_, shape)| shape)
-            }
+            Some((_, used)) => used
+                .schemas
+                .iter()
+                .find(|(known, _)| &**known == name)
+                .map(|(_, declared_type)| declared_type),
             None => None,
         };
         found.ok_or_else(|| {

@@ -1,6 +1,7 @@
-//! Reads an instance in a `.tm.yml` file as the `bundle` block that says the same, with the places of the YAML.
+//! Reads an instance in a `.tm.yml` file as the equivalent `bundle` block, with spans that point into the YAML.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,21 +14,22 @@ use crate::language::syntax::{self, Attribute, Block, Body, Expr, ExprKind, Labe
 use crate::language::value::yaml::{self, Content, Node, Style};
 use crate::language::value::{Number, Value, normalize};
 
+/// The most bytes of padding that one file may need to put its `!hcl` expressions on their lines.
 const MAX_PADDING: usize = 64 << 20;
 /// How many bytes of `!hcl` text aliases may add to those of the file. Each use is parsed on its own.
 const MAX_REPEATED_CODE: usize = 1 << 20;
 
 const API_VERSION: &str = "terramate.io/cli/v1";
 
-/// The instance, and an error for each id that it has as another number.
+/// The instance in `source` as a `bundle` block, and an error for each unquoted id that YAML reads as a different
+/// number.
 pub(in crate::codegen::project) fn instance(source: &Arc<Source>) -> Result<(Block, Vec<Diagnostic>)> {
     let text = source.text.trim_start_matches('\u{feff}');
-    let file = File {
+    let file = InstanceFile {
         source,
         start: source.text.len() - text.len(),
         padding: Cell::new(0),
         parsed_code: Cell::new(0),
-
         misread_ids: RefCell::default(),
     };
     let documents = yaml::parse(text).map_err(|failure| {
@@ -44,21 +46,23 @@ pub(in crate::codegen::project) fn instance(source: &Arc<Source>) -> Result<(Blo
     }
 }
 
-struct File<'a> {
+/// The state of converting one instance file.
+struct InstanceFile<'a> {
     source: &'a Arc<Source>,
-    /// After any byte order mark.
+    /// The offset in `source` where the YAML starts, after any byte order mark.
     start: usize,
-    /// The bytes spent so far on putting expressions in their places.
+    /// The bytes of padding spent so far on putting `!hcl` expressions on their lines.
     padding: Cell<usize>,
     /// The bytes of `!hcl` text that have been parsed so far.
     parsed_code: Cell<usize>,
     misread_ids: RefCell<Vec<Diagnostic>>,
 }
 
+/// The keys and values of a mapping.
 type Entries<'n> = Vec<(Label, &'n Node<'n>)>;
 
-impl File<'_> {
-    fn span(&self, range: std::ops::Range<usize>) -> Span {
+impl InstanceFile<'_> {
+    fn span(&self, range: Range<usize>) -> Span {
         Span::new(self.source, self.start + range.start..self.start + range.end)
     }
 
@@ -66,6 +70,7 @@ impl File<'_> {
         Diagnostic::error(message).at(&self.span(node.span.clone()))
     }
 
+    /// Converts the file's document to a `bundle` block.
     fn instance(&self, document: &Node) -> Result<Block> {
         let section = |key| INSTANCE_FILE.block(key).expect("it is declared");
         let [version, kind, metadata, spec, environments] = self.fields(Some(document), &INSTANCE_FILE)?;
@@ -101,6 +106,7 @@ impl File<'_> {
         Ok(block("bundle", &name.span.clone(), Some(name), body))
     }
 
+    /// A body with an attribute for each of the `given` values that is present and not null.
     fn attributes<const N: usize>(&self, given: [(&str, Option<&Node>); N]) -> Result<Body> {
         let present =
             given.into_iter().filter_map(|(name, node)| Some((name, node.filter(|node| !is_null(node))?)));
@@ -117,7 +123,8 @@ impl File<'_> {
         node: Option<&'n Node>,
         schema: &BlockSchema,
     ) -> Result<[Option<&'n Node<'n>>; N]> {
-        let (keys, mut found): (Vec<_>, _) = (schema.names().collect(), [None; N]);
+        let keys: Vec<_> = schema.names().collect();
+        let mut found = [None; N];
         for (key, value) in self.entries(node)? {
             let index = keys.iter().position(|known| **known == *key.text).ok_or_else(|| {
                 let message = format!("there is no key `{}` here, only {}", key.text, keys.join(", "));
@@ -128,7 +135,7 @@ impl File<'_> {
         Ok(found)
     }
 
-    /// Null counts as an empty mapping.
+    /// The entries of the mapping `node`. A missing or null node counts as an empty mapping.
     fn entries<'n>(&self, node: Option<&'n Node>) -> Result<Entries<'n>> {
         let Some(node) = node.filter(|node| !is_null(node)) else { return Ok(Vec::new()) };
         let Content::Mapping(pairs) = &node.content else {
@@ -150,6 +157,7 @@ impl File<'_> {
         pairs.iter().map(entry).collect()
     }
 
+    /// The text of `node`, which must be a scalar with no tag but `!!str`. `what` names it in an error.
     fn text(&self, node: &Node, what: &str) -> Result<Label> {
         match (&node.content, node.tag.as_deref()) {
             (Content::Scalar(text, _), None | Some("!!str")) => {
@@ -159,6 +167,7 @@ impl File<'_> {
         }
     }
 
+    /// The HCL expression that has the value of `node`.
     fn expression(&self, node: &Node) -> Result<Expr> {
         let span = self.span(node.span.clone());
         let string = |text: &str| ExprKind::String(normalize(text).into());
@@ -188,7 +197,8 @@ impl File<'_> {
         Ok(Expr { kind, span })
     }
 
-    /// The expression stands alone in a text of its own, but on the line that it has in the file.
+    /// Parses `text`, the scalar at `span`, as an HCL expression. It is padded with line breaks and spaces, so that
+    /// errors give the line and column that it has in the file.
     fn hcl(&self, text: &str, style: Style, span: &Span) -> Result<Expr> {
         let (down, right) = match style {
             Style::Block if span.text().starts_with(['|', '>']) => (span.line(), 0),
@@ -205,8 +215,8 @@ impl File<'_> {
             let error = Diagnostic::error("aliases repeat more than 1 MiB of `!hcl` text").at(span);
             return Err(error.hint("move the expression to a global, and refer to that"));
         }
-        let placed = ["\n".repeat(down), " ".repeat(right), text.to_owned()].concat();
-        syntax::parse_expression(&Source::new(&**self.source, placed))
+        let padded = ["\n".repeat(down), " ".repeat(right), text.to_owned()].concat();
+        syntax::parse_expression(&Source::new(&**self.source, padded))
     }
 }
 
@@ -231,7 +241,7 @@ fn is_valid_name(name: &str) -> bool {
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
 }
 
-/// What unquoted text means; `None` for a string. `yes` is one, and `010` is octal.
+/// The value of the unquoted scalar `text`, or `None` if it is a string. `yes` is a string, and `010` is octal.
 fn plain(text: &str) -> Result<Option<Value>> {
     match text {
         "true" | "True" | "TRUE" => return Ok(Some(true.into())),
@@ -248,9 +258,9 @@ fn plain(text: &str) -> Result<Option<Value>> {
     let digits = text.replace('_', "");
     let unsigned = digits.strip_prefix(['+', '-']).unwrap_or(&digits).to_ascii_lowercase();
     let mut bases = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)].into_iter();
-    let whole = bases.find_map(|(prefix, radix)| Some((unsigned.strip_prefix(prefix)?, radix)));
-    let whole = whole.filter(|(rest, _)| !rest.starts_with(['+', '-']));
-    if let Some(size) = whole.and_then(|(rest, radix)| u64::from_str_radix(rest, radix).ok()) {
+    let integer = bases.find_map(|(prefix, radix)| Some((unsigned.strip_prefix(prefix)?, radix)));
+    let integer = integer.filter(|(rest, _)| !rest.starts_with(['+', '-']));
+    if let Some(size) = integer.and_then(|(rest, radix)| u64::from_str_radix(rest, radix).ok()) {
         let sign = if digits.starts_with('-') { "-" } else { "" };
         return Ok(Number::parse(&format!("{sign}{size}")).ok().map(Value::from));
     }
@@ -264,7 +274,7 @@ fn is_misread_id(text: &str) -> bool {
     config_merge::loses_digits(text) || is_digits && text.parse::<u64>().is_err()
 }
 
-/// Such as `2026-01-31`, alone or with a time.
+/// Whether YAML reads `text` as a date, such as `2026-01-31`, alone or with a time.
 fn is_date(text: &str) -> bool {
     let (day, time) = text.split_once(['T', 't', ' ']).unwrap_or((text, "0:0:0"));
     let is_within =

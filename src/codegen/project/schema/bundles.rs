@@ -1,4 +1,4 @@
-//! Bundles and components: their definitions and their instances.
+//! Declares the blocks that define and use bundles and components.
 
 use super::stacks::{AFTER, BEFORE, MAP, TAGS, WANTED_BY, WANTS, WATCH};
 use super::{AttributeSchema, BlockSchema, Contents, Kind};
@@ -282,7 +282,7 @@ component "mail" {
 "#,
         );
 
-/// Its blocks are mappings, and a label is a key in one.
+/// The keys of a `.tm.yml` file. A block stands for a mapping, and a label for a key in one.
 pub(crate) static INSTANCE_FILE: BlockSchema = block(
     "",
     "A `*.tm.yml` or `*.tm.yaml` file is a `bundle` block in YAML. Strings are literal, and `!hcl` marks an \

@@ -1,5 +1,7 @@
-//! The one declaration of every block and attribute. The loader validates against it, the language server completes
-//! and describes from it, and `docs/configuration.md` is written from it.
+//! Declares every block and attribute of the configuration, once.
+//!
+//! The loader validates against these declarations, the language server completes and describes from them, and
+//! `docs/configuration.md` is written from them.
 
 mod bundles;
 mod reader;
@@ -11,11 +13,11 @@ mod terramate;
 mod tests;
 
 pub(crate) use self::bundles::INSTANCE_FILE;
-pub(super) use self::reader::{Reader, in_same_directory, repeated};
+pub(super) use self::reader::{BlockReader, in_same_directory, repeated};
 pub(crate) use self::settings::SETTINGS;
 pub(crate) use self::templates::DYNAMIC;
 
-/// A `.tm` or `.tm.hcl` file.
+/// The blocks that a `.tm` or `.tm.hcl` file may hold.
 pub(crate) static CONFIG_FILE: BlockSchema = block("", "").blocks(&[
     &stacks::STACK,
     &stacks::GLOBALS,
@@ -36,33 +38,38 @@ pub(crate) static CONFIG_FILE: BlockSchema = block("", "").blocks(&[
     &bundles::SCAFFOLD,
 ]);
 
+/// The declaration of a kind of block.
 pub(crate) struct BlockSchema {
     pub name: &'static str,
+    /// The description in the manual and in editors.
     pub doc: &'static str,
     pub labels: Labels,
     pub attributes: &'static [AttributeSchema],
     pub blocks: &'static [&'static BlockSchema],
     pub contents: Contents,
-    /// It is accepted for Terramate's sake, and has no effect.
+    /// Whether the block is accepted only for Terramate's sake, and has no effect.
     pub is_ignored: bool,
-    /// Labels and nesting are interchangeable in it, and it merges with the others of its directory.
+    /// Whether the block merges with the others of its kind in a directory. Labels and nesting are then interchangeable
+    /// in it.
     pub merges: bool,
-    /// Only a block at the top of a file has one, which shows all that the block can hold.
+    /// An example that shows all that the block can hold. Only a block at the top of a file has one.
     pub example: &'static str,
 }
 
+/// The labels that a block takes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Labels {
     None,
-    /// With its meaning.
+    /// Exactly one label, with its meaning.
     One(&'static str),
-    /// Any number, with their meaning.
+    /// Any number of labels, with their meaning.
     Many(&'static str),
 }
 
 /// What a block may hold besides what it declares.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Contents {
+    /// Nothing else.
     Declared,
     /// Attributes that the user names.
     Assignments,
@@ -70,6 +77,7 @@ pub(crate) enum Contents {
     Code,
 }
 
+/// The declaration of an attribute.
 pub(crate) struct AttributeSchema {
     pub name: &'static str,
     pub doc: &'static str,
@@ -77,18 +85,20 @@ pub(crate) struct AttributeSchema {
     pub role: Role,
 }
 
+/// Whether an attribute must be set, and whether it has an effect.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     Optional,
     Required,
-    /// For people to read.
+    /// The attribute is only for people to read.
     Remark,
-    /// It works, but another attribute has replaced it.
+    /// The attribute works, but another has replaced it.
     Outdated,
-    /// Accepted for Terramate's sake.
+    /// The attribute is accepted only for Terramate's sake.
     Ignored,
 }
 
+/// The kind of value that an attribute takes, which tells editors what to complete and link.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Any,
@@ -102,6 +112,7 @@ pub(crate) enum Kind {
     Keyword(&'static [&'static str]),
     /// Strings, drawn from these if there are any.
     Strings(&'static [&'static str]),
+    /// A list of tags.
     Tags,
     /// Directories of stacks and `tag:` filters.
     Stacks,
@@ -113,6 +124,7 @@ pub(crate) enum Kind {
     Type,
 }
 
+/// A block with no labels, attributes or inner blocks. The methods of [`BlockSchema`] add those.
 const fn block(name: &'static str, doc: &'static str) -> BlockSchema {
     BlockSchema {
         name,
@@ -190,33 +202,37 @@ impl BlockSchema {
         self.blocks.iter().copied().find(|block| block.name == kind)
     }
 
-    /// Those of its attributes, then those of its blocks.
+    /// The names of the block's attributes, then those of its inner blocks.
     pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         let blocks = self.blocks.iter().map(|block| block.name);
         self.attributes.iter().map(|attribute| attribute.name).chain(blocks)
     }
 }
 
-/// How far a walk through nested blocks has come in the schema.
+/// The position in the schema that a walk through nested blocks has reached.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct SchemaPosition {
+    /// The declaration of the innermost block.
     pub schema: &'static BlockSchema,
+    /// Whether this block or one around it merges, so that labels count as nested blocks.
     merges: bool,
-    /// It is in a block that merges, whose label is still to come, as a label or as a block.
+    /// Whether the next word is the name of a merging block, which may come as a label or as a nested block.
     pub awaits_name: bool,
 }
 
-impl Place {
+impl SchemaPosition {
+    /// The position at the top of a file that `schema` describes.
     pub fn top(schema: &'static BlockSchema) -> Self {
         Self { schema, merges: schema.merges, awaits_name: false }
     }
 
-    /// The inside of a block that stands here. `None` if the language has no such block.
+    /// The position inside a block of this `kind` and `labels`, or `None` if no such block may stand here.
     pub fn enter<'a>(self, kind: &str, mut labels: impl Iterator<Item = &'a str>) -> Option<Self> {
         let inside = self.step(kind)?;
         if inside.merges { labels.try_fold(inside, Self::step) } else { Some(inside) }
     }
 
+    /// The position after `word`, which is a block's kind or a label.
     fn step(self, word: &str) -> Option<Self> {
         if self.awaits_name {
             return Some(Self { awaits_name: false, ..self });

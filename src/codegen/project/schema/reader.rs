@@ -6,19 +6,22 @@ use crate::codegen::project::Reference;
 use crate::language::eval::Evaluator;
 use crate::language::syntax::{Attribute, Block, Expr, Label, Name};
 
-/// Whatever has not been taken when [`Reader::finish`] is called is an error, unless it is declared to have no effect.
-pub(in crate::codegen::project) struct Reader {
+/// The reader of one block. Its methods take labels, attributes and inner blocks out of `block`, and collect errors.
+///
+/// Whatever is left when [`BlockReader::finish`] is called is an error, unless the schema says that it has no effect.
+pub(in crate::codegen::project) struct BlockReader {
     pub block: Block,
     pub schema: &'static BlockSchema,
     pub errors: Diagnostics,
 }
 
-impl Reader {
+impl BlockReader {
     pub fn new(block: Block, schema: &'static BlockSchema) -> Self {
         Self { block, schema, errors: Diagnostics::default() }
     }
 
-    /// For a block at the top of a `file`.
+    /// A reader for `block`, which stands at the top of a file that `file` describes. Fails if there is no such kind of
+    /// block.
     pub fn at_top(block: Block, file: &BlockSchema) -> Result<Self, Diagnostic> {
         match file.block(&block.kind) {
             Some(schema) => Ok(Self::new(block, schema)),
@@ -28,7 +31,7 @@ impl Reader {
         }
     }
 
-    /// The block's one label, which may not be empty.
+    /// Takes the block's one label. A missing or empty one is recorded as an error.
     pub fn label(&mut self) -> Label {
         let Labels::One(meaning) = self.schema.labels else { panic!("`{}` has no label", self.schema.name) };
         if self.block.labels.first().is_none_or(|label| label.text.is_empty()) {
@@ -38,11 +41,12 @@ impl Reader {
         if self.block.labels.is_empty() { missing() } else { self.block.labels.remove(0) }
     }
 
+    /// Takes all the block's labels.
     pub fn labels(&mut self) -> Vec<Label> {
         std::mem::take(&mut self.block.labels)
     }
 
-    /// Records an error if the attribute is required and missing.
+    /// Takes the expression of the attribute `name`. A required attribute that is missing is recorded as an error.
     pub fn attribute(&mut self, name: &str) -> Option<Expr> {
         let declared = self.schema.attribute(name).expect("the loader reads only declared attributes");
         let attributes = &mut self.block.body.attributes;
@@ -55,41 +59,44 @@ impl Reader {
         None
     }
 
-    /// An attribute that is a constant bool.
+    /// Takes an attribute that must be a constant bool.
     pub fn flag(&mut self, name: &str) -> Option<bool> {
         let expr = self.attribute(name)?;
         self.errors.keep(Evaluator::without_functions().evaluate_bool(&expr, name))
     }
 
-    /// An attribute that is a constant string.
+    /// Takes an attribute that must be a constant string.
     pub fn string(&mut self, name: &str) -> Option<Reference> {
         let expr = self.attribute(name)?;
         let text = self.errors.keep(Evaluator::without_functions().evaluate_string(&expr, name))?;
         Some(Reference { text, span: expr.span })
     }
 
-    /// An attribute that is a constant list of strings.
+    /// Takes an attribute that must be a constant list of strings.
     pub fn strings(&mut self, name: &str) -> Option<Vec<Reference>> {
         let expr = self.attribute(name)?;
         let texts = self.errors.keep(Evaluator::without_functions().evaluate_strings(&expr, name))?;
         Some(texts.into_iter().map(|text| Reference { text, span: expr.span.clone() }).collect())
     }
 
+    /// Takes all attributes that are left, whatever their names.
     pub fn all_attributes(&mut self) -> Vec<Attribute> {
         std::mem::take(&mut self.block.body.attributes)
     }
 
+    /// Takes the inner blocks of one kind, as a reader for each.
     fn blocks(&mut self, kind: &str) -> Vec<Self> {
         let schema = self.schema.block(kind).expect("the loader reads only declared blocks");
         let blocks = self.block.body.blocks.extract_if(.., |block| &*block.kind == kind);
         blocks.map(|block| Self::new(block, schema)).collect()
     }
 
-    /// Reads each block of a kind, and keeps those that have no errors.
+    /// Takes the inner blocks of one kind, and returns what `read` makes of those that have no errors.
     pub fn each<T>(&mut self, kind: &str, read: impl Fn(Self) -> Result<T, Diagnostics>) -> Vec<T> {
         self.blocks(kind).into_iter().filter_map(|block| self.errors.keep(read(block))).collect()
     }
 
+    /// Takes the inner block of one kind, if there is one. Any further one is recorded as an error.
     pub fn at_most_one(&mut self, kind: &str) -> Option<Self> {
         let mut blocks = self.blocks(kind).into_iter();
         let first = blocks.next()?;
@@ -99,43 +106,53 @@ impl Reader {
         Some(first)
     }
 
+    /// Records an error that points at the block's keyword.
     pub fn reject(&mut self, message: String) {
         self.errors.push(Diagnostic::error(message).at(&self.block.kind_span));
     }
 
-    /// `result` may be `None` only if an error was recorded.
+    /// Returns `result`, or else the recorded errors with one more for each thing left in the block. `result` may be
+    /// `None` only if an error was recorded.
     pub fn finish<T>(mut self, result: Option<T>) -> Result<T, Diagnostics> {
         let Block { kind, labels, body, .. } = &self.block;
+        let schema = self.schema;
         let unknown = |what: &str, name: &Name, span: &Span| {
-            let error = Diagnostic::error(format!("`{kind}` has no {what} `{name}`")).at(span);
-            match (what, self.schema.attribute(name)) {
-                ("block", Some(_)) => error.hint(format!("it is an attribute: `{name} = ...`")),
-                ("attribute", None) if self.schema.names().any(|known| known == &**name) => {
-                    error.hint(format!("it is a block: `{name} {{ ... }}`"))
-                }
-                _ => error.suggest(name, self.schema.names()),
-            }
+            Diagnostic::error(format!("`{kind}` has no {what} `{name}`")).at(span)
         };
-        self.errors.extend(
-            labels
-                .first()
-                .map(|label| Diagnostic::error(format!("`{kind}` takes no label here")).at(&label.span)),
-        );
+        if let Some(label) = labels.first() {
+            self.errors.push(Diagnostic::error(format!("`{kind}` takes no label here")).at(&label.span));
+        }
         for Attribute { name, name_span, .. } in &body.attributes {
-            if !self.schema.attribute(name).is_some_and(|it| matches!(it.role, Role::Remark | Role::Ignored))
-            {
-                self.errors.push(unknown("attribute", name, name_span));
+            let declared = schema.attribute(name);
+            if declared.is_some_and(|declared| matches!(declared.role, Role::Remark | Role::Ignored)) {
+                continue;
             }
+            let error = unknown("attribute", name, name_span);
+            self.errors.push(if declared.is_none() && schema.block(name).is_some() {
+                error.hint(format!("it is a block: `{name} {{ ... }}`"))
+            } else {
+                error.suggest(name, schema.names())
+            });
         }
-        for Block { kind, kind_span, .. } in &body.blocks {
-            if !self.schema.block(kind).is_some_and(|declared| declared.is_ignored) {
-                self.errors.push(unknown("block", kind, kind_span));
+        for Block { kind: name, kind_span, .. } in &body.blocks {
+            if schema.block(name).is_some_and(|declared| declared.is_ignored) {
+                continue;
             }
+            let error = unknown("block", name, kind_span);
+            self.errors.push(if schema.attribute(name).is_some() {
+                error.hint(format!("it is an attribute: `{name} = ...`"))
+            } else {
+                error.suggest(name, schema.names())
+            });
         }
-        result.filter(|_| self.errors.is_empty()).ok_or(self.errors)
+        match result {
+            Some(result) if self.errors.is_empty() => Ok(result),
+            _ => Err(self.errors),
+        }
     }
 }
 
+/// The error for `what`, which is defined at `first` and `again`.
 pub(in crate::codegen::project) fn repeated(what: &str, again: &Span, first: &Span) -> Diagnostic {
     let error = Diagnostic::error(format!("{what} is defined twice")).at(again);
     if again == first {
@@ -145,8 +162,11 @@ pub(in crate::codegen::project) fn repeated(what: &str, again: &Span, first: &Sp
     }
 }
 
-/// Files of one directory may not repeat a setting, but a file from another directory overrides it.
+/// Whether two spans are in files of one directory. Such files may not repeat a setting, whereas a file from another
+/// directory overrides it.
 pub(in crate::codegen::project) fn in_same_directory(a: &Span, b: &Span) -> bool {
-    let [a, b] = [a, b].map(|span| span.source().path.as_ref()?.ancestors().nth(1));
-    a == b
+    fn directory_of(span: &Span) -> Option<&str> {
+        span.source().path.as_ref()?.ancestors().nth(1)
+    }
+    directory_of(a) == directory_of(b)
 }

@@ -1,4 +1,4 @@
-//! `terrace.hcl`.
+//! Declares the blocks of `terrace.hcl`.
 
 use super::{BlockSchema, Kind, block, optional};
 

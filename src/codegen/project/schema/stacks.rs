@@ -1,4 +1,4 @@
-//! Stacks, their globals, and what runs in them.
+//! Declares the blocks for stacks, their globals, their scripts and the outputs that they share.
 
 use super::{BlockSchema, Contents, Kind, block, ignored, optional, required};
 

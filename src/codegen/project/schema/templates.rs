@@ -1,4 +1,4 @@
-//! The blocks that generate files.
+//! Declares the blocks that generate files.
 
 use super::stacks::LETS;
 use super::{AttributeSchema, BlockSchema, Contents, Kind, block, optional, required};

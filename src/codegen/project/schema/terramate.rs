@@ -1,4 +1,4 @@
-//! The settings of a project that Terramate also reads.
+//! Declares the `terramate` and `vendor` blocks: the project settings that Terramate also reads.
 
 use super::{BlockSchema, Contents, Kind, block, ignored, ignored_block, optional, outdated};
 

@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use super::{BlockSchema, CONFIG_FILE, INSTANCE_FILE, Kind, Labels, Place, Role, SETTINGS};
+use super::{BlockSchema, CONFIG_FILE, INSTANCE_FILE, Kind, Labels, Role, SETTINGS, SchemaPosition};
 use crate::base::diagnostic::Source;
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::Plan;
+use crate::codegen::generate::Generation;
 use crate::codegen::project::tests::{in_memory, lines};
 use crate::language::syntax::{self, Body};
 
 const INTRODUCTION: &str = "# Configuration
 
 terrace reads every `*.tm` and `*.tm.hcl` file of a project, and [`terrace.hcl`](#terracehcl) at its root. This page
-lists what they may hold. [generation.md](generation.md) explains globals and templates, [bundles.md](bundles.md)
-bundles, and [functions.md](functions.md) the `tm_` functions.
+lists what they may hold. [Generating code](generation.md) explains globals and templates,
+[Bundles and components](bundles.md) explains bundles, and [Functions](functions.md) lists the `tm_` functions.
 
 The examples fit together into one project. In the tables, `a.b` is `b` inside the block `a`, and `{}` marks a block.
 ";
@@ -23,7 +23,8 @@ fn documented(file: &BlockSchema) -> impl Iterator<Item = &'static BlockSchema> 
     file.blocks.iter().copied().filter(|block| !block.is_ignored)
 }
 
-/// Each block is described once; where it stands again, the page points back.
+/// The text of `docs/configuration.md` as it is written. Each block is described once; where it stands again, the page
+/// points back.
 #[derive(Default)]
 struct Page {
     text: String,
@@ -114,13 +115,14 @@ fn the_page_is_current() {
 
 #[test]
 fn the_examples_make_a_project_that_generates() {
-    let place = |name| match name {
+    let directory_for = |name| match name {
         "stack" | "input" | "component" => "shop",
         "output" => "network",
         "define" => "catalogue",
         _ => "",
     };
-    let named = |block: &BlockSchema| (format!("{}/{}.tm.hcl", place(block.name), block.name), block.example);
+    let named =
+        |block: &BlockSchema| (format!("{}/{}.tm.hcl", directory_for(block.name), block.name), block.example);
     let examples: Vec<_> = documented(&CONFIG_FILE).map(named).collect();
     let settings: Vec<_> = documented(&SETTINGS).map(|block| block.example).collect();
     let settings = settings.join("\n");
@@ -134,9 +136,9 @@ fn the_examples_make_a_project_that_generates() {
     files.extend(examples.iter().map(|(name, text)| (&**name, *text)));
     let project = in_memory(&files).unwrap_or_else(|errors| panic!("{}", lines(&errors)));
     assert_eq!(lines(&project.warnings), "");
-    let plan = Plan::new(&project, &ProjectPath::root());
-    assert_eq!(lines(&plan.errors()), "");
-    let written: Vec<_> = plan.changes().map(|change| change.path.as_str()).collect();
+    let generation = Generation::new(&project, &ProjectPath::root());
+    assert_eq!(lines(&generation.errors()), "");
+    let written: Vec<_> = generation.changes().map(|change| change.path.as_str()).collect();
     let expected = [
         "/shop/main.tf",
         "/shop/name.txt",
@@ -152,7 +154,7 @@ fn the_examples_make_a_project_that_generates() {
 /// A block, and the name of one of its attributes or else nothing.
 type Item = (*const BlockSchema, &'static str);
 
-fn collect_shown(place: Place, body: &Body, shown: &mut BTreeSet<Item>) {
+fn collect_shown(place: SchemaPosition, body: &Body, shown: &mut BTreeSet<Item>) {
     let declared = body.attributes.iter().filter_map(|attribute| place.schema.attribute(&attribute.name));
     shown.extend(declared.map(|attribute| (&raw const *place.schema, attribute.name)));
     for block in &body.blocks {
@@ -170,12 +172,13 @@ fn the_examples_show_every_block_and_attribute() {
     for file in [&CONFIG_FILE, &SETTINGS] {
         for block in documented(file) {
             let source = Source::new(&ProjectPath::root().child("example"), format!("{}\n", block.example));
-            collect_shown(Place::top(file), &syntax::parse_body(&source).unwrap(), &mut shown);
+            collect_shown(SchemaPosition::top(file), &syntax::parse_body(&source).unwrap(), &mut shown);
             assert_eq!(syntax::format(&source.text).unwrap(), source.text);
         }
     }
     let mut pending: Vec<_> = documented(&CONFIG_FILE).chain(documented(&SETTINGS)).collect();
-    let (mut seen, mut missing) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut missing = Vec::new();
     while let Some(block) = pending.pop() {
         if !seen.insert(&raw const *block) {
             continue;

@@ -1,4 +1,4 @@
-//! A record of the files that functions have asked for, which are configuration as much as any other.
+//! Records the paths that functions such as `tm_file` ask for, since those files are configuration too.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,22 +10,25 @@ use rustc_hash::FxHashSet;
 use crate::base::files::{Entry, EntryKind, Files};
 use crate::base::path::ProjectPath;
 
-pub(super) struct Asked {
+/// A wrapper around [`Files`] that records each path that is listed, read or tested.
+pub(super) struct RecordingFiles {
     files: Arc<dyn Files>,
     paths: RwLock<FxHashSet<ProjectPath>>,
 }
 
-impl Asked {
+impl RecordingFiles {
     pub fn new(files: Arc<dyn Files>) -> Self {
         Self { files, paths: RwLock::default() }
     }
 
-    pub fn includes(&self, path: &ProjectPath) -> bool {
+    /// Whether `path`, or a directory above it, has been asked for.
+    pub fn has_recorded(&self, path: &ProjectPath) -> bool {
         let paths = self.paths.read();
         path.ancestors().any(|ancestor| paths.contains(ancestor))
     }
 
-    fn noting(&self, path: &ProjectPath) -> &dyn Files {
+    /// Records `path`, and returns the files to pass the request on to.
+    fn record(&self, path: &ProjectPath) -> &dyn Files {
         if !self.paths.read().contains(path) {
             self.paths.write().insert(path.clone());
         }
@@ -33,21 +36,21 @@ impl Asked {
     }
 }
 
-impl Files for Asked {
+impl Files for RecordingFiles {
     fn root(&self) -> &Path {
         self.files.root()
     }
 
     fn list(&self, dir: &ProjectPath) -> io::Result<Vec<Entry>> {
-        self.noting(dir).list(dir)
+        self.record(dir).list(dir)
     }
 
     fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>> {
-        self.noting(path).read(path, limit)
+        self.record(path).read(path, limit)
     }
 
     fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind> {
-        self.noting(path).kind(path)
+        self.record(path).kind(path)
     }
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
