@@ -1,4 +1,5 @@
-//! From `*.tm.hcl` files to generated files: loading a project, evaluating its globals and rendering its templates.
+//! Turns `*.tm.hcl` files into generated files: it loads a project, evaluates its globals and renders its
+//! templates.
 
 pub(crate) mod explain;
 pub(crate) mod generate;

@@ -1,65 +1,75 @@
-//! The story of a file that a component writes.
+//! Explains a file that a component writes: which inputs it reads, and where they are set.
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::Place;
-use super::bundles::{Part, Path, Traced, template_paths};
-use crate::base::diagnostic::Span;
-use crate::codegen::generate::Rendered;
+use super::SourceLine;
+use super::bundles::{ReferencePath, TracedComponent, TracedInput, template_paths};
+
+use crate::codegen::generate::RenderedFile;
 use crate::codegen::globals::Scope;
 use crate::codegen::project::{Project, Stack};
 use crate::language::syntax::{self, Name};
 
-/// Chains of lets can be thousands long.
-const DEEPEST: usize = 20;
+/// The most levels of "computed from" that are shown. Chains of lets can be thousands long.
+const MAX_DEPTH: usize = 20;
 
+/// The component that writes a file, and the inputs that the file's template reads.
 #[derive(Serialize)]
-pub(crate) struct ComponentStory {
-    pub component: Place,
-    /// That of the bundle which the component belongs to.
-    pub instance: Option<Place>,
-    pub inputs: Vec<InputStory>,
+pub(crate) struct ComponentExplanation {
+    pub component: SourceLine,
+    /// The bundle instance that the component belongs to, if any.
+    pub instance: Option<SourceLine>,
+    pub inputs: Vec<InputExplanation>,
 }
 
+/// The explanation of one input or `let`.
 #[derive(Serialize)]
-pub(crate) struct InputStory {
+pub(crate) struct InputExplanation {
     pub name: String,
-    /// Its value, as HCL.
+    /// The value, as HCL.
     pub hcl: String,
-    pub set_by: Place,
-    /// Empty for one whose story has been told already.
-    pub computed_from: Vec<InputStory>,
+    pub set_by: SourceLine,
+    /// The inputs and lets that the value is computed from. It is empty for one that was explained earlier.
+    pub computed_from: Vec<InputExplanation>,
 }
 
-impl ComponentStory {
-    /// `None` unless a component writes the file.
-    pub(super) fn of(project: &Project, stack: &Stack, scope: &Scope, file: &Rendered) -> Option<Self> {
-        let all = Traced::all(project, stack, scope);
-        let Traced { component, parts, .. } =
+impl ComponentExplanation {
+    /// The explanation of `file`, or `None` if no component writes it.
+    pub(super) fn of(project: &Project, stack: &Stack, scope: &Scope, file: &RenderedFile) -> Option<Self> {
+        let all = TracedComponent::all(project, stack, scope);
+        let TracedComponent { component, inputs, .. } =
             all.iter().find(|traced| traced.component.writes(file.label))?;
         Some(Self {
-            component: place(&component.name().span),
-            instance: component.instance(&project.bundles).map(|instance| place(&instance.name().span)),
-            inputs: stories(parts, &template_paths(file.template?), &mut FxHashSet::default(), 0),
+            component: SourceLine::of(&component.name().span),
+            instance: component
+                .instance(&project.bundles)
+                .map(|instance| SourceLine::of(&instance.name().span)),
+            inputs: explain_inputs(inputs, &template_paths(file.template?), &mut FxHashSet::default(), 0),
         })
     }
 }
 
-fn stories(parts: &[Part], reads: &[Path], told: &mut FxHashSet<[Name; 3]>, depth: usize) -> Vec<InputStory> {
-    let story = |part: &Part| {
-        let is_new = depth < DEEPEST && told.insert(part.path.clone());
-        let hcl = part.value.as_ref().and_then(|value| syntax::print_value(value).ok()).unwrap_or_default();
-        InputStory {
-            name: part.path.join("."),
+/// Explains the `inputs` that `reads` refer to. `explained` has those whose sources are not to be repeated.
+fn explain_inputs(
+    inputs: &[TracedInput],
+    reads: &[ReferencePath],
+    explained: &mut FxHashSet<[Name; 3]>,
+    depth: usize,
+) -> Vec<InputExplanation> {
+    let explain = |input: &TracedInput| {
+        let is_new = depth < MAX_DEPTH && explained.insert(input.path.clone());
+        let hcl = input.value.as_ref().and_then(|value| syntax::print_value(value).ok()).unwrap_or_default();
+        InputExplanation {
+            name: input.path.join("."),
             hcl: hcl.trim_end().to_owned(),
-            set_by: place(&part.span),
-            computed_from: if is_new { stories(parts, &part.reads, told, depth + 1) } else { Vec::new() },
+            set_by: SourceLine::of(&input.span),
+            computed_from: if is_new {
+                explain_inputs(inputs, &input.reads, explained, depth + 1)
+            } else {
+                Vec::new()
+            },
         }
     };
-    parts.iter().filter(|part| part.is_among(reads)).map(story).collect()
-}
-
-fn place(span: &Span) -> Place {
-    Place { file: span.source().name.clone(), line: span.line() }
+    inputs.iter().filter(|input| input.is_among(reads)).map(explain).collect()
 }

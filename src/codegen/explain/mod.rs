@@ -1,4 +1,4 @@
-//! Where a global's value, or a generated file, comes from.
+//! Explains where a global's value or a generated file comes from, for `terrace explain` and the language server.
 
 mod bundles;
 mod component;
@@ -7,8 +7,10 @@ mod model;
 use rayon::prelude::*;
 
 pub(crate) use self::bundles::inputs_in_use;
-pub(crate) use self::component::{ComponentStory, InputStory};
-pub(crate) use self::model::{Explainer, FileStory, GlobalStory, Group, Place, Setter, Shown, name_of};
+pub(crate) use self::component::{ComponentExplanation, InputExplanation};
+pub(crate) use self::model::{
+    Explainer, FileExplanation, GlobalExplanation, Group, PrintableValue, Setter, SourceLine, name_of,
+};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::path::ProjectPath;
 use crate::codegen::generate::{is_generated, render_stack};
@@ -16,36 +18,45 @@ use crate::codegen::globals::Globals;
 use crate::codegen::project::Stack;
 use crate::language::syntax::Name;
 
-/// The largest group first.
+/// Groups `stacks` by their value of the global at `path`, with the largest group first. Fails if no stack has that
+/// global.
 pub(crate) fn by_value(
     globals: &Globals,
     path: &[Name],
     stacks: &[&Stack],
 ) -> Result<Vec<Group>, Diagnostics> {
     let project = globals.project();
-    let alone =
-        stacks.par_iter().map(|stack| Explainer::new(globals, project.directory_of(stack)).alone(path));
-    let (mut errors, mut all) = (Diagnostics::default(), Vec::new());
-    all.extend(alone.collect::<Vec<_>>().into_iter().filter_map(|group| errors.keep(group)));
+    let group_of = |stack: &&Stack| Explainer::new(globals, project.directory_of(stack)).group_of_one(path);
+    let results: Vec<_> = stacks.par_iter().map(group_of).collect();
+    let mut errors = Diagnostics::default();
+    let all = results.into_iter().filter_map(|group| errors.keep(group)).collect();
     errors.or_ok(())?;
     let groups = Group::merge(all);
     if let ([Group { value: None, .. }], Some(stack)) = (&groups[..], stacks.first()) {
         let near = Explainer::new(globals, project.directory_of(stack)).undefined(path);
-        let error = Diagnostic::error(format!("no selected stack has `{}`", name_of(path)));
-        return Err(near.hint.iter().fold(error, Diagnostic::hint).into());
+        let mut error = Diagnostic::error(format!("no selected stack has `{}`", name_of(path)));
+        if let Some(hint) = &near.hint {
+            error = error.hint(hint);
+        }
+        return Err(error.into());
     }
     Ok(groups)
 }
 
+/// The explanation of a generated file: its template, and its component if it has one.
 #[derive(serde::Serialize)]
-pub(crate) struct WholeStory {
+pub(crate) struct FileAndComponentExplanation {
     #[serde(flatten)]
-    pub file: FileStory,
+    pub file: FileExplanation,
     #[serde(flatten)]
-    pub component: Option<ComponentStory>,
+    pub component: Option<ComponentExplanation>,
 }
 
-pub(crate) fn file_story(globals: &Globals, path: &ProjectPath) -> Result<WholeStory, Diagnostics> {
+/// Explains the generated file at `path`. If no template generates it, the error says why.
+pub(crate) fn explain_file(
+    globals: &Globals,
+    path: &ProjectPath,
+) -> Result<FileAndComponentExplanation, Diagnostics> {
     let project = globals.project();
     let templates = project
         .directories()
@@ -55,8 +66,8 @@ pub(crate) fn file_story(globals: &Globals, path: &ProjectPath) -> Result<WholeS
     if let Some((directory, template)) =
         in_root.find(|(_, own)| ProjectPath::root().resolve_clamped(&own.label.text) == *path)
     {
-        return Ok(WholeStory {
-            file: FileStory::new(project, directory, path, &template.span),
+        return Ok(FileAndComponentExplanation {
+            file: FileExplanation::new(project, directory, path, &template.span),
             component: None,
         });
     }
@@ -67,9 +78,9 @@ pub(crate) fn file_story(globals: &Globals, path: &ProjectPath) -> Result<WholeS
         for file in rendering.files.iter().filter(|file| stack.dir.resolve_clamped(&file.label.text) == *path)
         {
             if file.content.is_some() {
-                let component = ComponentStory::of(project, stack, &scope, file);
+                let component = ComponentExplanation::of(project, stack, &scope, file);
                 let file = Explainer::new(globals, project.directory_of(stack)).file(path, file);
-                return Ok(WholeStory { file, component });
+                return Ok(FileAndComponentExplanation { file, component });
             }
             switched_off = Some(&file.label.span);
         }

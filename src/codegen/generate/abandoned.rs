@@ -1,6 +1,6 @@
-//! Finds the stacks that a bundle made, and that no instance makes any more.
+//! Finds abandoned stacks: those that a bundle once made, and that no instance makes any more.
 //!
-//! Nothing records who made a stack. But only a bundle writes a `stack` block with a uuid and no name, and only a
+//! Nothing records what made a stack. But only a bundle writes a `stack` block with a uuid and no name, and only a
 //! component writes `component_*` files.
 
 use super::{header, is_generated};
@@ -8,9 +8,11 @@ use crate::base::diagnostic::Diagnostic;
 use crate::base::files::{Entry, EntryKind};
 use crate::codegen::project::{Directory, Project, Stack};
 
+/// A stack that no bundle makes any more, although its resources may still exist.
 pub(crate) struct Abandoned {
     pub warning: Diagnostic,
-    /// It still has its components' code, which is needed to destroy it, so none of its files may change.
+    /// Whether the stack still has its components' code. That code is needed to destroy it, so none of its files may
+    /// change.
     pub is_frozen: bool,
 }
 
@@ -22,6 +24,8 @@ impl Abandoned {
             && project.bundles.maker(&stack.dir).is_none()
     }
 
+    /// The finding that `stack` is abandoned, or `None` if nothing but its `stack` block suggests that. The evidence is
+    /// a left-over component file, or an instance that names the stack under a false `condition`.
     pub fn find(project: &Project, stack: &Stack) -> Option<Self> {
         if !Self::may_be(project, stack) {
             return None;
@@ -38,18 +42,22 @@ impl Abandoned {
         Some(Self { warning, is_frozen })
     }
 
+    /// The warning for an abandoned stack, which points at each instance that has switched it off.
     pub fn warning(project: &Project, stack: &Stack) -> Diagnostic {
         let message =
             format!("no bundle makes {} any more, but its resources may still be running", stack.dir);
-        let warning = Diagnostic::warning(message).at(&stack.span);
-        let switched_off =
-            project.bundles.claims(&stack.dir).iter().map(|claim| project.bundles.instance(claim));
-        switched_off
-            .fold(warning, |warning, instance| warning.related(&instance.name().span, "its `condition` is false here"))
-            .hint("destroy them, then delete the directory; or give the stack a `name` to keep it as a plain one")
+        let mut warning = Diagnostic::warning(message).at(&stack.span);
+        for claim in project.bundles.claims(&stack.dir) {
+            let instance = project.bundles.instance(claim);
+            warning = warning.related(&instance.name().span, "its `condition` is false here");
+        }
+        warning.hint(
+            "destroy them, then delete the directory; or give the stack a `name` to keep it as a plain one",
+        )
     }
 }
 
+/// Whether `entry`, a file or directory of `stack`, is generated code of a component that the stack does not have.
 fn is_left_over(project: &Project, stack: &Stack, entry: &Entry) -> bool {
     let Some(rest) = entry.name.strip_prefix("component_") else { return false };
     let mut components = project.bundles.components(stack).iter();

@@ -1,4 +1,4 @@
-//! Carries out a plan.
+//! Writes and deletes the files of a [`Generation`].
 
 use std::fs;
 use std::io::ErrorKind;
@@ -6,16 +6,19 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::{Change, ChangeKind, DirectoryPlan, Plan};
+use super::{Change, ChangeKind, DirectoryChanges, Generation};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{Journal, ProjectLock, Staged};
 
-impl Plan {
-    /// Afterwards the plan holds the changes that were made, and an error for each directory where one failed.
+impl Generation {
+    /// Makes the changes on the disk, with directories in parallel. Afterwards `self` holds only the changes that
+    /// were made, and an error for each directory where one failed.
     pub fn apply(&mut self, lock: &ProjectLock) {
         let root = lock.root();
         if lock.is_held() {
-            self.litter.drain(..).for_each(|path| _ = fs::remove_file(path.to_host(root)));
+            for path in self.stale_temporary_files.drain(..) {
+                _ = fs::remove_file(path.to_host(root));
+            }
         }
         with_writers(self.directories.len(), || {
             self.directories.par_iter_mut().with_max_len(4).for_each(|directory| {
@@ -28,31 +31,38 @@ impl Plan {
         });
     }
 
-    /// Makes the changes as a part of a larger edit, with which they are taken back.
+    /// Makes the changes through `journal`, so that they are undone if the larger edit that it records fails.
     pub fn apply_in(&self, journal: &mut Journal) -> Result<()> {
-        self.changes().try_for_each(|change| match change.kind {
-            ChangeKind::Delete => journal.remove(&change.path),
-            _ => journal.write(&change.path, change.content.as_bytes()),
-        })
+        for change in self.changes() {
+            match change.kind {
+                ChangeKind::Delete => journal.remove(&change.path)?,
+                _ => journal.write(&change.path, change.content.as_bytes())?,
+            }
+        }
+        Ok(())
     }
 }
 
-/// Replacing a file can wait for the disk, so many writes get more threads than there are cores.
+/// Runs `write` in a thread pool that suits the number of `directories`. Replacing a file can wait for the disk, so
+/// many writes get more threads than there are cores.
 fn with_writers(directories: usize, write: impl FnOnce() + Send) {
     const DIRECTORIES_FOR_A_WRITER: usize = 64;
     const MOST_WRITERS: usize = 48;
-    let (writers, usual) =
-        ((directories / DIRECTORIES_FOR_A_WRITER).min(MOST_WRITERS), rayon::current_num_threads());
-    let pool =
-        (usual > 1 && writers > usual).then(|| rayon::ThreadPoolBuilder::new().num_threads(writers).build());
-    match pool {
-        Some(Ok(pool)) => pool.install(write),
-        _ => write(),
+    let writers = (directories / DIRECTORIES_FOR_A_WRITER).min(MOST_WRITERS);
+    let usual = rayon::current_num_threads();
+    if usual > 1
+        && writers > usual
+        && let Ok(pool) = rayon::ThreadPoolBuilder::new().num_threads(writers).build()
+    {
+        pool.install(write);
+    } else {
+        write();
     }
 }
 
-/// Writes everything aside first, so that a full disk leaves the directory as it was.
-fn apply_directory(directory: &DirectoryPlan, root: &Path, done: &mut usize) -> Result<()> {
+/// Makes the changes of one directory, and counts in `done` those that succeed. All content is first written to
+/// temporary files, so that a full disk leaves the directory as it was.
+fn apply_directory(directory: &DirectoryChanges, root: &Path, done: &mut usize) -> Result<()> {
     let failure = |action: &str, change: &Change, cause| Diagnostic::io(action, &change.path, &cause);
     let stage = |change: &Change| match change.kind {
         ChangeKind::Delete => Ok(None),

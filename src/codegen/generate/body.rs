@@ -1,4 +1,4 @@
-//! Writes the `content` of a `generate_hcl` block.
+//! Writes the `content` of a `generate_hcl` block as HCL text, with all that can be evaluated filled in.
 
 use super::preserve::SourceLayout;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
@@ -6,17 +6,18 @@ use crate::language::eval::{At, Evaluator};
 use crate::language::syntax::{self, Attribute, Block, Body, Expr, Printer};
 use crate::language::value::limits;
 
+/// The writer of one generated HCL file. `dynamic.rs` and `preserve.rs` add methods to it.
 pub(super) struct BodyWriter<'w, 'e> {
     pub evaluator: &'w mut Evaluator<'e>,
-    /// Unformatted HCL.
+    /// The HCL written so far, not yet formatted.
     pub text: String,
-    /// Present if the template's comments, order and blank lines are kept.
+    /// The template's comments and source text, if `preserve_layout` is on.
     pub layout: Option<SourceLayout>,
     pub errors: Diagnostics,
 }
 
 impl<'w, 'e> BodyWriter<'w, 'e> {
-    /// `preserved` is the content whose layout is to be kept, if it is.
+    /// A writer with no text yet. `preserved` is the span of the content if its layout is to be kept.
     pub fn new(evaluator: &'w mut Evaluator<'e>, preserved: Option<&Span>) -> Self {
         Self {
             evaluator,
@@ -26,6 +27,7 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
         }
     }
 
+    /// The formatted file: `header`, then `body`, which is the content at `span`.
     pub fn file(mut self, header: &str, body: &Body, span: &Span) -> Result<String, Diagnostics> {
         if self.layout.is_some() && span.source().name.ends_with(".tmgen") {
             self.body_as_written(body, span.range());
@@ -48,10 +50,15 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
         if let Some(layout) = &self.layout {
             return self.body_as_written(body, layout.inside(span, body));
         }
-        body.attributes.iter().for_each(|attribute| self.attempt(|writer| writer.attribute(attribute)));
-        body.blocks.iter().for_each(|block| self.attempt(|writer| writer.block(block)));
+        for attribute in &body.attributes {
+            self.attempt(|writer| writer.attribute(attribute));
+        }
+        for block in &body.blocks {
+            self.attempt(|writer| writer.block(block));
+        }
     }
 
+    /// Runs `write` and collects its error. It does nothing once there are enough errors.
     pub fn attempt(&mut self, write: impl FnOnce(&mut Self) -> Result<()>) {
         if !self.errors.is_enough() {
             let written = write(self);
@@ -64,10 +71,11 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
         self.assignment(&attribute.name, &residual)
     }
 
+    /// Writes the line `name = residual`, where `residual` is what partial evaluation has left for Terraform.
     pub fn assignment(&mut self, name: &str, residual: &Expr) -> Result<()> {
         self.text.extend([name, " = "]);
         if self.layout.is_some() {
-            self.standalone(residual)?;
+            self.write_expanded(residual)?;
         } else {
             Printer::new(&mut self.text)
                 .expression(residual)
@@ -77,6 +85,7 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
         limits::check_weight(self.text.len()).at(&residual.span)
     }
 
+    /// Writes a block, or all the blocks that a `tm_dynamic` stands for.
     pub fn block(&mut self, block: &Block) -> Result<()> {
         if &*block.kind == "tm_dynamic" {
             return self.dynamic_blocks(block);
@@ -87,6 +96,7 @@ impl<'w, 'e> BodyWriter<'w, 'e> {
         Ok(())
     }
 
+    /// Writes a block's first line, up to its `{`.
     pub fn open_block<'l>(&mut self, kind: &str, labels: impl Iterator<Item = &'l str>) {
         self.text.push_str(kind);
         for label in labels {

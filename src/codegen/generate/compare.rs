@@ -1,10 +1,10 @@
-//! Compares rendered files with those that are there, and decides what may be replaced or deleted.
+//! Compares rendered files with those that exist, and decides what may be replaced or deleted.
 
 use std::io::ErrorKind;
 
 use super::header::{self, is_generated};
-use super::render::render_regardless;
-use super::{ChangeKind, Rendered};
+use super::render::render_ignoring_condition;
+use super::{ChangeKind, RenderedFile};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::{EntryKind, is_temporary};
 use crate::base::git;
@@ -12,25 +12,38 @@ use crate::base::path::ProjectPath;
 use crate::codegen::project::{Directory, Project};
 use crate::language::eval::Evaluator;
 
-/// What must happen for `path` to hold `content`, if anything, and [`super::Change::replaced`].
+/// A file that has to be created or updated.
+pub(super) struct NeededWrite {
+    pub kind: ChangeKind,
+    /// The value for [`Change::replaced`](super::Change::replaced).
+    pub replaced: Option<Vec<u8>>,
+}
+
+/// The write that makes `path` hold `content`, or `None` if it does already.
+///
+/// Fails if something is there that may not be replaced, such as a link or a hand-written file.
 pub(super) fn write_needed(
     project: &Project,
     path: &ProjectPath,
-    file: &Rendered,
+    file: &RenderedFile,
     content: &str,
-) -> Result<Option<(ChangeKind, Option<Vec<u8>>)>> {
+) -> Result<Option<NeededWrite>> {
     const SMALL: usize = 4096;
     let refusal =
         |reason: &str| Diagnostic::error(format!("cannot generate {path}: {reason}")).at(&file.label.span);
-    let Some(kind) = kind_of(project, path)? else { return Ok(Some((ChangeKind::Create, None))) };
+    let Some(kind) = kind_of(project, path)? else {
+        return Ok(Some(NeededWrite { kind: ChangeKind::Create, replaced: None }));
+    };
     let leads_to_file =
         kind == EntryKind::File || project.files().kind(path).is_ok_and(|kind| kind == EntryKind::File);
     // With CRLF, the same content is at most twice as long.
     let limit = 2 * content.len() + header::LONGEST;
-    let read = || project.files().read(path, limit);
-    let existing =
-        leads_to_file.then(read).transpose().map_err(|cause| Diagnostic::io("read", path, &cause))?;
-    // A `generate_file` may mean its line ends, unless git converted the template's too.
+    let existing = if leads_to_file {
+        Some(project.files().read(path, limit).map_err(|cause| Diagnostic::io("read", path, &cause))?)
+    } else {
+        None
+    };
+    // The line ends of a `generate_file` count, unless git has converted those of its template too.
     let ignores_line_ends = || file.has_header() || file.origin.source().text.contains("\r\n");
     match existing {
         Some(old)
@@ -44,7 +57,8 @@ pub(super) fn write_needed(
         }
         None => Err(refusal("something that is not a file is there")),
         Some(old) if !file.has_header() || is_generated(&old, &project.config) => {
-            Ok(Some((ChangeKind::Update, Some(old).filter(|old| old.len() < limit.min(SMALL)))))
+            let replaced = (old.len() < limit.min(SMALL)).then_some(old);
+            Ok(Some(NeededWrite { kind: ChangeKind::Update, replaced }))
         }
         Some(old) if header::has_other_style(&old) => {
             Err(refusal("the file has the other style of header").hint("delete it to have it generated anew"))
@@ -54,6 +68,7 @@ pub(super) fn write_needed(
     }
 }
 
+/// Whether `existing` has carriage returns, and equals `content` apart from those at the ends of lines.
 fn same_but_for_crlf(existing: &[u8], content: &[u8]) -> bool {
     fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line))
@@ -61,28 +76,28 @@ fn same_but_for_crlf(existing: &[u8], content: &[u8]) -> bool {
     existing.contains(&b'\r') && lines(existing).eq(lines(content))
 }
 
-/// Whether to delete the file of a `generate_file` whose condition is false. It has no header to prove that
-/// it was generated, so it goes only if nothing would be lost. An `Err` is the warning that it stays.
-pub(super) fn deletes_unwanted<'e>(
+/// Whether to delete the file of a `generate_file` whose condition is false.
+///
+/// Such a file has no header to prove that it was generated, so it is deleted only if nothing would be lost: it is what
+/// the template renders, or git has it. An `Err` is the warning that the file stays.
+pub(super) fn should_delete_unwanted<'e>(
     project: &Project,
     path: &ProjectPath,
-    file: &Rendered,
+    file: &RenderedFile,
     evaluator: impl FnOnce() -> Evaluator<'e>,
 ) -> Result<bool> {
-    let listed = path
-        .ancestors()
-        .nth(1)
-        .and_then(|dir| project.directory(dir))
-        .map(|dir| dir.entry(path.name()).map(|entry| entry.kind));
-    let Some(kind @ (EntryKind::File | EntryKind::Link)) =
-        listed.map_or_else(|| kind_of(project, path), Ok)?
-    else {
-        return Ok(false);
+    let listed_parent = path.ancestors().nth(1).and_then(|dir| project.directory(dir));
+    let kind = match listed_parent {
+        Some(parent) => parent.entry(path.name()).map(|entry| entry.kind),
+        None => kind_of(project, path)?,
     };
-    let rendered = file
-        .template
-        .filter(|_| kind == EntryKind::File)
-        .and_then(|template| render_regardless(template, evaluator()));
+    let rendered = match kind {
+        Some(EntryKind::File) => {
+            file.template.and_then(|template| render_ignoring_condition(template, evaluator()))
+        }
+        Some(EntryKind::Link) => None,
+        _ => return Ok(false),
+    };
     let is_as_rendered = rendered.is_some_and(|content| {
         let existing = project.files().read(path, 2 * content.len() + 1);
         existing.is_ok_and(|old| old == content.as_bytes() || same_but_for_crlf(&old, content.as_bytes()))
@@ -98,24 +113,26 @@ pub(super) fn deletes_unwanted<'e>(
         .hint("delete it if you do not need it"))
 }
 
-/// What is at `path`, without following a link there.
+/// The kind of entry at `path`, without following a link there, or `None` if there is none.
 fn kind_of(project: &Project, path: &ProjectPath) -> Result<Option<EntryKind>> {
     if let Some(entry) = path.ancestors().nth(1).and_then(|dir| project.directory(dir)?.entry(path.name())) {
         return Ok(Some(entry.kind));
     }
     // It may be in a skipped directory, or differ in case on a file system that ignores case.
     let files = project.files();
-    match files
-        .link_target(path)
-        .and_then(|target| if target.is_some() { Ok(EntryKind::Link) } else { files.kind(path) })
-    {
+    let kind = match files.link_target(path) {
+        Ok(Some(_)) => Ok(EntryKind::Link),
+        Ok(None) => files.kind(path),
+        Err(cause) => Err(cause),
+    };
+    match kind {
         Ok(kind) => Ok(Some(kind)),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(Diagnostic::io("look at", path, &cause)),
     }
 }
 
-/// The files in `directory` that have the header, leaving out those that `is_wanted`.
+/// The generated files in `directory` that no template writes: those with the header for which `is_wanted` is false.
 pub(super) fn left_over(
     project: &Project,
     directory: &Directory,
@@ -131,8 +148,9 @@ pub(super) fn left_over(
         match project.files().read(path, header::LONGEST) {
             Ok(start) => is_generated(&start, &project.config),
             Err(cause) => {
-                let is_gone = cause.kind() == ErrorKind::NotFound;
-                warnings.extend((!is_gone).then(|| Diagnostic::io("read", path, &cause).into_warning()));
+                if cause.kind() != ErrorKind::NotFound {
+                    warnings.push(Diagnostic::io("read", path, &cause).into_warning());
+                }
                 false
             }
         }

@@ -1,4 +1,4 @@
-//! Where a label leads, and the places that no template may write to.
+//! Turns a template's label into the path of its file, and refuses the paths that no template may write to.
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::path::ProjectPath;
@@ -20,11 +20,8 @@ pub(super) fn in_stack(project: &Project, stack: &Stack, label: &Label) -> Resul
     }
     let path = file_path(&stack.dir, label)?;
     check_directories(project, &path, &stack.dir, label)?;
-    if path
-        .below(&stack.dir)
-        .and_then(|below| below.rsplit_once('/'))
-        .is_some_and(|(dirs, _)| dirs.split('/').any(|name| name.starts_with('.')))
-    {
+    let subdirectories = path.below(&stack.dir).and_then(|below| below.rsplit_once('/'));
+    if subdirectories.is_some_and(|(dirs, _)| dirs.split('/').any(|name| name.starts_with('.'))) {
         return Err(refusal(label, "it is in a hidden directory"));
     }
     Ok(path)
@@ -44,11 +41,12 @@ pub(super) fn in_project(project: &Project, label: &Label) -> Result<ProjectPath
     Ok(path)
 }
 
-/// The usual label, which can lead nowhere but into its stack.
+/// Whether `label` is a bare file name, which is the usual case and cannot lead out of its stack.
 pub(super) fn is_plain_name(label: &str) -> bool {
     !matches!(label, "" | "." | "..") && !label.bytes().any(|byte| matches!(byte, b'/' | b'\\' | b':' | 0))
 }
 
+/// The path that `label` names from `base`, which must be that of a file inside the project.
 fn file_path(base: &ProjectPath, label: &Label) -> Result<ProjectPath> {
     let path = base.resolve(&label.text).ok_or_else(|| refusal(label, "it leads out of the project"))?;
     if path == *base || label.text.contains('\0') || (cfg!(windows) && label.text.contains(['\\', ':'])) {
@@ -57,7 +55,7 @@ fn file_path(base: &ProjectPath, label: &Label) -> Result<ProjectPath> {
     Ok(path)
 }
 
-/// No directory between `base` and the file may be a link or a stack.
+/// Fails if a directory between `base` and the file at `path` is a link or a stack.
 fn check_directories(project: &Project, path: &ProjectPath, base: &ProjectPath, label: &Label) -> Result<()> {
     for dir in path.ancestors().skip(1).take_while(|dir| *dir != base.as_str()) {
         if project.stack_at(dir).is_some() {

@@ -1,4 +1,4 @@
-//! `tm_dynamic`: blocks whose number, labels and attributes are computed.
+//! Expands `tm_dynamic` into blocks whose number, labels and attributes are computed.
 
 use rustc_hash::FxHashMap;
 
@@ -9,10 +9,12 @@ use crate::language::eval::At;
 use crate::language::syntax::{self, Block, Expr, ExprKind, Name};
 use crate::language::value::{Value, limits};
 
-/// What writing one block costs, so that nested loops meet the limit on work in good time.
+/// The steps of evaluation that writing one block counts as, so that nested loops reach the limit on work in good time.
 const STEPS_FOR_A_BLOCK: u64 = 30;
 
-struct Dynamic<'b> {
+/// The attributes and content of a `tm_dynamic` block, not yet evaluated.
+struct DynamicBlock<'b> {
+    /// The type of the blocks to write, which is the label.
     kind: &'b Name,
     attributes: Option<&'b Expr>,
     condition: Option<&'b Expr>,
@@ -22,7 +24,8 @@ struct Dynamic<'b> {
     content: Option<&'b Block>,
 }
 
-impl<'b> Dynamic<'b> {
+impl<'b> DynamicBlock<'b> {
+    /// Takes `block` apart, and checks it against the schema.
     fn read(block: &'b Block) -> Result<Self> {
         let [label] = &block.labels[..] else {
             return Err(Diagnostic::error("`tm_dynamic` needs one label: the type of the blocks")
@@ -43,16 +46,24 @@ impl<'b> Dynamic<'b> {
                 );
             }
         };
-        let [attributes, condition, for_each, iterator, labels] =
-            ["attributes", "condition", "for_each", "iterator", "labels"]
-                .map(|name| block.body.attribute(name).map(|attribute| &attribute.value));
+        let expression = |name| block.body.attribute(name).map(|attribute| &attribute.value);
+        let attributes = expression("attributes");
         if content.is_none() && attributes.is_none() {
             return Err(Diagnostic::error("`tm_dynamic` needs `attributes` or a `content` block")
                 .at(&block.kind_span));
         }
-        Ok(Self { kind: &label.text, attributes, condition, for_each, iterator, labels, content })
+        Ok(Self {
+            kind: &label.text,
+            attributes,
+            condition: expression("condition"),
+            for_each: expression("for_each"),
+            iterator: expression("iterator"),
+            labels: expression("labels"),
+            content,
+        })
     }
 
+    /// The name of the loop's variable: `iterator`, or else the label.
     fn iterator_name(&self) -> Result<&'b Name> {
         match self.iterator {
             None => Ok(self.kind),
@@ -63,8 +74,9 @@ impl<'b> Dynamic<'b> {
 }
 
 impl BodyWriter<'_, '_> {
+    /// Writes the blocks that the `tm_dynamic` in `block` stands for: none, one, or one for each element of `for_each`.
     pub(super) fn dynamic_blocks(&mut self, block: &Block) -> Result<()> {
-        let dynamic = Dynamic::read(block)?;
+        let dynamic = DynamicBlock::read(block)?;
         if let Some(condition) = dynamic.condition
             && !self.evaluator.evaluate_bool(condition, "condition")?
         {
@@ -81,7 +93,8 @@ impl BodyWriter<'_, '_> {
             Diagnostic::error(format!("`for_each` must be a collection, but is {}", collection.kind()))
                 .at(&for_each.span)
         };
-        let (iterator, errors) = (dynamic.iterator_name()?, self.errors.len());
+        let iterator = dynamic.iterator_name()?;
+        let earlier_errors = self.errors.len();
         for (index, (key, value)) in collection.iter().ok_or_else(not_iterable)?.enumerate() {
             if index > 0 && self.layout.is_some() {
                 self.text.push('\n');
@@ -94,14 +107,15 @@ impl BodyWriter<'_, '_> {
             let written = self.dynamic_block(&dynamic, block);
             self.evaluator.unbind_since(outer);
             written?;
-            if self.errors.len() > errors {
+            if self.errors.len() > earlier_errors {
                 break;
             }
         }
         Ok(())
     }
 
-    fn dynamic_block(&mut self, dynamic: &Dynamic, block: &Block) -> Result<()> {
+    /// Writes one block, with the loop's variable already bound.
+    fn dynamic_block(&mut self, dynamic: &DynamicBlock, block: &Block) -> Result<()> {
         self.evaluator.spend(STEPS_FOR_A_BLOCK, &block.kind_span)?;
         if !syntax::is_identifier(dynamic.kind) {
             return Err(Diagnostic::error(format!("{:?} is not a valid block type", dynamic.kind))
@@ -133,7 +147,8 @@ impl BodyWriter<'_, '_> {
         Ok(())
     }
 
-    /// Sorted by name if all values are known, and otherwise as written.
+    /// The names and values that the `attributes` expression gives. They are sorted by name if all values are known,
+    /// and otherwise in the order written.
     fn dynamic_attributes(&mut self, expr: &Expr) -> Result<Vec<(Name, Expr)>> {
         let literal =
             |value: &Value| Expr { kind: ExprKind::Literal(value.clone()), span: expr.span.clone() };

@@ -5,6 +5,7 @@ use crate::base::files::{EntryKind, Files};
 use crate::base::git::Snapshot;
 use crate::codegen::project::{ConfigFile, Directory, Project};
 
+/// Whether git converted this checkout to CRLF. The header of a generated file tells, or else git's index does.
 pub(super) fn is_converted(project: &Project) -> bool {
     let with_crlf = || {
         let all =
@@ -19,7 +20,8 @@ pub(super) fn is_converted(project: &Project) -> bool {
     staged.is_some_and(|staged| staged.read(&file.path, usize::MAX).is_ok_and(|bytes| !has_crlf(&bytes)))
 }
 
-/// Judges by a file that `file` has generated. No header is written with CRLF, whatever the template has.
+/// Whether the header of a file that `file` has generated ends in CRLF, or `None` if there is no such file. No header
+/// is written with CRLF, whatever the template has, so only git can have put it there.
 fn header_has_crlf(project: &Project, directory: &Directory, file: &ConfigFile) -> Option<bool> {
     let mut outputs = project.stacks_within(&directory.path).flat_map(|stack| {
         file.templates.iter().filter_map(|template| stack.dir.resolve(&template.label.text))
@@ -31,6 +33,7 @@ fn header_has_crlf(project: &Project, directory: &Directory, file: &ConfigFile) 
     })
 }
 
+/// Whether the first line of `bytes` ends in CRLF.
 fn has_crlf(bytes: &[u8]) -> bool {
     memchr::memchr(b'\n', bytes).is_some_and(|end| bytes[..end].ends_with(b"\r"))
 }

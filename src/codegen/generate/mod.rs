@@ -1,4 +1,8 @@
-//! Code generation: templates are rendered into a [`Plan`] of file changes, which is then shown or applied.
+//! Code generation renders templates into a [`Generation`] of file changes, which a command then shows or applies.
+//!
+//! `render` evaluates the templates of one stack, `compare` holds the result against the files that exist, `generation`
+//! does both for many stacks, and `apply` writes. `body`, `dynamic` and `preserve` write the HCL of a `generate_hcl`
+//! block.
 
 mod abandoned;
 mod apply;
@@ -6,10 +10,10 @@ mod body;
 mod compare;
 mod destination;
 mod dynamic;
+mod generation;
 mod header;
 mod line_ends;
-mod plan;
-mod planned;
+mod overlay;
 mod preserve;
 mod render;
 mod sharing;
@@ -18,11 +22,11 @@ mod tests;
 pub(crate) mod vendor;
 
 pub(crate) use abandoned::Abandoned;
-pub(crate) use header::is_generated;
 #[cfg(feature = "lsp")]
-pub(crate) use plan::one_for_each_place;
-pub(crate) use plan::{Change, ChangeKind, DirectoryPlan, Plan};
-pub(crate) use planned::Planned;
+pub(crate) use generation::one_for_each_place;
+pub(crate) use generation::{Change, ChangeKind, DirectoryChanges, Generation};
+pub(crate) use header::is_generated;
+pub(crate) use overlay::FilesAfterGenerate;
 #[cfg(feature = "lsp")]
 pub(crate) use render::Rendering;
-pub(crate) use render::{Rendered, render_root, render_stack};
+pub(crate) use render::{RenderedFile, render_root, render_stack};

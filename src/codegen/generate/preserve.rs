@@ -1,4 +1,6 @@
-//! `preserve_layout`: writes content in the template's order, with its comments and blank lines.
+//! Implements `preserve_layout`, which writes content in the template's order, with its comments and blank lines.
+//!
+//! A *gap* is the source text between two attributes or blocks. It holds only comments and white space.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,9 +10,20 @@ use crate::base::diagnostic::{Diagnostic, Result, Source, Span};
 use crate::language::eval::At;
 use crate::language::syntax::{self, Attribute, Block, Body, Comment, Expr, ExprKind, Printer};
 
+/// The source text of a template's content, and where its comments are.
 pub(super) struct SourceLayout {
     source: Arc<Source>,
+    /// The byte range of each comment in `source`, in ascending order.
     comments: Vec<Comment>,
+}
+
+/// What follows a gap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum GapEnd {
+    /// An attribute or a block, which keeps a blank line before it.
+    BodyItem,
+    /// Anything else, such as a closing brace.
+    Other,
 }
 
 impl SourceLayout {
@@ -22,9 +35,10 @@ impl SourceLayout {
         Self { source: content.source().clone(), comments: comments.collect() }
     }
 
+    /// The comments that start within `range`.
     fn comments_in(&self, range: Range<usize>) -> &[Comment] {
-        let [first, end] = [range.start, range.end]
-            .map(|offset| self.comments.partition_point(|comment| comment.start < offset));
+        let first = self.comments.partition_point(|comment| comment.start < range.start);
+        let end = self.comments.partition_point(|comment| comment.start < range.end);
         &self.comments[first..end.max(first)]
     }
 
@@ -32,11 +46,12 @@ impl SourceLayout {
         self.source.text[range].matches('\n').count()
     }
 
+    /// Appends the source text of `range` to `out`, with Unix line ends.
     fn copy(&self, range: Range<usize>, out: &mut String) {
         out.push_str(&self.source.text[range].replace("\r\n", "\n"));
     }
 
-    /// What lies between a block's braces.
+    /// The byte range between the braces of `block`, whose body is `body`.
     pub fn inside(&self, block: &Span, body: &Body) -> Range<usize> {
         let range = block.range();
         let code_before_items =
@@ -44,12 +59,13 @@ impl SourceLayout {
         let is_code = |offset: &usize| {
             !self.comments_in(range.start..*offset).last().is_some_and(|comment| comment.contains(offset))
         };
-        let braces =
+        let mut braces =
             self.source.text[code_before_items].rmatch_indices('{').map(|(offset, _)| range.start + offset);
-        braces.into_iter().find(is_code).map_or(range.start, |brace| brace + 1)..range.end - 1
+        let start = braces.find(is_code).map_or(range.start, |brace| brace + 1);
+        start..range.end - 1
     }
 
-    /// Moves the comments on the rest of the source line to the end of the last written line. Returns their end.
+    /// Appends the comments on the first line of `gap` to the last line of `out`. Returns the offset where they end.
     fn append_trailing(&self, gap: Range<usize>, out: &mut String) -> usize {
         let mut position = gap.start;
         for comment in self.comments_in(gap) {
@@ -66,8 +82,8 @@ impl SourceLayout {
         position
     }
 
-    /// Writes the comments of `gap` on lines of their own, keeping one of any blank lines.
-    fn write_leading(&self, gap: Range<usize>, precedes_item: bool, out: &mut String) {
+    /// Writes the comments of `gap` on lines of their own, with each run of blank lines reduced to one.
+    fn write_leading(&self, gap: Range<usize>, gap_end: GapEnd, out: &mut String) {
         let keep_blank_line = |between: Range<usize>, out: &mut String| {
             if self.line_breaks(between) > 1
                 && !(out.is_empty() || out.ends_with("\n\n") || out.ends_with("{\n"))
@@ -82,13 +98,13 @@ impl SourceLayout {
             out.push('\n');
             position = comment.end;
         }
-        if precedes_item {
+        if gap_end == GapEnd::BodyItem {
             keep_blank_line(position..gap.end, out);
         }
     }
 }
 
-/// Nothing may follow a heredoc's marker on its line.
+/// Whether the last line of `text` is a heredoc's closing marker, which nothing may follow on its line.
 fn ends_with_heredoc(text: &str) -> bool {
     text.lines()
         .next_back()
@@ -96,12 +112,13 @@ fn ends_with_heredoc(text: &str) -> bool {
         .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
-enum Item<'b> {
+/// An attribute or a block of a body.
+enum BodyItem<'b> {
     Attribute(&'b Attribute),
     Block(&'b Block),
 }
 
-impl Item<'_> {
+impl BodyItem<'_> {
     fn range(&self) -> Range<usize> {
         match self {
             Self::Attribute(attribute) => attribute.name_span.to(&attribute.value.span).range(),
@@ -110,22 +127,30 @@ impl Item<'_> {
     }
 }
 
-fn items(body: &Body) -> Vec<Item<'_>> {
-    let mut items: Vec<Item> =
-        body.attributes.iter().map(Item::Attribute).chain(body.blocks.iter().map(Item::Block)).collect();
+/// The attributes and blocks of `body`, in the order of the source.
+fn items(body: &Body) -> Vec<BodyItem<'_>> {
+    let mut items: Vec<BodyItem> = body
+        .attributes
+        .iter()
+        .map(BodyItem::Attribute)
+        .chain(body.blocks.iter().map(BodyItem::Block))
+        .collect();
     items.sort_by_key(|item| item.range().start);
     items
 }
 
 impl BodyWriter<'_, '_> {
+    /// Writes `body` in the order of the source, with the comments in the byte range `inside`.
     pub(super) fn body_as_written(&mut self, body: &Body, inside: Range<usize>) {
         let mut position = inside.start;
         for item in items(body) {
-            let before_comments = self.write_gap(position..item.range().start, true);
+            let before_comments = self.write_gap(position..item.range().start, GapEnd::BodyItem);
             let before_item = self.text.len();
             match item {
-                Item::Attribute(attribute) => self.attempt(|writer| writer.attribute_as_written(attribute)),
-                Item::Block(block) => self.attempt(|writer| writer.block(block)),
+                BodyItem::Attribute(attribute) => {
+                    self.attempt(|writer| writer.attribute_as_written(attribute))
+                }
+                BodyItem::Block(block) => self.attempt(|writer| writer.block(block)),
             }
             // A `tm_dynamic` that gave no block takes its comments with it.
             if self.text.len() == before_item {
@@ -133,18 +158,19 @@ impl BodyWriter<'_, '_> {
             }
             position = item.range().end;
         }
-        self.write_gap(position..inside.end, false);
+        self.write_gap(position..inside.end, GapEnd::Other);
     }
 
-    /// Returns the length of the text before the comments that belong to the next item.
-    fn write_gap(&mut self, gap: Range<usize>, precedes_item: bool) -> usize {
+    /// Writes the comments of `gap`. Returns the length of the text before those that belong to the next item.
+    fn write_gap(&mut self, gap: Range<usize>, gap_end: GapEnd) -> usize {
         let Some(layout) = &self.layout else { return self.text.len() };
         let position = layout.append_trailing(gap.clone(), &mut self.text);
         let before_comments = self.text.len();
-        layout.write_leading(position..gap.end, precedes_item, &mut self.text);
+        layout.write_leading(position..gap.end, gap_end, &mut self.text);
         before_comments
     }
 
+    /// Writes an attribute with as much of its source text as can be kept.
     fn attribute_as_written(&mut self, attribute: &Attribute) -> Result<()> {
         let start = self.text.len();
         let around_assign = attribute.name_span.range().end..attribute.value.span.range().start;
@@ -155,13 +181,16 @@ impl BodyWriter<'_, '_> {
         // Comments inside what was evaluated have no place left, so they go above the attribute.
         let mut comments = String::new();
         if let Some(layout) = &self.layout {
-            displaced.into_iter().for_each(|range| layout.write_leading(range, false, &mut comments));
+            for range in displaced {
+                layout.write_leading(range, GapEnd::Other, &mut comments);
+            }
         }
         self.text.insert_str(start, &comments);
         Ok(())
     }
 
-    /// Keeps the text of objects, tuples and Terraform's calls, and evaluates what stands in them.
+    /// Writes `expr`, keeping the text of objects, tuples and Terraform's calls, and evaluating what stands in them.
+    /// The source ranges that are replaced are added to `displaced`, since they may hold comments.
     fn value_as_written(&mut self, expr: &Expr, displaced: &mut Vec<Range<usize>>) -> Result<()> {
         let is_kept = match &expr.kind {
             ExprKind::Object(items) => {
@@ -173,7 +202,7 @@ impl BodyWriter<'_, '_> {
         if !is_kept {
             displaced.push(expr.span.range());
             let residual = self.evaluator.evaluate_partially(expr)?;
-            return self.standalone(&residual);
+            return self.write_expanded(&residual);
         }
         let mut children = Vec::new();
         match &expr.kind {
@@ -202,7 +231,7 @@ impl BodyWriter<'_, '_> {
     }
 
     /// Writes a value with its lists expanded and no final line break.
-    pub(super) fn standalone(&mut self, residual: &Expr) -> Result<()> {
+    pub(super) fn write_expanded(&mut self, residual: &Expr) -> Result<()> {
         const LEAD: &str = "x = ";
         let mut printed = LEAD.to_owned();
         let mut printer = Printer::new(&mut printed);

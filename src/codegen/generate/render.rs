@@ -1,4 +1,4 @@
-//! Evaluates the templates that apply to a stack. Nothing here looks at the files that are already there.
+//! Evaluates the templates that apply to a stack. Nothing here looks at the generated files that exist already.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -14,56 +14,66 @@ use crate::language::eval::functions::WithBundles;
 use crate::language::eval::{Evaluator, Vendor};
 use crate::language::syntax::Label;
 
-/// With the limit on steps, this bounds the size of all files of a stack.
+/// The bytes of output that count as one step of evaluation, so that the limit on steps also bounds the size of a
+/// stack's files.
 const BYTES_FOR_A_STEP: usize = 16;
 
-/// What one template makes of one stack.
-pub(crate) struct Rendered<'p> {
+/// One file, as a template renders it for a stack.
+pub(crate) struct RenderedFile<'p> {
+    /// The file's path from the stack, or from the root for `context = root`.
     pub label: &'p Label,
-    /// The block that it comes from.
+    /// The block that the file comes from.
     pub origin: &'p Span,
-    /// `None` for the file of a `sharing_backend`.
+    /// The file's template, or `None` for the file of a `sharing_backend`.
     pub template: Option<&'p Template>,
-    /// `None` if a condition or filter says that the file should not exist.
+    /// The file's text, or `None` if a condition or filter says that it should not exist.
     pub content: Option<String>,
 }
 
-impl Rendered<'_> {
+impl RenderedFile<'_> {
+    /// Whether the file starts with the generated header, as all do but those of `generate_file`.
     pub fn has_header(&self) -> bool {
         self.template.is_none_or(|template| matches!(template.content, Content::Hcl(..)))
     }
 }
 
+/// All files rendered for one stack or one `context = root` template, with the diagnostics of doing so.
 #[derive(Default)]
 pub(crate) struct Rendering<'p> {
-    /// Sorted by label.
-    pub files: Vec<Rendered<'p>>,
+    /// The files, sorted by label.
+    pub files: Vec<RenderedFile<'p>>,
     /// The sources given to `tm_vendor`.
     pub vendor_requests: Vec<String>,
     pub warnings: Diagnostics,
-    /// An error for each value that is left out, as Terramate does it. They stop `check`, and not `generate`.
+    /// An error for each value that is left out of a file, as Terramate leaves it out. These stop `check`, but not
+    /// `generate`.
     pub dropped_values: Diagnostics,
-    /// If there are any, `files` is incomplete.
+    /// The errors. If there are any, `files` is incomplete.
     pub errors: Diagnostics,
 }
 
+/// Renders all files of `stack`: those of its own and its inherited templates, of its `input` and `output` blocks, and
+/// of its components. It also checks the `assert` blocks that apply to the stack.
 pub(crate) fn render_stack<'p>(project: &'p Project, stack: &Stack, scope: &Scope) -> Rendering<'p> {
     let world = WithBundles(project.world(), &project.bundles);
     let mut renderer = Renderer { project, evaluator: scope.evaluator(), rendering: Rendering::default() };
     renderer.evaluator.enter_world(&world);
-    let (own, vendor_dir) = (project.directory_of(stack), project.vendor.dir());
+    let own = project.directory_of(stack);
+    let vendor_dir = project.vendor.dir();
     for directory in project.ancestors(own) {
         if let Err(errors) = renderer.check(directory.asserts()) {
             renderer.rendering.errors.extend(errors);
         }
+        let relation =
+            if directory.index == own.index { TemplateRelation::Own } else { TemplateRelation::Inherited };
         for template in directory.templates().filter(|template| !template.is_root) {
-            renderer.add_in(stack, &vendor_dir, &template.label, template, directory.index == own.index);
+            renderer.add_for_stack(stack, &vendor_dir, &template.label, template, relation);
         }
     }
     let Renderer { mut evaluator, mut rendering, .. } = renderer;
-    rendering
-        .files
-        .extend(rendering.errors.keep(sharing::render(project, stack, &mut evaluator)).into_iter().flatten());
+    if let Some(files) = rendering.errors.keep(sharing::render(project, stack, &mut evaluator)) {
+        rendering.files.extend(files);
+    }
     render_components(project, stack, scope, &mut rendering);
     rendering.files.sort_by(|a, b| a.label.text.cmp(&b.label.text));
     Rendering {
@@ -76,24 +86,28 @@ pub(crate) fn render_stack<'p>(project: &'p Project, stack: &Stack, scope: &Scop
 
 /// Adds the files of the stack's components.
 fn render_components<'p>(project: &'p Project, stack: &Stack, scope: &Scope, all: &mut Rendering<'p>) {
+    // Each component so far, with the positions of its files in `all.files`.
     let mut earlier: Vec<(&Component, Range<usize>)> = Vec::new();
     for component in project.bundles.components(stack) {
         let rendering = component.enter(project, stack, scope.evaluator(), |entered| {
             let mut renderer =
                 Renderer { project, evaluator: entered.evaluator, rendering: Rendering::default() };
             for (label, template) in entered.templates {
-                renderer.add_in(stack, &project.vendor.dir(), label, template, true);
+                renderer.add_for_stack(stack, &project.vendor.dir(), label, template, TemplateRelation::Own);
             }
             renderer.rendering
         });
-        let own = rendering.unwrap_or_else(|errors| Some(Rendering { errors, ..Rendering::default() }));
-        let Some(mut own) = own else { continue };
+        let mut own = match rendering {
+            Ok(Some(own)) => own,
+            Ok(None) => continue,
+            Err(errors) => Rendering { errors, ..Rendering::default() },
+        };
         let name = component.name();
         // Several instances may put one component in a stack that they share, if they agree on it.
         match earlier.iter().find(|(other, _)| other.name().text == name.text) {
             Some((other, files)) if own.errors.is_empty() => {
-                let [first, again] = [&all.files[files.clone()], &own.files[..]]
-                    .map(|files| files.iter().map(|file| (&file.label.text, &file.content)));
+                let first = all.files[files.clone()].iter().map(|file| (&file.label.text, &file.content));
+                let again = own.files.iter().map(|file| (&file.label.text, &file.content));
                 if !first.eq(again) {
                     let error =
                         Diagnostic::error(format!("two instances differ on the component `{}`", name.text));
@@ -112,6 +126,7 @@ fn render_components<'p>(project: &'p Project, stack: &Stack, scope: &Scope, all
     }
 }
 
+/// Makes `error` point also at the bundle instance that `component` belongs to, or else at the component.
 fn with_instance(error: Diagnostic, component: &Component, project: &Project) -> Diagnostic {
     match component.instance(&project.bundles) {
         Some(instance) => error.related(&instance.name().span, "for this instance"),
@@ -127,17 +142,18 @@ pub(crate) fn render_root<'p>(globals: &Globals<'p>, template: &'p Template) -> 
         evaluator: globals.root_evaluator(),
         rendering: Rendering::default(),
     };
-    renderer.add(&template.label, template, true);
+    renderer.add(&template.label, template, TemplateRelation::Own);
     renderer.rendering
 }
 
-/// What a `generate_file` would hold if its condition were true, if that can be told.
-pub(super) fn render_regardless(template: &Template, mut evaluator: Evaluator) -> Option<String> {
+/// The text that a `generate_file` would have if its condition were true, or `None` if that cannot be evaluated.
+pub(super) fn render_ignoring_condition(template: &Template, mut evaluator: Evaluator) -> Option<String> {
     let Content::Text(content) = &template.content else { return None };
     evaluator.define_lets(&template.lets).ok()?;
     Some(evaluator.evaluate_string(content, "content").ok()?.to_string())
 }
 
+/// The context of `tm_vendor`, which gives paths from the directory of the file that `label` names.
 fn vendor_for(vendor_dir: &ProjectPath, stack: &Stack, label: &Label) -> Vendor {
     let from = match label.text.rsplit_once('/') {
         Some((dir, _)) => stack.dir.resolve_clamped(dir),
@@ -146,10 +162,20 @@ fn vendor_for(vendor_dir: &ProjectPath, stack: &Stack, label: &Label) -> Vendor 
     Vendor { from, dir: vendor_dir.clone(), locate: vendor::locate, requests: RefCell::default() }
 }
 
-fn rendered(template: &Template, content: Option<String>) -> Rendered<'_> {
-    Rendered { label: &template.label, origin: &template.span, template: Some(template), content }
+fn rendered(template: &Template, content: Option<String>) -> RenderedFile<'_> {
+    RenderedFile { label: &template.label, origin: &template.span, template: Some(template), content }
 }
 
+/// Where a template is, as seen from the stack that it is rendered for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum TemplateRelation {
+    /// In the stack's own directory, or in one of its components.
+    Own,
+    /// In a directory above the stack.
+    Inherited,
+}
+
+/// The state of rendering a series of templates with one evaluator.
 struct Renderer<'p, 'e> {
     project: &'p Project,
     evaluator: Evaluator<'e>,
@@ -157,39 +183,47 @@ struct Renderer<'p, 'e> {
 }
 
 impl<'p> Renderer<'p, '_> {
-    /// `label` is the template's own, unless it belongs to a component.
-    fn add_in(
+    /// Renders `template` for `stack` and adds its file, or adds the file as unwanted if a `stack_filter` excludes the
+    /// stack. `label` is the template's own, unless the template belongs to a component.
+    fn add_for_stack(
         &mut self,
         stack: &Stack,
         vendor_dir: &ProjectPath,
         label: &'p Label,
         template: &'p Template,
-        is_own: bool,
+        relation: TemplateRelation,
     ) {
         if !template.admits(&stack.dir) {
-            return self.rendering.files.push(Rendered { label, ..rendered(template, None) });
+            return self.rendering.files.push(RenderedFile { label, ..rendered(template, None) });
         }
         self.evaluator.vendor = Some(vendor_for(vendor_dir, stack, label));
-        self.add(label, template, is_own);
-        let requests = self.evaluator.vendor.take().into_iter().flat_map(|vendor| vendor.requests.take());
-        self.rendering.vendor_requests.extend(requests);
+        self.add(label, template, relation);
+        if let Some(vendor) = self.evaluator.vendor.take() {
+            self.rendering.vendor_requests.extend(vendor.requests.take());
+        }
     }
 
-    fn add(&mut self, label: &'p Label, template: &'p Template, is_own: bool) {
+    /// Renders `template` and adds its file under `label`, or its errors. Its `lets` are unbound afterwards.
+    fn add(&mut self, label: &'p Label, template: &'p Template, relation: TemplateRelation) {
         if self.rendering.errors.is_enough() {
             return;
         }
         let outer = self.evaluator.mark();
-        let file = self.render(template, is_own);
+        let file = self.render(template, relation);
         self.evaluator.unbind_since(outer);
         self.rendering.dropped_values.extend(self.evaluator.dropped_values.drain(..));
-        self.rendering
-            .files
-            .extend(self.rendering.errors.keep(file).flatten().map(|file| Rendered { label, ..file }));
+        if let Some(Some(file)) = self.rendering.errors.keep(file) {
+            self.rendering.files.push(RenderedFile { label, ..file });
+        }
     }
 
-    /// `None` if the template is not inherited, and so has no say about its file.
-    fn render(&mut self, template: &'p Template, is_own: bool) -> Result<Option<Rendered<'p>>, Diagnostics> {
+    /// The file of `template`, or `None` if `inherit = false` keeps the template from this stack, so that it neither
+    /// writes nor deletes the file.
+    fn render(
+        &mut self,
+        template: &'p Template,
+        relation: TemplateRelation,
+    ) -> Result<Option<RenderedFile<'p>>, Diagnostics> {
         self.evaluator.define_lets(&template.lets)?;
         let mut holds = |setting: &Option<_>, name| {
             setting.as_ref().map_or(Ok(true), |expr| self.evaluator.evaluate_bool(expr, name))
@@ -197,7 +231,7 @@ impl<'p> Renderer<'p, '_> {
         if !holds(&template.condition, "condition")? {
             return Ok(Some(rendered(template, None)));
         }
-        if !holds(&template.inherit, "inherit")? && !is_own {
+        if !holds(&template.inherit, "inherit")? && relation == TemplateRelation::Inherited {
             return Ok(None);
         }
         self.check(&template.asserts)?;
@@ -218,12 +252,15 @@ impl<'p> Renderer<'p, '_> {
         Ok(Some(rendered(template, Some(content))))
     }
 
+    /// Evaluates `asserts`. A failure is an error, unless its block makes it a warning.
     fn check<'a>(&mut self, asserts: impl IntoIterator<Item = &'a Assert>) -> Result<(), Diagnostics> {
         let mut errors = Diagnostics::default();
         for assert in asserts {
             match errors.keep(failure_of(assert, &mut self.evaluator)).flatten() {
-                Some((failure, true)) => self.rendering.warnings.push(failure.into_warning()),
-                Some((failure, false)) => errors.push(failure),
+                Some(FailedAssert { error, is_warning: true }) => {
+                    self.rendering.warnings.push(error.into_warning())
+                }
+                Some(FailedAssert { error, is_warning: false }) => errors.push(error),
                 None => {}
             }
         }
@@ -231,15 +268,25 @@ impl<'p> Renderer<'p, '_> {
     }
 }
 
-/// The failure of an assertion, and whether it is only a warning. As in Terramate, all three parts must evaluate.
-fn failure_of(assert: &Assert, evaluator: &mut Evaluator) -> Result<Option<(Diagnostic, bool)>> {
+/// An `assert` block whose assertion is false.
+struct FailedAssert {
+    error: Diagnostic,
+    /// Whether the block has `warning = true`.
+    is_warning: bool,
+}
+
+/// The failure of `assert`, or `None` if it holds. As in Terramate, all three of its attributes must evaluate either
+/// way.
+fn failure_of(assert: &Assert, evaluator: &mut Evaluator) -> Result<Option<FailedAssert>> {
     const LONGEST_MESSAGE: usize = 16 << 10;
     let holds = evaluator.evaluate_bool(&assert.assertion, "assertion")?;
     let message = evaluator.evaluate_string(&assert.message, "message")?;
     let message = &message[..message.floor_char_boundary(LONGEST_MESSAGE)];
     let is_warning =
         assert.warning.as_ref().map_or(Ok(false), |warning| evaluator.evaluate_bool(warning, "warning"))?;
-    Ok((!holds).then(|| {
-        (Diagnostic::error(format!("assertion failed: {message}")).at(&assert.assertion.span), is_warning)
-    }))
+    if holds {
+        return Ok(None);
+    }
+    let error = Diagnostic::error(format!("assertion failed: {message}")).at(&assert.assertion.span);
+    Ok(Some(FailedAssert { error, is_warning }))
 }

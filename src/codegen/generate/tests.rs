@@ -1,3 +1,4 @@
+//! Tests the changes that generation finds for projects in memory.
 use super::*;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::tests::{in_memory, lines};
@@ -5,21 +6,22 @@ use crate::codegen::project::tests::{in_memory, lines};
 const HEADER: &str = "// TERRAMATE: GENERATED AUTOMATICALLY DO NOT EDIT\n\n";
 const STACK: &str = "stack {}\n";
 
-/// A line for each change and each error of the plan for `target`.
-fn plan_at(target: &str, files: &[(&str, &str)]) -> String {
-    let plan = Plan::new(&in_memory(files).unwrap(), &ProjectPath::root().resolve(target).unwrap());
-    let changes = plan.changes().map(|change| {
+/// A line for each change and each error of generating at `target`.
+fn changes_at(target: &str, files: &[(&str, &str)]) -> String {
+    let generation =
+        Generation::new(&in_memory(files).unwrap(), &ProjectPath::root().resolve(target).unwrap());
+    let changes = generation.changes().map(|change| {
         format!("{:?} {} {:?}", change.kind, change.path, change.content.trim_start_matches(HEADER))
     });
     changes
-        .chain([lines(&plan.errors()), lines(&plan.warnings)])
+        .chain([lines(&generation.errors()), lines(&generation.warnings)])
         .filter(|line| !line.is_empty())
         .collect::<Vec<_>>()
         .join("\n")
 }
 
-fn plan(files: &[(&str, &str)]) -> String {
-    plan_at("/", files)
+fn changes(files: &[(&str, &str)]) -> String {
+    changes_at("/", files)
 }
 
 /// A `generate_hcl` block with `;` for line breaks.
@@ -27,6 +29,7 @@ fn hcl(label: &str, settings: &str, content: &str) -> String {
     format!("generate_hcl \"{label}\" {{\n{settings}\ncontent {{\n{content}\n}}\n}}\n").replace(';', "\n")
 }
 
+/// A `generate_file` block with `;` for line breaks.
 fn file(label: &str, settings: &str) -> String {
     format!("generate_file \"{label}\" {{\ncontent = \"text\"\n{settings}\n}}\n").replace(';', "\n")
 }
@@ -34,7 +37,7 @@ fn file(label: &str, settings: &str) -> String {
 #[test]
 fn stale_and_orphaned_files_go_and_others_stay() {
     let old = format!("{HEADER}a = 0\n");
-    let found = plan(&[
+    let found = changes(&[
         (
             "s/s.tm",
             &(hcl("kept.tf", "", "a = 0")
@@ -69,8 +72,8 @@ fn generating_from_inside_a_stack_leaves_its_files_alone() {
         ("s/sub/g.tf", HEADER),
         ("t/s.tm", &(hcl("g.tf", "", "") + STACK)),
     ];
-    assert_eq!(plan_at("/s/sub", &files), "");
-    assert_eq!(plan_at("/s", &files), "");
+    assert_eq!(changes_at("/s/sub", &files), "");
+    assert_eq!(changes_at("/s", &files), "");
 }
 
 #[test]
@@ -78,7 +81,7 @@ fn inherit_and_filters_choose_the_stacks() {
     let parent = file("own", "inherit = false")
         + &file("filtered", "stack_filter {; project_paths = [\"b\"];}")
         + STACK;
-    let found = plan(&[("p/s.tm", &parent), ("p/a/s.tm", STACK), ("p/b/s.tm", STACK)]);
+    let found = changes(&[("p/s.tm", &parent), ("p/a/s.tm", STACK), ("p/b/s.tm", STACK)]);
     assert_eq!(found, "Create /p/own \"text\"\nCreate /p/b/filtered \"text\"");
 }
 
@@ -89,7 +92,7 @@ fn a_failing_stack_has_no_changes() {
             + &file("f", "")
     };
     let stacks = |root: &str| {
-        plan(&[("r.tm", root), ("bad/s.tm", STACK), ("bad/old.tf", HEADER), ("good/s.tm", STACK)])
+        changes(&[("r.tm", root), ("bad/s.tm", STACK), ("bad/old.tf", HEADER), ("good/s.tm", STACK)])
     };
     assert_eq!(stacks(&assert("")), "Create /good/f \"text\"\nr.tm:2:13: assertion failed: no");
     assert!(stacks(&assert("warning = true")).starts_with("Create /bad/f \"text\"\nDelete /bad/old.tf"));
@@ -97,7 +100,7 @@ fn a_failing_stack_has_no_changes() {
 
 #[test]
 fn two_blocks_may_share_a_label_only_if_one_is_off() {
-    let with = |other: &str| plan(&[("s.tm", &(file("f", "") + other + STACK)), ("f", "text")]);
+    let with = |other: &str| changes(&[("s.tm", &(file("f", "") + other + STACK)), ("f", "text")]);
     assert_eq!(with(&file("f", "condition = false")), "");
     assert!(with(&hcl("f", "", "")).contains("two blocks generate"));
 }
@@ -105,20 +108,21 @@ fn two_blocks_may_share_a_label_only_if_one_is_off() {
 #[test]
 fn labels_stay_inside_their_stack() {
     for label in ["/abs", "./here", "../up", "a/../../up", "..", ".hidden/f", "child/f", "child/deep/f"] {
-        let found = plan(&[("s/s.tm", &(file(label, "inherit = false") + STACK)), ("s/child/s.tm", STACK)]);
+        let found =
+            changes(&[("s/s.tm", &(file(label, "inherit = false") + STACK)), ("s/child/s.tm", STACK)]);
         assert!(found.contains("cannot generate") && !found.contains("Create"), "{label}: {found}");
     }
 }
 
 #[test]
 fn root_context_writes_once_and_never_into_a_stack() {
-    let root = |label: &str| plan(&[("lib/g.tm", &file(label, "context = root")), ("s/s.tm", STACK)]);
+    let root = |label: &str| changes(&[("lib/g.tm", &file(label, "context = root")), ("s/s.tm", STACK)]);
     assert_eq!(root("/.github/owners"), "Create /.github/owners \"text\"");
     for label in ["relative", "/../out", "/s/f", "/.git/config"] {
         assert!(root(label).contains("cannot generate"), "{label}");
     }
     let with_header = format!("generate_file \"/f.tf\" {{\ncontext = root\ncontent = {HEADER:?}\n}}\n");
-    assert_eq!(plan(&[("g.tm", &with_header), ("f.tf", HEADER)]), "");
+    assert_eq!(changes(&[("g.tm", &with_header), ("f.tf", HEADER)]), "");
 }
 
 #[test]
@@ -127,8 +131,8 @@ fn the_header_follows_the_configured_style() {
         .to_owned()
         + &hcl("g.tf", "", "")
         + STACK;
-    assert!(plan(&[("s.tm", &project)]).starts_with("Create /g.tf \"# TERRAMATE: GENERATED"));
-    assert!(plan(&[("s.tm", &project), ("g.tf", HEADER)]).contains("the other style of header"));
+    assert!(changes(&[("s.tm", &project)]).starts_with("Create /g.tf \"# TERRAMATE: GENERATED"));
+    assert!(changes(&[("s.tm", &project), ("g.tf", HEADER)]).contains("the other style of header"));
 }
 
 #[test]
@@ -140,9 +144,9 @@ fn a_converted_checkout_is_current_and_regenerates_as_it_would_elsewhere() {
             + STACK
     };
     let generated = crlf(&format!("{HEADER}a = <<-EOT\none\nEOT\n\n"));
-    assert_eq!(plan(&[("s.tm", &crlf(&template("one"))), ("g.tf", &generated), ("f", "x\r\n")]), "");
+    assert_eq!(changes(&[("s.tm", &crlf(&template("one"))), ("g.tf", &generated), ("f", "x\r\n")]), "");
     assert_eq!(
-        plan(&[("s.tm", &crlf(&template("two"))), ("g.tf", &generated), ("f", "x\r\n")]),
+        changes(&[("s.tm", &crlf(&template("two"))), ("g.tf", &generated), ("f", "x\r\n")]),
         r#"Update /g.tf "a = <<-EOT\ntwo\nEOT\n\n""#
     );
 }
@@ -150,9 +154,9 @@ fn a_converted_checkout_is_current_and_regenerates_as_it_would_elsewhere() {
 #[test]
 fn crlf_that_was_committed_gives_the_bytes_of_terramate() {
     let template = (hcl("g.tf", "", "a = <<E;one;E") + STACK).replace('\n', "\r\n");
-    assert_eq!(plan(&[("s.tm", &template), ("g.tf", HEADER)]), r#"Update /g.tf "a = \"one\\r\\n\"\n""#);
+    assert_eq!(changes(&[("s.tm", &template), ("g.tf", HEADER)]), r#"Update /g.tf "a = \"one\\r\\n\"\n""#);
     assert_eq!(
-        plan(&[("s.tm", "stack {}\ngenerate_file \"f\" {\ncontent = \"a\\n\"\n}\n"), ("f", "a\r\n")]),
+        changes(&[("s.tm", "stack {}\ngenerate_file \"f\" {\ncontent = \"a\\n\"\n}\n"), ("f", "a\r\n")]),
         r#"Update /f "a\n""#
     );
 }
@@ -165,7 +169,7 @@ fn mistakes_in_content_are_reported_together() {
         tm_dynamic "d" {; attributes = { "not a name" = 1 };}
         tm_dynamic "d" {; attributes = { a = 1 }; content {; a = 2;};}
         tm_dynamic "not a type" {; content {};}"#;
-    insta::assert_snapshot!(plan(&[("s.tm", &(hcl("g.tf", "", content) + STACK))]), @r#"
+    insta::assert_snapshot!(changes(&[("s.tm", &(hcl("g.tf", "", content) + STACK))]), @r#"
     s.tm:4:12: `global.missing` is not defined
     s.tm:5:6: an infinite number cannot be written as HCL
     s.tm:6:33: there is no variable `v` here [this loop is left for Terraform, so `tm_` functions cannot use its variables]

@@ -1,25 +1,28 @@
-//! The `terramate` variable.
+//! Builds the value of the `terramate` variable.
 
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Stack};
 use crate::language::value::Value;
 
-/// The parts that all stacks share.
-pub(super) struct Metadata([(&'static str, Value); 3]);
+/// The fields of `terramate` that all stacks share.
+pub(super) struct SharedMetadata([(&'static str, Value); 3]);
 
-impl Metadata {
+impl SharedMetadata {
     pub fn new(project: &Project) -> Self {
         Self(project.metadata())
     }
 
+    /// The value of `terramate` outside any stack.
     pub fn of_project(&self) -> Value {
         Value::object(self.0.clone())
     }
 
+    /// The value of `terramate` in `stack`, whose nearest enclosing stack is `parent`.
     pub fn of_stack(&self, stack: &Stack, parent: Option<&Stack>) -> Value {
         let dir = &stack.dir;
-        let (name, description, absolute) =
-            (Value::string(&stack.name), Value::string(&stack.description), Value::string(dir.as_str()));
+        let name = Value::string(&stack.name);
+        let description = Value::string(&stack.description);
+        let absolute = Value::string(dir.as_str());
         let path = Value::object([
             ("absolute", absolute.clone()),
             ("basename", if dir.is_root() { "/" } else { dir.name() }.into()),

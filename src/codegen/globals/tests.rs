@@ -1,3 +1,4 @@
+//! Tests how globals are inherited, overridden and shared among stacks.
 use super::*;
 use crate::codegen::project::tests::{in_memory, lines};
 
