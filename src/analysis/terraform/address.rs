@@ -1,4 +1,4 @@
-//! The instance keys in the address of a resource, such as `module.a["x"].aws_instance.b[0]`.
+//! Removes or rewrites the instance keys in the address of a resource, such as `module.a["x"].aws_instance.b[0]`.
 
 use std::sync::LazyLock;
 

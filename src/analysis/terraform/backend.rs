@@ -21,14 +21,17 @@ use crate::language::value::{Piece, Text, Value};
 /// A `backend` or `cloud` block.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Backend {
+    /// The label of a `backend` block, such as `s3`, or else `cloud`.
     pub kind: String,
-    /// Nested blocks and objects are flattened, as in `workspaces.name`.
+    /// The arguments by name. Nested blocks and objects are flattened, as in `workspaces.name`.
     pub settings: BTreeMap<String, Setting>,
     pub span: Span,
 }
 
+/// The value of one argument of a backend.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Setting {
+    /// A known value. Any but a string is written as JSON.
     Text(String),
     /// A string of which only parts are known.
     Partial(Text),
@@ -37,6 +40,7 @@ pub(crate) enum Setting {
 }
 
 impl Setting {
+    /// The setting for a value, which may be known only in part.
     fn of(value: &Value) -> Self {
         if value.is_unknown() {
             return value.outline().into();
@@ -51,7 +55,7 @@ impl Setting {
         }
     }
 
-    /// What is known of its value.
+    /// The value with gaps for what is not known.
     pub fn outline(&self) -> Text {
         match self {
             Self::Text(text) => text.as_str().into(),
@@ -60,6 +64,7 @@ impl Setting {
         }
     }
 
+    /// The value for a message: its text, with `*` for gaps, or else its code.
     pub fn as_written(&self) -> Cow<'_, str> {
         match self {
             Self::Text(text) | Self::Code(text) => text.into(),
@@ -80,7 +85,8 @@ impl From<Text> for Setting {
 impl Module {
     /// The backends in force. One in an override file replaces the others; more than one is a mistake.
     pub fn backends(&self) -> Vec<Backend> {
-        let (mut plain, mut overriding) = (Vec::new(), Vec::new());
+        let mut plain = Vec::new();
+        let mut overriding = Vec::new();
         for file in &self.files {
             let quickly = if self.is_parsed() { None } else { Backend::in_file(&file.source) };
             let mut found = quickly.unwrap_or_else(|| {
@@ -106,18 +112,27 @@ impl Module {
     pub fn backend(&self, config: &Config) -> Option<Backend> {
         self.backends().into_iter().min_by_key(|backend| backend.is_generated(config))
     }
+
+    /// The backend, for callers that have no project to tell generated files by.
+    ///
+    /// It differs from [`Self::backend`] only in a module with two backends, which Terraform refuses.
+    pub fn last_backend(&self) -> Option<Backend> {
+        self.backends().pop()
+    }
 }
 
 impl Backend {
+    /// The backends in force in `dir`, as [`Module::backends`] gives them.
     pub fn all_in(files: &dyn Files, dir: &ProjectPath) -> Vec<Self> {
         Module::read(files, dir).backends()
     }
 
+    /// The backend that counts in `dir`, as [`Module::backend`] gives it.
     pub fn of(files: &dyn Files, dir: &ProjectPath, config: &Config) -> Option<Self> {
         Module::read(files, dir).backend(config)
     }
 
-    /// `None` if the file may have one, but is broken.
+    /// The backends in one file, or `None` if the file may have one, but is broken.
     pub fn in_file(source: &Arc<Source>) -> Option<Vec<Self>> {
         let text = &source.text;
         if source.name.ends_with(".json") {
@@ -155,29 +170,36 @@ impl Backend {
         Some(backend)
     }
 
-    /// An object is flattened, and null changes nothing.
+    /// Sets the argument `name`. An object is flattened, and null changes nothing.
     pub fn set(&mut self, name: &str, value: &Value) {
         match value.as_fields() {
-            Some(fields) => fields.iter().for_each(|(key, value)| self.set(&format!("{name}.{key}"), value)),
+            Some(fields) => {
+                for (key, value) in fields.iter() {
+                    self.set(&format!("{name}.{key}"), value);
+                }
+            }
             None if value.is_null() => {}
             None => _ = self.settings.insert(name.to_owned(), Setting::of(value)),
         }
     }
 
-    /// A quick test that rules out most files in the native syntax.
+    /// Whether a file in the native syntax may have a backend. This quick test rules out most files.
     pub fn may_be_in(text: &str) -> bool {
         !openers(text).is_empty()
     }
 
+    /// Whether the block stands in a generated file.
     pub fn is_generated(&self, config: &Config) -> bool {
         is_generated(self.span.source().text.as_bytes(), config)
     }
 }
 
+/// The backends in a file by a full parse, or `None` if it is broken.
 fn parse(source: &Arc<Source>) -> Option<Vec<Backend>> {
     Some(backends_among(parse_blocks(source).ok()?.iter()))
 }
 
+/// The `backend` and `cloud` blocks inside the `terraform` blocks.
 fn backends_among<'b>(blocks: impl Iterator<Item = &'b Block>) -> Vec<Backend> {
     let inner = blocks.filter(|block| &*block.kind == "terraform").flat_map(|block| &block.body.blocks);
     let backends = inner.filter_map(|block| {
@@ -200,8 +222,8 @@ fn openers(text: &str) -> Vec<usize> {
     let mut found = Vec::new();
     for word in &*WORDS {
         found.extend(word.find_iter(text.as_bytes()).filter(|&start| {
-            let (before, after) =
-                (text[..start].trim_end_matches(BLANK), &text[start + word.needle().len()..]);
+            let before = text[..start].trim_end_matches(BLANK);
+            let after = &text[start + word.needle().len()..];
             (before.ends_with(['\n', '{']) || before.ends_with("*/"))
                 && after.starts_with([' ', '\t', '"', '{', '/'])
                 && !after.trim_start_matches(BLANK).starts_with('=')
@@ -231,11 +253,13 @@ fn skim(source: &Arc<Source>, start: usize) -> Option<Backend> {
     Some(Backend { kind: kind.to_owned(), settings: settings.collect::<Option<_>>()?, span })
 }
 
+/// The text between the quotes of `code`, if that is an ASCII string without escapes or templates.
 fn plain_string(code: &str) -> Option<&str> {
     let text = code.strip_prefix('"')?.strip_suffix('"')?;
     (text.is_ascii() && !text.contains(['"', '\\', '$', '%'])).then_some(text)
 }
 
+/// Adds the arguments of `body` and of its nested blocks to `settings`, each with `prefix` before its name.
 fn flatten_body(body: &Body, prefix: &str, settings: &mut BTreeMap<String, Setting>) {
     for attribute in &body.attributes {
         flatten_value(&attribute.value, format!("{prefix}{}", attribute.name), settings);
@@ -245,6 +269,7 @@ fn flatten_body(body: &Body, prefix: &str, settings: &mut BTreeMap<String, Setti
     }
 }
 
+/// Adds `expr` to `settings` as `name`, or as one `name.key` for each entry of an object.
 pub(super) fn flatten_value(expr: &Expr, name: String, settings: &mut BTreeMap<String, Setting>) {
     if let ExprKind::Object(items) = &expr.kind {
         for (key, value) in items {
@@ -280,7 +305,8 @@ mod tests {
             let lines: String = (0..random.usize(..3))
                 .map(|index| format!("    k{index}  = {}\n", random.choice(values).unwrap()))
                 .collect();
-            let (outer, head) = (random.choice(outer).unwrap(), random.choice(heads).unwrap());
+            let outer = random.choice(outer).unwrap();
+            let head = random.choice(heads).unwrap();
             let text = format!("{}{outer}  {head}\n{lines}  }}\n}}\n{}", before[around], after[around]);
             let source = Source::new("main.tf", text.clone());
             assert_eq!(Backend::in_file(&source), parse(&source), "{text}");

@@ -1,4 +1,4 @@
-//! The parsed files of one module directory.
+//! Parses the files of one module directory, and indexes what they define.
 
 use std::sync::Arc;
 
@@ -12,14 +12,15 @@ use crate::base::path::ProjectPath;
 use crate::language::syntax::{self, Attribute, Block, Body, Expr, Name};
 
 /// One Terraform file, as far as it could be read.
-pub(super) struct File {
+pub(super) struct ModuleFile {
     pub path: ProjectPath,
-    /// If the file is not text, this stands in for it, and `error` says why.
+    /// The file's text. If it cannot be decoded, this is a lossy copy, and `error` says why.
     pub source: Arc<Source>,
     pub error: Option<Diagnostic>,
 }
 
-impl File {
+impl ModuleFile {
+    /// Reads the file at `path`. A failure is kept in `error`.
     pub fn read(files: &dyn Files, path: ProjectPath) -> Self {
         match syntax::read_source(files, &path) {
             Ok(source) => Self { path, source, error: None },
@@ -45,50 +46,62 @@ pub(crate) fn parse_variables(source: &Arc<Source>) -> Result<Vec<Attribute>> {
     }
 }
 
-/// What can be read of a module, in JSON or native syntax.
+/// The top-level blocks of a module, from files in JSON or native syntax, as far as they can be parsed.
 #[derive(Default)]
-pub(crate) struct Code {
-    /// Those of override files come last.
+pub(crate) struct ModuleCode {
+    /// The blocks of all files, with those of override files last. They are not merged.
     pub blocks: Vec<Block>,
-    /// One for each broken file. What was saved from such a file has the right lines, but not the right offsets.
+    /// One error for each broken file. Blocks salvaged from such a file have the right lines, but not the right
+    /// offsets.
     pub errors: Diagnostics,
     /// The expressions in force for each local, variable default and argument of a module call.
-    definitions: FxHashMap<(Holder, Name), Vec<Expr>>,
+    definitions: FxHashMap<(DefiningBlock, Name), Vec<Expr>>,
 }
 
+/// The block that a definition stands in.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Holder {
+pub(super) enum DefiningBlock {
     Locals,
+    /// The `variable` block of this name.
     Variable(Name),
+    /// The `module` block of this name.
     Call(Name),
 }
 
-impl Code {
+impl ModuleCode {
+    /// Reads and parses the Terraform files in `dir`.
     pub fn read(files: &dyn Files, dir: &ProjectPath) -> Self {
         Self::of_files(&Module::read(files, dir).files)
     }
 
-    pub(super) fn of_files(files: &[File]) -> Self {
+    /// Parses `files`, with override files last. A broken file gives an error, and what can be salvaged of it.
+    pub(super) fn of_files(files: &[ModuleFile]) -> Self {
         let mut code = Self::default();
         let (overrides, plain): (Vec<_>, Vec<_>) =
             files.iter().partition(|file| is_override_file(file.path.name()));
-        for File { path, source, error } in plain.into_iter().chain(overrides) {
-            let parsed = error.clone().map_or_else(|| parse_blocks(source), Err);
+        for ModuleFile { path, source, error } in plain.into_iter().chain(overrides) {
+            let parsed = match error {
+                Some(error) => Err(error.clone()),
+                None => parse_blocks(source),
+            };
             let salvage = if path.name().ends_with(".json") { json::salvage } else { salvage };
             let blocks = code.errors.keep(parsed).unwrap_or_else(|| salvage(source));
             // Terraform does not read `.tofu` files, so what they override may still be in force.
             let replaces = is_override_file(path.name()) && !path.name().contains(".tofu");
-            blocks.iter().for_each(|block| code.define(block, replaces));
+            for block in &blocks {
+                code.define(block, replaces);
+            }
             code.blocks.extend(blocks);
         }
         code
     }
 
+    /// Indexes the attributes of `block`. If it `replaces`, they displace earlier definitions rather than join them.
     fn define(&mut self, block: &Block, replaces: bool) {
         let holder = match (&*block.kind, block.labels.first()) {
-            ("locals", _) => Holder::Locals,
-            ("variable", Some(label)) => Holder::Variable(label.text.clone()),
-            ("module", Some(label)) => Holder::Call(label.text.clone()),
+            ("locals", _) => DefiningBlock::Locals,
+            ("variable", Some(label)) => DefiningBlock::Variable(label.text.clone()),
+            ("module", Some(label)) => DefiningBlock::Call(label.text.clone()),
             _ => return,
         };
         for attribute in &block.body.attributes {
@@ -100,16 +113,22 @@ impl Code {
         }
     }
 
-    pub(super) fn definitions(&self, holder: Holder, name: &str) -> &[Expr] {
+    /// The expressions that the attribute `name` of a block may have. There are several if files disagree and either
+    /// may be in force, as with a `.tf` file and its `.tofu` twin.
+    pub(super) fn definitions(&self, holder: DefiningBlock, name: &str) -> &[Expr] {
         self.definitions.get(&(holder, name.into())).map_or(&[], Vec::as_slice)
     }
 
+    /// The top-level blocks of one kind, such as `resource`.
     pub fn blocks_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
         self.blocks.iter().filter(move |block| &*block.kind == kind)
     }
 }
 
-/// The blocks of a broken file that parse by themselves, and of the others each line that does.
+/// Recovers what it can from a file with syntax errors.
+///
+/// The file is cut at each line that looks like the header of a top-level block. A piece that parses is kept. Of one
+/// that does not, the header is kept, with each line that parses by itself.
 fn salvage(source: &Arc<Source>) -> Vec<Block> {
     // Each piece is parsed behind as many line breaks as come before it, which takes quadratic time.
     const MOST_LINES: usize = 5000;
@@ -122,7 +141,10 @@ fn salvage(source: &Arc<Source>) -> Vec<Block> {
         let (header, _) = lines[line].split_once('{').filter(|(header, _)| !header.contains('='))?;
         let kind = header.split([' ', '\t', '"']).next()?;
         let is_top_level = syntax::is_identifier(kind) || header.trim_start().starts_with("module ");
-        is_top_level.then(|| parse(line, &format!("{header}{{}}")))??.blocks.pop()
+        if !is_top_level {
+            return None;
+        }
+        parse(line, &format!("{header}{{}}"))?.blocks.pop()
     };
     let mut headers = (0..lines.len()).filter_map(|line| Some((line, header(line)?))).peekable();
     let mut blocks = Vec::new();
@@ -132,15 +154,18 @@ fn salvage(source: &Arc<Source>) -> Vec<Block> {
             blocks.extend(body.blocks);
             continue;
         }
-        for Body { attributes, blocks: whole } in (start..end).filter_map(|line| parse(line, lines[line])) {
+        for Body { attributes, blocks: one_line_blocks } in
+            (start..end).filter_map(|line| parse(line, lines[line]))
+        {
             block.body.attributes.extend(attributes);
-            blocks.extend(whole);
+            blocks.extend(one_line_blocks);
         }
         blocks.push(block);
     }
     blocks
 }
 
+/// A syntax error as a warning, for commands that go on with the rest of the file.
 pub(super) fn broken_file_warning(error: &Diagnostic) -> Diagnostic {
     error.clone().into_warning().note("only the parts of this file that can be read are followed")
 }

@@ -1,15 +1,17 @@
-//! Addresses without their credentials, which neither name a state nor belong in a log.
+//! Strips the credentials from a backend's address, since they neither name a state nor belong in a log.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// `url` without its user, its password and the parameters that look like secrets.
 pub(super) fn without_credentials(url: &str) -> String {
     const SECRETS: [&str; 6] = ["pass", "secret", "token", "sig", "credential", "auth"];
     with_parameters(url, |name| !SECRETS.iter().any(|word| name.to_ascii_lowercase().contains(word)))
 }
 
-/// libpq takes a URL, or pairs such as `host=db password='a b'`.
+/// The parts of a Postgres connection string that name the database. libpq takes a URL, or pairs such as `host=db
+/// password='a b'`.
 pub(super) fn without_pg_credentials(text: &str) -> String {
     static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(\w+)\s*=\s*('(?:\\.|[^'\\])*'?|(?:\\.|\S)*)").expect("a valid pattern")
@@ -34,10 +36,10 @@ fn with_parameters(url: &str, keeps: impl Fn(&str) -> bool) -> String {
         .is_some_and(|(_, port)| !port.ends_with(']') && port.parse::<u16>().is_err());
     let at = authority.rfind('@').or_else(|| if is_cut { rest.rfind('@') } else { None });
     let rest = &rest[at.map_or(0, |at| at + 1)..];
-    let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (host_and_path, query) = rest.split_once('?').unwrap_or((rest, ""));
     let is_kept = |pair: &&str| !pair.is_empty() && keeps(pair.split('=').next().unwrap_or(pair));
     let kept = query.split('&').filter(is_kept).collect::<Vec<_>>().join("&");
-    format!("{scheme}://{place}{}{kept}", if kept.is_empty() { "" } else { "?" })
+    format!("{scheme}://{host_and_path}{}{kept}", if kept.is_empty() { "" } else { "?" })
 }
 
 #[cfg(test)]

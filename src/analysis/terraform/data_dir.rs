@@ -1,4 +1,4 @@
-//! What `init` has left in a root module's data directory, which is `.terraform` unless `TF_DATA_DIR` names another.
+//! Reads what `init` has left in a root module's data directory.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Location;
+use super::BackendLocation;
 use super::backend::Setting;
 use crate::base::path::ProjectPath;
 
+/// The path of a data directory, which is `.terraform` unless `TF_DATA_DIR` names another.
 pub(crate) struct DataDir(pub PathBuf);
 
 /// A module that `init` has downloaded.
@@ -30,9 +31,14 @@ impl DataDir {
     }
 
     /// The backend that commands in `dir` really use. It is `None` if `init` has noted none.
-    pub fn backend(&self, root: &Path, dir: &ProjectPath) -> Option<Location> {
+    pub fn backend(&self, root: &Path, dir: &ProjectPath) -> Option<BackendLocation> {
         let noted: Value = serde_json::from_slice(&std::fs::read(self.backend_file()).ok()?).ok()?;
-        Some(Location::from_json(noted["backend"]["type"].as_str()?, &noted["backend"]["config"], root, dir))
+        Some(BackendLocation::from_json(
+            noted["backend"]["type"].as_str()?,
+            &noted["backend"]["config"],
+            root,
+            dir,
+        ))
     }
 
     /// The workspace that `workspace select` or `init` has chosen here.
@@ -45,6 +51,7 @@ impl DataDir {
         self.0.join("modules")
     }
 
+    /// The modules with a remote source that `modules.json` lists. Empty if it cannot be read.
     pub fn downloaded_modules(&self) -> Vec<DownloadedModule> {
         #[derive(Default, Deserialize)]
         #[serde(rename_all = "PascalCase")]
@@ -58,6 +65,7 @@ impl DataDir {
     }
 }
 
+/// Adds `value` to `settings` as `name`, or as one `name.key` for each entry of an object.
 fn flatten(name: String, value: &Value, settings: &mut BTreeMap<String, Setting>) {
     match value {
         Value::Null => {}
@@ -71,7 +79,7 @@ fn flatten(name: String, value: &Value, settings: &mut BTreeMap<String, Setting>
     }
 }
 
-impl Location {
+impl BackendLocation {
     /// The location that a backend of that kind has with `config`, for the root module in `dir`.
     pub fn from_json(kind: &str, config: &Value, root: &Path, dir: &ProjectPath) -> Self {
         let mut settings = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! The one parser of Terraform's command lines.
+//! Parses Terraform's command lines, for every part of terrace that needs to.
 //!
 //! Terraform follows Go's rules: a flag is `-name` or `--name`, and its value comes after `=` or is the next word.
 
@@ -71,6 +71,7 @@ impl Flag<'_> {
 pub(crate) struct Flags<'a>(Vec<Flag<'a>>);
 
 impl<'a> Flags<'a> {
+    /// Pairs each flag among `words` with its value. A flag that is not known is taken for a switch.
     pub fn parse(words: &'a [impl AsRef<str>]) -> Self {
         let mut flags = Vec::new();
         let mut words = words.iter().map(AsRef::as_ref).enumerate();
@@ -121,7 +122,9 @@ impl<'a> Flags<'a> {
     }
 }
 
-/// One word as it must stand in `TF_CLI_ARGS`, which Terraform splits as a shell would.
+/// Quotes one word for `TF_CLI_ARGS`, so that [`super::split_words`] and Terraform read it back.
+///
+/// `shlex` quotes for a POSIX shell, whose rules are not quite Terraform's. Single quotes mean the same in both.
 pub(crate) fn quote_word(word: &str) -> String {
     // Between single quotes there are no escapes, so a single quote stands between double ones.
     format!("'{}'", word.replace('\'', r#"'"'"'"#))
@@ -130,6 +133,7 @@ pub(crate) fn quote_word(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::analysis::terraform::split_words;
 
     #[test]
     fn a_value_means_the_same_in_each_spelling() {
@@ -164,7 +168,7 @@ mod tests {
             };
             let words = vec![word(), word()];
             let line = words.iter().map(|word| quote_word(word)).collect::<Vec<_>>().join(" ");
-            assert_eq!(crate::analysis::terraform::split_words(&line), Some(words));
+            assert_eq!(split_words(&line), Some(words));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What a root module is given from outside its code: a workspace, variables and backend settings.
+//! Describes what a root module is given from outside its code: a workspace, variables and backend settings.
 
 use std::collections::BTreeMap;
 
@@ -6,45 +6,51 @@ use super::Flags;
 use crate::base::diagnostic::Span;
 use crate::language::value::{Piece, Text};
 
+/// The flags and environment that a root module is run with, as far as they are known before a run.
 #[derive(Clone, Default)]
 pub(crate) struct Invocation {
     pub workspace: Option<Text>,
-    /// Weakest first.
+    /// The arguments, weakest first, each with the span that sets it if it comes from the configuration.
     pub arguments: Vec<(Argument, Option<Span>)>,
-    /// Nothing more comes from a command line, so a variable that is set here has that value.
+    /// Whether nothing more comes from a command line, so that a variable that is set here has that value.
     pub is_complete: bool,
     /// For a Terragrunt unit, the variables of the environment that the configuration sets to a known value.
     pub environment: BTreeMap<String, String>,
 }
 
-/// A file is named from the root module.
+/// One flag or variable of the environment that bears on the inputs or the state. Paths start at the root module.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Argument {
     /// `TF_VAR_name`, which any variable file overrides.
     EnvVariable(String, Text),
+    /// `-var name=value`
     Variable(String, Text),
+    /// `-var-file path`
     VariableFile(Text),
+    /// `-backend-config name=value`
     BackendSetting(String, Text),
+    /// `-backend-config path`
     BackendFile(Text),
     /// Arguments that are known only in a run.
     Unknown,
 }
 
 impl Invocation {
-    /// Whether a variable of the environment can tell Terraform any of this.
-    pub fn heeds(name: &str) -> bool {
+    /// Whether the environment variable `name` can give Terraform a workspace, a variable or flags.
+    pub fn uses_env_variable(name: &str) -> bool {
         name == "TF_WORKSPACE" || name.starts_with("TF_VAR_") || name.starts_with("TF_CLI_ARGS")
     }
 
+    /// Adds what Terraform takes from the environment variable `name`, if anything.
     pub fn add_env(&mut self, name: &str, value: impl Into<Text>, span: Option<&Span>) {
-        if !Self::heeds(name) {
+        if !Self::uses_env_variable(name) {
             return;
         }
         let value = value.into();
         if let Some(variable) = name.strip_prefix("TF_VAR_") {
             self.arguments.push((Argument::EnvVariable(variable.to_owned(), value), span.cloned()));
         } else if name == "TF_WORKSPACE" {
-            self.workspace = (!value.is_empty()).then_some(value);
+            self.workspace = if value.is_empty() { None } else { Some(value) };
         } else if name.starts_with("TF_CLI_ARGS") {
             let found = Argument::all_in(&value).into_iter();
             let reaches_init = matches!(name, "TF_CLI_ARGS" | "TF_CLI_ARGS_init");
@@ -53,6 +59,7 @@ impl Invocation {
         }
     }
 
+    /// Whether any argument may be a `-backend-config`.
     pub fn configures_backend(&self) -> bool {
         use Argument::{BackendFile, BackendSetting, Unknown};
         self.arguments
@@ -62,16 +69,17 @@ impl Invocation {
 }
 
 impl Argument {
-    /// Those in a command line, as a shell would split it.
+    /// The arguments in a command line. One that cannot be split gives `Unknown`.
     pub fn all_in(line: &Text) -> Vec<Self> {
         split_text(line).map_or_else(|| vec![Self::Unknown], |words| Self::among_texts(&words))
     }
 
+    /// The arguments among the words of a command line.
     pub fn among(words: &[String]) -> Vec<Self> {
         Self::among_texts(&Vec::from_iter(words.iter().map(|word| Text::from(word.as_str()))))
     }
 
-    /// Those among words that may be known in part.
+    /// The arguments among words that may be known in part.
     pub fn among_texts(words: &[Text]) -> Vec<Self> {
         let shown: Vec<_> = words.iter().map(Text::to_string).collect();
         let mut found = Vec::new();
@@ -95,7 +103,7 @@ impl Argument {
         found
     }
 
-    /// The value of `-backend-config`.
+    /// The argument for a `-backend-config` with this value.
     pub fn backend(value: Text) -> Self {
         match value.split_once('=') {
             Some((name, value)) => Self::BackendSetting(name.to_string().trim().to_owned(), value),
@@ -111,12 +119,12 @@ impl Argument {
         }
     }
 
-    /// The same, if all of it is known.
+    /// The path of the file that it names, if all of the path is known.
     pub fn file(&self) -> Option<&str> {
         self.path()?.known()
     }
 
-    /// As it stands on a command line. `None` for what cannot.
+    /// The argument as one word of a command line, or `None` if it is no flag.
     pub fn flag(&self) -> Option<Text> {
         let (start, value) = match self {
             Self::Variable(name, value) => (format!("-var={name}="), value),
@@ -129,7 +137,10 @@ impl Argument {
     }
 }
 
-/// The words of a command line. `None` if a quote is left open.
+/// Splits a command line as Terraform splits `TF_CLI_ARGS`. `None` if a quote is left open.
+///
+/// `shlex` would not do. It takes `#` for a comment, and keeps most backslashes between double quotes. Terraform's
+/// go-shellwords does neither. Nor can `shlex` split a text with gaps.
 pub(crate) fn split_words(line: &str) -> Option<Vec<String>> {
     Some(split_text(&line.into())?.iter().map(Text::to_string).collect())
 }

@@ -1,4 +1,4 @@
-//! Terraform's JSON syntax, read into the same tree as the native one.
+//! Reads Terraform's JSON syntax into the same tree as the native one.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,12 +13,14 @@ use crate::language::value::Value;
 
 const MAX_DEPTH: usize = 64;
 
+/// The top-level blocks of a `.tf.json` file. Most nested blocks come out as attributes.
 pub(super) fn blocks(source: &Arc<Source>) -> Result<Vec<Block>> {
-    let (whole, mut blocks) = (document(source)?, Vec::new());
+    let root = document(source)?;
+    let mut blocks = Vec::new();
     // The root may also be an array of bodies.
-    let bodies = match &whole.kind {
+    let bodies = match &root.kind {
         ExprKind::Tuple(bodies) => &bodies[..],
-        _ => std::slice::from_ref(&whole),
+        _ => std::slice::from_ref(&root),
     };
     for attribute in bodies.iter().flat_map(members) {
         let labels = match &*attribute.name {
@@ -31,13 +33,15 @@ pub(super) fn blocks(source: &Arc<Source>) -> Result<Vec<Block>> {
     Ok(blocks)
 }
 
+/// The members of a JSON file's top-level object, such as the values in a `.tfvars.json`.
 pub(crate) fn attributes(source: &Arc<Source>) -> Result<Vec<Attribute>> {
     Ok(members(&document(source)?))
 }
 
+/// The whole file as one expression.
 fn document(source: &Arc<Source>) -> Result<Expr> {
-    let whole = serde_json::from_str(source.text.trim_start_matches('\u{feff}'));
-    expression(source, whole.map_err(|cause| json_error(source, &cause))?, 0)
+    let raw = serde_json::from_str(source.text.trim_start_matches('\u{feff}'));
+    expression(source, raw.map_err(|cause| json_error(source, &cause))?, 0)
 }
 
 /// A module call for each string of a broken file that follows the key `source` and names a directory.
@@ -55,10 +59,13 @@ pub(super) fn salvage(source: &Arc<Source>) -> Vec<Block> {
     calls.collect()
 }
 
-/// Only the schema tells labels from contents: a block is nested in one object for each of its labels.
+/// Adds the blocks of this `kind` that `value` holds. A block is nested in one object for each of its labels, of which
+/// `labels` have been passed and `missing` are still to come.
 fn add_blocks(kind: &Attribute, value: &Expr, labels: &[Label], missing: usize, blocks: &mut Vec<Block>) {
     if let ExprKind::Tuple(repeats) = &value.kind {
-        repeats.iter().for_each(|repeat| add_blocks(kind, repeat, labels, missing, blocks));
+        for repeat in repeats {
+            add_blocks(kind, repeat, labels, missing, blocks);
+        }
     } else if missing > 0 {
         for member in members(value) {
             let labels = [labels, &[Label { text: member.name, span: member.name_span }]].concat();
@@ -73,8 +80,13 @@ fn add_blocks(kind: &Attribute, value: &Expr, labels: &[Label], missing: usize, 
                 _ => body.attributes.push(member),
             }
         }
-        let (kind, kind_span) = (kind.name.clone(), kind.name_span.clone());
-        blocks.push(Block { kind, kind_span, labels: labels.to_vec(), body, span: value.span.clone() });
+        blocks.push(Block {
+            kind: kind.name.clone(),
+            kind_span: kind.name_span.clone(),
+            labels: labels.to_vec(),
+            body,
+            span: value.span.clone(),
+        });
     }
 }
 
@@ -88,8 +100,10 @@ pub(crate) fn members(object: &Expr) -> Vec<Attribute> {
     attributes.collect()
 }
 
+/// One JSON value as an expression, with spans in `source`.
 fn expression(source: &Arc<Source>, raw: &RawValue, depth: usize) -> Result<Expr> {
-    let (text, span) = (raw.get(), span_of(source, raw.get()));
+    let text = raw.get();
+    let span = span_of(source, text);
     if depth > MAX_DEPTH {
         let message = format!("this is nested too deeply: the limit is {MAX_DEPTH} levels");
         return Err(Diagnostic::error(message).at(&span));
@@ -115,15 +129,18 @@ fn expression(source: &Arc<Source>, raw: &RawValue, depth: usize) -> Result<Expr
     Ok(Expr { kind, span })
 }
 
+/// A JSON string as a template if it has a valid interpolation or directive, and otherwise as plain text.
 fn template(text: String, span: &Span) -> ExprKind {
     let embeds = text.contains("${") || text.contains("%{");
-    let parsed = embeds.then(|| syntax::parse_template(&Source::new(&**span.source(), &*text)).ok());
-    let Some(mut parsed) = parsed.flatten() else { return ExprKind::String(text.into()) };
+    let parsed =
+        if embeds { syntax::parse_template(&Source::new(&**span.source(), &*text)).ok() } else { None };
+    let Some(mut parsed) = parsed else { return ExprKind::String(text.into()) };
     point_at(&mut parsed, span);
     parsed.kind
 }
 
-/// Offsets in a decoded string are not offsets in the file, so its parts point at the whole string.
+/// Gives `expr` and its parts the span of the whole string, since offsets in a decoded string are not offsets in the
+/// file.
 fn point_at(expr: &mut Expr, span: &Span) {
     expr.span = span.clone();
     let parts: &mut [Expr] = match &mut expr.kind {
@@ -135,7 +152,9 @@ fn point_at(expr: &mut Expr, span: &Span) {
         }
         _ => &mut [],
     };
-    parts.iter_mut().for_each(|part| point_at(part, span));
+    for part in parts {
+        point_at(part, span);
+    }
 }
 
 /// An object's keys and values in order. A key may repeat.
@@ -162,7 +181,7 @@ impl<'de> Visitor<'de> for Members<'de> {
     }
 }
 
-/// Points at the place in `source` where serde gave up.
+/// An error of serde as a diagnostic that points at its position in `source`.
 pub(crate) fn json_error(source: &Arc<Source>, cause: &serde_json::Error) -> Diagnostic {
     let line_start: usize =
         source.text.split_inclusive('\n').take(cause.line().saturating_sub(1)).map(str::len).sum();

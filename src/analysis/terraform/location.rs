@@ -1,44 +1,54 @@
-//! Where a backend keeps its state, apart from how it is reached and locked.
+//! Works out where a backend keeps its state, leaving aside how that is reached and locked.
 
 use std::collections::BTreeMap;
 use std::fmt;
+
+use itertools::Itertools;
 
 use super::backend::{Backend, Setting};
 use super::credentials::{without_credentials, without_pg_credentials};
 use super::names::{LOCAL_STATE, WORKSPACE_STATES};
 use crate::base::files::Files;
-use crate::base::path::ProjectPath;
+use crate::base::path::{ProjectPath, clean};
 use crate::language::syntax::quote;
 use crate::language::value::{Piece, Text};
 
 const TAGS: &str = "workspaces.tags";
 
 /// The settings that name the state in one kind of backend.
-struct Keys {
+struct LocationKeys {
     kinds: &'static [&'static str],
-    /// Without these, the rest of the location comes from `-backend-config` or the environment.
+    /// The settings without which the location is completed by `-backend-config` or the environment.
     required: &'static [&'static str],
-    /// Each with its default.
+    /// The other settings that have a part in the location, each with its default.
     optional: &'static [(&'static str, &'static str)],
 }
 
-const KEYS: &[Keys] = &[
-    Keys {
+const KEYS: &[LocationKeys] = &[
+    LocationKeys {
         kinds: &["s3"],
         required: &["bucket", "key"],
         optional: &[("workspace_key_prefix", "env:"), ("endpoint", "")],
     },
-    Keys { kinds: &["gcs"], required: &["bucket", "prefix"], optional: &[] },
-    Keys { kinds: &["azurerm"], required: &["storage_account_name", "container_name", "key"], optional: &[] },
-    Keys { kinds: &["local"], required: &["path"], optional: &[("workspace_dir", WORKSPACE_STATES)] },
-    Keys { kinds: &["http"], required: &["address"], optional: &[] },
-    Keys { kinds: &["consul"], required: &["path"], optional: &[("address", ""), ("datacenter", "")] },
-    Keys {
+    LocationKeys { kinds: &["gcs"], required: &["bucket", "prefix"], optional: &[] },
+    LocationKeys {
+        kinds: &["azurerm"],
+        required: &["storage_account_name", "container_name", "key"],
+        optional: &[],
+    },
+    LocationKeys { kinds: &["local"], required: &["path"], optional: &[("workspace_dir", WORKSPACE_STATES)] },
+    LocationKeys { kinds: &["http"], required: &["address"], optional: &[] },
+    LocationKeys {
+        kinds: &["consul"],
+        required: &["path"],
+        optional: &[("address", ""), ("datacenter", "")],
+    },
+    LocationKeys {
         kinds: &["pg"],
         required: &["conn_str"],
         optional: &[("schema_name", "terraform_remote_state"), ("table_name", "states")],
     },
-    Keys {
+    LocationKeys {
         kinds: &["kubernetes"],
         required: &["secret_suffix"],
         optional: &[
@@ -52,34 +62,41 @@ const KEYS: &[Keys] = &[
             ("labels", ""),
         ],
     },
-    Keys { kinds: &["oss", "cos"], required: &["bucket", "prefix"], optional: &[("key", LOCAL_STATE)] },
-    Keys {
+    LocationKeys {
+        kinds: &["oss", "cos"],
+        required: &["bucket", "prefix"],
+        optional: &[("key", LOCAL_STATE)],
+    },
+    LocationKeys {
         kinds: &["oci"],
         required: &["namespace", "bucket", "key"],
         optional: &[("workspace_key_prefix", "tf-state-env")],
     },
-    Keys {
+    LocationKeys {
         kinds: &["cloud", "remote"],
         required: &["organization", "workspaces.name"],
         optional: &[("hostname", "app.terraform.io"), ("workspaces.prefix", ""), (TAGS, "")],
     },
 ];
 
-/// Equal for two backends that hold the same state. A local file below the stack is named from the stack, so
-/// its location stays the same when they move together.
+/// The settings of a backend that say where its states are, in one spelling.
+///
+/// It is equal for two backends that hold the same state. A local file below the stack is named from the stack, so its
+/// location stays the same when they move together.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Location {
+pub(crate) struct BackendLocation {
     pub(super) kind: String,
     pub(super) settings: BTreeMap<String, Setting>,
 }
 
-impl Location {
+impl BackendLocation {
     /// The location of the root module in `dir`. With no backend, it is Terraform's default.
     pub fn of(backend: Option<&Backend>, dir: &ProjectPath) -> Self {
         let settings = backend.map(|backend| backend.settings.clone()).unwrap_or_default();
         Self::new(backend.map_or("local", |backend| &backend.kind), settings, dir)
     }
 
+    /// The location of a backend with these settings. Those that equal their default or name no state are dropped.
     pub(super) fn new(kind: &str, mut settings: BTreeMap<String, Setting>, dir: &ProjectPath) -> Self {
         let kind = kind.to_owned();
         normalize(&kind, &mut settings, dir);
@@ -128,11 +145,14 @@ impl Location {
         self.settings.get("path").filter(|_| self.kind == "local")?.as_text()
     }
 
+    /// Whether both locations hold the same states. Unlike `==`, this takes `cloud` for `remote`, and lets tags differ
+    /// while one is shared.
     pub fn is_same(&self, other: &Self) -> bool {
         let is_hosted = |kind: &str| matches!(kind, "cloud" | "remote");
         let is_same_kind = self.kind == other.kind || (is_hosted(&self.kind) && is_hosted(&other.kind));
         // Tags only choose among workspaces, so those that had the old ones have the ones that are left.
-        let (own, others) = (self.tags(), other.tags());
+        let own = self.tags();
+        let others = other.tags();
         let shares_a_tag = own.is_empty() || others.is_empty() || own.iter().any(|tag| others.contains(tag));
         let rest = |location: &'_ Self| {
             let mut settings = location.settings.clone();
@@ -142,6 +162,7 @@ impl Location {
         is_same_kind && (self.settings == other.settings || (shares_a_tag && rest(self) == rest(other)))
     }
 
+    /// The workspace tags of a hosted backend. A tag with a value is `name=value`.
     fn tags(&self) -> Vec<String> {
         let tagged = self.settings.iter().filter(|(name, _)| name.starts_with(TAGS));
         let tags = tagged.flat_map(|(name, setting)| {
@@ -151,7 +172,7 @@ impl Location {
         tags.collect()
     }
 
-    /// A setting's value or default, with gaps for what the code leaves open.
+    /// A setting's value or default, with gaps for what the code does not say.
     pub(super) fn text(&self, name: &str) -> Text {
         let default = || Some(keys_of(&self.kind)?.optional.iter().find(|(key, _)| *key == name)?.1);
         match self.settings.get(name) {
@@ -160,7 +181,7 @@ impl Location {
         }
     }
 
-    /// The words that differ in `new`. Stacks that one edit moves mostly have the same difference.
+    /// A key made of the words that differ in `new`. Stacks that one edit moves mostly have the same key.
     pub fn difference(&self, new: &Self) -> String {
         if self.kind != new.kind {
             return format!("{}>{}", self.kind, new.kind);
@@ -172,10 +193,10 @@ impl Location {
         let added = new.settings.keys().filter(|name| !self.settings.contains_key(*name));
         let names = self.settings.keys().chain(added);
         let changes = names.filter(|name| self.settings.get(*name) != new.settings.get(*name)).map(|name| {
-            let (old, new) = (words(self, name), words(new, name));
-            let only_in = |own: &[String], other: &[String]| {
-                own.iter().filter(|word| !other.contains(word)).cloned().collect::<Vec<_>>().join(" ")
-            };
+            let old = words(self, name);
+            let new = words(new, name);
+            let only_in =
+                |own: &[String], other: &[String]| own.iter().filter(|word| !other.contains(word)).join(" ");
             format!("{name}:{}>{};", only_in(&old, &new), only_in(&new, &old))
         });
         changes.collect()
@@ -192,11 +213,12 @@ pub(super) fn location_keys(kind: &str) -> impl Iterator<Item = &'static str> + 
         .chain((kind == "s3").then_some("endpoints.s3"))
 }
 
+/// Whether terrace knows which settings name the state in this kind of backend.
 pub(super) fn is_known_kind(kind: &str) -> bool {
     keys_of(kind).is_some()
 }
 
-fn keys_of(kind: &str) -> Option<&'static Keys> {
+fn keys_of(kind: &str) -> Option<&'static LocationKeys> {
     KEYS.iter().find(|keys| keys.kinds.contains(&kind))
 }
 
@@ -226,10 +248,9 @@ fn normalize(kind: &str, settings: &mut BTreeMap<String, Setting>, dir: &Project
                     let from_stack = |path: &str| match dir.resolve(path) {
                         Some(file) => file.below(dir).unwrap_or(file.as_str()).to_owned(),
                         // Above the project, it still depends on the depth of the stack.
-                        None => format!(
-                            "/{}",
-                            crate::base::path::clean(format!("{}/{path}", dir.relative()).as_ref()).display()
-                        ),
+                        None => {
+                            format!("/{}", clean(format!("{}/{path}", dir.relative()).as_ref()).display())
+                        }
                     };
                     *setting = respelt(&setting.outline(), &from_stack).into();
                 }
@@ -240,25 +261,25 @@ fn normalize(kind: &str, settings: &mut BTreeMap<String, Setting>, dir: &Project
     }
 }
 
-/// What `spelling`, which drops and moves parts of a string, makes of a text with gaps.
+/// Applies `spelling`, which drops and moves parts of a string, to a text with gaps.
 ///
-/// It sees `*` for each gap. If the text has that character too, the result only has more gaps than it need have.
+/// `spelling` sees `*` for each gap. If the text has that character too, the result only has more gaps than it needs.
 fn respelt(text: &Text, spelling: &dyn Fn(&str) -> String) -> Text {
     let spelt = Text::from(spelling(&text.to_string()));
     if text.has_gaps() { spelt.replace(&['*'], &Piece::Gap) } else { spelt }
 }
 
 /// `s3 (bucket = "a", key = "b")`
-impl fmt::Display for Location {
+impl fmt::Display for BackendLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SECRETS: [&str; 5] = ["password", "secret", "token", "access_key", "credential"];
         let is_secret =
             |name: &str| keys_of(&self.kind).is_none() && SECRETS.iter().any(|word| name.contains(word));
-        let settings = self.settings.iter().map(|(name, setting)| match setting {
+        let mut settings = self.settings.iter().map(|(name, setting)| match setting {
             _ if is_secret(name) => format!("{name} = (hidden)"),
             Setting::Text(_) | Setting::Partial(_) => format!("{name} = {}", quote(&setting.as_written())),
             Setting::Code(code) => format!("{name} = {code}"),
         });
-        write!(f, "{} ({})", self.kind, settings.collect::<Vec<_>>().join(", "))
+        write!(f, "{} ({})", self.kind, settings.join(", "))
     }
 }

@@ -1,4 +1,4 @@
-//! A saved plan, as `show -json` gives it.
+//! Reads a saved plan as `show -json` gives it. The types mirror that format.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::{PlanValue, Secrets};
+use super::{PlanValue, Secrets, without_keys};
 
 /// The parts of `show -json` that terrace reads.
 #[derive(Deserialize)]
@@ -34,19 +34,20 @@ pub(crate) struct Plan {
 /// JSON that is read only on demand, since most of a plan is about resources that do not change.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
-struct Unread(Option<Box<RawValue>>);
+struct LazyJson(Option<Box<RawValue>>);
 
-impl Unread {
+impl LazyJson {
+    /// Parses the JSON. A missing value is null.
     fn read(&self) -> PlanValue {
         self.0.as_deref().map(PlanValue::from_json).unwrap_or_default()
     }
 
-    /// For marks: whether any of them may be set.
+    /// For JSON that holds marks, such as `after_unknown`: whether any of them may be set.
     fn may_mark(&self) -> bool {
         self.0.as_ref().is_some_and(|json| json.get().contains("true"))
     }
 
-    /// The value with its marks in place.
+    /// The value with the parts that `unknown` and `sensitive` mark made so.
     fn with_marks(&self, unknown: &Self, sensitive: &Self) -> PlanValue {
         let mut value = self.read();
         if unknown.may_mark() {
@@ -58,6 +59,7 @@ impl Unread {
         value
     }
 
+    /// Adds the parts of this value that `sensitive` marks to `secrets`.
     fn add_sensitive_parts(&self, sensitive: &Self, secrets: &mut Secrets) {
         if sensitive.may_mark() {
             secrets.add_sensitive_parts(&self.with_marks(&Self::default(), sensitive));
@@ -65,19 +67,22 @@ impl Unread {
     }
 }
 
+/// An output of the root module in the prior state.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StateOutput {
     sensitive: bool,
-    value: Unread,
+    value: LazyJson,
 }
 
+/// The state as it was refreshed before the plan.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PriorState {
     values: StateValues,
 }
 
+/// The outputs and resources of the prior state.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StateValues {
@@ -85,6 +90,7 @@ struct StateValues {
     root_module: StateModule,
 }
 
+/// A module of the prior state, with the modules that it calls.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StateModule {
@@ -92,17 +98,19 @@ struct StateModule {
     child_modules: Vec<StateModule>,
 }
 
+/// One instance of a resource or a data source in the prior state.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StateResource {
     #[serde(rename = "type")]
     resource_type: String,
-    values: Unread,
-    sensitive_values: Unread,
+    values: LazyJson,
+    sensitive_values: LazyJson,
 }
 
 impl StateResource {
-    /// What terrace has read from Vault or AWS for this data source, as its provider or as `config external`.
+    /// The secrets that terrace has read from Vault or AWS for this data source, as its provider or as `config
+    /// external`.
     fn secrets_read_by_terrace(&self) -> PlanValue {
         if self.resource_type.starts_with("config-merger_") {
             return self.values.read().get("secrets").clone();
@@ -117,28 +125,32 @@ impl StateResource {
     }
 }
 
+/// The code as the plan describes it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Configuration {
     root_module: ConfiguredModule,
 }
 
+/// A module as its code declares it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ConfiguredModule {
     variables: BTreeMap<String, DeclaredVariable>,
     resources: Vec<ConfiguredResource>,
-    module_calls: BTreeMap<String, ModuleCall>,
+    module_calls: BTreeMap<String, ConfiguredCall>,
 }
 
+/// A `variable` block.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct DeclaredVariable {
     sensitive: bool,
     ephemeral: bool,
-    default: Unread,
+    default: LazyJson,
 }
 
+/// A `resource` or `data` block, with the names of the arguments that it sets.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ConfiguredResource {
@@ -146,22 +158,25 @@ struct ConfiguredResource {
     expressions: BTreeMap<String, IgnoredAny>,
 }
 
+/// A `module` block.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct ModuleCall {
+struct ConfiguredCall {
     module: ConfiguredModule,
 }
 
+/// The value of a root module's variable in the plan.
 #[derive(Deserialize)]
 pub(crate) struct PlannedVariable {
     pub value: Option<Box<RawValue>>,
 }
 
+/// The planned change to one instance of a resource.
 #[derive(Deserialize)]
 pub(crate) struct ResourceChange {
     pub address: String,
     pub previous_address: Option<String>,
-    /// Set for an old object that is still to be destroyed.
+    /// The key of an old object that is still to be destroyed, if the change is to one.
     pub deposed: Option<String>,
     pub action_reason: Option<String>,
     mode: String,
@@ -175,11 +190,11 @@ pub(crate) struct Change {
     pub actions: Vec<String>,
     /// The `id` or the `identity` by which it is imported.
     pub importing: Option<PlanValue>,
-    before: Unread,
-    after: Unread,
-    after_unknown: Unread,
-    before_sensitive: Unread,
-    after_sensitive: Unread,
+    before: LazyJson,
+    after: LazyJson,
+    after_unknown: LazyJson,
+    before_sensitive: LazyJson,
+    after_sensitive: LazyJson,
     /// The attributes that force a replacement, each as a list of steps.
     pub replace_paths: Vec<Vec<PlanValue>>,
 }
@@ -189,13 +204,14 @@ pub(crate) struct Change {
 #[serde(default)]
 pub(crate) struct ActionInvocation {
     pub address: String,
-    /// None for an action that `-invoke` asks for.
+    /// The event that starts the action, or `None` for one that `-invoke` asks for.
     pub lifecycle_action_trigger: Option<ActionTrigger>,
-    config_values: Unread,
-    config_unknown: Unread,
-    config_sensitive: Unread,
+    config_values: LazyJson,
+    config_unknown: LazyJson,
+    config_sensitive: LazyJson,
 }
 
+/// The event in a resource's lifecycle that starts an action.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct ActionTrigger {
@@ -215,12 +231,14 @@ pub(crate) struct Check {
     pub problems: Vec<CheckProblem>,
 }
 
+/// The address of the block or the instance that is checked.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct CheckAddress {
     pub to_display: String,
 }
 
+/// The error message of one condition that has failed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct CheckProblem {
@@ -230,7 +248,7 @@ pub(crate) struct CheckProblem {
 impl Change {
     /// The old value, with its sensitive parts marked.
     pub fn before(&self) -> PlanValue {
-        self.before.with_marks(&Unread::default(), &self.before_sensitive)
+        self.before.with_marks(&LazyJson::default(), &self.before_sensitive)
     }
 
     /// The new value, with its unknown and its sensitive parts marked.
@@ -238,6 +256,7 @@ impl Change {
         self.after.with_marks(&self.after_unknown, &self.after_sensitive)
     }
 
+    /// The change in one word, such as `create`, `replace` or `import`, or `None` if nothing happens.
     pub fn effect(&self) -> Option<String> {
         match &*self.actions {
             [action] if action == "no-op" => self.importing.as_ref().map(|_| "import".into()),
@@ -266,13 +285,14 @@ impl ResourceChange {
 }
 
 impl ActionInvocation {
-    /// Its settings, with their unknown and sensitive parts marked.
+    /// The settings of the action, with their unknown and sensitive parts marked.
     pub fn config(&self) -> PlanValue {
         self.config_values.with_marks(&self.config_unknown, &self.config_sensitive)
     }
 }
 
 impl Plan {
+    /// Whether applying would change a resource or an output, or run an action.
     pub fn changes_anything(&self) -> bool {
         self.resource_changes.iter().any(|resource| resource.effect().is_some())
             || self.output_changes.values().any(|output| output.effect().is_some())
@@ -328,13 +348,14 @@ impl Plan {
         self.add_secrets_of_state(secrets);
         self.add_secret_variables(secrets);
         for resource in resources() {
-            secrets.add_names(&super::address::without_keys(&resource.address));
+            secrets.add_names(&without_keys(&resource.address));
         }
         for name in self.output_changes.keys() {
             secrets.add_names(name);
         }
     }
 
+    /// Adds the sensitive outputs and attributes of the prior state, and the secrets that its data sources have read.
     fn add_secrets_of_state(&self, secrets: &mut Secrets) {
         for output in self.prior_state.values.outputs.values().filter(|output| output.sensitive) {
             secrets.add_value(&output.value.read());
@@ -349,6 +370,7 @@ impl Plan {
         }
     }
 
+    /// Adds the values and the defaults of the variables that are sensitive or ephemeral.
     fn add_secret_variables(&self, secrets: &mut Secrets) {
         for name in self.sensitive_variables().chain(self.ephemeral_variables()) {
             if let Some(PlannedVariable { value: Some(value) }) = self.variables.get(name) {
@@ -358,9 +380,11 @@ impl Plan {
         }
     }
 
-    /// Whether `apply` takes variables beside this plan, and holds them against it.
+    /// Whether `apply` takes variables beside this plan, and compares them with it. It does from version 1.11.
     pub fn compares_variables(&self) -> bool {
         let mut numbers = self.terraform_version.split('.').map(|number| number.parse::<u32>().ok());
-        (numbers.next().flatten(), numbers.next().flatten()) >= (Some(1), Some(11))
+        let major = numbers.next().flatten();
+        let minor = numbers.next().flatten();
+        (major, minor) >= (Some(1), Some(11))
     }
 }

@@ -1,4 +1,4 @@
-//! A value of a plan, with exact numbers and with Terraform's marks in place.
+//! Holds the values of a plan, with exact numbers and with their unknown and sensitive parts marked.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -27,6 +27,7 @@ pub(crate) enum PlanValue {
     /// A list, a tuple or a set. A plan does not say which.
     List(Vec<PlanValue>),
     Object(BTreeMap<String, PlanValue>),
+    /// A value that is known only after the apply.
     Unknown,
     Sensitive(Box<PlanValue>),
 }
@@ -90,6 +91,7 @@ impl PlanValue {
         }
     }
 
+    /// For a value that holds marks: whether any of them is set.
     fn has_true(&self) -> bool {
         match self {
             Self::Bool(is_set) => *is_set,
@@ -214,6 +216,7 @@ struct JsonReader {
 }
 
 impl JsonReader {
+    /// The value of `json`, which is `depth` levels deep. What cannot be read is kept as a string of its text.
     fn read(&mut self, json: &RawValue, depth: usize) -> PlanValue {
         self.try_read(json.get(), depth).unwrap_or_else(|| {
             self.is_inexact = true;
@@ -221,6 +224,7 @@ impl JsonReader {
         })
     }
 
+    /// The value of the JSON `text`, or `None` if that is not valid or is nested too deeply.
     fn try_read(&mut self, text: &str, depth: usize) -> Option<PlanValue> {
         Some(match text.bytes().next()? {
             b'n' => PlanValue::Null,

@@ -1,4 +1,4 @@
-//! Finding OpenTofu or Terraform.
+//! Finds OpenTofu or Terraform on this machine.
 
 use std::path::PathBuf;
 
@@ -8,6 +8,7 @@ use crate::base::process;
 /// The programs to look for, the preferred one first.
 pub(crate) const PROGRAMS: [&str; 2] = ["tofu", "terraform"];
 
+/// The path of `tofu` on `PATH`, or else of `terraform`.
 pub(crate) fn find_program() -> Result<PathBuf> {
     process::find(&PROGRAMS, &process::search_path()).ok_or_else(|| {
         Diagnostic::error("neither `tofu` nor `terraform` is on PATH")

@@ -1,4 +1,4 @@
-//! The providers that a module requires, and those that a lock file has chosen.
+//! Reads the providers that a module requires, and those that a lock file has chosen.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -9,35 +9,39 @@ use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::language::eval::Evaluator;
 use crate::language::eval::functions::version_matches;
-use crate::language::syntax::{self, Expr, ExprKind};
+use crate::language::syntax::{self, Block, Expr, ExprKind};
 
+/// The name of Terraform's dependency lock file.
 pub(crate) const LOCK_FILE: &str = ".terraform.lock.hcl";
 
+/// A `provider` block of a lock file.
 #[derive(Clone)]
 pub(crate) struct LockedProvider {
-    /// With its host.
+    /// The full address in lower case, such as `registry.opentofu.org/hashicorp/aws`.
     pub address: String,
     pub version: String,
     pub hashes: BTreeSet<String>,
-    /// That of the version.
+    /// The span of the version.
     pub span: Span,
+    /// The span of the whole block.
     pub block: Span,
 }
 
+/// A provider that a module needs.
 pub(crate) struct RequiredProvider {
     /// `namespace/type`, with a host if the code names one.
     pub source: String,
-    /// Empty if any version will do.
+    /// The version constraint. It is empty if any version will do.
     pub constraint: String,
     pub span: Span,
 }
 
-/// None if the root module in `dir` has no lock file that can be read.
+/// The providers in the lock file of the root module in `dir`. Empty if there is no lock file that can be read.
 pub(crate) fn locked_providers(files: &dyn Files, dir: &ProjectPath) -> Vec<LockedProvider> {
     let body = syntax::read_body(files, &dir.child(LOCK_FILE)).unwrap_or_default();
     let locked = body.blocks_of("provider").filter_map(|block| {
-        let (address, version) =
-            (block.labels.first()?.text.to_lowercase(), &block.body.attribute("version")?.value);
+        let address = block.labels.first()?.text.to_lowercase();
+        let version = &block.body.attribute("version")?.value;
         let listed = block
             .body
             .attribute("hashes")
@@ -55,6 +59,7 @@ pub(crate) fn locked_providers(files: &dyn Files, dir: &ProjectPath) -> Vec<Lock
 }
 
 impl Module {
+    /// The entries of the module's `required_providers`, with override files applied. Nothing is validated.
     pub fn required_providers(&self) -> Vec<RequiredProvider> {
         let mut entries = Vec::<(&str, &Expr)>::new();
         for settings in self.code().blocks_of("terraform") {
@@ -72,10 +77,8 @@ impl Module {
         let required = entries.into_iter().map(|(name, value)| {
             let field =
                 |wanted: &str| fields(value).find(|(name, _)| *name == wanted).map(|(_, value)| value);
-            let (constraint, source) =
-                (field("version").unwrap_or(value), field("source").and_then(Expr::as_str).unwrap_or(name));
-            let source =
-                format!("{}{}", if source.contains('/') { "" } else { "hashicorp/" }, source.to_lowercase());
+            let constraint = field("version").unwrap_or(value);
+            let source = provider_source(name, field("source").and_then(Expr::as_str));
             RequiredProvider {
                 source,
                 constraint: constraint.as_str().unwrap_or_default().to_owned(),
@@ -85,15 +88,12 @@ impl Module {
         required.collect()
     }
 
-    /// Also those that only the types of its resources imply.
+    /// The required providers, and those that are only implied by a resource's type or a `provider` block.
     pub fn all_providers(&self) -> Vec<RequiredProvider> {
         let mut all = self.required_providers();
-        for block in self
-            .code()
-            .blocks
-            .iter()
-            .filter(|block| matches!(&*block.kind, "resource" | "data" | "ephemeral" | "provider"))
-        {
+        let uses_a_provider =
+            |block: &&Block| matches!(&*block.kind, "resource" | "data" | "ephemeral" | "provider");
+        for block in self.code().blocks.iter().filter(uses_a_provider) {
             let Some(name) = block.labels.first().and_then(|label| label.text.split('_').next()) else {
                 continue;
             };
@@ -109,11 +109,20 @@ impl Module {
     }
 }
 
+/// The provider that the entry `local_name` of `required_providers` means, in lower case and with a namespace.
+///
+/// As in Terraform, the `source` defaults to the local name, and the namespace to `hashicorp`.
+pub(crate) fn provider_source(local_name: &str, source: Option<&str>) -> String {
+    let source = source.unwrap_or(local_name).to_lowercase();
+    if source.contains('/') { source } else { format!("hashicorp/{source}") }
+}
+
 impl LockedProvider {
-    /// Where `init` installs its package for this system. Whatever a lock file says, that is inside `data_dir`.
+    /// The directory in which `init` installs the provider for this system. Whatever a lock file says, it is inside
+    /// `data_dir`.
     pub fn package_dir(&self, data_dir: &Path) -> PathBuf {
-        let place = format!("{}/{}/{}", self.address, self.version, platform());
-        ProjectPath::root().resolve_clamped(&place).to_host(&data_dir.join("providers"))
+        let package = format!("{}/{}/{}", self.address, self.version, platform());
+        ProjectPath::root().resolve_clamped(&package).to_host(&data_dir.join("providers"))
     }
 }
 
@@ -133,18 +142,18 @@ pub(crate) fn platform() -> String {
 }
 
 impl RequiredProvider {
+    /// Whether this is the provider at `address`. A source without a host matches any host.
     pub fn names(&self, address: &str) -> bool {
         address == self.source || address.split_once('/').is_some_and(|(_, rest)| rest == self.source)
     }
 
+    /// Whether `lock` is for this provider, and has a version that the constraint certainly forbids.
     pub fn rules_out(&self, lock: &LockedProvider) -> bool {
         let is_this = self.names(&lock.address) && !self.constraint.is_empty();
         // For a provider, `~> 5` means `~> 5.0`.
         let parts = self.constraint.split(',').map(|part| {
-            match part.trim().starts_with("~>") && !part.contains('.') {
-                true => format!("{}.0", part.trim()),
-                false => part.to_owned(),
-            }
+            let is_major_only = part.trim().starts_with("~>") && !part.contains('.');
+            if is_major_only { format!("{}.0", part.trim()) } else { part.to_owned() }
         });
         is_this
             && !lock.version.contains('-')
@@ -153,6 +162,7 @@ impl RequiredProvider {
     }
 }
 
+/// The entries of an object expression whose keys are plain names or strings.
 fn fields(object: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
     let items = if let ExprKind::Object(items) = &object.kind { &items[..] } else { &[] };
     items.iter().filter_map(|(key, value)| Some((key.keyword().or(key.as_str())?, value)))

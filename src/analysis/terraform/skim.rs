@@ -1,15 +1,16 @@
-//! A quick look at a Terraform file, many times faster than parsing it.
+//! Takes a quick look at a Terraform file, many times faster than parsing it.
 //!
-//! Most files read nothing, and call modules by plain strings. The skimmer proves that, or gives up.
+//! Most files read nothing, and call modules by plain strings. The skimmer proves that, or gives up. Each method that
+//! returns an `Option` moves past one construct, and gives `None` to give up, after which the file is parsed.
 
 use std::ops::Range;
 
-use super::reads::is_file_function;
+use super::names::is_file_function;
 use crate::language::syntax::IS_ASCII_NAME_PART;
 
 const MAX_DEPTH: usize = 64;
 
-/// Where a `module` block's label and `source` are, without their quotes.
+/// The positions of a `module` block's label and `source`, without their quotes.
 pub(super) struct PlainCall {
     pub name: Range<usize>,
     pub source: Range<usize>,
@@ -28,7 +29,7 @@ pub(super) fn skim(text: &str) -> Option<Vec<PlainCall>> {
     }
 }
 
-/// What may follow in an expression.
+/// The kind of token that may come next in an expression.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Next {
     Value,
@@ -36,8 +37,10 @@ enum Next {
     Anything,
 }
 
+/// A cursor over the bytes of a file.
 struct Skimmer<'a> {
     text: &'a str,
+    /// The offset of the next byte.
     at: usize,
     depth: usize,
     calls: Vec<PlainCall>,
@@ -52,6 +55,7 @@ impl<'a> Skimmer<'a> {
         self.text.as_bytes().get(self.at..).unwrap_or_default()
     }
 
+    /// Moves past `expected` if it comes next, and returns whether it did.
     fn eat(&mut self, expected: &str) -> bool {
         let found = self.rest().starts_with(expected.as_bytes());
         self.at += if found { expected.len() } else { 0 };
@@ -63,12 +67,14 @@ impl<'a> Skimmer<'a> {
         self.at += rest.iter().position(|&byte| !is_skipped(byte)).unwrap_or(rest.len());
     }
 
+    /// Moves past an identifier, and returns it. It is empty if none comes next.
     fn word(&mut self) -> &'a str {
         let start = self.at;
         self.skip_while(|byte| IS_ASCII_NAME_PART[usize::from(byte)]);
         self.text.get(start..self.at).unwrap_or("")
     }
 
+    /// Moves past spaces and comments, and past line breaks too if `across_lines`.
     #[inline]
     fn skip_blanks(&mut self, across_lines: bool) -> Option<()> {
         self.skip_while(|byte| byte == b' ');
@@ -79,6 +85,7 @@ impl<'a> Skimmer<'a> {
         }
     }
 
+    /// The slow path of [`Self::skip_blanks`].
     fn skip_other_blanks(&mut self, across_lines: bool) -> Option<()> {
         loop {
             self.skip_while(|byte| byte == b' ');
@@ -94,7 +101,7 @@ impl<'a> Skimmer<'a> {
         }
     }
 
-    /// From the labels of a block to its closing brace.
+    /// Moves from the labels of a block past its closing brace.
     fn block(&mut self, is_module: bool) -> Option<()> {
         let mut label = None;
         loop {
@@ -112,7 +119,7 @@ impl<'a> Skimmer<'a> {
         self.nested(|skimmer| skimmer.body(module))
     }
 
-    /// `module` is the label of the block, if that is a module call.
+    /// Moves past the inside of a block and its closing brace. `module` is the block's label, if it is a module call.
     fn body(&mut self, module: Option<Range<usize>>) -> Option<()> {
         loop {
             self.skip_blanks(true)?;
@@ -129,33 +136,43 @@ impl<'a> Skimmer<'a> {
                     let source = self.plain_string()?;
                     self.calls.push(PlainCall { name: label.clone(), source });
                     self.skip_blanks(false)?;
-                    matches!(self.peek()?, b'\n' | b'}').then_some(())?;
+                    if !matches!(self.peek()?, b'\n' | b'}') {
+                        return None;
+                    }
                 }
                 (true, _) => self.expression(None)?,
             }
         }
     }
 
+    /// Runs `inner` one level deeper, or gives up if the nesting is too deep.
     fn nested(&mut self, inner: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
-        self.depth = Some(self.depth + 1).filter(|&depth| depth <= MAX_DEPTH)?;
+        if self.depth >= MAX_DEPTH {
+            return None;
+        }
+        self.depth += 1;
         inner(self)?;
         self.depth -= 1;
         Some(())
     }
 
+    /// Moves past a string without escapes or templates, and gives the range between its quotes.
     fn plain_string(&mut self) -> Option<Range<usize>> {
-        self.eat("\"").then_some(())?;
+        if !self.eat("\"") {
+            return None;
+        }
         let start = self.at;
         self.at += self.rest().iter().position(|byte| b"\"\\$%\n".contains(byte))?;
         self.eat("\"").then(|| start..self.at - 1)
     }
 
+    /// Moves past the rest of a bracketed expression, and past its closing bracket `close`.
     fn bracketed(&mut self, close: u8) -> Option<()> {
         self.nested(|skimmer| skimmer.expression(Some(close)))
     }
 
     /// Goes past the bracket `close`, or without one to the end of an attribute. Of the grammar, it checks only
-    /// that values and operators take turns.
+    /// that values and operators alternate.
     fn expression(&mut self, close: Option<u8>) -> Option<()> {
         let mut next = if close.is_some() { Next::Anything } else { Next::Value };
         loop {
@@ -202,6 +219,7 @@ impl<'a> Skimmer<'a> {
         }
     }
 
+    /// Moves past an identifier, and gives what may follow it. Gives up on one that may start a read.
     fn name(&mut self, expected: Next) -> Option<Next> {
         let word = self.word();
         self.skip_blanks(false)?;
@@ -213,6 +231,7 @@ impl<'a> Skimmer<'a> {
         }
     }
 
+    /// Moves past the rest of a quoted template, after its opening quote.
     fn quoted(&mut self) -> Option<()> {
         loop {
             match self.peek()? {
@@ -224,11 +243,14 @@ impl<'a> Skimmer<'a> {
         }
     }
 
+    /// Moves past the rest of a heredoc, after its `<<`.
     fn heredoc(&mut self) -> Option<()> {
         self.eat("-");
         let marker = self.word();
         self.eat("\r");
-        (!marker.is_empty() && self.eat("\n")).then_some(())?;
+        if marker.is_empty() || !self.eat("\n") {
+            return None;
+        }
         loop {
             let line = &self.rest()[..memchr::memchr(b'\n', self.rest())?];
             if line.trim_ascii() == marker.as_bytes() {
@@ -242,6 +264,7 @@ impl<'a> Skimmer<'a> {
         }
     }
 
+    /// Moves past one escape, interpolation or run of plain text in a template.
     fn template_byte(&mut self) -> Option<()> {
         match self.rest() {
             // This may start a path.

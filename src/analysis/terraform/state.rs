@@ -1,12 +1,12 @@
-//! One state: what a backend's location comes to in one workspace.
+//! Names one state: what a backend's location comes to in one workspace.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::backend::{Setting, flatten_value};
 use super::location::is_known_kind;
-use super::values::{Node, Purpose, Scope, Values};
-use super::{Argument, Backend, Invocation, Location, Module, Reader};
+use super::values::{ExprScope, ModuleNode, Purpose, ROOT_NODE, ValueResolver};
+use super::{Argument, Backend, BackendLocation, Invocation, Module, ModuleReader};
 use crate::base::diagnostic::Source;
 use crate::base::path::ProjectPath;
 use crate::language::syntax;
@@ -16,14 +16,15 @@ use crate::language::value::Text;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct State {
     pub(super) kind: String,
-    /// Empty where the backend's usual one is meant.
+    /// The server or cluster. It is empty where the backend's usual one is meant.
     pub(super) server: Text,
     /// A bucket, an organisation or the like.
     pub(super) container: Text,
+    /// The key, path or name within the container.
     pub(super) name: Text,
 }
 
-impl Location {
+impl BackendLocation {
     /// The state of the root module in `dir`. Without a `workspace`, it is the default one.
     pub fn state(&self, dir: &ProjectPath, workspace: Option<&Text>) -> State {
         let text = |name: &str| self.text(name);
@@ -84,7 +85,7 @@ impl Location {
         State { kind: kind.to_owned(), server, container, name }
     }
 
-    /// With the backend's own defaults for a `prefix`, which a command line often gives.
+    /// This location with the backend's own default for a missing `prefix`, which a command line often gives.
     pub fn with_default_prefix(mut self) -> Self {
         let default = match &*self.kind {
             "gcs" | "cos" => "",
@@ -96,6 +97,7 @@ impl Location {
     }
 }
 
+/// Joins the parts that are not empty with slashes.
 fn path(parts: &[Text]) -> Text {
     Text::join(parts.iter().filter(|part| !part.is_empty()), &"/".into())
 }
@@ -113,6 +115,7 @@ fn from_root(dir: &ProjectPath, file: Text) -> Text {
 }
 
 impl State {
+    /// Whether its whole address is known before a run.
     pub fn is_known(&self) -> bool {
         ![&self.server, &self.container, &self.name].iter().any(|part| part.has_gaps())
     }
@@ -126,11 +129,25 @@ impl State {
         !self.name.has_gaps()
     }
 
+    /// Whether the gaps of the two addresses can be filled so that they are equal.
     pub fn may_be(&self, other: &Self) -> bool {
         self.kind == other.kind
             && self.name.may_equal(&other.name)
             && self.container.may_equal(&other.container)
             && self.server.may_equal(&other.server)
+    }
+
+    /// Whether neither its backend nor its name is known.
+    pub(super) fn may_be_of_any_kind(&self) -> bool {
+        !is_known_kind(&self.kind) && !self.has_known_name()
+    }
+
+    /// Whether a read of this state may be one of `kept`. A reader may reach the same server under another name.
+    pub fn may_mean(&self, kept: &Self) -> bool {
+        if self.kind != kept.kind {
+            return self.may_be_of_any_kind() || kept.may_be_of_any_kind();
+        }
+        self.name.may_equal(&kept.name) && self.container.may_equal(&kept.container)
     }
 
     /// The file of a `local` backend, if it is in the project.
@@ -145,27 +162,31 @@ impl State {
 /// `s3://bucket/key`, with `*` for what is not known.
 impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = path(&[&self.server, &self.container, &self.name].map(Text::clone));
-        if is_known_kind(&self.kind) { write!(f, "{}://{place}", self.kind) } else { write!(f, "{place}") }
+        let address = path(&[&self.server, &self.container, &self.name].map(Text::clone));
+        if is_known_kind(&self.kind) {
+            write!(f, "{}://{address}", self.kind)
+        } else {
+            write!(f, "{address}")
+        }
     }
 }
 
-impl Reader<'_> {
+impl ModuleReader<'_> {
     /// The location of `backend`, completed by `-backend-config` and by the values of variables and locals.
     pub fn location(
         &self,
         module: &Arc<Module>,
         backend: Option<&Backend>,
         invocation: &Invocation,
-    ) -> Location {
-        let Some(backend) = backend else { return Location::of(None, &module.dir) };
+    ) -> BackendLocation {
+        let Some(backend) = backend else { return BackendLocation::of(None, &module.dir) };
         let mut settings = backend.settings.clone();
-        let nodes = [Node { module: module.clone(), callers: Vec::new(), input: None }];
-        let values = Values::new(self, &nodes, invocation, Purpose::State);
+        let nodes = [ModuleNode { module: module.clone(), callers: Vec::new(), input: None }];
+        let values = ValueResolver::new(self, &nodes, invocation, Purpose::State);
         for setting in settings.values_mut() {
             if let Setting::Code(code) = setting
                 && let Ok(expr) = syntax::parse_expression(&Source::new("a setting", &**code))
-                && let [only] = &values.of(&expr, Scope { node: 0, within: None })[..]
+                && let [only] = &values.of(&expr, ExprScope::top_of(ROOT_NODE))[..]
                 && let Some(text) = only.known()
             {
                 *setting = Setting::Text(text.to_owned());
@@ -177,19 +198,19 @@ impl Reader<'_> {
                     _ = settings.insert(name.clone(), value.clone().into())
                 }
                 Argument::BackendFile(file) if let Some(attributes) = self.named_file(&module.dir, file) => {
-                    attributes
-                        .iter()
-                        .for_each(|given| flatten_value(&given.value, given.name.to_string(), &mut settings));
+                    for given in attributes.iter() {
+                        flatten_value(&given.value, given.name.to_string(), &mut settings);
+                    }
                 }
                 // Any setting may be replaced.
                 Argument::BackendFile(_) | Argument::Unknown => {
-                    settings
-                        .values_mut()
-                        .for_each(|setting| *setting = Setting::Code(setting.as_written().into_owned()));
+                    for setting in settings.values_mut() {
+                        *setting = Setting::Code(setting.as_written().into_owned());
+                    }
                 }
                 _ => {}
             }
         }
-        Location::new(&backend.kind, settings, &module.dir)
+        BackendLocation::new(&backend.kind, settings, &module.dir)
     }
 }

@@ -1,4 +1,4 @@
-//! The states of other root modules that one reads, through `terraform_remote_state` and `tfe_outputs`.
+//! Finds the states of other root modules that one reads, through `terraform_remote_state` and `tfe_outputs`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,26 +6,28 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::backend::Setting;
-use super::inputs::Search;
+use super::input_search::InputSearch;
 use super::location::location_keys;
-use super::values::{Binds, Loop, Purpose, Scope, Values};
-use super::{Code, Invocation, Location, Module, Reader, State};
-use crate::base::diagnostic::Span;
+use super::values::{ExprScope, Loop, LoopBinding, Purpose, ValueResolver};
+use super::{BackendLocation, Invocation, Module, ModuleCode, ModuleReader, State};
+use crate::base::diagnostic::{Diagnostics, Span};
 use crate::base::path::ProjectPath;
 use crate::language::syntax::{Block, Expr, ExprKind, Name, Step};
 use crate::language::value::Text;
 
+/// The data sources that read a state.
 const KINDS: [&str; 2] = ["terraform_remote_state", "tfe_outputs"];
 
-/// More combinations of settings than this say nothing.
+/// The limit on the combinations of settings for one block. A setting that would pass it is taken as unknown.
 const MOST_STATES: usize = 1024;
 
+/// The known arguments of a block by name, as the code spells them.
 type Spelling = BTreeMap<String, String>;
 
-/// One `data` block, as one root module uses it.
+/// One `data` block that reads a state, as one root module uses it.
 pub(crate) struct StateRead {
     pub span: Span,
-    /// With `for_each`, or where a value is not certain, there are several.
+    /// The states that it may read. With `for_each`, or where a value is not certain, there are several.
     pub states: Vec<State>,
     /// For each of `states`, the known arguments that give it, as the code spells them: `workspace`, `config.key`.
     pub spellings: Vec<Spelling>,
@@ -33,16 +35,18 @@ pub(crate) struct StateRead {
     pub module: ProjectPath,
     /// The outputs that the code fails without.
     pub outputs: Vec<(Name, Span)>,
-    /// All that it may use. `None` if that cannot be told.
+    /// The names of all outputs that the code may use, or `None` if that cannot be told.
     pub used: Option<Vec<Name>>,
 }
 
-impl Reader<'_> {
+impl ModuleReader<'_> {
+    /// The state reads in a root module and in the local modules that it calls.
     pub fn state_reads(&self, module: Arc<Module>, invocation: &Invocation) -> Vec<StateRead> {
         let root = &module.dir.clone();
-        let mut search = Search::new(self, root, module, invocation);
+        let mut search = InputSearch::new(self, root, module, invocation);
         search.follow_calls();
-        let (values, mut reads) = (search.values(Purpose::State), Vec::new());
+        let values = search.values(Purpose::State);
+        let mut reads = Vec::new();
         for node in (0..search.nodes.len()).filter(|&node| search.nodes[node].module.mentions(&KINDS)) {
             let code = values.code(node);
             let uses = output_uses(code);
@@ -65,12 +69,26 @@ impl Reader<'_> {
         }
         reads
     }
+
+    /// The errors of the files that could not be parsed, in a root module and in the modules that it calls.
+    ///
+    /// Call this after finding the backend and the state reads. A module that was not parsed for them hides none.
+    pub fn parse_errors(&self, module: Arc<Module>, invocation: &Invocation) -> Diagnostics {
+        let root = module.dir.clone();
+        let mut search = InputSearch::new(self, &root, module, invocation);
+        search.follow_calls();
+        let parsed = search.nodes.iter().map(|node| &node.module).filter(|module| module.is_parsed());
+        parsed.flat_map(|module| module.code().errors.clone()).collect()
+    }
 }
 
-fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Vec<(State, Spelling)> {
-    let (outer, argument) = (Scope { node, within: None }, |name| Some(&block.body.attribute(name)?.value));
-    let each = argument("for_each").map(|collection| Loop { binds: Binds::Pair("each"), collection, outer });
-    let scope = Scope { within: each.as_ref(), ..outer };
+/// The states that `block` may read, each with the arguments that give it.
+fn states(values: &ValueResolver, block: &Block, node: usize, root: &ProjectPath) -> Vec<(State, Spelling)> {
+    let outer = ExprScope::top_of(node);
+    let argument = |name| Some(&block.body.attribute(name)?.value);
+    let each =
+        argument("for_each").map(|collection| Loop { binds: LoopBinding::Pair("each"), collection, outer });
+    let scope = ExprScope { within: each.as_ref(), ..outer };
     let seen = |texts: Vec<Text>| texts.iter().map(|text| text.seen_from(root)).collect::<Vec<_>>();
     let texts = |name| argument(name).map(|expr| seen(values.of(expr, scope))).unwrap_or_default();
     let mut states = Vec::new();
@@ -80,7 +98,7 @@ fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Ve
         let all = combinations(settings.into_iter().chain([("hostname", vec![Text::unknown()])]));
         for settings in all {
             let spelling = spelling(&settings, |name| name.replace("workspaces.name", "workspace"));
-            states.push((Location::new("cloud", settings, root).state(root, None), spelling));
+            states.push((BackendLocation::new("cloud", settings, root).state(root, None), spelling));
         }
     }
     for kind in texts("backend").iter().map(Text::to_string) {
@@ -91,7 +109,7 @@ fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Ve
         let workspaces = texts("workspace");
         for settings in combinations(location_keys(&kind).map(given)) {
             let spelling = spelling(&settings, |name| format!("config.{name}"));
-            let location = Location::new(&kind, settings, root).with_default_prefix();
+            let location = BackendLocation::new(&kind, settings, root).with_default_prefix();
             for workspace in &workspaces {
                 let mut spelling = spelling.clone();
                 if let Some(name) = workspace.known() {
@@ -107,7 +125,7 @@ fn states(values: &Values, block: &Block, node: usize, root: &ProjectPath) -> Ve
     states
 }
 
-/// Those of `settings` that are known, each under the name of its `argument`.
+/// The settings that are known, each under the name of its `argument`.
 fn spelling(settings: &BTreeMap<String, Setting>, argument: impl Fn(&str) -> String) -> Spelling {
     let known = settings.iter().filter_map(|(name, setting)| Some((name, setting.as_text()?)));
     known.map(|(name, text)| (argument(name), text.to_owned())).collect()
@@ -130,7 +148,7 @@ fn combinations(settings: impl Iterator<Item = (&'static str, Vec<Text>)>) -> Ve
 
 /// One reference to a block that reads a state.
 struct OutputUse<'c> {
-    /// It is `None` if the reference takes all outputs, or one that is computed.
+    /// The output that it names, or `None` if it takes all outputs, or one that is computed.
     output: Option<&'c Name>,
     span: &'c Span,
     /// The code fails if the output is missing.
@@ -140,6 +158,7 @@ struct OutputUse<'c> {
 /// The references in a module, by the type and the name of the block that they refer to.
 type OutputUses<'c> = FxHashMap<[&'c str; 2], Vec<OutputUse<'c>>>;
 
+/// The outputs among `uses` that the code fails without.
 fn needed(block: &Block, uses: &[OutputUse]) -> Vec<(Name, Span)> {
     // `defaults` stands in for the outputs that are missing.
     if block.body.attribute("defaults").is_some() {
@@ -149,7 +168,7 @@ fn needed(block: &Block, uses: &[OutputUse]) -> Vec<(Name, Span)> {
     needed.filter_map(|it| Some((it.output?.clone(), it.span.clone()))).collect()
 }
 
-fn output_uses(code: &Code) -> OutputUses<'_> {
+fn output_uses(code: &ModuleCode) -> OutputUses<'_> {
     let mut uses = OutputUses::default();
     for block in &code.blocks {
         block.body.for_each_value(&mut |value| add_uses(value, true, &mut uses));
@@ -157,6 +176,7 @@ fn output_uses(code: &Code) -> OutputUses<'_> {
     uses
 }
 
+/// Collects the references in `expr`. `is_needed` is false inside `try`, `can` or a branch of a condition.
 fn add_uses<'c>(expr: &'c Expr, is_needed: bool, uses: &mut OutputUses<'c>) {
     if let Some((labels, output)) = read_named_by(expr) {
         uses.entry(labels).or_default().push(OutputUse { output, span: &expr.span, is_needed });

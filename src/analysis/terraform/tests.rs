@@ -1,21 +1,26 @@
+//! Tests which inputs are found in Terraform code, and that the skimmer agrees with the parser.
+
 use std::sync::Arc;
 
 use super::skim::skim;
-use super::{Backend, Options, Reader};
+use super::{Backend, InputOptions, ModuleReader};
 use crate::base::diagnostic::Source;
 use crate::base::files::{Disk, Overlay};
 use crate::base::path::ProjectPath;
-use crate::language::syntax::parse_body;
+use crate::language::syntax::{ExprKind, parse_body};
 
 fn tree(files: &[(&str, &str)]) -> Overlay {
     let mut overlay = Overlay::new(Arc::new(Disk::new("/nonexistent/project")));
-    files.iter().for_each(|(name, text)| overlay.write(&ProjectPath::root().resolve_clamped(name), *text));
+    for (name, text) in files {
+        overlay.write(&ProjectPath::root().resolve_clamped(name), *text);
+    }
     overlay
 }
 
-/// What the root module `/s` reads, then the places of the warnings.
+/// What the root module `/s` reads, then the positions of the warnings.
 fn inputs(files: &[(&str, &str)]) -> String {
-    let inputs = Reader::new(&tree(files)).inputs(&ProjectPath::root().child("s"), Options::default());
+    let inputs =
+        ModuleReader::new(&tree(files)).inputs(&ProjectPath::root().child("s"), InputOptions::default());
     let found = inputs.list.iter().map(|input| {
         let pattern =
             input.pattern.as_ref().map(|pattern| format!(" {}", pattern.as_str())).unwrap_or_default();
@@ -211,7 +216,8 @@ fn the_skimmer_agrees_with_the_parser_or_gives_up() {
         "}\nmodule n {\n",
         "}\nlocals {\n",
     ];
-    let (mut random, mut skimmed) = (fastrand::Rng::with_seed(5), 0);
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut skimmed = 0;
     for _ in 0..3000 {
         let pieces = (0..random.usize(..5))
             .map(|n| PIECES[random.usize(..PIECES.len())].replacen("x =", &format!("x{n} ="), 1));
@@ -222,7 +228,7 @@ fn the_skimmer_agrees_with_the_parser_or_gives_up() {
         assert_eq!(found, sources.map(|source| source.value.as_str()).collect::<Vec<_>>(), "{text}");
         body.for_each_value(&mut |value| {
             value.walk(&mut |expr| {
-                let is_call = matches!(expr.kind, crate::language::syntax::ExprKind::Call(_));
+                let is_call = matches!(expr.kind, ExprKind::Call(_));
                 assert!(!is_call && expr.keyword() != Some("path"), "{text}");
             })
         });

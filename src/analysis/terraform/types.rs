@@ -1,11 +1,11 @@
-//! What the `type` of a variable does to the value that it is given.
+//! Applies the `type` of a variable to the value that it is given.
 
 use crate::language::eval::Evaluator;
 use crate::language::syntax::{Expr, ExprKind};
 use crate::language::value::{Type, Value};
 
 /// `value` with the defaults of its optional attributes, and with its sets and primitives converted.
-/// What does not fit the type is left as it is.
+/// What does not match the type is left as it is.
 pub(super) fn conformed(value: &Value, constraint: &Expr) -> Value {
     if value.alternatives().len() != 1 {
         return Value::one_of(value.alternatives().iter().map(|it| conformed(it, constraint)));

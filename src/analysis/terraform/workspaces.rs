@@ -1,42 +1,46 @@
-//! What a root module's code and files tell of the workspaces that it is run in.
+//! Finds what a root module's code and files tell of the workspaces that it is run in.
 
 use std::collections::BTreeSet;
 
-use super::code::Holder;
-use super::{LOCAL_STATE, Module, Reader, WORKSPACE_STATES};
+use super::code::DefiningBlock;
+use super::{LOCAL_STATE, Module, ModuleReader, WORKSPACE_STATES};
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::language::syntax::{Body, Expr, ExprKind, Step};
 
+/// The signs that a root module is run in several workspaces.
 #[derive(Default)]
 pub(crate) struct WorkspaceUse {
-    /// Its backend or its code makes no sense without them.
+    /// Whether the module's backend or code makes no sense without workspaces.
     pub is_needed: bool,
-    /// Its backend has no default workspace.
+    /// Whether the backend has no default workspace.
     pub is_required: bool,
-    /// Its backend can have them.
+    /// Whether the backend can have workspaces.
     pub is_possible: bool,
-    /// Its backend takes variables, which can part its states instead.
+    /// Whether the backend takes variables, which can keep the states apart instead.
     pub varies_by_variable: bool,
-    /// All of them, if local states or a map by workspace list them.
+    /// The names of all workspaces, if local states or a map by workspace list them.
     pub all: BTreeSet<String>,
     /// The texts that the workspace's name, or a part of it, is compared with.
     pub some: BTreeSet<String>,
 }
 
-/// The workspaces that have left a trace in `root`, each with the place of its state.
+/// The workspaces that have left a trace in `root`, each with the path of its state.
 pub(crate) fn local_states(files: &dyn Files, root: &ProjectPath) -> Vec<(String, ProjectPath)> {
-    let (own, others) = (root.child(LOCAL_STATE), root.child(WORKSPACE_STATES));
+    let own = root.child(LOCAL_STATE);
+    let others = root.child(WORKSPACE_STATES);
     let default = files.kind(&own).is_ok().then(|| ("default".to_owned(), own));
     let named = files.list(&others).unwrap_or_default().into_iter();
     let named = named.map(|entry| (entry.name.to_string(), others.child(&entry.name).child(LOCAL_STATE)));
     default.into_iter().chain(named).collect()
 }
 
-impl Reader<'_> {
+impl ModuleReader<'_> {
+    /// Looks for signs of workspaces in the backend, the code and the local states of the module in `root`.
     pub fn workspace_use(&self, root: &ProjectPath) -> WorkspaceUse {
         let module = self.module(root);
-        let (backend, mut found) = (module.backends().pop(), WorkspaceUse::default());
+        let backend = module.last_backend();
+        let mut found = WorkspaceUse::default();
         let has = |name: &str| {
             backend.iter().flat_map(|backend| backend.settings.keys()).any(|key| key.starts_with(name))
         };
@@ -60,11 +64,9 @@ impl Reader<'_> {
                 _ => {}
             }
         };
-        module
-            .code()
-            .blocks
-            .iter()
-            .for_each(|block| block.body.for_each_value(&mut |value| value.walk(&mut visit)));
+        for block in &module.code().blocks {
+            block.body.for_each_value(&mut |value| value.walk(&mut visit));
+        }
         found.is_possible =
             !has("workspaces.name") && backend.as_ref().is_none_or(|backend| backend.kind != "http");
         found.is_needed = found.is_possible
@@ -81,8 +83,8 @@ impl Module {
     /// The keys of the object that is written out as `local.name`, or as the default of `var.name`.
     fn keys_of(&self, root: &str, name: &str) -> Vec<String> {
         let definitions = match root {
-            "local" => self.code().definitions(Holder::Locals, name),
-            "var" => self.code().definitions(Holder::Variable(name.into()), "default"),
+            "local" => self.code().definitions(DefiningBlock::Locals, name),
+            "var" => self.code().definitions(DefiningBlock::Variable(name.into()), "default"),
             _ => &[],
         };
         let [Expr { kind: ExprKind::Object(items), .. }] = definitions else { return Vec::new() };
@@ -91,8 +93,8 @@ impl Module {
 
     /// The plain texts of all arguments that seem to name a workspace.
     pub fn workspace_texts(&self) -> Vec<String> {
-        let (mut texts, mut bodies): (_, Vec<&Body>) =
-            (Vec::new(), self.code().blocks.iter().map(|block| &block.body).collect());
+        let mut texts = Vec::new();
+        let mut bodies: Vec<&Body> = self.code().blocks.iter().map(|block| &block.body).collect();
         while let Some(body) = bodies.pop() {
             let named = body
                 .attributes
@@ -105,8 +107,10 @@ impl Module {
     }
 }
 
+/// Whether `expr` is `terraform.workspace`.
 fn is_workspace(expr: &Expr) -> bool {
-    matches!(expr.as_reference(), Some((root, [step])) if &**root == "terraform" && step.name().is_some_and(|name| &**name == "workspace"))
+    let Some((root, [step])) = expr.as_reference() else { return false };
+    &**root == "terraform" && step.name().is_some_and(|name| &**name == "workspace")
 }
 
 fn mentions_workspace(expr: &Expr) -> bool {

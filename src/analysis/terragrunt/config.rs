@@ -1,11 +1,14 @@
-//! A configuration file with those that it includes, and how their blocks are merged.
+//! Evaluates a configuration file with those that it includes, and merges their blocks as Terragrunt does.
+//!
+//! Each file is evaluated by itself, and a unit has a list of them from the weakest to the strongest. [`setters`] and
+//! [`setting`] look an attribute up in that list, so that its span and its file stay known.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::paths::Mention;
-use super::scope::Scope;
-use super::trace::Trace;
+use super::evaluation::Evaluation;
+use super::paths::PathContext;
+use super::scope::FileScope;
 use crate::analysis::terraform::{InputKind, UNIT_FILES};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::base::files::EntryKind;
@@ -17,14 +20,14 @@ use crate::language::value::Value;
 /// Terragrunt merges this file over the `terragrunt.hcl` beside it.
 pub(super) const AUTOINCLUDE_FILE: &str = "terragrunt.autoinclude.hcl";
 
-/// One evaluated file.
-pub(super) struct Layer {
+/// One evaluated file of a unit's configuration.
+pub(super) struct EvaluatedConfig {
     pub body: Arc<Body>,
-    /// Its attributes and blocks as an object.
+    /// The file's attributes and blocks as an object.
     pub value: Value,
-    /// The input that the file is; `None` for the unit's own.
+    /// The file's index among the unit's inputs; `None` for the unit's own file.
     pub from: Option<usize>,
-    /// A stronger file changes only the attributes that it sets in one of its blocks, and not the whole block.
+    /// Whether a stronger file changes only the attributes that it sets in this file's blocks, and not whole blocks.
     pub merges_deeply: bool,
     /// False where the path of the `include` has several possibilities, of which this is one.
     pub is_certain: bool,
@@ -38,40 +41,54 @@ fn dir_of(file: &ProjectPath) -> ProjectPath {
     file.parent().unwrap_or_else(ProjectPath::root)
 }
 
-impl Trace<'_> {
-    /// The files that make up the configuration in `file`, the weakest first. None if it cannot be parsed.
-    pub fn layers(&self, outer: &Evaluator, file: &ProjectPath, from: Option<usize>) -> Vec<Layer> {
+impl Evaluation<'_> {
+    /// Evaluates the files that make up the configuration in `file`, the weakest first. Empty if it cannot be parsed.
+    pub fn evaluate_configs(
+        &self,
+        outer: &Evaluator,
+        file: &ProjectPath,
+        from: Option<usize>,
+    ) -> Vec<EvaluatedConfig> {
         let Some(body) = self.parsed(file) else { return Vec::new() };
-        let mut scope = Scope::new(self, dir_of(file), dir_of(file), Some(body.clone()), from);
-        let mut layers = Vec::new();
+        let mut scope = FileScope::new(self, dir_of(file), dir_of(file), Some(body.clone()), from);
+        let mut configs = Vec::new();
+        // The value of `include`, or `None` once a block without a label makes it unknown.
         let mut exposed = Some(Vec::new());
         for block in body.blocks_of("include") {
             let (included, value) = self.include(outer, block, &mut scope);
-            layers.extend(included);
+            configs.extend(included);
             match (&mut exposed, label(block), value.as_fields()) {
                 (Some(exposed), Some(name), _) => exposed.push((name, value)),
                 (Some(exposed), None, Some(fields)) => exposed.extend(fields.iter().cloned()),
                 _ => exposed = None,
             }
         }
-        scope.variables.extend(exposed.map(|exposed| ("include".into(), Value::object(exposed))));
+        if let Some(exposed) = exposed {
+            scope.variables.push(("include".into(), Value::object(exposed)));
+        }
         scope.declare_features(outer);
-        layers.push(scope.layer(outer));
+        configs.push(scope.evaluate_config(outer));
 
         let automatic = scope.dir.child(AUTOINCLUDE_FILE);
-        if UNIT_FILES.contains(&file.name()) && self.library.exists(&automatic) {
-            layers.extend(self.layers(outer, &automatic, from));
+        if UNIT_FILES.contains(&file.name()) && self.shared.exists(&automatic) {
+            configs.extend(self.evaluate_configs(outer, &automatic, from));
         }
-        layers
+        configs
     }
 
+    /// The body of `file`, or `None` if it cannot be parsed, in which case the error is noted.
     pub fn parsed(&self, file: &ProjectPath) -> Option<Arc<Body>> {
-        let body = self.library.body(file);
-        self.findings.borrow_mut().errors.keep(body)
+        let body = self.shared.body(file);
+        self.facts.borrow_mut().errors.keep(body)
     }
 
-    /// The layers that an `include` block adds, and the value that it exposes.
-    fn include(&self, outer: &Evaluator, block: &Block, scope: &mut Scope) -> (Vec<Layer>, Value) {
+    /// The files that an `include` block adds, and the value that it exposes.
+    fn include(
+        &self,
+        outer: &Evaluator,
+        block: &Block,
+        scope: &mut FileScope,
+    ) -> (Vec<EvaluatedConfig>, Value) {
         let Some(path) = block.body.attribute("path").map(|path| &path.value) else {
             return (Vec::new(), Value::unknown());
         };
@@ -80,18 +97,20 @@ impl Trace<'_> {
         let is_certain = !name.is_unknown();
         let strategy = block.body.attribute("merge_strategy").map(|it| scope.evaluate(outer, &it.value));
         let strategy = strategy.as_ref().and_then(Value::as_str);
-        let mut layers = Vec::new();
-        for (file, index) in self.config_files(InputKind::Include, &name, scope.mention(&path.span)) {
-            if !self.library.exists(&file) {
+        let mut configs = Vec::new();
+        for (file, index) in self.config_files(InputKind::Include, &name, scope.path_context(&path.span)) {
+            if !self.shared.exists(&file) {
                 if is_certain {
-                    self.lose(&Diagnostic::error(format!("{file} does not exist")).at(&path.span));
+                    self.warn_not_followed(
+                        &Diagnostic::error(format!("{file} does not exist")).at(&path.span),
+                    );
                 }
                 continue;
             }
             let Some(body) = self.parsed(&file) else { continue };
-            let mut inner = Scope::new(self, dir_of(&file), scope.dir.clone(), Some(body), Some(index));
+            let mut inner = FileScope::new(self, dir_of(&file), scope.dir.clone(), Some(body), Some(index));
             inner.parents.push((label(block), dir_of(&file)));
-            if layers.is_empty() {
+            if configs.is_empty() {
                 scope.parents.extend(inner.parents.clone());
             }
             // A flag is seen in all files, and the including one's default wins.
@@ -99,28 +118,32 @@ impl Trace<'_> {
             scope.features.append(&mut inner.features);
             scope.declare_features(outer);
             inner.features.clone_from(&scope.features);
-            layers.push(Layer { merges_deeply: strategy == Some("deep"), is_certain, ..inner.layer(outer) });
+            configs.push(EvaluatedConfig {
+                merges_deeply: strategy == Some("deep"),
+                is_certain,
+                ..inner.evaluate_config(outer)
+            });
         }
-        let value = match &layers[..] {
+        let value = match &configs[..] {
             [] => Value::unknown(),
-            layers => {
-                let values = layers.iter().map(|layer| layer.value.clone());
+            configs => {
+                let values = configs.iter().map(|config| config.value.clone());
                 Value::one_of(values.chain(has_gaps(&name).then(Value::unknown)))
             }
         };
         if strategy == Some("no_merge") {
-            layers.clear();
+            configs.clear();
         }
-        (layers, value)
+        (configs, value)
     }
 
-    /// The files that `path` may name, each with its place among the inputs. A directory stands for the unit in it.
-    fn config_files(&self, kind: InputKind, path: &Value, at: Mention) -> Vec<(ProjectPath, usize)> {
+    /// The files that `path` may name, each with its index among the inputs. A directory stands for the unit in it.
+    fn config_files(&self, kind: InputKind, path: &Value, at: PathContext) -> Vec<(ProjectPath, usize)> {
         let is_directory =
-            |path: &ProjectPath| self.library.files.kind(path).is_ok_and(|it| it == EntryKind::Directory);
+            |path: &ProjectPath| self.shared.files.kind(path).is_ok_and(|it| it == EntryKind::Directory);
         let mut files = Vec::new();
         for path in self.exact_paths(kind, path, at) {
-            let file = if is_directory(&path) { self.library.unit_file(&path) } else { Some(path) };
+            let file = if is_directory(&path) { self.shared.unit_file(&path) } else { Some(path) };
             files.extend(file.map(|file| (file.clone(), self.add(kind, file, at))));
         }
         files
@@ -132,12 +155,12 @@ impl Trace<'_> {
         outer: &Evaluator,
         path: &Value,
         default: Option<&Value>,
-        at: Mention,
+        at: PathContext,
     ) -> Result<Value> {
         let mut results = Vec::new();
         for (file, index) in self.config_files(InputKind::File, path, at) {
-            results.push(if self.library.exists(&file) {
-                Ok(self.config(outer, &file, index, at.span))
+            results.push(if self.shared.exists(&file) {
+                Ok(self.merged_config(outer, &file, index, at.span))
             } else {
                 // A missing file reads nothing, and is an input all the same.
                 default
@@ -151,25 +174,26 @@ impl Trace<'_> {
         outer.one_of(results, at.span)
     }
 
-    fn config(&self, outer: &Evaluator, file: &ProjectPath, index: usize, span: &Span) -> Value {
-        let known = self.configs.borrow().get(file).cloned();
+    /// The configuration in `file` as one value. It is evaluated once, and a file that reads itself fails.
+    fn merged_config(&self, outer: &Evaluator, file: &ProjectPath, index: usize, span: &Span) -> Value {
+        let known = self.merged_configs.borrow().get(file).cloned();
         match known {
             Some(Some(value)) => return value,
             Some(None) => {
-                let circle = Diagnostic::error(format!("{file} is read while it is being read")).at(span);
-                self.lose(&circle);
-                return Value::failed(circle);
+                let cycle = Diagnostic::error(format!("{file} is read while it is being read")).at(span);
+                self.warn_not_followed(&cycle);
+                return Value::failed(cycle);
             }
-            None => self.configs.borrow_mut().insert(file.clone(), None),
+            None => self.merged_configs.borrow_mut().insert(file.clone(), None),
         };
-        let value = match self.library.body(file) {
-            Ok(_) => merged(&self.layers(outer, file, Some(index))),
+        let value = match self.shared.body(file) {
+            Ok(_) => merged(&self.evaluate_configs(outer, file, Some(index))),
             Err(error) => {
-                self.findings.borrow_mut().errors.push(error.clone());
+                self.facts.borrow_mut().errors.push(error.clone());
                 Value::failed(error)
             }
         };
-        self.configs.borrow_mut().insert(file.clone(), Some(value.clone()));
+        self.merged_configs.borrow_mut().insert(file.clone(), Some(value.clone()));
         value
     }
 }
@@ -179,8 +203,8 @@ pub(super) fn has_gaps(path: &Value) -> bool {
     path.is_unknown() && path.texts().iter().any(|text| text.has_gaps())
 }
 
-impl Scope<'_> {
-    /// A command line may give a flag any value, so its default is only one possibility.
+impl FileScope<'_> {
+    /// Adds the file's `feature` flags. A command line may give one any value, so its default is only one possibility.
     fn declare_features(&mut self, outer: &Evaluator) {
         let body = self.body.clone().unwrap_or_default();
         for block in body.blocks_of("feature") {
@@ -191,13 +215,14 @@ impl Scope<'_> {
         self.forget_locals();
     }
 
-    fn layer(&self, outer: &Evaluator) -> Layer {
+    /// Evaluates every attribute and block of the file.
+    fn evaluate_config(&self, outer: &Evaluator) -> EvaluatedConfig {
         let body = self.body.clone().unwrap_or_default();
         let value = self.body_value(outer, &body);
-        Layer { body, value, from: self.from, merges_deeply: false, is_certain: true }
+        EvaluatedConfig { body, value, from: self.from, merges_deeply: false, is_certain: true }
     }
 
-    /// Blocks with a label are gathered by it, as in `dependency.vpc`.
+    /// `body` as an object. Blocks with a label are gathered by it, as in `dependency.vpc`.
     fn body_value(&self, outer: &Evaluator, body: &Body) -> Value {
         let mut entries = Vec::new();
         let mut labelled = BTreeMap::<Name, Vec<_>>::new();
@@ -224,16 +249,17 @@ impl Scope<'_> {
     }
 }
 
-/// Later files win. Their `inputs` and labelled blocks are merged by name, and locals are never inherited.
-fn merged(layers: &[Layer]) -> Value {
+/// All files as one object. Later files win. Their `inputs` and labelled blocks are merged by name, and locals are
+/// never inherited.
+fn merged(configs: &[EvaluatedConfig]) -> Value {
     let mut entries = BTreeMap::<Name, Value>::new();
-    for layer in layers {
+    for config in configs {
         entries.remove("locals");
-        for (name, value) in layer.value.as_fields().into_iter().flat_map(|fields| fields.iter()) {
+        for (name, value) in config.value.as_fields().into_iter().flat_map(|fields| fields.iter()) {
             let is_by_name =
                 matches!(&**name, "inputs" | "dependency" | "generate" | "terraform" | "feature");
             let value = match entries.get(name).filter(|_| is_by_name) {
-                _ if !layer.is_certain => Value::one_of([value.clone(), Value::unknown()]),
+                _ if !config.is_certain => Value::one_of([value.clone(), Value::unknown()]),
                 None => value.clone(),
                 Some(earlier) => match earlier.as_fields().zip(value.as_fields()) {
                     Some((old, new)) => Value::object(old.iter().chain(new.iter()).cloned()),
@@ -246,21 +272,25 @@ fn merged(layers: &[Layer]) -> Value {
     Value::object(entries)
 }
 
-/// The layers that may set `attribute` in the block at `block`, once all are merged. The strongest comes first.
+/// The files that may set `attribute` in the block at `block`, once all are merged. The strongest comes first.
 ///
 /// A block replaces that of a weaker file as a whole, unless that file is included with a deep merge.
-pub(super) fn setters<'l>(layers: &'l [Layer], block: &[&str], attribute: &str) -> Vec<&'l Layer> {
+pub(super) fn setters<'l>(
+    configs: &'l [EvaluatedConfig],
+    block: &[&str],
+    attribute: &str,
+) -> Vec<&'l EvaluatedConfig> {
     let names = [block, &[attribute]].concat();
     let mut found = Vec::new();
     let mut is_replaced = false;
-    for layer in layers.iter().rev().filter(|layer| layer.get(block).is_some()) {
-        if is_replaced && !layer.merges_deeply {
+    for config in configs.iter().rev().filter(|config| config.get(block).is_some()) {
+        if is_replaced && !config.merges_deeply {
             continue;
         }
-        is_replaced |= layer.is_certain;
-        if layer.get(&names).is_some() {
-            found.push(layer);
-            if layer.is_certain {
+        is_replaced |= config.is_certain;
+        if config.get(&names).is_some() {
+            found.push(config);
+            if config.is_certain {
                 break;
             }
         }
@@ -268,16 +298,16 @@ pub(super) fn setters<'l>(layers: &'l [Layer], block: &[&str], attribute: &str) 
     found
 }
 
-/// The value of `attribute` in the block at `block`, once all layers are merged.
-pub(super) fn setting(layers: &[Layer], block: &[&str], attribute: &str) -> Option<Value> {
-    match setters(layers, block, attribute)[..] {
+/// The value of `attribute` in the block at `block`, once all files are merged.
+pub(super) fn setting(configs: &[EvaluatedConfig], block: &[&str], attribute: &str) -> Option<Value> {
+    match setters(configs, block, attribute)[..] {
         [] => None,
-        [layer] if layer.is_certain => layer.get(&[block, &[attribute]].concat()).cloned(),
+        [config] if config.is_certain => config.get(&[block, &[attribute]].concat()).cloned(),
         _ => Some(Value::unknown()),
     }
 }
 
-impl Layer {
+impl EvaluatedConfig {
     /// The value at `names`, which are kinds of blocks, labels and attributes, unless it is null or not set.
     pub fn get(&self, names: &[&str]) -> Option<&Value> {
         let found = names
@@ -291,17 +321,22 @@ impl Layer {
         self.get(names).and_then(Value::as_fields).into_iter().flat_map(|it| it.keys().map(|key| &**key))
     }
 
-    /// The value at `names`, which holds paths that start at `unit`.
-    pub fn paths<'l>(&'l self, names: &[&str], unit: &'l ProjectPath) -> Option<(&'l Value, Mention<'l>)> {
+    /// The value at `names`, with the context for the paths in it, which start at `unit`.
+    pub fn paths<'l>(
+        &'l self,
+        names: &[&str],
+        unit: &'l ProjectPath,
+    ) -> Option<(&'l Value, PathContext<'l>)> {
         Some((
             self.get(names)?,
-            Mention { base: unit, span: self.span(names)?, from: self.from, may_fail: false },
+            PathContext { base: unit, span: self.span(names)?, from: self.from, may_fail: false },
         ))
     }
 
-    /// The place of the value at `names`, or of the nearest thing around it.
+    /// The span of the value at `names`, or of the nearest thing around it.
     pub fn span(&self, mut names: &[&str]) -> Option<&Span> {
-        let (mut body, mut span) = (&*self.body, None);
+        let mut body = &*self.body;
+        let mut span = None;
         while let [name, rest @ ..] = names {
             if let Some(attribute) = body.attribute(name) {
                 return Some(&attribute.value.span);
@@ -311,7 +346,9 @@ impl Layer {
                     && block.labels.first().is_none_or(|it| rest.first() == Some(&&*it.text))
             };
             let Some(block) = body.blocks.iter().find(is_meant) else { break };
-            (body, span, names) = (&block.body, Some(&block.span), &rest[block.labels.len().min(1)..]);
+            body = &block.body;
+            span = Some(&block.span);
+            names = &rest[block.labels.len().min(1)..];
         }
         span
     }

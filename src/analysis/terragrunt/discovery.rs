@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::generation::Expansion;
-use super::{Reader, Unit};
+use super::{StackReader, Unit};
 use crate::analysis::terraform::UNIT_FILES;
 use crate::base::diagnostic::{Diagnostic, listing};
 use crate::base::files::EntryKind;
@@ -18,14 +18,15 @@ pub(crate) fn is_unit(directory: &Directory) -> bool {
     UNIT_FILES.iter().any(|name| directory.entry(name).is_some())
 }
 
-/// Sorted by path. A `terragrunt.hcl` that another file includes makes none, and nor does a template.
-pub(crate) fn find_units(project: &Project, reader: &Reader) -> Vec<Arc<Unit>> {
+/// The units of the project, sorted by path. A `terragrunt.hcl` that another file includes makes none, and nor does a
+/// template.
+pub(crate) fn find_units(project: &Project, reader: &StackReader) -> Vec<Arc<Unit>> {
     let with_file = project.directories().par_iter().filter(|directory| is_unit(directory));
     let mut units: Vec<_> = with_file.map(|directory| reader.unit(&directory.path)).collect();
     let files =
         units.iter().flat_map(|unit| unit.includes()).filter(|file| UNIT_FILES.contains(&file.name()));
     let included: FxHashSet<_> = files.filter_map(ProjectPath::parent).collect();
-    let catalog = Catalog::of(project);
+    let catalog = TemplateCatalog::of(project);
     units.retain(|unit| {
         project.stack_at(unit.dir.as_str()).is_some()
             || !(included.contains(&unit.dir) || unit.lacks_values() || catalog.covers(&unit.dir))
@@ -34,16 +35,17 @@ pub(crate) fn find_units(project: &Project, reader: &Reader) -> Vec<Arc<Unit>> {
 }
 
 /// The directories that any unit or template may take its Terraform code from.
-pub(crate) fn module_sources(project: &Project, reader: &Reader) -> FxHashSet<ProjectPath> {
+pub(crate) fn module_sources(project: &Project, reader: &StackReader) -> FxHashSet<ProjectPath> {
     let mut dirs = FxHashSet::default();
     for directory in project.directories().iter().filter(|directory| is_unit(directory)) {
         let unit = reader.unit(&directory.path);
         dirs.extend(unit.possible_sources.iter().cloned());
-        let whole = unit
+        // What follows a `?` has no part in the path.
+        let with_known_path = unit
             .written_sources
             .iter()
             .filter(|source| source.known().is_some() || source.start().contains('?'));
-        dirs.extend(whole.filter_map(|source| own_directory(project, source.start())));
+        dirs.extend(with_known_path.filter_map(|source| own_directory(project, source.start())));
     }
     dirs
 }
@@ -59,16 +61,17 @@ fn own_directory(project: &Project, source: &str) -> Option<ProjectPath> {
         .filter(|dir| is_remote && !dir.is_root() && project.root().ends_with(name))
 }
 
-/// How the stack files of a project stand to its directories, whether or not they are in stacks.
+/// Tells the stack files that are in use from templates and their copies, whether or not they are in stacks.
 #[derive(Default)]
-pub(crate) struct Catalog {
+pub(crate) struct TemplateCatalog {
     /// The directories of the stack files that are no templates, sorted by path.
     pub live: Vec<ProjectPath>,
     /// The directories that stack files copy, and those that they generate.
     covered: FxHashSet<ProjectPath>,
 }
 
-impl Catalog {
+impl TemplateCatalog {
+    /// Follows every stack file of the project, without downloading anything.
     pub fn of(project: &Project) -> Self {
         let with_file = project.directories().iter().filter(|it| it.entry(TERRAGRUNT_STACK_FILE).is_some());
         let mut live: Vec<_> = with_file.map(|directory| directory.path.clone()).collect();
@@ -80,7 +83,7 @@ impl Catalog {
         let own = expansion.remote_sources.iter().filter_map(|source| own_directory(project, source));
         covered.extend(own.filter(|dir| project.stack_at(dir.as_str()).is_none()));
         let summary = expansion.finish().summary;
-        covered.extend(summary.places.into_iter().chain(summary.templates));
+        covered.extend(summary.generated_dirs.into_iter().chain(summary.templates));
         let mut catalog = Self { live: Vec::new(), covered };
         live.retain(|dir| !catalog.covers(dir));
         catalog.live = live;
@@ -118,7 +121,7 @@ pub(crate) fn hidden_units(project: &Project, within: &ProjectPath) -> Vec<Proje
     units
 }
 
-/// Names the stack files at and below `within` whose units are no stacks.
+/// A warning that names the stack files at and below `within`, if the project does not follow them.
 pub(crate) fn unfollowed_stack_files(project: &Project, within: &ProjectPath) -> Option<Diagnostic> {
     if project.settings.follows_stack_files {
         return None;

@@ -1,8 +1,8 @@
-//! What keeps `terragrunt run --all` out of a unit: its `exclude` block, and `.terragrunt-excludes`.
+//! Finds what keeps `terragrunt run --all` out of a unit: its `exclude` block, and `.terragrunt-excludes`.
 
-use super::Reader;
-use super::config::{Layer, setters, setting};
-use super::functions::with_whole_double_stars;
+use super::StackReader;
+use super::config::{EvaluatedConfig, setters, setting};
+use super::functions::as_glob;
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::base::files::Glob;
 use crate::base::path::ProjectPath;
@@ -13,13 +13,13 @@ const EXCLUDES_FILE: &str = ".terragrunt-excludes";
 
 /// A command that an `exclude` block may name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Action {
+pub(crate) enum ExcludableAction {
     Plan,
     Apply,
     Destroy,
 }
 
-impl Action {
+impl ExcludableAction {
     pub fn name(self) -> &'static str {
         match self {
             Self::Plan => "plan",
@@ -32,17 +32,20 @@ impl Action {
 /// An `exclude` block. Each part is `None` if only a run can tell it.
 #[derive(Clone)]
 pub(crate) struct Exclusion {
+    /// The value of `if`.
     pub condition: Option<bool>,
     pub actions: Option<Vec<String>>,
-    /// The units that it depends on are left out with it.
+    /// Whether the units that this one depends on are left out too.
     pub includes_dependencies: Option<bool>,
     pub span: Span,
 }
 
 impl Exclusion {
-    pub(super) fn of(layers: &[Layer]) -> Option<Self> {
-        let span = setters(layers, &["exclude"], "if").first()?.span(&["exclude"])?.clone();
-        let value = |attribute| setting(layers, &["exclude"], attribute);
+    /// The `exclude` block in force, if any sets `if`.
+    pub(super) fn of(configs: &[EvaluatedConfig]) -> Option<Self> {
+        let span = setters(configs, &["exclude"], "if").first()?.span(&["exclude"])?.clone();
+        let value = |attribute| setting(configs, &["exclude"], attribute);
+        // A flag that is not set is false.
         let flag = |attribute| value(attribute).map_or(Some(false), |value| value.to_bool().ok());
         let names =
             |list: Value| list.as_items()?.iter().map(|name| name.as_str().map(str::to_owned)).collect();
@@ -55,7 +58,7 @@ impl Exclusion {
     }
 
     /// Whether the unit is left out of `action`. `None` if only a run can tell.
-    pub fn applies_to(&self, action: Action) -> Option<bool> {
+    pub fn applies_to(&self, action: ExcludableAction) -> Option<bool> {
         let is_meant = |name: &String| {
             matches!(name.as_str(), "all" | "all_except_output") || name.eq_ignore_ascii_case(action.name())
         };
@@ -67,17 +70,17 @@ impl Exclusion {
     }
 }
 
-impl Reader<'_> {
+impl StackReader<'_> {
     /// The line of a `.terragrunt-excludes` that names the unit in `dir`.
     ///
     /// Terragrunt reads the file of the directory that it is started in, which may be any above the unit.
     pub fn excluding_line(&self, dir: &ProjectPath) -> Result<Option<Span>> {
         for top in std::iter::successors(Some(dir.clone()), ProjectPath::parent) {
             let file = top.child(EXCLUDES_FILE);
-            if !self.library.exists(&file) {
+            if !self.shared.exists(&file) {
                 continue;
             }
-            let source = syntax::read_source(self.library.files, &file)?;
+            let source = syntax::read_source(self.shared.files, &file)?;
             let mut start = 0;
             for line in source.text.split_inclusive('\n') {
                 let span = Span::new(&source, start..start + line.trim_end().len());
@@ -112,7 +115,7 @@ fn is_match(filter: &str, top: &ProjectPath, dir: &ProjectPath) -> Result<bool> 
     if name.is_some() || (braced.is_none() && !pattern.contains('/') && pattern != ".") {
         return Ok(Glob::new(pattern)?.is_match(dir.name()));
     }
-    let pattern = ProjectPath::root().resolve(&with_whole_double_stars(braced.unwrap_or(pattern)));
+    let pattern = ProjectPath::root().resolve(&as_glob(braced.unwrap_or(pattern)));
     let Some((pattern, path)) = pattern.zip(dir.below(top)) else { return Ok(false) };
     Ok(Glob::new(pattern.relative())?.is_match(path))
 }

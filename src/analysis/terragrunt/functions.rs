@@ -1,10 +1,10 @@
-//! Terragrunt's own functions, and those of Terraform that read files.
+//! Implements Terragrunt's own functions, and those of Terraform that read files. Each notes what it reads.
 
 use super::config::has_gaps;
-use super::paths::Mention;
-use super::scope::Scope;
-use super::trace::Search;
-use crate::analysis::terraform::{InputKind, Place, UNIT_FILES};
+use super::evaluation::ParentSearch;
+use super::paths::PathContext;
+use super::scope::FileScope;
+use crate::analysis::terraform::{InputKind, PathTarget, UNIT_FILES};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::base::files::{EntryKind, Glob};
 use crate::base::path::ProjectPath;
@@ -13,8 +13,8 @@ use crate::language::eval::{At, Evaluator};
 use crate::language::syntax::Name;
 use crate::language::value::{Piece, Text, Value};
 
-impl Scope<'_> {
-    /// `None` for a function that is Terraform's, and reads no file.
+impl FileScope<'_> {
+    /// Calls the function `name`. `None` if it is one of Terraform's that needs nothing special.
     pub fn call_own(
         &self,
         evaluator: &Evaluator,
@@ -25,16 +25,16 @@ impl Scope<'_> {
         if let Some(value) = self.location(name, arguments).or_else(|| commands_that(name)) {
             return Ok(Some(value));
         }
-        let trace = self.trace;
-        let at = Mention { may_fail: evaluator.expects_failure(), ..self.mention(span) };
-        let beside_file = Mention { base: &self.file_dir, ..at };
+        let evaluation = self.evaluation;
+        let at = PathContext { may_fail: evaluator.expects_failure(), ..self.path_context(span) };
+        let beside_file = PathContext { base: &self.file_dir, ..at };
         let value = match (name, arguments) {
             ("find_in_parent_folders", []) => self.find_above(evaluator, &UNIT_FILES[0].into(), None, at)?,
             ("find_in_parent_folders", [name, rest @ ..]) => {
                 self.find_above(evaluator, name, rest.first(), at)?
             }
             ("read_terragrunt_config", [path, rest @ ..]) => {
-                trace.read_config(evaluator, path, rest.first(), at)?
+                evaluation.read_config(evaluator, path, rest.first(), at)?
             }
             ("read_tfvars_file", [path]) => {
                 self.with_each_file(evaluator, InputKind::VarFile, path, at, |file, _| {
@@ -42,23 +42,23 @@ impl Scope<'_> {
                 })?
             }
             ("sops_decrypt_file", [path]) => {
-                trace.read(InputKind::File, path, at);
+                evaluation.read(InputKind::File, path, at);
                 Value::unknown()
             }
             ("mark_as_read", [path]) => {
-                trace.read(InputKind::File, path, at);
+                evaluation.read(InputKind::File, path, at);
                 path.clone()
             }
             // An argument before the pattern bounds the search.
             ("mark_glob_as_read", [.., pattern]) => self.mark_glob(evaluator, pattern, at)?,
             ("run_cmd", words) => {
                 for word in words {
-                    trace.read_if_file(word, at);
+                    evaluation.read_if_file(word, at);
                 }
                 Value::unknown()
             }
             ("get_env", [name, default @ ..]) => {
-                match name.as_str().and_then(|name| trace.environment.get(name)) {
+                match name.as_str().and_then(|name| evaluation.environment.get(name)) {
                     Some(value) => value.as_str().into(),
                     None => Value::one_of(default.iter().cloned().chain([Value::unknown()])),
                 }
@@ -72,7 +72,7 @@ impl Scope<'_> {
                     && let Some(builtin) = functions::lookup_in_template(name) =>
             {
                 self.with_each_file(evaluator, InputKind::File, path, beside_file, |file, _| {
-                    self.shared_call(evaluator, builtin, trace.library.host_text(file), span)
+                    self.shared_call(evaluator, builtin, evaluation.shared.host_text(file), span)
                 })?
             }
             ("yamldecode" | "jsondecode", [text @ Value::String(_)])
@@ -85,16 +85,16 @@ impl Scope<'_> {
         Ok(Some(value))
     }
 
-    /// The functions that tell where a file or a unit is.
+    /// Calls one of the functions that tell where a file or a unit is. `None` if `name` is not among them.
     fn location(&self, name: &str, arguments: &[Value]) -> Option<Value> {
         let root = ProjectPath::root;
         let dir = &self.dir;
-        let absolute = |path: &ProjectPath| self.trace.library.host_text(path);
+        let absolute = |path: &ProjectPath| self.evaluation.shared.host_text(path);
         let parent = || self.parent_dir(arguments.first().and_then(Value::as_str));
         let between = |to: &ProjectPath, from: &ProjectPath| Value::from(to.relative_to(from));
         Some(match name {
             "get_terragrunt_dir" => absolute(dir),
-            "get_original_terragrunt_dir" => absolute(self.trace.unit),
+            "get_original_terragrunt_dir" => absolute(self.evaluation.unit),
             "get_repo_root" => absolute(&root()),
             "get_path_from_repo_root" => between(dir, &root()),
             "get_path_to_repo_root" => between(&root(), dir),
@@ -107,9 +107,10 @@ impl Scope<'_> {
         })
     }
 
+    /// The value of `abspath`.
     fn absolute(&self, path: &Text) -> Value {
-        match self.trace.place(self.trace.unit, path) {
-            Place::Exact(path) => self.trace.library.host_text(&path),
+        match self.evaluation.path_target(self.evaluation.unit, path) {
+            PathTarget::Exact(path) => self.evaluation.shared.host_text(&path),
             _ if path.start().starts_with('/') => path.clone().into(),
             _ => Value::unknown(),
         }
@@ -121,7 +122,7 @@ impl Scope<'_> {
         evaluator: &Evaluator,
         name: &Value,
         fallback: Option<&Value>,
-        at: Mention,
+        at: PathContext,
     ) -> Result<Value> {
         if name.failure().is_some() {
             return Ok(name.clone());
@@ -129,21 +130,23 @@ impl Scope<'_> {
         let results = name.texts().into_iter().map(|name| match name.known() {
             Some(name) => self.find_by_name(name.trim_start_matches('/').into(), fallback, at),
             None => {
-                self.note_all_that_fit(&name, at);
+                self.add_possible_matches(&name, at);
                 Ok(Value::unknown())
             }
         });
         evaluator.one_of(results, at.span)
     }
 
-    fn find_by_name(&self, name: Name, fallback: Option<&Value>, at: Mention) -> Result<Value> {
-        let library = self.trace.library;
-        let end = at.base.parent().and_then(|dir| library.nearest_with(&dir, &name));
+    /// `find_in_parent_folders` for one known name. The search is noted, since deleting a nearer file changes its
+    /// result.
+    fn find_by_name(&self, name: Name, fallback: Option<&Value>, at: PathContext) -> Result<Value> {
+        let shared = self.evaluation.shared;
+        let end = at.base.parent().and_then(|dir| shared.nearest_with(&dir, &name));
         let found = end.as_ref().and_then(|dir| dir.resolve(&name));
         {
-            let searches = &mut self.trace.findings.borrow_mut().searches;
+            let searches = &mut self.evaluation.facts.borrow_mut().searches;
             if !searches.iter().any(|other| other.name == name && other.start == *at.base) {
-                searches.push(Search {
+                searches.push(ParentSearch {
                     start: at.base.clone(),
                     name: name.clone(),
                     end,
@@ -158,35 +161,37 @@ impl Scope<'_> {
             return fallback.cloned().ok_or_else(|| missing().at(at.span));
         };
         // Of a directory, only what is then read from it counts.
-        if path.as_str() != "/.git" && library.files.kind(&path).is_ok_and(|it| it == EntryKind::File) {
-            self.trace.add(InputKind::Sought, path.clone(), at);
+        if path.as_str() != "/.git" && shared.files.kind(&path).is_ok_and(|it| it == EntryKind::File) {
+            self.evaluation.add(InputKind::Sought, path.clone(), at);
         }
-        Ok(library.host_text(&path))
+        Ok(shared.host_text(&path))
     }
 
+    /// Notes as inputs the files above the unit that may match `name`, which has gaps.
+    ///
     /// A gap is taken to stay within one name. Otherwise `*.hcl` would be the files of all other units, too.
-    fn note_all_that_fit(&self, name: &Text, at: Mention) {
+    fn add_possible_matches(&self, name: &Text, at: PathContext) {
         let narrowed =
             name.pieces().iter().map(|piece| if piece.is_gap() { Piece::NameGap } else { piece.clone() });
         let name = narrowed.fold(Text::from("./"), Text::then);
         for dir in std::iter::successors(at.base.parent(), ProjectPath::parent) {
-            if let Place::Below(dir, pattern @ Some(_)) = name.place(&dir) {
-                self.trace.add_pattern(InputKind::Sought, dir, pattern, at);
+            if let PathTarget::Below(dir, pattern @ Some(_)) = name.path_target(&dir) {
+                self.evaluation.add_pattern(InputKind::Sought, dir, pattern, at);
             }
         }
     }
 
-    /// What `read` makes of each file that `path` may name, given with its place among the inputs.
-    /// A file outside the project is another on each machine, and so is not known.
+    /// A value that may be the result of `read` for any file that `path` may name. `read` also gets the file's index
+    /// among the inputs. A file outside the project differs from machine to machine, and so is unknown.
     fn with_each_file(
         &self,
         evaluator: &Evaluator,
         kind: InputKind,
         path: &Value,
-        at: Mention,
+        at: PathContext,
         read: impl Fn(&ProjectPath, usize) -> Result<Value>,
     ) -> Result<Value> {
-        let files = self.trace.read(kind, path, at);
+        let files = self.evaluation.read(kind, path, at);
         if path.failure().is_some() {
             return Ok(path.clone());
         }
@@ -195,35 +200,44 @@ impl Scope<'_> {
         evaluator.one_of(results.chain(has_others.then(|| Ok(Value::unknown()))), at.span)
     }
 
+    /// The value of `read_tfvars_file`, which is JSON text.
     fn variables_in(&self, file: &ProjectPath, span: &Span) -> Result<Value> {
         let mut entries = Vec::new();
         let mut evaluator = Evaluator::without_functions();
-        for attribute in &self.trace.library.body(file)?.attributes {
+        for attribute in &self.evaluation.shared.body(file)?.attributes {
             entries.push((attribute.name.clone(), evaluator.evaluate(&attribute.value)?));
         }
         Value::object(entries).to_json().map(Value::from).at(span)
     }
 
-    fn render(&self, evaluator: &Evaluator, path: &Value, variables: &Value, at: Mention) -> Result<Value> {
+    /// The value of `templatefile`.
+    fn render(
+        &self,
+        evaluator: &Evaluator,
+        path: &Value,
+        variables: &Value,
+        at: PathContext,
+    ) -> Result<Value> {
         self.with_each_file(evaluator, InputKind::File, path, at, |file, index| {
-            let template = self.trace.library.template(file)?;
+            let template = self.evaluation.shared.template(file)?;
             let mut inner =
-                Scope::new(self.trace, self.file_dir.clone(), self.dir.clone(), None, Some(index));
+                FileScope::new(self.evaluation, self.file_dir.clone(), self.dir.clone(), None, Some(index));
             let names = variables.members().into_iter().filter_map(|(name, _)| name.to_text().ok());
             for name in names {
-                let value = evaluator.open_index(variables, &Value::String(name.clone()), at.span)?;
+                let value = evaluator.index_with_unknown(variables, &Value::String(name.clone()), at.span)?;
                 inner.variables.push((name, value));
             }
-            evaluator.speaking(&inner).evaluate(&template)
+            evaluator.for_dialect(&inner).evaluate(&template)
         })
     }
 
-    fn fileset(&self, evaluator: &Evaluator, dir: &Value, pattern: &Value, at: Mention) -> Result<Value> {
+    /// The value of `fileset`, for each directory and pattern that its arguments may be.
+    fn fileset(&self, evaluator: &Evaluator, dir: &Value, pattern: &Value, at: PathContext) -> Result<Value> {
         let mut results = Vec::new();
-        for dir in self.trace.texts(dir, at) {
+        for dir in self.evaluation.texts(dir, at) {
             let dir = if dir.is_empty() { Text::from(".") } else { dir };
-            for pattern in self.trace.texts(pattern, at) {
-                self.trace.read_matching(&dir.clone().then("/").then(&pattern), at);
+            for pattern in self.evaluation.texts(pattern, at) {
+                self.evaluation.read_matching(&dir.clone().then("/").then(&pattern), at);
                 results.push(self.matching(evaluator, &dir, &pattern, at));
             }
         }
@@ -231,45 +245,51 @@ impl Scope<'_> {
     }
 
     /// The paths from `dir` of the files that match.
-    fn matching(&self, evaluator: &Evaluator, dir: &Text, pattern: &Text, at: Mention) -> Result<Value> {
-        match (self.trace.place(at.base, dir), pattern.known(), functions::lookup_in_template("fileset")) {
-            (Place::Exact(dir), Some(pattern), Some(fileset)) => {
-                evaluator.invoke(fileset, vec![self.trace.library.host_text(&dir), pattern.into()], at.span)
-            }
+    fn matching(&self, evaluator: &Evaluator, dir: &Text, pattern: &Text, at: PathContext) -> Result<Value> {
+        match (
+            self.evaluation.path_target(at.base, dir),
+            pattern.known(),
+            functions::lookup_in_template("fileset"),
+        ) {
+            (PathTarget::Exact(dir), Some(pattern), Some(fileset)) => evaluator.invoke(
+                fileset,
+                vec![self.evaluation.shared.host_text(&dir), pattern.into()],
+                at.span,
+            ),
             _ => Ok(Value::unknown()),
         }
     }
 
     /// `mark_glob_as_read`, which gives the absolute paths of the files.
-    fn mark_glob(&self, evaluator: &Evaluator, pattern: &Value, at: Mention) -> Result<Value> {
+    fn mark_glob(&self, evaluator: &Evaluator, pattern: &Value, at: PathContext) -> Result<Value> {
         let mut results = Vec::new();
-        for pattern in self.trace.texts(pattern, at) {
-            let pattern = pattern.map_known(with_whole_double_stars);
-            self.trace.read_matching(&pattern, at);
+        for pattern in self.evaluation.texts(pattern, at) {
+            let pattern = pattern.map_known(as_glob);
+            self.evaluation.read_matching(&pattern, at);
             let Some(pattern) = pattern.known() else { continue };
             let (dir, names) =
                 Glob::split(pattern).or_else(|| pattern.rsplit_once('/')).unwrap_or(("", pattern));
             let dir = Text::from(if dir.is_empty() { "." } else { dir });
-            let paths =
-                self.matching(evaluator, &dir, &names.into(), at).map(|names| match names.as_items() {
-                    Some(names) => {
-                        let path = |name: &Value| dir.clone().then("/").then(name.outline());
-                        let in_project =
-                            names.iter().map(|name| match self.trace.place(at.base, &path(name)) {
-                                Place::Exact(path) => self.trace.library.host_text(&path),
-                                _ => Value::unknown(),
-                            });
-                        Value::tuple(in_project.collect())
-                    }
-                    None => Value::unknown(),
-                });
-            results.push(paths);
+            let absolute = |name: &Value| {
+                let path = dir.clone().then("/").then(name.outline());
+                match self.evaluation.path_target(at.base, &path) {
+                    PathTarget::Exact(path) => self.evaluation.shared.host_text(&path),
+                    _ => Value::unknown(),
+                }
+            };
+            let matches = self.matching(evaluator, &dir, &names.into(), at);
+            results.push(matches.map(|names| match names.as_items() {
+                Some(names) => Value::tuple(names.iter().map(absolute).collect()),
+                None => Value::unknown(),
+            }));
         }
-        results.extend(has_gaps(pattern).then(|| Ok(Value::unknown())));
+        if has_gaps(pattern) {
+            results.push(Ok(Value::unknown()));
+        }
         evaluator.one_of(results, at.span)
     }
 
-    /// A call that other units are likely to make with the same argument.
+    /// Calls `builtin`, and caches the result, since other units are likely to make the same call.
     fn shared_call(
         &self,
         evaluator: &Evaluator,
@@ -281,15 +301,15 @@ impl Scope<'_> {
         evaluator.spend(builtin.steps_for(&argument), span)?;
         let call = || builtin.invoke(vec![argument], evaluator).map_err(|error| error.message);
         let name = builtin.name.trim_start_matches("tm_");
-        let result = self.trace.library.results.get(key, call);
+        let result = self.evaluation.shared.results.get(key, call);
         let value = result.map_err(|cause| Diagnostic::error(format!("`{name}`: {cause}")).at(span))?;
         evaluator.spend(builtin.steps_for(&value), span)?;
         Ok(value)
     }
 }
 
-/// In Terragrunt's patterns, `**.yaml` crosses directories as `**/*.yaml` does.
-pub(super) fn with_whole_double_stars(pattern: &str) -> String {
+/// Respells a pattern of Terragrunt as a glob. There, `**.yaml` crosses directories as `**/*.yaml` does.
+pub(super) fn as_glob(pattern: &str) -> String {
     let names = pattern.split('/').map(|name| match name.strip_prefix("**") {
         Some(rest) if !rest.is_empty() => format!("**/*{rest}"),
         _ => name.to_owned(),
@@ -297,7 +317,7 @@ pub(super) fn with_whole_double_stars(pattern: &str) -> String {
     names.collect::<Vec<_>>().join("/")
 }
 
-/// The functions that list Terraform's commands, for the `commands` of `extra_arguments`.
+/// The value of a `get_terraform_commands_that_need_*` function, or `None` if `function` is another.
 fn commands_that(function: &str) -> Option<Value> {
     let commands: &[&str] = match function.strip_prefix("get_terraform_commands_that_need_")? {
         "vars" => &["apply", "console", "destroy", "import", "plan", "push", "refresh"],

@@ -1,4 +1,7 @@
-//! The units that a project's stack files generate, worked out without writing any.
+//! Works out the units that a project's stack files generate, without writing any.
+//!
+//! Terragrunt copies the `source` of each block into a new directory. Here that directory is mounted over the project's
+//! files instead. A copy may hold a further stack file, so they are followed level by level.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -6,57 +9,60 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::library::Library;
-use super::stack_file::{Component, Kind, MOST_LEVELS, Source, StackFile};
+use super::shared_files::SharedFiles;
+use super::stack_file::{BlockKind, BlockSource, GeneratingBlock, MOST_LEVELS, StackFile};
 use crate::analysis::terraform::UNIT_FILES;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::base::files::{EntryKind, Files, Mount, Mounted, Original};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{
-    GeneratedUnit, Generation, Project, SETTINGS_FILE, StackFiles, TERRAGRUNT_STACK_FILE, UnitContent,
+    GeneratedUnit, GeneratedUnits, Project, SETTINGS_FILE, StackFiles, TERRAGRUNT_STACK_FILE, UnitContent,
     UnitGenerator, UnitRead, is_config_file,
 };
 use crate::language::syntax::quote;
 use crate::language::value::Value;
 
-/// A stack file that generates itself twice would double them at each level.
-const MOST_COMPONENTS: usize = 100_000;
+/// The limit on generated directories. A stack file that generates itself twice would double them at each level.
+const MOST_GENERATED_DIRS: usize = 100_000;
 
 /// Fetches the remote source of a `unit` or `stack` block.
-pub(crate) trait Downloader: Send + Sync {
+pub(crate) trait SourceDownloader: Send + Sync {
     fn download(&self, source: &str) -> Result<Arc<dyn Files>>;
 }
 
-/// Without a downloader, nothing is run and nothing is fetched.
+/// Gives a project its generated units. Without a downloader, nothing is run and nothing is fetched.
 #[derive(Default)]
-pub(crate) struct Generator {
-    pub downloader: Option<Box<dyn Downloader>>,
+pub(crate) struct StackFileGenerator {
+    pub downloader: Option<Box<dyn SourceDownloader>>,
 }
 
-impl UnitGenerator for Generator {
-    fn generate(&self, project: &Project) -> Generation {
+impl UnitGenerator for StackFileGenerator {
+    /// Follows the stack file of each stack that has one. A template that is a stack itself is an error.
+    fn generate(&self, project: &Project) -> GeneratedUnits {
         let has_stack_file = |stack: &&_| project.directory_of(stack).entry(TERRAGRUNT_STACK_FILE).is_some();
         let dirs = project.stacks().iter().filter(has_stack_file).map(|stack| stack.dir.clone());
-        let mut generation = Expansion::of(project, dirs.collect(), self.downloader.as_deref()).finish();
-        for template in &generation.summary.templates {
+        let mut generated = Expansion::of(project, dirs.collect(), self.downloader.as_deref()).finish();
+        for template in &generated.summary.templates {
             if let Some(stack) = project.stack_at(template.as_str()) {
                 let error = Diagnostic::error(format!(
                     "{template} is a stack, but also the `source` of a generated unit"
                 ));
                 let error = error.note("applied where it lies, a template makes its resources once more");
-                generation.errors.push(error.at(&stack.span).hint("remove this `stack` block"));
+                generated.errors.push(error.at(&stack.span).hint("remove this `stack` block"));
             }
         }
-        generation
+        generated
     }
 }
 
-/// The way from a stack of the project to a stack file, or to one of its blocks.
+/// The chain of blocks that leads from a stack of the project to a stack file, or to one of its blocks.
 #[derive(Clone)]
-struct Trail {
+struct BlockChain {
+    /// The directory of the stack at which the chain starts.
     top: ProjectPath,
     /// The directory of the stack file, or the one that the block generates.
     dir: ProjectPath,
+    /// The addresses of the blocks on the way, such as `stack.network`.
     address: Vec<String>,
     /// The innermost block on the way that is in the project.
     span: Option<Span>,
@@ -64,17 +70,17 @@ struct Trail {
     definition: String,
     stack_files: Vec<ProjectPath>,
     reads: Vec<UnitRead>,
-    /// The stack file lies in a download.
+    /// Whether the stack file lies in a download.
     is_downloaded: bool,
 }
 
 /// Stack files that are being followed, level by level.
 pub(super) struct Expansion<'p> {
     project: &'p Project,
-    downloader: Option<&'p dyn Downloader>,
+    downloader: Option<&'p dyn SourceDownloader>,
     files: Mounted,
     /// The block that generates each directory.
-    places: FxHashMap<ProjectPath, Span>,
+    generated_dirs: FxHashMap<ProjectPath, Span>,
     units: Vec<(ProjectPath, GeneratedUnit)>,
     /// For each stack of the project, the directories of its stack files.
     stack_dirs: FxHashMap<ProjectPath, Vec<ProjectPath>>,
@@ -89,12 +95,16 @@ pub(super) struct Expansion<'p> {
 
 impl<'p> Expansion<'p> {
     /// Follows the stack files in `dirs` to their ends.
-    pub fn of(project: &'p Project, dirs: Vec<ProjectPath>, downloader: Option<&'p dyn Downloader>) -> Self {
+    pub fn of(
+        project: &'p Project,
+        dirs: Vec<ProjectPath>,
+        downloader: Option<&'p dyn SourceDownloader>,
+    ) -> Self {
         let mut expansion = Self {
             project,
             downloader,
             files: Mounted::new(project.files().clone()),
-            places: FxHashMap::default(),
+            generated_dirs: FxHashMap::default(),
             units: Vec::new(),
             stack_dirs: FxHashMap::default(),
             summary: StackFiles { generating: dirs.iter().cloned().collect(), ..StackFiles::default() },
@@ -103,12 +113,17 @@ impl<'p> Expansion<'p> {
             errors: Diagnostics::default(),
             warnings: Diagnostics::default(),
         };
-        let mut level: Vec<_> = dirs.into_iter().map(Trail::starting_at).collect();
+        let mut level: Vec<_> = dirs.into_iter().map(BlockChain::starting_at).collect();
         while let Some(first) = level.first() {
-            if first.address.len() > MOST_LEVELS || expansion.places.len() + level.len() > MOST_COMPONENTS {
+            if first.address.len() > MOST_LEVELS
+                || expansion.generated_dirs.len() + level.len() > MOST_GENERATED_DIRS
+            {
                 let error =
                     Diagnostic::error("this stack seems to generate itself without end").in_stack(&first.top);
-                expansion.errors.push(first.span.iter().fold(error, Diagnostic::at));
+                expansion.errors.push(match &first.span {
+                    Some(span) => error.at(span),
+                    None => error,
+                });
                 break;
             }
             level = expansion.follow(level);
@@ -116,7 +131,8 @@ impl<'p> Expansion<'p> {
         expansion
     }
 
-    pub fn finish(mut self) -> Generation {
+    /// The generated units, with the files of the project as they are once those exist.
+    pub fn finish(mut self) -> GeneratedUnits {
         for (dir, unit) in self.units.iter().filter(|(_, unit)| unit.content == UnitContent::RemoteStack) {
             self.stack_dirs.entry(unit.generated_by.clone()).or_default().push(dir.clone());
         }
@@ -125,8 +141,8 @@ impl<'p> Expansion<'p> {
         for (_, unit) in &mut self.units {
             unit.stack_dirs = stack_dirs[&unit.generated_by].clone();
         }
-        self.summary.places = self.places.into_keys().collect();
-        Generation {
+        self.summary.generated_dirs = self.generated_dirs.into_keys().collect();
+        GeneratedUnits {
             files: Arc::new(self.files),
             units: self.units,
             summary: self.summary,
@@ -136,41 +152,41 @@ impl<'p> Expansion<'p> {
     }
 
     /// Adds what the stack files of one level generate, and gives those of the next.
-    fn follow(&mut self, level: Vec<Trail>) -> Vec<Trail> {
-        let library = Library::new(&self.files);
+    fn follow(&mut self, level: Vec<BlockChain>) -> Vec<BlockChain> {
+        let shared = SharedFiles::new(&self.files);
         let stack_files: Vec<_> =
-            level.par_iter().map(|trail| StackFile::read(&library, &trail.dir)).collect();
+            level.par_iter().map(|chain| StackFile::read(&shared, &chain.dir)).collect();
         let downloads = self.download(&stack_files);
         let mut next = Vec::new();
-        for (mut trail, file) in level.into_iter().zip(stack_files) {
-            self.stack_dirs.entry(trail.top.clone()).or_default().push(trail.dir.clone());
-            if file.lacks_values && trail.address.is_empty() {
-                self.lacking_values.push(trail.dir.clone());
+        for (mut chain, file) in level.into_iter().zip(stack_files) {
+            self.stack_dirs.entry(chain.top.clone()).or_default().push(chain.dir.clone());
+            if file.lacks_values && chain.address.is_empty() {
+                self.lacking_values.push(chain.dir.clone());
             }
-            self.errors.extend(file.errors.in_stack(&trail.top));
-            self.warnings.extend(file.warnings.in_stack(&trail.top));
+            self.errors.extend(file.errors.in_stack(&chain.top));
+            self.warnings.extend(file.warnings.in_stack(&chain.top));
             let in_project = |path: ProjectPath| self.files.origin(&path).unwrap_or(path);
-            trail.stack_files.extend(file.files.into_iter().map(in_project));
-            trail
+            chain.stack_files.extend(file.files.into_iter().map(in_project));
+            chain
                 .reads
                 .extend(file.reads.into_iter().map(|read| UnitRead { path: in_project(read.path), ..read }));
             self.summary
                 .read
-                .extend(trail.stack_files.iter().chain(trail.reads.iter().map(|read| &read.path)).cloned());
-            let places = file.components.iter().map(|component| component.place.clone()).collect();
-            for component in file.components {
-                next.extend(self.add(&trail, component, &places, &downloads));
+                .extend(chain.stack_files.iter().chain(chain.reads.iter().map(|read| &read.path)).cloned());
+            let siblings = file.blocks.iter().map(|block| block.generated_dir.clone()).collect();
+            for block in file.blocks {
+                next.extend(self.add(&chain, block, &siblings, &downloads));
             }
         }
         next
     }
 
+    /// Fetches the remote sources of `stack_files` in parallel, if there is a downloader.
     fn download(&mut self, stack_files: &[StackFile]) -> FxHashMap<String, Result<Arc<dyn Files>>> {
-        let sources =
-            stack_files.iter().flat_map(|file| &file.components).filter_map(|it| match &it.source {
-                Source::Remote(source) => Some(source.clone()),
-                _ => None,
-            });
+        let sources = stack_files.iter().flat_map(|file| &file.blocks).filter_map(|it| match &it.source {
+            BlockSource::Remote(source) => Some(source.clone()),
+            _ => None,
+        });
         let sources: FxHashSet<_> = sources.collect();
         self.remote_sources.extend(sources.iter().cloned());
         let Some(downloader) = self.downloader else { return FxHashMap::default() };
@@ -180,43 +196,43 @@ impl<'p> Expansion<'p> {
     /// Adds what one block generates. Gives the way to it if that is a further stack file.
     fn add(
         &mut self,
-        outer: &Trail,
-        mut component: Component,
+        outer: &BlockChain,
+        mut block: GeneratingBlock,
         siblings: &FxHashSet<ProjectPath>,
         downloads: &FxHashMap<String, Result<Arc<dyn Files>>>,
-    ) -> Option<Trail> {
-        let mut trail = outer.through(&component);
-        let span = trail.span.clone()?;
-        if let Some(first) = self.places.insert(component.place.clone(), span.clone()) {
-            let error = Diagnostic::error(format!("two blocks generate {}", component.place));
+    ) -> Option<BlockChain> {
+        let mut chain = outer.through(&block);
+        let span = chain.span.clone()?;
+        if let Some(first) = self.generated_dirs.insert(block.generated_dir.clone(), span.clone()) {
+            let error = Diagnostic::error(format!("two blocks generate {}", block.generated_dir));
             self.errors.push(error.at(&span).related(&first, "the other one"));
             return None;
         }
-        let original = self.original(&component, &span, downloads);
+        let original = self.original(&block, &span, downloads);
         // It is committed with a `stack` block, and so is a unit like any other.
-        if self.project.stack_at(component.place.as_str()).is_some_and(|stack| stack.generated.is_none())
-            && component.kind == Kind::Unit
+        if self.project.stack_at(block.generated_dir.as_str()).is_some_and(|stack| stack.generated.is_none())
+            && block.kind == BlockKind::Unit
         {
             return None;
         }
-        if !matches!(component.source, Source::Local(_)) {
-            trail.reads.extend(self.likely_reads(&trail.top, &component.values, &span));
+        if !matches!(block.source, BlockSource::Local(_)) {
+            chain.reads.extend(self.likely_reads(&chain.top, &block.values, &span));
         }
-        let content = match (&original, component.kind) {
+        let content = match (&original, block.kind) {
             (Some(_), _) => UnitContent::Known,
-            (None, Kind::Unit) => UnitContent::RemoteUnit,
-            (None, Kind::Stack) => UnitContent::RemoteStack,
+            (None, BlockKind::Unit) => UnitContent::RemoteUnit,
+            (None, BlockKind::Stack) => UnitContent::RemoteStack,
         };
         if content != UnitContent::Known {
-            component.written.insert(UNIT_FILES[0], self.likely_configuration(&component, siblings));
+            block.written.insert(UNIT_FILES[0], self.likely_configuration(&block, siblings));
         }
-        trail.is_downloaded = original.as_ref().is_some_and(|original| original.tree.is_some());
-        self.files.mount(component.place.clone(), Mount { original, written: component.written });
+        chain.is_downloaded = original.as_ref().is_some_and(|original| original.tree.is_some());
+        self.files.mount(block.generated_dir.clone(), Mount { original, written: block.written });
 
-        let has = |name: &str| self.files.kind(&component.place.child(name)).is_ok();
+        let has = |name: &str| self.files.kind(&block.generated_dir.child(name)).is_ok();
         // With `no_validation`, a source may be anything. Terragrunt runs what it then finds there.
         if has(TERRAGRUNT_STACK_FILE) && content == UnitContent::Known {
-            return Some(trail);
+            return Some(chain);
         }
         if !UNIT_FILES.into_iter().any(has) {
             let warning =
@@ -225,40 +241,40 @@ impl<'p> Expansion<'p> {
             return None;
         }
         let unit = GeneratedUnit {
-            generated_by: trail.top,
+            generated_by: chain.top,
             stack_dirs: Arc::default(),
-            address: trail.address.join("."),
+            address: chain.address.join("."),
             span,
-            definition: outer.definition.clone() + &component.definition,
-            stack_files: trail.stack_files,
-            reads: trail.reads,
+            definition: outer.definition.clone() + &block.definition,
+            stack_files: chain.stack_files,
+            reads: chain.reads,
             content,
         };
-        self.units.push((component.place, unit));
+        self.units.push((block.generated_dir, unit));
         None
     }
 
     /// The directory that is copied for a block, if it is at hand.
     fn original(
         &mut self,
-        component: &Component,
+        block: &GeneratingBlock,
         span: &Span,
         downloads: &FxHashMap<String, Result<Arc<dyn Files>>>,
     ) -> Option<Original> {
-        match &component.source {
-            Source::Local(dir) => {
+        match &block.source {
+            BlockSource::Local(dir) => {
                 let original = self.files.original_of(dir)?;
                 if original.tree.is_none() {
                     self.summary.templates.insert(original.path.clone());
                 }
                 return Some(original);
             }
-            Source::Remote(source) => match downloads.get(source)? {
+            BlockSource::Remote(source) => match downloads.get(source)? {
                 Ok(tree) => return Some(Original { tree: Some(tree.clone()), path: ProjectPath::root() }),
                 Err(error) => self.warnings.push(error.clone().into_warning().at(span)),
             },
-            Source::Unknown(dirs) => self.summary.templates.extend(dirs.iter().cloned()),
-            Source::Missing(path) => {
+            BlockSource::Unknown(dirs) => self.summary.templates.extend(dirs.iter().cloned()),
+            BlockSource::Missing(path) => {
                 let warning = Diagnostic::warning(format!("the source {path} does not exist")).at(span);
                 self.warnings.push(
                     warning.hint("in a nested stack file, a relative path starts at the copy of that file"),
@@ -268,7 +284,7 @@ impl<'p> Expansion<'p> {
         None
     }
 
-    /// What a unit from elsewhere can be expected to read: the configuration in the directories above it, and
+    /// The paths that a unit which is not at hand is likely to read: the configuration in the directories above it, and
     /// what its values name by an absolute path.
     fn likely_reads(&self, top: &ProjectPath, values: &Value, span: &Span) -> Vec<UnitRead> {
         const ENDINGS: [&str; 5] = [".hcl", ".json", ".tfvars", ".yaml", ".yml"];
@@ -297,16 +313,16 @@ impl<'p> Expansion<'p> {
 
     /// A `terragrunt.hcl` for a unit whose own is not at hand. It includes `root.hcl`, as nearly all do, and
     /// depends on each of its `siblings` that its values have the path of.
-    fn likely_configuration(&self, component: &Component, siblings: &FxHashSet<ProjectPath>) -> String {
+    fn likely_configuration(&self, block: &GeneratingBlock, siblings: &FxHashSet<ProjectPath>) -> String {
         let mut text = String::from("# A guess at a unit that has not been downloaded.\n");
-        let mut above = std::iter::successors(component.place.parent(), ProjectPath::parent);
+        let mut above = std::iter::successors(block.generated_dir.parent(), ProjectPath::parent);
         if above.any(|dir| self.files.kind(&dir.child("root.hcl")).is_ok()) {
             text.push_str("include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n");
         }
         let files: &dyn Files = &self.files;
-        for (number, path) in strings_in(&component.values).into_iter().enumerate() {
+        for (number, path) in strings_in(&block.values).into_iter().enumerate() {
             let named = if path.starts_with("..") {
-                component.place.resolve(path)
+                block.generated_dir.resolve(path)
             } else {
                 files.inside(path.as_ref())
             };
@@ -318,7 +334,8 @@ impl<'p> Expansion<'p> {
     }
 }
 
-impl Trail {
+impl BlockChain {
+    /// The chain of no blocks, for the stack file of the stack in `dir`.
     fn starting_at(dir: ProjectPath) -> Self {
         Self {
             top: dir.clone(),
@@ -332,18 +349,19 @@ impl Trail {
         }
     }
 
-    fn through(&self, component: &Component) -> Self {
-        let mut trail = self.clone();
-        trail.dir = component.place.clone();
-        trail.address.push(component.address.clone());
+    /// This chain, continued through `block`.
+    fn through(&self, block: &GeneratingBlock) -> Self {
+        let mut chain = self.clone();
+        chain.dir = block.generated_dir.clone();
+        chain.address.push(block.address.clone());
         if !self.is_downloaded {
-            trail.span = Some(component.span.clone());
+            chain.span = Some(block.span.clone());
         }
         // Known values reach a unit through its own block, if at all. A download is told only by its source.
-        if component.is_open || !matches!(component.source, Source::Local(_)) {
-            trail.definition.push_str(&component.definition);
+        if block.has_unknown || !matches!(block.source, BlockSource::Local(_)) {
+            chain.definition.push_str(&block.definition);
         }
-        trail
+        chain
     }
 }
 

@@ -1,36 +1,42 @@
-//! What a Terragrunt unit reads and depends on, and where its state is, in `terraform`'s terms.
+//! Works out what a Terragrunt unit reads and depends on, and where its state is, in the terms of [`terraform`].
 //!
 //! Nothing is run, decrypted or fetched. What only a run can know is an unknown value.
+//!
+//! [`StackReader`] gives the [`Unit`] of a directory, by evaluating its `terragrunt.hcl` and the files that this
+//! includes. [`StackFileGenerator`] does the same for a `terragrunt.stack.hcl`, and gives the units that it would
+//! generate.
 
 mod config;
 mod dependencies;
 mod discovery;
+mod evaluation;
 mod exclusion;
 mod functions;
 mod generation;
-mod library;
 mod paths;
 mod scope;
+mod shared_files;
 mod stack_file;
 mod state;
 #[cfg(test)]
 mod tests;
-mod trace;
 mod unit;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(crate) use dependencies::{Dependency, missing_dependencies};
+pub(crate) use dependencies::{UnitDependency, missing_dependencies};
 pub(crate) use discovery::{
-    Catalog, find_units, hidden_units, is_unit, module_sources, unfollowed_stack_files,
+    TemplateCatalog, find_units, hidden_units, is_unit, module_sources, unfollowed_stack_files,
 };
-pub(crate) use exclusion::{Action, Exclusion};
-pub(crate) use generation::{Downloader, Generator};
+pub(crate) use exclusion::{ExcludableAction, Exclusion};
+pub(crate) use generation::{SourceDownloader, StackFileGenerator};
 pub(crate) use unit::{ExtraArguments, Unit};
 
-use self::library::Library;
-use crate::analysis::terraform::{self, Form, Input, InputKind, Inputs, Invocation, Module, Options};
+use self::shared_files::SharedFiles;
+use crate::analysis::terraform::{
+    self, InputKind, InputOptions, InputPath, InputPaths, Invocation, Module, PathForm,
+};
 use crate::base::files::{Files, Memo};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::GeneratedUnit;
@@ -38,16 +44,22 @@ use crate::codegen::project::GeneratedUnit;
 /// The variables of the environment whose values are known before a run.
 type Environment = BTreeMap<String, String>;
 
-/// A [`terraform::Reader`] that also knows units. It reads each shared file once.
-pub(crate) struct Reader<'f> {
-    code: terraform::Reader<'f>,
-    library: Library<'f>,
+/// Reads the code of any stack, be it a plain root module or a Terragrunt unit. Each shared file is read once.
+///
+/// It dereferences to the [`terraform::ModuleReader`] inside it, which knows nothing of Terragrunt.
+pub(crate) struct StackReader<'f> {
+    code: terraform::ModuleReader<'f>,
+    shared: SharedFiles<'f>,
     units: Memo<(ProjectPath, Environment), Arc<Unit>>,
 }
 
-impl<'f> Reader<'f> {
+impl<'f> StackReader<'f> {
     pub fn new(files: &'f dyn Files) -> Self {
-        Self { code: terraform::Reader::new(files), library: Library::new(files), units: Memo::default() }
+        Self {
+            code: terraform::ModuleReader::new(files),
+            shared: SharedFiles::new(files),
+            units: Memo::default(),
+        }
     }
 
     /// The unit in `dir`, which has a `terragrunt.hcl`, in any environment.
@@ -58,54 +70,55 @@ impl<'f> Reader<'f> {
 
     /// The unit in `dir`, where `get_env` gives the variables that `invocation` sets.
     pub fn unit_in(&self, dir: &ProjectPath, invocation: &Invocation) -> Arc<Unit> {
-        let read = || Arc::new(Unit::read(&self.library, dir, &invocation.environment));
+        let read = || Arc::new(Unit::read(&self.shared, dir, &invocation.environment));
         self.units.get((dir.clone(), invocation.environment.clone()), read)
     }
 
+    /// The unit in the directory of `module`, if there is one.
     pub fn unit_of(&self, module: &Module) -> Option<Arc<Unit>> {
         module.is_unit.then(|| self.unit(&module.dir))
     }
 
-    /// What the directory of `module` reads, through Terraform and through Terragrunt.
-    pub fn all_inputs(&self, module: Arc<Module>, options: Options) -> Inputs {
+    /// The paths that the directory of `module` reads, through Terraform and through Terragrunt.
+    pub fn all_inputs(&self, module: Arc<Module>, options: InputOptions) -> InputPaths {
         if !module.is_unit {
             return self.code.inputs_of(module, options);
         }
         let unit = self.unit_in(&module.dir, options.invocation.unwrap_or(&Invocation::default()));
         let mut wrapped = unit.inputs(options.existed.unwrap_or(&|_| false));
-        if let Some(path) = self.library.files.origin(&module.dir) {
-            wrapped.push(Input {
+        if let Some(path) = self.shared.files.origin(&module.dir) {
+            wrapped.push(InputPath {
                 kind: InputKind::Template,
                 path,
                 pattern: None,
                 from: None,
                 span: None,
-                form: Form::Literal,
+                form: PathForm::Literal,
             });
         }
-        let mut inputs = self.code.inputs_of(module, Options { wrapped: &wrapped, ..options });
+        let mut inputs = self.code.inputs_of(module, InputOptions { wrapped: &wrapped, ..options });
         inputs.warnings.extend(unit.warnings());
         inputs.unknown_paths.extend_from_slice(unit.unknown_paths());
         inputs
     }
 }
 
-impl<'f> std::ops::Deref for Reader<'f> {
-    type Target = terraform::Reader<'f>;
+impl<'f> std::ops::Deref for StackReader<'f> {
+    type Target = terraform::ModuleReader<'f>;
 
     fn deref(&self) -> &Self::Target {
         &self.code
     }
 }
 
-/// What a generated unit reads through its stack files.
-pub(crate) fn inputs_of_stack_files(unit: &GeneratedUnit) -> impl Iterator<Item = Input> {
-    unit.reads.iter().map(|read| Input {
+/// The paths that a generated unit reads through its stack files.
+pub(crate) fn inputs_of_stack_files(unit: &GeneratedUnit) -> impl Iterator<Item = InputPath> {
+    unit.reads.iter().map(|read| InputPath {
         kind: InputKind::File,
         path: read.path.clone(),
         pattern: read.pattern.clone(),
         from: None,
         span: Some(read.span.clone()),
-        form: Form::Computed,
+        form: PathForm::Computed,
     })
 }

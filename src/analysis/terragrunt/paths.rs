@@ -1,44 +1,45 @@
 //! Turns the paths that a unit names into its inputs.
 
-use super::trace::Trace;
-use crate::analysis::terraform::{Form, Input, InputKind, Place, UnknownPath};
+use super::evaluation::Evaluation;
+use crate::analysis::terraform::{InputKind, InputPath, PathForm, PathTarget, UnknownPath};
 use crate::base::diagnostic::Span;
 use crate::base::files::{EntryKind, Glob};
 use crate::base::path::ProjectPath;
 use crate::language::value::{Piece, Text, Value};
 
-/// Where a path is written, and what it starts from.
+/// The context of a path in a configuration: where it is written, and what it starts from.
 #[derive(Clone, Copy)]
-pub(super) struct Mention<'a> {
+pub(super) struct PathContext<'a> {
     pub base: &'a ProjectPath,
     pub span: &'a Span,
-    /// The input that the file with the mention is.
+    /// The index among the inputs of the file that has the path; `None` for the unit's own file.
     pub from: Option<usize>,
-    /// A failure here is expected, as in `try`, and needs no warning.
+    /// Whether a failure here is expected, as in `try`, and needs no warning.
     pub may_fail: bool,
 }
 
-impl Trace<'_> {
-    pub fn place(&self, base: &ProjectPath, path: &Text) -> Place {
+impl Evaluation<'_> {
+    /// Where `path` leads from `base`. An absolute path into the project, as Terragrunt's functions give, counts too.
+    pub fn path_target(&self, base: &ProjectPath, path: &Text) -> PathTarget {
         if !std::path::Path::new(path.start()).is_absolute() {
-            return path.place(base);
+            return path.path_target(base);
         }
-        let root = self.library.files.root().to_string_lossy();
+        let root = self.shared.files.root().to_string_lossy();
         match path.strip_prefix(&root) {
             Some(rest) if rest.start().is_empty() || rest.start().starts_with(['/', '\\']) => {
-                Text::from("./").then(rest).place(&ProjectPath::root())
+                Text::from("./").then(rest).path_target(&ProjectPath::root())
             }
-            _ => Place::EnvMode,
+            _ => PathTarget::OutsideProject,
         }
     }
 
     /// The strings that `value` may be. Of those that cannot be evaluated, a warning says why.
-    pub fn texts(&self, value: &Value, at: Mention) -> Vec<Text> {
+    pub fn texts(&self, value: &Value, at: PathContext) -> Vec<Text> {
         let mut texts = Vec::new();
         for alternative in value.alternatives() {
             match alternative.failure() {
                 Some(_) if at.may_fail => {}
-                Some(failure) => self.lose(failure),
+                Some(failure) => self.warn_not_followed(failure),
                 None => texts.extend(alternative.texts()),
             }
         }
@@ -46,44 +47,36 @@ impl Trace<'_> {
     }
 
     /// Notes that `path` is read. Gives those of its possibilities that are known and in the project, each with
-    /// its place among the inputs.
-    pub fn read(&self, kind: InputKind, path: &Value, at: Mention) -> Vec<(ProjectPath, usize)> {
+    /// its index among the inputs.
+    pub fn read(&self, kind: InputKind, path: &Value, at: PathContext) -> Vec<(ProjectPath, usize)> {
         let paths = self.exact_paths(kind, path, at);
         paths.into_iter().map(|path| (path.clone(), self.add(kind, path, at))).collect()
     }
 
-    /// Those of the possibilities of `path` that are known and in the project. The others are noted as patterns.
-    pub fn exact_paths(&self, kind: InputKind, path: &Value, at: Mention) -> Vec<ProjectPath> {
+    /// The values of `path` that are known and in the project. The others are noted as patterns or as unknown paths.
+    pub fn exact_paths(&self, kind: InputKind, path: &Value, at: PathContext) -> Vec<ProjectPath> {
         let mut exact = Vec::new();
         for text in self.texts(path, at) {
             if text.has_gaps() {
-                self.doubt(at.span, "this path");
+                self.warn_unknown(at.span, "this path");
             }
-            match self.place(at.base, &text) {
-                Place::Exact(path) => exact.push(path),
+            match self.path_target(at.base, &text) {
+                PathTarget::Exact(path) => exact.push(path),
                 // That would be all the other units, too.
-                Place::Below(dir, None) if self.unit.is_within(&dir) => self
-                    .findings
-                    .borrow_mut()
-                    .unknown_paths
-                    .push(UnknownPath { kind, text, span: at.span.clone() }),
-                Place::Unknown if text.has_gaps() => self
-                    .findings
-                    .borrow_mut()
-                    .unknown_paths
-                    .push(UnknownPath { kind, text, span: at.span.clone() }),
-                Place::Below(dir, pattern) => self.add_pattern(kind, dir, pattern, at),
-                Place::EnvMode | Place::Unknown => {}
+                PathTarget::Below(dir, None) if self.unit.is_within(&dir) => self.add_unknown(kind, text, at),
+                PathTarget::Unknown if text.has_gaps() => self.add_unknown(kind, text, at),
+                PathTarget::Below(dir, pattern) => self.add_pattern(kind, dir, pattern, at),
+                PathTarget::OutsideProject | PathTarget::Unknown => {}
             }
         }
         exact
     }
 
     /// Notes that the files which match a glob are read.
-    pub fn read_matching(&self, pattern: &Text, at: Mention) {
+    pub fn read_matching(&self, pattern: &Text, at: PathContext) {
         match (Glob::split(pattern.start()), pattern.known()) {
             (Some((dir, names)), Some(_)) => {
-                if let Place::Exact(dir) = self.place(at.base, &Text::from(dir).then(".")) {
+                if let PathTarget::Exact(dir) = self.path_target(at.base, &Text::from(dir).then(".")) {
                     self.add_pattern(InputKind::Fileset, dir, Glob::new(names).ok(), at);
                 }
             }
@@ -97,47 +90,52 @@ impl Trace<'_> {
         }
     }
 
-    /// A word of a command counts if it names a file of the project, such as a script.
-    pub fn read_if_file(&self, word: &Value, at: Mention) {
+    /// Notes a word of a command as an input if it names a file of the project, such as a script.
+    pub fn read_if_file(&self, word: &Value, at: PathContext) {
         for word in word.texts().iter().filter(|word| word.contains("/")) {
-            if let Place::Exact(path) = self.place(at.base, word)
-                && self.library.files.kind(&path).is_ok_and(|kind| kind == EntryKind::File)
+            if let PathTarget::Exact(path) = self.path_target(at.base, word)
+                && self.shared.files.kind(&path).is_ok_and(|kind| kind == EntryKind::File)
             {
                 self.add(InputKind::Path, path, at);
             }
         }
     }
 
-    /// Gives the place of `path` among the inputs.
-    pub fn add(&self, kind: InputKind, path: ProjectPath, at: Mention) -> usize {
-        let findings = &mut *self.findings.borrow_mut();
-        let index = *findings.places.entry(path.clone()).or_insert(findings.inputs.len());
+    /// Adds `path` to the inputs unless it is there, and returns its index.
+    pub fn add(&self, kind: InputKind, path: ProjectPath, at: PathContext) -> usize {
+        let facts = &mut *self.facts.borrow_mut();
+        let index = *facts.input_indices.entry(path.clone()).or_insert(facts.inputs.len());
         let span = Some(at.span.clone());
-        match findings.inputs.get_mut(index) {
+        match facts.inputs.get_mut(index) {
             // The search that found it says less than its use.
             Some(known) if known.kind == InputKind::Sought || kind == InputKind::Module => known.kind = kind,
             Some(_) => {}
-            None => findings.inputs.push(Input {
+            None => facts.inputs.push(InputPath {
                 kind,
                 path,
                 pattern: None,
                 from: at.from,
                 span,
-                form: Form::Computed,
+                form: PathForm::Computed,
             }),
         }
         index
     }
 
-    pub fn add_pattern(&self, kind: InputKind, path: ProjectPath, pattern: Option<Glob>, at: Mention) {
+    fn add_unknown(&self, kind: InputKind, text: Text, at: PathContext) {
+        self.facts.borrow_mut().unknown_paths.push(UnknownPath { kind, text, span: at.span.clone() });
+    }
+
+    /// Adds the files below `path` that match `pattern`, or all of them, to the inputs.
+    pub fn add_pattern(&self, kind: InputKind, path: ProjectPath, pattern: Option<Glob>, at: PathContext) {
         let span = Some(at.span.clone());
-        self.findings.borrow_mut().inputs.push(Input {
+        self.facts.borrow_mut().inputs.push(InputPath {
             kind,
             path,
             pattern,
             from: at.from,
             span,
-            form: Form::Prefix,
+            form: PathForm::Prefix,
         });
     }
 }

@@ -1,29 +1,31 @@
-//! The variables that the expressions of one file see.
+//! Gives the expressions of one Terragrunt file their variables: `local`, `include`, `feature` and `values`.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::paths::Mention;
-use super::trace::Trace;
+use super::evaluation::Evaluation;
+use super::paths::PathContext;
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::base::path::ProjectPath;
 use crate::language::eval::{Dialect, Evaluator};
 use crate::language::syntax::{Body, Call, Expr, Name, Step};
 use crate::language::value::Value;
 
+/// The file in which Terragrunt gives a generated unit the `values` of its block.
 pub(super) const VALUES_FILE: &str = "terragrunt.values.hcl";
 
-pub(super) struct Scope<'t> {
-    pub trace: &'t Trace<'t>,
-    /// Where `file` and its kin start.
+/// The names that one file sees while it is evaluated for one unit.
+pub(super) struct FileScope<'t> {
+    pub evaluation: &'t Evaluation<'t>,
+    /// The directory at which the paths of `file` and the functions like it start.
     pub file_dir: ProjectPath,
-    /// What `get_terragrunt_dir` gives, and where the other paths start.
+    /// The result of `get_terragrunt_dir`, at which the other paths start.
     pub dir: ProjectPath,
-    /// The input that the file is; `None` for the unit's own.
+    /// The file's index among the unit's inputs; `None` for the unit's own file.
     pub from: Option<usize>,
-    /// `None` in a template.
+    /// The file's body; `None` in a template.
     pub body: Option<Arc<Body>>,
     /// The label and directory of each included file; in such a file, its own.
     pub parents: Vec<(Option<Name>, ProjectPath)>,
@@ -31,21 +33,21 @@ pub(super) struct Scope<'t> {
     pub features: Vec<(Name, Value)>,
     /// `include`, the variables of a template, and `unit` and `stack` in a stack file.
     pub variables: Vec<(Name, Value)>,
-    /// `None` inside while one is being worked out.
+    /// The locals that have been evaluated. An entry is `None` while it is being worked out.
     locals: RefCell<FxHashMap<Name, Option<Value>>>,
 }
 
-impl<'t> Scope<'t> {
+impl<'t> FileScope<'t> {
     /// The scope of a file in `file_dir` that is evaluated for the unit in `dir`.
     pub fn new(
-        trace: &'t Trace<'t>,
+        evaluation: &'t Evaluation<'t>,
         file_dir: ProjectPath,
         dir: ProjectPath,
         body: Option<Arc<Body>>,
         from: Option<usize>,
     ) -> Self {
         Self {
-            trace,
+            evaluation,
             file_dir,
             dir,
             from,
@@ -57,17 +59,18 @@ impl<'t> Scope<'t> {
         }
     }
 
-    /// A failure is a value too. One that is due to a limit ends all evaluation, and so gets a warning.
+    /// The value of `expr`. A failure is a value too. One that is due to a limit ends all evaluation, and so gets a
+    /// warning.
     pub fn evaluate(&self, outer: &Evaluator, expr: &Expr) -> Value {
-        outer.speaking(self).evaluate(expr).unwrap_or_else(|failure| {
-            self.trace.lose(&failure);
+        outer.for_dialect(self).evaluate(expr).unwrap_or_else(|failure| {
+            self.evaluation.warn_not_followed(&failure);
             Value::failed(failure)
         })
     }
 
-    /// A path that starts at the unit.
-    pub fn mention<'m>(&'m self, span: &'m Span) -> Mention<'m> {
-        Mention { base: &self.dir, span, from: self.from, may_fail: false }
+    /// The context of a path that is written at `span`, and starts at the unit.
+    pub fn path_context<'m>(&'m self, span: &'m Span) -> PathContext<'m> {
+        PathContext { base: &self.dir, span, from: self.from, may_fail: false }
     }
 
     /// The directory of the included file that `label` names, or of the only one.
@@ -84,17 +87,19 @@ impl<'t> Scope<'t> {
         self.locals.get_mut().clear();
     }
 
+    /// The value of `local`: an object with every local of the file.
     pub fn all_locals(&self, outer: &Evaluator) -> Value {
         let blocks = self.body.iter().flat_map(|body| body.blocks_of("locals"));
         let locals = blocks.flat_map(|block| &block.body.attributes);
         Value::object(locals.map(|local| (local.name.clone(), self.local(outer, &local.name, &local.value))))
     }
 
+    /// The value of one local, which is evaluated once. A local that depends on itself fails.
     fn local(&self, outer: &Evaluator, name: &Name, definition: &Expr) -> Value {
         if let Some(known) = self.locals.borrow().get(name) {
-            let circle =
+            let cycle =
                 || Diagnostic::error(format!("`local.{name}` depends on itself")).at(&definition.span);
-            return known.clone().unwrap_or_else(|| Value::failed(circle()));
+            return known.clone().unwrap_or_else(|| Value::failed(cycle()));
         }
         self.locals.borrow_mut().insert(name.clone(), None);
         let value = self.evaluate(outer, definition);
@@ -103,7 +108,7 @@ impl<'t> Scope<'t> {
             match outer.spend(value.as_str().map_or(0, |text| text.len() as u64 / 8), &definition.span) {
                 Ok(()) => value,
                 Err(limit) => {
-                    self.trace.lose(&limit);
+                    self.evaluation.warn_not_followed(&limit);
                     Value::failed(limit)
                 }
             };
@@ -111,15 +116,22 @@ impl<'t> Scope<'t> {
         value
     }
 
+    /// The value of `values`, from the unit's `terragrunt.values.hcl`. It is unknown if that file is missing.
     fn values(&self, outer: &Evaluator, span: &Span) -> Result<Value> {
-        if !self.trace.library.exists(&self.dir.child(VALUES_FILE)) {
-            self.trace.findings.borrow_mut().lacks_values = true;
+        if !self.evaluation.shared.exists(&self.dir.child(VALUES_FILE)) {
+            self.evaluation.facts.borrow_mut().lacks_values = true;
         }
-        self.trace.read_config(outer, &VALUES_FILE.into(), Some(&Value::unknown()), self.mention(span))
+        self.evaluation.read_config(
+            outer,
+            &VALUES_FILE.into(),
+            Some(&Value::unknown()),
+            self.path_context(span),
+        )
     }
 }
 
-impl Dialect for Scope<'_> {
+impl Dialect for FileScope<'_> {
+    /// The value of a reference such as `local.x` or `feature.x`, and the steps that are left to apply.
     fn variable<'s>(
         &self,
         evaluator: &Evaluator,

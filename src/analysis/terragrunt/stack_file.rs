@@ -1,4 +1,4 @@
-//! One `terragrunt.stack.hcl`: its `unit` and `stack` blocks, and the files that Terragrunt writes for each.
+//! Reads one `terragrunt.stack.hcl`: its `unit` and `stack` blocks, and the files that Terragrunt writes for each.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use super::Environment;
 use super::config::AUTOINCLUDE_FILE;
-use super::library::Library;
+use super::evaluation::Evaluation;
 use super::paths::local_source;
-use super::scope::{Scope, VALUES_FILE};
-use super::trace::Trace;
-use crate::analysis::terraform::{InputKind, Place};
+use super::scope::{FileScope, VALUES_FILE};
+use super::shared_files::SharedFiles;
+use crate::analysis::terraform::{InputKind, PathTarget};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::base::files::EntryKind;
-use crate::base::path::ProjectPath;
+use crate::base::path::{ProjectPath, clean};
 use crate::codegen::project::{TERRAGRUNT_STACK_FILE, UnitRead};
 use crate::language::syntax::{self, Block, Body, Name};
-use crate::language::value::{Shape, Value};
+use crate::language::value::{Shape, Text, Value};
 
 /// Where Terragrunt puts what a stack file generates, unless a block says otherwise.
 const GENERATED_DIR: &str = ".terragrunt-stack";
@@ -24,50 +24,53 @@ const GENERATED_DIR: &str = ".terragrunt-stack";
 /// What the `autoinclude` of a `stack` block becomes. Its blocks join those of the stack file beside it.
 const STACK_AUTOINCLUDE_FILE: &str = "terragrunt.autoinclude.stack.hcl";
 
-/// Stack files that generate each other would nest without end.
+/// The limit on nested stack files. Those that generate each other would nest without end.
 pub(super) const MOST_LEVELS: usize = 32;
 
+/// An evaluated `terragrunt.stack.hcl`.
 pub(super) struct StackFile {
-    pub components: Vec<Component>,
+    pub blocks: Vec<GeneratingBlock>,
     /// The files that have its blocks: itself, and those that it includes.
     pub files: Vec<ProjectPath>,
-    /// What its expressions read.
+    /// The paths that its expressions read.
     pub reads: Vec<UnitRead>,
-    /// It needs the `values` of a `stack` block, and so is a template for one.
+    /// Whether the file needs the `values` of a `stack` block, and so is a template for one.
     pub lacks_values: bool,
     pub errors: Diagnostics,
     pub warnings: Diagnostics,
 }
 
+/// Whether a block is a `unit` or a `stack`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum BlockKind {
     Unit,
     Stack,
 }
 
 /// A `unit` or `stack` block.
-pub(super) struct Component {
-    pub kind: Kind,
+pub(super) struct GeneratingBlock {
+    pub kind: BlockKind,
     /// Such as `unit.vpc`.
     pub address: String,
     pub span: Span,
     /// The directory that is generated.
-    pub place: ProjectPath,
-    pub source: Source,
+    pub generated_dir: ProjectPath,
+    pub source: BlockSource,
     pub values: Value,
     /// The files that Terragrunt writes there beside the copy of the source, by name.
     pub written: BTreeMap<&'static str, String>,
     /// All that the block comes to, as text. Where a part is unknown, that includes the code which gives it.
     pub definition: String,
     /// Whether the definition holds an unknown part.
-    pub is_open: bool,
+    pub has_unknown: bool,
 }
 
-pub(super) enum Source {
+/// The `source` of a `unit` or `stack` block.
+pub(super) enum BlockSource {
     Local(ProjectPath),
-    /// What Terragrunt has to fetch. A directory outside the project has its absolute path here.
+    /// A source that Terragrunt has to fetch. A directory outside the project has its absolute path here.
     Remote(String),
-    /// It depends on a run. It may be one of these directories.
+    /// A source that depends on a run. It may be one of these directories.
     Unknown(Vec<ProjectPath>),
     /// A path with nothing behind it.
     Missing(String),
@@ -75,58 +78,53 @@ pub(super) enum Source {
 
 impl StackFile {
     /// Reads the stack file in `dir`.
-    pub fn read(library: &Library, dir: &ProjectPath) -> Self {
+    pub fn read(shared: &SharedFiles, dir: &ProjectPath) -> Self {
         let environment = Environment::new();
-        let trace = Trace::new(library, dir, &environment);
+        let evaluation = Evaluation::new(shared, dir, &environment);
         let file = dir.child(TERRAGRUNT_STACK_FILE);
-        let body = trace.parsed(&file).unwrap_or_default();
-        let mut scope = Scope::new(&trace, dir.clone(), dir.clone(), Some(body.clone()), None);
+        let body = evaluation.parsed(&file).unwrap_or_default();
+        let mut scope = FileScope::new(&evaluation, dir.clone(), dir.clone(), Some(body.clone()), None);
         let mut errors = Diagnostics::default();
         let mut files = vec![file];
-        let blocks = scope.component_blocks(&body, &mut files, &mut errors);
+        let parsed = scope.generating_blocks(&body, &mut files, &mut errors);
 
-        let placed: Vec<_> =
-            blocks.iter().filter_map(|block| Some((block, errors.keep(scope.place_of(block))?))).collect();
+        let with_dirs: Vec<_> = parsed
+            .iter()
+            .filter_map(|block| Some((block, errors.keep(scope.generated_dir_of(block))?)))
+            .collect();
         for kind in ["unit", "stack"] {
-            let paths = placed.iter().filter(|(block, _)| &*block.kind == kind).map(|(block, place)| {
-                (
-                    name_of(block),
-                    Value::object([
-                        ("path", library.host_text(place)),
-                        ("name", Value::String(name_of(block))),
-                    ]),
-                )
-            });
+            let paths =
+                with_dirs.iter().filter(|(block, _)| &*block.kind == kind).map(|(block, generated_dir)| {
+                    (
+                        name_of(block),
+                        Value::object([
+                            ("path", shared.host_text(generated_dir)),
+                            ("name", Value::String(name_of(block))),
+                        ]),
+                    )
+                });
             scope.variables.push((kind.into(), Value::object(paths)));
         }
-        scope.all_locals(&trace.evaluator);
-        let components = placed
+        scope.all_locals(&evaluation.evaluator);
+        let blocks = with_dirs
             .into_iter()
-            .filter_map(|(block, place)| errors.keep(scope.component(block, place)))
+            .filter_map(|(block, generated_dir)| errors.keep(scope.evaluate_block(block, generated_dir)))
             .collect();
 
-        let findings = trace.findings.take();
+        let facts = evaluation.facts.take();
         // Its own values are part of each definition already.
-        let inputs =
-            findings.inputs(&|_| true).into_iter().filter(|input| input.path != dir.child(VALUES_FILE));
+        let inputs = facts.inputs(&|_| true).into_iter().filter(|input| input.path != dir.child(VALUES_FILE));
         let reads = inputs.filter_map(|input| {
             Some(UnitRead { path: input.path, pattern: input.pattern, span: input.span? })
         });
         let mut reads: Vec<_> = reads.collect();
         let values_file = dir.child(VALUES_FILE);
-        if findings.places.contains_key(&values_file) {
+        if facts.input_indices.contains_key(&values_file) {
             files.push(values_file);
         }
         reads.retain(|read| !files.contains(&read.path));
-        errors.extend(findings.errors);
-        Self {
-            components,
-            files,
-            reads,
-            lacks_values: findings.lacks_values,
-            errors,
-            warnings: findings.warnings,
-        }
+        errors.extend(facts.errors);
+        Self { blocks, files, reads, lacks_values: facts.lacks_values, errors, warnings: facts.warnings }
     }
 }
 
@@ -134,17 +132,17 @@ fn name_of(block: &Block) -> Name {
     block.labels.first().map(|label| label.text.clone()).unwrap_or_default()
 }
 
-fn is_component(block: &&Block) -> bool {
+fn is_generating_block(block: &&Block) -> bool {
     matches!(&*block.kind, "unit" | "stack")
 }
 
-fn is_same_component(one: &Block, other: &Block) -> bool {
+fn is_same_block(one: &Block, other: &Block) -> bool {
     one.kind == other.kind && name_of(one) == name_of(other)
 }
 
-impl Scope<'_> {
+impl FileScope<'_> {
     /// The blocks of `body` and of the files that join it, which are added to `files`.
-    fn component_blocks(
+    fn generating_blocks(
         &self,
         body: &Arc<Body>,
         files: &mut Vec<ProjectPath>,
@@ -153,12 +151,12 @@ impl Scope<'_> {
         let mut bodies = vec![body.clone()];
         for include in body.blocks_of("include") {
             let Some(file) = errors.keep(self.included_file(include)) else { continue };
-            bodies.extend(self.trace.parsed(&file));
+            bodies.extend(self.evaluation.parsed(&file));
             files.push(file);
         }
         let mut blocks = Vec::<Block>::new();
         let mut first_with_name = BTreeMap::new();
-        for block in bodies.iter().flat_map(|body| &body.blocks).filter(is_component) {
+        for block in bodies.iter().flat_map(|body| &body.blocks).filter(is_generating_block) {
             match first_with_name.insert((block.kind.clone(), name_of(block)), &block.kind_span) {
                 None => blocks.push(block.clone()),
                 Some(first) => {
@@ -172,10 +170,16 @@ impl Scope<'_> {
             }
         }
         let automatic = self.dir.child(STACK_AUTOINCLUDE_FILE);
-        if self.trace.library.exists(&automatic) {
-            for block in self.trace.parsed(&automatic).unwrap_or_default().blocks.iter().filter(is_component)
+        if self.evaluation.shared.exists(&automatic) {
+            for block in self
+                .evaluation
+                .parsed(&automatic)
+                .unwrap_or_default()
+                .blocks
+                .iter()
+                .filter(is_generating_block)
             {
-                blocks.retain(|earlier| !is_same_component(earlier, block));
+                blocks.retain(|earlier| !is_same_block(earlier, block));
                 blocks.push(block.clone());
             }
             files.push(automatic);
@@ -184,16 +188,18 @@ impl Scope<'_> {
         blocks
     }
 
+    /// The file that an `include` block of a stack file names.
     fn included_file(&self, include: &Block) -> Result<ProjectPath> {
         let path = self.known_attribute(include, "path")?;
-        match self.trace.place(&self.dir, &path.outline()) {
-            Place::Exact(file) => Ok(file),
+        match self.evaluation.path_target(&self.dir, &path.outline()) {
+            PathTarget::Exact(file) => Ok(file),
             _ => Err(Diagnostic::error("this file is outside the project").at(&include.span)),
         }
     }
 
+    /// The value of an attribute of `block`, unless it is missing or null.
     fn attribute(&self, block: &Block, name: &str) -> Option<Value> {
-        let value = self.evaluate(&self.trace.evaluator, &block.body.attribute(name)?.value);
+        let value = self.evaluate(&self.evaluation.evaluator, &block.body.attribute(name)?.value);
         (!value.is_null()).then_some(value)
     }
 
@@ -203,7 +209,7 @@ impl Scope<'_> {
         self.attribute(block, name).ok_or_else(missing)
     }
 
-    /// An attribute without which it cannot be told which units there are.
+    /// The value of an attribute that must be known, since it decides which units there are.
     fn known_attribute(&self, block: &Block, name: &str) -> Result<Value> {
         let value = self.required_attribute(block, name)?;
         if let Some(failure) = value.failure() {
@@ -220,7 +226,8 @@ impl Scope<'_> {
         Ok(value)
     }
 
-    fn place_of(&self, block: &Block) -> Result<ProjectPath> {
+    /// The directory that `block` generates.
+    fn generated_dir_of(&self, block: &Block) -> Result<ProjectPath> {
         if let Some(expansion) = block.body.blocks_of("expansion").next() {
             let error = Diagnostic::error("terrace does not follow `expansion`").at(&expansion.kind_span);
             return Err(error.hint("write a block for each unit"));
@@ -230,20 +237,21 @@ impl Scope<'_> {
             && self.known_attribute(block, BESIDE)?.to_bool().unwrap_or(false);
         let top = if is_beside { self.dir.clone() } else { self.dir.child(GENERATED_DIR) };
         let path = self.known_attribute(block, "path")?.outline().to_string();
-        let place = top
-            .resolve(&path)
-            .filter(|place| !path.starts_with('/') && place.is_within(&top) && *place != self.dir);
-        place.ok_or_else(|| {
+        let generated_dir = top.resolve(&path).filter(|generated_dir| {
+            !path.starts_with('/') && generated_dir.is_within(&top) && *generated_dir != self.dir
+        });
+        generated_dir.ok_or_else(|| {
             let span = block.body.attribute("path").map_or(&block.kind_span, |it| &it.value.span);
             Diagnostic::error(format!("`path` must lead to a directory below {top}")).at(span)
         })
     }
 
-    fn component(&self, block: &Block, place: ProjectPath) -> Result<Component> {
-        let kind = if &*block.kind == "unit" { Kind::Unit } else { Kind::Stack };
+    /// Evaluates a `unit` or `stack` block, and renders the files that Terragrunt writes for it.
+    fn evaluate_block(&self, block: &Block, generated_dir: ProjectPath) -> Result<GeneratingBlock> {
+        let kind = if &*block.kind == "unit" { BlockKind::Unit } else { BlockKind::Stack };
         let source = self.required_attribute(block, "source")?;
         let values = self.attribute(block, "values").unwrap_or_else(|| Value::object::<Name>([]));
-        let mut code = Code::default();
+        let mut code = ConfigWriter::default();
         let mut written = BTreeMap::new();
         match values.as_fields() {
             Some(fields) => {
@@ -252,12 +260,12 @@ impl Scope<'_> {
                 }
                 written.insert(VALUES_FILE, code.take());
             }
-            None => code.is_open = true,
+            None => code.has_unknown = true,
         }
         if let Some(automatic) = block.body.blocks_of("autoinclude").next() {
             self.write_body(&automatic.body, &mut code);
             written.insert(
-                if kind == Kind::Unit { AUTOINCLUDE_FILE } else { STACK_AUTOINCLUDE_FILE },
+                if kind == BlockKind::Unit { AUTOINCLUDE_FILE } else { STACK_AUTOINCLUDE_FILE },
                 code.take(),
             );
         }
@@ -265,61 +273,56 @@ impl Scope<'_> {
         code.attribute("source", &source);
         let mut definition = code.take();
         definition.extend(written.values().map(String::as_str));
-        if code.is_open {
+        if code.has_unknown {
             let locals = self.body.iter().flat_map(|body| body.blocks_of("locals"));
             definition.extend(locals.chain([block]).map(|block| block.span.text().replace('\r', "")));
         }
-        Ok(Component {
+        Ok(GeneratingBlock {
             kind,
             address: format!("{}.{}", block.kind, name_of(block)),
             span: block.span.clone(),
-            place,
+            generated_dir,
             source: self.source(block, &source),
             values,
             written,
-            definition: definition.replace(&*self.trace.library.files.root().to_string_lossy(), ""),
-            is_open: code.is_open,
+            definition: definition.replace(&*self.evaluation.shared.files.root().to_string_lossy(), ""),
+            has_unknown: code.has_unknown,
         })
     }
 
-    /// As in Terragrunt, a source is local if there is such a path.
-    fn source(&self, block: &Block, source: &Value) -> Source {
-        let library = self.trace.library;
+    /// Classifies the value of a block's `source`. As in Terragrunt, it is local if there is such a path.
+    fn source(&self, block: &Block, source: &Value) -> BlockSource {
+        let shared = self.evaluation.shared;
         let span = block.body.attribute("source").map_or(&block.kind_span, |it| &it.value.span);
         let Some(text) = source.as_str() else {
-            let at = self.mention(span);
-            let paths = self.trace.texts(source, at).into_iter().filter_map(|text| local_source(&text));
-            let dirs = paths.flat_map(|path| self.trace.read(InputKind::Template, &path.into(), at));
-            return Source::Unknown(dirs.map(|(dir, _)| dir).collect());
+            let at = self.path_context(span);
+            let paths = self.evaluation.texts(source, at).into_iter().filter_map(|text| local_source(&text));
+            let dirs = paths.flat_map(|path| self.evaluation.read(InputKind::Template, &path.into(), at));
+            return BlockSource::Unknown(dirs.map(|(dir, _)| dir).collect());
         };
         let path = text.strip_prefix("file://").unwrap_or(text);
         // With this flag, a path in a catalog starts where the stack file lies in it, and not at the copy.
         let starts_at_original =
             self.attribute(block, "update_source_with_cas").is_some_and(|it| it.as_bool() == Some(true));
-        let base = library
-            .files
-            .origin(&self.dir)
-            .filter(|_| starts_at_original)
-            .unwrap_or_else(|| self.dir.clone());
+        let base =
+            shared.files.origin(&self.dir).filter(|_| starts_at_original).unwrap_or_else(|| self.dir.clone());
         let is_a_path = path.starts_with(['.', '/']);
-        match self.trace.place(&base, &path.into()) {
-            Place::Exact(dir) if library.files.kind(&dir).is_ok_and(|it| it == EntryKind::Directory) => {
-                Source::Local(dir)
+        match self.evaluation.path_target(&base, &path.into()) {
+            PathTarget::Exact(dir) if shared.files.kind(&dir).is_ok_and(|it| it == EntryKind::Directory) => {
+                BlockSource::Local(dir)
             }
-            Place::Exact(dir) if is_a_path => Source::Missing(dir.to_string()),
-            _ if is_a_path => Source::Remote(
-                crate::base::path::clean(&base.to_host(library.files.root()).join(path))
-                    .to_string_lossy()
-                    .into(),
+            PathTarget::Exact(dir) if is_a_path => BlockSource::Missing(dir.to_string()),
+            _ if is_a_path => BlockSource::Remote(
+                clean(&base.to_host(shared.files.root()).join(path)).to_string_lossy().into(),
             ),
-            _ => Source::Remote(text.to_owned()),
+            _ => BlockSource::Remote(text.to_owned()),
         }
     }
 
-    /// The body of an `autoinclude`, whose expressions are evaluated in the stack file.
-    fn write_body(&self, body: &Body, code: &mut Code) {
+    /// Writes the body of an `autoinclude` to `code`, with its expressions evaluated in the stack file.
+    fn write_body(&self, body: &Body, code: &mut ConfigWriter) {
         for attribute in &body.attributes {
-            code.attribute(&attribute.name, &self.evaluate(&self.trace.evaluator, &attribute.value));
+            code.attribute(&attribute.name, &self.evaluate(&self.evaluation.evaluator, &attribute.value));
         }
         for block in &body.blocks {
             // That of a block which joins a nested stack file is evaluated there.
@@ -337,24 +340,26 @@ impl Scope<'_> {
 
 /// Configuration that is being written, and that reads back with the same unknown parts.
 #[derive(Default)]
-struct Code {
+struct ConfigWriter {
     text: String,
-    /// Something unknown has been written.
-    is_open: bool,
+    /// Whether something unknown has been written.
+    has_unknown: bool,
 }
 
-impl Code {
+impl ConfigWriter {
+    /// Returns the text so far, and starts anew. `has_unknown` is kept.
     fn take(&mut self) -> String {
         std::mem::take(&mut self.text)
     }
 
     fn attribute(&mut self, name: &str, value: &Value) {
-        self.is_open |= value.holds_unknown();
+        self.has_unknown |= value.holds_unknown();
         _ = writeln!(self.text, "{name} = {}", code_of(value));
     }
 }
 
-/// `unknown` is a variable that Terragrunt does not have, and so reads as an unknown value.
+/// `value` as an expression. For a gap it has `unknown`, a variable that Terragrunt does not have, and which so reads
+/// back as an unknown value.
 fn code_of(value: &Value) -> String {
     let list = |items: &mut dyn Iterator<Item = String>| format!("[{}]", Vec::from_iter(items).join(", "));
     if let Some(items) = value.as_items() {
@@ -371,7 +376,7 @@ fn code_of(value: &Value) -> String {
         (_, Some(Shape::OneOf(values))) => format!("{}[unknown]", list(&mut values.iter().map(code_of))),
         (_, Some(Shape::Joined(parts))) => format!("join(\"\", {})", list(&mut parts.iter().map(code_of))),
         (_, Some(Shape::Text(text))) => {
-            let pieces = text.pieces().iter().map(|piece| crate::language::value::Text::from(piece.clone()));
+            let pieces = text.pieces().iter().map(|piece| Text::from(piece.clone()));
             let mut parts =
                 pieces.map(|part| part.known().map_or_else(|| "unknown".to_owned(), syntax::quote));
             format!("join(\"\", {})", list(&mut parts))
@@ -380,7 +385,7 @@ fn code_of(value: &Value) -> String {
     }
 }
 
-impl Library<'_> {
+impl SharedFiles<'_> {
     /// The directories of the units that the stack file in `dir` generates, as far as the files tell.
     pub fn generated_units(&self, dir: &ProjectPath) -> Arc<[ProjectPath]> {
         self.generated.get(dir.clone(), || {
@@ -388,9 +393,14 @@ impl Library<'_> {
             // Each nested stack file lies deeper than the last, in a tree that ends.
             let mut pending = vec![dir.clone()];
             while let Some(dir) = pending.pop() {
-                for Component { kind, place, .. } in StackFile::read(self, &dir).components {
-                    let is_nested = kind == Kind::Stack && self.exists(&place.child(TERRAGRUNT_STACK_FILE));
-                    if is_nested { pending.push(place) } else { units.push(place) }
+                for GeneratingBlock { kind, generated_dir, .. } in StackFile::read(self, &dir).blocks {
+                    let is_nested =
+                        kind == BlockKind::Stack && self.exists(&generated_dir.child(TERRAGRUNT_STACK_FILE));
+                    if is_nested {
+                        pending.push(generated_dir);
+                    } else {
+                        units.push(generated_dir);
+                    }
                 }
             }
             units.into()

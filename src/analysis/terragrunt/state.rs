@@ -1,9 +1,9 @@
-//! The backend that a unit gives to Terraform.
+//! Finds the backend that a unit gives to Terraform.
 
 use std::collections::BTreeMap;
 
-use super::config::Layer;
-use super::{Reader, Unit};
+use super::config::EvaluatedConfig;
+use super::{StackReader, Unit};
 use crate::analysis::terraform::{Backend, Invocation, Module, is_terraform_file};
 use crate::base::diagnostic::Span;
 use crate::codegen::project::Config;
@@ -13,27 +13,27 @@ use crate::language::value::Value;
 /// The values of the blocks that may name a backend.
 pub(super) struct StateSettings {
     remote_state: Option<(Value, Span)>,
+    /// The `generate` blocks, by label.
     generated: BTreeMap<Name, (Value, Span)>,
 }
 
 impl StateSettings {
-    pub fn new(layers: &[Layer]) -> Self {
-        let placed = |layer: &Layer, names: &[&str]| {
-            let value = layer.get(names)?;
-            Some((
-                if layer.is_certain { value.clone() } else { Value::unknown() },
-                layer.span(names)?.clone(),
-            ))
+    pub fn new(configs: &[EvaluatedConfig]) -> Self {
+        let with_span = |config: &EvaluatedConfig, names: &[&str]| {
+            let value = config.get(names)?;
+            let value = if config.is_certain { value.clone() } else { Value::unknown() };
+            Some((value, config.span(names)?.clone()))
         };
-        let generated = layers.iter().flat_map(|layer| {
-            layer
+        let generated = configs.iter().flat_map(|config| {
+            config
                 .names(&["generate"])
-                .filter_map(move |name| Some((name.into(), placed(layer, &["generate", name])?)))
+                .filter_map(move |name| Some((name.into(), with_span(config, &["generate", name])?)))
         });
-        let remote_state = layers.iter().rev().find_map(|layer| placed(layer, &["remote_state"]));
+        let remote_state = configs.iter().rev().find_map(|config| with_span(config, &["remote_state"]));
         Self { remote_state, generated: generated.collect() }
     }
 
+    /// The first backend in a Terraform file that a `generate` block writes.
     fn generated_backend(&self) -> Option<Backend> {
         self.generated.values().find_map(|(block, span)| {
             let name = block.get("path")?.as_str()?;
@@ -45,7 +45,7 @@ impl StateSettings {
     }
 }
 
-impl Reader<'_> {
+impl StackReader<'_> {
     /// Whether a file that cannot be read, or a source that is not in the project, leaves its backend in doubt.
     pub fn may_hide_a_backend(&self, module: &Module) -> bool {
         let is_in_doubt = |unit: &Unit| {
@@ -60,7 +60,7 @@ impl Reader<'_> {
         self.backend_in(module, config, &Invocation::default())
     }
 
-    /// The same, where `get_env` gives the variables that `invocation` sets.
+    /// Like [`Self::backend`], where `get_env` gives the variables that `invocation` sets.
     pub fn backend_in(&self, module: &Module, config: &Config, invocation: &Invocation) -> Option<Backend> {
         if !module.is_unit {
             return module.backend(config);
@@ -81,8 +81,8 @@ impl Reader<'_> {
             backend.set("path", &Value::unknown());
         }
         for (name, value) in given.as_fields().into_iter().flat_map(|fields| fields.iter()) {
-            // The place of the checkout is no part of a location.
-            let inside = value.as_str().and_then(|path| self.library.files.inside(path.as_ref()));
+            // The path of the checkout is no part of a location.
+            let inside = value.as_str().and_then(|path| self.shared.files.inside(path.as_ref()));
             backend.set(name, &inside.map_or_else(|| value.clone(), |path| path.as_str().into()));
         }
         Some(backend)

@@ -1,7 +1,12 @@
+//! Tests what is found in Terragrunt's units and stack files, on projects in memory.
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Action, Downloader, Generator, Reader, find_units};
-use crate::analysis::terraform::{Location, Options};
+use super::{ExcludableAction, SourceDownloader, StackFileGenerator, StackReader, find_units};
+use crate::analysis::terraform::{BackendLocation, InputOptions};
+use crate::base::diagnostic::Result;
+use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Project;
 use crate::codegen::project::tests::{in_memory, lines};
@@ -9,32 +14,36 @@ use crate::codegen::project::tests::{in_memory, lines};
 const UNIT: &str = "live/a/terragrunt.hcl";
 const INCLUDE: &str = "include \"root\" {\n path = find_in_parent_folders(\"root.hcl\")\n expose = true\n}\n";
 
+/// What is found in one unit, as text to compare.
 struct Outcome {
     /// Each input once, sorted, with its pattern.
     reads: String,
+    /// Its dependencies, with `!` after each whose outputs it reads.
     needs: String,
     warnings: String,
     location: String,
 }
 
+/// Evaluates `unit` as the `terragrunt.hcl` of `/live/a`, in a project with the `others`.
 fn read(unit: &str, others: &[(&str, &str)]) -> Outcome {
     let project = in_memory(&[others, &[(UNIT, unit)]].concat()).unwrap();
-    let (reader, dir) = (Reader::new(project.listed_files()), ProjectPath::root().resolve_clamped("live/a"));
+    let reader = StackReader::new(project.listed_files());
+    let dir = path("live/a");
     let existed = |path: &ProjectPath| path.as_str() == "/live/gone.hcl";
-    let inputs =
-        reader.all_inputs(reader.module(&dir), Options { existed: Some(&existed), ..Options::default() });
+    let inputs = reader
+        .all_inputs(reader.module(&dir), InputOptions { existed: Some(&existed), ..InputOptions::default() });
     let reads = inputs.list.iter().map(|input| match &input.pattern {
         Some(pattern) => format!("{}:{}", input.path, pattern.as_str()),
         None => input.path.to_string(),
     });
-    let reads = Vec::from_iter(reads.collect::<std::collections::BTreeSet<_>>()).join(" ");
+    let reads = Vec::from_iter(reads.collect::<BTreeSet<_>>()).join(" ");
     let unit = reader.unit(&dir);
     let needs =
         unit.dependencies.iter().map(|it| format!("{}{}", it.dir, if it.gives_outputs { "!" } else { "" }));
     let warnings =
         lines(&inputs.warnings) + &lines(&super::missing_dependencies(std::slice::from_ref(&unit)));
     let location =
-        Location::of(reader.backend(&reader.module(&dir), &project.config).as_ref(), &dir).to_string();
+        BackendLocation::of(reader.backend(&reader.module(&dir), &project.config).as_ref(), &dir).to_string();
     Outcome { reads, needs: needs.collect::<Vec<_>>().join(" "), warnings, location }
 }
 
@@ -175,9 +184,9 @@ fn a_backend_comes_from_remote_state_a_generated_file_or_the_source() {
     assert_eq!(located(source), r#"s3 (bucket = "code", key = "k")"#);
     let completed = "remote_state {\n backend = \"s3\"\n config = { key = path_relative_to_include() }\n}\n";
     assert_eq!(located(&format!("{source}{completed}")), r#"s3 (bucket = "code", key = "live/a")"#);
-    let open =
+    let partly_known =
         r#"remote_state = { backend = "gcs", config = { bucket = "b-${get_env("A")}", prefix = "p" } }"#;
-    assert_eq!(located(open), r#"gcs (bucket = "b-*", prefix = "p")"#);
+    assert_eq!(located(partly_known), r#"gcs (bucket = "b-*", prefix = "p")"#);
     let file = r#"remote_state = { backend = "local", config = { path = "${get_repo_root()}/s" } }"#;
     assert_eq!(located(file), r#"local (path = "/s")"#);
     let generated = "generate \"b\" {\n path = \"b.tf\"\n contents = <<E\nterraform {\n backend \"http\" {\n address = \"${get_env(\"H\")}/${path_relative_to_include()}\"\n}\n}\nE\n}\n";
@@ -214,7 +223,7 @@ fn a_file_that_others_include_is_no_unit() {
         ("c/terragrunt.hcl", "inputs = {}"),
     ];
     let project = in_memory(&files).unwrap();
-    let units = find_units(&project, &Reader::new(project.listed_files()));
+    let units = find_units(&project, &StackReader::new(project.listed_files()));
     assert_eq!(Vec::from_iter(units.iter().map(|unit| unit.dir.as_str())), ["/a", "/b", "/c"]);
     assert_eq!(units[0].dependencies[0].dir.as_str(), "/b");
     assert!(units.iter().all(|unit| unit.warnings().is_empty()));
@@ -242,22 +251,26 @@ fn globs_and_partly_known_searches_count_all_that_fits() {
 
 #[test]
 fn an_exclusion_is_known_as_far_as_its_parts_are() {
-    let verdicts = |block: &str| {
+    let is_excluded = |block: &str| {
         let unit = format!("exclude {{\n{block}\n}}\n");
         let project = in_memory(&[(UNIT, &unit)]).unwrap();
-        let unit = Reader::new(project.listed_files()).unit(&path("live/a"));
-        [Action::Apply, Action::Destroy].map(|action| unit.exclusion.as_ref().unwrap().applies_to(action))
+        let unit = StackReader::new(project.listed_files()).unit(&path("live/a"));
+        [ExcludableAction::Apply, ExcludableAction::Destroy]
+            .map(|action| unit.exclusion.as_ref().unwrap().applies_to(action))
     };
-    assert_eq!(verdicts("if = true\nactions = [\"all_except_output\"]"), [Some(true); 2]);
-    assert_eq!(verdicts("if = \"false\"\nactions = [\"all\"]"), [Some(false); 2]);
-    assert_eq!(verdicts("if = get_env(\"A\", \"\") == \"\"\nactions = [\"Destroy\"]"), [Some(false), None]);
+    assert_eq!(is_excluded("if = true\nactions = [\"all_except_output\"]"), [Some(true); 2]);
+    assert_eq!(is_excluded("if = \"false\"\nactions = [\"all\"]"), [Some(false); 2]);
+    assert_eq!(
+        is_excluded("if = get_env(\"A\", \"\") == \"\"\nactions = [\"Destroy\"]"),
+        [Some(false), None]
+    );
 }
 
 #[test]
 fn an_excludes_file_names_paths_from_its_directory_and_names() {
     let excluded = |line: &str| {
         let project = in_memory(&[("live/.terragrunt-excludes", &format!("# why\r\n{line}\r\n"))]).unwrap();
-        let reader = Reader::new(project.listed_files());
+        let reader = StackReader::new(project.listed_files());
         reader.excluding_line(&path("live/dev/db")).map(|line| line.is_some()).ok()
     };
     for line in ["dev/db", "./dev/db/", "./dev/*", "**/db", "db", "name=d*"] {
@@ -274,7 +287,11 @@ fn path(text: &str) -> ProjectPath {
 }
 
 /// A project whose stack `/live` has this stack file.
-fn generating(stack_file: &str, others: &[(&str, &str)], generator: Generator) -> Result<Project, String> {
+fn generating(
+    stack_file: &str,
+    others: &[(&str, &str)],
+    generator: StackFileGenerator,
+) -> Result<Project, String> {
     let own = [
         ("terrace.hcl", "terragrunt {\n generated_units = true\n}\n"),
         ("live/stack.tm.hcl", "stack {\n id = \"live\"\n tags = [\"prod\"]\n}\n"),
@@ -286,7 +303,7 @@ fn generating(stack_file: &str, others: &[(&str, &str)], generator: Generator) -
 
 /// Each generated unit with its dependencies, without `.terragrunt-stack`.
 fn units_of(project: &Project) -> Vec<String> {
-    let reader = Reader::new(project.listed_files());
+    let reader = StackReader::new(project.listed_files());
     let units = project.stacks().iter().filter(|stack| stack.generated.is_some()).map(|stack| {
         let unit = reader.unit(&stack.dir);
         let needed = unit.dependencies.iter().filter(|it| project.stack_at(it.dir.as_str()).is_some());
@@ -318,7 +335,7 @@ fn nested_stack_files_pass_on_values_and_dependencies() {
         ("units/needs/terragrunt.hcl", "dependency \"it\" { config_path = values.other }"),
         ("stacks/app/terragrunt.stack.hcl", &inner),
     ];
-    let project = generating(&outer, &files, Generator::default()).unwrap();
+    let project = generating(&outer, &files, StackFileGenerator::default()).unwrap();
     let expected = [
         "/live/~/app/~/db",
         "/live/~/app/~/web < /live/~/vpc",
@@ -328,8 +345,8 @@ fn nested_stack_files_pass_on_values_and_dependencies() {
     assert_eq!(units_of(&project), expected);
     assert!(project.stacks().iter().all(|stack| stack.has_tag("prod") && stack.id.is_some()));
 
-    let reader = Reader::new(project.listed_files());
-    let inputs = reader.all_inputs(reader.module(&path("live/last")), Options::default());
+    let reader = StackReader::new(project.listed_files());
+    let inputs = reader.all_inputs(reader.module(&path("live/last")), InputOptions::default());
     let paths: Vec<_> = inputs.list.iter().map(|input| input.path.as_str()).collect();
     assert_eq!(paths, ["/units/plain/own.txt", "/units/plain"]);
 }
@@ -337,11 +354,8 @@ fn nested_stack_files_pass_on_values_and_dependencies() {
 #[test]
 fn a_remote_source_is_guessed_at_until_it_is_downloaded() {
     struct Stub;
-    impl Downloader for Stub {
-        fn download(
-            &self,
-            source: &str,
-        ) -> crate::base::diagnostic::Result<Arc<dyn crate::base::files::Files>> {
+    impl SourceDownloader for Stub {
+        fn download(&self, source: &str) -> Result<Arc<dyn Files>> {
             let inner = block("unit", "x", "git::https://h/r//unit", "");
             let file = match source {
                 "git::https://h/r//stack" => ("terragrunt.stack.hcl", inner.as_str()),
@@ -352,11 +366,12 @@ fn a_remote_source_is_guessed_at_until_it_is_downloaded() {
     }
     let stack_file = block("unit", "a", "git::https://h/r//unit", "values = { b_path = \"../b\" }")
         + &block("stack", "b", "git::https://h/r//stack", "");
-    let listed = generating(&stack_file, &[], Generator::default()).unwrap();
+    let listed = generating(&stack_file, &[], StackFileGenerator::default()).unwrap();
     assert_eq!(units_of(&listed), ["/live/~/a < /live/~/b", "/live/~/b"]);
     assert!(listed.may_generate(&path("live/.terragrunt-stack/b/.terragrunt-stack/x")));
 
-    let planned = generating(&stack_file, &[], Generator { downloader: Some(Box::new(Stub)) }).unwrap();
+    let planned =
+        generating(&stack_file, &[], StackFileGenerator { downloader: Some(Box::new(Stub)) }).unwrap();
     assert_eq!(units_of(&planned), ["/live/~/a", "/live/~/b/~/x"]);
     let definition = |project: &Project| project.stacks()[1].generated.as_ref().unwrap().definition.clone();
     assert_eq!(definition(&listed), definition(&planned));
@@ -381,7 +396,7 @@ fn a_stack_file_that_leaves_its_units_in_doubt_is_an_error() {
         (itself.clone(), "without end"),
         (block("unit", "a", "../s", ""), "/s is a stack, but also the `source`"),
     ] {
-        let errors = generating(&stack_file, &files, Generator::default()).err().unwrap_or_default();
+        let errors = generating(&stack_file, &files, StackFileGenerator::default()).err().unwrap_or_default();
         assert!(errors.contains(expected), "{stack_file}: {errors}");
     }
 }

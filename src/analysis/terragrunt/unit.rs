@@ -1,136 +1,139 @@
-//! What the configuration of one unit comes to.
+//! Gathers what the configuration of one unit says: its source, dependencies, arguments and backend.
 
 use std::collections::BTreeSet;
 
-use super::config::{Layer, setters, setting};
-use super::library::Library;
-use super::paths::{Mention, local_source};
+use super::config::{EvaluatedConfig, setters, setting};
+use super::evaluation::{Evaluation, UnitFacts};
+use super::paths::{PathContext, local_source};
+use super::shared_files::SharedFiles;
 use super::state::StateSettings;
-use super::trace::{Findings, Trace};
-use super::{Dependency, Environment, Exclusion};
-use crate::analysis::terraform::{Argument, Input, InputKind, Place, UNIT_FILES, UnknownPath};
+use super::{Environment, Exclusion, UnitDependency};
+use crate::analysis::terraform::{Argument, InputKind, InputPath, PathTarget, UNIT_FILES, UnknownPath};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::base::path::ProjectPath;
 use crate::language::value::{Text, Value};
 
+/// A directory with a `terragrunt.hcl`, as far as its configuration can be evaluated before a run.
 pub(crate) struct Unit {
     pub dir: ProjectPath,
-    /// Each other unit once, also if it is missing.
-    pub dependencies: Vec<Dependency>,
+    /// The units that it depends on, each once, even if it is missing.
+    pub dependencies: Vec<UnitDependency>,
     /// The directory of its `source`, if that is certain to be a local one.
     pub source: Option<ProjectPath>,
     /// All local directories that its `source` may be.
     pub(super) possible_sources: Vec<ProjectPath>,
-    /// What its `source` may be, as it is written.
+    /// The values that its `source` may have, local or not.
     pub(super) written_sources: Vec<Text>,
-    /// It sets `terraform_binary`.
+    /// Whether it sets `terraform_binary`.
     pub names_program: bool,
     pub exclusion: Option<Exclusion>,
     pub extra_arguments: Vec<ExtraArguments>,
-    /// The files of its configuration that cannot be parsed.
+    /// The errors of the files in its configuration that cannot be parsed.
     pub errors: Diagnostics,
     pub(super) state: StateSettings,
-    findings: Findings,
+    facts: UnitFacts,
 }
 
 /// An `extra_arguments` block.
 pub(crate) struct ExtraArguments {
-    /// Terraform's commands that get them.
+    /// The commands of Terraform that get the arguments.
     pub commands: Vec<Text>,
+    /// The values of its `arguments`.
     pub words: Vec<Text>,
     pub span: Span,
 }
 
 impl Unit {
-    pub(super) fn read(library: &Library, dir: &ProjectPath, environment: &Environment) -> Self {
-        let file = library.unit_file(dir).unwrap_or_else(|| dir.child(UNIT_FILES[0]));
-        let trace = Trace::new(library, dir, environment);
-        let layers = trace.layers(&trace.evaluator, &file, None);
-        let dependencies = trace.dependencies(&layers);
-        let extra_arguments = trace.extra_arguments(&layers);
-        trace.follow_hooks(&layers);
-        let (possible_sources, is_certain) = trace.sources(&layers);
-        let mut findings = trace.findings.take();
+    /// Evaluates the unit in `dir`. `get_env` gives the variables of `environment`, and any other is unknown.
+    pub(super) fn read(shared: &SharedFiles, dir: &ProjectPath, environment: &Environment) -> Self {
+        let file = shared.unit_file(dir).unwrap_or_else(|| dir.child(UNIT_FILES[0]));
+        let evaluation = Evaluation::new(shared, dir, environment);
+        let configs = evaluation.evaluate_configs(&evaluation.evaluator, &file, None);
+        let dependencies = evaluation.dependencies(&configs);
+        let extra_arguments = evaluation.extra_arguments(&configs);
+        evaluation.follow_hooks(&configs);
+        let (possible_sources, is_certain) = evaluation.sources(&configs);
+        let mut facts = evaluation.facts.take();
         Self {
             dir: dir.clone(),
             dependencies,
             source: possible_sources.first().filter(|_| is_certain).cloned(),
             possible_sources,
-            written_sources: layers
+            written_sources: configs
                 .iter()
-                .filter_map(|layer| layer.get(&["terraform", "source"]))
+                .filter_map(|config| config.get(&["terraform", "source"]))
                 .flat_map(Value::texts)
                 .collect(),
-            names_program: layers.iter().any(|layer| layer.get(&["terraform_binary"]).is_some()),
-            exclusion: Exclusion::of(&layers),
+            names_program: configs.iter().any(|config| config.get(&["terraform_binary"]).is_some()),
+            exclusion: Exclusion::of(&configs),
             extra_arguments,
-            errors: std::mem::take(&mut findings.errors),
-            state: StateSettings::new(&layers),
-            findings,
+            errors: std::mem::take(&mut facts.errors),
+            state: StateSettings::new(&configs),
+            facts,
         }
     }
 
-    /// `existed` tells a path that is gone from one that never was.
-    pub(super) fn inputs(&self, existed: &dyn Fn(&ProjectPath) -> bool) -> Vec<Input> {
-        self.findings.inputs(existed)
+    /// The paths that its configuration reads. `existed` tells a path that is gone from one that never was.
+    pub(super) fn inputs(&self, existed: &dyn Fn(&ProjectPath) -> bool) -> Vec<InputPath> {
+        self.facts.inputs(existed)
     }
 
     /// The files that `include` blocks name.
     pub(super) fn includes(&self) -> impl Iterator<Item = &ProjectPath> {
-        self.findings.inputs.iter().filter(|input| input.kind == InputKind::Include).map(|input| &input.path)
+        self.facts.inputs.iter().filter(|input| input.kind == InputKind::Include).map(|input| &input.path)
     }
 
     /// Whether it needs the `values` of a `unit` block, and so is a template for one.
     pub fn lacks_values(&self) -> bool {
-        self.findings.lacks_values
+        self.facts.lacks_values
     }
 
     /// A warning for each dependency that is no unit of the project.
-    pub fn lost_dependencies(&self) -> impl Iterator<Item = Diagnostic> {
+    pub fn missing_dependency_warnings(&self) -> impl Iterator<Item = Diagnostic> {
         let missing = self.dependencies.iter().filter(|it| it.is_missing).map(|it| {
             Diagnostic::warning(format!("the dependency {} has no terragrunt.hcl", it.dir)).at(&it.span)
         });
         let outside = |span| Diagnostic::warning("a dependency outside the project is ignored").at(span);
-        missing.chain(self.findings.outside.iter().map(outside))
+        missing.chain(self.facts.outside.iter().map(outside))
     }
 
-    /// Those of its warnings that may stand for a dependency that is not known.
+    /// The warnings that may stand for a dependency that is not known.
     pub fn doubts_about_dependencies(&self) -> Diagnostics {
         let matters = |warning: &Diagnostic| {
             warning.fatal
                 || self.errors.iter().any(|error| error.span == warning.span)
-                || warning.span.as_ref().is_some_and(|span| self.findings.hiding_dependencies.contains(span))
+                || warning.span.as_ref().is_some_and(|span| self.facts.hiding_dependencies.contains(span))
         };
         self.warnings().into_iter().filter(matters).collect()
     }
 
-    /// The paths that it reads and that are not known, which is to say that nothing tells their directory.
+    /// The paths that it reads, and of which not even the directory is known.
     pub(super) fn unknown_paths(&self) -> &[UnknownPath] {
-        &self.findings.unknown_paths
+        &self.facts.unknown_paths
     }
 
-    /// Broken files, and paths that cannot be followed.
+    /// A warning for each broken file, and for each path that cannot be followed.
     pub fn warnings(&self) -> Diagnostics {
         let note = "what the unit reads or needs through this file is not followed";
         let broken = self.errors.iter().map(|error| error.clone().into_warning().note(note));
-        let is_told = |it: &&Diagnostic| self.errors.iter().any(|error| error.span == it.span);
-        broken.chain(self.findings.warnings.iter().filter(|it| !is_told(it)).cloned()).collect()
+        let repeats_an_error = |it: &&Diagnostic| self.errors.iter().any(|error| error.span == it.span);
+        broken.chain(self.facts.warnings.iter().filter(|it| !repeats_an_error(it)).cloned()).collect()
     }
 }
 
-impl Trace<'_> {
+impl Evaluation<'_> {
     /// The local directories that `terraform.source` may be, and whether it is certain to be the first.
-    fn sources(&self, layers: &[Layer]) -> (Vec<ProjectPath>, bool) {
+    fn sources(&self, configs: &[EvaluatedConfig]) -> (Vec<ProjectPath>, bool) {
         let mut dirs = Vec::new();
         let mut is_certain = true;
         // Unlike other blocks, `terraform` is always merged attribute by attribute.
-        for layer in layers.iter().rev() {
-            let Some((source, at)) = layer.paths(&["terraform", "source"], self.unit) else { continue };
-            is_certain &= layer.is_certain && !source.is_unknown();
+        for config in configs.iter().rev() {
+            let Some((source, at)) = config.paths(&["terraform", "source"], self.unit) else { continue };
+            is_certain &= config.is_certain && !source.is_unknown();
             for path in self.texts(source, at).iter().filter_map(local_source) {
-                match self.place(at.base, &path) {
-                    Place::Exact(dir) if dir == *self.unit => {}
-                    Place::EnvMode => {
+                match self.path_target(at.base, &path) {
+                    PathTarget::Exact(dir) if dir == *self.unit => {}
+                    PathTarget::OutsideProject => {
                         self.warn(Diagnostic::warning("this source is outside the project").at(at.span))
                     }
                     _ => dirs.extend(
@@ -138,7 +141,7 @@ impl Trace<'_> {
                     ),
                 }
             }
-            if layer.is_certain {
+            if config.is_certain {
                 break;
             }
         }
@@ -146,22 +149,23 @@ impl Trace<'_> {
     }
 
     /// The `extra_arguments` blocks in force. The files that they name become inputs.
-    fn extra_arguments(&self, layers: &[Layer]) -> Vec<ExtraArguments> {
+    fn extra_arguments(&self, configs: &[EvaluatedConfig]) -> Vec<ExtraArguments> {
         let mut found = Vec::new();
-        for label in labels(layers, "extra_arguments") {
+        for label in labels(configs, "extra_arguments") {
             let block = ["terraform", "extra_arguments", label];
             let given = |attribute: &'static str| {
                 let names = [&block[..], &[attribute]].concat();
-                setters(layers, &block, attribute)
+                setters(configs, &block, attribute)
                     .into_iter()
-                    .filter_map(move |layer| layer.paths(&names, self.unit))
+                    .filter_map(move |config| config.paths(&names, self.unit))
             };
             for (files, at) in given("required_var_files").chain(given("optional_var_files")) {
                 for (_, file) in files.members() {
                     self.read(InputKind::VarFile, &file, at);
                 }
             }
-            let commands = setting(layers, &block, "commands").map(|list| list.members()).unwrap_or_default();
+            let commands =
+                setting(configs, &block, "commands").map(|list| list.members()).unwrap_or_default();
             let commands: Vec<_> = commands.iter().flat_map(|(_, command)| command.texts()).collect();
             for (list, at) in given("arguments") {
                 let words: Vec<_> =
@@ -173,7 +177,8 @@ impl Trace<'_> {
         found
     }
 
-    fn follow_arguments(&self, words: &[Text], at: Mention) {
+    /// Adds the files that `-var-file` and `-backend-config` name among `words` as inputs.
+    fn follow_arguments(&self, words: &[Text], at: PathContext) {
         for argument in Argument::among_texts(words) {
             let (kind, file) = match argument {
                 Argument::VariableFile(file) => (InputKind::VarFile, file),
@@ -184,12 +189,12 @@ impl Trace<'_> {
         }
     }
 
-    /// The scripts that hooks run become inputs.
-    fn follow_hooks(&self, layers: &[Layer]) {
+    /// Adds the scripts that hooks run as inputs.
+    fn follow_hooks(&self, configs: &[EvaluatedConfig]) {
         for kind in ["before_hook", "after_hook"] {
-            for label in labels(layers, kind) {
-                for layer in setters(layers, &["terraform", kind, label], "execute") {
-                    let Some((words, at)) = layer.paths(&["terraform", kind, label, "execute"], self.unit)
+            for label in labels(configs, kind) {
+                for config in setters(configs, &["terraform", kind, label], "execute") {
+                    let Some((words, at)) = config.paths(&["terraform", kind, label, "execute"], self.unit)
                     else {
                         continue;
                     };
@@ -203,6 +208,6 @@ impl Trace<'_> {
 }
 
 /// The labels of the blocks of this kind in `terraform`.
-fn labels<'l>(layers: &'l [Layer], kind: &str) -> BTreeSet<&'l str> {
-    layers.iter().flat_map(|layer| layer.names(&["terraform", kind])).collect()
+fn labels<'l>(configs: &'l [EvaluatedConfig], kind: &str) -> BTreeSet<&'l str> {
+    configs.iter().flat_map(|config| config.names(&["terraform", kind])).collect()
 }

@@ -10,21 +10,23 @@ use rustc_hash::FxHashSet;
 /// The length of the shortest string that can be added.
 pub(super) const SHORTEST: usize = 8;
 
-/// A longer string is kept in pieces of this length, which bounds the work at each place of a text.
+/// A longer string is kept in pieces of this length, which bounds the work at each offset of a text.
 const LONGEST_PIECE: usize = 256;
 
+/// A set of byte strings to search for.
 #[derive(Clone, Default)]
-pub(super) struct Index {
+pub(super) struct SecretIndex {
     pieces: BTreeSet<Box<[u8]>>,
-    /// The first bytes of each piece, by which most places of a text are passed over.
+    /// The first bytes of each piece, by which most offsets of a text are passed over.
     starts: FxHashSet<u64>,
 }
 
-impl Index {
+impl SecretIndex {
     pub fn is_empty(&self) -> bool {
         self.pieces.is_empty()
     }
 
+    /// Adds a string to search for. One that is shorter than [`SHORTEST`] is ignored.
     pub fn insert(&mut self, string: &[u8]) {
         let last = &string[string.len().saturating_sub(LONGEST_PIECE)..];
         for piece in string.chunks_exact(LONGEST_PIECE).chain([last]) {
@@ -43,28 +45,31 @@ impl Index {
         }
     }
 
-    /// The longest match at each place of `text` that reaches further than the matches before it.
+    /// The ranges of `text` that the strings cover, in order. Matches that overlap are joined.
     pub fn find_in(&self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found: Vec<Range<usize>> = Vec::new();
         if self.is_empty() {
             return found;
         }
-        for (place, start) in text.array_windows::<SHORTEST>().enumerate() {
+        for (offset, start) in text.array_windows::<SHORTEST>().enumerate() {
             if !self.starts.contains(&u64::from_le_bytes(*start)) {
                 continue;
             }
-            let Some(length) = self.longest_at_start_of(&text[place..]) else { continue };
-            let end = place + length;
+            let Some(length) = self.longest_at_start_of(&text[offset..]) else { continue };
+            let end = offset + length;
             match found.last_mut() {
                 Some(last) if end <= last.end => {}
-                Some(last) if place < last.end => last.end = end,
-                _ => found.push(place..end),
+                Some(last) if offset < last.end => last.end = end,
+                _ => found.push(offset..end),
             }
         }
         found
     }
 
-    /// A piece that starts the text sorts before it. So does every piece between the two, which shares that start.
+    /// The length of the longest piece that `text` starts with.
+    ///
+    /// Such a piece sorts at or before the text, and every piece between the two starts with it too. So if the nearest
+    /// piece before the text does not match, the text is cut to what the two share, and looked up again.
     fn longest_at_start_of(&self, text: &[u8]) -> Option<usize> {
         let mut text = &text[..text.len().min(LONGEST_PIECE)];
         while text.len() >= SHORTEST {

@@ -16,9 +16,10 @@ use base64::prelude::BASE64_STANDARD;
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-use self::index::{Index, SHORTEST};
+use self::index::{SHORTEST, SecretIndex};
 use super::{PlanValue, address};
 
+/// The text that is shown in place of a secret.
 pub(crate) const MASK: &str = "(sensitive value)";
 
 /// How many encodings around a secret are undone, as in base64 of JSON that holds a URL.
@@ -28,7 +29,7 @@ const MOST_ENCODINGS: usize = 3;
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
     /// The secrets that are hidden wherever they stand.
-    long: Index,
+    long: SecretIndex,
     /// The secrets that are hidden only as a whole string, so that `prod` does not vanish from every text.
     short: FxHashSet<Box<[u8]>>,
     /// The names in the code, and the words in them.
@@ -36,7 +37,7 @@ pub(crate) struct Secrets {
 }
 
 impl Secrets {
-    /// Adds every string and number in `value`.
+    /// Like [`Self::add_value`], for plain JSON.
     pub fn add(&mut self, value: &Value) {
         self.add_value(&plan_value(value));
     }
@@ -47,7 +48,11 @@ impl Secrets {
             // Small numbers are everywhere.
             PlanValue::Number(digits) if digits.len() <= 3 => {}
             PlanValue::Number(text) | PlanValue::String(text) => self.add_text(text),
-            _ => value.parts().for_each(|part| self.add_value(part)),
+            _ => {
+                for part in value.parts() {
+                    self.add_value(part);
+                }
+            }
         }
     }
 
@@ -55,7 +60,11 @@ impl Secrets {
     pub fn add_sensitive_parts(&mut self, value: &PlanValue) {
         match value {
             PlanValue::Sensitive(inner) => self.add_value(inner),
-            _ => value.parts().for_each(|part| self.add_sensitive_parts(part)),
+            _ => {
+                for part in value.parts() {
+                    self.add_sensitive_parts(part);
+                }
+            }
         }
     }
 
@@ -73,7 +82,7 @@ impl Secrets {
         }
     }
 
-    /// Terraform shows a string of several lines as an indented heredoc, so each line is a secret of its own.
+    /// Adds a secret and each of its lines, since Terraform shows a string of several lines as an indented heredoc.
     fn add_with_lines(&mut self, secret: &str) {
         self.add_exactly(secret);
         if secret.trim() != secret {
@@ -86,7 +95,8 @@ impl Secrets {
         }
     }
 
-    /// Most of a sensitive document is regions, ports and the like, which must not vanish from other values.
+    /// Adds the values of a JSON document whose keys look like those of credentials. Most of a sensitive document is
+    /// regions, ports and the like, which must not vanish from other values.
     fn add_credentials_in(&mut self, document: &PlanValue) {
         const ENDINGS: [&str; 5] = ["password", "secret", "token", "key", "passphrase"];
         for (key, value) in document.as_object().into_iter().flatten() {
@@ -98,9 +108,12 @@ impl Secrets {
                 self.add_with_lines(text);
             }
         }
-        document.parts().for_each(|part| self.add_credentials_in(part));
+        for part in document.parts() {
+            self.add_credentials_in(part);
+        }
     }
 
+    /// Adds `secret` itself, and no part or decoding of it.
     fn add_exactly(&mut self, secret: &str) {
         if secret.trim().is_empty() {
             return;
@@ -167,6 +180,7 @@ impl Secrets {
         self.find_in(value)
     }
 
+    /// The ranges to hide in a message, in order and on character boundaries.
     fn find_in(&self, text: &str) -> Vec<Range<usize>> {
         let mut found = urls::credentials_in(text);
         if !self.long.is_empty() || !self.short.is_empty() {
@@ -205,6 +219,7 @@ impl Secrets {
         between.filter(|range| range.len() < SHORTEST && self.short.contains(&text[range.clone()])).collect()
     }
 
+    /// Whether the match at `range` is a known name that goes on in a longer name or path.
     fn is_part_of_name(&self, text: &[u8], range: &Range<usize>) -> bool {
         let goes_on = |neighbours: &mut dyn Iterator<Item = &u8>| match neighbours.next() {
             Some(b'_' | b'-' | b'/') => true,
@@ -238,6 +253,7 @@ fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
     merged
 }
 
+/// `text` with [`MASK`] for each of the ranges, which are in order.
 fn masked(text: &str, secrets: &[Range<usize>]) -> String {
     let mut shown = String::new();
     let mut done = 0;

@@ -9,13 +9,14 @@ pub(super) struct Decoded {
     pub bytes: Vec<u8>,
     /// Whether it is worth looking for another encoding inside.
     pub may_be_encoded: bool,
-    source: Source,
+    source: SourceMap,
 }
 
-enum Source {
+/// The way from a decoded byte back to its offset in the encoded text.
+enum SourceMap {
     /// Where each byte starts in the encoded text, and where that text ends.
-    Places(Vec<usize>),
-    /// Base64 that starts at this place.
+    Offsets(Vec<usize>),
+    /// Base64 that starts at this offset.
     Base64(usize),
 }
 
@@ -23,8 +24,8 @@ impl Decoded {
     /// The part of the encoded text that spells these bytes.
     pub fn source_of(&self, bytes: Range<usize>) -> Range<usize> {
         match &self.source {
-            Source::Places(places) => places[bytes.start]..places[bytes.end],
-            Source::Base64(start) => start + bytes.start * 4 / 3..start + (bytes.end * 4).div_ceil(3),
+            SourceMap::Offsets(offsets) => offsets[bytes.start]..offsets[bytes.end],
+            SourceMap::Base64(start) => start + bytes.start * 4 / 3..start + (bytes.end * 4).div_ceil(3),
         }
     }
 }
@@ -35,6 +36,7 @@ struct Escape {
     length: usize,
 }
 
+/// The byte or character that an escape stands for.
 enum Meaning {
     Byte(u8),
     Character(char),
@@ -50,6 +52,7 @@ impl Escape {
     }
 }
 
+/// Calls `visit` with each way to undo one encoding in `text`: string escapes, URL escapes, doubled quotes or base64.
 pub(super) fn for_each_decoding(text: &[u8], visit: &mut dyn FnMut(Decoded)) {
     let holds = |part: &str| memchr::memmem::find(text, part.as_bytes()).is_some();
     if (holds("\\") || holds("$${") || holds("%%{"))
@@ -78,20 +81,20 @@ pub(super) fn for_each_decoding(text: &[u8], visit: &mut dyn FnMut(Decoded)) {
 /// `text` with each escape replaced, if it has any.
 fn unescaped(text: &[u8], escape_at_start: fn(&[u8]) -> Option<Escape>) -> Option<Decoded> {
     let mut bytes = Vec::with_capacity(text.len());
-    let mut places = Vec::with_capacity(text.len() + 1);
-    let mut place = 0;
-    while place < text.len() {
-        let plain = Escape { meaning: Meaning::Byte(text[place]), length: 1 };
-        let escape = escape_at_start(&text[place..]).unwrap_or(plain);
+    let mut offsets = Vec::with_capacity(text.len() + 1);
+    let mut offset = 0;
+    while offset < text.len() {
+        let plain = Escape { meaning: Meaning::Byte(text[offset]), length: 1 };
+        let escape = escape_at_start(&text[offset..]).unwrap_or(plain);
         match escape.meaning {
             Meaning::Byte(byte) => bytes.push(byte),
             Meaning::Character(character) => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
         }
-        places.resize(bytes.len(), place);
-        place += escape.length;
+        offsets.resize(bytes.len(), offset);
+        offset += escape.length;
     }
-    places.push(text.len());
-    (bytes != text).then_some(Decoded { bytes, may_be_encoded: true, source: Source::Places(places) })
+    offsets.push(text.len());
+    (bytes != text).then_some(Decoded { bytes, may_be_encoded: true, source: SourceMap::Offsets(offsets) })
 }
 
 /// The escapes of JSON, HCL, Go and YAML's double quotes.
@@ -131,29 +134,31 @@ fn doubled_quote(text: &[u8]) -> Option<Escape> {
     if text.starts_with(b"''") { Escape::byte(b'\'', 2) } else { None }
 }
 
+/// The number that the first `digits` bytes of `text` spell in hexadecimal.
 fn hexadecimal(text: &[u8], digits: usize) -> Option<u32> {
     text.get(..digits)?
         .iter()
         .try_fold(0, |number, digit| Some(number << 4 | char::from(*digit).to_digit(16)?))
 }
 
-/// Other text may stand right before base64, so each run of its digits is read from each of its first four.
+/// Calls `visit` with the decodings of each run of base64 digits. Other text may stand right before base64, so a run is
+/// read from each of its first four digits.
 fn for_each_base64(text: &[u8], visit: &mut dyn FnMut(Decoded)) {
     const FEWEST_DIGITS: usize = (SHORTEST * 4).div_ceil(3);
-    let mut place = 0;
+    let mut offset = 0;
     for run in text.split(|byte| base64_digit(*byte).is_none()) {
         for skipped in (0..4).filter(|skipped| run.len() >= skipped + FEWEST_DIGITS) {
             let bytes = base64_bytes(&run[skipped..]);
             // What was not base64 decodes to noise.
             let may_be_encoded =
                 std::str::from_utf8(&bytes[bytes.len() / 2..]).is_ok() || std::str::from_utf8(&bytes).is_ok();
-            visit(Decoded { bytes, may_be_encoded, source: Source::Base64(place + skipped) });
+            visit(Decoded { bytes, may_be_encoded, source: SourceMap::Base64(offset + skipped) });
         }
-        place += run.len() + 1;
+        offset += run.len() + 1;
     }
 }
 
-/// Unlike a decoder of one alphabet, this takes both at once, and any last digits.
+/// Decodes base64 in the standard and the URL alphabet at once, whatever its last digits are.
 fn base64_bytes(digits: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(digits.len());
     let mut bits = 0_u32;
@@ -169,6 +174,7 @@ fn base64_bytes(digits: &[u8]) -> Vec<u8> {
     bytes
 }
 
+/// The value of `byte` as a digit of either alphabet of base64.
 fn base64_digit(byte: u8) -> Option<u8> {
     match byte {
         b'A'..=b'Z' => Some(byte - b'A'),

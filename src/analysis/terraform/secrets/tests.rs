@@ -1,8 +1,10 @@
+//! Tests which spellings of a secret are hidden, and which text stays legible.
+
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
-use super::index::Index;
+use super::index::SecretIndex;
 use super::{MASK, Secrets};
 
 fn knowing(texts: &[&str]) -> Secrets {
@@ -118,7 +120,7 @@ fn the_index_covers_just_what_a_plain_search_finds() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
         let text: Vec<u8> = (0..200).map(|_| random.u8(b'a'..=b'b')).collect();
-        let mut index = Index::default();
+        let mut index = SecretIndex::default();
         let mut expected = vec![false; text.len()];
         for _ in 0..random.usize(..30) {
             let secret: Vec<u8> = (0..random.usize(8..12)).map(|_| random.u8(b'a'..=b'b')).collect();
@@ -128,7 +130,9 @@ fn the_index_covers_just_what_a_plain_search_finds() {
             }
         }
         let mut covered = vec![false; text.len()];
-        index.find_in(&text).into_iter().for_each(|found| covered[found].fill(true));
+        for found in index.find_in(&text) {
+            covered[found].fill(true);
+        }
         assert_eq!(covered, expected, "seed {seed}");
     }
 }

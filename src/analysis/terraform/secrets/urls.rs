@@ -1,4 +1,4 @@
-//! The credentials in URLs, which are secrets even if nothing marks them.
+//! Finds the credentials in URLs, which are secrets even if nothing marks them.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -19,6 +19,7 @@ static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&alternatives.join("|")).expect("a valid pattern")
 });
 
+/// The ranges of the passwords and tokens in the URLs of `text`.
 pub(super) fn credentials_in(text: &str) -> Vec<Range<usize>> {
     if !text.contains("://") {
         return Vec::new();

@@ -1,11 +1,13 @@
-//! Which root module keeps a state.
+//! Finds which root modules keep a state that another reads.
+
+use itertools::Itertools;
 
 use super::State;
 use crate::language::value::TextIndex;
 
-/// Finds who keeps a state that another reads. A reader may reach the same server under another name.
+/// States with their owners, looked up by a name that may have gaps. An owner is a number of the caller's choice.
 #[derive(Default)]
-pub(crate) struct Owners {
+pub(crate) struct StateIndex {
     /// Each state with its owner.
     states: Vec<(State, usize)>,
     /// The positions in `states`.
@@ -14,7 +16,7 @@ pub(crate) struct Owners {
     of_unknown_backends: Vec<usize>,
 }
 
-impl Owners {
+impl StateIndex {
     pub fn add(&mut self, state: State, owner: usize) {
         if state.may_be_of_any_kind() {
             self.of_unknown_backends.push(owner);
@@ -23,6 +25,7 @@ impl Owners {
         self.states.push((state, owner));
     }
 
+    /// The states whose names may equal that of `read`.
     fn named_like(&self, read: &State) -> impl Iterator<Item = &(State, usize)> {
         self.by_name.candidates(&read.name).into_iter().map(|position| &self.states[position])
     }
@@ -30,17 +33,18 @@ impl Owners {
     /// All owners that nothing rules out, sorted.
     pub fn possible(&self, read: &State) -> Vec<usize> {
         let named = self.named_like(read).filter(|(kept, _)| read.may_mean(kept));
-        let mut owners: Vec<usize> =
-            named.map(|(_, owner)| *owner).chain(self.of_unknown_backends.clone()).collect();
-        owners.sort_unstable();
-        owners.dedup();
-        owners
+        let owners = named.map(|(_, owner)| *owner).chain(self.of_unknown_backends.iter().copied());
+        owners.sorted_unstable().dedup().collect()
     }
 
-    /// The owners that fit best, and whether that is certain.
+    /// The owners whose states match `read` best, sorted, and whether that is certain.
+    ///
+    /// States with a known name are preferred to those that are known in part. If the name of `read` is known, only the
+    /// closest are kept: by container, then by server, then by the length of the name. A reader may reach a server
+    /// under another name, so an empty server matches any.
     pub fn of(&self, read: &State) -> (Vec<usize>, bool) {
-        let is_open = read.name.has_gaps();
-        let fits = |(state, _): &&(State, usize)| {
+        let is_name_unknown = read.name.has_gaps();
+        let matches = |(state, _): &&(State, usize)| {
             let server =
                 if state.server.is_empty() || read.server.is_empty() { &state.server } else { &read.server };
             state.kind == read.kind
@@ -48,26 +52,24 @@ impl Owners {
                     .iter()
                     .all(|(own, other)| own.may_equal(other))
         };
-        if is_open && !read.is_distinctive() {
+        if is_name_unknown && !read.is_distinctive() {
             return (Vec::new(), false);
         }
         let (mut found, partly_known): (Vec<_>, Vec<_>) =
-            self.named_like(read).filter(fits).partition(|(state, _)| state.has_known_name());
-        let is_exact = !is_open && !found.is_empty();
+            self.named_like(read).filter(matches).partition(|(state, _)| state.has_known_name());
+        let is_exact = !is_name_unknown && !found.is_empty();
         if found.is_empty() {
             found.extend(partly_known.into_iter().filter(|(state, _)| state.is_distinctive()));
         }
         let closeness = |state: &State| {
             (state.container == read.container, state.server == read.server, state.name.len())
         };
-        let best = found.iter().map(|(state, _)| closeness(state)).max().filter(|_| !is_open);
+        let best = found.iter().map(|(state, _)| closeness(state)).max().filter(|_| !is_name_unknown);
         found.retain(|(state, _)| best.is_none_or(|best| closeness(state) == best));
         let is_same_container =
             |(state, _): &&(State, usize)| state.container == read.container && !read.container.has_gaps();
         let is_certain = is_exact && (found.len() == 1 || found.iter().all(is_same_container));
-        let mut owners: Vec<_> = found.into_iter().map(|(_, owner)| *owner).collect();
-        owners.sort_unstable();
-        owners.dedup();
+        let owners = found.into_iter().map(|(_, owner)| *owner).sorted_unstable().dedup().collect();
         (owners, is_certain)
     }
 }

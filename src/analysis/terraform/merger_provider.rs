@@ -1,9 +1,9 @@
-//! The `provider` block that a data source of the config-merger provider is read with.
+//! Finds the `provider` block that a data source of the config-merger provider is read with.
 
 use rustc_hash::FxHashSet;
 
-use super::code::Holder;
-use super::values::Values;
+use super::code::DefiningBlock;
+use super::values::ValueResolver;
 use crate::language::syntax::{Block, Expr, ExprKind};
 
 const NAME: &str = "config-merger";
@@ -14,9 +14,14 @@ pub(crate) fn is_merger_data_source(block: &Block) -> bool {
 }
 
 /// The blocks that may configure the data source `data` in the module at `node`, each with its own node.
-pub(super) fn provider_blocks<'a>(values: &Values<'a>, data: &Block, node: usize) -> Vec<(&'a Block, usize)> {
+pub(super) fn provider_blocks<'a>(
+    values: &ValueResolver<'a>,
+    data: &Block,
+    node: usize,
+) -> Vec<(&'a Block, usize)> {
     let chosen = data.body.attribute("provider").and_then(|provider| address(&provider.value));
-    let (mut pending, mut seen) = (vec![(node, chosen.unwrap_or(NAME.to_owned()))], FxHashSet::default());
+    let mut pending = vec![(node, chosen.unwrap_or(NAME.to_owned()))];
+    let mut seen = FxHashSet::default();
     let mut found = Vec::new();
     while let Some((node, wanted)) = pending.pop() {
         if !seen.insert((node, wanted.clone())) {
@@ -30,7 +35,7 @@ pub(super) fn provider_blocks<'a>(values: &Values<'a>, data: &Block, node: usize
             continue;
         }
         for (caller, call) in values.callers(node) {
-            let passed = values.code(*caller).definitions(Holder::Call(call.clone()), "providers");
+            let passed = values.code(*caller).definitions(DefiningBlock::Call(call.clone()), "providers");
             let passed = passed.iter().rev().find_map(|all| passed_as(all, &wanted));
             pending.push((*caller, passed.unwrap_or_else(|| wanted.clone())));
         }
@@ -44,12 +49,13 @@ fn passed_as(providers: &Expr, wanted: &str) -> Option<String> {
     address(&items.iter().find(|(inner, _)| address(inner).as_deref() == Some(wanted))?.1)
 }
 
-/// `name` or `name.alias`, without the key of an instance.
+/// The provider that `reference` names: `name` or `name.alias`, without the key of an instance.
 fn address(reference: &Expr) -> Option<String> {
     let text = reference.as_str().unwrap_or(reference.span.text());
     Some(text.split('[').next()?.trim().to_owned())
 }
 
+/// The address that a `provider` block defines: `name` or `name.alias`.
 fn address_of(provider: &Block) -> Option<String> {
     let name = &provider.labels.first()?.text;
     Some(match provider.body.attribute("alias") {

@@ -1,20 +1,23 @@
-//! Strings that are known in part, taken as paths.
+//! Takes strings that are known in part as paths, and finds where in the project they lead.
 
 use crate::base::files::Glob;
 use crate::base::path::ProjectPath;
 use crate::language::value::{Piece, Text};
 
 /// Where a text leads if it is taken for a path.
-pub(crate) enum Place {
+pub(crate) enum PathTarget {
+    /// This very file or directory.
     Exact(ProjectPath),
     /// Somewhere below this directory, with a pattern if part of the name is known.
     Below(ProjectPath, Option<Glob>),
-    EnvMode,
+    /// Somewhere outside the project.
+    OutsideProject,
+    /// Not even the start of the path is known.
     Unknown,
 }
 
 impl Text {
-    /// A name that matches this pattern of a `fileset`.
+    /// A name, with gaps, that stands for any match of this `fileset` pattern.
     pub(super) fn listed(&self) -> Self {
         let parts = self.split(|c| "?[]{}\\".contains(c));
         let text = match &parts[..] {
@@ -57,13 +60,13 @@ impl Text {
             if !start.starts_with('/') {
                 continue;
             }
-            let whole = Self::from(run).with_wildcards_as_gaps();
-            let word = whole.split(ends_a_word).swap_remove(0);
+            let entire = Self::from(run).with_wildcards_as_gaps();
+            let word = entire.split(ends_a_word).swap_remove(0);
             // A name may hold a space, too.
-            let may_be_one_name = run.len() == self.pieces().len() && word != whole;
+            let may_be_one_name = run.len() == self.pieces().len() && word != entire;
             paths.push(word);
             if may_be_one_name {
-                paths.push(whole);
+                paths.push(entire);
             }
         }
         paths
@@ -85,28 +88,29 @@ impl Text {
         self.replace(&['*', '?'], &Piece::Gap)
     }
 
+    /// Whether this starts by leaving the working directory.
     fn leads_up(&self) -> bool {
         let start = self.start().trim_start_matches("./");
         start.starts_with("../") || (start == ".." && self.known().is_some())
     }
 
-    /// Where it leads as a path. A relative one starts at `base`.
-    pub fn place(&self, base: &ProjectPath) -> Place {
+    /// Where this text leads as a path. A relative one starts at `base`.
+    pub fn path_target(&self, base: &ProjectPath) -> PathTarget {
         let (start, rest) = match self.pieces() {
             [Piece::Directory(dir), rest @ ..] => (dir.as_ref().unwrap_or(base), Self::from(rest)),
-            [] | [Piece::Gap, ..] => return Place::Unknown,
-            _ if self.start().starts_with(['/', '~']) => return Place::EnvMode,
+            [] | [Piece::Gap, ..] => return PathTarget::Unknown,
+            _ if self.start().starts_with(['/', '~']) => return PathTarget::OutsideProject,
             _ => (base, self.clone()),
         };
         let resolve = |path: &str| start.resolve(path.trim_start_matches('/'));
-        let place = match rest.known() {
-            Some(path) => resolve(path).map(Place::Exact),
+        let target = match rest.known() {
+            Some(path) => resolve(path).map(PathTarget::Exact),
             None => {
                 let (dir, name) = rest.start().rsplit_once('/').unwrap_or(("", rest.start()));
-                resolve(dir).map(|dir| Place::Below(dir, pattern_of(&rest.with_start(name))))
+                resolve(dir).map(|dir| PathTarget::Below(dir, pattern_of(&rest.with_start(name))))
             }
         };
-        place.unwrap_or(Place::EnvMode)
+        target.unwrap_or(PathTarget::OutsideProject)
     }
 
     /// Whether Terraform takes this `source` for a directory, rather than for something to download.
@@ -117,6 +121,7 @@ impl Text {
     }
 }
 
+/// Whether `c` ends a word of a shell command.
 fn ends_a_word(c: char) -> bool {
     c.is_whitespace() || "\"'`;|&<>(),".contains(c)
 }

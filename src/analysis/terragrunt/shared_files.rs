@@ -1,4 +1,4 @@
-//! The files that units share, each read, parsed or looked for once.
+//! Caches the files that units share, so that each is read, parsed or looked for once.
 
 use std::sync::Arc;
 
@@ -11,19 +11,20 @@ use crate::language::eval::World;
 use crate::language::syntax::{self, Attribute, Block, Body, Expr, Label, Name};
 use crate::language::value::Value;
 
-pub(super) struct Library<'f> {
+/// The files of a project, with the caches that the evaluations of all units share.
+pub(super) struct SharedFiles<'f> {
     pub files: &'f dyn Files,
     bodies: Memo<ProjectPath, Result<Arc<Body>>>,
     templates: Memo<ProjectPath, Result<Arc<Expr>>>,
     nearest: Memo<(ProjectPath, Name), Option<ProjectPath>>,
-    /// What a function that reads or decodes a file has made of its one argument.
+    /// The results of the functions that read or decode a file, by the function's name and its one argument.
     pub results: Memo<(&'static str, Name), Result<Value, String>>,
     /// The units of each stack file that a dependency names.
     pub generated: Memo<ProjectPath, Arc<[ProjectPath]>>,
     yaml: config_merge::Cache,
 }
 
-impl<'f> Library<'f> {
+impl<'f> SharedFiles<'f> {
     pub fn new(files: &'f dyn Files) -> Self {
         Self {
             files,
@@ -40,11 +41,13 @@ impl<'f> Library<'f> {
         self.files.kind(path).is_ok()
     }
 
+    /// The `terragrunt.hcl` in `dir`, or else its `terragrunt.hcl.json`.
     pub fn unit_file(&self, dir: &ProjectPath) -> Option<ProjectPath> {
         UNIT_FILES.iter().map(|name| dir.child(name)).find(|file| self.exists(file))
     }
 
-    /// The file of a generated unit is parsed as its original, which is also the one to name in a message.
+    /// The parsed file at `path`. That of a generated unit is parsed as its original, which is also the one to name in
+    /// a message.
     pub fn body(&self, path: &ProjectPath) -> Result<Arc<Body>> {
         let origin = self.files.origin(path);
         let path = origin.as_ref().unwrap_or(path);
@@ -59,6 +62,7 @@ impl<'f> Library<'f> {
         })
     }
 
+    /// The file at `path`, parsed as a template for `templatefile`.
     pub fn template(&self, path: &ProjectPath) -> Result<Arc<Expr>> {
         self.templates.get(path.clone(), || Ok(Arc::new(syntax::parse_template(&self.source(path)?)?)))
     }
@@ -88,7 +92,7 @@ impl<'f> Library<'f> {
     }
 }
 
-impl World for Library<'_> {
+impl World for SharedFiles<'_> {
     fn files(&self) -> &dyn Files {
         self.files
     }
@@ -97,12 +101,13 @@ impl World for Library<'_> {
         false
     }
 
-    fn layered_config(&self) -> (&config_merge::Cache, &dyn Files) {
+    fn merge_cache(&self) -> (&config_merge::Cache, &dyn Files) {
         (&self.yaml, self.files)
     }
 }
 
-/// In JSON, only the schema tells blocks from attributes, and labels from contents.
+/// The members of a `terragrunt.hcl.json` as a body. Only the schema tells blocks from attributes, and labels from
+/// contents.
 fn json_body(members: Vec<Attribute>) -> Body {
     let mut body = Body::default();
     for member in members {
