@@ -5,8 +5,8 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::git::{Comparison, Repository};
 use crate::codegen::project::Project;
 
-/// What `check` can compare the working tree with.
-pub(super) enum History {
+/// The commit that `check` can compare the working tree with, or the reason why there is none.
+pub(super) enum BaseLookup {
     Base(Box<Base>),
     /// There is no earlier commit, for this reason.
     None(String),
@@ -14,11 +14,12 @@ pub(super) enum History {
     NotFetched(Diagnostic),
 }
 
-/// Fails only if git does, or if a base was `requested` and is not there.
-pub(super) fn find(project: &Project, tree: &WorkingTree, requested: Option<&str>) -> Result<History> {
+/// Finds the base commit. Fails only if git does, or if a base was `requested` and is not there.
+pub(super) fn find(project: &Project, tree: &WorkingTree, requested: Option<&str>) -> Result<BaseLookup> {
     let requested = requested.filter(|revision| !revision.is_empty());
     let repository = Repository::open(project.root());
-    let Some(head) = tree.root.is_git.then(|| repository.resolve("HEAD")).flatten() else {
+    let head = if tree.root.is_git { repository.resolve("HEAD") } else { None };
+    let Some(head) = head else {
         if tree.root.is_git {
             repository.check_usable()?;
         }
@@ -26,15 +27,15 @@ pub(super) fn find(project: &Project, tree: &WorkingTree, requested: Option<&str
             Some(revision) => {
                 Err(Diagnostic::error(format!("cannot compare with {revision}: there is no git history")))
             }
-            None => Ok(History::None("there is no git history".to_owned())),
+            None => Ok(BaseLookup::None("there is no git history".to_owned())),
         };
     };
     let commit = match repository.comparison(&project.config.git, requested) {
         Ok(Comparison::Between { base, .. }) => Ok(base),
-        Ok(Comparison::Everything) => Err(History::None("the branch is new".to_owned())),
+        Ok(Comparison::Everything) => Err(BaseLookup::None("the branch is new".to_owned())),
         Err(error) if requested.is_some() => return Err(error),
-        Err(error) if repository.may_lack_history() => Err(History::NotFetched(error)),
-        Err(error) => Err(History::None(error.message.clone())),
+        Err(error) if repository.may_lack_history() => Err(BaseLookup::NotFetched(error)),
+        Err(error) => Err(BaseLookup::None(error.message.clone())),
     };
     let branch = repository.default_branch(&project.config.git);
     let tip =
@@ -49,5 +50,5 @@ pub(super) fn find(project: &Project, tree: &WorkingTree, requested: Option<&str
         Err(history) => return Ok(history),
     };
     let local = [&status.uncommitted[..], &status.untracked].concat();
-    Ok(History::Base(Box::new(Base::new(&repository, commit, head, local)?)))
+    Ok(BaseLookup::Base(Box::new(Base::new(&repository, commit, head, local)?)))
 }

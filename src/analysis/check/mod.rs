@@ -1,4 +1,7 @@
-//! Mistakes that `generate` lets through and that would reach a plan. Each rule has a file in `rules`.
+//! Finds the mistakes that `generate` lets through and that would reach a plan.
+//!
+//! The project is read once, into a [`CheckedProject`], and then every rule looks at that. [`rules`] has a file for
+//! each rule, and says how to add one.
 
 mod finding;
 mod history;
@@ -16,37 +19,40 @@ pub(crate) use rewrites::backend_changes;
 pub(crate) use rules::RULES;
 
 use self::finding::Find;
-use self::history::History;
-use self::settings::Disabled;
+use self::history::BaseLookup;
+use self::settings::DisabledRules;
 use crate::analysis::changes::WorkingTree;
 use crate::analysis::deployments::{
     Dependencies, DependencyKind, Deployment, Deployments, EnvMode, StateLocation,
 };
 use crate::analysis::select::{DeploymentGraph, StateReads};
-use crate::analysis::terraform::{Backend, Input, InputKind, Module, Options};
-use crate::analysis::terragrunt::Reader;
+use crate::analysis::terraform::{Backend, InputKind, InputOptions, InputPath, Module};
+use crate::analysis::terragrunt::StackReader;
 use crate::base::diagnostic::{Diagnostics, Result, Severity};
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::vendor::locate;
-use crate::codegen::generate::{Plan, Planned};
+use crate::codegen::generate::vendor;
+use crate::codegen::generate::{FilesAfterGenerate, Generation};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::{Project, Stack};
 
+/// The result of `terrace check`.
 #[derive(Default)]
-pub(crate) struct Report {
-    /// Sorted by rule.
+pub(crate) struct CheckReport {
+    /// The findings, merged by cause and sorted by rule.
     pub findings: Vec<Finding>,
     /// The rules that could not be applied, each with the reason.
     pub skipped: Vec<(Rule, String)>,
 }
 
-/// What the rules look at, gathered once. Code is judged as it will be after `generate`.
-struct Subject<'a> {
+/// The project with all that the rules look at, gathered once. Its code is read as it will be after `generate`.
+struct CheckedProject<'a> {
     project: &'a Project,
-    plan: &'a Plan,
-    files: &'a Planned<'a>,
+    /// The changes that `generate` would make.
+    generation: &'a Generation,
+    /// The project's files with those changes applied.
+    files: &'a FilesAfterGenerate<'a>,
     globals: Globals<'a>,
-    reader: &'a Reader<'a>,
+    reader: &'a StackReader<'a>,
     deployments: &'a Deployments<'a>,
     /// For each deployment, where its state is.
     state_locations: Vec<StateLocation>,
@@ -56,91 +62,103 @@ struct Subject<'a> {
     /// For each stack, the backends in force.
     backends: Vec<Vec<Backend>>,
     /// For each stack, the modules and links that it uses.
-    inputs: Vec<Vec<Input>>,
+    inputs: Vec<Vec<InputPath>>,
     /// The directories of the modules that `tm_vendor` asks for, each with its source.
     vendored: Vec<(ProjectPath, &'a str)>,
 }
 
 /// Applies every rule that is not turned off, and keeps the findings that concern `scope`.
 ///
-/// `plan` is that of the whole project. `requested` names the base, if it is not the usual one.
+/// `generation` is that of the whole project. `requested` names the base, if it is not the usual one.
 pub(crate) fn check(
     project: &Project,
-    plan: &Plan,
+    generation: &Generation,
     tree: &WorkingTree,
     requested: Option<&str>,
     scope: &ProjectPath,
-) -> Result<Report, Diagnostics> {
-    apply_rules(project, plan, Some((tree, requested)), scope)
+) -> Result<CheckReport, Diagnostics> {
+    apply_rules(project, generation, Some((tree, requested)), scope)
 }
 
 /// The findings that need no base commit.
 #[cfg(feature = "lsp")]
-pub(crate) fn without_git(project: &Project, plan: &Plan) -> Result<Vec<Finding>, Diagnostics> {
-    Ok(apply_rules(project, plan, None, &ProjectPath::root())?.findings)
+pub(crate) fn without_git(project: &Project, generation: &Generation) -> Result<Vec<Finding>, Diagnostics> {
+    Ok(apply_rules(project, generation, None, &ProjectPath::root())?.findings)
 }
 
+/// Runs the rules that look at the working tree, then those that compare with the base commit. `git` has the working
+/// tree and the requested base; without it, the comparisons are skipped.
 fn apply_rules(
     project: &Project,
-    plan: &Plan,
+    generation: &Generation,
     git: Option<(&WorkingTree, Option<&str>)>,
     scope: &ProjectPath,
-) -> Result<Report, Diagnostics> {
-    let disabled = Disabled::read(&project.settings.disabled_rules)?;
-    let files = plan.overlay(project);
-    let reader = Reader::new(&files);
+) -> Result<CheckReport, Diagnostics> {
+    let disabled = DisabledRules::read(&project.settings.disabled_rules)?;
+    let files = generation.overlay(project);
+    let reader = StackReader::new(&files);
     let deployments = Deployments::new(project, EnvMode::Unknown)?;
-    let subject = Subject::new(&deployments, plan, &files, &reader);
+    let checked = CheckedProject::new(&deployments, generation, &files, &reader);
     let rules: Vec<_> = RULES.iter().filter(|&&rule| !disabled.is_off(rule)).collect();
-    let now = |rule: &&Rule| {
-        if let Find::Now(find) | Find::Both(find, _) = rule.find { find(&subject) } else { Vec::new() }
+    let in_working_tree = |rule: &&Rule| {
+        if let Find::InWorkingTree(find) | Find::Both(find, _) = rule.find {
+            find(&checked)
+        } else {
+            Vec::new()
+        }
     };
-    let (mut findings, mut skipped): (Vec<_>, _) =
-        (rules.par_iter().flat_map_iter(now).collect(), Vec::new());
+    let mut findings: Vec<_> = rules.par_iter().flat_map_iter(in_working_tree).collect();
+    let mut skipped = Vec::new();
     let history = match git {
         Some((tree, requested)) => history::find(project, tree, requested)?,
-        None => History::None("git is not asked".to_owned()),
+        None => BaseLookup::None("git is not asked".to_owned()),
     };
     for &rule in rules {
         let (Find::SinceBase(find) | Find::Both(_, find)) = rule.find else { continue };
         match &history {
-            History::Base(base) => match find(&subject, base) {
+            BaseLookup::Base(base) => match find(&checked, base) {
                 Ok(found) => findings.extend(found),
                 Err(errors) => skipped.push((rule, format!("the base commit cannot be read: {}", errors[0]))),
             },
-            // To pass would say that this rule has looked.
-            History::NotFetched(cause) if rule.severity == Severity::Error => {
+            // A pass would claim that the rule was checked.
+            BaseLookup::NotFetched(cause) if rule.severity == Severity::Error => {
                 let note = format!("without the base commit, `{}` cannot be checked", rule.name);
                 let error =
                     cause.clone().note(note).note(format!("`--allow {}` goes on without it", rule.name));
                 findings.push(rule.finding("", error));
             }
-            History::NotFetched(cause) => skipped.push((rule, cause.message.clone())),
-            History::None(reason) => skipped.push((rule, reason.clone())),
+            BaseLookup::NotFetched(cause) => skipped.push((rule, cause.message.clone())),
+            BaseLookup::None(reason) => skipped.push((rule, reason.clone())),
         }
     }
     findings.retain(|finding| !disabled.hides(finding) && concerns(finding, scope));
-    Ok(Report { findings: finding::merge(findings), skipped })
+    Ok(CheckReport { findings: finding::merge(findings), skipped })
 }
 
+/// Whether the finding's file or any of its stacks is at or below `scope`.
 fn concerns(finding: &Finding, scope: &ProjectPath) -> bool {
-    let places: Vec<_> = finding.diagnostic.stacks.iter().cloned().chain(finding.file()).collect();
-    // A finding with no place concerns the whole project.
-    places.is_empty() || places.iter().any(|path| path.is_within(scope))
+    let paths: Vec<_> = finding.diagnostic.stacks.iter().cloned().chain(finding.file()).collect();
+    // A finding with no path concerns the whole project.
+    paths.is_empty() || paths.iter().any(|path| path.is_within(scope))
 }
 
-impl<'a> Subject<'a> {
-    fn new(deployments: &'a Deployments<'a>, plan: &'a Plan, files: &'a Planned, reader: &'a Reader) -> Self {
+impl<'a> CheckedProject<'a> {
+    fn new(
+        deployments: &'a Deployments<'a>,
+        generation: &'a Generation,
+        files: &'a FilesAfterGenerate,
+        reader: &'a StackReader,
+    ) -> Self {
         let project = deployments.project;
         let read = |stack: &Stack| {
-            let (module, own) = (reader.module(&stack.dir), deployments.of(stack));
-            let inputs = own.iter().flat_map(|deployment| {
+            let module = reader.module(&stack.dir);
+            let inputs = deployments.of(stack).iter().flat_map(|deployment| {
                 let invocation = Some(&deployment.invocation);
-                let options = Options {
+                let options = InputOptions {
                     is_foreign: Some(&|_| true),
                     skip_file_reads: true,
                     invocation,
-                    ..Options::default()
+                    ..InputOptions::default()
                 };
                 reader.all_inputs(module.clone(), options).list
             });
@@ -151,21 +169,21 @@ impl<'a> Subject<'a> {
             (backends, inputs.collect())
         };
         let (backends, inputs) = project.stacks().par_iter().map(read).unzip();
-        let place = |it: &Deployment| {
+        let locate = |it: &Deployment| {
             StateLocation::new(reader, &reader.module(&it.stack.dir), &project.config, &it.invocation)
         };
-        let state_locations = deployments.par_iter().map(place).collect();
+        let state_locations = deployments.par_iter().map(locate).collect();
         let dependencies = Dependencies::with_reader(deployments, reader);
         let everything = Vec::from_iter(deployments.ids());
         let graph = DeploymentGraph::new(deployments, &everything, &dependencies, StateReads::of(project));
-        let sources = plan.vendor_requests.iter();
+        let sources = generation.vendor_requests.iter();
         let vendored = sources
-            .filter_map(|source| Some((locate(&project.vendor.dir(), source).ok()?, &**source)))
+            .filter_map(|source| Some((vendor::locate(&project.vendor.dir(), source).ok()?, &**source)))
             .collect();
         let globals = Globals::new(project);
         Self {
             project,
-            plan,
+            generation,
             files,
             globals,
             reader,
@@ -198,7 +216,7 @@ impl<'a> Subject<'a> {
         dirs.into_iter().map(|dir| self.reader.module(&dir))
     }
 
-    /// `None` if the stack has no backend, or several.
+    /// The stack's backend, or `None` if it has none, or several.
     fn backend(&self, stack: &Stack) -> Option<&Backend> {
         match &self.backends[stack.index][..] {
             [only] => Some(only),
@@ -206,6 +224,7 @@ impl<'a> Subject<'a> {
         }
     }
 
+    /// Whether `path` is in a module that `tm_vendor` asks for.
     fn is_vendored(&self, path: &ProjectPath) -> bool {
         self.vendored.iter().any(|(dir, _)| path.is_within(dir))
     }

@@ -1,4 +1,4 @@
-//! The `check` block of `terrace.hcl`.
+//! Reads which rules the `check` block of `terrace.hcl` turns off.
 
 use super::{Finding, Rule};
 use crate::base::diagnostic::{Diagnostics, Result};
@@ -7,15 +7,16 @@ use crate::base::path::ProjectPath;
 use crate::codegen::project::{DisabledRule, Reference};
 
 /// The rules that are turned off, each with its paths; `None` means everywhere.
-pub(super) struct Disabled(Vec<(Rule, Option<Vec<Glob>>)>);
+pub(super) struct DisabledRules(Vec<(Rule, Option<Vec<Glob>>)>);
 
-impl Disabled {
+impl DisabledRules {
     pub fn read(blocks: &[DisabledRule]) -> Result<Self, Diagnostics> {
         let mut errors = Diagnostics::default();
         let disabled = blocks.iter().filter_map(|block| errors.keep(disabling(block))).collect();
         errors.or_ok(Self(disabled))
     }
 
+    /// Whether the rule is off everywhere.
     pub fn is_off(&self, rule: Rule) -> bool {
         self.0.iter().any(|(off, paths)| *off == rule && paths.is_none())
     }
@@ -33,6 +34,7 @@ impl Disabled {
     }
 }
 
+/// The rule that one block turns off, with its paths.
 fn disabling(DisabledRule { name, paths }: &DisabledRule) -> Result<(Rule, Option<Vec<Glob>>)> {
     let rule = Rule::named(&name.text).map_err(|error| error.at(&name.span))?;
     Ok((rule, paths.as_ref().map(|paths| paths.iter().map(Reference::glob_from_root).collect()).transpose()?))

@@ -1,9 +1,9 @@
-//! What a `deployment` block comes to for one stack.
+//! Evaluates a `deployment` block for one stack, and turns it into Terraform's environment.
 
 use std::collections::BTreeMap;
 
 use super::environment::LazyScope;
-use crate::analysis::terraform::{Argument, Invocation};
+use crate::analysis::terraform::{Argument, Invocation, quote_word};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Span};
 use crate::codegen::project::{DeploymentBlock, Reference};
 use crate::language::eval::Evaluator;
@@ -14,22 +14,24 @@ use crate::language::value::Value;
 const TAKE_VARIABLES: [&str; 8] =
     ["init", "plan", "apply", "destroy", "import", "refresh", "console", "test"];
 
-pub(crate) struct Declared {
+/// A `deployment` block with its expressions evaluated for one stack.
+pub(crate) struct DeclaredDeployment {
     pub name: Name,
     /// The block's label.
     pub span: Span,
     pub workspace: Option<String>,
-    /// Files are named from the stack.
+    /// The arguments for its `var_files` and `backend_config`. Paths start at the stack.
     pub(super) arguments: Vec<(Argument, Span)>,
     pub env: Vec<(String, String)>,
-    /// A block that only puts a stack in a wave leaves its `.terraform` alone.
+    /// Whether it gets a `TF_DATA_DIR` of its own. A block that only puts a stack in a wave leaves `.terraform` alone.
     pub has_own_data: bool,
 }
 
-impl Declared {
-    /// `None` if the block's `condition` leaves the stack out.
+impl DeclaredDeployment {
+    /// Evaluates `block` for the stack of `scope`. `None` if the block's `condition` leaves the stack out.
     pub(super) fn evaluate(block: &DeploymentBlock, scope: &LazyScope) -> Result<Option<Self>, Diagnostics> {
-        let (name, span) = (block.name.text.clone(), block.name.span.clone());
+        let name = block.name.text.clone();
+        let span = block.name.span.clone();
         let expressions =
             [&block.condition, &block.workspace, &block.var_files, &block.backend_config, &block.env];
         let mut declared =
@@ -70,9 +72,12 @@ impl Declared {
         Ok(Some(declared))
     }
 
+    /// `invocation` with the block's workspace, variables and arguments, which win over its own.
     pub(super) fn added_to(&self, mut invocation: Invocation) -> Invocation {
         invocation.environment.extend(self.env.iter().cloned());
-        self.env.iter().for_each(|(name, value)| invocation.add_env(name, value.as_str(), Some(&self.span)));
+        for (name, value) in &self.env {
+            invocation.add_env(name, value.as_str(), Some(&self.span));
+        }
         invocation
             .arguments
             .extend(self.arguments.iter().map(|(argument, span)| (argument.clone(), Some(span.clone()))));
@@ -85,7 +90,9 @@ impl Declared {
     pub fn add_to_env(&self, env: &mut BTreeMap<String, String>) {
         env.extend(self.env.iter().cloned());
         env.insert("TERRACE_DEPLOYMENT".into(), self.name.to_string());
-        env.extend(self.workspace.clone().map(|name| ("TF_WORKSPACE".into(), name)));
+        if let Some(workspace) = &self.workspace {
+            env.insert("TF_WORKSPACE".into(), workspace.clone());
+        }
         let present = |env: &BTreeMap<String, String>, name: &str| {
             env.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|value| !value.is_empty())
         };
@@ -98,12 +105,8 @@ impl Declared {
                 .arguments
                 .iter()
                 .filter(|(argument, _)| command == "init" || matches!(argument, Argument::VariableFile(_)));
-            // Terraform splits these as a shell would, but knows no escapes between single quotes.
-            let flags: Vec<_> = taken
-                .filter_map(|(argument, _)| {
-                    Some(format!("'{}'", argument.flag()?.known()?.replace('\'', r#"'"'"'"#)))
-                })
-                .collect();
+            let flags: Vec<_> =
+                taken.filter_map(|(argument, _)| Some(quote_word(argument.flag()?.known()?))).collect();
             if !flags.is_empty() {
                 let name = format!("TF_CLI_ARGS_{command}");
                 let words: Vec<_> = present(env, &name).into_iter().chain(flags).collect();
@@ -126,13 +129,14 @@ pub(super) fn project_watch(
     Ok(entries)
 }
 
+/// An evaluator with the stack's globals, and with `deployment.name` bound to `name`.
 fn evaluator<'s>(scope: &'s LazyScope, name: Option<&str>) -> Result<Evaluator<'s>, Diagnostics> {
-    let mut evaluator = scope.whole()?.evaluator();
+    let mut evaluator = scope.complete()?.evaluator();
     evaluator.bind("deployment", Value::object([("name", name.map_or(Value::NULL, Value::from))]));
     Ok(evaluator)
 }
 
-/// The way from the stack to a file that must be there.
+/// The path from the stack to `file`. Fails if it does not exist, or is outside the project.
 fn existing(scope: &LazyScope, file: &str, expr: &Expr) -> Result<String> {
     let dir = &scope.stack.dir;
     let outside = || Diagnostic::error(format!("{file:?} leads out of the project")).at(&expr.span);
@@ -144,7 +148,8 @@ fn existing(scope: &LazyScope, file: &str, expr: &Expr) -> Result<String> {
     Ok(path.relative_to(dir))
 }
 
-/// An object of settings, or a list of files and `name=value` as `-backend-config` takes them.
+/// The arguments for a `backend_config`: an object of settings, or a list of files and `name=value` as
+/// `-backend-config` takes them.
 fn backend_arguments(scope: &LazyScope, evaluator: &mut Evaluator, expr: &Expr) -> Result<Vec<Argument>> {
     let value = evaluator.evaluate(expr)?;
     if value.as_fields().is_some() {
@@ -160,7 +165,7 @@ fn backend_arguments(scope: &LazyScope, evaluator: &mut Evaluator, expr: &Expr) 
     evaluator.evaluate_strings(expr, "backend_config")?.iter().map(argument).collect()
 }
 
-/// The attributes of an object that are not null.
+/// The attributes of an object that are not null, as strings. `what` names the object in errors.
 fn texts(object: &Value, what: &str, expr: &Expr) -> Result<Vec<(String, String)>> {
     let wrong = |message: String| Diagnostic::error(message).at(&expr.span);
     let fields = object

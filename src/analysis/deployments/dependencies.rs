@@ -1,4 +1,4 @@
-//! Which deployment depends on which: by reading its state, by an `input` block, or through Terragrunt.
+//! Finds which deployment depends on which: by reading its state, by an `input` block, or through Terragrunt.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::environment::LazyScope;
 use super::state_owners::{StateOwners, UnresolvedRead, states_of};
 use super::{Deployment, DeploymentId, Deployments, StateLocation};
 use crate::analysis::terraform::{Module, State, StateRead};
-use crate::analysis::terragrunt::{Reader, Unit};
+use crate::analysis::terragrunt::{StackReader, Unit};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::base::files::Files;
 use crate::codegen::globals::Globals;
@@ -19,8 +19,9 @@ use crate::language::syntax::Name;
 /// The dependencies of all deployments of a project, as their code gives them.
 #[derive(Default)]
 pub(crate) struct Dependencies {
-    /// Sorted by reader.
+    /// All dependencies, sorted by reader.
     list: Vec<Dependency>,
+    /// The problems that may hide further dependencies.
     pub doubts: Vec<Doubt>,
 }
 
@@ -29,7 +30,8 @@ pub(crate) struct Dependency {
     pub reader: DeploymentId,
     pub kind: DependencyKind,
     pub span: Span,
-    /// Sorted, and without the reader itself. Empty if the state is kept outside the project.
+    /// The deployments that it depends on. Sorted, and without the reader itself. Empty if the state is kept outside
+    /// the project.
     pub owners: Vec<DeploymentId>,
     /// The names of all outputs that the reader may use. `None` if that cannot be told.
     pub used: Option<Vec<Name>>,
@@ -43,6 +45,7 @@ pub(crate) struct Dependency {
     pub unresolved: Vec<UnresolvedRead>,
 }
 
+/// The kind of block that gives a dependency.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DependencyKind {
     /// A `terraform_remote_state` or `tfe_outputs` block.
@@ -63,6 +66,7 @@ pub(crate) struct Doubt {
 }
 
 impl DependencyKind {
+    /// Whether the reader uses values of the owner, rather than only running after it.
     pub fn passes_outputs(self) -> bool {
         self != Self::UnitOrder
     }
@@ -111,44 +115,51 @@ impl Dependency {
         }
     }
 
-    /// All that the reader is to run after.
+    /// The deployments that the reader is to run after.
     pub fn known_and_likely_owners(&self) -> impl Iterator<Item = DeploymentId> {
         self.owners.iter().chain(self.unresolved.iter().flat_map(UnresolvedRead::likely_owners)).copied()
     }
 }
 
 impl Dependencies {
-    /// Keeps the code of no more stacks in memory than there are threads.
+    /// Reads the dependencies from `files`, with the code of no more stacks in memory than there are threads.
     pub fn new(all: &Deployments, files: &dyn Files) -> Self {
-        Self::read(all, &Reader::new(files), &|stack| Arc::new(Module::read(files, &stack.dir)))
+        Self::read(all, &StackReader::new(files), &|stack| Arc::new(Module::read(files, &stack.dir)))
     }
 
-    /// For a caller that needs each stack's code too, so that it is parsed once.
-    pub fn with_reader(all: &Deployments, reader: &Reader) -> Self {
+    /// Like [`Self::new`], for a caller that needs each stack's code too, so that it is parsed once.
+    pub fn with_reader(all: &Deployments, reader: &StackReader) -> Self {
         Self::read(all, reader, &|stack| reader.module(&stack.dir))
     }
 
-    fn read(all: &Deployments, reader: &Reader, module_of: &(dyn Fn(&Stack) -> Arc<Module> + Sync)) -> Self {
+    /// Reads each stack's code in parallel, and then matches the state reads with the states that were found.
+    fn read(
+        all: &Deployments,
+        reader: &StackReader,
+        module_of: &(dyn Fn(&Stack) -> Arc<Module> + Sync),
+    ) -> Self {
         let globals = Globals::new(all.project);
         let of_stack = |stack| {
             let module = module_of(stack);
             let scope = LazyScope::new(&globals, stack);
             let own = all.of(stack).iter();
-            own.map(|deployment| Findings::new(all, deployment, reader, &module, &scope)).collect::<Vec<_>>()
+            own.map(|deployment| DeploymentFacts::new(all, deployment, reader, &module, &scope))
+                .collect::<Vec<_>>()
         };
-        let mut findings: Vec<Findings> = all.project.stacks().par_iter().flat_map_iter(of_stack).collect();
+        let mut facts: Vec<DeploymentFacts> =
+            all.project.stacks().par_iter().flat_map_iter(of_stack).collect();
 
-        if findings.iter().any(|found| !found.state_reads.is_empty()) {
-            let states = findings.iter_mut().map(|found| std::mem::take(&mut found.states)).collect();
+        if facts.iter().any(|found| !found.state_reads.is_empty()) {
+            let states = facts.iter_mut().map(|found| std::mem::take(&mut found.states)).collect();
             let owners = StateOwners::new(all, states);
-            findings.par_iter_mut().for_each(|found| {
+            facts.par_iter_mut().for_each(|found| {
                 let resolved = found.state_reads.drain(..).map(|read| owners.resolve(found.id, read));
                 found.dependencies.splice(..0, resolved);
             });
         }
 
         let mut dependencies = Self::default();
-        for found in findings {
+        for found in facts {
             dependencies.list.extend(found.dependencies);
             for diagnostic in found.doubts.in_stack(&all[found.id].stack.dir) {
                 dependencies.doubts.push(Doubt { reader: found.id, diagnostic });
@@ -161,6 +172,7 @@ impl Dependencies {
         self.list.iter()
     }
 
+    /// The dependencies of one deployment.
     pub fn of(&self, reader: DeploymentId) -> &[Dependency] {
         let rest = &self.list[self.list.partition_point(|dependency| dependency.reader < reader)..];
         &rest[..rest.partition_point(|dependency| dependency.reader == reader)]
@@ -182,7 +194,7 @@ impl Dependencies {
 }
 
 /// What the code of one deployment says, before its state reads are matched with their owners.
-struct Findings {
+struct DeploymentFacts {
     id: DeploymentId,
     /// The states that it may keep.
     states: Vec<State>,
@@ -191,15 +203,15 @@ struct Findings {
     doubts: Diagnostics,
 }
 
-impl Findings {
+impl DeploymentFacts {
     fn new(
         all: &Deployments,
         deployment: &Deployment,
-        reader: &Reader,
+        reader: &StackReader,
         module: &Arc<Module>,
         scope: &LazyScope,
     ) -> Self {
-        let mut findings = Self {
+        let mut facts = Self {
             id: deployment.id,
             states: states_of(&StateLocation::new(
                 reader,
@@ -211,21 +223,22 @@ impl Findings {
             dependencies: Vec::new(),
             doubts: Diagnostics::default(),
         };
-        findings.add_state_reads(deployment, reader, module);
+        facts.add_state_reads(deployment, reader, module);
         if module.is_unit {
             let unit = reader.unit_in(&module.dir, &deployment.invocation);
             if let Some(source) = &unit.source {
-                findings.add_state_reads(deployment, reader, &reader.module(source));
+                facts.add_state_reads(deployment, reader, &reader.module(source));
             }
-            findings.add_unit_dependencies(all, deployment, reader, &unit);
+            facts.add_unit_dependencies(all, deployment, reader, &unit);
         }
         for input in all.project.directory_of(deployment.stack).inputs() {
-            findings.add_input(all, deployment, input, scope);
+            facts.add_input(all, deployment, input, scope);
         }
-        findings
+        facts
     }
 
-    fn add_state_reads(&mut self, deployment: &Deployment, reader: &Reader, module: &Arc<Module>) {
+    /// Adds the state reads in `module`, and a doubt for each broken file that may hide one.
+    fn add_state_reads(&mut self, deployment: &Deployment, reader: &StackReader, module: &Arc<Module>) {
         self.state_reads.extend(reader.state_reads(module.clone(), &deployment.invocation));
         for error in reader.parse_errors(module.clone(), &deployment.invocation) {
             let note =
@@ -234,12 +247,13 @@ impl Findings {
         }
     }
 
-    /// Order holds through a unit that is no stack, as it does through a stack that is not selected.
+    /// Adds the stacks that `unit` depends on. Order holds through a unit that is no stack, as it does through a stack
+    /// that is not selected.
     fn add_unit_dependencies(
         &mut self,
         all: &Deployments,
         deployment: &Deployment,
-        reader: &Reader,
+        reader: &StackReader,
         unit: &Unit,
     ) {
         self.doubts.extend(unit.doubts_about_dependencies());
@@ -261,6 +275,7 @@ impl Findings {
         }
     }
 
+    /// Adds the dependency of an `input` block, or a doubt if its `from_stack_id` names no stack.
     fn add_input(&mut self, all: &Deployments, deployment: &Deployment, input: &Input, scope: &LazyScope) {
         let span = &input.from_stack_id.span;
         let id =

@@ -1,4 +1,4 @@
-//! What `run.env` and scripts give a stack, as far as that is known before a run.
+//! Works out what `run.env` and scripts give a stack, as far as that is known before a run.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
@@ -17,16 +17,18 @@ use crate::language::eval::Evaluator;
 use crate::language::syntax::{self, Expr, Name};
 use crate::language::value::{Piece, Text, Value};
 
-/// What to make of this process's environment.
+/// Whether expressions see the environment of this process.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum EnvMode {
-    /// Its variables may be anything, so the answer is the same on every machine.
+    /// The environment's variables may be anything, so the answer is the same on every machine.
     Unknown,
+    /// The environment's variables have the values that they have here, as in a run.
     Present,
 }
 
-/// Equal for two deployments that are given the same, on whatever machine. Each has the place that sets it.
-pub(crate) type Settings = BTreeMap<String, (String, Span)>;
+/// What the configuration gives a deployment besides files: each value by name, with the span that sets it. The values
+/// are equal for two deployments that are given the same, on whatever machine.
+pub(crate) type DeploymentSettings = BTreeMap<String, (String, Span)>;
 
 /// The variables of `run.env` that a stack gets. The nearest definition wins, and `unset` withdraws those above.
 pub(crate) fn nearest_variables<'p>(project: &'p Project, stack: &Stack) -> BTreeMap<&'p Name, &'p Expr> {
@@ -56,7 +58,8 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         self.globals.project()
     }
 
-    pub fn whole(&self) -> Result<&Scope<'p>, Diagnostics> {
+    /// The scope, or the errors if any global cannot be evaluated.
+    pub fn complete(&self) -> Result<&Scope<'p>, Diagnostics> {
         let (scope, errors) = self.partial();
         errors.clone().or_ok(scope)
     }
@@ -66,6 +69,7 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         &self.partial().0
     }
 
+    /// The scope with the globals that can be evaluated, and the errors of the others.
     fn partial(&self) -> &(Scope<'p>, Diagnostics) {
         self.scope
             .get_or_init(|| self.globals.as_far_as_possible(self.project().directory_of(self.stack), &[]))
@@ -75,7 +79,7 @@ impl<'a, 'p> LazyScope<'a, 'p> {
     fn evaluator<'e>(
         &self,
         expressions: impl IntoIterator<Item = &'e Expr>,
-        outside: EnvMode,
+        env_mode: EnvMode,
     ) -> Evaluator<'_> {
         let mut variables = Vec::new();
         for expr in expressions {
@@ -84,7 +88,7 @@ impl<'a, 'p> LazyScope<'a, 'p> {
                 else {
                     return;
                 };
-                let value = match outside {
+                let value = match env_mode {
                     EnvMode::Unknown => Some(Value::unknown()),
                     EnvMode::Present => std::env::var(&**name).ok().map(Value::from),
                 };
@@ -96,11 +100,12 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         evaluator
     }
 
-    /// `None` for null. What fails here fails in a run too, and is reported there.
-    fn text(&self, expr: &Expr, outside: EnvMode) -> Option<Text> {
+    /// The text of `expr` with gaps for what is unknown, or `None` for null. What fails here fails in a run too, and is
+    /// reported there.
+    fn text(&self, expr: &Expr, env_mode: EnvMode) -> Option<Text> {
         let value = expr
             .as_str()
-            .map_or_else(|| self.evaluator([expr], outside).evaluate(expr), |text| Ok(text.into()));
+            .map_or_else(|| self.evaluator([expr], env_mode).evaluate(expr), |text| Ok(text.into()));
         match value {
             Ok(Value::Null(_)) => None,
             Ok(value @ (Value::String(_) | Value::Unknown(_))) => {
@@ -110,15 +115,18 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         }
     }
 
-    /// `text` with the project's own place on this machine spelt as the way there from the stack.
+    /// `text` with the project's absolute path replaced by the way there from the stack.
     fn in_project(&self, text: &str) -> String {
         let way_up = ProjectPath::root().relative_to(&self.stack.dir);
         text.replace(&*self.project().root().to_string_lossy(), &way_up)
     }
 
-    pub fn invocation(&self, outside: EnvMode) -> Invocation {
-        let (mut invocation, own) = (Invocation::default(), nearest_variables(self.project(), self.stack));
-        if outside == EnvMode::Present {
+    /// The workspace and arguments that `run.env` gives Terraform. With [`EnvMode::Present`], also those that this
+    /// process has inherited.
+    pub fn invocation(&self, env_mode: EnvMode) -> Invocation {
+        let mut invocation = Invocation::default();
+        let own = nearest_variables(self.project(), self.stack);
+        if env_mode == EnvMode::Present {
             let inherited = std::env::vars_os()
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
             for (name, value) in inherited.filter(|(name, _)| !own.keys().any(|own| ***own == **name)) {
@@ -132,14 +140,19 @@ impl<'a, 'p> LazyScope<'a, 'p> {
                 }
             }
         }
-        for (name, expr) in own.into_iter().filter(|(name, _)| Invocation::heeds(name)) {
-            self.text(expr, outside).iter().for_each(|text| invocation.add_env(name, text, Some(&expr.span)));
+        for (name, expr) in own.into_iter().filter(|(name, _)| Invocation::uses_env_variable(name)) {
+            if let Some(text) = self.text(expr, env_mode) {
+                invocation.add_env(name, text, Some(&expr.span));
+            }
         }
         invocation
     }
 
+    /// The variable files and backend files that the stack's scripts name, each with the span of its command.
     pub fn script_files(&self) -> Vec<(Argument, Span)> {
-        let (project, mut names, mut found) = (self.project(), Vec::new(), Vec::new());
+        let project = self.project();
+        let mut names = Vec::new();
+        let mut found = Vec::new();
         for script in
             project.ancestors(project.directory_of(self.stack)).flat_map(|directory| directory.scripts())
         {
@@ -167,10 +180,14 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         found
     }
 
-    /// One word that cannot be evaluated does not hide the others.
+    /// Adds the words of a command, or of a list of commands. One word that cannot be evaluated does not hide the
+    /// others.
     fn add_words(&self, expr: &Expr, evaluator: &mut Evaluator, words: &mut Vec<Text>) {
         if let syntax::ExprKind::Tuple(items) = &expr.kind {
-            return items.iter().for_each(|item| self.add_words(item, evaluator, words));
+            for item in items {
+                self.add_words(item, evaluator, words);
+            }
+            return;
         }
         let mut pending = vec![evaluator.evaluate(expr).unwrap_or_else(|_| {
             let start = expr.span.text().trim_start_matches('"').split(['$', '%']).next().unwrap_or("");
@@ -184,25 +201,25 @@ impl<'a, 'p> LazyScope<'a, 'p> {
         }
     }
 
-    /// An expression that depends on the outside counts by its code, and by all else that it refers to.
+    /// A text that changes whenever the value of `expr` may, or `None` for null. An expression that depends on the
+    /// environment counts by its code, and by all else that it refers to.
     fn fingerprint(&self, expr: &Expr) -> Option<String> {
-        let (mut is_open, mut references) = (false, Vec::new());
+        let mut reads_env = false;
+        let mut references = Vec::new();
         expr.for_each_reference(&mut |root, _, span| match &**root {
-            "env" => is_open = true,
+            "env" => reads_env = true,
             _ => references.push(span),
         });
         let text = self.text(expr, EnvMode::Unknown);
-        if !is_open && !text.as_ref().is_some_and(Text::has_gaps) {
+        if !reads_env && !text.as_ref().is_some_and(Text::has_gaps) {
             return text.as_ref().map(Text::to_string);
         }
         let text = text.as_ref().map(as_hashed);
-        let value =
-            |span: &Span| {
-                let reference = syntax::parse_expression(&Source::new("a reference", span.text())).ok()?;
-                Some(self.in_project(
-                    &self.evaluator([], EnvMode::Unknown).evaluate(&reference).ok()?.to_json().ok()?,
-                ))
-            };
+        let value = |span: &Span| {
+            let reference = syntax::parse_expression(&Source::new("a reference", span.text())).ok()?;
+            let value = self.evaluator([], EnvMode::Unknown).evaluate(&reference).ok()?;
+            Some(self.in_project(&value.to_json().ok()?))
+        };
         let values: Vec<_> = references.into_iter().map(value).collect();
         Some(format!("{text:?} {:?} {values:?}", syntax::print_expression(expr).ok()))
     }
@@ -231,6 +248,7 @@ fn as_hashed(text: &Text) -> String {
     pieces.map(|piece| if let Piece::Known(part) = piece { part.as_str() } else { "\x01" }).collect()
 }
 
+/// `argument` with a gap in its path from the first `$` or backquote on, which a shell would expand.
 fn without_shell_variables(argument: Argument) -> Argument {
     let plain = |file: Text| {
         let file = file.with_end(file.end().trim_end_matches(';'));
@@ -246,7 +264,8 @@ fn without_shell_variables(argument: Argument) -> Argument {
     }
 }
 
-/// The stack's metadata and the inputs that reach it, which are written outside its directory.
+/// The name, value and span of the stack's metadata and of the inputs that reach it. Bundles set those outside its
+/// directory.
 fn given_by_bundles(globals: &Globals, stack: &Stack) -> impl Iterator<Item = (String, String, Span)> {
     let metadata =
         globals.project().bundles.metadata(&stack.dir).into_iter().map(|(name, mut texts, span)| {
@@ -264,8 +283,9 @@ fn given_by_bundles(globals: &Globals, stack: &Stack) -> impl Iterator<Item = (S
 
 impl<'p> Deployment<'p> {
     /// All that the configuration gives this deployment besides files.
-    pub fn settings(&self, globals: &Globals<'p>) -> Settings {
-        let (scope, mut settings) = (LazyScope::new(globals, self.stack), Settings::new());
+    pub fn settings(&self, globals: &Globals<'p>) -> DeploymentSettings {
+        let scope = LazyScope::new(globals, self.stack);
+        let mut settings = DeploymentSettings::new();
         for (name, expr) in nearest_variables(globals.project(), self.stack) {
             let is_harmless = name.starts_with("TF_LOG")
                 || matches!(&**name, "TF_PLUGIN_CACHE_DIR" | "TF_IN_AUTOMATION" | "TF_INPUT");
@@ -285,6 +305,7 @@ impl<'p> Deployment<'p> {
         {
             let flag = as_hashed(&argument.flag().unwrap_or_default());
             let (name, value) = flag.split_once('=').unwrap_or_default();
+            // A flag may repeat, so its setting has a line for each value.
             let all = &mut settings.entry(name.to_owned()).or_insert_with(|| (String::new(), span.clone())).0;
             if !all.lines().any(|known| known == value) {
                 all.extend([value, "\n"]);

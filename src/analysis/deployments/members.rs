@@ -1,5 +1,6 @@
-//! Which stacks the `stacks` of a block in `terrace.hcl` name.
+//! Matches stacks with the `stacks` of a block in `terrace.hcl`.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -10,21 +11,22 @@ use crate::codegen::project::{Project, Reference, Stack, TagFilter};
 /// The `stacks` of a block. A directory or a glob covers all that is below what it matches.
 pub(crate) struct Members<'b>(Option<Vec<(&'b Reference, Member<'b>)>>);
 
+/// One entry of `stacks`: a directory, a glob or a `tag:` filter.
 struct Member<'b> {
     /// Every stack that the entry names is at or below this directory.
     within: ProjectPath,
-    filter: Filter<'b>,
+    filter: MemberFilter<'b>,
 }
 
 /// What a stack must pass besides being in the right directory.
-enum Filter<'b> {
+enum MemberFilter<'b> {
     None,
     Path(Glob),
     Tags(TagFilter<'b>),
 }
 
 impl<'b> Members<'b> {
-    /// With no entries at all, every stack is a member.
+    /// Parses the entries of `stacks`. If the attribute is not set, every stack is a member.
     pub fn of(entries: Option<&'b [Reference]>) -> Result<Self> {
         let member = |entry: &'b Reference| {
             Ok::<_, Diagnostic>((entry, Member::parse(entry).map_err(|error| error.at(&entry.span))?))
@@ -38,25 +40,26 @@ impl<'b> Members<'b> {
 }
 
 impl<'b> Member<'b> {
+    /// Tells whether `entry` is a `tag:` filter, a directory or a glob. Fails if it is not valid as such.
     fn parse(entry: &'b Reference) -> Result<Self> {
         let root = ProjectPath::root();
         if let Some(filter) = entry.text.strip_prefix("tag:") {
-            return Ok(Self { within: root, filter: Filter::Tags(TagFilter::parse([filter])?) });
+            return Ok(Self { within: root, filter: MemberFilter::Tags(TagFilter::parse([filter])?) });
         }
         if let Some(dir) = root.resolve(&entry.text).filter(|dir| Glob::split(dir.as_str()).is_none()) {
-            return Ok(Self { within: dir, filter: Filter::None });
+            return Ok(Self { within: dir, filter: MemberFilter::None });
         }
         let glob = entry.glob_from_root()?;
         let fixed_start = Glob::split(glob.as_str()).map_or("/", |(start, _)| start);
-        Ok(Self { within: root.resolve_clamped(fixed_start), filter: Filter::Path(glob) })
+        Ok(Self { within: root.resolve_clamped(fixed_start), filter: MemberFilter::Path(glob) })
     }
 
     fn includes(&self, stack: &Stack) -> bool {
         match &self.filter {
             _ if !stack.dir.is_within(&self.within) => false,
-            Filter::None => true,
-            Filter::Path(glob) => stack.dir.ancestors().any(|dir| glob.is_match(dir)),
-            Filter::Tags(filter) => filter.matches(stack),
+            MemberFilter::None => true,
+            MemberFilter::Path(glob) => stack.dir.ancestors().any(|dir| glob.is_match(dir)),
+            MemberFilter::Tags(filter) => filter.matches(stack),
         }
     }
 }
@@ -88,9 +91,7 @@ impl<'b> BlockIndex<'b> {
     /// The numbers of the blocks that name the stack, in their order.
     pub fn blocks_of(&self, stack: &Stack) -> Vec<usize> {
         let candidates = stack.dir.ancestors().filter_map(|dir| self.by_directory.get(dir));
-        let mut numbers: Vec<usize> = candidates.flatten().copied().collect();
-        numbers.sort_unstable();
-        numbers.dedup();
+        let mut numbers: Vec<usize> = candidates.flatten().copied().sorted_unstable().dedup().collect();
         numbers.retain(|&number| self.members[number].includes(stack));
         numbers
     }

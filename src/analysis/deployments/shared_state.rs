@@ -1,15 +1,19 @@
-//! Deployments that keep their state in one place, so that each would destroy what the other has made.
+//! Finds deployments that have the same state, so that each would destroy what the other has made.
+//!
+//! [`shared_states`] is the one answer to that question, for `run`, `plan`, `apply`, `clone` and `check`. They differ
+//! only in which deployments they compare, and in whether a possible overlap counts.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Deployment, DeploymentId, Deployments, Overlap, StateLocation};
 use crate::analysis::terraform::State;
-use crate::analysis::terragrunt::Reader;
+use crate::analysis::terragrunt::StackReader;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::codegen::project::Stack;
 
-/// Comparing with a few of those that name the same state is enough to find a pair, and keeps the search linear.
+/// The most earlier deployments with the same state name that one is compared with. A few are enough to find a pair,
+/// and the limit keeps the search linear.
 const MOST_COMPARED: usize = 500;
 
 /// Two deployments whose configurations name the same state.
@@ -21,7 +25,8 @@ pub(crate) struct SharedState {
     pub overlap: Overlap,
 }
 
-/// Pairs each of `placements` with the first before it that has its state most certainly, if any has.
+/// Pairs each deployment with an earlier one that names the same state, if there is any. Of several, the first with
+/// the most certain overlap is taken.
 pub(crate) fn shared_states<'a>(
     state_locations: impl Iterator<Item = (DeploymentId, &'a StateLocation)>,
 ) -> Vec<SharedState> {
@@ -50,7 +55,7 @@ pub(crate) fn shared_states<'a>(
 }
 
 impl Deployments<'_> {
-    /// Refuses those of `chosen`, which is sorted, that have the state of any other deployment in whatever stack.
+    /// Fails if any of `chosen`, which is sorted, has the state of another deployment in whatever stack.
     pub fn refuse_any_shared_state(&self, chosen: &[DeploymentId]) -> Result<(), Diagnostics> {
         let is_chosen = |id| chosen.binary_search(&id).is_ok();
         let mut errors = Diagnostics::default();
@@ -68,7 +73,7 @@ impl Deployments<'_> {
         errors.or_ok(())
     }
 
-    /// Refuses each of `stacks` that has one state for two of its own deployments.
+    /// Fails if any of `stacks` has one state for two of its own deployments.
     pub fn refuse_shared_state(&self, stacks: &[&Stack]) -> Result<(), Diagnostics> {
         let in_stack = |stack: &&Stack| {
             let own = Vec::from_iter(self.of(stack));
@@ -85,19 +90,19 @@ impl Deployments<'_> {
         Diagnostics::from_iter(errors).or_ok(())
     }
 
-    /// The pairs among `deployments` that certainly have one state, each with its place.
+    /// The pairs among `deployments` that certainly have one state, each with its location.
     fn certainly_shared(&self, deployments: &[&Deployment]) -> Vec<(SharedState, StateLocation)> {
-        let reader = Reader::new(self.project.listed_files());
-        let place = |it: &&Deployment| {
+        let reader = StackReader::new(self.project.listed_files());
+        let locate = |it: &&Deployment| {
             let module = reader.module(&it.stack.dir);
             let state_location =
                 || StateLocation::new(&reader, &module, &self.project.config, &it.invocation);
             module.is_runnable().then(|| (it.id, state_location()))
         };
-        let placed: Vec<_> = deployments.par_iter().filter_map(place).collect();
-        let mut shared = shared_states(placed.iter().map(|(id, state_location)| (*id, state_location)));
+        let located: Vec<_> = deployments.par_iter().filter_map(locate).collect();
+        let mut shared = shared_states(located.iter().map(|(id, state_location)| (*id, state_location)));
         shared.retain(|pair| pair.overlap == Overlap::Certain);
-        let placement_of = |id| placed[placed.partition_point(|(other, _)| *other < id)].1.clone();
-        shared.into_iter().map(|pair| (pair, placement_of(pair.later))).collect()
+        let location_of = |id| located[located.partition_point(|(other, _)| *other < id)].1.clone();
+        shared.into_iter().map(|pair| (pair, location_of(pair.later))).collect()
     }
 }

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::{Dependency, DependencyKind, Deployment, DeploymentId, Deployments, StateLocation};
-use crate::analysis::terraform::{Owners, State, StateRead};
-use crate::analysis::terragrunt::Reader;
+use crate::analysis::terraform::{State, StateIndex, StateRead};
+use crate::analysis::terragrunt::StackReader;
 use crate::base::files::{Files, Memo};
 
-/// A read that fits more deployments than this says too little to order them.
+/// A read that matches more deployments than this says too little to order them.
 const MOST_LIKELY_OWNERS: usize = 16;
 
 /// A state whose owner cannot be told, because its name or those of some stacks' states are known only in part.
 pub(crate) struct UnresolvedRead {
     pub state: State,
-    /// Sorted, and never empty. The reader may be among them.
+    /// The deployments that may keep it. Sorted, and never empty. The reader may be among them.
     pub possible_owners: Arc<[DeploymentId]>,
     /// Whether what is known of the name points at these few, as `"${var.env}/network"` does at each network.
     are_likely: bool,
@@ -28,34 +28,36 @@ impl UnresolvedRead {
     }
 }
 
-/// Who keeps which state in a project.
+/// Tells which deployment of a project keeps which state.
 pub(crate) struct StateOwners<'a> {
     all: &'a Deployments<'a>,
-
-    by_name: Owners,
+    by_name: StateIndex,
     /// The answer for each state and each name of a reader's deployment, since many stacks read the same state.
-    answers: Memo<(State, Option<&'a str>), Answer>,
+    answers: Memo<(State, Option<&'a str>), Ownership>,
 }
 
+/// The deployments that may keep one state, and the reason to think so.
 #[derive(Clone)]
-struct Answer {
+struct Ownership {
     owners: Arc<[DeploymentId]>,
     evidence: Evidence,
 }
 
+/// The reason to think that some deployments keep a state.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Evidence {
-    /// The state is known, and is theirs.
+    /// The state is known, and is the state of those deployments.
     Certain,
-    /// What is known of the state's name fits theirs.
+    /// What is known of the state's name matches the names of their states.
     Name,
-    /// Nothing rules them out.
+    /// Nothing rules those deployments out.
     None,
 }
 
 impl<'a> StateOwners<'a> {
+    /// Reads the backend of every deployment in `all`.
     pub fn read(all: &'a Deployments<'a>, files: &dyn Files) -> Self {
-        let reader = Reader::new(files);
+        let reader = StackReader::new(files);
         let states = |it: &Deployment| {
             states_of(&StateLocation::new(
                 &reader,
@@ -67,8 +69,9 @@ impl<'a> StateOwners<'a> {
         Self::new(all, all.par_iter().map(states).collect())
     }
 
+    /// Indexes `states`, which has those that each deployment may keep, in the order of `all`.
     pub(super) fn new(all: &'a Deployments<'a>, states: Vec<Vec<State>>) -> Self {
-        let mut by_name = Owners::default();
+        let mut by_name = StateIndex::default();
         for (id, kept) in all.ids().zip(states) {
             for state in kept {
                 by_name.add(state, id.index());
@@ -77,19 +80,23 @@ impl<'a> StateOwners<'a> {
         Self { all, by_name, answers: Memo::default() }
     }
 
-    /// The first of the deployments whose state fits `state` best.
+    /// The first of the deployments whose state matches `state` best.
     pub fn owner_of(&self, state: &State) -> Option<&'a Deployment<'a>> {
         let (owners, _) = self.by_name.of(state);
         Some(&self.all[*owners.first()?])
     }
 
+    /// The dependency that a state read gives `reader`.
+    ///
+    /// A state's owners count if they are certain, or if its name matches the deployments of just one stack. Otherwise
+    /// the state is noted as unresolved.
     pub(super) fn resolve(&self, reader: DeploymentId, read: StateRead) -> Dependency {
         let mut dependency = Dependency::new(reader, DependencyKind::StateRead, &read.span);
         dependency.used = read.used;
         dependency.needed = read.outputs;
         let name = self.all[reader].name();
         for state in read.states {
-            let Answer { owners, evidence } =
+            let Ownership { owners, evidence } =
                 self.answers.get((state.clone(), name), || self.answer(&state, name));
             dependency.is_certain &= evidence == Evidence::Certain;
             if evidence == Evidence::None && state.has_known_name() {
@@ -103,7 +110,7 @@ impl<'a> StateOwners<'a> {
                 dependency.owners.extend(others());
                 continue;
             }
-            // A name that fits the reader's own state too, such as `"dev/${var.name}"`, singles out nobody.
+            // A name that matches the reader's own state too, such as `"dev/${var.name}"`, singles out nobody.
             let are_likely =
                 evidence == Evidence::Name && owners.len() <= MOST_LIKELY_OWNERS && !owners.contains(&reader);
             dependency.unresolved.push(UnresolvedRead { state, possible_owners: owners, are_likely });
@@ -113,22 +120,23 @@ impl<'a> StateOwners<'a> {
         dependency
     }
 
-    fn answer(&self, state: &State, reader_name: Option<&str>) -> Answer {
-        let (fitting, is_certain) = self.by_name.of(state);
-        let mut owners: Vec<_> = fitting.into_iter().map(DeploymentId::new).collect();
+    /// Looks up the owners of `state` for a reader in the deployment `reader_name`.
+    fn answer(&self, state: &State, reader_name: Option<&str>) -> Ownership {
+        let (matching, is_certain) = self.by_name.of(state);
+        let mut owners: Vec<_> = matching.into_iter().map(DeploymentId::new).collect();
         if is_certain {
-            return Answer { owners: owners.into(), evidence: Evidence::Certain };
+            return Ownership { owners: owners.into(), evidence: Evidence::Certain };
         }
         if owners.is_empty() {
             let owners = self.by_name.possible(state).into_iter().map(DeploymentId::new).collect();
-            return Answer { owners, evidence: Evidence::None };
+            return Ownership { owners, evidence: Evidence::None };
         }
-        // Where several deployments of a stack fit, a reader means its own.
+        // Where several deployments of a stack match, a reader means its own.
         let has_same_name = |&id: &DeploymentId| self.all[id].name() == reader_name;
         if owners.iter().any(has_same_name) {
             owners.retain(has_same_name);
         }
-        Answer { owners: owners.into(), evidence: Evidence::Name }
+        Ownership { owners: owners.into(), evidence: Evidence::Name }
     }
 }
 

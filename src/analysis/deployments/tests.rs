@@ -1,3 +1,5 @@
+//! Tests how `deployment` blocks are evaluated, and how state reads find their owners.
+
 use std::collections::BTreeMap;
 
 use super::{Dependencies, Deployments, EnvMode};

@@ -1,5 +1,7 @@
+//! Reports a stack that a bundle made, and that none makes any longer.
+
 use crate::analysis::changes::Base;
-use crate::analysis::check::{Find, Finding, Rule, Subject};
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity};
 use crate::codegen::generate::Abandoned;
 use crate::codegen::project::Stack;
@@ -9,7 +11,7 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A stack has lost the bundle that made it",
     finds: "A stack whose [bundle instance](bundles.md#removing-an-instance) is gone, or no longer makes it",
-    spares: "A stack whose `stack` block has a `name`",
+    ignores: "A stack whose `stack` block has a `name`",
     find: Find::Both(by_its_files, since_base),
 };
 
@@ -17,16 +19,17 @@ fn finding(stack: &Stack, warning: Diagnostic) -> Finding {
     RULE.finding(&stack.dir, warning.in_stack(&stack.dir))
 }
 
-fn by_its_files(subject: &Subject) -> Vec<Finding> {
-    let stacks = subject.project.stacks().iter();
+/// The stacks whose generated files show that a bundle made them.
+fn by_its_files(checked: &CheckedProject) -> Vec<Finding> {
+    let stacks = checked.project.stacks().iter();
     stacks
-        .filter_map(|stack| Some(finding(stack, Abandoned::find(subject.project, stack)?.warning)))
+        .filter_map(|stack| Some(finding(stack, Abandoned::find(checked.project, stack)?.warning)))
         .collect()
 }
 
-/// A stack without `component_*` files shows no sign of its bundle, so only the base can tell.
-fn since_base(subject: &Subject, base: &Base) -> Result<Vec<Finding>, Diagnostics> {
-    let project = subject.project;
+/// The stacks that a bundle made in the base commit. One without `component_*` files shows no other sign of it.
+fn since_base(checked: &CheckedProject, base: &Base) -> Result<Vec<Finding>, Diagnostics> {
+    let project = checked.project;
     let is_suspect =
         |stack: &&Stack| Abandoned::may_be(project, stack) && Abandoned::find(project, stack).is_none();
     let suspects: Vec<_> = project.stacks().iter().filter(is_suspect).collect();

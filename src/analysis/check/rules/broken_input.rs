@@ -1,11 +1,13 @@
+//! Reports an `input` block that cannot get its value.
+
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::analysis::check::{Find, Finding, Rule, Subject};
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
 use crate::analysis::deployments::DependencyKind;
-use crate::analysis::terraform::Code;
+use crate::analysis::terraform::ModuleCode;
 use crate::base::diagnostic::{Diagnostic, Severity, Span};
 use crate::codegen::project::{Input, Stack, is_config_file};
 use crate::language::syntax::{Expr, ExprKind, Name, quote};
@@ -15,25 +17,26 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "An input cannot get its value",
     finds: "An `input` whose stack or output does not exist, or that cannot run after its producer because of a cycle",
-    spares: "Outputs read inside `tm_try` or `tm_can`",
-    find: Find::Now(find),
+    ignores: "Outputs read inside `tm_try` or `tm_can`",
+    find: Find::InWorkingTree(find),
 };
 
+/// A stack that an `input` can name, since it has an id.
 struct Producer<'a> {
     stack: &'a Stack,
-    /// `None` if they cannot all be read.
+    /// The names of its outputs, read on first use. `None` if they cannot all be read.
     outputs: OnceLock<Option<Vec<Name>>>,
 }
 
-fn find(subject: &Subject) -> Vec<Finding> {
-    let project = subject.project;
+fn find(checked: &CheckedProject) -> Vec<Finding> {
+    let project = checked.project;
     let producers: FxHashMap<&str, Producer> = (project.stacks().iter())
         .filter_map(|stack| Some((stack.id()?, Producer { stack, outputs: OnceLock::new() })))
         .collect();
     let in_stack = |stack: &Stack| {
         let mut inputs = project.directory_of(stack).inputs().peekable();
-        // What does not evaluate is stale code.
-        let scope = inputs.peek().and_then(|_| subject.globals.for_stack(stack).ok());
+        // What cannot be evaluated is left to `stale-code`.
+        let scope = inputs.peek().and_then(|_| checked.globals.for_stack(stack).ok());
         let faults = inputs.filter_map(|input| {
             let id =
                 scope.as_ref()?.evaluator().evaluate_string(&input.from_stack_id, "from_stack_id").ok()?;
@@ -44,7 +47,7 @@ fn find(subject: &Subject) -> Vec<Finding> {
                         .hint("name the stack that has the output");
                     vec![(stack.dir.to_string(), error)]
                 }
-                Some(producer) => missing_outputs(subject, input, producer),
+                Some(producer) => missing_outputs(checked, input, producer),
                 None => {
                     let error = Diagnostic::error(format!("no stack has the id {id:?}"))
                         .at(&input.from_stack_id.span)
@@ -58,25 +61,30 @@ fn find(subject: &Subject) -> Vec<Finding> {
         findings.collect::<Vec<_>>()
     };
     let mut findings: Vec<_> = project.stacks().par_iter().flat_map_iter(in_stack).collect();
-    findings.extend(subject.unordered(RULE, &[DependencyKind::Input]));
+    findings.extend(checked.unordered(RULE, &[DependencyKind::Input]));
     findings
 }
 
-fn missing_outputs(subject: &Subject, input: &Input, producer: &Producer) -> Vec<(String, Diagnostic)> {
+/// An error, with its cause, for each output that `input` needs and the producer lacks.
+fn missing_outputs(
+    checked: &CheckedProject,
+    input: &Input,
+    producer: &Producer,
+) -> Vec<(String, Diagnostic)> {
     let dir = &producer.stack.dir;
     let outputs = producer.outputs.get_or_init(|| {
         // Configuration that is about to be generated may declare more.
-        if subject
-            .plan
+        if checked
+            .generation
             .changes()
             .any(|change| is_config_file(change.path.name()) && change.path.is_within(dir))
         {
             return None;
         }
-        let code = Code::read(subject.files, dir);
+        let code = ModuleCode::read(checked.files, dir);
         let written = code.blocks_of("output").filter_map(|block| Some(block.labels.first()?.text.clone()));
         let declared =
-            subject.project.directory_of(producer.stack).outputs().map(|output| output.name.clone());
+            checked.project.directory_of(producer.stack).outputs().map(|output| output.name.clone());
         // With no Terraform code at all, the sharing backend's command gets its outputs in some other way.
         (code.errors.is_empty() && !code.blocks.is_empty()).then(|| written.chain(declared).collect())
     });

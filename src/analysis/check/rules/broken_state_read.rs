@@ -1,9 +1,11 @@
+//! Reports a state read whose output or whose state is gone.
+
 use crate::analysis::changes::Base;
-use crate::analysis::check::{Find, Finding, Rule, Subject};
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
 use crate::analysis::deployments::{Dependency, Deployments, EnvMode, StateOwners};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Severity};
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::Plan;
+use crate::codegen::generate::Generation;
 use crate::language::syntax::{Name, quote};
 
 pub(super) const RULE: Rule = Rule {
@@ -11,21 +13,20 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A stack reads an output or a state that is gone",
     finds: "A read of an output that the state's owner does not have, or of a state that a stack had in the base commit and none has now",
-    spares: "Outputs read inside `try`, `can` or a branch of a condition, or with `defaults`",
+    ignores: "Outputs read inside `try`, `can` or a branch of a condition, or with `defaults`",
     find: Find::Both(missing_outputs, missing_states),
 };
 
-fn missing_outputs(subject: &Subject) -> Vec<Finding> {
+/// The outputs that a state read needs, and that none of its owners declares.
+fn missing_outputs(checked: &CheckedProject) -> Vec<Finding> {
     let mut findings = Vec::new();
     for Dependency { reader, needed, owners, .. } in
-        subject.dependencies.iter().filter(|read| read.is_certain && !read.needed.is_empty())
+        checked.dependencies.iter().filter(|read| read.is_certain && !read.needed.is_empty())
     {
-        let dirs = || owners.iter().map(|&owner| &subject.deployments[owner].stack.dir);
-        let (Some(dir), Some(outputs)) =
-            (dirs().next(), dirs().map(|dir| outputs(subject, dir)).collect::<Option<Vec<_>>>())
-        else {
-            continue;
-        };
+        let dirs = || owners.iter().map(|&owner| &checked.deployments[owner].stack.dir);
+        let Some(dir) = dirs().next() else { continue };
+        let outputs: Option<Vec<_>> = dirs().map(|dir| outputs(checked, dir)).collect();
+        let Some(outputs) = outputs else { continue };
         let outputs = outputs.concat();
         for (name, span) in needed.iter().filter(|(name, _)| !outputs.contains(name)) {
             let warning = Diagnostic::warning(format!("{dir} has no output `{name}`"))
@@ -35,7 +36,7 @@ fn missing_outputs(subject: &Subject) -> Vec<Finding> {
             findings.push(
                 RULE.finding(
                     format!("{dir} {name}"),
-                    warning.in_stack(&subject.deployments[*reader].stack.dir),
+                    warning.in_stack(&checked.deployments[*reader].stack.dir),
                 ),
             );
         }
@@ -43,33 +44,36 @@ fn missing_outputs(subject: &Subject) -> Vec<Finding> {
     findings
 }
 
-/// `None` if they cannot all be read.
-fn outputs(subject: &Subject, dir: &ProjectPath) -> Option<Vec<Name>> {
-    let module = subject.reader.module(dir);
+/// The names of the outputs of the module in `dir`, or `None` if they cannot all be read.
+fn outputs(checked: &CheckedProject, dir: &ProjectPath) -> Option<Vec<Name>> {
+    let module = checked.reader.module(dir);
     let names =
         module.code().blocks_of("output").filter_map(|block| Some(block.labels.first()?.text.clone()));
     (module.has_code() && module.code().errors.is_empty()).then(|| names.collect())
 }
 
-fn missing_states(subject: &Subject, base: &Base) -> Result<Vec<Finding>, Diagnostics> {
-    let foreign: Vec<_> = subject
+/// The reads of a state that no stack has, although one had it in the base commit.
+fn missing_states(checked: &CheckedProject, base: &Base) -> Result<Vec<Finding>, Diagnostics> {
+    let foreign: Vec<_> = checked
         .dependencies
         .iter()
         .flat_map(|read| read.foreign.iter().map(move |state| (read, state)))
         .collect();
-    if foreign.is_empty() || (base.paths.is_empty() && subject.plan.directories.is_empty()) {
+    if foreign.is_empty() || (base.paths.is_empty() && checked.generation.directories.is_empty()) {
         return Ok(Vec::new());
     }
-    let before = Deployments::new(base.project(subject.project)?, EnvMode::Unknown)?;
-    let owners =
-        StateOwners::read(&before, &Plan::new(before.project, &ProjectPath::root()).overlay(before.project));
+    let before = Deployments::new(base.project(checked.project)?, EnvMode::Unknown)?;
+    let owners = StateOwners::read(
+        &before,
+        &Generation::new(before.project, &ProjectPath::root()).overlay(before.project),
+    );
     let findings = foreign.into_iter().filter_map(|(read, state)| {
         let was = owners.owner_of(state)?;
         let warning = Diagnostic::warning(format!(
             "this reads {state}, which was the state of {was} and is now no stack's"
         ));
         let warning = warning.at(&read.span).hint("point it at the state's new location, or stop reading it");
-        Some(RULE.finding(state, warning.in_stack(&subject.deployments[read.reader].stack.dir)))
+        Some(RULE.finding(state, warning.in_stack(&checked.deployments[read.reader].stack.dir)))
     });
     Ok(findings.collect())
 }

@@ -1,5 +1,7 @@
-use crate::analysis::check::{Find, Finding, Rule, Subject};
-use crate::analysis::terraform::{Backend, Location};
+//! Reports a stack with more than one backend.
+
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
+use crate::analysis::terraform::{Backend, BackendLocation};
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::codegen::project::Stack;
 
@@ -8,17 +10,18 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "A stack has more than one backend",
     finds: "A generated backend beside a hand-written one, or any other two",
-    spares: "A backend in an override file",
-    find: Find::Now(find),
+    ignores: "A backend in an override file",
+    find: Find::InWorkingTree(find),
 };
 
-fn find(subject: &Subject) -> Vec<Finding> {
-    subject.project.stacks().iter().filter_map(|stack| in_stack(subject, stack)).collect()
+fn find(checked: &CheckedProject) -> Vec<Finding> {
+    checked.project.stacks().iter().filter_map(|stack| in_stack(checked, stack)).collect()
 }
 
-fn in_stack(subject: &Subject, stack: &Stack) -> Option<Finding> {
-    let is_generated = |backend: &Backend| backend.is_generated(&subject.project.config);
-    let mut backends: Vec<_> = subject.backends[stack.index].iter().collect();
+/// The finding for one stack, if it has two backends or more. It points at a hand-written one if there is any.
+fn in_stack(checked: &CheckedProject, stack: &Stack) -> Option<Finding> {
+    let is_generated = |backend: &Backend| backend.is_generated(&checked.project.config);
+    let mut backends: Vec<_> = checked.backends[stack.index].iter().collect();
     backends.sort_by_key(|backend| is_generated(backend));
     let [first, .., last] = backends[..] else { return None };
     let file_name = |backend: &Backend| backend.span.source().name.rsplit('/').next().map(str::to_owned);
@@ -35,7 +38,8 @@ fn in_stack(subject: &Subject, stack: &Stack) -> Option<Finding> {
         ),
         _ => (stack.dir.to_string(), "this stack has two backends", "remove one of them"),
     };
-    let [here, other] = [first, last].map(|backend| Location::of(Some(backend), &stack.dir));
+    let here = BackendLocation::of(Some(first), &stack.dir);
+    let other = BackendLocation::of(Some(last), &stack.dir);
     let error = Diagnostic::error(message)
         .at(&first.span)
         .related(&last.span, "the other one")

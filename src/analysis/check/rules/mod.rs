@@ -1,4 +1,17 @@
-//! A file for each rule. A rule reports every place by itself, and names the cause by which they are merged.
+//! The rules of `terrace check`, one to a file.
+//!
+//! # Adding a rule
+//!
+//! 1. Copy a small rule, such as `stale_lock.rs`, and fill in its `RULE`. A new rule is a warning, unless the run
+//!    would fail or harm state anyway.
+//! 2. Write its `find`. That gets the [`super::CheckedProject`], which has the project, its code, its deployments
+//!    and their order. With `Find::SinceBase` it gets the base commit too.
+//! 3. Report each occurrence with `RULE.finding(cause, diagnostic)`, with a span, its stack and a hint that says how
+//!    to fix it. Findings with the same `cause` are shown as one, so that a mistake in a shared module is not
+//!    repeated for every stack.
+//! 4. Declare the module below, and add its `RULE` to [`RULES`].
+//! 5. Run `UPDATE_DOCS=1 cargo test --lib`, which writes the rule's `finds` and `ignores` into `docs/check.md`.
+//! 6. Add a test to `tests/e2e/analysis/check/`.
 
 mod abandoned_stack;
 mod broken_input;
@@ -22,7 +35,7 @@ mod unused_global;
 
 use super::Rule;
 
-/// In the order of a report.
+/// Every rule, in the order of a report.
 pub(crate) const RULES: &[Rule] = &[
     state_moved::RULE,
     state_shared::RULE,
@@ -48,7 +61,7 @@ pub(crate) const RULES: &[Rule] = &[
 #[test]
 fn the_manual_has_every_rule() {
     let row = |rule: &Rule| {
-        format!("| `{}` | {:?} | {} | {} |\n", rule.name, rule.severity, rule.finds, rule.spares)
+        format!("| `{}` | {:?} | {} | {} |\n", rule.name, rule.severity, rule.finds, rule.ignores)
     };
     let rows: String = RULES.iter().map(row).collect();
     let table = format!("| Rule | Severity | Finds | Does not report |\n|---|---|---|---|\n{rows}");

@@ -1,4 +1,6 @@
-use crate::analysis::check::{Find, Finding, Rule, Subject};
+//! Reports a cycle in the order of the stacks.
+
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
 use crate::analysis::select::Direction;
 use crate::base::diagnostic::Severity;
 
@@ -7,21 +9,18 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "The stacks cannot be put in order",
     finds: "A cycle among `after`, `before`, nesting and waves, which stops every run",
-    spares: "A cycle of dependencies, which `broken-input`, `unordered-state-read` and `unordered-dependency` report",
-    find: Find::Now(find),
+    ignores: "A cycle of dependencies, which `broken-input`, `unordered-state-read` and `unordered-dependency` report",
+    find: Find::InWorkingTree(find),
 };
 
-fn find(subject: &Subject) -> Vec<Finding> {
-    let error = match &subject.graph {
+fn find(checked: &CheckedProject) -> Vec<Finding> {
+    let error = match &checked.graph {
         Ok(graph) => graph.order(Direction::Forward).err(),
         Err(error) => Some(error.clone()),
     };
-    let with_remedy = error.map(|error| {
-        if error.hint.is_none() {
-            error.hint("remove one of these steps from its `after` or `before`")
-        } else {
-            error
-        }
-    });
-    with_remedy.map(|error| RULE.finding("", error)).into_iter().collect()
+    let Some(mut error) = error else { return Vec::new() };
+    if error.hint.is_none() {
+        error = error.hint("remove one of these steps from its `after` or `before`");
+    }
+    vec![RULE.finding("", error)]
 }

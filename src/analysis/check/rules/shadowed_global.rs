@@ -1,6 +1,8 @@
+//! Reports a global that is overridden in every stack that inherits it.
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::check::{Find, Finding, Rule, Subject};
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::codegen::globals::explain::Inherited;
 use crate::language::eval::{Assigned, Definition};
@@ -12,14 +14,15 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A global is overridden in every stack",
     finds: "A definition that is overridden in every stack that inherits it",
-    spares: "Placeholders: `null`, `\"\"`, `[]`, `{}`",
-    find: Find::Now(find),
+    ignores: "Placeholders: `null`, `\"\"`, `[]`, `{}`",
+    find: Find::InWorkingTree(find),
 };
 
-fn find(subject: &Subject) -> Vec<Finding> {
-    let project = subject.project;
+fn find(checked: &CheckedProject) -> Vec<Finding> {
+    let project = checked.project;
     let mut in_force = FxHashSet::<*const Definition>::default();
     let mut positions = FxHashMap::default();
+    // Each definition that is overridden somewhere, with the first that wins over it, and those stacks.
     let mut shadowed = Vec::new();
     for stack in project.stacks() {
         let inherited = Inherited::new(project, project.directory_of(stack));
@@ -37,27 +40,28 @@ fn find(subject: &Subject) -> Vec<Finding> {
             if position == shadowed.len() {
                 shadowed.push((*origin, winner, Vec::new()));
             }
-            shadowed[position].2.push(&stack.dir);
+            let (_, _, stacks) = &mut shadowed[position];
+            stacks.push(&stack.dir);
         }
     }
     shadowed.retain(|(origin, ..)| !in_force.contains(&std::ptr::from_ref(origin.definition)));
     let findings = shadowed.into_iter().map(|(origin, winner, stacks)| {
-        let (definition, name) = (origin.definition, origin.definition.name("global"));
-        let warning = Diagnostic::warning(format!("`{name}` is overridden in every stack that inherits it"))
-            .at(&definition.span)
-            .related(&winner.definition.span, "this wins")
-            .hint(format!("remove it, or set it in {} or below", winner.directory.path));
-        let warning = winner
-            .through
-            .first()
-            .into_iter()
-            .fold(warning, |warning, import| warning.related(import, "imported here"));
+        let definition = origin.definition;
+        let name = definition.name("global");
+        let mut warning =
+            Diagnostic::warning(format!("`{name}` is overridden in every stack that inherits it"))
+                .at(&definition.span)
+                .related(&winner.definition.span, "this wins")
+                .hint(format!("remove it, or set it in {} or below", winner.directory.path));
+        if let Some(import) = winner.through.first() {
+            warning = warning.related(import, "imported here");
+        }
         RULE.finding(&definition.span, stacks.into_iter().fold(warning, Diagnostic::in_stack))
     });
     findings.collect()
 }
 
-/// An empty value only declares a name, for every stack to fill in.
+/// Whether the definition is empty, and so only declares a name for every stack to fill in.
 fn is_placeholder(definition: &Definition) -> bool {
     match &definition.assigned {
         Assigned::Expression(expr) => match &expr.kind {

@@ -1,4 +1,6 @@
-use crate::analysis::check::{Find, Finding, Rule, Subject};
+//! Reports generated code that is out of date, or that cannot be generated.
+
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
 use crate::base::diagnostic::{Diagnostic, Severity, Source, Span};
 use crate::codegen::generate::{Change, ChangeKind};
 use crate::language::value::limits::MAX_WEIGHT;
@@ -8,27 +10,33 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Error,
     summary: "Generated code is out of date, or cannot be generated",
     finds: "What `generate --check` reports: stale, missing and orphaned files, failing templates, modules not yet vendored",
-    spares: "",
-    find: Find::Now(find),
+    ignores: "",
+    find: Find::InWorkingTree(find),
 };
 
 const REMEDY: &str = "run `terrace generate` and commit the result";
 
-fn find(subject: &Subject) -> Vec<Finding> {
-    let project = subject.project;
+fn find(checked: &CheckedProject) -> Vec<Finding> {
+    let project = checked.project;
     let mut findings = Vec::new();
-    for directory in &subject.plan.directories {
+    for directory in &checked.generation.directories {
         findings.extend(directory.errors.iter().cloned().map(Finding::failure));
         let stack = project.stack_at(directory.dir.as_str()).map(|stack| &stack.dir);
         for change in &directory.changes {
             let cause = (change.kind, change.origin.as_ref(), &change.name);
-            let error = stack.into_iter().fold(stale(subject, change), Diagnostic::in_stack);
+            let mut error = stale(checked, change);
+            if let Some(stack) = stack {
+                error = error.in_stack(stack);
+            }
             findings.push(RULE.finding(format!("{cause:?}"), error));
         }
     }
-    for (_, source) in subject.vendored.iter().filter(|(dir, _)| project.files().kind(dir).is_err()) {
-        let error = Diagnostic::error(format!("{source} is not vendored yet")).hint(REMEDY);
-        findings.push(RULE.finding(source, mention(subject, source).iter().fold(error, Diagnostic::at)));
+    for (_, source) in checked.vendored.iter().filter(|(dir, _)| project.files().kind(dir).is_err()) {
+        let mut error = Diagnostic::error(format!("{source} is not vendored yet")).hint(REMEDY);
+        if let Some(span) = mention(checked, source) {
+            error = error.at(&span);
+        }
+        findings.push(RULE.finding(source, error));
     }
     findings
 }
@@ -37,12 +45,13 @@ impl Finding {
     /// An error that keeps code from being generated at all.
     pub fn failure(error: Diagnostic) -> Self {
         let error =
-            if error.hint.is_none() { error.hint("mend this, then run `terrace generate`") } else { error };
+            if error.hint.is_none() { error.hint("fix this, then run `terrace generate`") } else { error };
         RULE.finding(error.to_string(), error)
     }
 }
 
-fn stale(subject: &Subject, change: &Change) -> Diagnostic {
+/// The error for one file that `generate` would change.
+fn stale(checked: &CheckedProject, change: &Change) -> Diagnostic {
     let state = match change.kind {
         ChangeKind::Create => "is missing",
         ChangeKind::Update => "is out of date",
@@ -51,12 +60,13 @@ fn stale(subject: &Subject, change: &Change) -> Diagnostic {
     let error = Diagnostic::error(format!("{} {state}", change.path.name())).hint(REMEDY);
     match &change.origin {
         Some(label) if change.kind == ChangeKind::Create => error.at(label),
-        _ => error.at(&first_stale_line(subject, change)),
+        _ => error.at(&first_stale_line(checked, change)),
     }
 }
 
-fn first_stale_line(subject: &Subject, change: &Change) -> Span {
-    let old = subject.project.files().read(&change.path, MAX_WEIGHT).unwrap_or_default();
+/// The first line of the file on the disk that differs from what would be generated.
+fn first_stale_line(checked: &CheckedProject, change: &Change) -> Span {
+    let old = checked.project.files().read(&change.path, MAX_WEIGHT).unwrap_or_default();
     let source = Source::new(&change.path, String::from_utf8_lossy(&old));
     let pairs = source.text.split_inclusive('\n').zip(change.content.split_inclusive('\n'));
     let start: usize = pairs.take_while(|(old, new)| old == new).map(|(old, _)| old.len()).sum();
@@ -64,9 +74,9 @@ fn first_stale_line(subject: &Subject, change: &Change) -> Span {
 }
 
 /// Where the configuration names a module source, or else where it calls `tm_vendor`.
-fn mention(subject: &Subject, source: &str) -> Option<Span> {
+fn mention(checked: &CheckedProject, source: &str) -> Option<Span> {
     [source, "tm_vendor"].into_iter().find_map(|text| {
-        let mut files = subject.project.directories().iter().flat_map(|directory| directory.config_files());
+        let mut files = checked.project.directories().iter().flat_map(|directory| directory.config_files());
         files.find_map(|file| {
             file.source.text.find(text).map(|start| Span::new(&file.source, start..start + text.len()))
         })

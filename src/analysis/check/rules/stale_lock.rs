@@ -1,6 +1,8 @@
+//! Reports a lock file whose version of a provider the code does not allow.
+
 use rayon::prelude::*;
 
-use crate::analysis::check::{Find, Finding, Rule, Subject};
+use crate::analysis::check::{CheckedProject, Find, Finding, Rule};
 use crate::analysis::terraform::locked_providers;
 use crate::base::diagnostic::{Diagnostic, Severity};
 use crate::codegen::project::Stack;
@@ -10,18 +12,18 @@ pub(super) const RULE: Rule = Rule {
     severity: Severity::Warning,
     summary: "A lock file has a version that is not allowed",
     finds: "A provider whose version in `.terraform.lock.hcl` does not meet a constraint of the stack or of a local module that it calls",
-    spares: "Providers that the lock file does not have; the constraints of remote modules",
-    find: Find::Now(find),
+    ignores: "Providers that the lock file does not have; the constraints of remote modules",
+    find: Find::InWorkingTree(find),
 };
 
-fn find(subject: &Subject) -> Vec<Finding> {
+fn find(checked: &CheckedProject) -> Vec<Finding> {
     let in_stack = |stack: &Stack| {
-        let (locked, mut findings) = (locked_providers(subject.files, &stack.dir), Vec::new());
-        for required in subject
-            .modules(stack)
-            .filter(|_| !locked.is_empty())
-            .flat_map(|module| module.required_providers())
-        {
+        let locked = locked_providers(checked.files, &stack.dir);
+        let mut findings = Vec::new();
+        if locked.is_empty() {
+            return findings;
+        }
+        for required in checked.modules(stack).flat_map(|module| module.required_providers()) {
             for lock in locked.iter().filter(|lock| required.rules_out(lock)) {
                 let warning = Diagnostic::warning(format!(
                     "{} is locked at {}, which does not meet {:?}",
@@ -38,5 +40,5 @@ fn find(subject: &Subject) -> Vec<Finding> {
         }
         findings
     };
-    subject.project.stacks().par_iter().flat_map_iter(in_stack).collect()
+    checked.project.stacks().par_iter().flat_map_iter(in_stack).collect()
 }
