@@ -1,4 +1,4 @@
-//! The two languages that terrace reads: HCL with Terramate's functions, and layered YAML.
+//! The two languages that terrace reads: HCL with Terramate's functions, and YAML that is merged.
 
 pub(crate) mod config_merge;
 pub(crate) mod eval;

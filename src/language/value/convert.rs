@@ -1,18 +1,21 @@
-//! Converting a value to another type.
+//! Converts a value to another type.
+//!
+//! As in cty there are two passes: [`convertible`] compares only the types, and then [`convert_value`] converts the value,
+//! which can still fail, as for the string `"a"` and the type number.
 
 use std::sync::Arc;
 
 use super::{Error, Fields, Items, Number, Type, Value, unify};
 
 impl Value {
-    /// Converts as cty does. `Dynamic`, at any depth of `want`, stands for a type to be worked out.
+    /// Converts the value to the type `want`. `Dynamic`, at any depth of `want`, stands for a type to be worked out.
     pub(crate) fn convert(&self, want: &Type) -> Result<Value, Error> {
         match (self, want) {
             (_, Type::Dynamic) => Ok(self.clone()),
-            (Value::Bool(_) | Value::Number(_) | Value::String(_), _) => apply(self, want),
+            (Value::Bool(_) | Value::Number(_) | Value::String(_), _) => convert_value(self, want),
             _ => match self.ty() {
                 have if have == *want => Ok(self.clone()),
-                have if convertible(&have, want) => apply(self, want),
+                have if convertible(&have, want) => convert_value(self, want),
                 have => Err(mismatch(&have, want)),
             },
         }
@@ -59,7 +62,8 @@ impl Value {
         format!("{wanted} is required, but this is {}", self.kind()).into()
     }
 
-    /// A list of the type that its elements share. `fallback` is that of an empty one.
+    /// A list of `items`, which must have one type apart from bare nulls. An empty list has the element type
+    /// `fallback`.
     pub(crate) fn list_of_alike(mut items: Vec<Value>, fallback: &Type) -> Result<Value, Error> {
         let element = shared_type(&mut items, fallback)?;
         Ok(Value::list(element, items))
@@ -74,8 +78,9 @@ pub(super) fn excerpt(text: &str) -> String {
     }
 }
 
+/// The error for a value of type `have` that cannot become a `want`.
 fn mismatch(have: &Type, want: &Type) -> Error {
-    let culprit = match (have, want) {
+    let detail = match (have, want) {
         (Type::Tuple(_), Type::List(element) | Type::Set(element))
         | (Type::Object(_), Type::Map(element)) => {
             match have.members().find(|member| !convertible(member, element)) {
@@ -85,7 +90,7 @@ fn mismatch(have: &Type, want: &Type) -> Error {
         }
         _ => String::new(),
     };
-    format!("cannot convert this {have} to {want}{culprit}").into()
+    format!("cannot convert this {have} to {want}{detail}").into()
 }
 
 /// Whether some values of type `have` convert to `want`.
@@ -108,7 +113,8 @@ pub(super) fn convertible(have: &Type, want: &Type) -> bool {
     }
 }
 
-/// What the members of a tuple or object become when it turns into a collection of `element`.
+/// The type that the members of a tuple or object get when it turns into a collection of `element`. `None` if they have
+/// no type in common.
 fn element_target(structure: &Type, element: &Type) -> Option<Type> {
     if *element != Type::Dynamic || structure.members().next().is_none() {
         return Some(element.clone());
@@ -118,20 +124,21 @@ fn element_target(structure: &Type, element: &Type) -> Option<Type> {
     (!undecided || matches!(structure, Type::Object(_))).then_some(unified)
 }
 
-fn apply(value: &Value, want: &Type) -> Result<Value, Error> {
+/// Converts `value` to `want`, without first checking that the types allow it.
+fn convert_value(value: &Value, want: &Type) -> Result<Value, Error> {
     match (value, want) {
         (_, Type::Dynamic) | (Value::Expression(_), Type::Expression) => Ok(value.clone()),
-        (Value::Null(have), _) => Ok(Value::Null(fill_in(want, have))),
+        (Value::Null(have), _) => Ok(Value::Null(fill_in_dynamic(want, have))),
         (_, Type::String) => value.to_text().map(Value::String),
         (_, Type::Number) => value.to_number().map(Value::Number),
         (_, Type::Bool) => value.to_bool().map(Value::Bool),
-        (Value::Tuple(items), Type::Tuple(types)) => Ok(Value::tuple(apply_each(items, types.iter())?)),
+        (Value::Tuple(items), Type::Tuple(types)) => Ok(Value::tuple(convert_each(items, types.iter())?)),
         (
             Value::Tuple(items) | Value::List(items) | Value::Set(items),
             Type::List(element) | Type::Set(element),
         ) => {
-            let target = target_within(value, items.element_type(), element)?;
-            let mut converted = apply_each(items, std::iter::repeat(&target))?;
+            let target = target_of_elements(value, items.element_type(), element)?;
+            let mut converted = convert_each(items, std::iter::repeat(&target))?;
             if matches!((value, want), (Value::Tuple(_), Type::List(_))) && has_dynamic(&target) {
                 converted = unify_values(converted)?;
             }
@@ -143,15 +150,14 @@ fn apply(value: &Value, want: &Type) -> Result<Value, Error> {
             })
         }
         (Value::Object(fields) | Value::Map(fields), Type::Map(element)) => {
-            to_map(fields, &target_within(value, fields.element_type(), element)?)
+            to_map(fields, &target_of_elements(value, fields.element_type(), element)?)
         }
         (Value::Object(fields) | Value::Map(fields), Type::Object(attributes)) => {
             let entries = attributes.iter().map(|(name, ty)| {
                 let value = fields.get(name).ok_or_else(|| format!("the attribute {name:?} is required"))?;
-                Ok((
-                    name.clone(),
-                    apply(value, ty).map_err(|error| error.within(format_args!("attribute {name:?}")))?,
-                ))
+                let converted = convert_value(value, ty)
+                    .map_err(|error| error.within(format_args!("attribute {name:?}")))?;
+                Ok((name.clone(), converted))
             });
             Ok(Value::object_from_sorted(entries.collect::<Result<_, Error>>()?))
         }
@@ -159,7 +165,9 @@ fn apply(value: &Value, want: &Type) -> Result<Value, Error> {
     }
 }
 
-fn target_within(collection: &Value, have: &Type, want: &Type) -> Result<Type, Error> {
+/// The type to convert the elements of `collection` to. `have` is its element type, and `want` the wanted one, which
+/// may be `Dynamic`.
+fn target_of_elements(collection: &Value, have: &Type, want: &Type) -> Result<Type, Error> {
     match collection {
         _ if *want != Type::Dynamic => Ok(want.clone()),
         Value::Tuple(_) | Value::Object(_) => {
@@ -169,17 +177,20 @@ fn target_within(collection: &Value, have: &Type, want: &Type) -> Result<Type, E
     }
 }
 
-fn apply_each<'a>(items: &Items, types: impl Iterator<Item = &'a Type>) -> Result<Vec<Value>, Error> {
-    let convert =
-        |(index, (item, ty))| apply(item, ty).map_err(|error| error.within(format_args!("element {index}")));
+/// Converts each of `items` to the type at the same position in `types`.
+fn convert_each<'a>(items: &Items, types: impl Iterator<Item = &'a Type>) -> Result<Vec<Value>, Error> {
+    let convert = |(index, (item, ty))| {
+        convert_value(item, ty).map_err(|error| error.within(format_args!("element {index}")))
+    };
     items.iter().zip(types).enumerate().map(convert).collect()
 }
 
+/// A map of `fields`, with each value converted to `target`.
 fn to_map(fields: &Fields, target: &Type) -> Result<Value, Error> {
     let mut values = fields
         .iter()
         .map(|(key, value)| {
-            apply(value, target).map_err(|error| error.within(format_args!("element {key:?}")))
+            convert_value(value, target).map_err(|error| error.within(format_args!("element {key:?}")))
         })
         .collect::<Result<Vec<_>, _>>()?;
     if has_dynamic(target) && !matches!(target, Type::Dynamic | Type::Tuple(_)) {
@@ -189,11 +200,13 @@ fn to_map(fields: &Fields, target: &Type) -> Result<Value, Error> {
     Ok(Value::Map(Fields::new(element, fields.keys().cloned().zip(values).collect())))
 }
 
+/// Whether `ty` is `Dynamic` or has it anywhere inside.
 fn has_dynamic(ty: &Type) -> bool {
     *ty == Type::Dynamic || ty.members().any(has_dynamic)
 }
 
-/// Where the target left types open, the converted elements may still differ from each other.
+/// Converts `values` to the type that unifies theirs. After a conversion to a type that has `Dynamic` in it, they may
+/// still differ from each other.
 fn unify_values(values: Vec<Value>) -> Result<Vec<Value>, Error> {
     if values.is_empty() {
         return Ok(values);
@@ -203,7 +216,7 @@ fn unify_values(values: Vec<Value>) -> Result<Vec<Value>, Error> {
     values.iter().map(|value| value.convert(&unified)).collect()
 }
 
-/// The one type of `values`, which bare nulls among them take on.
+/// The one type of all `values`, or `fallback` if there are none. Bare nulls among them are given that type.
 fn shared_type(values: &mut [Value], fallback: &Type) -> Result<Type, Error> {
     if values.is_empty() {
         return Ok(fallback.clone());
@@ -213,7 +226,9 @@ fn shared_type(values: &mut [Value], fallback: &Type) -> Result<Type, Error> {
     if types.any(|ty| ty != shared) {
         return Err(no_common_type());
     }
-    values.iter_mut().filter(|value| value.is_null()).for_each(|null| *null = Value::Null(shared.clone()));
+    for null in values.iter_mut().filter(|value| value.is_null()) {
+        *null = Value::Null(shared.clone());
+    }
     Ok(shared)
 }
 
@@ -221,22 +236,25 @@ fn no_common_type() -> Error {
     "the elements have no type in common".into()
 }
 
-/// The type of a converted null: `want`, with its open parts taken from `have`.
-fn fill_in(want: &Type, have: &Type) -> Type {
+/// The type of a converted null: `want`, with its `Dynamic` parts taken from `have`.
+fn fill_in_dynamic(want: &Type, have: &Type) -> Type {
     let element_of_have = || unify(have.members()).unwrap_or(Type::Dynamic);
     match want {
         _ if *have == Type::Dynamic => want.clone(),
         Type::Dynamic => have.clone(),
-        Type::List(element) => Type::list(fill_in(element, &element_of_have())),
-        Type::Set(element) => Type::set(fill_in(element, &element_of_have())),
-        Type::Map(element) => Type::map(fill_in(element, &element_of_have())),
+        Type::List(element) => Type::list(fill_in_dynamic(element, &element_of_have())),
+        Type::Set(element) => Type::set(fill_in_dynamic(element, &element_of_have())),
+        Type::Map(element) => Type::map(fill_in_dynamic(element, &element_of_have())),
         Type::Tuple(elements) => {
-            Type::Tuple(elements.iter().zip(have.members()).map(|(a, b)| fill_in(a, b)).collect())
+            Type::Tuple(elements.iter().zip(have.members()).map(|(a, b)| fill_in_dynamic(a, b)).collect())
         }
         Type::Object(attributes) => {
             let source = |name: &str| have.attribute(name).cloned().unwrap_or_else(element_of_have);
             Type::Object(
-                attributes.iter().map(|(name, ty)| (name.clone(), fill_in(ty, &source(name)))).collect(),
+                attributes
+                    .iter()
+                    .map(|(name, ty)| (name.clone(), fill_in_dynamic(ty, &source(name))))
+                    .collect(),
             )
         }
         _ => want.clone(),

@@ -1,11 +1,11 @@
-//! Writing values as JSON, byte for byte as cty does.
+//! Writes values as JSON, byte for byte as cty does.
 
 use std::fmt::Write;
 
 use super::{Error, Value};
 
 impl Value {
-    /// Compact JSON with sorted keys, and `<`, `>` and `&` escaped as Go escapes them.
+    /// The value as compact JSON with sorted keys, and with `<`, `>` and `&` escaped as Go escapes them.
     pub(crate) fn to_json(&self) -> Result<String, Error> {
         let mut out = String::new();
         write_json(self, &mut out)?;

@@ -1,20 +1,20 @@
-//! Bounds on values, far above real use, so that a runaway expression ends in an error.
+//! The limits on values. They are far above real use, and make a runaway expression end in an error.
 
 use super::Error;
 
 /// The most that one value may weigh, in bytes. See [`Value::weight`](super::Value::weight).
 pub(crate) const MAX_WEIGHT: usize = 64 << 20;
 
-/// What every value weighs, apart from its text.
+/// The weight of every value, apart from its text.
 pub(crate) const ELEMENT_WEIGHT: usize = 16;
 
-/// What a node of parsed YAML weighs, which takes more memory than a value.
+/// The weight of a node of parsed YAML, which takes more memory than a value.
 pub(crate) const YAML_NODE_WEIGHT: usize = 128;
 
 /// How deeply collections may nest.
 pub(crate) const MAX_DEPTH: usize = 500;
 
-/// A nonzero number lies between two to the power of plus and minus this: about `1e±30000`.
+/// The range of numbers, as a power of two in either direction: about `1e±30000`.
 pub(crate) const MAX_BINARY_EXPONENT: i64 = 100_000;
 
 /// Refuses a value of `weight` bytes if that is too much. Call it before allocating.
@@ -35,6 +35,7 @@ pub(crate) fn check_count(count: usize) -> Result<(), Error> {
     check_weight(count.saturating_mul(ELEMENT_WEIGHT))
 }
 
+/// Refuses a value whose collections nest `depth` levels deep if that is too many.
 pub(crate) fn check_depth(depth: usize) -> Result<(), Error> {
     if depth > MAX_DEPTH {
         return Err(too_deep());

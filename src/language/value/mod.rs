@@ -1,7 +1,8 @@
-//! Values, types, numbers and conversion, with go-cty's rules.
+//! HCL's values, with their types, numbers and conversions. The rules are those of go-cty ("cty"), the library that
+//! Terraform and Terramate use for values.
 //!
-//! Unlike cty there are no marks. In generated code, what cannot be evaluated stays syntax; only Terraform's and
-//! Terragrunt's own code has unknown values.
+//! Unlike in cty there are no marks, so no value is sensitive. In generated code, what cannot be evaluated stays
+//! syntax; only Terraform's and Terragrunt's own code has unknown values.
 
 mod collection;
 mod convert;
@@ -24,16 +25,16 @@ use std::sync::Arc;
 
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-pub(crate) use collection::{Entry, Fields, Items, compare_keys};
+pub(crate) use collection::{Field, Fields, Items, compare_keys};
 pub(crate) use error::Error;
 pub(crate) use json::write_json_string;
 pub(crate) use number::{Notation, Number};
-pub(crate) use set::Members;
+pub(crate) use set::ValueSet;
 pub(crate) use text::{Piece, Text};
 pub(crate) use text_index::TextIndex;
 pub(crate) use types::Type;
 pub(crate) use unify::unify;
-pub(crate) use unknown::{MOST_POSSIBILITIES, Shape, Unknown};
+pub(crate) use unknown::{MAX_POSSIBILITIES, Shape, Unknown};
 
 /// An immutable value that is cheap to clone.
 ///
@@ -43,17 +44,17 @@ pub(crate) enum Value {
     Null(Type),
     Bool(bool),
     Number(Number),
-    /// Always in Unicode normal form C, which [`Value::string`] sees to.
+    /// Text in Unicode normal form C. Build it with [`Value::string`], which normalizes.
     String(Arc<str>),
     Tuple(Items),
     List(Items),
-    /// Without duplicates, in cty's order.
+    /// Elements without duplicates, in cty's order.
     Set(Items),
     Object(Fields),
     Map(Fields),
     /// The source text of an expression, as `tm_hcl_expression` returns it.
     Expression(Arc<str>),
-    /// What only a run of Terraform or Terragrunt can know.
+    /// A value that only a run of Terraform or Terragrunt can know.
     Unknown(Unknown),
 }
 
@@ -70,6 +71,7 @@ impl Value {
     /// The literal `null`, which has no type yet.
     pub(crate) const NULL: Value = Value::Null(Type::Dynamic);
 
+    /// A string value, normalized.
     pub(crate) fn string(text: impl AsRef<str>) -> Value {
         Value::String(normalize(text.as_ref()).as_ref().into())
     }
@@ -89,31 +91,32 @@ impl Value {
 
     /// A set of `items`, which must all have the type `element`, in any order and with any duplicates.
     pub(crate) fn set(element: Type, items: Vec<Value>) -> Value {
-        let items = set::arrange(&element, items);
+        let items = set::sorted_and_distinct(&element, items);
         Value::Set(Items::new(element, items))
     }
 
     /// An object from entries in any order. Of two with one key, the later wins.
     pub(crate) fn object<K: Into<Arc<str>>>(entries: impl IntoIterator<Item = (K, Value)>) -> Value {
-        Value::Object(Fields::new(Type::Dynamic, collection::arrange(entries)))
+        Value::Object(Fields::new(Type::Dynamic, collection::sorted_fields(entries)))
     }
 
     /// An object from entries whose keys are already normalized, distinct and ascending.
-    pub(crate) fn object_from_sorted(entries: Vec<Entry>) -> Value {
+    pub(crate) fn object_from_sorted(entries: Vec<Field>) -> Value {
         Value::Object(Fields::new(Type::Dynamic, entries))
     }
 
-    /// An object with the entries of `base` and `changes`, which win. A wide `base` is not copied.
-    pub(crate) fn object_over(base: &Fields, changes: Vec<Entry>) -> Value {
-        Value::Object(Fields::over(base, collection::arrange(changes)))
+    /// An object with the entries of `base` and `changes`, where `changes` win. A large `base` is shared, not copied.
+    pub(crate) fn object_over(base: &Fields, changes: Vec<Field>) -> Value {
+        Value::Object(Fields::over(base, collection::sorted_fields(changes)))
     }
 
-    /// Like [`Value::object`], for values that all have the type `element`.
+    /// A map from entries in any order, whose values must all have the type `element`. Of two with one key, the later
+    /// wins.
     pub(crate) fn map<K: Into<Arc<str>>>(
         element: Type,
         entries: impl IntoIterator<Item = (K, Value)>,
     ) -> Value {
-        Value::Map(Fields::new(element, collection::arrange(entries)))
+        Value::Map(Fields::new(element, collection::sorted_fields(entries)))
     }
 
     pub(crate) fn is_null(&self) -> bool {
@@ -162,18 +165,22 @@ impl Value {
         self.as_fields()?.get(key)
     }
 
-    /// The number of elements in a collection of any kind.
+    /// The number of elements in a collection of any kind, or `None` for any other value.
     pub(crate) fn element_count(&self) -> Option<usize> {
         self.as_items().map(|items| items.len()).or_else(|| self.as_fields().map(|fields| fields.len()))
     }
 
-    /// Keys and values as a `for` expression sees them. An element of a set is its own key.
+    /// The keys and elements as a `for` expression sees them, or `None` if this is no collection. An element of a set
+    /// is its own key.
     pub(crate) fn iter(&self) -> Option<impl Iterator<Item = (Value, &Value)>> {
         let count = self.element_count()?;
         Some((0..count).filter_map(move |index| match self {
             Value::Tuple(items) | Value::List(items) => Some((index.into(), &items[index])),
             Value::Set(items) => Some((items[index].clone(), &items[index])),
-            _ => self.as_fields().map(|fields| (Value::String(fields[index].0.clone()), &fields[index].1)),
+            _ => {
+                let (key, element) = &self.as_fields()?[index];
+                Some((Value::String(key.clone()), element))
+            }
         }))
     }
 
@@ -182,27 +189,31 @@ impl Value {
         (self.is_null() && other.is_null()) || self == other
     }
 
-    /// Whether no expression can tell the two apart, as it can equal numbers of different precision.
-    /// Collections that weigh more than `effort` count only if one is a clone of the other.
-    pub(crate) fn is_identical(&self, other: &Value, effort: usize) -> bool {
+    /// Whether no expression can tell the two values apart. This is stricter than `==`, for which numbers of different
+    /// precision can be equal.
+    ///
+    /// Collections that weigh more than `max_weight` are not compared: they count only if one is a clone of the other.
+    pub(crate) fn is_identical(&self, other: &Value, max_weight: usize) -> bool {
         use Value::*;
-        let is_worth_a_look = || self.weight() <= effort && self.weight() == other.weight();
+        let is_worth_comparing = || self.weight() <= max_weight && self.weight() == other.weight();
         match (self, other) {
             (Number(a), Number(b)) => a.is_identical(b),
             (String(a), String(b)) => Arc::ptr_eq(a, b) || a == b,
             (Tuple(a), Tuple(b)) | (List(a), List(b)) | (Set(a), Set(b)) => {
-                a.is_same(b) || (is_worth_a_look() && a.matches(b, |a, b| a.is_identical(b, effort)))
+                a.is_clone_of(b)
+                    || (is_worth_comparing() && a.equals_by(b, |a, b| a.is_identical(b, max_weight)))
             }
             (Object(a), Object(b)) | (Map(a), Map(b)) => {
-                a.is_same(b)
-                    || (is_worth_a_look()
-                        && a.matches(b, |a, b| a.0 == b.0 && a.1.is_identical(&b.1, effort)))
+                a.is_clone_of(b)
+                    || (is_worth_comparing()
+                        && a.equals_by(b, |a, b| a.0 == b.0 && a.1.is_identical(&b.1, max_weight)))
             }
             _ => self == other,
         }
     }
 
-    /// Roughly the bytes that the value takes when written out in full. Takes constant time.
+    /// The value's size as the limits count it: roughly the bytes that it takes when written out in full. Takes
+    /// constant time.
     #[inline]
     pub(crate) fn weight(&self) -> usize {
         limits::ELEMENT_WEIGHT.saturating_add(match self {
@@ -227,6 +238,7 @@ impl Value {
         }
     }
 
+    /// Fails if the value is too large or nested too deeply.
     pub(crate) fn check_limits(&self) -> Result<(), Error> {
         limits::check_weight(self.weight())?;
         limits::check_depth(self.depth())

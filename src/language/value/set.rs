@@ -1,4 +1,5 @@
-//! The order of a set's elements, which shows in generated code and so must be cty's.
+//! Orders the elements of a set, and finds repeats among values. The order shows in generated code, and so must be
+//! cty's.
 
 use std::cmp::Ordering;
 use std::fmt::Write;
@@ -9,39 +10,44 @@ use rustc_hash::{FxHashMap, FxHasher};
 use super::{Notation, Type, Value};
 
 /// Sorts `items` and drops duplicates. Primitives ascend, the rest go by fingerprint, null is last.
-pub(super) fn arrange(element: &Type, mut items: Vec<Value>) -> Vec<Value> {
+pub(super) fn sorted_and_distinct(element: &Type, mut items: Vec<Value>) -> Vec<Value> {
     if matches!(element, Type::String | Type::Bool) {
         items.sort_by(compare_primitives);
         items.dedup();
         return items;
     }
-    let mut marked: Vec<(String, Value)> = items.into_iter().map(|item| (fingerprint(&item), item)).collect();
+    let mut keyed: Vec<(String, Value)> = items.into_iter().map(|item| (fingerprint(&item), item)).collect();
     match element {
-        Type::Number => marked.sort_by(|a, b| compare_primitives(&a.1, &b.1)),
-        _ => marked.sort_by(|a, b| (a.1.is_null(), &a.0).cmp(&(b.1.is_null(), &b.0))),
+        Type::Number => keyed.sort_by(|a, b| compare_primitives(&a.1, &b.1)),
+        _ => keyed.sort_by(|a, b| (a.1.is_null(), &a.0).cmp(&(b.1.is_null(), &b.0))),
     }
-    let mut distinct = Vec::with_capacity(marked.len());
-    for alike in marked.chunk_by(|a, b| a.0 == b.0) {
-        let mut seen = Members::default();
-        distinct.extend(
-            alike.iter().map(|(_, item)| item).filter(|item| alike.len() == 1 || seen.insert(item)).cloned(),
-        );
+    // Values with one fingerprint can still differ, as numbers do after their tenth digit.
+    let mut distinct = Vec::with_capacity(keyed.len());
+    for alike in keyed.chunk_by(|a, b| a.0 == b.0) {
+        let mut seen = ValueSet::default();
+        for (_, item) in alike {
+            if alike.len() == 1 || seen.insert(item) {
+                distinct.push(item.clone());
+            }
+        }
     }
     distinct
 }
 
-/// Finds equal values without comparing each with all the others.
+/// A hash set of borrowed values, in which equality is `==`.
 #[derive(Default)]
-pub(crate) struct Members<'a>(FxHashMap<u64, Vec<&'a Value>>);
+pub(crate) struct ValueSet<'a>(FxHashMap<u64, Vec<&'a Value>>);
 
-impl<'a> Members<'a> {
+impl<'a> ValueSet<'a> {
     pub(crate) fn of(values: &'a [Value]) -> Self {
         let mut members = Self::default();
-        values.iter().for_each(|value| _ = members.insert(value));
+        for value in values {
+            members.insert(value);
+        }
         members
     }
 
-    /// Whether `value` is new.
+    /// Adds `value`, and returns whether it is new.
     pub(crate) fn insert(&mut self, value: &'a Value) -> bool {
         let bucket = self.0.entry(digest(value)).or_default();
         let new = !bucket.contains(&value);
@@ -66,15 +72,20 @@ fn digest(value: &Value) -> u64 {
         Value::String(text) | Value::Expression(text) => text.hash(&mut hasher),
         Value::Unknown(_) => {}
         Value::Tuple(items) | Value::List(items) | Value::Set(items) => {
-            items.iter().for_each(|item| digest(item).hash(&mut hasher))
+            for item in items.iter() {
+                digest(item).hash(&mut hasher);
+            }
         }
         Value::Object(fields) | Value::Map(fields) => {
-            fields.iter().for_each(|(key, item)| (key, digest(item)).hash(&mut hasher))
+            for (key, item) in fields.iter() {
+                (key, digest(item)).hash(&mut hasher);
+            }
         }
     }
     hasher.finish()
 }
 
+/// The order of strings, numbers or bools in a set. Negative zero comes before zero, and null last.
 fn compare_primitives(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::String(a), Value::String(b)) => a.cmp(b),
@@ -92,7 +103,7 @@ fn fingerprint(value: &Value) -> String {
 }
 
 fn write_fingerprint(value: &Value, out: &mut String) {
-    let brackets = match value {
+    let [open, close] = match value {
         Value::Null(_) => return out.push('~'),
         Value::Bool(value) => return out.push(if *value { 'T' } else { 'F' }),
         Value::Number(number) => return out.push_str(&number.format(Notation::General, Some(10))),
@@ -102,7 +113,7 @@ fn write_fingerprint(value: &Value, out: &mut String) {
         Value::Map(_) => ['{', '}'],
         Value::Tuple(_) | Value::Object(_) => ['<', '>'],
     };
-    out.push(brackets[0]);
+    out.push(open);
     for (key, element) in value.iter().into_iter().flatten() {
         if matches!(value, Value::Map(_)) {
             write_fingerprint(&key, out);
@@ -111,10 +122,10 @@ fn write_fingerprint(value: &Value, out: &mut String) {
         write_fingerprint(element, out);
         out.push(';');
     }
-    out.push(brackets[1]);
+    out.push(close);
 }
 
-/// Go's `%q`.
+/// Appends `text` as Go's `%q` writes it.
 fn write_go_quoted(text: &str, out: &mut String) {
     out.push('"');
     for c in text.chars() {
@@ -131,7 +142,8 @@ fn write_go_quoted(text: &str, out: &mut String) {
     out.push('"');
 }
 
-/// Rust escapes the same categories as Go, and also a combining mark if it comes first.
+/// Whether Go's `%q` leaves `c` as it is. Rust escapes the same categories, and also a combining mark if it comes
+/// first, so a letter is put in front.
 fn is_printable(c: char) -> bool {
     if c.is_ascii() { !c.is_ascii_control() } else { format!("a{c}").escape_debug().count() == 2 }
 }

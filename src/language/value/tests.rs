@@ -1,3 +1,5 @@
+//! Tests the rules of values: arithmetic, normalization, conversion, unification and the limits.
+
 use super::*;
 
 fn number(text: &str) -> Number {
@@ -49,8 +51,10 @@ fn floats_survive_the_round_trip_and_divide_as_the_hardware_does() {
         if any.is_finite() {
             assert_eq!(Number::from_f64(any).unwrap().to_f64(), any);
         }
-        let (a, b) = (random.f64() * 1e6 - 5e5, random.f64() + 0.001);
-        let (left, right) = (Number::from_f64(a).unwrap(), Number::from_f64(b).unwrap());
+        let a = random.f64() * 1e6 - 5e5;
+        let b = random.f64() + 0.001;
+        let left = Number::from_f64(a).unwrap();
+        let right = Number::from_f64(b).unwrap();
         assert_eq!(left.div(&right).unwrap().to_f64(), a / b);
         assert_eq!(left.sub(&right).unwrap().to_f64(), a - b);
         assert_eq!(left.to_string().parse::<f64>().unwrap(), a);
@@ -76,9 +80,11 @@ fn a_tuple_converts_to_a_collection_of_its_most_general_type() {
 
 #[test]
 fn structures_of_different_shapes_unify_to_collections() {
-    let (short, long) = (Value::tuple(numbers(&[1])), Value::tuple(vec!["a".into(), "b".into()]));
+    let short = Value::tuple(numbers(&[1]));
+    let long = Value::tuple(vec!["a".into(), "b".into()]);
     assert_eq!(unify([&short.ty(), &long.ty()]), Some(Type::list(Type::String)));
-    let (a, b) = (Value::object([("a", 1i64.into())]), Value::object([("b", 2i64.into())]));
+    let a = Value::object([("a", 1i64.into())]);
+    let b = Value::object([("b", 2i64.into())]);
     assert_eq!(unify([&a.ty(), &b.ty()]), Some(Type::map(Type::Number)));
     assert_eq!(unify([&a.ty(), &short.ty()]), None);
 }
@@ -108,7 +114,7 @@ fn doubling_and_nesting_reach_the_limits() {
 fn an_object_over_a_base_is_like_one_built_whole() {
     let mut random = fastrand::Rng::with_seed(3);
     for _ in 0..200 {
-        let mut entries = |most: usize| -> Vec<Entry> {
+        let mut entries = |most: usize| -> Vec<Field> {
             let count = random.usize(..most);
             (0..count)
                 .map(|_| (format!("k{}", random.u8(..)).into(), "x".repeat(random.usize(..5)).into()))
@@ -119,10 +125,10 @@ fn an_object_over_a_base_is_like_one_built_whole() {
         for changes in [entries(9), entries(9)] {
             all.extend(changes.clone());
             layered = Value::object_over(layered.as_fields().unwrap(), changes);
-            let whole = Value::object(all.clone());
-            assert!((0..=255).map(|n| format!("k{n}")).all(|key| layered.get(&key) == whole.get(&key)));
-            assert_eq!((layered.element_count(), layered.weight()), (whole.element_count(), whole.weight()));
-            assert_eq!(layered, whole);
+            let plain = Value::object(all.clone());
+            assert!((0..=255).map(|n| format!("k{n}")).all(|key| layered.get(&key) == plain.get(&key)));
+            assert_eq!((layered.element_count(), layered.weight()), (plain.element_count(), plain.weight()));
+            assert_eq!(layered, plain);
         }
     }
 }

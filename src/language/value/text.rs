@@ -1,13 +1,15 @@
-//! A string of which only parts may be known.
+//! Defines [`Text`], a string of which only parts may be known before a run, such as `"envs/${var.name}/state"`.
 
 use std::fmt;
 
 use crate::base::path::ProjectPath;
 
-/// A string with gaps. No known piece is empty, and no two stand side by side, so equal texts have equal pieces.
+/// A string with gaps. No known piece is empty, and no two known pieces stand side by side, so equal texts have equal
+/// pieces.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Text(Vec<Piece>);
 
+/// One part of a [`Text`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Piece {
     /// The path of a directory of the project, however Terraform spells it. `None` is the root module's.
@@ -35,6 +37,7 @@ impl Text {
         &self.0
     }
 
+    /// Appends `piece`, merging it with the last piece if both are known or both are the same kind of gap.
     pub fn push(&mut self, piece: Piece) {
         match (self.0.last_mut(), piece) {
             (_, Piece::Known(text)) if text.is_empty() => {}
@@ -52,7 +55,7 @@ impl Text {
         self
     }
 
-    /// The whole string, if all of it is known.
+    /// The whole string, or `None` unless all of it is known.
     pub fn known(&self) -> Option<&str> {
         match &self.0[..] {
             [] => Some(""),
@@ -61,7 +64,7 @@ impl Text {
         }
     }
 
-    /// Whether it is known to be `string`.
+    /// Whether the text is known to be `string`.
     pub fn is(&self, string: &str) -> bool {
         self.known() == Some(string)
     }
@@ -78,7 +81,7 @@ impl Text {
         self.0.first().is_some_and(Piece::is_gap)
     }
 
-    /// The known text that it starts with, which may be empty.
+    /// The known part at the start, which may be empty.
     pub fn start(&self) -> &str {
         match self.0.first() {
             Some(Piece::Known(text)) => text,
@@ -86,7 +89,7 @@ impl Text {
         }
     }
 
-    /// The known text that it ends with, which may be empty.
+    /// The known part at the end, which may be empty.
     pub fn end(&self) -> &str {
         match self.0.last() {
             Some(Piece::Known(text)) => text,
@@ -115,20 +118,22 @@ impl Text {
         self.0.iter().map(length).sum()
     }
 
+    /// The text after `prefix`, or `None` unless the known start begins with it.
     pub fn strip_prefix(&self, prefix: &str) -> Option<Self> {
         let rest = self.start().strip_prefix(prefix)?;
-        let others = &self.0[usize::from(!self.start().is_empty())..];
-        Some(Self::from(rest).then(others))
+        Some(self.with_start(rest))
     }
 
     /// The same text with another known start.
     pub fn with_start(&self, start: &str) -> Self {
-        Self::from(start).then(&self.0[usize::from(!self.start().is_empty())..])
+        let skipped = usize::from(!self.start().is_empty());
+        Self::from(start).then(&self.0[skipped..])
     }
 
     /// The same text with another known end.
     pub fn with_end(&self, end: &str) -> Self {
-        Self::from(&self.0[..self.0.len() - usize::from(!self.end().is_empty())]).then(end)
+        let kept = self.0.len() - usize::from(!self.end().is_empty());
+        Self::from(&self.0[..kept]).then(end)
     }
 
     /// Replaces each known part by what `change` makes of it.
@@ -143,7 +148,7 @@ impl Text {
         changed
     }
 
-    /// Puts `piece` in the place of each of `characters`.
+    /// Replaces each of `characters` in the known parts by `piece`.
     pub fn replace(&self, characters: &[char], piece: &Piece) -> Self {
         Self::join(&self.split(|c| characters.contains(&c)), &piece.clone().into())
     }
@@ -168,7 +173,7 @@ impl Text {
         parts
     }
 
-    /// What comes before and after the first known `separator`.
+    /// The texts before and after the first known `separator`.
     pub fn split_once(&self, separator: char) -> Option<(Self, Self)> {
         self.0.iter().enumerate().find_map(|(position, piece)| {
             let Piece::Known(text) = piece else { return None };
@@ -180,6 +185,7 @@ impl Text {
         })
     }
 
+    /// Concatenates `parts`, with `separator` between them.
     pub fn join<'t>(parts: impl IntoIterator<Item = &'t Self>, separator: &Self) -> Self {
         let mut joined = Self::default();
         for (position, part) in parts.into_iter().enumerate() {
@@ -191,29 +197,29 @@ impl Text {
         joined
     }
 
-    /// What all of `texts` start with, then a gap.
+    /// The text that all of `texts` start with, followed by a gap.
     pub fn common_start(texts: &[Self]) -> Self {
         let mut common = texts.first().cloned().unwrap_or_default();
         for text in texts {
-            let whole = common.0.iter().zip(&text.0).take_while(|(a, b)| a == b).count();
-            let shared = match (common.0.get(whole), text.0.get(whole)) {
+            let equal_pieces = common.0.iter().zip(&text.0).take_while(|(a, b)| a == b).count();
+            let shared = match (common.0.get(equal_pieces), text.0.get(equal_pieces)) {
                 (Some(Piece::Known(a)), Some(Piece::Known(b))) => {
                     let length = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
                     &a[..a.floor_char_boundary(length)]
                 }
                 _ => "",
             };
-            common = Self::from(&common.0[..whole]).then(shared);
+            common = Self::from(&common.0[..equal_pieces]).then(shared);
         }
         common.then(Piece::Gap)
     }
 
-    /// Whether some string fits both texts.
+    /// Whether some string matches both texts.
     pub fn may_equal(&self, other: &Self) -> bool {
         match (self.known(), other.known()) {
             (Some(own), Some(others)) => own == others,
-            (Some(own), None) => other.fits(own),
-            (None, Some(others)) => self.fits(others),
+            (Some(own), None) => other.can_become(own),
+            (None, Some(others)) => self.can_become(others),
             // Whatever lies between the gaps of one can go into a gap of the other.
             (None, None) => {
                 (self.start().starts_with(other.start()) || other.start().starts_with(self.start()))
@@ -223,7 +229,7 @@ impl Text {
     }
 
     /// Whether the gaps, of which there is at least one, can be filled so as to give `string`.
-    fn fits(&self, string: &str) -> bool {
+    fn can_become(&self, string: &str) -> bool {
         let middle = string.strip_prefix(self.start()).and_then(|rest| rest.strip_suffix(self.end()));
         let Some(mut rest) = middle else { return false };
         for piece in self.0.get(1..self.0.len() - 1).unwrap_or_default() {
@@ -304,9 +310,13 @@ mod tests {
         for _ in 0..500 {
             let pattern = draw(&['a', 'b', '*']);
             let plain = draw(&['a', 'b']);
-            let fits =
+            let is_match =
                 regex::Regex::new(&format!("^{}$", pattern.replace('*', ".*"))).unwrap().is_match(&plain);
-            assert_eq!(with_gaps(&pattern).may_equal(&plain.as_str().into()), fits, "{pattern:?} {plain:?}");
+            assert_eq!(
+                with_gaps(&pattern).may_equal(&plain.as_str().into()),
+                is_match,
+                "{pattern:?} {plain:?}"
+            );
 
             let both = [with_gaps(&pattern), plain.as_str().into()];
             assert!(Text::common_start(&both).may_equal(&both[1]), "{pattern:?} {plain:?}");

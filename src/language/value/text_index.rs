@@ -8,24 +8,26 @@ use std::ops::Bound;
 
 use super::Text;
 
-/// Texts, each with a number that the caller has chosen.
+/// An index of texts, each under a number that the caller has chosen.
 #[derive(Default)]
 pub(crate) struct TextIndex {
-    by_start: Side,
-    /// The keys are the ends, spelled backwards.
-    by_end: Side,
+    by_start: AffixIndex,
+    /// The texts by their ends, which are spelled backwards.
+    by_end: AffixIndex,
 }
 
-/// The texts by what is known of one of their sides.
+/// The numbers of the texts, by their known start or by their known end.
 #[derive(Default)]
-struct Side {
+struct AffixIndex {
     /// The texts that are wholly known.
     known: BTreeMap<Vec<u8>, Vec<usize>>,
+    /// The texts that have a gap.
     with_gaps: BTreeMap<Vec<u8>, Vec<usize>>,
     /// The lengths of the keys of `with_gaps`.
     lengths: BTreeSet<usize>,
 }
 
+/// The bytes of `text` in reverse order.
 fn backwards(text: &str) -> Vec<u8> {
     text.bytes().rev().collect()
 }
@@ -39,24 +41,24 @@ impl TextIndex {
     /// The numbers of all texts that may equal `text`, and maybe of some more. They are sorted, and each is there once.
     pub fn candidates(&self, text: &Text) -> Vec<usize> {
         let end = backwards(text.end());
-        let mut by_start = self.by_start.fitting(text.start().as_bytes(), text.has_gaps());
-        let mut by_end = self.by_end.fitting(&end, text.has_gaps());
+        let mut by_start = self.by_start.matching(text.start().as_bytes(), text.has_gaps());
+        let mut by_end = self.by_end.matching(&end, text.has_gaps());
         // Taking from both in turn costs only as much as the shorter answer.
-        let mut found = [Vec::new(), Vec::new()];
-        let shorter = loop {
-            let Some(next) = by_start.next() else { break 0 };
-            found[0].push(next);
-            let Some(next) = by_end.next() else { break 1 };
-            found[1].push(next);
+        let mut found_by_start = Vec::new();
+        let mut found_by_end = Vec::new();
+        let mut numbers = loop {
+            let Some(next) = by_start.next() else { break found_by_start };
+            found_by_start.push(next);
+            let Some(next) = by_end.next() else { break found_by_end };
+            found_by_end.push(next);
         };
-        let mut numbers = std::mem::take(&mut found[shorter]);
         numbers.sort_unstable();
         numbers.dedup();
         numbers
     }
 }
 
-impl Side {
+impl AffixIndex {
     fn add(&mut self, key: Vec<u8>, has_gaps: bool, number: usize) {
         if has_gaps {
             self.lengths.insert(key.len());
@@ -65,15 +67,16 @@ impl Side {
         texts.entry(key).or_default().push(number);
     }
 
-    fn fitting<'s>(&'s self, key: &'s [u8], has_gaps: bool) -> impl Iterator<Item = usize> {
+    /// The numbers of the texts that agree, at this end, with a text whose known part here is `key`.
+    fn matching<'s>(&'s self, key: &'s [u8], has_gaps: bool) -> impl Iterator<Item = usize> {
         let shorter =
             self.lengths.range(..key.len()).filter_map(|&length| self.with_gaps.get(&key[..length]));
         // Only a gap can stand for the rest of a longer key.
         let equal_or_longer = move |texts: &'s BTreeMap<Vec<u8>, Vec<usize>>| {
             let later = texts.range::<[u8], _>((Bound::Included(key), Bound::Unbounded));
-            let fitting = later
+            let matching = later
                 .take_while(move |(other, _)| if has_gaps { other.starts_with(key) } else { *other == key });
-            fitting.map(|(_, numbers)| numbers)
+            matching.map(|(_, numbers)| numbers)
         };
         shorter.chain(equal_or_longer(&self.known)).chain(equal_or_longer(&self.with_gaps)).flatten().copied()
     }

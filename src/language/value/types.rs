@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{Value, limits};
 
+/// The type of a value, or the target of a conversion.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Type {
     /// The type of a bare `null`. As the target of a conversion it means "any type".
@@ -18,6 +19,7 @@ pub(crate) enum Type {
     Tuple(Arc<[Type]>),
     /// Attributes in ascending order of name.
     Object(Arc<[(Arc<str>, Type)]>),
+    /// The type of [`Value::Expression`].
     Expression,
 }
 
@@ -47,17 +49,20 @@ impl Type {
         elements.iter().chain(attributes.iter().map(|(_, ty)| ty))
     }
 
+    /// The type of the attribute `name`, if this is an object type that has it.
     pub(super) fn attribute(&self, name: &str) -> Option<&Type> {
         let Type::Object(attributes) = self else { return None };
         let index = attributes.binary_search_by(|(candidate, _)| candidate.as_ref().cmp(name)).ok()?;
         Some(&attributes[index].1)
     }
 
+    /// The weight that this type adds to a null or an empty collection that carries it.
     #[cold]
     pub(super) fn weight(&self) -> usize {
         self.members().map(|member| limits::ELEMENT_WEIGHT + member.weight()).sum()
     }
 
+    /// How deeply types nest inside this one; zero for a primitive.
     #[cold]
     pub(super) fn depth(&self) -> usize {
         self.members().map(|member| member.depth() + 1).max().unwrap_or(0)

@@ -1,4 +1,12 @@
-//! Finding one type that several types can all be converted to.
+//! Finds one type that several types can all be converted to, as for the branches of a conditional.
+//!
+//! The steps are cty's, since the type that wins shows in generated code:
+//!
+//! 1. Collections of one kind (all lists, all objects and so on) are unified member by member. Tuples of different
+//!    lengths become a list, and objects with different attributes a map. A bare null among them gives `Dynamic`.
+//! 2. Tuples among lists are first turned into one list type, and objects among maps into one map type.
+//! 3. Otherwise the given types are tried as the target, from the most general (string before number) to the least. The
+//!    first that all others convert to wins.
 
 use std::cmp::Ordering;
 use std::collections::VecDeque;
@@ -13,6 +21,7 @@ pub(crate) fn unify<'a>(types: impl IntoIterator<Item = &'a Type>) -> Option<Typ
     unify_distinct(&distinct(types))
 }
 
+/// The types without repeats, in their first order.
 fn distinct<'a>(types: impl IntoIterator<Item = &'a Type>) -> Vec<&'a Type> {
     let mut types = types.into_iter();
     let Some(first) = types.next() else { return Vec::new() };
@@ -20,6 +29,7 @@ fn distinct<'a>(types: impl IntoIterator<Item = &'a Type>) -> Vec<&'a Type> {
     std::iter::once(first).chain(types.filter(|ty| *ty != first && seen.insert(*ty))).collect()
 }
 
+/// Unifies types among which none is repeated.
 fn unify_distinct(types: &[&Type]) -> Option<Type> {
     if types.len() < 2 {
         return types.first().map(|&only| only.clone());
@@ -32,20 +42,21 @@ fn unify_distinct(types: &[&Type]) -> Option<Type> {
     let objects = count(|ty| matches!(ty, Type::Object(_)));
     let tuples = count(|ty| matches!(ty, Type::Tuple(_)));
 
-    if [maps, lists, sets, objects, tuples].contains(&typed) {
+    let are_of_one_kind = [maps, lists, sets, objects, tuples].contains(&typed);
+    if are_of_one_kind {
         return match types[0] {
             _ if typed < types.len() => Some(Type::Dynamic),
-            Type::List(_) => as_collection(types, Type::list),
-            Type::Set(_) => as_collection(types, Type::set),
-            Type::Map(_) => as_collection(types, Type::map),
-            Type::Tuple(_) => tuples_together(types),
-            _ => objects_together(types),
+            Type::List(_) => unify_as_collection(types, Type::list),
+            Type::Set(_) => unify_as_collection(types, Type::set),
+            Type::Map(_) => unify_as_collection(types, Type::map),
+            Type::Tuple(_) => unify_tuples(types),
+            _ => unify_objects(types),
         };
     }
     let mixed = if maps + objects == typed {
-        structures_as_collections(types, Type::map)
+        unify_structures_with_collections(types, Type::map)
     } else if lists + tuples == typed {
-        structures_as_collections(types, Type::list)
+        unify_structures_with_collections(types, Type::list)
     } else if objects > 0 && tuples > 0 {
         return None;
     } else {
@@ -54,26 +65,28 @@ fn unify_distinct(types: &[&Type]) -> Option<Type> {
     mixed.or_else(|| most_general_first(types).into_iter().find(|want| accepts_all(want, types)).cloned())
 }
 
+/// Whether all of `types` can be converted to `want`.
 fn accepts_all(want: &Type, types: &[&Type]) -> bool {
     types.iter().all(|ty| convertible(ty, want))
 }
 
-/// A collection of whatever all the members of all the types unify to.
-fn as_collection(types: &[&Type], collection: fn(Type) -> Type) -> Option<Type> {
+/// The list, set or map type, as `collection` builds it, whose element type unifies the members of all `types`.
+fn unify_as_collection(types: &[&Type], collection: fn(Type) -> Type) -> Option<Type> {
     let want = collection(unify(types.iter().flat_map(|ty| ty.members()))?);
     accepts_all(&want, types).then_some(want)
 }
 
-/// Tuples among lists, or objects among maps, are first unified with each other.
-fn structures_as_collections(types: &[&Type], collection: fn(Type) -> Type) -> Option<Type> {
+/// Unifies tuples with lists, or objects with maps, by first turning the tuples or objects into one such collection.
+fn unify_structures_with_collections(types: &[&Type], collection: fn(Type) -> Type) -> Option<Type> {
     let is_structure = |ty: &Type| matches!(ty, Type::Tuple(_) | Type::Object(_));
     let structures: Vec<&Type> = types.iter().copied().filter(|ty| is_structure(ty)).collect();
-    let stand_in = as_collection(&structures, collection)?;
+    let stand_in = unify_as_collection(&structures, collection)?;
     unify(types.iter().map(|&ty| if is_structure(ty) { &stand_in } else { ty }))
         .filter(|ty| *ty != Type::Dynamic)
 }
 
-fn tuples_together(types: &[&Type]) -> Option<Type> {
+/// Unifies tuple types position by position, or else as a list.
+fn unify_tuples(types: &[&Type]) -> Option<Type> {
     let rows: Vec<Vec<&Type>> = types.iter().map(|ty| ty.members().collect()).collect();
     if rows.iter().all(|row| row.len() == rows[0].len()) {
         let columns = (0..rows[0].len()).map(|column| unify(rows.iter().map(|row| row[column])));
@@ -82,10 +95,11 @@ fn tuples_together(types: &[&Type]) -> Option<Type> {
             return Some(want);
         }
     }
-    as_collection(types, Type::list)
+    unify_as_collection(types, Type::list)
 }
 
-fn objects_together(types: &[&Type]) -> Option<Type> {
+/// Unifies object types attribute by attribute, or else as a map.
+fn unify_objects(types: &[&Type]) -> Option<Type> {
     if let Type::Object(first) = types[0]
         && types.iter().all(|ty| same_attribute_names(types[0], ty))
     {
@@ -97,17 +111,19 @@ fn objects_together(types: &[&Type]) -> Option<Type> {
             return Some(want);
         }
     }
-    as_collection(types, Type::map)
+    unify_as_collection(types, Type::map)
 }
 
+/// Whether both are object types with the same attributes.
 fn same_attribute_names(a: &Type, b: &Type) -> bool {
     let (Type::Object(a), Type::Object(b)) = (a, b) else { return false };
     a.iter().map(|(name, _)| name).eq(b.iter().map(|(name, _)| name))
 }
 
-/// A topological sort by [`generality`], which is only a partial order.
+/// Sorts `types` so that better targets come first. The sort is topological, since [`compare_generality`] is only a partial
+/// order.
 fn most_general_first<'a>(types: &[&'a Type]) -> Vec<&'a Type> {
-    let precedes = |a: usize, b: usize| generality(types[a], types[b]) == Ordering::Less;
+    let precedes = |a: usize, b: usize| compare_generality(types[a], types[b]) == Ordering::Less;
     let indices = 0..types.len();
     let mut waiting_for: Vec<usize> =
         indices.clone().map(|b| indices.clone().filter(|&a| precedes(a, b)).count()).collect();
@@ -125,8 +141,8 @@ fn most_general_first<'a>(types: &[&'a Type]) -> Vec<&'a Type> {
     order
 }
 
-/// `Less` if `a` is the better target for a conversion, `Equal` if neither is.
-fn generality(a: &Type, b: &Type) -> Ordering {
+/// Compares two types as targets of a conversion: `Less` if `a` is the better one, `Equal` if neither is.
+fn compare_generality(a: &Type, b: &Type) -> Ordering {
     use Type::{Bool, Dynamic, List, Map, Number, Object, Set, String, Tuple};
     let wins = |a: &Type, b: &Type| match (a, b) {
         (Dynamic, _) => false,
@@ -135,18 +151,19 @@ fn generality(a: &Type, b: &Type) -> Ordering {
         _ => false,
     };
     match (a, b) {
-        (List(a), List(b)) | (Set(a), Set(b)) | (Map(a), Map(b)) => generality(a, b),
-        (Tuple(left), Tuple(right)) if left.len() == right.len() => generality_of_members(a, b),
-        _ if same_attribute_names(a, b) => generality_of_members(a, b),
+        (List(a), List(b)) | (Set(a), Set(b)) | (Map(a), Map(b)) => compare_generality(a, b),
+        (Tuple(left), Tuple(right)) if left.len() == right.len() => compare_member_generality(a, b),
+        _ if same_attribute_names(a, b) => compare_member_generality(a, b),
         _ => wins(b, a).cmp(&wins(a, b)),
     }
 }
 
-fn generality_of_members(a: &Type, b: &Type) -> Ordering {
-    let mut verdicts =
-        a.members().zip(b.members()).map(|(a, b)| generality(a, b)).filter(|order| order.is_ne());
-    match verdicts.next() {
-        Some(first) if verdicts.all(|order| order == first) => first,
+/// Compares two tuple or object types. One is the better target only if no member favours the other.
+fn compare_member_generality(a: &Type, b: &Type) -> Ordering {
+    let mut orders =
+        a.members().zip(b.members()).map(|(a, b)| compare_generality(a, b)).filter(|order| order.is_ne());
+    match orders.next() {
+        Some(first) if orders.all(|order| order == first) => first,
         _ => Ordering::Equal,
     }
 }

@@ -8,17 +8,25 @@ use super::collection::Size;
 use super::{Piece, Text, Value, limits};
 use crate::base::diagnostic::Diagnostic;
 
-/// More possibilities than this are not told apart.
-pub(crate) const MOST_POSSIBILITIES: usize = 256;
+/// The most possible values that are tracked one by one. Beyond it, less is known of the value.
+pub(crate) const MAX_POSSIBILITIES: usize = 256;
 
+/// A value that only a run can know, with what is known of it before.
 #[derive(Clone, Debug)]
-pub(crate) struct Unknown(Arc<(Shape, Size)>);
+pub(crate) struct Unknown(Arc<SizedShape>);
 
-/// What is known of an unknown value.
+#[derive(Debug)]
+struct SizedShape {
+    shape: Shape,
+    size: Size,
+}
+
+/// The facts that are known about an unknown value.
 #[derive(Debug)]
 pub(crate) enum Shape {
+    /// Any value at all.
     Anything,
-    /// The expression cannot be evaluated. That matters only to whoever needs its value.
+    /// The result of an expression that cannot be evaluated. The error matters only to code that needs the value.
     Failed(Diagnostic),
     /// A string with a gap, or with the path of a module.
     Text(Text),
@@ -27,23 +35,20 @@ pub(crate) enum Shape {
     /// One of these, none of which is a `OneOf` itself. With none, the value is never used.
     OneOf(Vec<Value>),
     /// A collection of any size, whose keys and elements are all like these.
-    Collection {
-        key: Value,
-        element: Value,
-    },
+    Collection { key: Value, element: Value },
 }
 
 impl Unknown {
     pub fn shape(&self) -> &Shape {
-        &self.0.0
+        &self.0.shape
     }
 
     pub(super) fn size(&self) -> Size {
-        self.0.1
+        self.0.size
     }
 }
 
-/// Equal where the same is known of both, which does not make them equal in a run.
+/// Two unknown values are equal if the same is known of both. That does not make them equal in a run.
 impl PartialEq for Unknown {
     fn eq(&self, other: &Self) -> bool {
         match (self.shape(), other.shape()) {
@@ -73,7 +78,7 @@ impl From<Shape> for Value {
             Shape::Joined(parts) | Shape::OneOf(parts) => size_of(&mut parts.iter()),
             Shape::Collection { key, element } => size_of(&mut [key, element].into_iter()),
         };
-        Value::Unknown(Unknown(Arc::new((shape, size))))
+        Value::Unknown(Unknown(Arc::new(SizedShape { shape, size })))
     }
 }
 
@@ -93,18 +98,19 @@ impl Value {
         ANYTHING.clone()
     }
 
+    /// The value of an expression whose evaluation failed with `cause`.
     pub(crate) fn failed(cause: Diagnostic) -> Value {
         Shape::Failed(cause).into()
     }
 
     /// A value that is one of `values`. If they are all the same, it is that one.
     pub(crate) fn one_of(values: impl IntoIterator<Item = Value>) -> Value {
-        /// Repeats do no harm, so they are looked for only where that is cheap.
-        const MOST_COMPARED: usize = 16;
+        /// How many earlier values each one is compared with. Repeats do no harm, so this only bounds the cost.
+        const MAX_COMPARED: usize = 16;
         let mut distinct = Vec::new();
         for value in values {
             for alternative in value.alternatives() {
-                if !distinct.iter().take(MOST_COMPARED).any(|earlier: &Value| earlier == alternative) {
+                if !distinct.iter().take(MAX_COMPARED).any(|earlier: &Value| earlier == alternative) {
                     distinct.push(alternative.clone());
                 }
             }
@@ -118,7 +124,7 @@ impl Value {
         Shape::Collection { key: Value::one_of(keys), element: Value::one_of(elements) }.into()
     }
 
-    /// The string of `parts`, each of which is unknown or can be converted to a string.
+    /// The concatenation of `parts`, each of which is unknown or can be converted to a string.
     pub(crate) fn joined(parts: Vec<Value>) -> Value {
         if let Some(failed) = parts.iter().find(|part| part.failure().is_some()) {
             return failed.clone();
@@ -130,7 +136,8 @@ impl Value {
         parts.iter().fold(Text::default(), |text, part| text.then(part.outline())).into()
     }
 
-    /// `None` unless the value itself is unknown. A known collection may still hold unknown values.
+    /// The facts known about this value, or `None` unless the value itself is unknown. A known collection may still
+    /// hold unknown values.
     #[inline]
     pub(crate) fn shape(&self) -> Option<&Shape> {
         match self {
@@ -144,7 +151,7 @@ impl Value {
         matches!(self, Value::Unknown(_))
     }
 
-    /// Whether it is unknown, or has an unknown value anywhere inside. Takes constant time.
+    /// Whether the value is unknown, or has an unknown value anywhere inside. Takes constant time.
     #[inline]
     pub(crate) fn holds_unknown(&self) -> bool {
         match self {
@@ -155,6 +162,7 @@ impl Value {
         }
     }
 
+    /// The error, if this is the value of an expression that failed.
     pub(crate) fn failure(&self) -> Option<&Diagnostic> {
         match self.shape()? {
             Shape::Failed(cause) => Some(cause),
@@ -170,7 +178,8 @@ impl Value {
         }
     }
 
-    /// Like [`Self::alternatives`], but a string whose parts have alternatives is spelt out too.
+    /// The values that this one may be. Unlike [`Self::alternatives`], it also expands a string whose parts have
+    /// alternatives.
     pub(crate) fn possibilities(&self) -> Vec<Value> {
         let mut possibilities = Vec::new();
         for alternative in self.alternatives() {
@@ -184,7 +193,7 @@ impl Value {
         possibilities
     }
 
-    /// The keys and elements that a loop over it may meet.
+    /// The keys and elements that a loop over this value may meet.
     pub(crate) fn members(&self) -> Vec<(Value, Value)> {
         let mut members = Vec::new();
         for alternative in self.alternatives() {
@@ -203,7 +212,7 @@ impl Value {
         members
     }
 
-    /// One text that fits every string that it may be.
+    /// One text with gaps that matches every string that this value may be.
     pub(crate) fn outline(&self) -> Text {
         match self.shape() {
             None => self.to_text().map_or_else(|_| Text::unknown(), |text| Text::from(&*text)),
@@ -218,31 +227,32 @@ impl Value {
         }
     }
 
-    /// The strings that it may be, sorted. Null is none.
+    /// The strings that this value may be, sorted and without repeats. Null gives none. More than
+    /// [`MAX_POSSIBILITIES`] are reduced to their common start.
     pub(crate) fn texts(&self) -> Vec<Text> {
-        /// Paths and names are far shorter. Spelling out a longer text would only fill the memory.
-        const MOST_WEIGHT: usize = 1 << 16;
+        /// The heaviest string that is expanded. Paths and names are far shorter, and more would only fill the memory.
+        const MAX_EXPANDED_WEIGHT: usize = 1 << 16;
         let mut texts = match self.shape() {
             None if self.is_null() => Vec::new(),
             Some(Shape::OneOf(values)) => values.iter().flat_map(Value::texts).collect(),
-            Some(Shape::Joined(parts)) if self.weight() <= MOST_WEIGHT => spelt_out(parts),
+            Some(Shape::Joined(parts)) if self.weight() <= MAX_EXPANDED_WEIGHT => concatenations(parts),
             _ => vec![self.outline()],
         };
         texts.sort();
         texts.dedup();
-        if texts.len() > MOST_POSSIBILITIES { vec![Text::common_start(&texts)] } else { texts }
+        if texts.len() > MAX_POSSIBILITIES { vec![Text::common_start(&texts)] } else { texts }
     }
 }
 
-/// A text for each choice of the strings that `parts` may be.
-fn spelt_out(parts: &[Value]) -> Vec<Text> {
-    let mut whole = vec![Text::default()];
+/// The concatenations of `parts`: one text for each choice among the strings that they may be.
+fn concatenations(parts: &[Value]) -> Vec<Text> {
+    let mut texts = vec![Text::default()];
     for part in parts {
         let mut endings = part.texts();
-        if endings.is_empty() || whole.len() * endings.len() > MOST_POSSIBILITIES {
+        if endings.is_empty() || texts.len() * endings.len() > MAX_POSSIBILITIES {
             endings = vec![Text::common_start(&endings)];
         }
-        whole = whole.iter().flat_map(|start| endings.iter().map(|end| start.clone().then(end))).collect();
+        texts = texts.iter().flat_map(|start| endings.iter().map(|end| start.clone().then(end))).collect();
     }
-    whole
+    texts
 }

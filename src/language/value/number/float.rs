@@ -1,4 +1,4 @@
-//! Binary floating point of any precision, rounding half to even like Go's `big.Float`.
+//! Implements binary floating point of any precision, which rounds half to even like Go's `big.Float`.
 
 use std::cmp::Ordering;
 
@@ -9,15 +9,15 @@ use dashu_int::{IBig, UBig};
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Float {
     pub(super) negative: bool,
-    /// Odd or zero, and no longer than `precision`.
+    /// The significant bits: odd or zero, and no more of them than `precision`.
     pub(super) mantissa: UBig,
     pub(super) exponent: i64,
-    /// In bits. It belongs to the value, and decides how many digits are printed.
+    /// The precision in bits. It belongs to the value, and decides how many digits are printed.
     pub(super) precision: u32,
 }
 
 impl Float {
-    /// The nearest number of the given precision.
+    /// The number of the given precision that is nearest to `mantissa * 2^exponent`.
     pub(super) fn rounded(negative: bool, mut mantissa: UBig, mut exponent: i64, precision: u32) -> Float {
         let excess = mantissa.bit_len().saturating_sub(precision as usize);
         if excess > 0 {
@@ -41,6 +41,7 @@ impl Float {
         Float::rounded(value < IBig::ZERO, value.unsigned_abs(), 0, precision)
     }
 
+    /// The same number, rounded to `precision` bits.
     pub(super) fn with_precision(self, precision: u32) -> Float {
         Float::rounded(self.negative, self.mantissa, self.exponent, precision)
     }
@@ -79,7 +80,7 @@ impl Float {
         Float::rounded(self.negative != other.negative, mantissa, self.exponent + other.exponent, precision)
     }
 
-    /// `other` must not be zero.
+    /// The quotient, rounded to `precision` bits. `other` must not be zero.
     pub(super) fn div(&self, other: &Float, precision: u32) -> Float {
         let shift =
             (precision as usize + 2 + other.mantissa.bit_len()).saturating_sub(self.mantissa.bit_len());
@@ -95,6 +96,7 @@ impl Float {
         self.in_units(exponent).cmp(&other.in_units(exponent))
     }
 
+    /// The nearest `f64`, which may be infinite or zero.
     pub(super) fn to_f64(&self) -> f64 {
         const SMALLEST_EXPONENT: i64 = -1074;
         let available = (self.magnitude() - SMALLEST_EXPONENT).min(53);
@@ -111,10 +113,11 @@ impl Float {
         if self.negative { -size } else { size }
     }
 
-    /// `value` must be finite.
+    /// The exact value of `value`, which must be finite, with a precision of 53 bits.
     pub(super) fn from_f64(value: f64) -> Float {
         let bits = value.to_bits();
-        let (biased, fraction) = ((bits >> 52 & 0x7ff) as i64, bits & ((1 << 52) - 1));
+        let biased = (bits >> 52 & 0x7ff) as i64;
+        let fraction = bits & ((1 << 52) - 1);
         let (mantissa, exponent) =
             if biased == 0 { (fraction, -1074) } else { (fraction | 1 << 52, biased - 1075) };
         Float::rounded(value.is_sign_negative(), mantissa.into(), exponent, 53)

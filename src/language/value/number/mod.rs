@@ -1,8 +1,8 @@
-//! Numbers that behave as cty's do.
+//! Implements numbers that behave as cty's do.
 //!
-//! Each number carries its precision: 512 bits for a literal, 64 for an integer that a function
-//! made, 53 for a float. A result takes the larger precision of its operands, so
-//! `tm_length("ab") / tm_length("abc")` has fewer digits than `2 / 3`.
+//! Each number carries its precision: 512 bits for a literal, 64 for an integer that a function made, 53 for a float. A
+//! result takes the larger precision of its operands, so `tm_length("ab") / tm_length("abc")` has fewer digits than
+//! `2 / 3`.
 
 mod float;
 mod parse;
@@ -22,9 +22,11 @@ pub(crate) use print::Notation;
 const LITERAL_PRECISION: u32 = 512;
 const INTEGER_PRECISION: u32 = 64;
 
+/// An HCL number: a binary float with its own precision, or an infinity. It is never NaN.
 #[derive(Clone, Debug)]
 pub(crate) struct Number(Repr);
 
+/// The ways to store a number. Each number has exactly one.
 #[derive(Clone, Debug, PartialEq)]
 enum Repr {
     /// Every integer that fits both an `i64` and its precision, apart from negative zero.
@@ -32,6 +34,7 @@ enum Repr {
         value: i64,
         precision: u32,
     },
+    /// Every other finite number.
     Big(Arc<Float>),
     Infinite {
         negative: bool,
@@ -44,11 +47,12 @@ impl Number {
         Number(Repr::Small { value, precision })
     }
 
-    /// Whether both have one value, sign and precision.
+    /// Whether both numbers have the same value, sign and precision.
     pub(super) fn is_identical(&self, other: &Number) -> bool {
         self.0 == other.0
     }
 
+    /// The number for `float`, or an error if it is beyond the limit on exponents.
     fn from_float(float: Float) -> Result<Number, Error> {
         if float.magnitude().abs() > limits::MAX_BINARY_EXPONENT {
             return Err(limits::number_out_of_range());
@@ -56,9 +60,10 @@ impl Number {
         Ok(Number::from_float_in_range(float))
     }
 
+    /// The number for `float`, stored as a machine integer where that is exact.
     fn from_float_in_range(float: Float) -> Number {
-        let fits = float.exponent >= 0 && float.magnitude() <= i64::from(float.precision.min(64));
-        if fits
+        let is_small_integer = float.exponent >= 0 && float.magnitude() <= i64::from(float.precision.min(64));
+        if is_small_integer
             && !(float.negative && float.is_zero())
             && let Ok(value) = i64::try_from(float.in_units(0))
         {
@@ -73,6 +78,7 @@ impl Number {
         Number::from_float(Float::from_integer(value, bits.max(INTEGER_PRECISION)))
     }
 
+    /// The number for `value`, with a precision of 53 bits. NaN is an error.
     pub(crate) fn from_f64(value: f64) -> Result<Number, Error> {
         if value.is_nan() {
             Err(not_a_number())
@@ -90,6 +96,7 @@ impl Number {
         }
     }
 
+    /// The number as a [`Float`], or `None` if it is infinite.
     fn finite(&self) -> Option<Cow<'_, Float>> {
         match &self.0 {
             Repr::Small { value, precision } => {
@@ -180,41 +187,49 @@ impl Number {
     }
 
     pub(crate) fn floor(&self) -> Number {
-        self.to_whole(if self.is_negative() { -1 } else { 0 })
+        self.to_integer(if self.is_negative() { -1 } else { 0 })
     }
 
     pub(crate) fn ceil(&self) -> Number {
-        self.to_whole(if self.is_negative() { 0 } else { 1 })
+        self.to_integer(if self.is_negative() { 0 } else { 1 })
     }
 
     /// Drops the fraction, and adds `step` if there was one.
-    fn to_whole(&self, step: i8) -> Number {
+    fn to_integer(&self, step: i8) -> Number {
         let Repr::Big(float) = &self.0 else { return self.clone() };
-        let whole = float.in_units(0) + IBig::from(if self.is_integer() { 0 } else { step });
-        Number::from_float_in_range(Float::from_integer(whole, float.precision))
+        let integer = float.in_units(0) + IBig::from(if self.is_integer() { 0 } else { step });
+        Number::from_float_in_range(Float::from_integer(integer, float.precision))
     }
 
+    /// The precision of a result whose operands are these two numbers.
     fn joint_precision(&self, other: &Number) -> u32 {
         self.precision().max(other.precision())
     }
 
+    /// The infinity that an operation on these two numbers gives.
     fn infinity(&self, other: &Number, negative: bool) -> Number {
         Number(Repr::Infinite { negative, precision: self.joint_precision(other) })
     }
 
-    /// The fast path: `operation` on two machine integers, where its result is exact.
-    fn on_small(&self, other: &Number, operation: impl Fn(i64, i64) -> Option<i64>) -> Option<Number> {
+    /// The fast path of arithmetic: `operation` on two machine integers. `None` if either number is no such integer, or
+    /// if the result might not be exact.
+    fn on_small_integers(
+        &self,
+        other: &Number,
+        operation: impl Fn(i64, i64) -> Option<i64>,
+    ) -> Option<Number> {
         let (Repr::Small { value: a, .. }, Repr::Small { value: b, .. }) = (&self.0, &other.0) else {
             return None;
         };
         let precision = self.joint_precision(other);
-        operation(*a, *b)
-            .filter(|_| precision >= INTEGER_PRECISION)
-            .map(|value| Number::small(value, precision))
+        if precision < INTEGER_PRECISION {
+            return None;
+        }
+        Some(Number::small(operation(*a, *b)?, precision))
     }
 
     pub(crate) fn add(&self, other: &Number) -> Result<Number, Error> {
-        if let Some(sum) = self.on_small(other, i64::checked_add) {
+        if let Some(sum) = self.on_small_integers(other, i64::checked_add) {
             return Ok(sum);
         }
         match (self.finite(), other.finite()) {
@@ -226,14 +241,17 @@ impl Number {
     }
 
     pub(crate) fn sub(&self, other: &Number) -> Result<Number, Error> {
-        self.on_small(other, i64::checked_sub).map_or_else(|| self.add(&other.neg()), Ok)
+        if let Some(difference) = self.on_small_integers(other, i64::checked_sub) {
+            return Ok(difference);
+        }
+        self.add(&other.neg())
     }
 
-    /// The product's precision grows to hold it exactly, up to that of a literal.
+    /// The product. Its precision grows to hold it exactly, up to that of a literal.
     pub(crate) fn mul(&self, other: &Number) -> Result<Number, Error> {
         let unless_negative_zero =
             |a: i64, b: i64| a.checked_mul(b).filter(|product| *product != 0 || a.min(b) == 0);
-        if let Some(product) = self.on_small(other, unless_negative_zero) {
+        if let Some(product) = self.on_small_integers(other, unless_negative_zero) {
             return Ok(product);
         }
         match (self.finite(), other.finite()) {
@@ -247,13 +265,14 @@ impl Number {
         }
     }
 
-    /// Dividing by zero gives an infinity, unless zero is divided.
+    /// The quotient. Dividing by zero gives an infinity, and zero by zero an error.
     pub(crate) fn div(&self, other: &Number) -> Result<Number, Error> {
         let exactly = |a: i64, b: i64| (a != 0 && a.checked_rem(b)? == 0).then(|| a / b);
-        if let Some(quotient) = self.on_small(other, exactly) {
+        if let Some(quotient) = self.on_small_integers(other, exactly) {
             return Ok(quotient);
         }
-        let (negative, precision) = (self.is_negative() != other.is_negative(), self.joint_precision(other));
+        let negative = self.is_negative() != other.is_negative();
+        let precision = self.joint_precision(other);
         match (self.finite(), other.finite()) {
             (Some(a), Some(b)) if !b.is_zero() => Number::from_float(a.div(&b, precision)),
             (Some(a), Some(_)) if a.is_zero() => Err("cannot divide zero by zero".into()),
@@ -263,7 +282,7 @@ impl Number {
         }
     }
 
-    /// The remainder has the sign and precision of `self`. As in cty, `x % 0` is `x`.
+    /// The remainder, which has the sign and precision of `self`. As in cty, `x % 0` is `x`.
     pub(crate) fn rem(&self, other: &Number) -> Result<Number, Error> {
         if other.is_zero() {
             return Ok(self.clone());

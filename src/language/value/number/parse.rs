@@ -1,4 +1,4 @@
-//! Reading numbers from text.
+//! Reads numbers from text, rounding as Go does.
 
 use dashu_int::UBig;
 
@@ -20,21 +20,22 @@ impl Number {
         if matches!(unsigned, "Inf" | "inf") {
             return Ok(Number(Repr::Infinite { negative, precision: LITERAL_PRECISION }));
         }
-        let parts = Parts::split(unsigned)
+        let parts = WrittenNumber::split(unsigned)
             .ok_or_else(|| format!("a number is required, and {} is not one", excerpt(text)))?;
         Number::from_float(parts.evaluate(negative)?)
     }
 }
 
-/// `digits * 2^twos * 5^fives`.
-struct Parts {
+/// A number as it is written, without its sign: `digits * 2^twos * 5^fives`.
+struct WrittenNumber {
     digits: String,
     twos: i64,
     fives: i64,
 }
 
-impl Parts {
-    fn split(text: &str) -> Option<Parts> {
+impl WrittenNumber {
+    /// Takes an unsigned number apart, or returns `None` if `text` is not one.
+    fn split(text: &str) -> Option<WrittenNumber> {
         let (mantissa, exponent) = match text.split_once(['e', 'E', 'p', 'P']) {
             Some((mantissa, exponent)) => (mantissa, exponent.parse::<i64>().ok()?),
             None => (text, 0),
@@ -46,9 +47,10 @@ impl Parts {
         }
         let point = -(fraction.len() as i64);
         let twos = point.saturating_add(exponent);
-        Some(Parts { digits, twos, fives: if text.contains(['p', 'P']) { point } else { twos } })
+        Some(WrittenNumber { digits, twos, fives: if text.contains(['p', 'P']) { point } else { twos } })
     }
 
+    /// The number, rounded to the precision of a literal.
     fn evaluate(&self, negative: bool) -> Result<Float, Error> {
         let digits = self.digits.trim_start_matches('0');
         if digits.is_empty() {
@@ -69,7 +71,7 @@ impl Parts {
     }
 }
 
-/// Go rounds on the way to a large power, which can show in the last digit; so do we, at the same steps.
+/// `5^exponent`, rounded at the same steps as in Go, since that can show in a number's last digit.
 fn power_of_five(exponent: u64) -> Float {
     const LARGEST_IN_A_WORD: u64 = 27;
     let precision = LITERAL_PRECISION + 64;

@@ -1,4 +1,9 @@
-//! Writing numbers in decimal, digit for digit as Go's `big.Float` does.
+//! Writes numbers in decimal, digit for digit as Go's `big.Float` does.
+//!
+//! Every binary fraction has a finite decimal expansion, since `2^-n` is `5^n / 10^n`. So a number is first expanded
+//! exactly into a [`Decimal`], which is then shortened. With a given precision it is rounded half to even. Without one,
+//! the two bounds of the interval that rounds to the number are expanded too, and digits are kept up to the first that
+//! tells the number from them. A [`Notation`] then places the point and the exponent.
 
 use std::fmt;
 
@@ -17,7 +22,8 @@ pub(crate) enum Notation {
 }
 
 impl Number {
-    /// Without a `precision`, prints the fewest digits that identify the number.
+    /// The number as text, with `precision` as in Go's verbs. Without one, it has the fewest digits that identify the
+    /// number.
     pub(crate) fn format(&self, notation: Notation, precision: Option<usize>) -> String {
         let Some(float) = self.finite() else {
             return if self.is_negative() { "-Inf" } else { "+Inf" }.to_owned();
@@ -39,7 +45,7 @@ impl Number {
     }
 }
 
-/// As cty converts a number to a string: never with an exponent.
+/// The number as cty converts it to a string: never with an exponent.
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
@@ -49,13 +55,14 @@ impl fmt::Display for Number {
     }
 }
 
-/// `0.digits * 10^point`, with no trailing zeros.
+/// An unsigned decimal number: `0.digits * 10^point`. The digits are ASCII, with no trailing zeros.
 struct Decimal {
     digits: Vec<u8>,
     point: i64,
 }
 
 impl Decimal {
+    /// The full expansion of `mantissa * 2^exponent`.
     fn exact(mantissa: &UBig, exponent: i64) -> Decimal {
         if mantissa.is_zero() {
             return Decimal { digits: Vec::new(), point: 0 };
@@ -65,29 +72,36 @@ impl Decimal {
             if exponent >= 0 { mantissa << distance } else { mantissa * UBig::from(5u8).pow(distance) };
         let digits = scaled.to_string().into_bytes();
         let mut decimal = Decimal { point: digits.len() as i64 + exponent.min(0), digits };
-        decimal.cut(decimal.len());
+        decimal.round_down(decimal.len());
         decimal
     }
 
-    /// Stops at the first digit that sets the number apart from those half a unit in the last place away.
+    /// The fewest digits that read back as `float` at its precision.
     fn shortest(float: &Float) -> Decimal {
         let mut decimal = Decimal::exact(&float.mantissa, float.exponent);
         if float.is_zero() {
             return decimal;
         }
+        // Counted in halves of the last bit, the number lies between `halves - 1` and `halves + 1`.
         let shift = float.precision as usize + 1 - float.mantissa.bit_len();
-        let (halves, exponent) = (&float.mantissa << shift, float.exponent - shift as i64);
+        let halves = &float.mantissa << shift;
+        let exponent = float.exponent - shift as i64;
         let below = Decimal::exact(&(&halves - UBig::ONE), exponent);
         let above = Decimal::exact(&(&halves + UBig::ONE), exponent);
+        // A tie rounds to the even mantissa, so only then may a bound itself be printed.
         let bounds_round_to_it = !halves.bit(1);
         for index in 0..decimal.len() {
-            let (low, digit, high, kept) = (below.at(index), decimal.at(index), above.at(index), index + 1);
-            let may_cut = low != digit || (bounds_round_to_it && kept == below.len());
-            let may_raise = digit != high && (bounds_round_to_it || digit + 1 < high || kept < above.len());
-            match (may_cut, may_raise) {
+            let low = below.digit(index);
+            let digit = decimal.digit(index);
+            let high = above.digit(index);
+            let kept = index + 1;
+            let may_round_down = low != digit || (bounds_round_to_it && kept == below.len());
+            let may_round_up =
+                digit != high && (bounds_round_to_it || digit + 1 < high || kept < above.len());
+            match (may_round_down, may_round_up) {
                 (true, true) => _ = decimal.round(kept),
-                (true, false) => decimal.cut(kept),
-                (false, true) => decimal.raise(kept),
+                (true, false) => decimal.round_down(kept),
+                (false, true) => decimal.round_up(kept),
                 (false, false) => continue,
             }
             break;
@@ -99,21 +113,23 @@ impl Decimal {
         self.digits.len() as i64
     }
 
-    fn at(&self, index: i64) -> u8 {
+    /// The digit at `index`, which is `0` before the first and after the last.
+    fn digit(&self, index: i64) -> u8 {
         usize::try_from(index).ok().and_then(|index| self.digits.get(index)).copied().unwrap_or(b'0')
     }
 
     /// Keeps `kept` digits, rounding half to even.
     fn round(&mut self, kept: i64) -> &Self {
         if (0..self.len()).contains(&kept) {
-            let tie = self.at(kept) == b'5' && kept + 1 == self.len();
-            let up = if tie { self.at(kept - 1) % 2 == 1 } else { self.at(kept) >= b'5' };
-            if up { self.raise(kept) } else { self.cut(kept) }
+            let tie = self.digit(kept) == b'5' && kept + 1 == self.len();
+            let up = if tie { self.digit(kept - 1) % 2 == 1 } else { self.digit(kept) >= b'5' };
+            if up { self.round_up(kept) } else { self.round_down(kept) }
         }
         self
     }
 
-    fn cut(&mut self, kept: i64) {
+    /// Keeps `kept` digits, rounding toward zero.
+    fn round_down(&mut self, kept: i64) {
         self.digits.truncate(kept as usize);
         while self.digits.pop_if(|digit| *digit == b'0').is_some() {}
         if self.digits.is_empty() {
@@ -121,7 +137,8 @@ impl Decimal {
         }
     }
 
-    fn raise(&mut self, kept: i64) {
+    /// Keeps `kept` digits, rounding away from zero.
+    fn round_up(&mut self, kept: i64) {
         if kept >= self.len() {
             return;
         }
@@ -136,21 +153,25 @@ impl Decimal {
         }
     }
 
-    fn run(&self, start: i64, count: i64) -> String {
-        (start..start + count).map(|index| char::from(self.at(index))).collect()
+    /// The `count` digits from `start` on.
+    fn digits_from(&self, start: i64, count: i64) -> String {
+        (start..start + count).map(|index| char::from(self.digit(index))).collect()
     }
 
+    /// The number as `%f` writes it, with `places` digits after the point.
     fn fixed(&self, places: i64) -> String {
-        let whole = if self.point > 0 { self.run(0, self.point) } else { "0".to_owned() };
-        if places > 0 { format!("{whole}.{}", self.run(self.point, places)) } else { whole }
+        let whole = if self.point > 0 { self.digits_from(0, self.point) } else { "0".to_owned() };
+        if places > 0 { format!("{whole}.{}", self.digits_from(self.point, places)) } else { whole }
     }
 
+    /// The number as `%e` writes it, with `places` digits after the point.
     fn scientific(&self, places: i64) -> String {
         let exponent = if self.digits.is_empty() { 0 } else { self.point - 1 };
         let point = if places > 0 { "." } else { "" };
-        format!("{}{point}{}e{exponent:+03}", self.run(0, 1), self.run(1, places))
+        format!("{}{point}{}e{exponent:+03}", self.digits_from(0, 1), self.digits_from(1, places))
     }
 
+    /// The number as `%g` writes it: with an exponent if that is below -4 or reaches `exponent_limit`.
     fn general(&self, exponent_limit: i64) -> String {
         if (-4..exponent_limit).contains(&(self.point - 1)) {
             self.fixed(self.len() - self.point)

@@ -1,4 +1,4 @@
-//! Parsing YAML into a tree whose size is within the limits, aliases included.
+//! Parses YAML into a tree whose size is within the limits on values, aliases included.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -12,18 +12,20 @@ use crate::language::value::{Error, limits};
 /// The depth that the parser itself allows, kept above ours so that our error comes first.
 const PARSER_DEPTH: usize = limits::MAX_DEPTH + 2;
 
+/// A scalar, sequence or mapping of a parsed document.
 #[derive(Debug)]
 pub(crate) struct Node<'a> {
     pub(crate) content: Content<'a>,
-    /// `!!name` for the standard tags, and the rest as they resolve.
+    /// The node's tag: `!!name` for a standard one, and any other as it resolves.
     pub(crate) tag: Option<String>,
     /// The bytes of a scalar, or of a collection's first token.
     pub(crate) span: Range<usize>,
+    /// The weight of the node and all below it, with each alias written out.
     weight: usize,
     depth: usize,
 }
 
-/// An alias shares the node that it names.
+/// The contents of a node. An alias shares the node that it names.
 #[derive(Debug)]
 pub(crate) enum Content<'a> {
     Scalar(Cow<'a, str>, Style),
@@ -31,6 +33,7 @@ pub(crate) enum Content<'a> {
     Mapping(Vec<(Rc<Node<'a>>, Rc<Node<'a>>)>),
 }
 
+/// The way in which a scalar is written, which can decide its type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Style {
     Plain,
@@ -38,51 +41,57 @@ pub(crate) enum Style {
     Block,
 }
 
+/// An error at a position in YAML text.
 #[derive(Debug)]
 pub(crate) struct ParseError {
     pub(crate) error: Error,
-    /// In bytes.
+    /// The position in bytes.
     pub(crate) offset: usize,
 }
 
 /// A collection whose end has not come yet.
-struct Open<'a> {
+struct OpenCollection<'a> {
     anchor: usize,
     tag: Option<String>,
     span: Range<usize>,
     children: Vec<Rc<Node<'a>>>,
 }
 
+/// Builds trees from the parser's events.
 #[derive(Default)]
-struct Builder<'a> {
-    open: Vec<Open<'a>>,
+struct TreeBuilder<'a> {
+    /// The collections around the current event, outermost first.
+    open: Vec<OpenCollection<'a>>,
     anchors: FxHashMap<usize, Rc<Node<'a>>>,
     documents: Vec<Rc<Node<'a>>>,
-    /// Of everything so far, with each alias written out.
+    /// The weight of everything so far, with each alias written out.
     weight: usize,
 }
 
-/// The documents of `text`.
+/// Parses `text` into the root nodes of its documents.
 pub(crate) fn parse(text: &str) -> Result<Vec<Rc<Node<'_>>>, ParseError> {
     // These bring the parser in line with libyaml, from which the Go libraries descend.
     let mut options = Options::default();
     options.block_scalar_eof_without_line_feed = true;
     options.block_scalar_indent_at_least_one = true;
     options.emit_comments = false;
-    (options.flow_nesting_limit, options.block_nesting_limit) = (PARSER_DEPTH, PARSER_DEPTH);
+    options.flow_nesting_limit = PARSER_DEPTH;
+    options.block_nesting_limit = PARSER_DEPTH;
 
-    let mut builder = Builder::default();
+    let mut builder = TreeBuilder::default();
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| ParseError {
-            error: Error { message: error.info(), fatal: error.info().contains("limit") },
+            error: Error { fatal: error.info().contains("limit"), ..Error::from(error.info()) },
             offset: error.marker().byte_offset().unwrap_or(0),
         })?;
-        builder.take(event, bytes(span)).map_err(|error| ParseError { error, offset: bytes(span).start })?;
+        builder
+            .add_event(event, byte_range(span))
+            .map_err(|error| ParseError { error, offset: byte_range(span).start })?;
     }
     Ok(builder.documents)
 }
 
-fn bytes(span: Span) -> Range<usize> {
+fn byte_range(span: Span) -> Range<usize> {
     span.start.byte_offset().unwrap_or(0)..span.end.byte_offset().unwrap_or(0)
 }
 
@@ -90,8 +99,8 @@ fn tag_name(tag: Option<Cow<Tag>>) -> Option<String> {
     tag.map(|tag| [tag.handle(), tag.suffix()].concat().replacen("tag:yaml.org,2002:", "!!", 1))
 }
 
-impl<'a> Builder<'a> {
-    fn take(&mut self, event: Event<'a>, span: Range<usize>) -> Result<(), Error> {
+impl<'a> TreeBuilder<'a> {
+    fn add_event(&mut self, event: Event<'a>, span: Range<usize>) -> Result<(), Error> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let style = match style {
@@ -117,7 +126,12 @@ impl<'a> Builder<'a> {
                 self.add(node.clone(), 0, node.weight)
             }
             Event::SequenceStart { anchor_id, tag, .. } | Event::MappingStart { anchor_id, tag, .. } => {
-                self.open.push(Open { anchor: anchor_id, tag: tag_name(tag), span, children: Vec::new() });
+                self.open.push(OpenCollection {
+                    anchor: anchor_id,
+                    tag: tag_name(tag),
+                    span,
+                    children: Vec::new(),
+                });
                 limits::check_depth(self.open.len())
             }
             Event::SequenceEnd { .. } => self.close(Content::Sequence),
@@ -130,8 +144,9 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// Ends the innermost open collection, whose children `content` puts together.
     fn close(&mut self, content: fn(Vec<Rc<Node<'a>>>) -> Content<'a>) -> Result<(), Error> {
-        let Open { anchor, tag, span, children } =
+        let OpenCollection { anchor, tag, span, children } =
             self.open.pop().ok_or("a collection ends that never began")?;
         let weight = limits::YAML_NODE_WEIGHT + children.iter().map(|child| child.weight).sum::<usize>();
         let depth = 1 + children.iter().map(|child| child.depth).max().unwrap_or(0);
@@ -143,13 +158,17 @@ impl<'a> Builder<'a> {
         )
     }
 
+    /// Adds a finished node to the innermost open collection, or as a document. An `anchor` of 0 is none.
     fn add(&mut self, node: Rc<Node<'a>>, anchor: usize, added_weight: usize) -> Result<(), Error> {
         self.weight += added_weight;
         limits::check_weight(self.weight)?;
         if anchor != 0 {
             self.anchors.insert(anchor, node.clone());
         }
-        self.open.last_mut().map_or(&mut self.documents, |parent| &mut parent.children).push(node);
+        match self.open.last_mut() {
+            Some(parent) => parent.children.push(node),
+            None => self.documents.push(node),
+        }
         Ok(())
     }
 }
