@@ -1,4 +1,4 @@
-//! What a stack reads, where its state is, and which stacks follow it.
+//! Works out what a stack reads, where its state is, and which stacks follow it.
 //!
 //! Nothing here starts Terraform. The answers come from the code, from git and from the record of applies.
 

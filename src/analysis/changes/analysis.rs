@@ -1,32 +1,36 @@
-//! What a command works out about a project once, for all of its parts to ask.
+//! Holds what a command works out about a project once, and then shares among all its steps.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::analysis::deployments::{Dependencies, Deployment, Deployments, StateLocation};
-use crate::analysis::terragrunt::Reader;
+use crate::analysis::terragrunt::StackReader;
 use crate::base::files::{Entry, EntryKind, Files};
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::{Plan, Planned};
+use crate::codegen::generate::{FilesAfterGenerate, Generation};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::Project;
 
-/// The project's files as they are after `generate`. Generated code may be ignored by git, and not be there yet.
-pub(crate) struct Rendering<'p> {
+/// The project's files as they would be after `generate`.
+///
+/// The disk is not enough: git may ignore generated code, which is then missing in a new checkout.
+pub(crate) struct RenderedProject<'p> {
     project: &'p Project,
-    pub plan: Plan,
-    files: Planned<'p>,
+    /// What `generate` would write and delete.
+    pub generation: Generation,
+    files: FilesAfterGenerate<'p>,
 }
 
-impl<'p> Rendering<'p> {
+impl<'p> RenderedProject<'p> {
+    /// Renders the whole project in memory. Nothing is written.
     pub fn new(project: &'p Project) -> Self {
-        let plan = Plan::new(project, &ProjectPath::root());
-        Self { project, files: plan.overlay(project), plan }
+        let generation = Generation::new(project, &ProjectPath::root());
+        Self { project, files: generation.overlay(project), generation }
     }
 }
 
-impl Files for Rendering<'_> {
+impl Files for RenderedProject<'_> {
     fn root(&self) -> &Path {
         self.project.root()
     }
@@ -48,32 +52,34 @@ impl Files for Rendering<'_> {
     }
 }
 
-/// A project with its rendering, the model of each module, its globals and who reads whom.
+/// A rendered project with its modules, globals and dependencies, each of which is worked out at most once.
 pub(crate) struct Analysis<'a> {
     pub project: &'a Project,
-    pub rendering: &'a Rendering<'a>,
-    pub reader: Reader<'a>,
+    pub rendering: &'a RenderedProject<'a>,
+    /// Reads and caches the modules and units of the rendered files.
+    pub reader: StackReader<'a>,
     pub globals: Globals<'a>,
     dependencies: OnceLock<Arc<Dependencies>>,
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(rendering: &'a Rendering<'a>) -> Self {
+    pub fn new(rendering: &'a RenderedProject<'a>) -> Self {
         let project = rendering.project;
         Self {
             project,
             rendering,
-            reader: Reader::new(rendering),
+            reader: StackReader::new(rendering),
             globals: Globals::new(project),
             dependencies: OnceLock::new(),
         }
     }
 
-    /// `all` are the deployments of this project, and the same at each call.
+    /// Which deployment reads which. The first call decides, so `all` must be the same at each call.
     pub fn dependencies(&self, all: &Deployments) -> &Arc<Dependencies> {
         self.dependencies.get_or_init(|| Arc::new(Dependencies::with_reader(all, &self.reader)))
     }
 
+    /// Where the configuration says that the state of `deployment` is.
     pub fn state_location(&self, deployment: &Deployment) -> StateLocation {
         let module = self.reader.module(&deployment.stack.dir);
         StateLocation::new(&self.reader, &module, &self.project.config, &deployment.invocation)

@@ -1,4 +1,4 @@
-//! The commit that the working tree is compared with.
+//! The two sides that change detection compares: the working tree, and the base commit.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -12,15 +12,17 @@ use crate::base::git::{Commit, PendingStatus, Repository, Snapshot, Status};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Root};
 
-/// What git says of the working tree, which is asked at most once.
+/// The checkout, with the result of `git status`, which runs at most once.
 pub(crate) struct WorkingTree {
     pub root: Root,
+    /// A `git status` that has been started and not yet waited for.
     pending: Mutex<Option<PendingStatus>>,
     status: OnceLock<Result<Status>>,
 }
 
 impl WorkingTree {
-    /// If the status `is_needed`, make this before loading the project, so that git works meanwhile.
+    /// Starts `git status` at once if it `is_needed`. Call this before loading the project, so that git works
+    /// meanwhile.
     pub fn new(root: Root, is_needed: bool) -> Self {
         let pending = Mutex::new((is_needed && root.is_git).then(|| PendingStatus::start(&root.dir)));
         Self { root, pending, status: OnceLock::new() }
@@ -32,6 +34,7 @@ impl WorkingTree {
         Self { root, pending: Mutex::new(None), status: OnceLock::from(Ok(Status::default())) }
     }
 
+    /// The uncommitted and untracked files. The first call waits for git.
     pub fn status(&self) -> Result<&Status> {
         let started = || self.pending.lock().take();
         let wait = || started().unwrap_or_else(|| PendingStatus::start(&self.root.dir)).wait();
@@ -39,12 +42,13 @@ impl WorkingTree {
     }
 }
 
-/// Its files are opened, and its project is loaded, only when there is reason to look.
+/// The commit that the working tree is compared with. Its files and its project are loaded on first use.
 pub(crate) struct Base {
     pub commit: Commit,
-    /// What differs in the working tree.
+    /// The paths that differ between this commit and the working tree.
     pub paths: ChangedPaths,
     head: Commit,
+    /// The uncommitted and untracked paths that count as changes.
     local: Vec<ProjectPath>,
     root: PathBuf,
     files: OnceLock<Result<Arc<dyn Files>>>,
@@ -52,7 +56,7 @@ pub(crate) struct Base {
 }
 
 impl Base {
-    /// `local` is what differs between `head` and the working tree, as far as that counts.
+    /// Compares `commit` with `head`, and adds `local`: the uncommitted and untracked paths that count as changes.
     pub fn new(
         repository: &Repository,
         commit: Commit,
@@ -61,32 +65,30 @@ impl Base {
     ) -> Result<Self> {
         let paths =
             repository.changed_between(&commit, &head)?.into_iter().chain(local.iter().cloned()).collect();
-        let (root, files, project) = (repository.root.clone(), OnceLock::new(), OnceLock::new());
-        Ok(Self { commit, paths, head, local, root, files, project })
+        let root = repository.root.clone();
+        Ok(Self { commit, paths, head, local, root, files: OnceLock::new(), project: OnceLock::new() })
     }
 
-    /// What has changed since the commit that last changed `path`. `None` if that is still to come.
+    /// The paths that have changed since the last commit to `path`, or `None` if its change is not committed yet.
     pub(super) fn changed_after(&self, path: &ProjectPath) -> Result<Option<ChangedPaths>> {
         let repository = Repository::open(&self.root);
         let Some(commit) = repository.last_change(&self.head, path).filter(|_| !self.local.contains(path))
         else {
             return Ok(None);
         };
-        Ok(Some(
-            repository
-                .changed_between(&commit, &self.head)?
-                .into_iter()
-                .chain(self.local.iter().cloned())
-                .collect(),
-        ))
+        let committed = repository.changed_between(&commit, &self.head)?;
+        Ok(Some(committed.into_iter().chain(self.local.iter().cloned()).collect()))
     }
 
+    /// The files of the base commit.
     pub fn files(&self) -> Result<&Arc<dyn Files>> {
         let open = || Ok(Arc::new(Snapshot::of_commit(&self.root, &self.commit)?) as Arc<dyn Files>);
         self.files.get_or_init(open).as_ref().map_err(Diagnostic::clone)
     }
 
-    /// Loading uses the thread pool, so call it from outside. Files that are the same `now` are not parsed again.
+    /// The project of the base commit, which shares with `now` the parsed files that are the same.
+    ///
+    /// Loading uses the thread pool, so do not call this from one of its threads.
     pub fn project(&self, now: &Project) -> Result<&Project, Diagnostics> {
         let load = || {
             let (project, errors) = Project::read(self.files()?.clone(), Some(now));

@@ -1,33 +1,39 @@
-//! What a change of configuration does besides changing generated files.
+//! Finds what a change of configuration does that git does not show: other settings, other generated code, removed
+//! stacks.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Base, Reason, RemovalKind, generated, predecessors, removals};
-use crate::analysis::deployments::{Deployment, DeploymentId, Deployments, EnvMode, Settings};
+use crate::analysis::deployments::{Deployment, DeploymentId, DeploymentSettings, Deployments, EnvMode};
 use crate::analysis::terraform::is_terraform_file;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Span, listing};
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::{Abandoned, Plan};
+use crate::codegen::generate::{Abandoned, Generation};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::{Project, Reference, Stack};
 
-/// Empty, and the base is never loaded, unless configuration has changed.
+/// The differences between the configuration of the base and that of the working tree.
+///
+/// It is empty, and the base is never loaded, unless a file has changed that the configuration reads.
 #[derive(Default)]
-pub(super) struct Differences {
+pub(super) struct ConfigurationChanges {
+    /// Why each deployment counts as changed.
     reasons: FxHashMap<DeploymentId, Vec<Reason>>,
-    /// By the index of a stack: the entries that its `watch` lost with the files that they name.
+    /// By the index of a stack, the `watch` entries that it had in the base and whose files have been deleted.
     former_watch: FxHashMap<usize, Vec<Reference>>,
     /// The directories of the stacks that are gone.
     pub removed: Vec<ProjectPath>,
-    /// The base could not be read, so nothing has been compared.
+    /// Whether the base could not be read, so that nothing has been compared.
     pub has_failed: bool,
     pub warnings: Diagnostics,
 }
 
-impl Differences {
+impl ConfigurationChanges {
+    /// Compares `all` with the base. Removed stacks get a warning, unless the caller `selects_removed` ones.
     pub fn new(all: &Deployments, base: &Base, selects_removed: bool) -> Self {
-        let (project, mut differences) = (all.project, Self::default());
+        let project = all.project;
+        let mut differences = Self::default();
         let is_direct = base.paths.iter().any(|path| project.is_configuration(path));
         let data: Vec<_> = base.paths.iter().filter(|path| !is_terraform_file(path.name())).collect();
         let mentions = |words: &[&str]| !data.is_empty() && project.mentions(words);
@@ -37,22 +43,23 @@ impl Differences {
             return differences;
         }
         // Only once these are evaluated is it known which files the configuration reads.
-        let (plan, globals) = (Plan::new(project, &ProjectPath::root()), Globals::new(project));
+        let generation = Generation::new(project, &ProjectPath::root());
+        let globals = Globals::new(project);
         let settings: Vec<_> = all.par_iter().map(|deployment| deployment.settings(&globals)).collect();
         if !is_direct && !merges && !is_asked_for() {
             return differences;
         }
-        differences.warnings.extend(stale_code(&plan));
+        differences.warnings.extend(stale_code(&generation));
         match base.project(project).and_then(|before| Deployments::new(before, EnvMode::Unknown)) {
             Ok(before) => {
                 differences.compare(all, &settings, &before, base);
                 differences.warnings.extend(abandoned(project, before.project));
-                differences.name_removed(all, &before, base, selects_removed);
+                differences.note_removed(all, &before, base, selects_removed);
             }
             Err(errors) => {
                 differences.has_failed = true;
                 for (id, own) in all.ids().zip(&settings) {
-                    differences.reasons.insert(id, changed_settings(&Settings::new(), own));
+                    differences.reasons.insert(id, changed_settings(&DeploymentSettings::new(), own));
                 }
                 let warning = Diagnostic::warning(
                     "the base cannot be read, so every setting counts as changed, and removed stacks are not seen",
@@ -60,7 +67,7 @@ impl Differences {
                 differences.warnings.push(warning.note(errors[0].to_string()));
             }
         }
-        differences.add_to_stacks(all, generated::stale(project, &plan));
+        differences.add_to_stacks(all, generated::stale(project, &generation));
         differences
     }
 
@@ -73,21 +80,30 @@ impl Differences {
         }
     }
 
+    /// The reasons why the configuration changes `deployment`.
     pub fn of(&self, deployment: &Deployment) -> &[Reason] {
         self.reasons.get(&deployment.id).map_or(&[], Vec::as_slice)
     }
 
+    /// The `watch` entries that `stack` had in the base, and whose files have been deleted.
     pub fn former_watch(&self, stack: &Stack) -> &[Reference] {
         self.former_watch.get(&stack.index).map_or(&[], Vec::as_slice)
     }
 
-    fn compare(&mut self, all: &Deployments, settings: &[Settings], before: &Deployments, base: &Base) {
-        let (predecessors, globals) =
-            (predecessors(all.project, before.project), Globals::new(before.project));
+    /// Compares each deployment, whose settings are in `settings`, with the one that it was in `before`.
+    fn compare(
+        &mut self,
+        all: &Deployments,
+        settings: &[DeploymentSettings],
+        before: &Deployments,
+        base: &Base,
+    ) {
+        let predecessors = predecessors(all.project, before.project);
+        let globals = Globals::new(before.project);
         let reasons = |deployment: &Deployment| {
             let Some(was) = predecessors[deployment.stack.index] else {
                 // A new unit of a stack file has no file of its own that could have changed.
-                let added = || changed_settings(&Settings::new(), &settings[deployment.id]);
+                let added = || changed_settings(&DeploymentSettings::new(), &settings[deployment.id]);
                 return deployment.stack.generated.as_ref().map(|_| (deployment.id, added()));
             };
             let was = before.of(was);
@@ -112,11 +128,12 @@ impl Differences {
         }
     }
 
-    fn name_removed(&mut self, all: &Deployments, before: &Deployments, base: &Base, is_selected: bool) {
+    /// Notes the stacks that are gone, and warns that their resources remain, unless the removal `is_selected`.
+    fn note_removed(&mut self, all: &Deployments, before: &Deployments, base: &Base, is_selected: bool) {
         let mut removals = removals(before, all, None, &base.paths, &|_, _| false);
         let stacks = removals.iter().filter(|removal| removal.is_whole_stack);
         self.removed = stacks.map(|removal| before[removal.deployment].stack.dir.clone()).collect();
-        removals.retain(|removal| !matches!(removal.fate, RemovalKind::Moved { .. }));
+        removals.retain(|removal| !matches!(removal.kind, RemovalKind::Moved { .. }));
         let names: Vec<_> = removals.iter().map(|removal| &before[removal.deployment]).collect();
         let warning = match &names[..] {
             _ if is_selected => return,
@@ -132,7 +149,8 @@ impl Differences {
     }
 }
 
-fn changed_settings(old: &Settings, new: &Settings) -> Vec<Reason> {
+/// A reason for each setting that is new, has another value, or is gone.
+fn changed_settings(old: &DeploymentSettings, new: &DeploymentSettings) -> Vec<Reason> {
     let gone = old.iter().filter(|(name, _)| !new.contains_key(*name));
     let set = new.iter().filter(|(name, (value, _))| old.get(*name).is_none_or(|(was, _)| was != value));
     let reason = |(name, (_, span)): (&String, &(String, Span))| Reason::Setting {
@@ -148,8 +166,9 @@ fn abandoned(now: &Project, before: &Project) -> Vec<Diagnostic> {
     stacks.filter(|stack| Abandoned::may_be(now, stack)).map(|stack| Abandoned::warning(now, stack)).collect()
 }
 
-fn stale_code(plan: &Plan) -> Option<Diagnostic> {
-    let dirs: Vec<_> = plan.directories.iter().map(|directory| &directory.dir).collect();
+/// A warning that names the directories in which `generate` has something to do, if there are any.
+fn stale_code(generation: &Generation) -> Option<Diagnostic> {
+    let dirs: Vec<_> = generation.directories.iter().map(|directory| &directory.dir).collect();
     if dirs.is_empty() {
         return None;
     }

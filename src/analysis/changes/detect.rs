@@ -1,15 +1,15 @@
-//! The deployments that a set of changed paths reaches.
+//! Finds the deployments that a set of changed paths reaches, and the reasons why.
 
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::configuration::Differences;
+use super::configuration::ConfigurationChanges;
 use super::input_index::InputIndex;
-use super::tree::Tree;
+use super::sparse::SparseTree;
 use super::trigger::Triggers;
-use super::unknown::Candidates;
+use super::unknown_paths::UnknownPathCandidates;
 use super::{Base, Changed, ChangedPaths, Reason, Watches, WorkingTree, unclaimed};
 use crate::analysis::deployments::{Deployment, DeploymentId, Deployments};
 use crate::analysis::terragrunt::{is_unit, missing_dependencies, unfollowed_stack_files};
@@ -20,10 +20,12 @@ use crate::codegen::globals::Globals;
 use crate::codegen::project::Stack;
 use crate::language::syntax::Expr;
 
+/// What [`changed`] looks at, and how much it reports.
 #[derive(Clone, Copy)]
-pub(crate) struct Options<'a> {
+pub(crate) struct DetectionOptions<'a> {
+    /// Whether files that Terraform code reads, as with `file()`, count as inputs.
     pub follows_file_reads: bool,
-    /// Find every reason, and not just the first for each stack.
+    /// Whether to find every reason, and not just the first for each stack.
     pub all_reasons: bool,
     /// Where to look for what a sparse checkout leaves out.
     pub fallback: Option<&'a dyn Files>,
@@ -31,24 +33,26 @@ pub(crate) struct Options<'a> {
     pub base: Option<&'a Base>,
     /// The working tree, if it is to be compared with the hashes in triggers.
     pub tree: Option<&'a WorkingTree>,
-    /// The caller selects the removed stacks too, so they need no warning.
+    /// Whether the caller selects the removed stacks too, so that they need no warning.
     pub selects_removed: bool,
     /// The words of the command that is to run in each stack. The files that it names are inputs too.
     pub command: &'a [Expr],
 }
 
-/// Those of `candidates` that `paths` change, and warnings about all that is not selected but may have to be.
+/// The `candidates` that `paths` change, and warnings about changes that select nothing although they may have to.
+///
+/// `candidates` must be sorted.
 pub(crate) fn changed(
     all: &Deployments,
     candidates: &[DeploymentId],
     paths: &ChangedPaths,
-    options: Options,
+    options: DetectionOptions,
 ) -> Result<(Changed, Diagnostics), Diagnostics> {
     let project = all.project;
-    let sparse = options.fallback.map(|fallback| Tree { project, fallback });
+    let sparse = options.fallback.map(|fallback| SparseTree { project, fallback });
     let files = sparse.as_ref().map_or(project.listed_files(), |tree| tree);
     let input_index = InputIndex::new(all, files, paths, options.follows_file_reads)?;
-    let mut strays = match options.base {
+    let mut unclaimed_files = match options.base {
         Some(_) => unclaimed::terraform_files_outside_stacks(project, paths, &input_index),
         None => FxHashSet::default(),
     };
@@ -61,34 +65,44 @@ pub(crate) fn changed(
         files,
         paths,
         options,
-        most: if options.all_reasons || !strays.is_empty() { usize::MAX } else { 1 },
+        most_reasons: if options.all_reasons || !unclaimed_files.is_empty() { usize::MAX } else { 1 },
         triggers,
         differences: options
             .base
-            .map(|base| Differences::new(all, base, options.selects_removed))
+            .map(|base| ConfigurationChanges::new(all, base, options.selects_removed))
             .unwrap_or_default(),
-        candidates: Candidates::new(project, paths, &input_index),
+        candidates: UnknownPathCandidates::new(project, paths, &input_index),
         globals: names_files(options.command).then(|| Globals::new(project)),
         input_index,
         watches: Watches::default(),
-        later: Memo::default(),
+        changed_later: Memo::default(),
     };
     let found =
         candidates.par_iter().map(|&index| detector.examine(&all[index])).collect::<Result<Vec<_>>>()?;
-    let (mut changed, mut warnings) = (Changed::new(), Diagnostics::default());
-    for (&index, Examined { mut reasons, hidden, warnings: own }) in candidates.iter().zip(found) {
-        reasons.iter().chain(&hidden).filter_map(Reason::file).for_each(|file| _ = strays.remove(file));
+    let mut changed = Changed::new();
+    let mut warnings = Diagnostics::default();
+    for (&index, Findings { mut reasons, hidden, warnings: own }) in candidates.iter().zip(found) {
+        for file in reasons.iter().chain(&hidden).filter_map(Reason::file) {
+            unclaimed_files.remove(file);
+        }
         warnings.extend(own.in_stack(&all[index].stack.dir));
-        reasons.truncate(if options.all_reasons { usize::MAX } else { 1 });
-        changed.extend((!reasons.is_empty()).then_some((index, reasons)));
+        if !options.all_reasons {
+            reasons.truncate(1);
+        }
+        if !reasons.is_empty() {
+            changed.push((index, reasons));
+        }
     }
-    if !strays.is_empty() {
+    if !unclaimed_files.is_empty() {
+        // A file is claimed too if a deployment reads it that is no candidate.
         let others = all.par_iter().filter(|deployment| candidates.binary_search(&deployment.id).is_err());
         let reasons: Vec<_> =
             others.flat_map_iter(|other| detector.input_index.of(other, &[], usize::MAX).0).collect();
-        reasons.iter().filter_map(Reason::file).for_each(|file| _ = strays.remove(file));
-        strays.retain(|file| !detector.differences.removed.iter().any(|dir| file.is_within(dir)));
-        warnings.extend(unclaimed::warning(project, strays, !changed.is_empty()));
+        for file in reasons.iter().filter_map(Reason::file) {
+            unclaimed_files.remove(file);
+        }
+        unclaimed_files.retain(|file| !detector.differences.removed.iter().any(|dir| file.is_within(dir)));
+        warnings.extend(unclaimed::warning(project, unclaimed_files, !changed.is_empty()));
     }
     if !project.config.ignores_terragrunt && !paths.is_empty() {
         let dirs = candidates.iter().map(|&index| project.directory_of(all[index].stack));
@@ -102,54 +116,64 @@ pub(crate) fn changed(
     Ok((changed, warnings))
 }
 
+/// Whether `command` may name a file with `-var-file` or `-backend-config`.
 fn names_files(command: &[Expr]) -> bool {
     command
         .iter()
         .any(|word| ["var-file", "backend-config"].iter().any(|flag| word.span.text().contains(flag)))
 }
 
+/// All that is needed to examine one deployment, shared by the threads that do so.
 struct Detector<'a> {
     all: &'a Deployments<'a>,
     files: &'a dyn Files,
     paths: &'a ChangedPaths,
-    options: Options<'a>,
-    /// How many reasons to look for.
-    most: usize,
+    options: DetectionOptions<'a>,
+    /// How many reasons to look for in each deployment.
+    most_reasons: usize,
     triggers: Triggers,
-    differences: Differences,
+    differences: ConfigurationChanges,
     input_index: InputIndex<'a>,
-    candidates: Candidates<'a>,
-    /// Set if the command names files.
+    candidates: UnknownPathCandidates<'a>,
+    /// The globals that the command's words are evaluated with. They are set only if it names files.
     globals: Option<Globals<'a>>,
     watches: Watches,
-    /// What has changed since each trigger that hides changes.
-    later: Memo<ProjectPath, Result<Option<Arc<ChangedPaths>>>>,
+    /// For each `--ignore-change` trigger, the paths that have changed since its commit.
+    changed_later: Memo<ProjectPath, Result<Option<Arc<ChangedPaths>>>>,
 }
 
+/// The result of examining one deployment.
 #[derive(Default)]
-struct Examined {
+struct Findings {
     reasons: Vec<Reason>,
-    /// Those that a trigger hides.
+    /// The reasons that an `--ignore-change` trigger hides.
     hidden: Vec<Reason>,
     warnings: Diagnostics,
 }
 
 impl Detector<'_> {
-    fn examine(&self, deployment: &Deployment) -> Result<Examined> {
+    /// Collects the reasons why `deployment` has changed, and then takes out those that its triggers hide.
+    ///
+    /// They come in this order: own files, triggers, other inputs, configuration, and paths that only a run knows.
+    fn examine(&self, deployment: &Deployment) -> Result<Findings> {
         let stack = deployment.stack;
         let mut warnings = self.unmatched_watches(stack);
         if self.paths.is_empty() {
-            return Ok(Examined { warnings, ..Examined::default() });
+            return Ok(Findings { warnings, ..Findings::default() });
         }
         let ignoring = self.triggers.ignoring(stack);
-        let most = if ignoring.is_empty() { self.most } else { usize::MAX };
+        let most_reasons = if ignoring.is_empty() { self.most_reasons } else { usize::MAX };
         let mut invocation = deployment.with_script_files();
         if let Some(globals) = &self.globals {
             let files = deployment.files_named_by(self.options.command, globals);
             invocation.arguments.extend(files.into_iter().map(|(argument, span)| (argument, Some(span))));
         }
-        let (mut reasons, inputs) =
-            self.input_index.with_inputs(deployment, &invocation, self.differences.former_watch(stack), most);
+        let (mut reasons, inputs) = self.input_index.with_inputs(
+            deployment,
+            &invocation,
+            self.differences.former_watch(stack),
+            most_reasons,
+        );
         let own = reasons.partition_point(|reason| matches!(reason, Reason::OwnFile(_)));
         reasons.splice(own..own, self.triggers.marking(stack).cloned().map(Reason::Trigger));
         reasons.extend(self.differences.of(deployment).iter().cloned());
@@ -160,18 +184,18 @@ impl Detector<'_> {
             let edited = unit.stack_files.iter().filter_map(|file| self.paths.get(file.as_str()));
             reasons.extend(edited.cloned().map(Reason::OwnFile));
         }
-        // A `watch` says what such a path is.
-        if stack.watch.is_empty() && deployment.watch.is_empty() && reasons.len() < most {
+        // A path that only a run knows is guessed at, unless a `watch` says what it is.
+        if stack.watch.is_empty() && deployment.watch.is_empty() && reasons.len() < most_reasons {
             let mut known: FxHashSet<_> = reasons.iter().filter_map(Reason::file).cloned().collect();
             let guesses = inputs.unknown_paths.iter().flat_map(|unknown| self.candidates.reasons(unknown));
             let guesses = guesses.filter(|guess| guess.file().is_some_and(|file| known.insert(file.clone())));
-            reasons.extend(guesses.take(most));
+            reasons.extend(guesses.take(most_reasons));
         }
         if ignoring.is_empty() {
             warnings.extend(inputs.warnings);
-            return Ok(Examined { reasons, hidden: Vec::new(), warnings });
+            return Ok(Findings { reasons, hidden: Vec::new(), warnings });
         }
-        let (mut reasons, mut hidden) = self.apart_from_hidden(reasons, ignoring)?;
+        let (mut reasons, mut hidden) = self.split_off_hidden(reasons, ignoring)?;
         if reasons.is_empty() && self.triggers.are_outdated(stack) {
             reasons.append(&mut hidden);
         }
@@ -182,20 +206,22 @@ impl Detector<'_> {
             warnings
                 .push(warning.hint("to hide that change too, run `terrace trigger --ignore-change` again"));
         }
-        Ok(Examined { reasons, hidden, warnings })
+        Ok(Findings { reasons, hidden, warnings })
     }
 
+    /// Splits `reasons` into those that still count and those that `triggers` hide.
+    ///
     /// A trigger hides what changed up to its own commit. Whoever wrote it could not know of the rest.
-    fn apart_from_hidden(
+    fn split_off_hidden(
         &self,
         reasons: Vec<Reason>,
         triggers: &[ProjectPath],
     ) -> Result<(Vec<Reason>, Vec<Reason>)> {
         let Some(base) = self.options.base else { return Ok((Vec::new(), reasons)) };
         let after = |trigger: &ProjectPath| {
-            self.later.get(trigger.clone(), || Ok(base.changed_after(trigger)?.map(Into::into)))
+            self.changed_later.get(trigger.clone(), || Ok(base.changed_after(trigger)?.map(Into::into)))
         };
-        let later = triggers.iter().map(after).collect::<Result<Vec<_>>>()?;
+        let changed_later = triggers.iter().map(after).collect::<Result<Vec<_>>>()?;
         let is_later = |reason: &Reason| {
             let is_in = |paths: &ChangedPaths| match reason {
                 Reason::Setting { .. } | Reason::NewDeployment | Reason::Generated(_) => {
@@ -203,11 +229,12 @@ impl Detector<'_> {
                 }
                 _ => reason.file().is_some_and(|file| paths.get(file.as_str()).is_some()),
             };
-            later.iter().all(|paths| paths.as_deref().is_some_and(is_in))
+            changed_later.iter().all(|paths| paths.as_deref().is_some_and(is_in))
         };
         Ok(reasons.into_iter().partition(is_later))
     }
 
+    /// A warning for each `watch` entry of `stack` that matches no file, unless this change deletes that file.
     fn unmatched_watches(&self, stack: &Stack) -> Diagnostics {
         let unmatched = stack.watch.iter().filter(|entry| {
             !self.watches.matches_a_file(self.files, stack, entry)

@@ -1,10 +1,10 @@
-//! One hash of all that a deployment reads, which is the same in every checkout of the same code.
+//! Works out a deployment's digest: one hash of all that it reads, which is the same in every checkout of the same
+//! code.
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use sha2::{Digest, Sha256};
 
 use super::input_index::InputIndex;
 use super::trigger::TRIGGERS_DIR;
@@ -18,19 +18,21 @@ use crate::base::git::{Commit, Snapshot};
 use crate::base::path::ProjectPath;
 
 use crate::analysis::terraform::{LOCK_FILE, is_terraform_file};
+use crate::base::hash::sha256_hex;
 
-/// How the files of a review start.
+/// The start of the name of each file of a review.
 pub(crate) const REVIEW_STEM: &str = "terrace-review";
 
-/// The files that git knows or does not ignore, and the stacks' Terraform files in any case.
+/// A hash of each file that a digest may cover: those that git tracks or does not ignore, and all Terraform files of
+/// the stacks.
 pub(crate) struct Contents {
-    /// Git's name for the content of each.
+    /// Git's name for the content of each file.
     objects: FxHashMap<ProjectPath, String>,
-    /// The slow hash of each other content that has been asked for, by its quick one.
+    /// A cache of the bcrypt hashes of ignored files and flags, by the SHA-256 of their content.
     pub(super) slow_hashes: Memo<String, String>,
 }
 
-/// Whether planning and applying write such a file themselves.
+/// Whether planning or applying writes the file at `path`, so that it is no input.
 pub(crate) fn is_by_product(path: &ProjectPath) -> bool {
     let name = path.name();
     matches!(name, LOCK_FILE | "crash.log")
@@ -40,12 +42,13 @@ pub(crate) fn is_by_product(path: &ProjectPath) -> bool {
 }
 
 impl Contents {
+    /// The files of `commit`, whose project `analysis` is of.
     pub fn of_commit(analysis: &Analysis, commit: &Commit) -> Result<Self> {
         Ok(Self::of_snapshot(&Snapshot::of_commit(analysis.project.root(), commit)?)
             .with_ignored_code(analysis))
     }
 
-    /// What is below `left_out` does not count.
+    /// The files of git's index with the changes of the working tree, except the changes at or below `left_out`.
     pub fn of_working_tree(
         analysis: &Analysis,
         tree: &WorkingTree,
@@ -81,11 +84,12 @@ impl Contents {
         Self { objects, slow_hashes: Memo::default() }
     }
 
-    /// Git's name for the content of a file.
+    /// Git's name for the content at `path`, or `None` if the file is not covered.
     pub(super) fn object_name(&self, path: &ProjectPath) -> Option<&str> {
         self.objects.get(path).map(String::as_str)
     }
 
+    /// The files of `snapshot` without the by-products. Lock files stay, as git has them.
     fn of_snapshot(snapshot: &Snapshot) -> Self {
         let kept = snapshot.objects().filter(|(path, _)| path.name() == LOCK_FILE || !is_by_product(path));
         Self {
@@ -94,7 +98,7 @@ impl Contents {
         }
     }
 
-    /// Terraform loads a stack's code even if git ignores it, as some projects do with generated code.
+    /// Adds the stacks' Terraform files that git ignores, as it may generated code. Terraform loads them all the same.
     fn with_ignored_code(mut self, analysis: &Analysis) -> Self {
         for stack in analysis.project.stacks() {
             let entries = analysis.rendering.list(&stack.dir).unwrap_or_default();
@@ -111,7 +115,7 @@ impl Contents {
     }
 }
 
-/// `None` if nothing is there.
+/// Git's name for the content at `path`, or `None` if nothing is there.
 fn object_name(files: &dyn Files, path: &ProjectPath) -> Option<String> {
     let bytes = match files.link_target(path).ok()? {
         Some(target) => target.to_string_lossy().into_owned().into_bytes(),
@@ -121,7 +125,10 @@ fn object_name(files: &dyn Files, path: &ProjectPath) -> Option<String> {
     Some(git2::Oid::hash_object(git2::ObjectType::Blob, &bytes).ok()?.to_string())
 }
 
-/// The digest of each of `chosen`, and warnings about what could not be followed.
+/// The digest of each of `chosen`, and warnings about the inputs that could not be followed.
+///
+/// A digest covers the path and content of each file that the deployment reads, its stack's triggers other than those
+/// of `--ignore-change`, and its settings.
 pub(crate) fn digests(
     analysis: &Analysis,
     all: &Deployments,
@@ -134,24 +141,24 @@ pub(crate) fn digests(
         let (reasons, warnings) = input_index.of(deployment, &[], usize::MAX);
         let triggers =
             ProjectPath::root().resolve_clamped(&format!("{TRIGGERS_DIR}{}", deployment.stack.dir));
-        let is_own = |path: &&ProjectPath| {
+        let is_own_trigger = |path: &&ProjectPath| {
             path.parent().as_ref() == Some(&triggers) && !path.name().starts_with("ignore")
         };
-        let read =
-            reasons.iter().filter_map(Reason::file).chain(paths.below(&triggers).iter().filter(is_own));
+        let read = reasons
+            .iter()
+            .filter_map(Reason::file)
+            .chain(paths.below(&triggers).iter().filter(is_own_trigger));
         let read: BTreeMap<_, _> = read.map(|path| (path, contents.objects.get(path))).collect();
         let settings: BTreeMap<_, _> = deployment
             .settings(&analysis.globals)
             .into_iter()
             .map(|(name, (value, _))| (name, value))
             .collect();
-        (hash(serde_json::json!([read, settings]).to_string()), warnings.in_stack(&deployment.stack.dir))
+        (
+            sha256_hex(serde_json::json!([read, settings]).to_string()),
+            warnings.in_stack(&deployment.stack.dir),
+        )
     };
     let (digests, warnings): (Vec<_>, Vec<_>) = chosen.par_iter().map(|&index| digest(&all[index])).unzip();
     Ok((digests, warnings.into_iter().flatten().collect()))
-}
-
-/// SHA-256, in hexadecimal.
-pub(crate) fn hash(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
 }

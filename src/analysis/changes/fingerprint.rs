@@ -1,19 +1,21 @@
-//! Hashes by which a trigger or the report of a run knows later whether a stack is still what it was.
+//! Hashes a stack's inputs, so that a trigger or the report of a run can tell later whether they have changed.
 
-use super::{Analysis, Contents, OtherInputsReader, Rendering, WorkingTree, digests, hash};
+use super::{Analysis, Contents, OtherInputsReader, RenderedProject, WorkingTree, digests};
 use crate::analysis::deployments::{DeploymentId, Deployments};
 use crate::base::diagnostic::Result;
+use crate::base::hash::sha256_hex;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Stack;
 
 /// For each of `stacks`, a hash of what all its deployments read. It is the same in every checkout of the same code.
 pub(crate) fn of_stacks(all: &Deployments, stacks: &[&Stack], tree: &WorkingTree) -> Result<Vec<String>> {
-    let rendering = Rendering::new(all.project);
+    let rendering = RenderedProject::new(all.project);
     let analysis = Analysis::new(&rendering);
     let contents = Contents::of_working_tree(&analysis, tree, &[])?;
     let ids: Vec<_> = stacks.iter().flat_map(|stack| all.of(stack)).map(|deployment| deployment.id).collect();
     let mut digests = digests(&analysis, all, &ids, &contents)?.0.into_iter();
-    let of_stack = |stack: &&Stack| hash(digests.by_ref().take(all.of(stack).len()).collect::<String>());
+    let of_stack =
+        |stack: &&Stack| sha256_hex(digests.by_ref().take(all.of(stack).len()).collect::<String>());
     Ok(stacks.iter().map(of_stack).collect())
 }
 
@@ -27,7 +29,7 @@ pub(crate) fn of_run(
     tree: &WorkingTree,
     left_out: &[ProjectPath],
 ) -> Result<Vec<String>> {
-    let rendering = Rendering::new(all.project);
+    let rendering = RenderedProject::new(all.project);
     let analysis = Analysis::new(&rendering);
     let contents = if tree.root.is_git {
         Contents::of_working_tree(&analysis, tree, left_out)?
@@ -36,7 +38,8 @@ pub(crate) fn of_run(
     };
     let others = OtherInputsReader::new(&analysis, &contents, command);
     let (digests, _) = digests(&analysis, all, chosen, &contents)?;
-    let both =
-        chosen.iter().zip(digests).map(|(&id, digest)| serde_json::json!([digest, others.of(&all[id])]));
-    Ok(both.map(|both| hash(both.to_string())).collect())
+    let with_other_inputs = |(&id, digest): (&DeploymentId, String)| {
+        sha256_hex(serde_json::json!([digest, others.of(&all[id])]).to_string())
+    };
+    Ok(chosen.iter().zip(digests).map(with_other_inputs).collect())
 }

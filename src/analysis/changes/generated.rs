@@ -1,22 +1,23 @@
-//! Changes to generated code that git does not show: the code is stale, or git ignores it.
+//! Finds the changes to generated code that git does not show, because the code is stale or git ignores it.
 
+use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Reason;
 use crate::base::git::Ignored;
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::{Plan, render_stack};
+use crate::codegen::generate::{Generation, render_stack};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::{Directory, Project, Stack};
 
 /// The stacks whose code `generate` would change, or cannot generate, each with a reason.
 ///
 /// A file that git ignores is missing in every new checkout, and so is no sign of a change.
-pub(super) fn stale<'p>(project: &'p Project, plan: &Plan) -> Vec<(&'p Stack, Reason)> {
+pub(super) fn stale<'p>(project: &'p Project, generation: &Generation) -> Vec<(&'p Stack, Reason)> {
     let ignored = Ignored::new(project.root());
     let mut found = Vec::new();
-    for directory in &plan.directories {
+    for directory in &generation.directories {
         let Some(stack) = project.stack_containing(&directory.dir) else { continue };
         let mut files = directory.changes.iter().map(|change| change.path.clone());
         let broken = || Some(directory.errors.first()?.span.as_ref().unwrap_or(&stack.span).file());
@@ -27,9 +28,9 @@ pub(super) fn stale<'p>(project: &'p Project, plan: &Plan) -> Vec<(&'p Stack, Re
     found
 }
 
-/// The stacks that have a generated file which git ignores, and which would have been another in `before`.
+/// The stacks with a generated file that git ignores and whose content differs from that in `before`.
 ///
-/// `predecessors` has, for each stack, the one that it was.
+/// `predecessors` has, by the index of a stack, the stack that it was in `before`.
 pub(super) fn ignored_but_changed<'p>(
     project: &'p Project,
     before: &Project,
@@ -44,10 +45,9 @@ pub(super) fn ignored_but_changed<'p>(
     let differing_files = |stack: &'p Stack| {
         let new = rendered(&new_globals, stack);
         let old = predecessors[stack.index].map(|was| rendered(&old_globals, was)).unwrap_or_default();
-        let mut labels: Vec<_> =
-            new.keys().chain(old.keys()).filter(|&it| new.get(it) != old.get(it)).collect();
-        labels.sort();
-        (stack, labels.into_iter().filter_map(|label| stack.dir.resolve(label)).collect::<Vec<ProjectPath>>())
+        let labels = new.keys().chain(old.keys()).filter(|&it| new.get(it) != old.get(it)).sorted();
+        let files: Vec<ProjectPath> = labels.filter_map(|label| stack.dir.resolve(label)).collect();
+        (stack, files)
     };
     let differing: Vec<_> = project.stacks().par_iter().map(differing_files).collect();
     let reason = |files: Vec<ProjectPath>| {
@@ -56,7 +56,7 @@ pub(super) fn ignored_but_changed<'p>(
     differing.into_iter().filter_map(|(stack, files)| Some((stack, reason(files)?))).collect()
 }
 
-/// Whether git ignores the file of any template. The first and the last stack that it reaches stand for all.
+/// Whether git ignores the file of any template. Only the first and the last stack of each template are tried.
 fn has_ignored_output(project: &Project, ignored: &Ignored) -> bool {
     let in_directory = |directory: &Directory| {
         let mut templates = directory.templates().peekable();
@@ -75,7 +75,7 @@ fn has_ignored_output(project: &Project, ignored: &Ignored) -> bool {
     project.directories().iter().any(in_directory)
 }
 
-/// The content of each file, by its label.
+/// The content of each generated file of `stack`, by its label. It is empty if the globals fail.
 fn rendered(globals: &Globals, stack: &Stack) -> FxHashMap<String, String> {
     let Ok(scope) = globals.for_stack(stack) else { return FxHashMap::default() };
     let files = render_stack(globals.project(), stack, &scope).files.into_iter();

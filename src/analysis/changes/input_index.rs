@@ -1,7 +1,9 @@
-//! Which of a set of paths a deployment reads. With the changed paths that is change detection; with all
-//! files, it is the deployment's whole input.
+//! Tells which of a set of paths a deployment reads.
+//!
+//! With the changed paths, that is change detection. With all files, it gives the inputs for a digest.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -9,27 +11,30 @@ use rustc_hash::FxHashSet;
 use super::{ChangedPaths, Reason, Step, trigger};
 use crate::analysis::deployments::{Deployment, Deployments};
 use crate::analysis::terraform::{
-    self, Input, InputKind, Inputs, Invocation, Module, UNIT_FILES, is_automatic_variable_file,
+    self, InputKind, InputPath, InputPaths, Invocation, Module, UNIT_FILES, is_automatic_variable_file,
     is_terraform_file,
 };
-use crate::analysis::terragrunt::{Reader, inputs_of_stack_files};
+use crate::analysis::terragrunt::{StackReader, inputs_of_stack_files};
 use crate::base::diagnostic::{Diagnostics, Result};
 use crate::base::files::{EntryKind, Files, Glob, Memo};
+use crate::base::git::Ignored;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Reference, Stack};
 
+/// A set of paths, indexed to find quickly those that one deployment reads.
 pub(crate) struct InputIndex<'a> {
     all: &'a Deployments<'a>,
     paths: &'a ChangedPaths,
     files: &'a dyn Files,
-    pub(super) reader: Reader<'a>,
+    pub(super) reader: StackReader<'a>,
     follows_file_reads: bool,
+    /// The globs of `changes.ignore` in `terrace.hcl`.
     ignore: Vec<Glob>,
     /// The paths in each stack, by its index.
     own: Vec<Vec<&'a ProjectPath>>,
-    /// The same without those that only some of the stack's deployments name, for a stack with several.
+    /// For a stack with several deployments, its `own` paths without those that a command line of one of them names.
     common: Memo<usize, Arc<[&'a ProjectPath]>>,
-    /// Those of the paths that are directories: submodules, which change as a whole.
+    /// The paths that are directories. These are submodules, which change as a whole.
     directories: ChangedPaths,
 }
 
@@ -45,7 +50,8 @@ impl<'a> InputIndex<'a> {
         let is_directory =
             |path: &&ProjectPath| files.kind(path).is_ok_and(|kind| kind == EntryKind::Directory);
         let directories = paths.iter().filter(is_directory).cloned().collect();
-        let (reader, own) = (Reader::new(files), own_files(project, paths));
+        let reader = StackReader::new(files);
+        let own = own_files(project, paths);
         Ok(Self {
             all,
             paths,
@@ -59,7 +65,8 @@ impl<'a> InputIndex<'a> {
         })
     }
 
-    /// A reason for each of the paths that the deployment reads, up to `most`, and warnings. `watch` adds entries.
+    /// Up to `most` reasons, one for each path that `deployment` reads, and warnings. `watch` is added to its own
+    /// entries.
     pub fn of(
         &self,
         deployment: &Deployment,
@@ -70,19 +77,20 @@ impl<'a> InputIndex<'a> {
         (reasons, inputs.warnings)
     }
 
-    /// The same for a deployment that is given `invocation`, with all that was found of its inputs.
+    /// Like [`Self::of`], for a deployment that runs with `invocation`. It also returns all inputs that were found.
     pub(super) fn with_inputs(
         &self,
         deployment: &Deployment,
         invocation: &Invocation,
         watch: &[Reference],
         most: usize,
-    ) -> (Vec<Reason>, Inputs) {
-        let (project, stack) = (self.all.project, deployment.stack);
+    ) -> (Vec<Reason>, InputPaths) {
+        let project = self.all.project;
+        let stack = deployment.stack;
         let entries = stack.watch.iter().chain(&deployment.watch).chain(watch);
-        let mut watched: Vec<_> = entries.flat_map(|entry| Input::watching(&stack.dir, entry)).collect();
+        let mut watched: Vec<_> = entries.flat_map(|entry| InputPath::watching(&stack.dir, entry)).collect();
         watched.extend(stack.generated.as_deref().into_iter().flat_map(inputs_of_stack_files));
-        let options = terraform::Options {
+        let options = terraform::InputOptions {
             is_foreign: Some(&|dir| project.stack_at(dir.as_str()).is_some()),
             skip_file_reads: !self.follows_file_reads,
             watched: &watched,
@@ -90,40 +98,36 @@ impl<'a> InputIndex<'a> {
             existed: Some(&|path| {
                 self.paths.get(path.as_str()).is_some() || !self.paths.below(path).is_empty()
             }),
-            ..terraform::Options::default()
+            ..terraform::InputOptions::default()
         };
         let module = Arc::new(Module::read(self.files, &stack.dir));
-        let inputs = match project.config.ignores_terragrunt {
-            true => self.reader.inputs_of(module, options),
-            false => self.reader.all_inputs(module, options),
+        let inputs = if project.config.ignores_terragrunt {
+            self.reader.inputs_of(module, options)
+        } else {
+            self.reader.all_inputs(module, options)
         };
         let own = self.own_paths(deployment);
         let own =
             own.iter().chain(self.beside_stack_file(stack)).filter(|file| self.counts_in(&stack.dir, file));
         let mut reached: FxHashSet<&ProjectPath> = own.clone().copied().collect();
         // The shortest way to a file is found first, and is the only one given.
+        let step =
+            |input: &InputPath| Step { kind: input.kind, path: input.path.clone(), span: input.span.clone() };
         let through_inputs = (0..inputs.list.len())
             .flat_map(|index| self.read_through(&inputs.list[index], stack).map(move |file| (index, file)))
             .filter(|(_, file)| reached.insert(*file))
-            .map(|(index, file)| {
-                let step = |input: &Input| Step {
-                    kind: input.kind,
-                    path: input.path.clone(),
-                    span: input.span.clone(),
-                };
-                Reason::Input {
-                    chain: inputs.chain(index).into_iter().map(step).collect(),
-                    file: file.clone(),
-                }
+            .map(|(index, file)| Reason::Input {
+                chain: inputs.chain(index).into_iter().map(step).collect(),
+                file: file.clone(),
             });
         let reasons =
             own.map(|&file| Reason::OwnFile(file.clone())).chain(through_inputs).take(most).collect();
-        (reasons, self.apart_from_downloads(inputs))
+        (reasons, self.without_download_warnings(inputs))
     }
 
     /// `inputs` without the warnings of modules that are missing because a step before `init` downloads them.
-    fn apart_from_downloads(&self, mut inputs: Inputs) -> Inputs {
-        let ignored = std::cell::LazyCell::new(|| crate::base::git::Ignored::new(self.files.root()));
+    fn without_download_warnings(&self, mut inputs: InputPaths) -> InputPaths {
+        let ignored = LazyCell::new(|| Ignored::new(self.files.root()));
         let missing = inputs.list.iter().filter(|input| input.kind == InputKind::MissingModule);
         let spans: Vec<_> =
             missing.filter(|input| ignored.has_module(&input.path)).map(|input| &input.span).collect();
@@ -132,7 +136,8 @@ impl<'a> InputIndex<'a> {
         inputs
     }
 
-    /// The paths in the stack that generates a unit, which count as the unit's own. Those that define it do not.
+    /// For a generated unit, the paths in the stack that generates it, except the files that define units. They count
+    /// as the unit's own.
     fn beside_stack_file(&self, stack: &Stack) -> impl Iterator<Item = &&'a ProjectPath> + Clone {
         let project = self.all.project;
         let outer = stack.generated.as_ref().and_then(|unit| project.stack_at(unit.generated_by.as_str()));
@@ -140,6 +145,7 @@ impl<'a> InputIndex<'a> {
         paths.iter().filter(|path| !project.stack_files.defines_units(path))
     }
 
+    /// Whether `changes.ignore` matches `file` or a directory above it.
     pub(super) fn is_ignored(&self, file: &ProjectPath) -> bool {
         self.ignore.iter().any(|glob| file.ancestors().any(|path| glob.is_match(path)))
     }
@@ -149,7 +155,7 @@ impl<'a> InputIndex<'a> {
         let is_loaded = |name: &str| {
             is_terraform_file(name)
                 || is_automatic_variable_file(name)
-                || name == ".terraform.lock.hcl"
+                || name == terraform::LOCK_FILE
                 || UNIT_FILES.contains(&name)
         };
         !self.is_ignored(file) || file.below(dir).is_some_and(|name| !name.contains('/') && is_loaded(name))
@@ -177,9 +183,10 @@ impl<'a> InputIndex<'a> {
         Cow::Owned(paths)
     }
 
+    /// The paths that `stack` reads by way of `input`.
     fn read_through<'s>(
         &'s self,
-        input: &'s Input,
+        input: &'s InputPath,
         stack: &'s Stack,
     ) -> impl Iterator<Item = &'s ProjectPath> {
         let candidates = self.paths.candidates(&input.path, input.pattern.as_ref());
@@ -218,7 +225,9 @@ fn own_files<'a>(project: &Project, paths: &'a ChangedPaths) -> Vec<Vec<&'a Proj
         let owner = project.stack_containing(path).filter(|owner| owner.dir != *path);
         // A submodule changes as one path, whatever stacks it holds.
         let inside = project.directory(path.as_str()).into_iter().flat_map(|_| project.stacks_within(path));
-        owner.into_iter().chain(inside).for_each(|stack| own[stack.index].push(path));
+        for stack in owner.into_iter().chain(inside) {
+            own[stack.index].push(path);
+        }
     }
     own
 }

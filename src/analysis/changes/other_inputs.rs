@@ -1,20 +1,23 @@
-//! The inputs of a deployment that git does not hold: its `input` blocks with the globals in them, the files that git
-//! ignores, and what a command line gives.
+//! Hashes the inputs of a deployment that its digest leaves out: its `input` blocks with the globals in them, the files
+//! that git ignores, and the variables on a command line.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Analysis, Contents, hash};
+use super::{Analysis, Contents};
 use crate::analysis::deployments::Deployment;
 use crate::analysis::terraform::{Argument, is_automatic_variable_file, is_terraform_file, split_words};
+use crate::base::diagnostic::Source;
 use crate::base::files::Files;
-use crate::base::path::ProjectPath;
+use crate::base::hash::sha256_hex;
+use crate::base::path::{self, ProjectPath};
 use crate::language::syntax;
 
 /// With this cost of bcrypt, each guess at the content of a file takes about 15 ms.
 const SLOW_HASH_COST: u32 = 8;
 
+/// Hashes of the inputs that a digest leaves out, as the record stores them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct OtherInputs {
@@ -38,7 +41,7 @@ pub(crate) struct OtherInputsReader<'a> {
 }
 
 impl<'a> OtherInputsReader<'a> {
-    /// `words` are the arguments for each plan.
+    /// `words` are the arguments for each plan. Those of `TF_CLI_ARGS` and `TF_CLI_ARGS_plan` are put in front.
     pub fn new(analysis: &'a Analysis<'a>, contents: &'a Contents, words: &[String]) -> Self {
         let inherited =
             ["TF_CLI_ARGS", "TF_CLI_ARGS_plan"].into_iter().filter_map(|name| std::env::var(name).ok());
@@ -48,6 +51,7 @@ impl<'a> OtherInputsReader<'a> {
         Self { analysis, contents, arguments: Argument::among(&all_words) }
     }
 
+    /// The other inputs that `deployment` has at present.
     pub fn of(&self, deployment: &Deployment) -> OtherInputs {
         let dir = &deployment.stack.dir;
         let mut names = self.ignored_files(deployment);
@@ -59,12 +63,10 @@ impl<'a> OtherInputsReader<'a> {
                 _ => {}
             }
         }
+        let with_hash = |name: String| self.file_hash(dir, &name).map(|hash| (name, hash));
         OtherInputs {
             input_blocks: self.input_blocks(deployment),
-            files: names
-                .into_iter()
-                .filter_map(|name| Some((name.clone(), self.file(dir, &name)?)))
-                .collect(),
+            files: names.into_iter().filter_map(with_hash).collect(),
             variables: (!variables.is_empty()).then(|| self.slow_hash(format!("{variables:?}").as_bytes())),
         }
     }
@@ -82,7 +84,7 @@ impl<'a> OtherInputsReader<'a> {
         }
         let dir = &deployment.stack.dir;
         let mut names = now.files.keys().chain(applied.files.keys());
-        let name = names.find(|name| self.file(dir, name).as_ref() != applied.files.get(*name))?;
+        let name = names.find(|name| self.file_hash(dir, name).as_ref() != applied.files.get(*name))?;
         Some(format!("has another {name} than was applied"))
     }
 
@@ -103,18 +105,20 @@ impl<'a> OtherInputsReader<'a> {
         automatic.chain(named).chain(generated).filter(is_ignored).map(str::to_owned).collect()
     }
 
+    /// Git's name for the content of the file `name` of the stack in `dir`, if the digest can cover that file.
     fn in_git(&self, dir: &ProjectPath, name: &str) -> Option<&str> {
         self.contents.object_name(&self.in_project(dir, name)?)
     }
 
-    /// `name` is as Terraform takes it: from the stack, or absolute on this machine.
+    /// The project's path for `name`, which is relative to `dir` or absolute on this machine. It is `None` outside the
+    /// project.
     fn in_project(&self, dir: &ProjectPath, name: &str) -> Option<ProjectPath> {
         let root = self.analysis.project.root();
-        ProjectPath::from_host(root, &crate::base::path::clean(&dir.to_host(root).join(name)))
+        ProjectPath::from_host(root, &path::clean(&dir.to_host(root).join(name)))
     }
 
-    /// It is `None` if there is no such file.
-    fn file(&self, dir: &ProjectPath, name: &str) -> Option<String> {
+    /// A hash of the file `name` of the stack in `dir`, or `None` if there is no such file.
+    fn file_hash(&self, dir: &ProjectPath, name: &str) -> Option<String> {
         if let Some(object) = self.in_git(dir, name) {
             return Some(object.to_owned());
         }
@@ -125,11 +129,12 @@ impl<'a> OtherInputsReader<'a> {
         Some(self.slow_hash(&content.ok()?))
     }
 
-    /// What git ignores is often secret, and the record is as public as the repository.
+    /// A bcrypt hash of `content`, with a fixed salt. What git ignores is often secret, and the record is as public as
+    /// the repository.
     fn slow_hash(&self, content: &[u8]) -> String {
-        let quick = hash(content);
+        let quick = sha256_hex(content);
         self.contents.slow_hashes.get(quick.clone(), || {
-            hash(bcrypt::bcrypt(SLOW_HASH_COST, *b"terrace's record", quick.as_bytes()))
+            sha256_hex(bcrypt::bcrypt(SLOW_HASH_COST, *b"terrace's record", quick.as_bytes()))
         })
     }
 
@@ -139,8 +144,7 @@ impl<'a> OtherInputsReader<'a> {
         inputs.peek()?;
         let scope = self.analysis.globals.for_stack(deployment.stack).ok();
         let value_of = |code: &str| {
-            let reference =
-                syntax::parse_expression(&crate::base::diagnostic::Source::new("a reference", code)).ok()?;
+            let reference = syntax::parse_expression(&Source::new("a reference", code)).ok()?;
             let json = scope.as_ref()?.evaluator().evaluate(&reference).ok()?.to_json().ok()?;
             Some(json.replace(&*self.analysis.project.root().to_string_lossy(), ""))
         };
@@ -152,6 +156,6 @@ impl<'a> OtherInputsReader<'a> {
                 expr.for_each_reference(&mut |_, _, span| parts.push(value_of(span.text())));
             }
         }
-        Some(hash(serde_json::json!(parts).to_string()))
+        Some(sha256_hex(serde_json::json!(parts).to_string()))
     }
 }

@@ -1,4 +1,4 @@
-//! A set of changed paths that answers by directory.
+//! Keeps a set of paths so that those in a directory, or those that a glob may match, are found quickly.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::base::files::Glob;
 use crate::base::path::ProjectPath;
 
+/// A sorted set of paths. They are usually the changed ones, but digests and `watch` put all files in one.
 pub(crate) struct ChangedPaths {
     sorted: Vec<ProjectPath>,
     set: FxHashSet<ProjectPath>,
@@ -37,16 +38,21 @@ impl ChangedPaths {
         self.set.get(path)
     }
 
-    /// A directory changes as one path if it is a submodule, or was a link.
+    /// The members that are `path` or a directory above it. A directory changes as one path if it is a submodule, or
+    /// was a link.
     pub(super) fn at_or_above<'s>(&'s self, path: &'s ProjectPath) -> impl Iterator<Item = &'s ProjectPath> {
         path.ancestors().filter_map(|ancestor| self.get(ancestor))
     }
 
+    /// The members below `dir`, at any depth.
     pub(super) fn below(&self, dir: &ProjectPath) -> &[ProjectPath] {
         &self.sorted[self.range_below(dir)]
     }
 
-    /// Those below `dir`, less most that `pattern` cannot match, since each stack may have a pattern of its own.
+    /// The members below `dir` that `pattern` may match. The caller still has to try the pattern.
+    ///
+    /// Each stack may have a pattern of its own, so trying every path would cost stacks times paths. A match must hold
+    /// each run of three bytes in the pattern's literal text, so only the paths with the rarest run are returned.
     pub(super) fn candidates(
         &self,
         dir: &ProjectPath,
@@ -56,8 +62,8 @@ impl ChangedPaths {
         let range = self.range_below(dir);
         let holders = |trigram: &[u8; 3]| {
             let all = self.by_trigram().get(trigram).map_or(&[][..], Vec::as_slice);
-            let [start, end] =
-                [range.start, range.end].map(|bound| all.partition_point(|&index| index < bound));
+            let start = all.partition_point(|&index| index < range.start);
+            let end = all.partition_point(|&index| index < range.end);
             &all[start..end]
         };
         let rarest = match pattern {
@@ -68,10 +74,12 @@ impl ChangedPaths {
                 .min_by_key(|few| few.len()),
             _ => None,
         };
-        let (listed, ranged) = rarest.map_or((&[][..], range), |few| (few, 0..0));
+        let listed = rarest.unwrap_or_default();
+        let ranged = if rarest.is_some() { 0..0 } else { range };
         listed.iter().copied().chain(ranged).map(|index| &self.sorted[index])
     }
 
+    /// The index of the paths by their runs of three bytes, which is built on first use.
     fn by_trigram(&self) -> &FxHashMap<[u8; 3], Vec<usize>> {
         self.by_trigram.get_or_init(|| {
             let mut by_trigram = FxHashMap::<_, Vec<_>>::default();
@@ -87,6 +95,7 @@ impl ChangedPaths {
         })
     }
 
+    /// The indexes in `sorted` of the members below `dir`.
     fn range_below(&self, dir: &ProjectPath) -> Range<usize> {
         // `/a-b` sorts between `/a` and `/a/b`, so the search starts at the slash.
         let prefix = if dir.is_root() { "/".to_owned() } else { [dir.as_str(), "/"].concat() };
@@ -119,7 +128,8 @@ mod tests {
             ".yaml",
             "{.yaml,}",
         ];
-        let (mut random, mut matches) = (fastrand::Rng::with_seed(1), 0);
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut matches = 0;
         for _ in 0..500 {
             let middle: String =
                 (0..random.usize(1..4)).map(|_| pieces[random.usize(3..pieces.len())]).collect();

@@ -1,4 +1,8 @@
-//! The deployments of a project beside the record: which entry is whose, and what is pending.
+//! Matches a project's deployments with the record's entries, to tell which are pending. It also seeds and forgets
+//! entries.
+
+use std::cell::Cell;
+use std::ffi::OsString;
 
 use parking_lot::{Mutex, MutexGuard};
 use rayon::prelude::*;
@@ -14,10 +18,11 @@ use crate::base::git::Commit;
 /// The record as it was when the command began, matched with the project's deployments.
 pub(crate) struct RecordStatus {
     store: Mutex<RecordStore>,
-    /// For each deployment.
+    /// The identity of each deployment, by its id.
     pub identities: Vec<Identity>,
+    /// The entry of each deployment, by its id.
     entries: Vec<Option<Entry>>,
-    /// The entries that are no deployment's, sorted by name.
+    /// The entries that belong to no deployment, sorted by key.
     unclaimed: Vec<Entry>,
 }
 
@@ -34,16 +39,17 @@ impl RecordStatus {
         Ok(Self { store: Mutex::new(store), identities, entries, unclaimed })
     }
 
-    /// For writing to the record, and for its latest content.
+    /// Locks the store, to write to the record or to read its latest content.
     pub fn store(&self) -> MutexGuard<'_, RecordStore> {
         self.store.lock()
     }
 
+    /// The entry that `deployment` had when the command began.
     pub fn entry(&self, deployment: DeploymentId) -> Option<&Entry> {
         self.entries[deployment].as_ref()
     }
 
-    /// The entries that are no deployment's: those of removed ones, and those of other variants.
+    /// The entries that belong to no deployment: those of removed ones, and those of other variants.
     pub fn unclaimed(&self) -> &[Entry] {
         &self.unclaimed
     }
@@ -52,14 +58,16 @@ impl RecordStatus {
     pub fn orphans(&self) -> Vec<&Entry> {
         let paths: FxHashSet<_> = self.identities.iter().map(|it| (&it.stack, &it.deployment)).collect();
         let ids: FxHashSet<_> = self.identities.iter().map(|it| (&it.id, &it.deployment)).collect();
-        let is_living = |it: &Identity| {
+        let exists = |it: &Identity| {
             paths.contains(&(&it.stack, &it.deployment))
                 || (it.id.is_some() && ids.contains(&(&it.id, &it.deployment)))
         };
-        self.unclaimed.iter().filter(|entry| !is_living(&entry.identity)).collect()
+        self.unclaimed.iter().filter(|entry| !exists(&entry.identity)).collect()
     }
 
-    /// Why each of `chosen`, whose digests are `digests`, is pending, if it is. The words follow "stack".
+    /// For each of `chosen`, why it is pending, or `None` if it is not. The words follow "stack".
+    ///
+    /// `digests` has the present digest of each of `chosen`.
     pub fn pending(
         &self,
         analysis: &Analysis,
@@ -68,6 +76,7 @@ impl RecordStatus {
         digests: &[String],
         other_inputs: &OtherInputsReader,
     ) -> Vec<Option<String>> {
+        // Reading the dependencies uses the thread pool, so it must not start on one of its threads.
         analysis.dependencies(all);
         let reason = |(&id, digest): (&DeploymentId, &String)| {
             let Some(entry) = self.entry(id) else { return Some("has never been applied".to_owned()) };
@@ -93,6 +102,7 @@ impl RecordStatus {
         chosen.par_iter().zip(digests).map(reason).collect()
     }
 
+    /// Why the deployment `id` is pending, if it uses an output that has changed since its `entry` read it.
     fn stale_read(
         &self,
         analysis: &Analysis,
@@ -104,7 +114,8 @@ impl RecordStatus {
             let is_used =
                 |name: &str| used.as_ref().is_none_or(|used| used.iter().any(|used| **used == *name));
             let mut changed = self.entry(owner)?.outputs_changed_at.iter();
-            let (name, _) = changed.find(|(name, turn)| **turn > entry.read_at && is_used(name))?;
+            let (name, _) =
+                changed.find(|(name, changed_at)| **changed_at > entry.read_at && is_used(name))?;
             Some(format!("reads the output `{name}` of {}, which an apply has changed since", all[owner]))
         })
     }
@@ -112,10 +123,10 @@ impl RecordStatus {
 
 /// The identity of each deployment, in the environment that this process has.
 pub(crate) fn identities(analysis: &Analysis, all: &Deployments) -> Result<Vec<Identity>, Diagnostics> {
-    let is_heeded = |name: std::ffi::OsString| name.to_str().is_some_and(Invocation::heeds);
+    let affects_state = |name: OsString| name.to_str().is_some_and(Invocation::uses_env_variable);
     let sets_variables = all.project.directories().iter().any(|it| it.run_env().next().is_some());
-    let may_vary = sets_variables || std::env::vars_os().any(|(name, _)| is_heeded(name));
-    let present = may_vary.then(|| Deployments::new(all.project, EnvMode::Present)).transpose()?;
+    let may_vary = sets_variables || std::env::vars_os().any(|(name, _)| affects_state(name));
+    let present = if may_vary { Some(Deployments::new(all.project, EnvMode::Present)?) } else { None };
     let identity = |deployment: &Deployment| {
         let dir = &deployment.stack.dir;
         let configured = analysis.state_location(deployment);
@@ -152,7 +163,7 @@ pub(crate) fn seed(
     let contents = Contents::of_commit(analysis, commit)?;
     let (digests, _) = digests(analysis, all, &Vec::from_iter(all.ids()), &contents)?;
     let identities = identities(analysis, all)?;
-    let added = std::cell::Cell::new(0);
+    let added = Cell::new(0);
     store.update(&Update {
         subject: &format!("Seed from {commit}"),
         events: &[],
@@ -172,22 +183,28 @@ pub(crate) fn seed(
     Ok(added.get())
 }
 
-/// Drops the entries that `names` mean, each a stack or one deployment, and counts them.
+/// Drops the entries with these `names`, each that of a stack or of one deployment, and returns how many there were.
 pub(crate) fn forget(store: &mut RecordStore, names: &[String]) -> Result<usize> {
-    let means =
+    let is_named_by =
         |name: &String, entry: &Entry| *name == entry.identity.stack || *name == entry.identity.name();
-    if let Some(name) = names.iter().find(|name| !store.record().entries().any(|entry| means(name, entry))) {
+    if let Some(name) =
+        names.iter().find(|name| !store.record().entries().any(|entry| is_named_by(name, entry)))
+    {
         let error = Diagnostic::error(format!("the record has no entry for {name}"));
         return Err(error.hint("`terrace status` shows what it has"));
     }
-    let named = store.record().entries().filter(|entry| names.iter().any(|name| means(name, entry)));
+    let named = store.record().entries().filter(|entry| names.iter().any(|name| is_named_by(name, entry)));
     let keys: Vec<String> = named.map(|entry| entry.identity.key()).collect();
     store.update(&Update {
         subject: &format!("Forget {}", names.join(", ")),
         events: &[],
         kept: &[],
         when_offline: WhenOffline::GiveUp,
-        change: &|record| keys.iter().for_each(|key| record.remove(key)),
+        change: &|record| {
+            for key in &keys {
+                record.remove(key);
+            }
+        },
     })?;
     Ok(keys.len())
 }

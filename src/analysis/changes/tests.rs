@@ -1,6 +1,7 @@
+//! Tests change detection and removals on small git repositories.
 use std::sync::Arc;
 
-use super::{Base, Options, RemovalKind, changed, removals};
+use super::{Base, DetectionOptions, RemovalKind, changed, removals};
 use crate::analysis::deployments::{Deployments, EnvMode};
 use crate::base::files::Disk;
 use crate::base::git::Repository;
@@ -10,9 +11,10 @@ use crate::codegen::project::Project;
 const STACK: &str = "stack {}\n";
 const THING: &str = "resource \"terraform_data\" \"db\" {}\n";
 
+/// Calls `look` with the present deployments, and with the commit tagged `start` as the base.
 fn since_start<T>(repo: &Repo, look: impl FnOnce(&Deployments, &Base) -> T) -> T {
-    let (project, repository) =
-        (Project::load(Arc::new(Disk::new(&repo.dir))).unwrap(), Repository::open(&repo.dir));
+    let project = Project::load(Arc::new(Disk::new(&repo.dir))).unwrap();
+    let repository = Repository::open(&repo.dir);
     let [start, head] = ["start", "HEAD"].map(|name| repository.resolve(name).unwrap());
     let base = Base::new(&repository, start, head, Vec::new()).unwrap();
     look(&Deployments::new(&project, EnvMode::Unknown).unwrap(), &base)
@@ -27,7 +29,7 @@ fn start(files: &[(&str, &str)]) -> Repo {
 /// What is selected, then the warnings.
 fn selected(repo: &Repo) -> String {
     since_start(repo, |all, base| {
-        let options = Options {
+        let options = DetectionOptions {
             follows_file_reads: true,
             all_reasons: false,
             fallback: None,
@@ -175,7 +177,8 @@ fn a_file_deleted_from_a_computed_watch_still_counts() {
 
 #[test]
 fn a_trigger_hides_no_later_commit() {
-    let (repo, trigger) = (start(&[("a/stack.tm", STACK)]), "trigger {\n type = ignore-change\n}\n");
+    let repo = start(&[("a/stack.tm", STACK)]);
+    let trigger = "trigger {\n type = ignore-change\n}\n";
     repo.commit(&[("a/main.tf", "# 1"), (".tmtriggers/a/1.tm.hcl", trigger)]);
     assert_eq!(selected(&repo), "");
     repo.commit(&[("a/main.tf", "# 2")]);
@@ -205,13 +208,13 @@ fn a_deployment_is_selected_by_what_it_alone_reads() {
 }
 
 /// What becomes of `/old`, with this code, when it is removed and `added` is written.
-fn fate(code: &str, files: &[(&str, &str)], added: &[(&str, &str)]) -> String {
+fn removal_kind(code: &str, files: &[(&str, &str)], added: &[(&str, &str)]) -> String {
     let repo = start(&[&[("old/stack.tm", STACK), ("old/main.tf", code)], files].concat());
     repo.git("rm -qr old");
     repo.commit(added);
     since_start(&repo, |now, base| {
         let before = Deployments::new(base.project(now.project).unwrap(), EnvMode::Unknown).unwrap();
-        match removals(&before, now, None, &base.paths, &|_, _| false).pop().unwrap().fate {
+        match removals(&before, now, None, &base.paths, &|_, _| false).pop().unwrap().kind {
             RemovalKind::Gone => "gone".to_owned(),
             RemovalKind::Moved { successor, .. } => format!("moved to {successor}"),
             RemovalKind::Unclear(_) => "unclear".to_owned(),
@@ -223,20 +226,24 @@ fn fate(code: &str, files: &[(&str, &str)], added: &[(&str, &str)]) -> String {
 fn a_removed_stack_is_gone_only_if_nothing_can_have_its_state() {
     let [own, other, partial] =
         ["key = \"k\"", "key = \"other\"", ""].map(|key| s3(&format!("bucket = \"b\"; {key}")));
-    let beside = |code: &str| fate(&own, &[("live/stack.tm", STACK), ("live/main.tf", code)], &[]);
+    let beside = |code: &str| removal_kind(&own, &[("live/stack.tm", STACK), ("live/main.tf", code)], &[]);
     assert_eq!(beside(&other), "gone");
     assert_eq!(beside(&own), "moved to /live");
     assert_eq!(beside(&partial), "unclear");
     assert_eq!(beside(&s3("bucket = \"c\"")), "gone");
     assert_eq!(beside(&own.replace("}\n}", "")), "unclear");
-    assert_eq!(fate(&partial, &[], &[]), "gone");
-    assert_eq!(fate(&own, &[], &[("old/main.tf", &own)]), "unclear");
+    assert_eq!(removal_kind(&partial, &[], &[]), "gone");
+    assert_eq!(removal_kind(&own, &[], &[("old/main.tf", &own)]), "unclear");
     assert_eq!(
-        fate(&own, &[], &[("parked/.tmskip", ""), ("parked/stack.tm", STACK), ("parked/main.tf", &own)]),
+        removal_kind(
+            &own,
+            &[],
+            &[("parked/.tmskip", ""), ("parked/stack.tm", STACK), ("parked/main.tf", &own)]
+        ),
         "unclear"
     );
     assert_eq!(
-        fate(&own, &[], &[("old/.tmskip", ""), ("old/stack.tm", STACK), ("old/main.tf", &own)]),
+        removal_kind(&own, &[], &[("old/.tmskip", ""), ("old/stack.tm", STACK), ("old/main.tf", &own)]),
         "unclear"
     );
 }
@@ -245,10 +252,10 @@ fn a_removed_stack_is_gone_only_if_nothing_can_have_its_state() {
 fn a_stack_that_took_a_copy_of_its_state_along_is_not_gone() {
     let [old, new] = ["old", "new"].map(|key| s3(&format!("bucket = \"b\"; key = \"{key}\"")) + THING);
     let moved = [("new/stack.tm", STACK), ("new/main.tf", &*new), ("new/.state-moved", "renamed")];
-    assert_eq!(fate(&old, &[], &moved[..2]), "unclear");
-    assert_eq!(fate(&old, &[], &moved), "moved to /new");
-    assert_eq!(fate(&old, &moved[..2], &[]), "gone");
+    assert_eq!(removal_kind(&old, &[], &moved[..2]), "unclear");
+    assert_eq!(removal_kind(&old, &[], &moved), "moved to /new");
+    assert_eq!(removal_kind(&old, &moved[..2], &[]), "gone");
     let state = "{\"lineage\": \"1\"}";
     let rewritten = [("new/stack.tm", STACK), ("new/terraform.tfstate", state)];
-    assert_eq!(fate(THING, &[("old/terraform.tfstate", state)], &rewritten), "moved to /new");
+    assert_eq!(removal_kind(THING, &[("old/terraform.tfstate", state)], &rewritten), "moved to /new");
 }

@@ -1,4 +1,4 @@
-//! Trigger files, which mark a stack as changed or hide its changes for as long as they are changes themselves.
+//! Reads trigger files, which mark a stack as changed or hide its changes for as long as they are changes themselves.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,12 +10,14 @@ use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Stack};
 use crate::language::syntax;
 
-/// Mirrors the directories of the project.
+/// The directory of the triggers, whose subdirectories mirror those of the project.
 pub(crate) const TRIGGERS_DIR: &str = "/.tmtriggers";
 
-/// Starts the comment in which a trigger keeps the hash of its stack's inputs. Terramate takes no further attribute.
+/// The start of the comment in which a trigger keeps the hash of its stack's inputs. Terramate allows no further
+/// attribute.
 pub(crate) const INPUTS_COMMENT: &str = "# terrace inputs, version 1: ";
 
+/// Whether a trigger marks its stack as changed, or hides its changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum TriggerKind {
     Changed,
@@ -23,6 +25,7 @@ pub(crate) enum TriggerKind {
 }
 
 impl TriggerKind {
+    /// The value of `type` in a trigger file.
     pub fn keyword(self) -> &'static str {
         match self {
             Self::Changed => "changed",
@@ -37,17 +40,22 @@ pub(super) fn stack_of(path: &ProjectPath) -> Option<ProjectPath> {
     path.resolve(file)?.parent()
 }
 
+/// The trigger files among the changed paths.
 #[derive(Default)]
 pub(super) struct Triggers {
+    /// The triggers that mark a stack as changed, by its directory.
     marking: FxHashMap<ProjectPath, Vec<ProjectPath>>,
+    /// The triggers that hide a stack's changes, by its directory.
     ignoring: FxHashMap<ProjectPath, Vec<ProjectPath>>,
     /// The directories of the stacks that are no longer what any of their `ignoring` triggers was written for.
     outdated: FxHashSet<ProjectPath>,
 }
 
 impl Triggers {
+    /// Reads the triggers among `paths` that still exist. Fails if any of them is not valid.
     pub fn read(project: &Project, paths: &ChangedPaths) -> Result<Self, Diagnostics> {
-        let (mut triggers, mut errors) = (Self::default(), Diagnostics::default());
+        let mut triggers = Self::default();
+        let mut errors = Diagnostics::default();
         for (path, dir) in paths.iter().filter_map(|path| Some((path, stack_of(path)?))) {
             // Clearing away old triggers changes nothing.
             let is_there = project.files().kind(path).is_ok_and(|kind| kind == EntryKind::File);
@@ -65,7 +73,9 @@ impl Triggers {
         errors.or_ok(triggers)
     }
 
-    /// Compares the stacks with the hashes in their triggers. After a squash, history no longer tells what came later.
+    /// Finds the stacks whose inputs differ from the hash in each of their `--ignore-change` triggers.
+    ///
+    /// After a squash, history no longer tells what came after a trigger, and the hash still does.
     pub fn compare_with_stacks(&mut self, all: &Deployments, tree: &WorkingTree) -> Result<()> {
         let mut stacks = Vec::new();
         let mut kept_hashes = Vec::new();
@@ -88,14 +98,17 @@ impl Triggers {
         Ok(())
     }
 
+    /// Whether `stack` has changed since each of its `--ignore-change` triggers was written.
     pub fn are_outdated(&self, stack: &Stack) -> bool {
         self.outdated.contains(&stack.dir)
     }
 
+    /// The triggers that hide the changes of `stack`.
     pub fn ignoring(&self, stack: &Stack) -> &[ProjectPath] {
         self.ignoring.get(&stack.dir).map_or(&[], Vec::as_slice)
     }
 
+    /// The triggers that mark `stack` as changed.
     pub fn marking(&self, stack: &Stack) -> impl Iterator<Item = &ProjectPath> {
         self.marking.get(&stack.dir).into_iter().flatten()
     }
@@ -108,6 +121,7 @@ fn kept_hash(project: &Project, path: &ProjectPath) -> Option<String> {
     Some(rest.split_whitespace().next()?.to_owned())
 }
 
+/// Reads and validates the trigger at `path`, and returns its `type`.
 fn kind_of(project: &Project, path: &ProjectPath) -> Result<TriggerKind> {
     const ATTRIBUTES: [&str; 4] = ["ctime", "reason", "type", "context"];
     let body = syntax::read_body(&**project.files(), path)?;

@@ -1,4 +1,4 @@
-//! The safety net: Terraform files that changed, and that no stack is known to read.
+//! Warns of Terraform files that have changed, and that no stack is known to read.
 
 use rustc_hash::FxHashSet;
 
@@ -9,6 +9,7 @@ use crate::base::diagnostic::{Diagnostic, listing};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Project;
 
+/// The code, variable files and backend files among `paths` that are no stack's own and are not ignored.
 pub(super) fn terraform_files_outside_stacks(
     project: &Project,
     paths: &ChangedPaths,
@@ -33,18 +34,20 @@ pub(super) fn terraform_files_outside_stacks(
         .collect()
 }
 
-/// If `any_is_selected`, a module that is gone went with its last call.
+/// The warning about the `unclaimed` files, if there are any.
+///
+/// If `any_is_selected`, a deleted module is taken to have gone with its last call, and is left out.
 pub(super) fn warning(
     project: &Project,
-    strays: FxHashSet<ProjectPath>,
+    unclaimed: FxHashSet<ProjectPath>,
     any_is_selected: bool,
 ) -> Option<Diagnostic> {
-    let is_retired = |file: &ProjectPath| {
+    let is_deleted_module = |file: &ProjectPath| {
         any_is_selected
             && is_terraform_file(file.name())
             && file.parent().is_some_and(|dir| project.files().kind(&dir).is_err())
     };
-    let mut files: Vec<_> = strays.into_iter().filter(|file| !is_retired(file)).collect();
+    let mut files: Vec<_> = unclaimed.into_iter().filter(|file| !is_deleted_module(file)).collect();
     files.sort_unstable();
     let warning = match &files[..] {
         [] => return None,

@@ -1,43 +1,47 @@
-//! The entries of `watch`: files, directories and globs.
+//! Checks whether the entries of `watch`, which are files, directories and globs, match anything.
 
 use std::sync::Arc;
 
 use super::ChangedPaths;
-use crate::analysis::terraform::Input;
+use crate::analysis::terraform::InputPath;
 use crate::base::files::{Entry, EntryKind, Files, Glob, Memo};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Reference, Stack};
 
-/// Knows of each distinct entry whether it matches a file, since many stacks may watch the same ones.
+/// A cache of whether each `watch` entry matches a file, since many stacks may watch the same ones.
 #[derive(Default)]
 pub(crate) struct Watches {
     entries: Memo<ProjectPath, bool>,
     /// All that lies below a directory, down to a depth, for the different patterns that start there.
     trees: Memo<(ProjectPath, Option<usize>), Arc<ChangedPaths>>,
-    /// The first few of the same.
-    starts: Memo<(ProjectPath, Option<usize>), Arc<[ProjectPath]>>,
+    /// The first few paths of each of `trees`, which are found without walking all of it.
+    first_few: Memo<(ProjectPath, Option<usize>), Arc<[ProjectPath]>>,
 }
 
 impl Watches {
+    /// Whether `entry`, which is in the `watch` of `stack`, matches any file or directory.
     pub fn matches_a_file(&self, files: &dyn Files, stack: &Stack, entry: &Reference) -> bool {
-        let matches = |input: Input| match &input.pattern {
+        let matches = |input: InputPath| match &input.pattern {
             Some(glob) => self.any_match(files, &input.path, glob),
             None => files.kind(&input.path).is_ok(),
         };
-        self.entries
-            .get(stack.dir.resolve_clamped(&entry.text), || Input::watching(&stack.dir, entry).any(matches))
+        self.entries.get(stack.dir.resolve_clamped(&entry.text), || {
+            InputPath::watching(&stack.dir, entry).any(matches)
+        })
     }
 
+    /// Whether `glob` matches any path below `top`.
     fn any_match(&self, files: &dyn Files, top: &ProjectPath, glob: &Glob) -> bool {
         const QUICK_LOOK: usize = 32;
         // A class such as `[!a]` can match a slash.
         let depth = if glob.as_str().contains('[') { None } else { glob.depth() };
         let is_match = |path: &ProjectPath| path.below(top).is_some_and(|rest| glob.is_match(rest));
-        let whole = || self.trees.get((top.clone(), depth), || Arc::new(walk(files, top, depth).collect()));
+        let all_below =
+            || self.trees.get((top.clone(), depth), || Arc::new(walk(files, top, depth).collect()));
         // A broad pattern, which may be the only one over a large tree, matches among the first few.
-        let start =
-            self.starts.get((top.clone(), depth), || walk(files, top, depth).take(QUICK_LOOK).collect());
-        start.iter().any(is_match) || whole().candidates(top, Some(glob)).any(is_match)
+        let first_few =
+            self.first_few.get((top.clone(), depth), || walk(files, top, depth).take(QUICK_LOOK).collect());
+        first_few.iter().any(is_match) || all_below().candidates(top, Some(glob)).any(is_match)
     }
 }
 

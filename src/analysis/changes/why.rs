@@ -1,9 +1,9 @@
-//! A reason in words.
+//! Puts the reason why a stack is selected into words, for `list --why` and the review.
 
 use super::{Reason, Step};
 use crate::analysis::terraform::InputKind;
 
-/// A stack with no reason was added by a flag such as `--include-all-dependents`.
+/// A sentence for `reason`. A stack with no reason was added by a flag such as `--include-all-dependents`.
 pub(crate) fn why(reason: Option<&Reason>) -> String {
     match reason {
         None => "stack shares outputs with a changed stack".to_owned(),
@@ -27,6 +27,7 @@ pub(crate) fn why(reason: Option<&Reason>) -> String {
     }
 }
 
+/// The words for one step of a chain, as in "calls the module /modules/vpc".
 fn phrase(step: &Step) -> String {
     let verb = match step.kind {
         InputKind::Module => "calls the module",

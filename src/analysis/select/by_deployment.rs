@@ -11,7 +11,8 @@ use crate::analysis::deployments::{DeploymentId, Deployments};
 use crate::base::graph::{Graph, Node, NodeId};
 use crate::codegen::project::Stack;
 
-/// The graph of deployments, whose first nodes are those of `all`. `is_chosen` goes by their ids.
+/// The graph of deployments for the graph of `stacks`. Its first nodes are those of `all`, and `is_chosen` goes by
+/// their ids.
 pub(super) fn by_deployment(
     all: &Deployments,
     is_chosen: &[bool],
@@ -46,24 +47,26 @@ pub(super) fn by_deployment(
     copier.graph
 }
 
-/// Whose copy of the graph of stacks a node belongs to.
+/// Which copy of the graph of stacks a node belongs to. Each deployment name has one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum View<'a> {
-    /// That of the deployments with this name, or with none.
+    /// The copy for the deployments with this name, or with none.
     Of(Option<&'a str>),
-    /// That of every name which no stack has at the node or before it. Sharing it keeps the graph small.
+    /// The copy for every name that no stack has at the node or before it. Sharing it keeps the graph small.
     Shared,
 }
 
-/// Copies only the nodes that some deployment waits for.
+/// Builds the graph of deployments, copying only the nodes that some deployment waits for.
 struct Copier<'a> {
     all: &'a Deployments<'a>,
     is_chosen: &'a [bool],
     /// The graph of stacks, from later to earlier.
     backwards: Graph<&'a Stack>,
+    /// For each node of the graph of stacks, the length of the longest path to it.
     depths: Vec<usize>,
-    /// The least depth of any stack that has a name.
+    /// For each deployment name, the least depth of any stack that has it.
     first_depths: FxHashMap<View<'a>, usize>,
+    /// The node in `graph` for each node of the graph of stacks in each view.
     copies: FxHashMap<(NodeId, View<'a>), NodeId>,
     /// The copies that do not have the edges from their predecessors yet.
     unconnected: Vec<(NodeId, View<'a>)>,
@@ -71,6 +74,7 @@ struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
+    /// Gives each copy the edges from its predecessors, which are copied as needed.
     fn connect(&mut self) {
         while let Some((original, view)) = self.unconnected.pop() {
             let later = self.copies[&(original, view)];
@@ -81,6 +85,7 @@ impl<'a> Copier<'a> {
         }
     }
 
+    /// The node for `original` in `view`. A new one is a junction that waits for all chosen deployments of that stack.
     fn copy_of(&mut self, original: NodeId, view: View<'a>) -> NodeId {
         if let Some(&copy) = self.copies.get(&(original, view)) {
             return copy;
@@ -88,15 +93,15 @@ impl<'a> Copier<'a> {
         if view != View::Shared && self.depths[original] <= self.first_depths[&view] {
             return self.copy_of(original, View::Shared);
         }
-        let stand_in = self.graph.add(Node::Junction);
+        let junction = self.graph.add(Node::Junction);
         if let Some(stack) = self.backwards.item(original) {
             for deployment in self.all.of(stack).iter().filter(|it| self.is_chosen[it.id]) {
-                self.graph.add_edge(DeploymentGraph::node(deployment.id), stand_in);
+                self.graph.add_edge(DeploymentGraph::node(deployment.id), junction);
             }
         }
-        self.copies.insert((original, view), stand_in);
+        self.copies.insert((original, view), junction);
         self.unconnected.push((original, view));
-        stand_in
+        junction
     }
 }
 

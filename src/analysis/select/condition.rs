@@ -1,14 +1,15 @@
-//! `--where`: selects stacks by an expression over their globals and metadata.
+//! Selects stacks by an expression over their globals and metadata, for `--where`.
 
 use rayon::prelude::*;
 
-use crate::base::diagnostic::{Diagnostic, Diagnostics};
+use crate::base::diagnostic::{Diagnostic, DiagnosticKind, Diagnostics};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::{Project, Stack};
 use crate::language::syntax::Expr;
 
-/// The stacks for which every condition holds. One that cannot be evaluated is an error, since leaving its
-/// stack out would hide a misspelt name.
+/// The stacks for which every condition holds.
+///
+/// A condition that cannot be evaluated is an error, since leaving its stack out would hide a misspelt name.
 pub(super) fn satisfying<'p>(
     conditions: &[Expr],
     project: &Project,
@@ -22,7 +23,7 @@ pub(super) fn satisfying<'p>(
         let scope = globals.for_stack(stack)?;
         for condition in conditions {
             let outcome = scope.evaluator().evaluate_bool(condition, "--where");
-            if !outcome.map_err(|error| with_way_out(error).in_stack(&stack.dir))? {
+            if !outcome.map_err(|error| with_try_hint(error).in_stack(&stack.dir))? {
                 return Ok(false);
             }
         }
@@ -36,9 +37,10 @@ pub(super) fn satisfying<'p>(
     errors.or_ok(kept)
 }
 
-fn with_way_out(error: Diagnostic) -> Diagnostic {
+/// Suggests `tm_try` for an error about an undefined global, unless it has a hint already.
+fn with_try_hint(error: Diagnostic) -> Diagnostic {
     match error.hint {
-        None if error.message.contains("global.") => {
+        None if error.kind == DiagnosticKind::UndefinedGlobal => {
             error.hint("for a global that only some stacks have, write `tm_try(CONDITION, false)`")
         }
         _ => error,

@@ -1,4 +1,4 @@
-//! The order that stacks declare: by `after`, by `before`, and by being nested in one another.
+//! Collects the order that stacks declare: by `after`, by `before`, and by being nested in one another.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -7,6 +7,7 @@ use crate::base::diagnostic::Result;
 use crate::base::graph::{Graph, Node, NodeId};
 use crate::codegen::project::{Project, Stack};
 
+/// The attribute that a declaration is in: `after` or `before`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Side {
     After,
@@ -20,15 +21,15 @@ pub(super) struct Declaration<'p> {
     pub group: GroupId,
 }
 
-/// What the selected stacks declare, and the stacks that they name in their turn.
+/// The declarations of the selected stacks, and of all stacks that those lead to.
 ///
-/// As in Terramate, a stack that cannot be reached in that way has no say.
+/// As in Terramate, the declarations of a stack that cannot be reached in that way do not count.
 pub(super) struct Declarations<'p> {
     project: &'p Project,
     pub groups: Groups<'p>,
-    /// In the order in which Terramate finds them, which is depth first.
+    /// The declarations in the order in which Terramate finds them, which is depth first.
     pub list: Vec<Declaration<'p>>,
-    /// By the index of a stack.
+    /// By the index of a stack, whether the search has reached it.
     pub is_reached: Vec<bool>,
     /// By the index of a stack, the stack that it runs after because it is nested there.
     parents: Vec<Option<&'p Stack>>,
@@ -96,6 +97,7 @@ impl<'p> Declarations<'p> {
         }
     }
 
+    /// Adds the entries of the `after` and `before` of `stack` to the list.
     fn read(&mut self, stack: &'p Stack) -> Result<()> {
         let after = self.groups.earlier(stack)?;
         let before = self.groups.named(stack, &stack.before)?;

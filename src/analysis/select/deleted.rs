@@ -1,5 +1,6 @@
-//! The stacks that a change removes, or that the record has and the project does not, as far as it is safe to act on
-//! them.
+//! Selects removed stacks: those that a change removes, and those that the record has and the project does not.
+//!
+//! A stack that has only moved is left out, and one whose state may not be its own needs the user's consent.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::selector::sparse_index;
 use super::{Selection, Selector};
 use crate::analysis::changes::{
-    self, Analysis, Base, Changed, Reason, RecordStatus, Removal, RemovalKind, Rendering,
+    self, Analysis, Base, Changed, Reason, RecordStatus, Removal, RemovalKind, RenderedProject,
 };
 use crate::analysis::deployments::{Deployment, DeploymentId, Deployments, EnvMode};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
@@ -18,23 +19,25 @@ use crate::base::git::{Commit, Repository, Snapshot};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Stack};
 
-/// A stack that is gone, and whose state another has now.
+/// A stack that is gone, and whose state belongs to `successor`.
 pub(crate) struct MovedStack {
     pub name: String,
     pub successor: String,
 }
 
-/// The working tree, as removals are judged against it.
-struct Present<'a> {
+/// The working tree, as removals are checked against it.
+struct WorkingTreeView<'a> {
     project: &'a Project,
-    /// Its files after `generate`, if the command has rendered them.
+    /// The project's files after `generate`, if the command has rendered them.
     files: Option<&'a dyn Files>,
-    /// It is `None` for a command that does not use the record.
+    /// The record, if the command uses it.
     record: Option<&'a RecordStatus>,
 }
 
-/// Whether one of `entries` means the deployment. Each is a directory from `here` with all below it, and maybe `@` and
-/// the name of a deployment.
+/// Whether one of `entries` names `deployment`.
+///
+/// An entry is a directory, relative to `here`, with all below it. The root and `DIR@DEPLOYMENT` name that one stack
+/// only.
 pub(crate) fn names_deployment(entries: &[String], here: &ProjectPath, deployment: &Deployment) -> bool {
     entries.iter().any(|entry| {
         let named = entry.rsplit_once('@').filter(|(_, name)| Some(*name) == deployment.name());
@@ -47,15 +50,20 @@ pub(crate) fn names_deployment(entries: &[String], here: &ProjectPath, deploymen
 }
 
 impl Selector {
-    /// What the base has and `project` does not, but for what has only moved.
+    /// Selects, in the project of the base, the deployments that `project` has removed and not just moved.
     pub fn deleted<'p>(&'p self, project: &'p Project) -> Result<Selection<'p>, Diagnostics> {
         let Some(base) = self.base_that_may_have_more(project)? else {
             return Ok(Selection::new(Deployments::plain(project), Vec::new()));
         };
-        self.removed_since(base, &Present { project, files: None, record: None }, &|_| true, Filter::Criteria)
+        self.removed_since(
+            base,
+            &WorkingTreeView { project, files: None, record: None },
+            &|_| true,
+            RemovalFilter::Criteria,
+        )
     }
 
-    /// As [`Self::deleted`], for `plan`. `all` are the deployments of the working tree.
+    /// Like [`Self::deleted`], for `plan`, which also has the record. `all` are the deployments of the working tree.
     pub fn deleted_in<'p>(
         &'p self,
         analysis: &Analysis<'p>,
@@ -64,10 +72,12 @@ impl Selector {
         let Some(base) = self.base_that_may_have_more(analysis.project)? else {
             return Ok(Selection::new(Deployments::plain(analysis.project), Vec::new()));
         };
-        self.removed_since(base, &self.present(analysis, all)?, &|_| true, Filter::Criteria)
+        self.removed_since(base, &self.working_tree_view(analysis, all)?, &|_| true, RemovalFilter::Criteria)
     }
 
-    /// What the record has and the working tree does not, each in the project of the commit that was applied last.
+    /// Selects the deployments that the record has and the working tree does not.
+    ///
+    /// There is one selection for each commit that any of them was last applied at, in the project of that commit.
     pub fn removed_by_record<'p>(
         &'p self,
         analysis: &Analysis,
@@ -85,7 +95,7 @@ impl Selector {
         for entry in orphans.into_iter().filter(|entry| seen.insert(entry.identity.name())) {
             by_commit.entry(&entry.commit).or_default().insert(entry.identity.name());
         }
-        let removed = self.removed_in(analysis, all, &by_commit, Filter::Criteria)?;
+        let removed = self.removed_in(analysis, all, &by_commit, RemovalFilter::Criteria)?;
         for ((commit, names), selection) in by_commit.iter().zip(&removed) {
             let then: FxHashSet<String> = selection.all.iter().map(ToString::to_string).collect();
             let mut without_code: Vec<_> = names.difference(&then).collect();
@@ -102,29 +112,29 @@ impl Selector {
         Ok(removed)
     }
 
-    /// The living selection, and the removed stacks of the record.
+    /// The selection of existing stacks, and the selections of [`Self::removed_by_record`].
     pub fn select_with_removed<'p>(
         &'p self,
         project: &'p Project,
     ) -> Result<(Selection<'p>, Vec<Selection<'p>>), Diagnostics> {
-        let rendering = Rendering::new(project);
+        let rendering = RenderedProject::new(project);
         let analysis = Analysis::new(&rendering);
         let existing = self.select_existing_with(project, Some(&analysis))?;
         let removed = self.removed_by_record(&analysis, &existing.all)?;
         Ok((existing, removed))
     }
 
-    /// Those of the named deployments of each commit that are removed, whatever the criteria select.
+    /// For each commit in `names`, selects those of its named deployments that are removed, whatever the criteria say.
     pub fn removed_at<'p>(
         &'p self,
         analysis: &Analysis,
         all: &Deployments,
         names: &BTreeMap<&Commit, FxHashSet<String>>,
     ) -> Result<Vec<Selection<'p>>, Diagnostics> {
-        self.removed_in(analysis, all, names, Filter::None)
+        self.removed_in(analysis, all, names, RemovalFilter::None)
     }
 
-    /// `commit` as a base for the working tree.
+    /// Compares the working tree with `commit`, which holds the code of a removed stack.
     pub fn since(&self, project: &Project, commit: &Commit) -> Result<Base> {
         let repository = Repository::open(project.root());
         let status = self.tree.status()?;
@@ -137,6 +147,7 @@ impl Selector {
         Base::new(&repository, commit, head, [&status.uncommitted[..], &status.untracked].concat())
     }
 
+    /// The base, if a file has changed that could remove a stack.
     fn base_that_may_have_more(&self, project: &Project) -> Result<Option<&Base>, Diagnostics> {
         project.duplicate_ids().or_ok(())?;
         let may_remove = |base: &&Base| {
@@ -145,24 +156,31 @@ impl Selector {
         Ok(self.base(project)?.filter(may_remove))
     }
 
-    fn present<'a>(&'a self, analysis: &'a Analysis, all: &Deployments) -> Result<Present<'a>, Diagnostics> {
-        Ok(Present {
+    /// The working tree with its rendered files and the record, which this fetches if no earlier call has.
+    fn working_tree_view<'a>(
+        &'a self,
+        analysis: &'a Analysis,
+        all: &Deployments,
+    ) -> Result<WorkingTreeView<'a>, Diagnostics> {
+        Ok(WorkingTreeView {
             project: analysis.project,
             files: Some(analysis.rendering),
             record: Some(self.record_status(analysis, all)?),
         })
     }
 
+    /// One selection of removed deployments for each commit in `names`. The commits of the first call are kept, so
+    /// later calls must give the same.
     fn removed_in<'p>(
         &'p self,
         analysis: &Analysis,
         all: &Deployments,
         names: &BTreeMap<&Commit, FxHashSet<String>>,
-        filter: Filter,
+        filter: RemovalFilter,
     ) -> Result<Vec<Selection<'p>>, Diagnostics> {
         let bases =
             self.applied.get_or_init(|| names.keys().map(|commit| self.since(all.project, commit)).collect());
-        let present = self.present(analysis, all)?;
+        let present = self.working_tree_view(analysis, all)?;
         let bases = bases.as_ref().map_err(Diagnostic::clone)?.iter();
         let removed = |(base, names): (&'p Base, &FxHashSet<String>)| {
             self.removed_since(base, &present, &|old| names.contains(&old.to_string()), filter)
@@ -170,35 +188,39 @@ impl Selector {
         bases.zip(names.values()).map(removed).collect()
     }
 
-    /// Those of the deployments that `base` has, the working tree does not, and the caller `wants`.
+    /// Selects the deployments that `base` has, that the working tree does not, and that pass `is_wanted` and `filter`.
     fn removed_since<'p>(
         &self,
         base: &'p Base,
-        present: &Present,
-        wants: &dyn Fn(&Deployment) -> bool,
-        filter: Filter,
+        present: &WorkingTreeView,
+        is_wanted: &dyn Fn(&Deployment) -> bool,
+        filter: RemovalFilter,
     ) -> Result<Selection<'p>, Diagnostics> {
         let project = present.project;
-        // The stacks that a sparse checkout leaves out are living too.
-        let whole = sparse_index(project)?.map(|index| project.reload(Arc::new(index))).transpose()?;
-        let files = present.files.filter(|_| whole.is_none());
-        let now = Deployments::new(whole.as_ref().unwrap_or(project), EnvMode::Present)?;
+        // The stacks that a sparse checkout leaves out exist too.
+        let complete_project =
+            sparse_index(project)?.map(|index| project.reload(Arc::new(index))).transpose()?;
+        let files = present.files.filter(|_| complete_project.is_none());
+        let now = Deployments::new(complete_project.as_ref().unwrap_or(project), EnvMode::Present)?;
         let before = Deployments::new(base.project(project)?, EnvMode::Present)?;
         self.criteria.tags.refuse_near_misses(&[now.project, before.project])?;
         let applied_at = present.record.map(applied_commits).unwrap_or_default();
-        let lived_beside = |removed: &Stack, dir: &ProjectPath| {
+        let coexisted = |removed: &Stack, dir: &ProjectPath| {
             let mut commits = applied_at.get(dir.as_str()).into_iter().flatten();
             commits.any(|commit| {
                 Repository::open(project.root()).has_file(commit, removed.span.file().relative())
             })
         };
-        let mut removals = changes::removals(&before, &now, files, &base.paths, &lived_beside);
-        let candidates =
-            if filter == Filter::Criteria { self.candidates(&before)? } else { before.ids().collect() };
+        let mut removals = changes::removals(&before, &now, files, &base.paths, &coexisted);
+        let candidates = if filter == RemovalFilter::Criteria {
+            self.candidates(&before)?
+        } else {
+            before.ids().collect()
+        };
         removals.retain(|removal| {
             candidates.binary_search(&removal.deployment).is_ok()
                 && (removal.is_whole_stack || self.criteria.by_deployment)
-                && wants(&before[removal.deployment])
+                && is_wanted(&before[removal.deployment])
         });
         if present.record.is_some() {
             removals = self.in_this_history(project, base, &before, removals)?;
@@ -206,10 +228,11 @@ impl Selector {
         let mut selection = Selection::new(before, Vec::new());
         selection.base = Some(base.commit.clone());
         self.overrule_state_reads(&mut selection);
-        self.take_cleared(&mut selection, removals)?;
+        self.choose_safe_removals(&mut selection, removals)?;
         Ok(selection)
     }
 
+    /// Whether `--confirm-deleted` names `old`.
     fn is_confirmed(&self, old: &Deployment) -> bool {
         self.criteria
             .consent
@@ -217,11 +240,14 @@ impl Selector {
             .is_some_and(|it| names_deployment(&it.confirmed, &self.criteria.dir, old))
     }
 
+    /// Whether `--keep-deleted` names `old`.
     fn is_kept(&self, old: &Deployment) -> bool {
         self.criteria.consent.as_ref().is_some_and(|it| names_deployment(&it.kept, &self.criteria.dir, old))
     }
 
-    /// Those of `removals` that this checkout's own history has made. A branch that is merely behind removes nothing.
+    /// The `removals` that this checkout's own history has made, or that the user has named.
+    ///
+    /// A branch that is merely behind the applied commit removes nothing.
     fn in_this_history(
         &self,
         project: &Project,
@@ -250,11 +276,11 @@ impl Selector {
             let later = || repository.commits_before_changes(&head, &base.commit, &removal.cause);
             let is_removed_here = fork.iter().chain([&head]).any(|commit| has(commit, old))
                 || later().iter().any(|commit| has(commit, old));
-            let is_settled = is_removed_here || self.is_confirmed(old) || self.is_kept(old);
-            if !is_settled {
+            let counts_as_removed = is_removed_here || self.is_confirmed(old) || self.is_kept(old);
+            if !counts_as_removed {
                 elsewhere.push(old.to_string());
             }
-            is_settled
+            counts_as_removed
         });
         if elsewhere.is_empty() {
             return Ok(removals);
@@ -273,18 +299,24 @@ impl Selector {
         Ok(removals)
     }
 
-    /// Selects those of `removals` that may be acted on. One that is in doubt needs the user's word, or is an error.
-    fn take_cleared(&self, selection: &mut Selection, removals: Vec<Removal>) -> Result<(), Diagnostics> {
+    /// Puts in `selection` the `removals` that may be acted on.
+    ///
+    /// An unclear one is an error unless the user has confirmed it. A command that only lists gets a warning instead.
+    fn choose_safe_removals(
+        &self,
+        selection: &mut Selection,
+        removals: Vec<Removal>,
+    ) -> Result<(), Diagnostics> {
         let mut cleared = Changed::new();
         let mut warnings = Diagnostics::default();
         let mut errors = Diagnostics::default();
-        for Removal { deployment, cause, fate, .. } in removals {
+        for Removal { deployment, cause, kind, .. } in removals {
             let old = &selection.all[deployment];
             if self.is_kept(old) {
                 selection.kept.push(old.to_string());
                 continue;
             }
-            match fate {
+            match kind {
                 RemovalKind::Moved { successor, .. } => {
                     warnings.push(Diagnostic::warning(format!(
                         "{old} is left out: its state now belongs to {successor}"
@@ -317,12 +349,12 @@ impl Selector {
 
 /// Whether the criteria narrow the removals.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Filter {
+enum RemovalFilter {
     Criteria,
     None,
 }
 
-/// The commits that each living stack has been applied at, by its present directory.
+/// The commits that each existing stack has been applied at, by its present directory.
 fn applied_commits(record: &RecordStatus) -> FxHashMap<&str, Vec<&Commit>> {
     let mut commits: FxHashMap<&str, Vec<&Commit>> = FxHashMap::default();
     for (index, identity) in record.identities.iter().enumerate() {
@@ -333,6 +365,7 @@ fn applied_commits(record: &RecordStatus) -> FxHashMap<&str, Vec<&Commit>> {
     commits
 }
 
+/// The full names of all deployments in `commit`, or `None` if its project cannot be loaded.
 fn deployment_names(now: &Project, commit: &Commit) -> Option<FxHashSet<String>> {
     let project = now.reload(Arc::new(Snapshot::of_commit(now.root(), commit).ok()?)).ok()?;
     Some(Deployments::new(&project, EnvMode::Unknown).ok()?.iter().map(ToString::to_string).collect())

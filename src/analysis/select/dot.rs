@@ -1,4 +1,4 @@
-//! The graph of stacks for Graphviz, numbered and laid out as Terramate does it.
+//! Writes the graph of stacks for Graphviz, numbered and laid out as Terramate does it.
 //!
 //! As there, nesting is not drawn, and nor are waves. A dependency is drawn where it adds to `after` and `before`.
 
@@ -14,7 +14,7 @@ use crate::codegen::project::Stack;
 use crate::language::syntax::go_quote;
 
 impl<'p> DeploymentGraph<'_, 'p> {
-    /// The text of the graph. Edges from a cycle are red.
+    /// The graph in Graphviz's language, with `label` naming each stack. Edges from a cycle are red.
     pub fn to_dot(&self, label: fn(&Stack) -> &str) -> String {
         let stacks = self.all.project.stacks();
         let backwards = self.pairs_of_stacks();
@@ -22,7 +22,7 @@ impl<'p> DeploymentGraph<'_, 'p> {
         let is_cyclic = |stack| self.all.of(stack).iter().any(|it| is_blocked[Self::node(it.id)]);
         let earlier_than =
             |stack| backwards.successors(node_of(stack)).iter().map(|node| &stacks[node.index()]);
-        let mut drawing = Drawing::default();
+        let mut drawing = DotGraph::default();
         let mut is_drawn = vec![false; stacks.len()];
         for start in stacks.iter().filter(|stack| self.declarations.is_reached[stack.index]) {
             drawing.node(label(start));
@@ -75,20 +75,24 @@ impl<'p> DeploymentGraph<'_, 'p> {
     }
 }
 
+/// The nodes and edges that have been drawn so far.
 #[derive(Default)]
-struct Drawing<'p> {
-    /// By label.
+struct DotGraph<'p> {
+    /// The nodes, by their labels.
     nodes: BTreeMap<&'p str, DrawnNode>,
+    /// The numbers of the two ends of each edge, so that none is drawn twice.
     edges: FxHashSet<(usize, usize)>,
 }
 
+/// One node of the drawing, with the number that names it in Graphviz's language.
 struct DrawnNode {
     number: usize,
     /// A line for each edge that starts here.
     edges: String,
 }
 
-impl<'p> Drawing<'p> {
+impl<'p> DotGraph<'p> {
+    /// The node with `label`, which gets the next number if it is new.
     fn node(&mut self, label: &'p str) -> &mut DrawnNode {
         let number = self.nodes.len() + 1;
         self.nodes.entry(label).or_insert(DrawnNode { number, edges: String::new() })
@@ -102,6 +106,7 @@ impl<'p> Drawing<'p> {
         }
     }
 
+    /// The graph in Graphviz's language: first the nodes, and then their edges, both sorted by label.
     fn text(&self) -> String {
         let mut lines = String::new();
         for (label, node) in &self.nodes {

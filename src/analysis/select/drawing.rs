@@ -1,4 +1,5 @@
-//! The selected stacks, and what joins them to each other, to modules and to the instances that make them.
+//! Collects what `terrace graph` draws: the selected stacks, their order, their modules and the bundle instances that
+//! make them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,8 +7,8 @@ use rayon::prelude::*;
 
 use super::{DeploymentGraph, Selection};
 use crate::analysis::deployments::{DependencyKind, DeploymentId};
-use crate::analysis::terraform::{InputKind, Inputs, Options};
-use crate::analysis::terragrunt::Reader;
+use crate::analysis::terraform::{InputKind, InputOptions, InputPaths};
+use crate::analysis::terragrunt::StackReader;
 use crate::base::diagnostic::{Diagnostics, Result};
 use crate::base::graph::NodeId;
 use crate::base::path::ProjectPath;
@@ -17,16 +18,18 @@ use crate::language::syntax::Name;
 /// More arrows than this between two groups of stacks go through a junction.
 const MOST_PAIRS: usize = 100;
 
+/// One node of a drawing.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Shape {
     Stack(ProjectPath),
     Module(ProjectPath),
     /// A point that stands between many earlier and many later stacks, by its number.
     Junction(usize),
-    /// Its file and its name.
+    /// A bundle instance, by its file and its name.
     Instance(ProjectPath, Name),
 }
 
+/// What an arrow says of the shapes at its start and its end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Arrow {
     RunsBefore,
@@ -35,6 +38,7 @@ pub(crate) enum Arrow {
     Makes,
 }
 
+/// A graph to be drawn, in no particular language.
 #[derive(Default)]
 pub(crate) struct Drawing {
     pub shapes: BTreeSet<Shape>,
@@ -122,6 +126,7 @@ impl Drawing {
         drawn
     }
 
+    /// Draws the bundle instances that make any of `stacks`.
     pub fn add_instances(&mut self, project: &Project, stacks: &[&Stack]) {
         for stack in stacks {
             for claim in project.bundles.claims(&stack.dir).iter().filter(|claim| claim.is_wanted) {
@@ -133,17 +138,18 @@ impl Drawing {
         }
     }
 
-    /// Gives warnings for the calls that cannot be followed.
+    /// Draws the modules that `stacks` call, and returns warnings about the calls that cannot be followed.
     pub fn add_calls(&mut self, project: &Project, stacks: &[&Stack]) -> Diagnostics {
-        let reader = Reader::new(project.listed_files());
+        let reader = StackReader::new(project.listed_files());
         let calls = stacks.par_iter().map(|stack| {
-            let options = Options {
+            let options = InputOptions {
                 is_foreign: Some(&|_| true),
                 skip_file_reads: true,
                 skip_tests: true,
-                ..Options::default()
+                ..InputOptions::default()
             };
-            let Inputs { list: inputs, warnings, .. } = reader.all_inputs(reader.module(&stack.dir), options);
+            let InputPaths { list: inputs, warnings, .. } =
+                reader.all_inputs(reader.module(&stack.dir), options);
             let calls = inputs
                 .iter()
                 .filter(|input| matches!(input.kind, InputKind::Module | InputKind::MissingModule));
@@ -153,10 +159,9 @@ impl Drawing {
                     Some(index) => Shape::Module(inputs[index].path.clone()),
                     None => shape_of(stack),
                 };
-            (
-                calls.map(|call| (caller(call.from), Shape::Module(call.path.clone()))).collect::<Vec<_>>(),
-                warnings,
-            )
+            let arrows: Vec<_> =
+                calls.map(|call| (caller(call.from), Shape::Module(call.path.clone()))).collect();
+            (arrows, warnings)
         });
         let (calls, warnings): (Vec<_>, Vec<_>) = calls.unzip();
         for (caller, module) in calls.into_iter().flatten() {

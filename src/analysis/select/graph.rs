@@ -1,11 +1,11 @@
-//! The one graph of deployments, which `run`, `plan`, `list`, `check` and the drawings all ask.
+//! Builds the one graph of deployments, which `run`, `plan`, `list`, `check` and the drawings all use.
 //!
-//! Declared orders come first: `after`, `before`, nesting and waves. A cycle among them is an error.
-//! Dependencies are added where they close no cycle, and each one that gives no order is reported.
+//! Declared orders come first: `after`, `before`, nesting and waves. A cycle among them is an error. Dependencies are
+//! added where they close no cycle, and each one that gives no order is reported.
 
 use super::by_deployment::by_deployment;
 use super::declarations::Declarations;
-use super::inferred::{Inferred, Unordered};
+use super::inferred::{InferredOrder, Unordered};
 use super::order::{Direction, Order};
 use super::waves::wave_edges;
 use crate::analysis::deployments::{Dependencies, Dependency, DependencyKind, DeploymentId, Deployments};
@@ -26,6 +26,7 @@ impl StateReads {
         if project.settings.ignores_state_reads { Self::Ignored } else { Self::Followed }
     }
 
+    /// Whether `dependency` counts under this setting.
     pub fn counts(self, dependency: &Dependency) -> bool {
         self == Self::Followed || dependency.kind != DependencyKind::StateRead
     }
@@ -36,7 +37,7 @@ impl StateReads {
 /// Every deployment has a node. Those that are not chosen stay in the graph, since order holds through them.
 pub(crate) struct DeploymentGraph<'a, 'p> {
     pub(super) all: &'a Deployments<'p>,
-    /// By the id of a deployment.
+    /// By the id of a deployment, whether it is selected.
     pub(super) is_chosen: Vec<bool>,
     pub(super) declarations: Declarations<'p>,
     /// Every edge but those of waves.
@@ -46,7 +47,8 @@ pub(crate) struct DeploymentGraph<'a, 'p> {
     pub(super) inferred_edges: Vec<Edge>,
     /// The dependencies of chosen deployments that give no order.
     pub unordered: Vec<Unordered>,
-    /// One for each of `unordered`, for each file that may hide a dependency, and for each entry that names nothing.
+    /// A warning for each of `unordered`, for each file that may hide a dependency, and for each entry that names
+    /// nothing.
     pub warnings: Diagnostics,
 }
 
@@ -81,7 +83,7 @@ impl<'a, 'p> DeploymentGraph<'a, 'p> {
             |dependency: &Dependency| declarations.is_reached[all[dependency.reader].stack.index];
         let counted: Vec<_> =
             dependencies.iter().filter(|it| state_reads.counts(it) && is_reached(it)).collect();
-        let inferred = Inferred::new(all, &is_chosen, with_edges(needs.clone(), &wave_edges), counted);
+        let inferred = InferredOrder::new(all, &is_chosen, with_edges(needs.clone(), &wave_edges), counted);
         needs = with_edges(needs, &inferred.edges);
 
         let mut warnings = declarations.groups.warnings.clone();
@@ -100,6 +102,7 @@ impl<'a, 'p> DeploymentGraph<'a, 'p> {
         })
     }
 
+    /// The node of `deployment`, in this graph and in all that are made from it.
     pub fn node(deployment: DeploymentId) -> NodeId {
         NodeId::new(deployment.index())
     }
@@ -130,6 +133,7 @@ impl<'a, 'p> DeploymentGraph<'a, 'p> {
         Ok(Order { schedule, deployments, warnings: self.warnings.clone() })
     }
 
+    /// The error for a cycle of deployments. It names stacks instead if those form a cycle by themselves.
     fn cycle_error(&self, Cycle(deployments): Cycle<DeploymentId>) -> Diagnostic {
         // A cycle among the stacks themselves is one in every deployment.
         if let Some(Cycle(stacks)) = self.declarations.graph().find_cycle() {
@@ -142,6 +146,7 @@ impl<'a, 'p> DeploymentGraph<'a, 'p> {
     }
 }
 
+/// The error for a cycle in which each of `names` runs after the next, and the last after the first.
 fn cycle_error(mut names: Vec<String>, span: Option<&Span>) -> Diagnostic {
     names.extend(names.first().cloned());
     let mut error = Diagnostic::error(format!("the order of stacks has a cycle: {}", names.join(" after ")));

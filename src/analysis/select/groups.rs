@@ -1,7 +1,7 @@
-//! The sets of stacks that `after`, `before`, `wants` and `wanted_by` name.
+//! Resolves the entries of `after`, `before`, `wants` and `wanted_by` to groups of stacks.
 //!
-//! Many stacks name the same tag or directory. Each set is worked out once and then known by its number, so
-//! that a graph needs an edge for each member and each mention, and not for each pair.
+//! Many stacks name the same tag or directory. Each group is worked out once and then known by its number, so that a
+//! graph needs an edge for each member and each mention, and not for each pair.
 
 use rustc_hash::FxHashMap;
 
@@ -15,12 +15,14 @@ index_type! {
     GroupId
 }
 
+/// The groups of stacks that have been named so far.
 pub(crate) struct Groups<'p> {
     project: &'p Project,
     with_tag: FxHashMap<&'p str, Vec<&'p Stack>>,
-    /// By `tag:` filter or by directory.
-    numbers: FxHashMap<String, GroupId>,
+    /// Each group by its key: a directory, a `tag:` filter, or `only:` and the directory of a single stack.
+    ids: FxHashMap<String, GroupId>,
     members: Vec<Vec<&'p Stack>>,
+    /// A warning for each entry that names no directory.
     pub warnings: Diagnostics,
 }
 
@@ -28,23 +30,25 @@ impl<'p> Groups<'p> {
     pub fn new(project: &'p Project) -> Self {
         let mut with_tag = FxHashMap::<_, Vec<_>>::default();
         for stack in project.stacks() {
-            stack.tags.iter().for_each(|tag| with_tag.entry(&**tag).or_default().push(stack));
+            for tag in stack.tags.iter() {
+                with_tag.entry(&**tag).or_default().push(stack);
+            }
         }
         Self {
             project,
             with_tag,
-            numbers: FxHashMap::default(),
+            ids: FxHashMap::default(),
             members: Vec::new(),
             warnings: Diagnostics::default(),
         }
     }
 
-    /// Sorted by path.
+    /// The stacks of `group`, sorted by path.
     pub fn members(&self, group: GroupId) -> &[&'p Stack] {
         &self.members[group]
     }
 
-    /// The groups that are not empty among `references`, which `stack` has.
+    /// The groups that `references`, which are entries of `stack`, name. Empty groups are left out.
     pub fn named(&mut self, stack: &Stack, references: &[Reference]) -> Result<Vec<GroupId>> {
         let mut groups = Vec::new();
         for reference in references {
@@ -79,8 +83,8 @@ impl<'p> Groups<'p> {
             match dir.and_then(|dir| self.project.stack_at(dir.as_str())) {
                 Some(parent) => {
                     let key = format!("only:{}", parent.dir);
-                    groups
-                        .push(self.numbers.get(&key).copied().unwrap_or_else(|| self.add(key, vec![parent])));
+                    let known = self.ids.get(&key).copied();
+                    groups.push(known.unwrap_or_else(|| self.add(key, vec![parent])));
                 }
                 None => groups.extend(self.named(stack, std::slice::from_ref(reference))?),
             }
@@ -93,16 +97,18 @@ impl<'p> Groups<'p> {
         self.named(stack, std::slice::from_ref(entry)).is_ok_and(|groups| !groups.is_empty())
     }
 
+    /// The group of the stacks at and below `dir`.
     fn within(&mut self, dir: &ProjectPath) -> GroupId {
-        match self.numbers.get(dir.as_str()) {
+        match self.ids.get(dir.as_str()) {
             Some(&group) => group,
             None => self.add(dir.to_string(), self.project.stacks_within(dir).collect()),
         }
     }
 
+    /// The group of the stacks that match the tag filter `text`, with all that are nested in them.
     fn tagged(&mut self, text: &str) -> Result<GroupId> {
         let key = format!("tag:{text}");
-        if let Some(&group) = self.numbers.get(&key) {
+        if let Some(&group) = self.ids.get(&key) {
             return Ok(group);
         }
         let filter = TagFilter::parse([text])?;
@@ -119,7 +125,7 @@ impl<'p> Groups<'p> {
 
     fn add(&mut self, key: String, members: Vec<&'p Stack>) -> GroupId {
         let group = GroupId::new(self.members.len());
-        self.numbers.insert(key, group);
+        self.ids.insert(key, group);
         self.members.push(members);
         group
     }

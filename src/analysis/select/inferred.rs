@@ -1,26 +1,30 @@
-//! The order that dependencies give without being declared, and a warning wherever they give none.
+//! Infers order from dependencies that no `after` declares, and warns wherever one gives no order.
 
 use super::DeploymentGraph;
 use crate::analysis::deployments::{Dependency, DependencyKind, DeploymentId, Deployments, UnresolvedRead};
 use crate::base::diagnostic::{Diagnostic, listing};
 use crate::base::graph::{Edge, Graph};
 
-/// A dependency after whose owner its reader may not run.
+/// A dependency that gives no order, so that its reader may run before its owner.
 pub(crate) struct Unordered {
     pub kind: DependencyKind,
     /// An error, which a run shows as a warning.
     pub problem: Diagnostic,
 }
 
+/// The edges that dependencies add to the declared order, and the dependencies that add none.
 #[derive(Default)]
-pub(super) struct Inferred {
-    /// From owners to readers. They close no cycle with one another, or with the declared order.
+pub(super) struct InferredOrder {
+    /// The edges from owners to readers. They close no cycle with one another, or with the declared order.
     pub edges: Vec<Edge>,
     pub unordered: Vec<Unordered>,
 }
 
-impl Inferred {
-    /// `graph` has the declared order. Only what joins chosen deployments is reported.
+impl InferredOrder {
+    /// Adds `dependencies` to `graph`, which has the declared order. Only those between chosen deployments are
+    /// reported.
+    ///
+    /// Known owners come first. Then come the likely owners of the reads that could not be resolved.
     pub fn new(
         all: &Deployments,
         is_chosen: &[bool],
@@ -48,12 +52,13 @@ impl Inferred {
             .collect();
         let mut were_added = &inferred.add(&mut graph, &likely)[..];
         for (dependency, read) in unresolved {
-            let own;
-            (own, were_added) = were_added.split_at(read.likely_owners().len());
+            let (own, rest) = were_added.split_at(read.likely_owners().len());
+            were_added = rest;
             // A likely owner that runs after the reader anyway is hardly the one that is meant.
             let is_ordered = own.contains(&true);
-            let is_at_stake = |&owner: &DeploymentId| is_chosen[owner] && owner != dependency.reader;
-            if !is_ordered && is_chosen[dependency.reader] && read.possible_owners.iter().any(is_at_stake) {
+            let is_other_chosen = |&owner: &DeploymentId| is_chosen[owner] && owner != dependency.reader;
+            if !is_ordered && is_chosen[dependency.reader] && read.possible_owners.iter().any(is_other_chosen)
+            {
                 inferred.report(dependency, not_understood(all, dependency, read));
             }
         }
@@ -102,6 +107,7 @@ fn undeclared_reads<'d>(
     reads
 }
 
+/// The error for a dependency whose edge from `owner` would close a cycle.
 fn circular(all: &Deployments, dependency: &Dependency, owner: DeploymentId) -> Diagnostic {
     let reader = &all[dependency.reader].stack.dir;
     let owner = &all[owner].stack.dir;
@@ -115,6 +121,7 @@ fn circular(all: &Deployments, dependency: &Dependency, owner: DeploymentId) -> 
         .hint("it gets the outputs of the run before; `after` chooses which of them runs first")
 }
 
+/// The error for a state read whose owner cannot be told.
 fn not_understood(all: &Deployments, dependency: &Dependency, read: &UnresolvedRead) -> Diagnostic {
     let others = read.possible_owners.iter().filter(|&&owner| owner != dependency.reader);
     let others: Vec<_> = others.map(|&owner| &all[owner]).collect();

@@ -1,4 +1,7 @@
-//! Which stacks a command acts on, and in what order.
+//! Decides which stacks a command acts on, and in what order.
+//!
+//! A [`Selector`] applies [`Criteria`] to a project and gives a [`Selection`], whose [`DeploymentGraph`] gives the
+//! [`Order`].
 
 mod by_deployment;
 mod condition;

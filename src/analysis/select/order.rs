@@ -1,9 +1,10 @@
-//! The order in which the selected deployments run.
+//! Defines the order in which the selected deployments run.
 
 use crate::analysis::deployments::{Deployment, DeploymentId};
 use crate::base::diagnostic::Diagnostics;
 use crate::base::graph::Schedule;
 
+/// Whether a stack runs after the stacks that it needs, or before them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Direction {
     Forward,
@@ -11,6 +12,7 @@ pub(crate) enum Direction {
     Reverse,
 }
 
+/// The selected deployments in the order of a sequential run, with what each waits for in a parallel one.
 pub(crate) struct Order<'p> {
     pub schedule: Schedule<DeploymentId>,
     /// The deployment at each position of the schedule.

@@ -1,4 +1,4 @@
-//! `--pending`: what the selector learns from the record, and works out once for a command.
+//! Selects what is pending, from the record and the digests, which are read once for a command.
 
 use std::sync::OnceLock;
 
@@ -11,9 +11,11 @@ use crate::analysis::changes::{
 };
 use crate::analysis::deployments::{DeploymentId, Deployments};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
+use crate::base::path::ProjectPath;
 
+/// What a [`Selector`] has read of the record, and the hashes that it has worked out for the working tree.
 #[derive(Default)]
-pub(super) struct Recorded {
+pub(super) struct RecordCache {
     /// A record to use in place of the project's own.
     given: Mutex<Option<RecordStore>>,
     status: OnceLock<Result<RecordStatus, Diagnostics>>,
@@ -21,13 +23,15 @@ pub(super) struct Recorded {
     digests: Mutex<FxHashMap<DeploymentId, String>>,
 }
 
-/// In each of these, `all` are the deployments of the working tree.
+/// In each of these methods, `all` are the deployments of the working tree.
 impl Selector {
+    /// Makes the selector read `store` in place of the project's own record.
     #[cfg(all(test, unix))]
     pub fn use_record(&self, store: RecordStore) {
         *self.recorded.given.lock() = Some(store);
     }
 
+    /// The record, matched with `all`. The first call fetches it.
     pub fn record_status(
         &self,
         analysis: &Analysis,
@@ -52,6 +56,7 @@ impl Selector {
         self.recorded.contents.get_or_init(read).as_ref().map_err(Diagnostic::clone)
     }
 
+    /// A reader of the inputs that digests leave out, for plans with this command's arguments.
     pub fn other_inputs<'a>(&'a self, analysis: &'a Analysis<'a>) -> Result<OtherInputsReader<'a>> {
         Ok(OtherInputsReader::new(analysis, self.contents(analysis)?, &self.criteria.plan_arguments))
     }
@@ -66,6 +71,7 @@ impl Selector {
         Ok(self.digests_with_warnings(analysis, all, chosen)?.0)
     }
 
+    /// The digests of `chosen`, and the warnings for those that no earlier call has worked out.
     fn digests_with_warnings(
         &self,
         analysis: &Analysis,
@@ -77,8 +83,9 @@ impl Selector {
             chosen.iter().copied().filter(|id| !known.contains_key(id)).collect();
         let mut warnings = Diagnostics::default();
         if !missing.is_empty() {
-            let digests;
-            (digests, warnings) = changes::digests(analysis, all, &missing, self.contents(analysis)?)?;
+            let (digests, new_warnings) =
+                changes::digests(analysis, all, &missing, self.contents(analysis)?)?;
+            warnings = new_warnings;
             known.extend(missing.into_iter().zip(digests));
         }
         Ok((chosen.iter().map(|id| known[id].clone()).collect(), warnings))
@@ -92,18 +99,16 @@ impl Selector {
         chosen: &[DeploymentId],
     ) -> Result<Vec<Option<String>>, Diagnostics> {
         let digests = self.digests(analysis, all, chosen)?;
-        let other_inputs =
-            OtherInputsReader::new(analysis, self.contents(analysis)?, &self.criteria.plan_arguments);
+        let other_inputs = self.other_inputs(analysis)?;
         Ok(self.record_status(analysis, all)?.pending(analysis, all, chosen, &digests, &other_inputs))
     }
 
+    /// The candidates that are pending, each with its reason.
     pub(super) fn pending(&self, analysis: &Analysis, all: &Deployments) -> Result<Changed, Diagnostics> {
         let status = self.record_status(analysis, all)?;
         let candidates = self.candidates(all)?;
         self.warned(self.digests_with_warnings(analysis, all, &candidates)?);
-        let is_gone = |stack: &str| {
-            !all.project.may_generate(&crate::base::path::ProjectPath::root().resolve_clamped(stack))
-        };
+        let is_gone = |stack: &str| !all.project.may_generate(&ProjectPath::root().resolve_clamped(stack));
         let orphans = status.orphans().into_iter().filter(|entry| is_gone(&entry.identity.stack));
         let orphans: Vec<_> = orphans.map(|entry| entry.identity.name()).collect();
         if !orphans.is_empty() && !self.criteria.takes_removed {

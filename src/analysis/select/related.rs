@@ -7,30 +7,35 @@ use crate::analysis::deployments::{Dependencies, DeploymentId, Deployments};
 use crate::base::diagnostic::{Diagnostics, Severity};
 use crate::base::graph::{Graph, Node};
 
+/// How far dependencies are followed: one step, or all the way.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reach {
     Direct,
     All,
 }
 
+/// The direction in which dependencies are followed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Relation {
     /// The stacks whose outputs a stack uses.
     Dependencies,
+    /// The stacks that use a stack's outputs.
     Dependents,
 }
 
 /// The flags such as `--include-all-dependents`.
 #[derive(Default)]
 pub(crate) struct DependencyFilter {
-    /// Replaces the selection.
+    /// The related stacks that replace the selection.
     pub only: Option<(Relation, Reach)>,
+    /// The related stacks that are added to it.
     pub include: Vec<(Relation, Reach)>,
+    /// The related stacks that are then taken out, however indirectly they are related.
     pub exclude: Vec<Relation>,
 }
 
 impl DependencyFilter {
-    /// Whether it can take stacks out of a selection.
+    /// Whether the filter can take stacks out of a selection.
     pub fn narrows(&self) -> bool {
         self.only.is_some() || !self.exclude.is_empty()
     }

@@ -1,4 +1,4 @@
-//! The outcome of selecting.
+//! Defines the result of selecting: the chosen deployments, and why each is chosen.
 
 use std::sync::{Arc, OnceLock};
 
@@ -12,18 +12,19 @@ use crate::base::diagnostic::Result;
 use crate::base::git::Commit;
 use crate::codegen::project::{Project, Stack};
 
+/// The chosen deployments of one project, with their reasons.
 pub(crate) struct Selection<'p> {
-    /// Those of the project that the selection is made in: with `--deleted`, the base.
+    /// All deployments of the project that the selection is made in. With `--deleted`, that is the base.
     pub all: Deployments<'p>,
-    /// The selected ones, sorted.
+    /// The selected deployments, sorted.
     pub chosen: Vec<DeploymentId>,
-    /// For each deployment that has any.
+    /// Why each deployment is selected, for those that have a reason.
     pub reasons: FxHashMap<DeploymentId, Vec<Reason>>,
-    /// Set if the project is that of the base.
+    /// The earlier commit that the project is from, in a selection of removed stacks.
     pub base: Option<Commit>,
-    /// Those that are left out although they are gone, since another has their state.
+    /// The removed stacks that are left out because another has their state.
     pub moved: Vec<MovedStack>,
-    /// The names of those that are left out although they are gone, since the user keeps them.
+    /// The names of the removed stacks that are left out because of `--keep-deleted`.
     pub kept: Vec<String>,
     /// Whether state reads order stacks and count as dependencies.
     pub state_reads: StateReads,
@@ -45,6 +46,7 @@ impl<'p> Selection<'p> {
         }
     }
 
+    /// The selection of the `changed` deployments, with their reasons.
     pub fn of_changes(all: Deployments<'p>, changed: Changed) -> Self {
         let chosen = changed.iter().map(|(index, _)| *index).collect();
         Self { reasons: changed.into_iter().collect(), ..Self::new(all, chosen) }
@@ -54,15 +56,17 @@ impl<'p> Selection<'p> {
         self.all.project
     }
 
+    /// The selected deployments, sorted.
     pub fn deployments(&self) -> impl Iterator<Item = &Deployment<'p>> {
         self.chosen.iter().map(|&index| &self.all[index])
     }
 
-    /// Sorted by path, each once.
+    /// The stacks of the selected deployments, sorted by path, each once.
     pub fn stacks(&self) -> Vec<&'p Stack> {
         self.all.stacks_of(&self.chosen)
     }
 
+    /// Whether `deployment` is selected.
     pub fn has(&self, deployment: &Deployment) -> bool {
         self.chosen.binary_search(&deployment.id).is_ok()
     }
@@ -86,6 +90,7 @@ impl<'p> Selection<'p> {
         DeploymentGraph::new(&self.all, &self.chosen, self.dependencies(), self.state_reads)
     }
 
+    /// The selected deployments in the order in which they run, or an error that names a cycle.
     pub fn order(&self, direction: Direction) -> Result<Order<'p>> {
         // One deployment has no other to wait for, so the project's code need not be read.
         if self.chosen.len() <= 1 {
@@ -109,23 +114,25 @@ impl<'p> Selection<'p> {
                 path: self.all[other].stack.dir.clone(),
                 span: Some(read.span.clone()),
             };
-            let is_in = |list: &[DeploymentId], index: DeploymentId| list.binary_search(&index).is_ok();
+            let contains = |list: &[DeploymentId], index: DeploymentId| list.binary_search(&index).is_ok();
             let is_added_by = |index, other| {
-                is_in(&self.chosen, index)
-                    && !is_in(start, index)
-                    && (is_in(start, other) || is_in(&self.chosen, other))
+                contains(&self.chosen, index)
+                    && !contains(start, index)
+                    && (contains(start, other) || contains(&self.chosen, other))
             };
-            found.extend(
-                is_added_by(read.reader, owner)
-                    .then(|| (!is_in(start, owner), read.reader, Reason::ReadsState(step(owner)))),
-            );
-            found.extend(
-                is_added_by(owner, read.reader)
-                    .then(|| (!is_in(start, read.reader), owner, Reason::StateIsRead(step(read.reader)))),
-            );
+            if is_added_by(read.reader, owner) {
+                let is_indirect = !contains(start, owner);
+                found.push((is_indirect, read.reader, Reason::ReadsState(step(owner))));
+            }
+            if is_added_by(owner, read.reader) {
+                let is_indirect = !contains(start, read.reader);
+                found.push((is_indirect, owner, Reason::StateIsRead(step(read.reader))));
+            }
         }
         found
             .sort_by_key(|(is_indirect, _, reason)| (*is_indirect, matches!(reason, Reason::StateIsRead(_))));
-        found.into_iter().for_each(|(_, index, reason)| self.reasons.entry(index).or_default().push(reason));
+        for (_, id, reason) in found {
+            self.reasons.entry(id).or_default().push(reason);
+        }
     }
 }

@@ -1,25 +1,31 @@
-//! The stacks that a command works on: by working directory, tags, changes and dependencies.
+//! Selects the stacks that a command works on, by working directory, tags, changes and dependencies.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use super::recorded::Recorded;
+use super::recorded::RecordCache;
 use super::wants::Wants;
 use super::{Criteria, Selection, StateReads, Wanted, condition};
-use crate::analysis::changes::{self, Analysis, Base, Changed, ChangedPaths, Reason, Rendering, WorkingTree};
+use crate::analysis::changes::{
+    self, Analysis, Base, Changed, ChangedPaths, Reason, RenderedProject, WorkingTree,
+};
 use crate::analysis::deployments::{DeploymentId, Deployments, EnvMode};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::Files;
 use crate::base::git::{Comparison, Repository, Snapshot};
 use crate::codegen::project::{Project, Stack};
 
+/// Applies a command's [`Criteria`], and keeps what it reads from git for that: the status, the base and the record.
+///
+/// Its methods for removed stacks are in `deleted.rs`, and those for the record in `recorded.rs`.
 pub(crate) struct Selector {
     pub criteria: Criteria,
     pub tree: WorkingTree,
+    /// Shows warnings as they are found.
     pub(super) warn: fn(Diagnostics),
-    /// `None` inside for a new branch.
+    /// The base, once it has been looked for. A new branch may have none.
     base: OnceLock<Result<Option<Base>>>,
-    pub(super) recorded: Recorded,
+    pub(super) recorded: RecordCache,
     /// The commits that have the code of the record's removed stacks.
     pub(super) applied: OnceLock<Result<Vec<Base>>>,
 }
@@ -31,12 +37,12 @@ impl Selector {
             tree,
             warn,
             base: OnceLock::new(),
-            recorded: Recorded::default(),
+            recorded: RecordCache::default(),
             applied: OnceLock::new(),
         }
     }
 
-    /// Removed stacks are those of the base, which is kept here.
+    /// Selects what the criteria want. With `--deleted` those are stacks of the base, which this selector owns.
     pub fn select<'p>(&'p self, project: &'p Project) -> Result<Selection<'p>, Diagnostics> {
         match self.criteria.wanted {
             Wanted::Deleted => self.deleted(project),
@@ -44,20 +50,22 @@ impl Selector {
         }
     }
 
-    /// Never those that are removed.
+    /// Selects among the stacks of `project`, and never a removed one.
     pub fn select_existing<'p>(&self, project: &'p Project) -> Result<Selection<'p>, Diagnostics> {
         if !matches!(self.criteria.wanted, Wanted::Pending) {
             return self.select_existing_with(project, None);
         }
-        let rendering = Rendering::new(project);
+        let rendering = RenderedProject::new(project);
         self.select_existing_with(project, Some(&Analysis::new(&rendering)))
     }
 
-    /// As [`Self::select_existing`], for a command that goes on to ask the same analysis.
+    /// Like [`Self::select_existing`], for a command that goes on to use the same analysis.
     pub fn select_existing_in<'p>(&self, analysis: &Analysis<'p>) -> Result<Selection<'p>, Diagnostics> {
         self.select_existing_with(analysis.project, Some(analysis))
     }
 
+    /// Filters the stacks, and then adds those that they want and those of the dependency flags. `--pending` needs an
+    /// `analysis`.
     pub(super) fn select_existing_with<'p>(
         &self,
         project: &'p Project,
@@ -96,7 +104,8 @@ impl Selector {
 
     /// The stack in the working directory, whatever its tags and changes, as `--no-recursive` has it.
     pub fn select_here<'p>(&self, project: &'p Project) -> Result<Selection<'p>, Diagnostics> {
-        let (here, all) = (&self.criteria.dir, self.deployments(project)?);
+        let here = &self.criteria.dir;
+        let all = self.deployments(project)?;
         let no_stack = || Diagnostic::error(format!("`--no-recursive` needs a stack, and {here} is none"));
         let own = vec![project.stack_at(here.as_str()).ok_or_else(no_stack)?];
         let chosen = self.named_in(&all, &condition::satisfying(&self.criteria.conditions, project, own)?);
@@ -115,23 +124,26 @@ impl Selector {
         Err(error.suggest(name, known()))
     }
 
+    /// The project's deployments, or one plain deployment for each stack where the criteria cannot tell the difference.
     fn deployments<'p>(&self, project: &'p Project) -> Result<Deployments<'p>, Diagnostics> {
         let Criteria { deployments: names, wanted, dependencies, by_deployment, .. } = &self.criteria;
         self.check_deployment_names(project)?;
-        let is_asked = *by_deployment || !names.is_empty() || !dependencies.is_empty();
-        match is_asked || !matches!(wanted, Wanted::All) {
-            true => Deployments::new(project, EnvMode::Unknown),
-            false => Ok(Deployments::plain(project)),
+        let needs_deployments = *by_deployment || !names.is_empty() || !dependencies.is_empty();
+        if needs_deployments || !matches!(wanted, Wanted::All) {
+            Deployments::new(project, EnvMode::Unknown)
+        } else {
+            Ok(Deployments::plain(project))
         }
     }
 
+    /// Makes `selection` follow state reads, if the criteria demand that whatever the project says.
     pub(super) fn overrule_state_reads(&self, selection: &mut Selection) {
         if self.criteria.always_follows_state_reads {
             selection.state_reads = StateReads::Followed;
         }
     }
 
-    /// A wanted stack comes in the deployments that want it, or else in all.
+    /// Adds the stacks that the selected ones want: in the deployment of the same name, or else in all.
     fn add_wanted(&self, selection: &mut Selection) -> Result<()> {
         let wants = Wants::new(selection.project())?;
         let mut by_name = BTreeMap::<_, Vec<_>>::new();
@@ -150,6 +162,7 @@ impl Selector {
         Ok(())
     }
 
+    /// Applies flags such as `--include-all-dependents`, and then `--deployment` to all that has been added.
     fn with_dependencies<'p>(&self, mut selection: Selection<'p>) -> Result<Selection<'p>, Diagnostics> {
         if !self.criteria.dependencies.is_empty() {
             let start = std::mem::take(&mut selection.chosen);
@@ -167,16 +180,19 @@ impl Selector {
         Ok(selection)
     }
 
+    /// Shows the warnings, and returns the value.
     pub(super) fn warned<T>(&self, (value, warnings): (T, Diagnostics)) -> T {
         (self.warn)(warnings);
         value
     }
 
+    /// Whether `--deployment` allows a deployment called `name`.
     fn is_named(&self, name: Option<&str>) -> bool {
         let names = &self.criteria.deployments;
         names.is_empty() || names.iter().any(|wanted| Some(&**wanted) == name)
     }
 
+    /// The deployments of `stacks` that `--deployment` allows.
     fn named_in(&self, all: &Deployments, stacks: &[&Stack]) -> Vec<DeploymentId> {
         stacks
             .iter()
@@ -195,19 +211,17 @@ impl Selector {
         Ok(self.named_in(all, &condition::satisfying(&self.criteria.conditions, all.project, tagged)?))
     }
 
-    /// The candidates that changed in git.
+    /// The candidates that have changed in git, or all of them if there is no base.
     pub fn changed(&self, all: &Deployments) -> Result<Changed, Diagnostics> {
         let Some(base) = self.base(all.project)? else {
-            return Ok(self
-                .candidates(all)?
-                .into_iter()
-                .map(|index| (index, vec![Reason::NoBase]))
-                .collect());
+            let candidates = self.candidates(all)?;
+            return Ok(candidates.into_iter().map(|id| (id, vec![Reason::NoBase])).collect());
         };
         let index = sparse_index(all.project)?;
         self.affected(all, &base.paths, Some(base), index.as_ref().map(|index| index as &dyn Files))
     }
 
+    /// The candidates that a change to `paths` reaches. `fallback` has the files that a sparse checkout leaves out.
     fn affected(
         &self,
         all: &Deployments,
@@ -216,7 +230,7 @@ impl Selector {
         fallback: Option<&dyn Files>,
     ) -> Result<Changed, Diagnostics> {
         let Criteria { follows_file_reads, all_reasons, .. } = self.criteria;
-        let options = changes::Options {
+        let options = changes::DetectionOptions {
             follows_file_reads,
             all_reasons,
             fallback,
@@ -228,17 +242,20 @@ impl Selector {
         Ok(self.warned(changes::changed(all, &self.candidates(all)?, paths, options)?))
     }
 
+    /// The commit to compare with, or `None` if there is none.
     pub(super) fn base(&self, project: &Project) -> Result<Option<&Base>> {
         let base = self.base.get_or_init(|| self.find_base(project));
         base.as_ref().map(Option::as_ref).map_err(Diagnostic::clone)
     }
 
+    /// Asks git for the base commit, and for the local changes that the criteria and the project count.
     fn find_base(&self, project: &Project) -> Result<Option<Base>> {
         if !self.tree.root.is_git {
             let error = Diagnostic::error("`--changed` needs a git repository");
             return Err(error.hint("`list --affected-by PATH...` works without one"));
         }
-        let (repository, config) = (Repository::open(project.root()), &project.config);
+        let repository = Repository::open(project.root());
+        let config = &project.config;
         let Comparison::Between { base, head } =
             repository.comparison(&config.git, self.criteria.base.as_deref())?
         else {
@@ -263,5 +280,8 @@ impl Selector {
 
 /// All tracked files, if the working tree has only some.
 pub(super) fn sparse_index(project: &Project) -> Result<Option<Snapshot>> {
-    Repository::open(project.root()).is_sparse().then(|| Snapshot::of_index(project.root())).transpose()
+    if !Repository::open(project.root()).is_sparse() {
+        return Ok(None);
+    }
+    Snapshot::of_index(project.root()).map(Some)
 }

@@ -1,12 +1,12 @@
-//! One of several parts of a selection, for as many machines.
+//! Splits a selection into shards, so that several machines can each take one.
 
 use super::Selection;
 use crate::analysis::deployments::DeploymentId;
 
-/// `3/8`
+/// One of several parts of a selection, written as in `3/8`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Shard {
-    /// From 1.
+    /// Which part this is, counted from 1.
     pub number: usize,
     pub count: usize,
 }
@@ -25,7 +25,8 @@ impl std::str::FromStr for Shard {
 }
 
 impl Shard {
-    /// The stacks are dealt out in turn, each with all its deployments.
+    /// The deployments of the selection that fall to this shard. The stacks are dealt out one by one, each with all its
+    /// deployments.
     pub fn part_of(self, Selection { all, chosen, .. }: &Selection) -> Vec<DeploymentId> {
         let stacks = chosen.chunk_by(|&a, &b| all[a].stack.index == all[b].stack.index);
         stacks.skip(self.number - 1).step_by(self.count).flatten().copied().collect()

@@ -6,9 +6,11 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, nearest};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Stack, TagFilter, check_tag};
 
-/// `--tags` and `--no-tags`.
+/// The tag filters of a command line.
 pub(crate) struct Tags {
+    /// The filters of `--tags`.
     pub wanted: Vec<String>,
+    /// The tags of `--no-tags`.
     pub unwanted: Vec<String>,
 }
 
@@ -44,7 +46,9 @@ impl Tags {
     ) -> Result<(Vec<&'p Stack>, Diagnostics)> {
         let wanted = TagFilter::parse(self.wanted.iter().map(String::as_str))?;
         let unwanted = || self.unwanted.iter().map(String::as_str).filter(|tag| !tag.is_empty());
-        unwanted().try_for_each(check_tag)?;
+        for tag in unwanted() {
+            check_tag(tag)?;
+        }
         let known: FxHashSet<&str> =
             project.stacks().iter().flat_map(|stack| &stack.tags).map(|tag| &**tag).collect();
         let warning = |tag| {

@@ -1,3 +1,4 @@
+//! Tests the order and `wants`, mostly on random projects against a plain search.
 use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
@@ -7,7 +8,7 @@ use super::{Direction, Selection};
 use crate::analysis::deployments::{Deployments, EnvMode};
 use crate::base::graph::Outcome;
 use crate::codegen::project::tests::in_memory;
-use crate::codegen::project::{Project, Stack};
+use crate::codegen::project::{Project, Reference, Stack};
 
 const TAGS: usize = 4;
 
@@ -34,7 +35,7 @@ fn random_project(random: &mut fastrand::Rng, attributes: [&str; 2]) -> Project 
     in_memory(&files.iter().map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>()).unwrap()
 }
 
-fn names(project: &Project, references: &[crate::codegen::project::Reference], other: &Stack) -> bool {
+fn names(project: &Project, references: &[Reference], other: &Stack) -> bool {
     references.iter().any(|reference| match reference.text.strip_prefix("tag:") {
         Some(tag) => {
             project.stacks().iter().any(|holder| holder.has_tag(tag) && other.dir.is_within(&holder.dir))
@@ -65,7 +66,8 @@ fn indexes(stacks: &[&Stack]) -> Vec<usize> {
 
 #[test]
 fn the_order_is_that_of_a_graph_with_an_edge_for_each_pair() {
-    let (mut random, mut ordered) = (fastrand::Rng::with_seed(7), 0);
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut ordered = 0;
     for _ in 0..400 {
         let project = random_project(&mut random, ["after", "before"]);
         let selected: Vec<_> = project.stacks().iter().filter(|_| random.u8(..4) > 0).collect();
@@ -84,13 +86,13 @@ fn the_order_is_that_of_a_graph_with_an_edge_for_each_pair() {
         };
         let precedes = |a: &Stack, b: &Stack| leads(a, b) || follows(b, a);
         let mut left = closure(project.stacks(), &selected, |a, b| leads(a, b) || follows(a, b));
-        let (all, mut queue) = (left.clone(), Vec::<&Stack>::new());
+        let all = left.clone();
+        let mut queue: Vec<&Stack> = Vec::new();
         for done in 0..=all.len() {
             let is_done = |stack: &Stack| queue.iter().take(done).any(|other| other.index == stack.index);
-            let free;
-            (free, left) = left
-                .into_iter()
-                .partition::<Vec<_>, _>(|b| all.iter().all(|a| !precedes(a, b) || is_done(a)));
+            let (free, waiting): (Vec<_>, Vec<_>) =
+                left.into_iter().partition(|b| all.iter().all(|a| !precedes(a, b) || is_done(a)));
+            left = waiting;
             queue.extend(free);
         }
         queue.retain(|stack| is_selected(stack));
@@ -103,8 +105,8 @@ fn the_order_is_that_of_a_graph_with_an_edge_for_each_pair() {
         let stacks: Vec<_> = order.deployments.iter().map(|it| it.stack).collect();
         assert_eq!((indexes(&stacks), left.len()), (indexes(&queue), 0));
         let finished = Mutex::new(Vec::<&Stack>::new());
-        order.schedule.run(3, |place, _| {
-            finished.lock().push(stacks[place]);
+        order.schedule.run(3, |position, _| {
+            finished.lock().push(stacks[position]);
             Outcome::Passed
         });
         let finished = finished.into_inner();
@@ -134,7 +136,8 @@ fn wanted_stacks_are_those_that_a_plain_search_finds() {
 /// Random state reads and two waves, against a plain search for each promise of the order.
 #[test]
 fn waves_and_state_reads_hold_wherever_they_close_no_cycle() {
-    let (mut random, mut dropped) = (fastrand::Rng::with_seed(9), 0);
+    let mut random = fastrand::Rng::with_seed(9);
+    let mut dropped = 0;
     for _ in 0..60 {
         let count = random.usize(2..7);
         let blocks = "deployment \"b\" {\n workspace = \"b\"\n after = [\"a\"]\n}\ndeployment \"a\" {\n workspace = \"a\"\n}\n";
@@ -160,10 +163,11 @@ fn waves_and_state_reads_hold_wherever_they_close_no_cycle() {
             let order = selection.order(direction).unwrap();
             let names: Vec<_> = order.deployments.iter().map(|it| it.name().unwrap()).collect();
             assert!(names.is_sorted() && names.len() == 2 * count, "{names:?}");
-            let place = |index| order.deployments.iter().position(|it| it.id == index);
+            let position = |index| order.deployments.iter().position(|it| it.id == index);
             let edges = selection.dependencies().edges();
-            let unkept =
-                edges.filter(|(read, owner)| (place(*owner) > place(read.reader)) != is_reversed).count();
+            let unkept = edges
+                .filter(|(read, owner)| (position(*owner) > position(read.reader)) != is_reversed)
+                .count();
             assert_eq!(unkept, order.warnings.len());
             dropped += unkept;
         }
@@ -223,7 +227,7 @@ fn order_holds_within_each_deployment_and_through_the_stacks_that_lack_it() {
     }
 }
 
-fn keeps(key: &str) -> String {
+fn backend_with_key(key: &str) -> String {
     format!("terraform {{\n backend \"s3\" {{\n bucket = \"b\"\n key = \"{key}\"\n }}\n}}\n")
 }
 
@@ -235,8 +239,8 @@ fn reads(key: &str) -> String {
 
 /// The order of the stacks `app`, `net` and `zone`, and then the warnings. `files` replace those of the same name.
 fn order_with(files: &[(&str, &str)]) -> String {
-    let net = keeps("dev/net");
-    let zone = keeps("dev/zone");
+    let net = backend_with_key("dev/net");
+    let zone = backend_with_key("dev/zone");
     let mut all = BTreeMap::from([
         ("app/stack.tm", "stack {}"),
         ("net/stack.tm", "stack {\n id = \"net\"\n}"),
@@ -298,10 +302,13 @@ fn a_read_that_is_not_understood_orders_or_warns() {
     assert_eq!(order_with(&[("app/main.tf", &reads("\"dev/net\"")), partial]), warned);
     let any_network = reads("\"${var.env}/net\"");
     assert_eq!(
-        order_with(&[("app/main.tf", &any_network), ("zone/main.tf", &keeps("prod/net"))]),
+        order_with(&[("app/main.tf", &any_network), ("zone/main.tf", &backend_with_key("prod/net"))]),
         "net zone app"
     );
-    assert_eq!(order_with(&[("app/main.tf", &(reads("\"dev/${var.name}\"") + &keeps("dev/app")))]), warned);
+    assert_eq!(
+        order_with(&[("app/main.tf", &(reads("\"dev/${var.name}\"") + &backend_with_key("dev/app")))]),
+        warned
+    );
 }
 
 #[test]

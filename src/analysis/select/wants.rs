@@ -8,7 +8,7 @@ use crate::base::diagnostic::{Diagnostics, Result};
 use crate::base::graph::{Graph, Node};
 use crate::codegen::project::{Project, Stack};
 
-/// Which stack brings which into a selection.
+/// The graph of which stack brings which into a selection.
 pub(super) struct Wants<'p> {
     /// An edge leads from a stack to one that it wants. Its first nodes are the project's stacks.
     graph: Graph<&'p Stack>,

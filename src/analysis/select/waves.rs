@@ -1,4 +1,4 @@
-//! Waves: the `after` of `deployment` blocks, among what is selected.
+//! Orders the selected deployments in waves, by the `after` of their `deployment` blocks.
 
 use std::collections::BTreeMap;
 

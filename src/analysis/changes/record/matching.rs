@@ -1,13 +1,25 @@
-//! Which entry of the record belongs to which deployment, although stacks move and deployments are renamed.
+//! Finds the record's entry for each deployment, although stacks move and deployments are renamed.
+//!
+//! Each rule turns an identity into a key, and matches a deployment with an entry that has the same key. The rules are
+//! tried from the strongest to the weakest, and each sees only what the earlier ones have left unmatched.
 
 use rustc_hash::FxHashMap;
 
 use super::{Entry, Identity};
 
-/// The parts of an identity that one rule compares. It is `None` where the rule says nothing.
-type Rule = for<'a> fn(&'a Identity) -> Option<[Option<&'a str>; 3]>;
+/// The parts of an identity that one rule compares. A part that the rule ignores is `None`.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct MatchKey<'a> {
+    deployment: Option<&'a str>,
+    stack: Option<&'a str>,
+    state: Option<&'a str>,
+    id: Option<&'a str>,
+}
 
-/// The strongest evidence comes first.
+/// Gives the key of an identity, or `None` if the rule does not apply to it.
+type Rule = for<'a> fn(&'a Identity) -> Option<MatchKey<'a>>;
+
+/// The rules, with the strongest evidence first.
 const RULES: [Rule; 7] = [
     same_path_and_state,
     same_state,
@@ -18,36 +30,48 @@ const RULES: [Rule; 7] = [
     same_file_under_another_name,
 ];
 
-fn same_path_and_state(it: &Identity) -> Option<[Option<&str>; 3]> {
-    Some([it.deployment.as_deref(), Some(&it.stack), it.state.as_deref()])
+fn same_path_and_state(it: &Identity) -> Option<MatchKey<'_>> {
+    Some(MatchKey { state: it.state.as_deref(), ..same_path(it)? })
 }
 
-fn same_state(it: &Identity) -> Option<[Option<&str>; 3]> {
-    Some([it.deployment.as_deref(), Some(it.state.as_deref()?), None])
+fn same_state(it: &Identity) -> Option<MatchKey<'_>> {
+    Some(MatchKey {
+        deployment: it.deployment.as_deref(),
+        state: Some(it.state.as_deref()?),
+        ..MatchKey::default()
+    })
 }
 
-fn same_id(it: &Identity) -> Option<[Option<&str>; 3]> {
-    Some([it.deployment.as_deref(), Some(it.id.as_deref()?), None])
+fn same_id(it: &Identity) -> Option<MatchKey<'_>> {
+    Some(MatchKey {
+        deployment: it.deployment.as_deref(),
+        id: Some(it.id.as_deref()?),
+        ..MatchKey::default()
+    })
 }
 
-fn same_path_and_id(it: &Identity) -> Option<[Option<&str>; 3]> {
-    Some([it.deployment.as_deref(), Some(&it.stack), it.id.as_deref()])
+fn same_path_and_id(it: &Identity) -> Option<MatchKey<'_>> {
+    Some(MatchKey { id: it.id.as_deref(), ..same_path(it)? })
 }
 
-fn same_path(it: &Identity) -> Option<[Option<&str>; 3]> {
-    Some([it.deployment.as_deref(), Some(&it.stack), None])
+fn same_path(it: &Identity) -> Option<MatchKey<'_>> {
+    Some(MatchKey { deployment: it.deployment.as_deref(), stack: Some(&it.stack), ..MatchKey::default() })
 }
 
-fn same_state_under_another_name(it: &Identity) -> Option<[Option<&str>; 3]> {
-    Some([None, Some(it.state.as_deref()?), None])
+/// Matches a deployment that has been renamed and has kept its state.
+fn same_state_under_another_name(it: &Identity) -> Option<MatchKey<'_>> {
+    Some(MatchKey { state: Some(it.state.as_deref()?), ..MatchKey::default() })
 }
 
-/// A stack whose state is a file of its own has got its first deployment.
-fn same_file_under_another_name(it: &Identity) -> Option<[Option<&str>; 3]> {
-    (it.state.is_none() && it.workspace.is_none()).then_some([None, Some(&it.stack), None])
+/// Matches a stack whose state is a file of its own, and that has got its first deployment.
+fn same_file_under_another_name(it: &Identity) -> Option<MatchKey<'_>> {
+    if it.state.is_some() || it.workspace.is_some() {
+        return None;
+    }
+    Some(MatchKey { stack: Some(&it.stack), ..MatchKey::default() })
 }
 
-/// For each of `living`, the position in `entries` of its entry. No entry is given twice.
+/// For each of the `existing` deployments, the position in `entries` of its entry. No entry is given twice.
 pub(crate) fn find_entries(entries: &[&Entry], existing: &[Identity]) -> Vec<Option<usize>> {
     let mut found = vec![None; existing.len()];
     let mut is_taken = vec![false; entries.len()];
@@ -74,7 +98,7 @@ pub(crate) fn find_entries(entries: &[&Entry], existing: &[Identity]) -> Vec<Opt
     found
 }
 
-/// The number of the candidate that was applied in the same variant as `identity` has now.
+/// The position among `candidates` of the entry that was applied in the variant that `identity` has.
 fn in_variant_of<'e>(
     identity: &Identity,
     candidates: impl Iterator<Item = &'e Entry> + Clone,
@@ -82,7 +106,7 @@ fn in_variant_of<'e>(
     let wanted = &identity.variant;
     let exact = candidates.clone().position(|entry| entry.identity.variant == *wanted);
     // An entry that was seeded, or written before variants were kept, holds for whichever is in use.
-    let open = || {
+    let for_any_variant = || {
         candidates.clone().position(|entry| entry.identity.variant.is_none() && entry.state_seen.is_none())
     };
     // Someone who is not given the pipeline's `-backend-config` means the one state that the stack has.
@@ -92,5 +116,5 @@ fn in_variant_of<'e>(
         let (number, _) = alike.next().filter(|_| wanted.backend.is_none())?;
         alike.next().is_none().then_some(number)
     };
-    exact.or_else(open).or_else(only)
+    exact.or_else(for_any_variant).or_else(only)
 }

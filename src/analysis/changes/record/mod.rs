@@ -1,6 +1,6 @@
-//! The record: what has been applied to which state, kept in a git ref.
+//! The record says what has been applied to which state, and is kept in a git ref.
 //!
-//! `docs/record.md` describes its states, their transitions and its format.
+//! [`Attempt`] describes the states of an entry and their transitions, and `docs/record.md` the stored format.
 
 mod entry;
 mod history;
@@ -20,57 +20,64 @@ pub(crate) use self::history::{Event, EventChange};
 pub(crate) use self::matching::find_entries;
 pub(crate) use self::merge::merge_entry;
 pub(crate) use self::store::{RecordStore, Update, WhenOffline};
-use super::hash;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::versioned_json;
 use crate::base::git::{Commit, LedgerFile};
+use crate::base::hash::sha256_hex;
 
 const FORMAT: u32 = 2;
-/// No record is updated so often. The limit leaves room to count on.
-const MOST_TURNS: u64 = u64::MAX / 2;
+/// The highest update count that is believed. No record gets there, and it leaves room to count on without overflow.
+const MOST_UPDATES: u64 = u64::MAX / 2;
 const HEADER_FILE: &str = "record.json";
 
 /// The entries of one file, by their keys. A copy of the record shares them until they change.
 type Bucket = Arc<BTreeMap<String, Entry>>;
 
-/// The entries are spread over up to 256 files, so a note costs the same in a large project as in a small one.
+/// One version of the record, in memory.
+///
+/// The entries are spread over up to 256 files, so an update costs the same in a large project as in a small one.
 #[derive(Clone, Default)]
 pub(crate) struct Record {
     header: Header,
-    /// By the path of each file.
+    /// The entries, by the path of the file that holds them.
     buckets: BTreeMap<String, Bucket>,
 }
 
+/// The content of `record.json`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Header {
     format: u32,
-    /// Counts the updates, so that events can be compared with no clock.
-    turn: u64,
-    /// This version has been on the remote.
+    /// How often the record has been updated. It orders events without a clock.
+    #[serde(rename = "turn")]
+    update_count: u64,
+    /// Whether this version has been on the remote.
     #[serde(default)]
     is_shared: bool,
     /// For a version that could not be pushed, the remote's version that it builds on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     based_on: Option<Commit>,
-    /// Format 1 has all entries here.
+    /// All entries of a record in format 1. They are moved to the buckets when it is read.
     #[serde(default, skip_serializing)]
     stacks: Vec<Entry>,
 }
 
 impl Record {
-    pub fn turn(&self) -> u64 {
-        self.header.turn
+    /// How often the record has been updated. It orders events without a clock.
+    pub fn update_count(&self) -> u64 {
+        self.header.update_count
     }
 
-    /// In no useful order.
+    /// All entries, in no useful order.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.buckets.values().flat_map(|bucket| bucket.values())
     }
 
+    /// The entry whose [`Identity::key`] is `key`.
     pub fn get(&self, key: &str) -> Option<&Entry> {
         self.buckets.get(&bucket_path(key))?.get(key)
     }
 
+    /// Adds `entry`, in place of any other with its key.
     pub fn insert(&mut self, entry: Entry) {
         let key = entry.identity.key();
         Arc::make_mut(self.buckets.entry(bucket_path(&key)).or_default()).insert(key, entry);
@@ -82,7 +89,7 @@ impl Record {
         }
     }
 
-    /// This record with `files` in place of those that it was read from.
+    /// This record with `files` read into it. A file with no content has been deleted.
     fn with_files(mut self, files: Vec<LedgerFile>) -> Result<Self> {
         for (path, content) in files {
             match content {
@@ -108,7 +115,7 @@ impl Record {
         if self.header.format == 0 {
             return Err(Diagnostic::error(format!("it has no {HEADER_FILE}")));
         }
-        if self.header.turn > MOST_TURNS {
+        if self.header.update_count > MOST_UPDATES {
             return Err(Diagnostic::error(format!("{HEADER_FILE} is damaged: its `turn` is too large")));
         }
         for entry in std::mem::take(&mut self.header.stacks) {
@@ -137,11 +144,13 @@ impl Record {
     }
 }
 
+/// The file that holds the entry with `key`, as in `stacks/3/f.json`.
 fn bucket_path(key: &str) -> String {
-    let hash = hash(key);
+    let hash = sha256_hex(key);
     format!("stacks/{}/{}.json", &hash[..1], &hash[1..2])
 }
 
+/// `value` as the content of one of the record's files.
 fn json(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec_pretty(value).expect("a record has only text for keys");
     bytes.push(b'\n');

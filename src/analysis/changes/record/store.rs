@@ -1,4 +1,7 @@
-//! Reading the record from its ref and writing it back, while others do the same and the remote may fail.
+//! Reads the record from its ref and writes it back, while others do the same and the remote may fail.
+//!
+//! The record has two tips: the remote's ref, and this clone's. The local one is ahead only if an update could not be
+//! pushed. It is then merged into what is read, and goes out with the next update.
 
 use super::{Event, Record};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -15,15 +18,18 @@ const MOST_FAILURES: u32 = 4;
 
 /// One change to the record.
 pub(crate) struct Update<'a> {
+    /// The first line of the commit's message.
     pub subject: &'a str,
+    /// What to add to the history.
     pub events: &'a [Event],
     /// The commits whose code a removal may need, so they must stay reachable.
     pub kept: &'a [Commit],
-    /// It is called again if another writer comes first.
+    /// Makes the change. It is called again, on the newer record, if another writer comes first.
     pub change: &'a dyn Fn(&mut Record),
     pub when_offline: WhenOffline,
 }
 
+/// What an update does if the remote cannot be written to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WhenOffline {
     /// Nothing is written, since the others must know of the change before it is acted on.
@@ -39,6 +45,7 @@ struct Version {
     record: Record,
 }
 
+/// The record with the refs that it is read from and written to.
 pub(crate) struct RecordStore {
     ledger: Box<dyn Ledger>,
     /// The commit that is checked out.
@@ -50,11 +57,12 @@ pub(crate) struct RecordStore {
     /// The local tip, if `record` has what only that commit has.
     merged_tip: Option<Commit>,
     record: Record,
+    /// What the user should know of how the record was read.
     pub warnings: Diagnostics,
 }
 
 impl RecordStore {
-    /// Asks the remote, if there is one. Reading never writes to it.
+    /// Reads the project's record, and fetches it first if there is a remote. Reading never writes to the remote.
     pub fn open(project: &Project) -> Result<Self> {
         let repository = Repository::open(project.root());
         let remote = match &project.settings.record_remote {
@@ -69,6 +77,7 @@ impl RecordStore {
         Self::open_in(Box::new(GitLedger { repository, reference: RECORD_REF, remote }), head)
     }
 
+    /// Reads the record that `ledger` holds. `head` is the commit that is checked out.
     pub fn open_in(ledger: Box<dyn Ledger>, head: Option<Commit>) -> Result<Self> {
         let mut store = Self {
             ledger,
@@ -80,17 +89,17 @@ impl RecordStore {
             record: Record::default(),
             warnings: Diagnostics::default(),
         };
-        let remote_tip = store.fetch_patiently().map_err(|cause| store.out_of_reach("read", &cause))?;
-        store.take_up(remote_tip)?;
+        let remote_tip = store.fetch_with_retries().map_err(|cause| store.out_of_reach("read", &cause))?;
+        store.load_tips(remote_tip)?;
         Ok(store)
     }
 
-    /// The latest that is known.
+    /// The latest version that is known.
     pub fn record(&self) -> &Record {
         &self.record
     }
 
-    /// Whether this clone has notes that the remote lacks.
+    /// Whether this clone has updates that the remote lacks.
     pub fn has_unshared(&self) -> bool {
         let is_ahead = self.base.as_ref().map(|base| &base.commit) != self.remote_tip.as_ref();
         self.ledger.remote().is_some() && (is_ahead || self.merged_tip.is_some())
@@ -107,13 +116,18 @@ impl RecordStore {
         Ok(events)
     }
 
+    /// Commits `update` and pushes it with a lease.
+    ///
+    /// After a failed push the remote is fetched again. If a tip has moved, another writer came first, and the change
+    /// is made anew on the newer record. If none has, the remote has failed. Both are tried a limited number of times,
+    /// and then [`Update::when_offline`] decides.
     pub fn update(&mut self, update: &Update) -> Result<()> {
         let mut collisions = 0;
         let mut failures = 0;
         let cause = loop {
             let version = self.next_version(update, self.ledger.remote().is_some())?;
             let Err(cause) = self.publish(&version) else {
-                self.settle_on(version);
+                self.set_base(version);
                 return Ok(());
             };
             self.ledger.pause(collisions + failures + 1);
@@ -124,9 +138,9 @@ impl RecordStore {
                     remote_tip.as_ref().is_some_and(|tip| self.ledger.is_ancestor(&version.commit, tip));
                 if has_arrived {
                     _ = self.ledger.move_local_tip(self.local_tip.as_ref(), &version.commit);
-                    return self.take_up(remote_tip);
+                    return self.load_tips(remote_tip);
                 }
-                self.take_up(remote_tip)?;
+                self.load_tips(remote_tip)?;
             }
             if tips == (self.local_tip.clone(), self.remote_tip.clone()) {
                 failures += 1;
@@ -144,13 +158,14 @@ impl RecordStore {
         let version = self.next_version(update, false)?;
         self.ledger.move_local_tip(self.local_tip.as_ref(), &version.commit)?;
         self.local_tip = Some(version.commit.clone());
-        self.settle_on(version);
+        self.set_base(version);
         Err(error.note("this clone has kept the note, and pushes it with the next one"))
     }
 
+    /// Commits the record with `update` made, and moves no ref. `is_shared` says that the commit is to be pushed.
     fn next_version(&self, update: &Update, is_shared: bool) -> Result<Version> {
         let mut record = self.record.clone();
-        record.header.turn += 1;
+        record.header.update_count += 1;
         record.header.is_shared = is_shared;
         record.header.based_on = if is_shared { None } else { self.remote_tip.clone() };
         (update.change)(&mut record);
@@ -167,6 +182,7 @@ impl RecordStore {
         Ok(Version { commit, record })
     }
 
+    /// Moves the remote's ref, if there is a remote, and then the local one to `version`.
     fn publish(&mut self, version: &Version) -> Result<()> {
         let is_shared = self.ledger.remote().is_some();
         if is_shared {
@@ -182,13 +198,15 @@ impl RecordStore {
         Ok(())
     }
 
-    fn settle_on(&mut self, version: Version) {
+    /// Makes `version` the present record, and the parent of the next commit.
+    fn set_base(&mut self, version: Version) {
         self.record = version.record.clone();
         self.base = Some(version);
         self.merged_tip = None;
     }
 
-    fn fetch_patiently(&self) -> Result<Option<Commit>> {
+    /// The remote's tip, or `None` if there is no remote or it has no record.
+    fn fetch_with_retries(&self) -> Result<Option<Commit>> {
         let mut tries = 1;
         loop {
             match self.ledger.fetch() {
@@ -202,7 +220,7 @@ impl RecordStore {
     }
 
     /// Works out the record from the remote's tip and the local one.
-    fn take_up(&mut self, remote_tip: Option<Commit>) -> Result<()> {
+    fn load_tips(&mut self, remote_tip: Option<Commit>) -> Result<()> {
         self.local_tip = self.ledger.local_tip()?;
         self.remote_tip = remote_tip.clone();
         self.merged_tip = None;
@@ -210,14 +228,14 @@ impl RecordStore {
             (None, None) => {}
             (Some(local), None) => {
                 let version = self.read(&local)?;
-                self.settle_on(version);
+                self.set_base(version);
                 if self.ledger.remote().is_some() && self.was_on_remote(&self.record) {
                     self.record = self.restored(&self.record.clone());
                 }
             }
             (Some(local), Some(remote)) if !self.ledger.is_ancestor(&local, &remote) => {
                 let theirs = self.read(&remote)?;
-                self.settle_on(theirs);
+                self.set_base(theirs);
                 // A damaged copy here must not keep anyone from a record that has been repaired.
                 if let Ok(ours) = self.read(&local) {
                     self.merge(ours);
@@ -225,7 +243,7 @@ impl RecordStore {
             }
             (local, Some(remote)) => {
                 let version = self.read(&remote)?;
-                self.settle_on(version);
+                self.set_base(version);
                 if local.as_ref() != Some(&remote)
                     && self.ledger.move_local_tip(local.as_ref(), &remote).is_ok()
                 {
@@ -258,7 +276,9 @@ impl RecordStore {
         record.header.is_shared || record.header.based_on.is_some()
     }
 
-    /// The local copy of a record that the remote has lost. Others may have applied later commits meanwhile.
+    /// The record to use in place of one that the remote has lost, made from the local `copy`. It adds a warning.
+    ///
+    /// Others may have applied later commits meanwhile, so every stack is pending unless the copy knows of `HEAD`.
     fn restored(&mut self, copy: &Record) -> Record {
         let remote = self.ledger.remote().unwrap_or_default();
         let warning = Diagnostic::warning(format!("the remote `{remote}` has lost the record, {RECORD_REF}"))
@@ -271,7 +291,7 @@ impl RecordStore {
         if is_of_this_commit { copy.clone() } else { copy.all_unconfirmed() }
     }
 
-    /// Reads only the files that differ from those of the version in memory.
+    /// The version at `commit`. Only the files that differ from those of the version in memory are read.
     fn read(&self, commit: &Commit) -> Result<Version> {
         let known = self.base.as_ref().filter(|base| base.record.is_in_current_format());
         let since = known.map(|known| &known.commit);
@@ -281,6 +301,7 @@ impl RecordStore {
         Ok(Version { commit: commit.clone(), record })
     }
 
+    /// The error for a version that cannot be read, with the command that goes back to the one before.
     fn damaged(&self, commit: &Commit, cause: &Diagnostic) -> Diagnostic {
         let way_back = match self.ledger.remote() {
             Some(remote) => format!("git push --force {remote} {}^:{RECORD_REF}", commit.short()),
@@ -291,6 +312,7 @@ impl RecordStore {
             .hint(format!("if it is damaged, `{way_back}` goes back by one note"))
     }
 
+    /// The error for a record that cannot be fetched or pushed. `action` is "read" or "write".
     fn out_of_reach(&self, action: &str, cause: &Diagnostic) -> Diagnostic {
         let error = Diagnostic::error(format!("cannot {action} the record, {RECORD_REF}"))
             .note(cause.message.clone());

@@ -1,4 +1,4 @@
-//! A ledger in memory, and the record's behaviour while others write and the remote fails.
+//! Tests the record, on a ledger in memory, while others write and the remote fails.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ pub(crate) enum Delivery {
     GoesUnanswered,
 }
 
-struct Stored {
+struct StoredCommit {
     parents: Vec<Commit>,
     files: BTreeMap<String, Vec<u8>>,
     message: String,
@@ -26,7 +26,7 @@ struct Stored {
 /// The objects of all clones, the remote's ref, and each clone's.
 #[derive(Default)]
 pub(crate) struct Refs {
-    commits: BTreeMap<Commit, Stored>,
+    commits: BTreeMap<Commit, StoredCommit>,
     pub remote: Option<Commit>,
     local: BTreeMap<usize, Commit>,
 }
@@ -137,7 +137,7 @@ impl Ledger for MemoryLedger {
         }
         let id = numbered(commits.len() + 1000);
         let parents = commit.base.into_iter().chain(commit.kept).cloned().collect();
-        commits.insert(id.clone(), Stored { parents, files, message: commit.message.to_owned() });
+        commits.insert(id.clone(), StoredCommit { parents, files, message: commit.message.to_owned() });
         Ok(id)
     }
 
@@ -212,7 +212,7 @@ fn a_note_that_could_not_be_pushed_goes_with_the_next_and_hides_no_later_apply()
 fn a_push_whose_answer_is_lost_counts_once() {
     let refs = Arc::default();
     put(&mut open(&refs, 0, 1, Delivery::GoesUnanswered), applied("/a", 1)).unwrap();
-    assert_eq!(open(&refs, 1, 1, Delivery::Arrives).record().turn(), 1);
+    assert_eq!(open(&refs, 1, 1, Delivery::Arrives).record().update_count(), 1);
 }
 
 #[test]

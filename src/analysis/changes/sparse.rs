@@ -1,4 +1,4 @@
-//! The files of a sparse checkout, with those that it leaves out.
+//! Shows a sparse checkout together with the files that it leaves out.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,24 +7,26 @@ use crate::base::files::{Entry, EntryKind, Files};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Project;
 
-pub(super) struct Tree<'a> {
+/// The project's files, and those of `fallback` where the project has none.
+pub(super) struct SparseTree<'a> {
     pub project: &'a Project,
     pub fallback: &'a dyn Files,
 }
 
-impl Tree<'_> {
-    fn ask<T>(&self, question: impl Fn(&dyn Files) -> io::Result<T>) -> io::Result<T> {
-        question(self.project.listed_files()).or_else(|_| question(self.fallback))
+impl SparseTree<'_> {
+    /// The result of `operation` on the project's files, or on the fallback if that fails.
+    fn first_success<T>(&self, operation: impl Fn(&dyn Files) -> io::Result<T>) -> io::Result<T> {
+        operation(self.project.listed_files()).or_else(|_| operation(self.fallback))
     }
 }
 
-impl Files for Tree<'_> {
+impl Files for SparseTree<'_> {
     fn root(&self) -> &Path {
         self.project.root()
     }
 
     fn list(&self, dir: &ProjectPath) -> io::Result<Vec<Entry>> {
-        let mut entries = self.ask(|files| files.list(dir))?;
+        let mut entries = self.first_success(|files| files.list(dir))?;
         if let Ok(others) = self.fallback.list(dir) {
             entries.extend(others);
             entries.sort_by(|a, b| a.name.cmp(&b.name));
@@ -34,15 +36,15 @@ impl Files for Tree<'_> {
     }
 
     fn read(&self, path: &ProjectPath, limit: usize) -> io::Result<Vec<u8>> {
-        self.ask(|files| files.read(path, limit))
+        self.first_success(|files| files.read(path, limit))
     }
 
     fn kind(&self, path: &ProjectPath) -> io::Result<EntryKind> {
-        self.ask(|files| files.kind(path))
+        self.first_success(|files| files.kind(path))
     }
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
-        self.ask(|files| files.link_target(path))
+        self.first_success(|files| files.link_target(path))
     }
 
     fn origin(&self, path: &ProjectPath) -> Option<ProjectPath> {

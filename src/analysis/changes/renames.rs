@@ -1,5 +1,6 @@
-//! Which stack of one commit is which of another.
+//! Recognises a stack that has been renamed or moved between two commits.
 
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::terraform::Module;
@@ -7,9 +8,11 @@ use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, Stack};
 
-/// A file in a stack that says that its state has been moved on purpose. It may hold the reason.
+/// The file in a stack that says that its state has been moved on purpose. It may hold the reason.
 pub(crate) const MOVE_MARKER: &str = ".state-moved";
 
+/// Whether the marker in `dir` approves a move from `was`, the stack's directory in `before`.
+///
 /// A marker counts only in the change that adds or edits it, so it approves one move and no later one.
 pub(crate) fn is_approved_move(
     before: &dyn Files,
@@ -21,7 +24,7 @@ pub(crate) fn is_approved_move(
     read(now, dir).is_some_and(|marker| read(before, was) != Some(marker))
 }
 
-/// How `move` starts the line of a marker that names the stack's former directory.
+/// The start of the line in a marker that names the stack's former directory. `terrace move` writes it.
 pub(crate) const MOVED_FROM: &str = "Moved from ";
 
 /// The directories that the marker in `dir` says the stack has come from, with the latest at the end.
@@ -32,32 +35,33 @@ pub(crate) fn moved_from(files: &dyn Files, dir: &ProjectPath) -> Vec<ProjectPat
     lines.filter_map(|line| ProjectPath::root().resolve(line.strip_prefix(MOVED_FROM)?.trim())).collect()
 }
 
-/// What a root module puts in its state, by which it is recognised in another directory.
-pub(crate) struct Outline(FxHashSet<String>);
+/// The resources and module calls that a root module declares, by which it is recognised in another directory.
+pub(crate) struct DeclaredAddresses(FxHashSet<String>);
 
-impl Outline {
+impl DeclaredAddresses {
     pub fn of(module: &Module) -> Self {
         let blocks =
             module.code().blocks.iter().filter(|block| matches!(&*block.kind, "resource" | "module"));
-        Self(
-            blocks
-                .map(|block| block.labels.iter().map(|label| &*label.text).collect::<Vec<_>>().join("."))
-                .collect(),
-        )
+        let addresses = blocks.map(|block| block.labels.iter().map(|label| &*label.text).join("."));
+        Self(addresses.collect())
     }
 
-    pub fn addresses(&self) -> impl Iterator<Item = &str> {
+    /// The labels of each block, as in `aws_vpc.main`, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
 
-    /// The percentage of this one's addresses that `other` has too, if that is at least half of either's.
+    /// The percentage of these addresses that `other` has too, or `None` if they share less than half of the smaller
+    /// set.
     pub fn likeness(&self, other: &Self) -> Option<usize> {
         let shared = self.0.intersection(&other.0).count();
         (shared > 0 && shared * 2 >= self.0.len().min(other.0.len())).then(|| shared * 100 / self.0.len())
     }
 }
 
-/// For each stack of `now`, the one that it was in `before`: that with its id, or else that at its path.
+/// For each stack of `now`, the stack that it was in `before`: the one with its id, or else the one at its path.
+///
+/// No stack of `before` is given twice.
 pub(crate) fn predecessors<'b>(now: &Project, before: &'b Project) -> Vec<Option<&'b Stack>> {
     let id_of = |stack: &Stack| stack.id().map(str::to_ascii_lowercase);
     let by_id: FxHashMap<_, _> = before.stacks().iter().filter_map(|old| Some((id_of(old)?, old))).collect();
