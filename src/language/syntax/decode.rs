@@ -1,4 +1,4 @@
-//! Bytes to source text and back.
+//! Reads files as source text, and turns edited text back into bytes.
 
 use std::sync::Arc;
 
@@ -7,9 +7,10 @@ use crate::base::diagnostic::{Diagnostic, Origin, Result, Source, Span};
 use crate::base::files::{self, Files};
 use crate::base::path::ProjectPath;
 
+/// The size of the largest file that is parsed.
 pub(crate) const MAX_FILE_BYTES: usize = 16 << 20;
 
-/// Stands for one byte that is not UTF-8, so that offsets in the text are offsets in the file.
+/// The character that replaces one byte that is not UTF-8, so that offsets in the text are offsets in the file.
 const STAND_IN: char = '\u{1a}';
 
 const GIT_CRYPT_HEADER: &[u8] = b"\0GITCRYPT\0";
@@ -19,6 +20,7 @@ pub(crate) fn is_encrypted(files: &dyn Files, path: &ProjectPath) -> bool {
     files.read(path, GIT_CRYPT_HEADER.len()).is_ok_and(|start| start == GIT_CRYPT_HEADER)
 }
 
+/// Reads and decodes the HCL file at `path`.
 pub(crate) fn read_source(files: &dyn Files, path: &ProjectPath) -> Result<Arc<Source>> {
     let read = files.read(path, MAX_FILE_BYTES + 1);
     let mut bytes = read.map_err(|cause| Diagnostic::io("read", path.relative(), &cause))?;
@@ -26,6 +28,7 @@ pub(crate) fn read_source(files: &dyn Files, path: &ProjectPath) -> Result<Arc<S
     decode(path, bytes)
 }
 
+/// Reads and parses the HCL file at `path`.
 pub(crate) fn read_body(files: &dyn Files, path: &ProjectPath) -> Result<Body> {
     parse_body(&read_source(files, path)?)
 }
@@ -45,14 +48,14 @@ pub(crate) fn decode(origin: impl Into<Origin>, mut bytes: Vec<u8>) -> Result<Ar
         return Err(error.at(&Span::new(&Source::new(origin, ""), 0..0)));
     }
     if !bytes.is_ascii() {
-        mask_comments(&mut bytes);
+        replace_invalid_bytes_in_comments(&mut bytes);
     }
     let text = files::text(&origin.name, bytes)?;
     Ok(Source::new(origin, text))
 }
 
 /// Puts the stand-in for each byte in a comment that is not UTF-8.
-fn mask_comments(bytes: &mut [u8]) {
+fn replace_invalid_bytes_in_comments(bytes: &mut [u8]) {
     if bytes.utf8_chunks().all(|chunk| chunk.invalid().is_empty()) {
         return;
     }
@@ -66,7 +69,8 @@ fn mask_comments(bytes: &mut [u8]) {
     }
 }
 
-/// The bytes of `edited`, a decoded `original` with its comments intact, restoring those that were not UTF-8.
+/// Encodes `edited`, which is the decoded `original` with changes outside its comments. The bytes in comments that were
+/// not UTF-8 are restored.
 pub(crate) fn encode_like(original: &[u8], edited: String) -> Vec<u8> {
     let stand_in = STAND_IN as u8;
     let mut replaced = original.utf8_chunks().flat_map(|chunk| {

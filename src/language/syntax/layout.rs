@@ -1,11 +1,17 @@
-//! Canonical spacing, indentation and alignment: the layout of `terraform fmt` and `terramate fmt`.
+//! Gives HCL its canonical spacing, indentation and alignment: the layout of `terraform fmt` and `terramate fmt`.
+//!
+//! Layout works on tokens, so the text need not parse, and it never adds or removes a line break. The tokens are split
+//! into lines, and each line into up to three cells: the lead, the `= value` and a trailing comment. A line's
+//! indentation comes from the brackets that earlier lines left open. In a run of neighbouring lines that all have an
+//! assignment, the `=` signs line up, and likewise the comments. Within a cell, [`is_spaced`] decides on each space
+//! from the tokens beside it.
 
 use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::lists;
-use super::scan::{Kind, Scanner, Token, extends_number};
+use super::scan::{Scanner, Token, TokenKind, extends_number};
 use crate::language::value::{Error, limits};
 
 /// Lays out `text`, changing nothing but the spaces between its tokens.
@@ -23,7 +29,7 @@ pub(crate) fn format(text: &str) -> Result<String, Error> {
 pub(crate) fn format_generated(text: &str, out: &mut String) -> Result<(), Error> {
     let mut tokens = Vec::with_capacity(text.len() / 3);
     tokens.extend(Scanner::code(text));
-    if tokens.iter().any(|token| token.kind == Kind::OpenBracket) {
+    if tokens.iter().any(|token| token.kind == TokenKind::OpenBracket) {
         tokens = lists::expand(&tokens);
     }
     out.reserve(text.len() * 2);
@@ -36,29 +42,33 @@ pub(crate) fn check_generated_size(text: &str) -> Result<(), Error> {
     if text.len() <= SURELY_SMALL {
         return Ok(());
     }
-    let (mut depth, mut weight) = (0_usize, 0_usize);
+    let mut depth = 0_usize;
+    let mut weight = 0_usize;
     for token in Scanner::code(text) {
         depth = depth.saturating_add_signed(token.kind.nesting() as isize);
-        let indent = if matches!(token.kind, Kind::Comma | Kind::Newline) { 2 * depth } else { 0 };
+        let indent = if matches!(token.kind, TokenKind::Comma | TokenKind::Newline) { 2 * depth } else { 0 };
         weight += limits::ELEMENT_WEIGHT + token.text.len() + indent;
         limits::check_weight(weight)?;
     }
     Ok(())
 }
 
-/// A line's three cells, as ranges of tokens. Neighbouring lines align their second and third.
+/// A line's three cells, as indexes of tokens. Neighbouring lines align their second and third.
 struct Line {
     indent: usize,
+    /// The tokens before the assignment, or all the code if the line has none.
     lead: Range<usize>,
     /// The column after `lead`, if another cell follows.
     lead_end: usize,
-    /// From the `=` on, if the value ends on this line.
+    /// The tokens from the `=` on, if the value ends on this line.
     assignment: Range<usize>,
+    /// The comment after the code, if there is one.
     comment: Option<usize>,
     assignment_column: usize,
     comment_column: usize,
 }
 
+/// Appends `tokens`, indented and aligned. Fails if that takes too many spaces.
 fn lay_out(tokens: &[Token], out: &mut String) -> Result<(), Error> {
     let mut lines = split_lines(tokens);
     let width = |cell: &Range<usize>| cell_width(&tokens[cell.clone()]);
@@ -67,7 +77,9 @@ fn lay_out(tokens: &[Token], out: &mut String) -> Result<(), Error> {
     }
     for group in lines.split_mut(|line| line.assignment.is_empty()) {
         let column = group.iter().map(|line| line.lead_end + 1).max().unwrap_or(0);
-        group.iter_mut().for_each(|line| line.assignment_column = column);
+        for line in group {
+            line.assignment_column = column;
+        }
     }
     let code_end = |line: &Line| {
         if line.assignment.is_empty() {
@@ -78,7 +90,9 @@ fn lay_out(tokens: &[Token], out: &mut String) -> Result<(), Error> {
     };
     for group in lines.split_mut(|line| line.comment.is_none()) {
         let column = group.iter().map(|line| code_end(line) + 1).max().unwrap_or(0);
-        group.iter_mut().for_each(|line| line.comment_column = column);
+        for line in group {
+            line.comment_column = column;
+        }
     }
     // One long name pads every line near it.
     let columns = |line: &Line| {
@@ -106,20 +120,22 @@ fn lay_out(tokens: &[Token], out: &mut String) -> Result<(), Error> {
     Ok(())
 }
 
+/// Splits `tokens` into lines and cells, and indents the lines. The columns are left at zero.
 fn split_lines(tokens: &[Token]) -> Vec<Line> {
     let nesting = |tokens: &[Token]| tokens.iter().map(|token| token.kind.nesting()).sum::<i32>();
     let mut lines = Vec::with_capacity(tokens.len() / 4);
     let mut indentation = Indentation::default();
     let mut start = 0;
     for line in tokens.split_inclusive(Token::ends_line) {
-        let has_comment = matches!(line, [_, .., last] if last.kind == Kind::Comment);
+        let has_comment = matches!(line, [_, .., last] if last.kind == TokenKind::Comment);
         let code = &line[..line.len() - usize::from(has_comment)];
-        let assign = code.iter().skip(1).position(|token| token.kind == Kind::Assign).map(|index| index + 1);
+        let assign =
+            code.iter().skip(1).position(|token| token.kind == TokenKind::Assign).map(|index| index + 1);
         let lead = assign.filter(|&assign| nesting(&code[assign..]) == 0).unwrap_or(code.len());
         let before_heredoc =
-            code[..lead].iter().position(|token| token.kind == Kind::OpenHeredoc).unwrap_or(lead);
+            code[..lead].iter().position(|token| token.kind == TokenKind::OpenHeredoc).unwrap_or(lead);
         lines.push(Line {
-            indent: if line[0].kind == Kind::Newline {
+            indent: if line[0].kind == TokenKind::Newline {
                 0
             } else {
                 indentation.of_line(nesting(&code[..before_heredoc]))
@@ -136,11 +152,12 @@ fn split_lines(tokens: &[Token]) -> Vec<Line> {
     lines
 }
 
-/// How many brackets each level of indentation left open: `[{` on one line is one level.
+/// The open levels of indentation, each with the number of brackets that it left open: `[{` on one line is one level.
 #[derive(Default)]
 struct Indentation(Vec<i32>);
 
 impl Indentation {
+    /// The indentation, in columns, of the next line, which opens `opened` more brackets than it closes.
     fn of_line(&mut self, mut opened: i32) -> usize {
         while let Some(open) = self.0.pop_if(|_| opened < 0) {
             opened += open;
@@ -165,6 +182,7 @@ fn write_cell(cell: &[Token], out: &mut String) {
     }
 }
 
+/// The columns that `cell` takes when written, counting characters as a reader sees them.
 fn cell_width(cell: &[Token]) -> usize {
     let columns = |text: &str| if text.is_ascii() { text.len() } else { text.graphemes(true).count() };
     cell.iter()
@@ -173,9 +191,9 @@ fn cell_width(cell: &[Token]) -> usize {
         .sum()
 }
 
-/// Whether a space comes before the token at `index`. The first rule that fits decides.
+/// Whether a space comes before the token at `index`. The first rule that matches decides.
 fn is_spaced(cell: &[Token], index: usize) -> bool {
-    use Kind::*;
+    use TokenKind::*;
     let Some(left) = index.checked_sub(1).map(|left| &cell[left]) else { return false };
     let before_left = index.checked_sub(2).map(|before| cell[before].kind);
     match (left.kind, cell[index].kind) {
@@ -197,8 +215,9 @@ fn is_spaced(cell: &[Token], index: usize) -> bool {
     }
 }
 
-fn precedes_negation(kind: Kind) -> bool {
-    use Kind::*;
+/// Whether a `-` after a token of this kind is a sign, and not a subtraction.
+fn precedes_negation(kind: TokenKind) -> bool {
+    use TokenKind::*;
     matches!(
         kind,
         OpenParen
@@ -215,8 +234,11 @@ fn precedes_negation(kind: Kind) -> bool {
     )
 }
 
+/// Appends `columns` spaces.
 fn pad(out: &mut String, columns: usize) {
     const SPACES: &str = "                                ";
-    (0..columns / SPACES.len()).for_each(|_| out.push_str(SPACES));
+    for _ in 0..columns / SPACES.len() {
+        out.push_str(SPACES);
+    }
     out.push_str(&SPACES[..columns % SPACES.len()]);
 }

@@ -1,4 +1,5 @@
-//! Turns hcl-edit's tree of the mask into our tree of the source.
+//! Turns hcl-edit's tree of the mask into terrace's tree of the source. The structure comes from hcl-edit, and every
+//! name and literal from the source bytes at the same offsets.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,20 +8,23 @@ use hcl::edit::expr::{self as edit, BinaryOperator, Expression, TraversalOperato
 use hcl::edit::structure::{self, BlockLabel, Structure};
 use hcl::edit::{Decorated, Ident};
 
-use super::scan::{Kind, Token};
+use super::scan::{Token, TokenKind};
+use super::template::Indent;
 use super::{Attribute, BinaryOp, Block, Body, Call, Expr, ExprKind, For, Label, Name, Step, UnaryOp};
 use crate::base::diagnostic::{Diagnostic, Result, Source, Span};
 use crate::language::value::{Number, Value};
 
-/// Bounds splats within splats and directives within directives, which hcl-edit's own limit does not see.
+/// The limit on splats within splats and directives within directives, which hcl-edit's own limit does not see.
 const MAX_HIDDEN_NESTING: usize = 64;
 
+/// The state of lowering one source. `template.rs` has the methods for templates.
 pub(super) struct Lowering<'a> {
     pub source: &'a Arc<Source>,
     pub tokens: &'a [Token<'a>],
     mask: &'a str,
     /// How many bytes were put in front of the mask.
     shift: usize,
+    /// The current depth towards [`MAX_HIDDEN_NESTING`].
     hidden_nesting: usize,
 }
 
@@ -30,8 +34,11 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn body(&mut self, body: &structure::Body) -> Result<Body> {
-        let attributes = Vec::with_capacity(body.attributes().count());
-        let mut lowered = Body { blocks: Vec::with_capacity(body.len() - attributes.capacity()), attributes };
+        let attribute_count = body.attributes().count();
+        let mut lowered = Body {
+            attributes: Vec::with_capacity(attribute_count),
+            blocks: Vec::with_capacity(body.len() - attribute_count),
+        };
         for structure in body.iter() {
             match structure {
                 Structure::Attribute(attribute) => lowered.attributes.push(self.attribute(attribute)?),
@@ -41,13 +48,13 @@ impl<'a> Lowering<'a> {
         Ok(lowered)
     }
 
-    /// An expression or template that was parsed inside added brackets.
+    /// Lowers an expression or template that was parsed inside added brackets.
     pub fn bracketed(&mut self, parsed: &Expression) -> Result<Expr> {
-        let whole = Span::new(self.source, 0..self.source.text.len());
+        let source_span = Span::new(self.source, 0..self.source.text.len());
         match parsed {
             Expression::Parenthesis(parenthesis) => self.expression(parenthesis.inner()),
-            Expression::Array(embedded) => self.template(0, embedded, false, whole),
-            _ => Err(Diagnostic::error("expected one expression").at(&whole)),
+            Expression::Array(embedded) => self.template(0, embedded, Indent::Keep, source_span),
+            _ => Err(Diagnostic::error("expected one expression").at(&source_span)),
         }
     }
 
@@ -55,8 +62,9 @@ impl<'a> Lowering<'a> {
         // After a tuple or a call, hcl-edit lets an expression go on past the end of its line.
         let value = self.range(&attribute.value);
         if let Some(line_break) = memchr::memchr(b'\n', &self.mask.as_bytes()[value.clone()]) {
-            let place = Span::new(self.source, value.start + line_break..value.start + line_break);
-            let error = Diagnostic::error("an attribute cannot go on after the end of its line").at(&place);
+            let line_end = Span::new(self.source, value.start + line_break..value.start + line_break);
+            let error =
+                Diagnostic::error("an attribute cannot go on after the end of its line").at(&line_end);
             return Err(error.hint("put the expression in parentheses"));
         }
         let name_span = self.span(&attribute.key);
@@ -122,7 +130,7 @@ impl<'a> Lowering<'a> {
         Ok(Expr { kind, span })
     }
 
-    /// A tuple in the mask is a tuple, an object or a template in the source.
+    /// Lowers a tuple of the mask, which is a tuple, an object or a template in the source.
     fn masked_tuple(&mut self, items: &edit::Array, span: Span) -> Result<Expr> {
         let kind = match span.text().as_bytes() {
             [b'[', ..] => {
@@ -143,8 +151,9 @@ impl<'a> Lowering<'a> {
                 ExprKind::String(self.plain_string(&span)?)
             }
             text => {
-                let dedents = text.starts_with(b"<<-");
-                return self.template(self.token_at(span.range().start) + 1, items, dedents, span);
+                let indent = if text.starts_with(b"<<-") { Indent::Remove } else { Indent::Keep };
+                let first = self.token_at(span.range().start) + 1;
+                return self.template(first, items, indent, span);
             }
         };
         Ok(Expr { kind, span })
@@ -162,18 +171,19 @@ impl<'a> Lowering<'a> {
         Ok(lowered)
     }
 
-    /// hcl-edit reads `-1` as one literal, but in HCL the minus applies last, after any `steps`.
+    /// Lowers a number with its sign and the `steps` after it. hcl-edit reads `-1` as one literal, but in HCL the minus
+    /// applies last.
     fn signed_number(&self, span: Span, steps: Vec<Step>) -> Result<Expr> {
         let first = self.token_at(span.range().start);
         let digits = self.tokens[first..]
             .iter()
-            .find(|token| token.kind == Kind::Number)
+            .find(|token| token.kind == TokenKind::Number)
             .unwrap_or(&self.tokens[first]);
         let mut number = self.number(digits)?;
         if !steps.is_empty() {
             number = Expr { span: number.span.to(&span), kind: ExprKind::Traversal(Box::new(number), steps) };
         }
-        let is_negated = self.tokens[first].kind == Kind::Minus;
+        let is_negated = self.tokens[first].kind == TokenKind::Minus;
         Ok(if is_negated {
             Expr { kind: ExprKind::Unary(UnaryOp::Negate, Box::new(number)), span }
         } else {
@@ -195,7 +205,8 @@ impl<'a> Lowering<'a> {
         Ok(Expr { kind: ExprKind::Traversal(Box::new(self.expression(&traversal.expr)?), steps), span })
     }
 
-    /// `[*]` takes every later step; `.*` takes only those written with a dot.
+    /// Lowers the steps of a traversal. A `[*]` takes every later step as its own; a `.*` takes only those written with
+    /// a dot.
     fn steps(&mut self, mut operators: &[Decorated<TraversalOperator>]) -> Result<Vec<Step>> {
         let mut steps = Vec::with_capacity(operators.len());
         while let [operator, rest @ ..] = operators {
@@ -207,7 +218,8 @@ impl<'a> Lowering<'a> {
                 }
                 TraversalOperator::Index(key) => Step::Index(self.expression(key)?),
                 TraversalOperator::LegacyIndex(_) => {
-                    Step::Index(self.number(&self.tokens[self.token_at(self.range(operator).end - 1)])?)
+                    let digits = &self.tokens[self.token_at(self.range(operator).end - 1)];
+                    Step::Index(self.number(digits)?)
                 }
                 TraversalOperator::FullSplat(_) => {
                     operators = &[];
@@ -220,8 +232,8 @@ impl<'a> Lowering<'a> {
                             TraversalOperator::GetAttr(_) | TraversalOperator::LegacyIndex(_)
                         )
                     };
-                    let inner;
-                    (inner, operators) = rest.split_at(rest.iter().take_while(is_dotted).count());
+                    let (inner, after) = rest.split_at(rest.iter().take_while(is_dotted).count());
+                    operators = after;
                     if let Some(next) = operators
                         .first()
                         .filter(|next| matches!(next.value(), TraversalOperator::AttrSplat(_)))
@@ -237,17 +249,20 @@ impl<'a> Lowering<'a> {
         Ok(steps)
     }
 
+    /// The identifier as the source spells it, which the mask may not.
     fn name(&self, name: &Decorated<Ident>) -> &'a str {
         self.source.text.get(self.range(name)).unwrap_or_default()
     }
 
+    /// The span of just the name in a `.name` step.
     fn name_span(&self, operator: &Decorated<TraversalOperator>, name: &Decorated<Ident>) -> Span {
         let end = self.range(operator).end;
         Span::new(self.source, end.saturating_sub(name.len())..end)
     }
 
     fn call(&mut self, call: &edit::FuncCall) -> Result<Call> {
-        let (namespace, last) = (&call.name.namespace, &call.name.name);
+        let namespace = &call.name.namespace;
+        let last = &call.name.name;
         let name: Name = match namespace.as_slice() {
             [] => self.name(last).into(),
             _ => namespace
@@ -289,6 +304,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// Runs `lower` one level deeper, or fails at `span` if that passes [`MAX_HIDDEN_NESTING`].
     pub fn nested<T>(&mut self, span: &Span, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.hidden_nesting == MAX_HIDDEN_NESTING {
             let message = format!("this is nested too deeply: the limit is {MAX_HIDDEN_NESTING} levels");
@@ -305,6 +321,7 @@ impl<'a> Lowering<'a> {
         self.tokens.partition_point(|token| token.range().end <= offset)
     }
 
+    /// The bytes of the source that a node of hcl-edit's tree covers.
     fn range(&self, node: &impl hcl::edit::Span) -> Range<usize> {
         let range = node.span().unwrap_or_default();
         range.start.saturating_sub(self.shift)..range.end.saturating_sub(self.shift)

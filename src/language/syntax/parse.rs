@@ -1,4 +1,4 @@
-//! Text to tree, and syntax errors in the words of the user's file.
+//! Parses text into a syntax tree, and words syntax errors in terms of the user's file.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,15 +7,16 @@ use hcl::edit::parser;
 
 use super::lower::Lowering;
 use super::mask::mask;
-use super::scan::{Kind, Scanner, Token};
+use super::scan::{Scanner, Token, TokenKind};
 use super::{Body, Expr, MAX_FILE_BYTES, decode, plain};
 use crate::base::diagnostic::{Diagnostic, Result, Source, Span};
 
-/// hcl-edit needs a few hundred bytes of memory for each token.
+/// The most tokens in a file. hcl-edit needs a few hundred bytes of memory for each.
 const MAX_TOKENS: usize = 2_000_000;
 
+/// The construct that a whole text is parsed as.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Goal {
+pub(super) enum ParseGoal {
     Body,
     Expression,
     Template,
@@ -26,12 +27,17 @@ pub(crate) fn parse_file(name: &str, bytes: Vec<u8>) -> Result<Body> {
     parse_body(&decode(name, bytes)?)
 }
 
+/// Parses a file of attributes and blocks. It stops at the first syntax error.
 pub(crate) fn parse_body(source: &Arc<Source>) -> Result<Body> {
-    plain::body(source).map_or_else(|| parse_any_body(source), Ok)
+    match plain::body(source) {
+        Some(body) => Ok(body),
+        None => parse_any_body(source),
+    }
 }
 
+/// Parses a file with hcl-edit, without trying the shortcut for constants.
 pub(super) fn parse_any_body(source: &Arc<Source>) -> Result<Body> {
-    let (tokens, mut mask) = prepare(source, Goal::Body)?;
+    let (tokens, mut mask) = scan_and_mask(source, ParseGoal::Body)?;
     // Without it, an error at the very end would be blamed on the last character.
     mask.push('\n');
     let body =
@@ -41,25 +47,27 @@ pub(super) fn parse_any_body(source: &Arc<Source>) -> Result<Body> {
 
 /// Parses one expression, in which line breaks mean nothing.
 pub(crate) fn parse_expression(source: &Arc<Source>) -> Result<Expr> {
-    parse_bracketed(source, Goal::Expression, ['(', ')'])
+    parse_bracketed(source, ParseGoal::Expression, ['(', ')'])
 }
 
 /// Parses text as the inside of a heredoc, as a template file is read.
 pub(crate) fn parse_template(source: &Arc<Source>) -> Result<Expr> {
-    parse_bracketed(source, Goal::Template, ['[', ']'])
+    parse_bracketed(source, ParseGoal::Template, ['[', ']'])
 }
 
-fn parse_bracketed(source: &Arc<Source>, goal: Goal, [open, close]: [char; 2]) -> Result<Expr> {
-    let (tokens, mask) = prepare(source, goal)?;
+/// Parses an expression or a template, with `open` and `close` put around its mask.
+fn parse_bracketed(source: &Arc<Source>, goal: ParseGoal, [open, close]: [char; 2]) -> Result<Expr> {
+    let (tokens, mask) = scan_and_mask(source, goal)?;
     let mask = format!("{open}{mask}{close}");
     let parsed =
         parser::parse_expr(&mask).map_err(|error| reword(&error, &tokens, 1).into_diagnostic(source))?;
     Lowering::new(source, &tokens, &mask, 1).bracketed(&parsed)
 }
 
-fn prepare(source: &Arc<Source>, goal: Goal) -> Result<(Vec<Token<'_>>, String)> {
+/// The tokens of `source`, and its mask.
+fn scan_and_mask(source: &Arc<Source>, goal: ParseGoal) -> Result<(Vec<Token<'_>>, String)> {
     let text = &source.text;
-    let scanner = if goal == Goal::Template { Scanner::template(text) } else { Scanner::code(text) };
+    let scanner = if goal == ParseGoal::Template { Scanner::template(text) } else { Scanner::code(text) };
     let mut tokens = Vec::with_capacity((text.len() / 4).min(MAX_TOKENS));
     tokens.extend(scanner.take(MAX_TOKENS + 1));
     if text.len() > MAX_FILE_BYTES || tokens.len() > MAX_TOKENS {
@@ -67,26 +75,28 @@ fn prepare(source: &Arc<Source>, goal: Goal) -> Result<(Vec<Token<'_>>, String)>
         return Err(Diagnostic::error(format!("this file is too large: the limits are {limits}"))
             .at(&Span::new(source, 0..0)));
     }
-    let mask = mask(text.len(), &tokens, goal).map_err(|fault| fault.into_diagnostic(source))?;
+    let mask = mask(text.len(), &tokens, goal).map_err(|error| error.into_diagnostic(source))?;
     Ok((tokens, mask))
 }
 
 /// A syntax error, before it is tied to its source.
-pub(super) struct Fault {
+pub(super) struct SyntaxError {
     range: Range<usize>,
     message: String,
+    /// Another range that explains the error, with its label.
     related: Option<(Range<usize>, &'static str)>,
 }
 
-impl Fault {
+impl SyntaxError {
     pub fn at(token: &Token, message: impl Into<String>) -> Self {
         Self { range: token.range(), message: message.into(), related: None }
     }
 
+    /// The error for finding `token` where `wanted` should be.
     pub fn unexpected(token: &Token, wanted: &str) -> Self {
         let found = match token.kind {
             _ if token.ends_line() => "the end of the line".to_owned(),
-            Kind::OpenQuote | Kind::OpenHeredoc => "a string".to_owned(),
+            TokenKind::OpenQuote | TokenKind::OpenHeredoc => "a string".to_owned(),
             _ => format!("`{}`", token.text),
         };
         Self::at(token, format!("expected {wanted}, found {found}"))
@@ -98,50 +108,56 @@ impl Fault {
 
     pub fn into_diagnostic(self, source: &Arc<Source>) -> Diagnostic {
         let error = Diagnostic::error(self.message).at(&Span::new(source, self.range));
-        self.related
-            .into_iter()
-            .fold(error, |error, (range, role)| error.related(&Span::new(source, range), role))
+        match self.related {
+            Some((range, role)) => error.related(&Span::new(source, range), role),
+            None => error,
+        }
     }
 }
 
-/// hcl-edit's messages speak of the mask's brackets, so only the position and a few causes are taken from them.
-fn reword(error: &parser::Error, tokens: &[Token], shift: usize) -> Fault {
+/// Turns hcl-edit's error into one about the source. Its messages speak of the mask's brackets, so only the position
+/// and a few causes are taken from them. `shift` bytes were put in front of the mask.
+fn reword(error: &parser::Error, tokens: &[Token], shift: usize) -> SyntaxError {
     let offset = error.location().offset().saturating_sub(shift);
     let first = tokens.partition_point(|token| token.range().end <= offset);
-    let visible = |token: &Token| token.kind != Kind::Comment || token.ends_line();
+    let visible = |token: &Token| token.kind != TokenKind::Comment || token.ends_line();
     let Some(index) = (first..tokens.len()).find(|&index| visible(&tokens[index])) else {
-        return Fault { range: offset..offset, message: "the text ends too soon".to_owned(), related: None };
+        return SyntaxError {
+            range: offset..offset,
+            message: "the text ends too soon".to_owned(),
+            related: None,
+        };
     };
     let token = &tokens[index];
     match error.message() {
         cause if cause.contains("nesting depth") => {
-            Fault::at(token, "this is nested too deeply: the limit is 64 levels")
+            SyntaxError::at(token, "this is nested too deeply: the limit is 64 levels")
         }
         cause if cause.contains("chained binary") => {
-            Fault::at(token, "too many operators in a row: the limit is 128")
+            SyntaxError::at(token, "too many operators in a row: the limit is 128")
         }
         cause if cause.contains("redefined attribute") => {
-            Fault::at(token, format!("`{}` is set twice in this block", token.text))
+            SyntaxError::at(token, format!("`{}` is set twice in this block", token.text))
         }
-        cause if cause.contains("invalid structure") => Fault::unexpected(token, "`=` or a block"),
-        cause if cause.ends_with("expected `:`") => Fault::unexpected(token, "`:`"),
+        cause if cause.contains("invalid structure") => SyntaxError::unexpected(token, "`=` or a block"),
+        cause if cause.ends_with("expected `:`") => SyntaxError::unexpected(token, "`:`"),
         _ => misplaced(tokens, index),
     }
 }
 
-fn misplaced(tokens: &[Token], index: usize) -> Fault {
-    use Kind::*;
+/// The error for the token at `index`, with a guess at what was wanted from the token before it and the bracket around
+/// it.
+fn misplaced(tokens: &[Token], index: usize) -> SyntaxError {
+    use TokenKind::*;
     let meaningful = |token: &&Token| !token.kind.is_trivia();
     let token = &tokens[index];
     // hcl-edit backs up to an operator whose right side is missing.
     if matches!(token.kind, Operator | Minus | Star) {
-        return Fault::at(token, format!("`{}` needs an expression on each side", token.text));
+        return SyntaxError::at(token, format!("`{}` needs an expression on each side", token.text));
     }
     let starts_line = index == 0 || tokens[index - 1].ends_line();
-    let wanted = match (
-        tokens[..index].iter().rfind(meaningful).map(|before| before.kind),
-        enclosing(tokens, index),
-    ) {
+    let previous = tokens[..index].iter().rfind(meaningful).map(|before| before.kind);
+    let wanted = match (previous, enclosing_bracket(tokens, index)) {
         (Some(Dot), _) => "a name after `.`",
         (
             Some(
@@ -156,11 +172,11 @@ fn misplaced(tokens: &[Token], index: usize) -> Fault {
         _ if token.ends_line() => "more on this line",
         _ => "a new line",
     };
-    Fault::unexpected(token, wanted)
+    SyntaxError::unexpected(token, wanted)
 }
 
 /// The innermost bracket that is open at `index`.
-fn enclosing(tokens: &[Token], index: usize) -> Option<Kind> {
+fn enclosing_bracket(tokens: &[Token], index: usize) -> Option<TokenKind> {
     let mut depth = 0;
     tokens[..index].iter().rev().map(|token| token.kind).find(|kind| {
         depth += kind.nesting();

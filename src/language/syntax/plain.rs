@@ -1,25 +1,28 @@
-//! A shortcut past hcl-edit for files that hold only constants, as nearly every `stack` file does.
+//! Reads files that hold only constants, as nearly every `stack` file does, without the cost of hcl-edit.
 //!
-//! It reports no errors. At anything but the usual way to write a constant it gives up, and the parser decides.
+//! This shortcut reports no errors. At anything but the usual way to write a constant, its functions return `None`, and
+//! the full parser decides.
 
 use std::iter::Peekable;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::scan::{Kind, Scanner, Token};
+use super::scan::{Scanner, Token, TokenKind};
 use super::{Attribute, Block, Body, Expr, ExprKind, Label, Name};
 use crate::base::diagnostic::{Source, Span};
 use crate::language::value::{Number, Value, normalize};
 
-/// Well within the parser's limits, so that it alone enforces them.
+/// The limits of the shortcut. They are well within the parser's, so that it alone enforces those.
 const MAX_DEPTH: usize = 16;
 const MAX_BYTES: usize = 1 << 20;
 
-/// The tree that the parser would give, or `None`.
+/// The tree that the parser would give, or `None` if the file needs the parser.
 pub(super) fn body(source: &Arc<Source>) -> Option<Body> {
-    (source.text.len() <= MAX_BYTES).then_some(())?;
-    let mut reader = Reader { source, tokens: Scanner::code(&source.text).peekable(), end: 0 };
+    if source.text.len() > MAX_BYTES {
+        return None;
+    }
+    let mut reader = ConstantParser { source, tokens: Scanner::code(&source.text).peekable(), end: 0 };
     reader.body(0).filter(|_| reader.tokens.peek().is_none())
 }
 
@@ -32,64 +35,80 @@ pub(crate) fn is_plain_reference(text: &str) -> bool {
     text.len() <= MAX_BYTES && text.split('.').enumerate().all(|(at, name)| at < MAX_DEPTH && is_name(name))
 }
 
-struct Reader<'a> {
+/// A recursive-descent parser for blocks and constants.
+struct ConstantParser<'a> {
     source: &'a Arc<Source>,
     tokens: Peekable<Scanner<'a>>,
-    /// Of the last token that was taken, other than a line end.
+    /// The end offset of the last token that was taken, other than a line end.
     end: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ConstantParser<'a> {
     fn body(&mut self, depth: usize) -> Option<Body> {
-        (depth < MAX_DEPTH).then_some(())?;
+        if depth >= MAX_DEPTH {
+            return None;
+        }
         let mut body = Body::default();
         self.skip_line_ends();
         while let Some(name) = self.word() {
-            if self.take(Kind::Assign).is_some() {
-                let (name_span, value) = (self.span(&name), self.constant(depth)?);
+            if self.take(TokenKind::Assign).is_some() {
+                let name_span = self.span(&name);
+                let value = self.constant(depth)?;
                 body.attributes.push(Attribute { name: name.text.into(), name_span, value });
             } else {
                 body.blocks.push(self.block(name, depth)?);
             }
-            (self.skip_line_ends() || self.tokens.peek().is_none()).then_some(())?;
+            let is_separated = self.skip_line_ends() || self.tokens.peek().is_none();
+            if !is_separated {
+                return None;
+            }
         }
-        (!repeats_a_name(&body.attributes)).then_some(body)
+        if repeats_a_name(&body.attributes) { None } else { Some(body) }
     }
 
+    /// Reads the labels and body of a block whose type, `kind`, has been taken.
     fn block(&mut self, kind: Token, depth: usize) -> Option<Block> {
         let mut labels = Vec::new();
-        while self.take(Kind::OpenBrace).is_none() {
+        while self.take(TokenKind::OpenBrace).is_none() {
             let first = *self.tokens.peek()?;
             let text = self.word().map(|word| word.text.into()).or_else(|| self.string())?;
             labels.push(Label { text, span: self.span_since(&first) });
         }
         let body = if self.skip_line_ends() { self.body(depth + 1)? } else { Body::default() };
-        self.take(Kind::CloseBrace)?;
-        let (kind_span, span) = (self.span(&kind), self.span_since(&kind));
+        self.take(TokenKind::CloseBrace)?;
+        let kind_span = self.span(&kind);
+        let span = self.span_since(&kind);
         Some(Block { kind: kind.text.into(), kind_span, labels, body, span })
     }
 
     fn constant(&mut self, depth: usize) -> Option<Expr> {
-        (depth < MAX_DEPTH).then_some(())?;
+        if depth >= MAX_DEPTH {
+            return None;
+        }
         let first = *self.tokens.peek()?;
         let kind = match first.kind {
-            Kind::OpenQuote => ExprKind::String(self.string()?),
-            Kind::Identifier => keyword(self.word()?.text)?,
-            Kind::Number => ExprKind::Literal(Number::parse(self.take(Kind::Number)?.text).ok()?.into()),
-            Kind::OpenBracket => ExprKind::Tuple(self.tuple(depth + 1)?),
+            TokenKind::OpenQuote => ExprKind::String(self.string()?),
+            TokenKind::Identifier => keyword(self.word()?.text)?,
+            TokenKind::Number => {
+                ExprKind::Literal(Number::parse(self.take(TokenKind::Number)?.text).ok()?.into())
+            }
+            TokenKind::OpenBracket => ExprKind::Tuple(self.tuple(depth + 1)?),
             _ => ExprKind::Object(self.object(depth + 1)?),
         };
         Some(Expr { kind, span: self.span_since(&first) })
     }
 
     fn tuple(&mut self, depth: usize) -> Option<Vec<Expr>> {
-        self.take(Kind::OpenBracket)?;
-        let (mut items, mut is_separated) = (Vec::new(), true);
+        self.take(TokenKind::OpenBracket)?;
+        let mut items = Vec::new();
+        let mut is_separated = true;
         self.skip_line_ends();
-        while self.take(Kind::CloseBracket).is_none() {
-            is_separated.then_some(())?;
+        while self.take(TokenKind::CloseBracket).is_none() {
+            if !is_separated {
+                return None;
+            }
             items.push(self.constant(depth)?);
-            is_separated = self.take(Kind::Comma).is_some();
+            is_separated = self.take(TokenKind::Comma).is_some();
             self.skip_line_ends();
         }
         items.shrink_to_fit();
@@ -97,15 +116,20 @@ impl<'a> Reader<'a> {
     }
 
     fn object(&mut self, depth: usize) -> Option<Vec<(Expr, Expr)>> {
-        self.take(Kind::OpenBrace)?;
-        let (mut items, mut is_separated) = (Vec::new(), true);
+        self.take(TokenKind::OpenBrace)?;
+        let mut items = Vec::new();
+        let mut is_separated = true;
         self.skip_line_ends();
-        while self.take(Kind::CloseBrace).is_none() {
-            is_separated.then_some(())?;
+        while self.take(TokenKind::CloseBrace).is_none() {
+            if !is_separated {
+                return None;
+            }
             let key = self.key()?;
-            self.take(Kind::Assign).or_else(|| self.take(Kind::Colon))?;
+            self.take(TokenKind::Assign).or_else(|| self.take(TokenKind::Colon))?;
             items.push((key, self.constant(depth)?));
-            is_separated = self.take(Kind::Comma).is_some() | self.skip_line_ends();
+            let has_comma = self.take(TokenKind::Comma).is_some();
+            let has_line_end = self.skip_line_ends();
+            is_separated = has_comma || has_line_end;
         }
         items.shrink_to_fit();
         Some(items)
@@ -121,37 +145,52 @@ impl<'a> Reader<'a> {
         Some(Expr { kind, span: self.span_since(&first) })
     }
 
-    /// A quoted string with no escape in it.
+    /// Takes a quoted string that has no escape in it.
     fn string(&mut self) -> Option<Name> {
-        self.take(Kind::OpenQuote)?;
-        let text = self.take(Kind::Text).map_or("", |token| token.text);
-        self.take(Kind::CloseQuote)?;
-        memchr::memchr2(b'\\', b'{', text.as_bytes()).is_none().then(|| normalize(text).as_ref().into())
+        self.take(TokenKind::OpenQuote)?;
+        let text = self.take(TokenKind::Text).map_or("", |token| token.text);
+        self.take(TokenKind::CloseQuote)?;
+        if memchr::memchr2(b'\\', b'{', text.as_bytes()).is_some() {
+            return None;
+        }
+        Some(normalize(text).as_ref().into())
     }
 
+    /// Takes the next token if it is an ASCII identifier.
     fn word(&mut self) -> Option<Token<'a>> {
-        self.tokens.peek().filter(|token| token.text.is_ascii())?;
-        self.take(Kind::Identifier)
+        if !self.tokens.peek()?.text.is_ascii() {
+            return None;
+        }
+        self.take(TokenKind::Identifier)
     }
 
-    fn take(&mut self, kind: Kind) -> Option<Token<'a>> {
-        self.tokens.next_if(|token| token.kind == kind).inspect(|token| self.end = token.range().end)
+    /// Takes the next token if it is of this `kind`.
+    fn take(&mut self, kind: TokenKind) -> Option<Token<'a>> {
+        let token = self.tokens.next_if(|token| token.kind == kind)?;
+        self.end = token.range().end;
+        Some(token)
     }
 
-    /// Whether there were any.
+    /// Skips line ends and line comments, and returns whether there were any.
     fn skip_line_ends(&mut self) -> bool {
-        std::iter::from_fn(|| self.tokens.next_if(Token::ends_line)).count() > 0
+        let mut skipped = false;
+        while self.tokens.next_if(Token::ends_line).is_some() {
+            skipped = true;
+        }
+        skipped
     }
 
     fn span(&self, token: &Token) -> Span {
         Span::new(self.source, token.range())
     }
 
+    /// The span from `first` to the last token that was taken.
     fn span_since(&self, first: &Token) -> Span {
         Span::new(self.source, first.range().start..self.end)
     }
 }
 
+/// The literal that `word` stands for, if it is `null`, `true` or `false`.
 fn keyword(word: &str) -> Option<ExprKind> {
     match word {
         "null" => Some(ExprKind::Literal(Value::NULL)),
@@ -237,7 +276,8 @@ mod tests {
             let text: String = parts.collect();
             if super::is_plain_reference(&text) {
                 taken += usize::from(text.contains('.'));
-                let (parsed, mut printed) = (parse_expression(&Source::new("f", &*text)), String::new());
+                let parsed = parse_expression(&Source::new("f", &*text));
+                let mut printed = String::new();
                 Printer::new(&mut printed).expression(&parsed.expect(&text)).unwrap();
                 assert_eq!(printed, text);
             }

@@ -1,5 +1,7 @@
-//! Trees and values as HCL text, with Terramate's line breaks. Spacing is left to `layout`; the
-//! little that there is here is what Terramate shows where it prints without layout, as in `script info`.
+//! Prints trees and values as HCL text, with Terramate's line breaks.
+//!
+//! Spacing is left to `layout`. The few spaces written here are those that Terramate shows where it prints without
+//! layout, as in `script info`.
 
 use std::fmt::Write;
 
@@ -10,7 +12,7 @@ use super::{
 use crate::base::diagnostic::{Diagnostic, Source};
 use crate::language::value::Value;
 
-/// HCL has no way to write an infinite number.
+/// The error for an infinite number, which HCL has no way to write.
 #[derive(Debug)]
 pub(crate) struct Unprintable;
 
@@ -22,7 +24,7 @@ impl From<Unprintable> for Diagnostic {
 
 pub(super) type Printed = Result<(), Unprintable>;
 
-/// `value` laid out as `terraform fmt` would, with each list on one line.
+/// The text of `value`, laid out as `terraform fmt` would, with each list on one line.
 pub(crate) fn print_value(value: &Value) -> Result<String, Unprintable> {
     let mut text = String::new();
     Printer::new(&mut text).value(value)?;
@@ -30,6 +32,7 @@ pub(crate) fn print_value(value: &Value) -> Result<String, Unprintable> {
     Ok(format(&text).unwrap_or(text))
 }
 
+/// The text of `expr`, laid out as `terraform fmt` would, with each list on one line.
 pub(crate) fn print_expression(expr: &Expr) -> Result<String, Unprintable> {
     let mut text = String::new();
     Printer::new(&mut text).expression(expr)?;
@@ -37,26 +40,29 @@ pub(crate) fn print_expression(expr: &Expr) -> Result<String, Unprintable> {
     Ok(format(&text).unwrap_or(text))
 }
 
+/// The precedences above those of the binary operators. A term needs no parentheses anywhere.
 const UNARY_PRECEDENCE: u8 = 7;
 const TERM_PRECEDENCE: u8 = 8;
 
+/// Appends expressions and values to a string, without layout.
 pub(crate) struct Printer<'a> {
     pub(super) out: &'a mut String,
-    pub(super) place: Place,
+    pub(super) context: PrintContext,
 }
 
-/// What surrounds the expression being printed.
+/// The syntax around the expression being printed.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place {
-    /// Line breaks mean nothing here.
+pub(super) struct PrintContext {
+    /// Whether the expression is in brackets, where line breaks mean nothing.
     pub bracketed: bool,
-    /// More of the same attribute or item follows on this line.
+    /// Whether more of the same attribute or item follows on this line.
     pub continued: bool,
     pub in_heredoc: bool,
 }
 
-impl Place {
-    /// A heredoc ends its line, which would cut short whatever follows outside brackets.
+impl PrintContext {
+    /// Whether a heredoc can be written here. It ends its line, which would cut short whatever follows outside
+    /// brackets.
     pub fn allows_heredoc(self) -> bool {
         self.bracketed || !self.continued
     }
@@ -64,7 +70,7 @@ impl Place {
 
 impl<'a> Printer<'a> {
     pub fn new(out: &'a mut String) -> Self {
-        Self { out, place: Place::default() }
+        Self { out, context: PrintContext::default() }
     }
 
     pub fn value(&mut self, value: &Value) -> Printed {
@@ -74,7 +80,7 @@ impl<'a> Printer<'a> {
             Value::Number(number) if number.is_infinite() => return Err(Unprintable),
             Value::Number(number) => _ = write!(self.out, "{number}"),
             Value::String(text) => write_quoted(self.out, text),
-            Value::Expression(text) if text.ends_with('\n') && !self.place.allows_heredoc() => {
+            Value::Expression(text) if text.ends_with('\n') && !self.context.allows_heredoc() => {
                 _ = write!(self.out, "({text})")
             }
             Value::Expression(text) => self.out.push_str(text),
@@ -105,7 +111,7 @@ impl<'a> Printer<'a> {
             ExprKind::String(_) | ExprKind::Template(_) | ExprKind::Wrapped(_) | ExprKind::TemplateFor(_) => {
                 self.template(expr)
             }
-            ExprKind::Variable(name) => self.word(name),
+            ExprKind::Variable(name) => self.verbatim(name),
             ExprKind::Traversal(base, steps) => {
                 self.continued(|printer| printer.operand(base, TERM_PRECEDENCE))?;
                 self.steps(steps)
@@ -129,18 +135,20 @@ impl<'a> Printer<'a> {
                 self.operand(operand, UNARY_PRECEDENCE)
             }
             ExprKind::Binary(operator, operands) => {
-                self.continued(|printer| printer.operand(&operands[0], operator.precedence()))?;
+                let [left, right] = &**operands;
+                self.continued(|printer| printer.operand(left, operator.precedence()))?;
                 self.out.extend([" ", operator.symbol(), " "]);
-                self.operand(&operands[1], operator.precedence() + u8::from(!operator.is_associative()))
+                self.operand(right, operator.precedence() + u8::from(!operator.is_associative()))
             }
             ExprKind::Conditional(parts) => {
+                let [condition, then, otherwise] = &**parts;
                 self.continued(|printer| {
-                    printer.operand(&parts[0], 1)?;
+                    printer.operand(condition, 1)?;
                     printer.out.push('?');
-                    printer.expression(&parts[1])
+                    printer.expression(then)
                 })?;
                 self.out.push(':');
-                self.expression(&parts[2])
+                self.expression(otherwise)
             }
         }
     }
@@ -189,9 +197,10 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
+    /// Prints `[key]`. A string key is always quoted, never a heredoc.
     fn index(&mut self, key: &Expr) -> Printed {
         self.bracketed("[", "]", |printer| match key.as_str() {
-            Some(text) => printer.word(&super::quote(text)),
+            Some(text) => printer.verbatim(&super::quote(text)),
             None => printer.expression(key),
         })
     }
@@ -202,6 +211,7 @@ impl<'a> Printer<'a> {
         self.bracketed("(", close, |printer| printer.separated(call.arguments.iter(), Self::expression))
     }
 
+    /// Prints a `for` expression without its brackets.
     fn for_loop(&mut self, each: &For) -> Printed {
         self.loop_header(each)?;
         self.out.push(':');
@@ -213,12 +223,14 @@ impl<'a> Printer<'a> {
         if each.groups {
             self.out.push_str("...");
         }
-        each.condition.iter().try_for_each(|condition| {
+        if let Some(condition) = &each.condition {
             self.out.push_str(" if ");
-            self.expression(condition)
-        })
+            self.expression(condition)?;
+        }
+        Ok(())
     }
 
+    /// Prints `for key, value in collection`.
     pub(super) fn loop_header(&mut self, each: &For) -> Printed {
         self.out.push_str("for ");
         if let Some(key_name) = &each.key_name {
@@ -228,11 +240,12 @@ impl<'a> Printer<'a> {
         self.expression(&each.collection)
     }
 
-    fn word(&mut self, word: &str) -> Printed {
-        self.out.push_str(word);
+    fn verbatim(&mut self, text: &str) -> Printed {
+        self.out.push_str(text);
         Ok(())
     }
 
+    /// Prints `items` with commas between them.
     fn separated<T>(
         &mut self,
         items: impl Iterator<Item = T>,
@@ -247,6 +260,7 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
+    /// Prints `items` in braces, each on a line of its own.
     fn object<T>(
         &mut self,
         items: impl ExactSizeIterator<Item = T>,
@@ -254,14 +268,16 @@ impl<'a> Printer<'a> {
     ) -> Printed {
         self.out.push_str(if items.len() == 0 { "{" } else { "{\n" });
         for item in items {
-            self.placed(Place { bracketed: false, continued: false, ..self.place }, |printer| {
-                print(printer, item)
-            })?;
+            self.in_context(
+                PrintContext { bracketed: false, continued: false, ..self.context },
+                |printer| print(printer, item),
+            )?;
             self.out.push('\n');
         }
-        self.word("}")
+        self.verbatim("}")
     }
 
+    /// Runs `print` between `open` and `close`, where line breaks mean nothing.
     pub(super) fn bracketed(
         &mut self,
         open: &str,
@@ -269,18 +285,24 @@ impl<'a> Printer<'a> {
         print: impl FnOnce(&mut Self) -> Printed,
     ) -> Printed {
         self.out.push_str(open);
-        self.placed(Place { bracketed: true, ..self.place }, print)?;
-        self.word(close)
+        self.in_context(PrintContext { bracketed: true, ..self.context }, print)?;
+        self.verbatim(close)
     }
 
+    /// Runs `print` for something that more code follows on the same line.
     fn continued(&mut self, print: impl FnOnce(&mut Self) -> Printed) -> Printed {
-        self.placed(Place { continued: true, ..self.place }, print)
+        self.in_context(PrintContext { continued: true, ..self.context }, print)
     }
 
-    pub(super) fn placed(&mut self, place: Place, print: impl FnOnce(&mut Self) -> Printed) -> Printed {
-        let outer = std::mem::replace(&mut self.place, place);
+    /// Runs `print` in `context`, and then restores the outer one.
+    pub(super) fn in_context(
+        &mut self,
+        context: PrintContext,
+        print: impl FnOnce(&mut Self) -> Printed,
+    ) -> Printed {
+        let outer = std::mem::replace(&mut self.context, context);
         let printed = print(self);
-        self.place = outer;
+        self.context = outer;
         printed
     }
 }

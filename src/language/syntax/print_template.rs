@@ -2,12 +2,15 @@
 
 use std::borrow::Cow;
 
-use super::print::{Place, Printed, Printer, Unprintable};
+use rustc_hash::FxHashSet;
+
+use super::print::{PrintContext, Printed, Printer, Unprintable};
 use super::text::{Escapes, is_printable, write_escaped};
 use super::{Expr, ExprKind, For};
 use crate::language::value::Value;
 
-enum Piece<'a> {
+/// One part of a template as it is printed, with nested templates flattened.
+enum PrintedPiece<'a> {
     Text(Cow<'a, str>),
     Interpolation(&'a Expr),
     For(&'a For),
@@ -15,19 +18,20 @@ enum Piece<'a> {
 }
 
 impl Printer<'_> {
+    /// Prints a string or template, as a heredoc where Terramate would and else in quotes.
     pub(super) fn template(&mut self, template: &Expr) -> Printed {
         let mut pieces = Vec::new();
         flatten(template, &mut pieces)?;
-        if !(self.place.allows_heredoc() && suits_heredoc(&pieces)) {
+        if !(self.context.allows_heredoc() && suits_heredoc(&pieces)) {
             // Terramate unescapes tabs in the strings that a heredoc embeds.
-            let escapes = if self.place.in_heredoc { Escapes::QuotedKeepingTabs } else { Escapes::Quoted };
+            let escapes = if self.context.in_heredoc { Escapes::QuotedKeepingTabs } else { Escapes::Quoted };
             self.out.push('"');
             self.pieces(&pieces, escapes)?;
             self.out.push('"');
             return Ok(());
         }
         let mut body = String::new();
-        Printer { out: &mut body, place: Place { in_heredoc: true, ..self.place } }
+        Printer { out: &mut body, context: PrintContext { in_heredoc: true, ..self.context } }
             .pieces(&pieces, Escapes::Heredoc)?;
         // `<<-` dedents text whose lines are all indented. That is what Terramate's users have deployed.
         let marker = unused_marker(&pieces);
@@ -35,21 +39,22 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn pieces(&mut self, pieces: &[Piece], escapes: Escapes) -> Printed {
+    /// Prints the inside of a string or heredoc.
+    fn pieces(&mut self, pieces: &[PrintedPiece], escapes: Escapes) -> Printed {
         // Neighbouring texts are escaped together, or a `$` and a `{` could meet.
         let mut text = String::new();
         for piece in pieces {
             match piece {
-                Piece::Text(more) => text.push_str(more),
-                Piece::Interpolation(expr) => {
+                PrintedPiece::Text(more) => text.push_str(more),
+                PrintedPiece::Interpolation(expr) => {
                     self.text_before('$', &mut text, escapes);
                     self.bracketed("${", "}", |printer| printer.expression(expr))?;
                 }
-                Piece::For(each) => {
+                PrintedPiece::For(each) => {
                     self.text_before('%', &mut text, escapes);
                     self.bracketed("%{", "}", |printer| printer.loop_header(each))?;
                 }
-                Piece::EndFor => {
+                PrintedPiece::EndFor => {
                     self.text_before('%', &mut text, escapes);
                     self.out.push_str("%{endfor}");
                 }
@@ -71,20 +76,23 @@ impl Printer<'_> {
     }
 }
 
-fn flatten<'a>(template: &'a Expr, pieces: &mut Vec<Piece<'a>>) -> Printed {
+/// Appends the pieces of `template`. A nested string that would be a heredoc by itself stays an interpolation.
+fn flatten<'a>(template: &'a Expr, pieces: &mut Vec<PrintedPiece<'a>>) -> Printed {
     match &template.kind {
         ExprKind::String(text) | ExprKind::Literal(Value::String(text)) if text.is_empty() => {}
         ExprKind::String(text) | ExprKind::Literal(Value::String(text)) => {
-            pieces.push(Piece::Text(Cow::Borrowed(text)))
+            pieces.push(PrintedPiece::Text(Cow::Borrowed(text)))
         }
         ExprKind::Literal(Value::Number(number)) if number.is_infinite() => return Err(Unprintable),
-        ExprKind::Literal(Value::Number(number)) => pieces.push(Piece::Text(number.to_string().into())),
-        ExprKind::Literal(Value::Bool(flag)) => pieces.push(Piece::Text(flag.to_string().into())),
-        ExprKind::Wrapped(inner) => pieces.push(Piece::Interpolation(inner)),
+        ExprKind::Literal(Value::Number(number)) => {
+            pieces.push(PrintedPiece::Text(number.to_string().into()))
+        }
+        ExprKind::Literal(Value::Bool(flag)) => pieces.push(PrintedPiece::Text(flag.to_string().into())),
+        ExprKind::Wrapped(inner) => pieces.push(PrintedPiece::Interpolation(inner)),
         ExprKind::TemplateFor(each) => {
-            pieces.push(Piece::For(each));
+            pieces.push(PrintedPiece::For(each));
             flatten(&each.value, pieces)?;
-            pieces.push(Piece::EndFor);
+            pieces.push(PrintedPiece::EndFor);
         }
         ExprKind::Template(parts) => {
             for part in parts {
@@ -94,32 +102,33 @@ fn flatten<'a>(template: &'a Expr, pieces: &mut Vec<Piece<'a>>) -> Printed {
                     && suits_heredoc(&pieces[before..])
                 {
                     pieces.truncate(before);
-                    pieces.push(Piece::Interpolation(part));
+                    pieces.push(PrintedPiece::Interpolation(part));
                 }
             }
         }
-        _ => pieces.push(Piece::Interpolation(template)),
+        _ => pieces.push(PrintedPiece::Interpolation(template)),
     }
     Ok(())
 }
 
-fn suits_heredoc(pieces: &[Piece]) -> bool {
-    let Some(Piece::Text(last)) = pieces.last() else { return false };
+/// Whether Terramate writes these pieces as a heredoc: they end with a line break, and need no escapes.
+fn suits_heredoc(pieces: &[PrintedPiece]) -> bool {
+    let Some(PrintedPiece::Text(last)) = pieces.last() else { return false };
     let Some(last_line) = last.strip_suffix('\n').and_then(|text| text.rsplit('\n').next()) else {
         return false;
     };
     // Terramate takes a backslash before these letters on the last line for an escape, and stays with quotes.
     let looks_escaped = last_line.contains("\\u") || last_line.contains("\\r");
     let needs_escapes = |text: &str| text.chars().any(|c| !is_printable(c) && c != '\n' && c != '\t');
-    !looks_escaped && !pieces.iter().any(|piece| matches!(piece, Piece::Text(text) if needs_escapes(text)))
+    !looks_escaped
+        && !pieces.iter().any(|piece| matches!(piece, PrintedPiece::Text(text) if needs_escapes(text)))
 }
 
-/// `EOT`, unless a line of the text would be taken for it.
-fn unused_marker(pieces: &[Piece]) -> String {
+/// The heredoc's marker: `EOT`, or `EOT2` and so on if a line of the text would be taken for it.
+fn unused_marker(pieces: &[PrintedPiece]) -> String {
     let text: String =
-        pieces.iter().map(|piece| if let Piece::Text(text) = piece { &**text } else { "$" }).collect();
-    let taken: rustc_hash::FxHashSet<&str> =
-        text.lines().map(str::trim).filter(|line| line.starts_with("EOT")).collect();
+        pieces.iter().map(|piece| if let PrintedPiece::Text(text) = piece { &**text } else { "$" }).collect();
+    let taken: FxHashSet<&str> = text.lines().map(str::trim).filter(|line| line.starts_with("EOT")).collect();
     let mut candidates =
         std::iter::once("EOT".to_owned()).chain((2_usize..).map(|number| format!("EOT{number}")));
     candidates.find(|marker| !taken.contains(marker.as_str())).unwrap_or_default()

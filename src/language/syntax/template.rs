@@ -1,18 +1,22 @@
 //! Lowers templates: unescapes their text, applies `~` and `<<-`, and nests their directives.
+//!
+//! The tokens first become a flat row of [`TemplatePiece`]s. The row is then nested, with `%{ if }` as a conditional and
+//! `%{ for }` as a loop.
 
 use std::sync::Arc;
 
 use hcl::edit::expr::Array;
 
 use super::lower::Lowering;
-use super::scan::{Kind, Token};
-use super::text::unescape;
+use super::scan::{Token, TokenKind};
+use super::text::{Escapes, unescape};
 use super::{Expr, ExprKind, For, Name};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::language::value::{Value, normalize};
 
-enum Piece {
-    /// At most one line, since `~` strips no further.
+/// A run of text, an interpolation or a directive, before directives are nested.
+enum TemplatePiece {
+    /// Unescaped text of at most one line, since `~` strips no further.
     Text(String),
     Interpolation(Expr),
     If(Expr),
@@ -25,7 +29,15 @@ enum Piece {
     End(Name),
 }
 
-type Pieces = std::iter::Peekable<std::vec::IntoIter<(Piece, Span)>>;
+/// The pieces that are still to be nested.
+type Pieces = std::iter::Peekable<std::vec::IntoIter<(TemplatePiece, Span)>>;
+
+/// The treatment of the indentation that all lines of a template share. `<<-` removes it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Indent {
+    Keep,
+    Remove,
+}
 
 impl Lowering<'_> {
     /// The text of a quoted string with nothing embedded.
@@ -35,23 +47,24 @@ impl Lowering<'_> {
         if memchr::memchr2(b'\\', b'{', text.as_bytes()).is_none() {
             return Ok(normalize(text).into());
         }
-        Ok(normalize(&self.unescape(text, inside.start, true)?).into())
+        Ok(normalize(&self.unescape(text, inside.start, Escapes::Quoted)?).into())
     }
 
-    fn unescape(&self, text: &str, start: usize, quoted: bool) -> Result<String> {
-        unescape(text, quoted).map_err(|offset| {
+    /// Resolves the escapes in `text`, which is at the offset `start` of the source.
+    fn unescape(&self, text: &str, start: usize, escapes: Escapes) -> Result<String> {
+        unescape(text, escapes).map_err(|offset| {
             let error = Diagnostic::error("this is not a valid escape").hint("write `\\\\` for a backslash");
             error.at(&Span::new(self.source, start + offset..start + offset + 2))
         })
     }
 
-    /// The template whose contents start at the token `first`; `embedded` are its expressions, in order.
-    pub fn template(&mut self, first: usize, embedded: &Array, dedents: bool, span: Span) -> Result<Expr> {
+    /// Lowers the template whose contents start at the token `first`. `embedded` are its expressions, in order.
+    pub fn template(&mut self, first: usize, embedded: &Array, indent: Indent, span: Span) -> Result<Expr> {
         let mut pieces = self.pieces(first, embedded)?;
-        if dedents {
+        if indent == Indent::Remove {
             dedent(&mut pieces);
         }
-        let is_wrapper = matches!(pieces[..], [(Piece::Interpolation(_), _)]);
+        let is_wrapper = matches!(pieces[..], [(TemplatePiece::Interpolation(_), _)]);
         let mut pieces = pieces.into_iter().peekable();
         let mut parts = self.parts(&mut pieces)?;
         if let Some((_, stray)) = pieces.next() {
@@ -63,21 +76,25 @@ impl Lowering<'_> {
         })
     }
 
-    fn pieces(&mut self, mut index: usize, embedded: &Array) -> Result<Vec<(Piece, Span)>> {
+    /// The pieces of the template whose contents start at the token `index`.
+    fn pieces(&mut self, mut index: usize, embedded: &Array) -> Result<Vec<(TemplatePiece, Span)>> {
         let tokens = self.tokens;
-        let quoted = index > 0 && tokens[index - 1].kind == Kind::OpenQuote;
+        let is_quoted = index > 0 && tokens[index - 1].kind == TokenKind::OpenQuote;
+        let escapes = if is_quoted { Escapes::Quoted } else { Escapes::Heredoc };
         let mut embedded = embedded.iter();
         let mut pieces = Vec::new();
-        while let Some(token) =
-            tokens.get(index).filter(|token| !matches!(token.kind, Kind::CloseQuote | Kind::CloseHeredoc))
+        while let Some(token) = tokens
+            .get(index)
+            .filter(|token| !matches!(token.kind, TokenKind::CloseQuote | TokenKind::CloseHeredoc))
         {
             let first = index;
-            let piece = if token.kind == Kind::Text {
-                Piece::Text(self.stripped_text(index, quoted)?)
+            let piece = if token.kind == TokenKind::Text {
+                TemplatePiece::Text(self.stripped_text(index, escapes)?)
             } else {
                 let mut words =
                     tokens[index + 1..].iter().filter(|word| !word.kind.is_trivia()).map(|word| word.text);
-                let keyword = if token.kind == Kind::OpenDirective { words.next().unwrap_or("") } else { "" };
+                let keyword =
+                    if token.kind == TokenKind::OpenDirective { words.next().unwrap_or("") } else { "" };
                 let mut expression = || -> Result<Expr> {
                     let missing = || {
                         Diagnostic::error("expected an expression").at(&Span::new(self.source, token.range()))
@@ -87,19 +104,21 @@ impl Lowering<'_> {
                     Ok(lowered)
                 };
                 let piece = match keyword {
-                    "" => Piece::Interpolation(expression()?),
-                    "if" => Piece::If(expression()?),
+                    "" => TemplatePiece::Interpolation(expression()?),
+                    "if" => TemplatePiece::If(expression()?),
                     "for" => {
                         let name = words.next().unwrap_or("");
                         let second = if words.next() == Some(",") { words.next() } else { None };
-                        let (key_name, value_name) =
-                            (second.map(|_| name.into()), second.unwrap_or(name).into());
-                        Piece::For { key_name, value_name, collection: expression()? }
+                        let key_name = second.map(|_| name.into());
+                        let value_name = second.unwrap_or(name).into();
+                        TemplatePiece::For { key_name, value_name, collection: expression()? }
                     }
-                    _ => Piece::End(keyword.into()),
+                    _ => TemplatePiece::End(keyword.into()),
                 };
-                index +=
-                    tokens[index..].iter().position(|token| token.kind == Kind::CloseSequence).unwrap_or(0);
+                index += tokens[index..]
+                    .iter()
+                    .position(|token| token.kind == TokenKind::CloseSequence)
+                    .unwrap_or(0);
                 piece
             };
             pieces.push((
@@ -111,9 +130,10 @@ impl Lowering<'_> {
         Ok(pieces)
     }
 
-    fn stripped_text(&self, index: usize, quoted: bool) -> Result<String> {
+    /// The text of the token at `index`, without the white space that a neighbouring `~` strips.
+    fn stripped_text(&self, index: usize, escapes: Escapes) -> Result<String> {
         let token = &self.tokens[index];
-        let mut text = self.unescape(token.text, token.range().start, quoted)?;
+        let mut text = self.unescape(token.text, token.range().start, escapes)?;
         let strips = |neighbour: &Token| neighbour.kind.nesting() != 0 && neighbour.text.contains('~');
         if self.tokens.get(index + 1).is_some_and(strips) {
             text.truncate(text.trim_end().len());
@@ -124,33 +144,35 @@ impl Lowering<'_> {
         Ok(text)
     }
 
-    /// The parts up to the next closing directive.
+    /// Nests the pieces up to the next `else`, `endif` or `endfor` into expressions.
     fn parts(&mut self, pieces: &mut Pieces) -> Result<Vec<Expr>> {
         let mut parts = Vec::new();
-        while let Some((piece, mut span)) = pieces.next_if(|(piece, _)| !matches!(piece, Piece::End(_))) {
+        while let Some((piece, mut span)) =
+            pieces.next_if(|(piece, _)| !matches!(piece, TemplatePiece::End(_)))
+        {
             let kind = match piece {
-                Piece::Text(mut text) => {
-                    while let Some((Piece::Text(more), last)) =
-                        pieces.next_if(|(piece, _)| matches!(piece, Piece::Text(_)))
+                TemplatePiece::Text(mut text) => {
+                    while let Some((TemplatePiece::Text(more), last)) =
+                        pieces.next_if(|(piece, _)| matches!(piece, TemplatePiece::Text(_)))
                     {
                         text.push_str(&more);
                         span = span.to(&last);
                     }
                     ExprKind::Literal(Value::string(text))
                 }
-                Piece::Interpolation(expression) => {
+                TemplatePiece::Interpolation(expression) => {
                     parts.push(expression);
                     continue;
                 }
-                Piece::If(condition) => {
+                TemplatePiece::If(condition) => {
                     let then = self.branch(pieces, &span)?;
-                    let has_else = closes_with(pieces, "else");
+                    let has_else = take_end(pieces, "else");
                     let otherwise =
                         if has_else { self.branch(pieces, &span)? } else { joined(Vec::new(), span.clone()) };
                     expect_end(pieces, "endif", &span)?;
                     ExprKind::Conditional(Box::new([condition, then, otherwise]))
                 }
-                Piece::For { key_name, value_name, collection } => {
+                TemplatePiece::For { key_name, value_name, collection } => {
                     let value = self.branch(pieces, &span)?;
                     expect_end(pieces, "endfor", &span)?;
                     let each = For {
@@ -165,29 +187,33 @@ impl Lowering<'_> {
                     };
                     ExprKind::TemplateFor(Box::new(each))
                 }
-                Piece::End(_) => break,
+                TemplatePiece::End(_) => break,
             };
             parts.push(Expr { kind, span });
         }
         Ok(parts)
     }
 
+    /// The template inside `directive`, up to its `else` or its end.
     fn branch(&mut self, pieces: &mut Pieces, directive: &Span) -> Result<Expr> {
         Ok(joined(self.nested(directive, |lowering| lowering.parts(pieces))?, directive.clone()))
     }
 }
 
-fn closes_with(pieces: &mut Pieces, word: &str) -> bool {
-    pieces.next_if(|(piece, _)| matches!(piece, Piece::End(found) if &**found == word)).is_some()
+/// Takes the next piece if it is the directive `word`, and returns whether it was.
+fn take_end(pieces: &mut Pieces, word: &str) -> bool {
+    pieces.next_if(|(piece, _)| matches!(piece, TemplatePiece::End(found) if &**found == word)).is_some()
 }
 
+/// Takes the `endif` or `endfor` that ends `directive`, or fails.
 fn expect_end(pieces: &mut Pieces, word: &str, directive: &Span) -> Result<()> {
-    if closes_with(pieces, word) {
+    if take_end(pieces, word) {
         return Ok(());
     }
     Err(Diagnostic::error(format!("this directive has no matching `%{{ {word} }}`")).at(directive))
 }
 
+/// The expression that concatenates `parts`: a plain string if nothing is embedded.
 fn joined(parts: Vec<Expr>, span: Span) -> Expr {
     let kind = match &parts[..] {
         [] => ExprKind::String("".into()),
@@ -198,19 +224,20 @@ fn joined(parts: Vec<Expr>, span: Span) -> Expr {
 }
 
 /// Removes the indentation that all lines share. Blank lines neither count nor change.
-fn dedent(pieces: &mut [(Piece, Span)]) {
+fn dedent(pieces: &mut [(TemplatePiece, Span)]) {
     let mut starts_line = true;
     let mut shared = usize::MAX;
     let mut lines = Vec::new();
     for (piece, _) in pieces {
-        let Piece::Text(text) = piece else {
+        let TemplatePiece::Text(text) = piece else {
             if std::mem::take(&mut starts_line) {
                 shared = 0;
             }
             continue;
         };
         let ends_line = text.ends_with('\n');
-        if std::mem::replace(&mut starts_line, ends_line) && !(ends_line && text.trim_start().is_empty()) {
+        let is_line_start = std::mem::replace(&mut starts_line, ends_line);
+        if is_line_start && !(ends_line && text.trim_start().is_empty()) {
             shared = shared.min(text.chars().take_while(|c| c.is_whitespace()).count());
             lines.push(text);
         }

@@ -1,3 +1,5 @@
+//! Tests parsing, syntax errors, layout and printing, by cases and on random input.
+
 use fastrand::Rng;
 
 use super::*;
@@ -255,7 +257,7 @@ fn mutated_text_never_panics_and_formatting_keeps_its_meaning() {
                 assert_eq!(format(&formatted).unwrap(), formatted, "seed {seed}");
                 assert_eq!(meaning(&parse(&formatted).unwrap()), meaning(&body), "seed {seed}");
             }
-            Err(error) => assert!(error.render(false).contains("f:"), "seed {seed}"),
+            Err(error) => assert!(error.render().contains("f:"), "seed {seed}"),
         }
     }
     assert!(valid > 100, "only {valid} inputs were valid");

@@ -1,11 +1,21 @@
-//! Names, and text with its escapes.
+//! Defines which characters make a name, and how text is escaped and unescaped.
 
 use std::fmt::Write;
 
 use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
+/// A table, indexed by byte, that is true for `bytes` only.
+const fn only_bytes(bytes: &[u8]) -> [bool; 256] {
+    byte_table(bytes, true)
+}
+
+/// A table, indexed by byte, that is false for `bytes` only.
+pub(super) const fn all_bytes_but(bytes: &[u8]) -> [bool; 256] {
+    byte_table(bytes, false)
+}
+
 /// A table in which `bytes` have `value`, and all others its opposite.
-pub(super) const fn byte_set(mut bytes: &[u8], value: bool) -> [bool; 256] {
+const fn byte_table(mut bytes: &[u8], value: bool) -> [bool; 256] {
     let mut table = [!value; 256];
     while let [byte, rest @ ..] = bytes {
         table[*byte as usize] = value;
@@ -14,8 +24,9 @@ pub(super) const fn byte_set(mut bytes: &[u8], value: bool) -> [bool; 256] {
     table
 }
 
+/// Whether each byte is an ASCII character that can be part of an identifier.
 pub(crate) static IS_ASCII_NAME_PART: [bool; 256] =
-    byte_set(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-", true);
+    only_bytes(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
 
 pub(super) fn starts_identifier(c: char) -> bool {
     c == '_' || unicode_ident::is_xid_start(c) || is_compatibility_letter(c)
@@ -25,7 +36,7 @@ pub(super) fn continues_identifier(c: char) -> bool {
     c == '-' || unicode_ident::is_xid_continue(c) || is_compatibility_letter(c)
 }
 
-/// Letters that HCL's names allow (Unicode's ID classes) and hcl-edit's do not (the XID classes).
+/// Whether `c` is a letter that HCL's names allow (Unicode's ID classes) and hcl-edit's do not (the XID classes).
 pub(super) fn is_compatibility_letter(c: char) -> bool {
     matches!(
         u32::from(c),
@@ -33,6 +44,7 @@ pub(super) fn is_compatibility_letter(c: char) -> bool {
     ) || matches!(u32::from(c), code @ 0xfe70..=0xfe7e if code % 2 == 0)
 }
 
+/// Whether `text` can be written as a name, without quotes.
 pub(crate) fn is_identifier(text: &str) -> bool {
     let mut chars = text.chars();
     let is_plain = || text.bytes().all(|byte| IS_ASCII_NAME_PART[usize::from(byte)]);
@@ -46,20 +58,25 @@ pub(crate) fn quote(text: &str) -> String {
     quoted
 }
 
+/// Appends an HCL string that means exactly `text`.
 pub(crate) fn write_quoted(out: &mut String, text: &str) {
     out.push('"');
     write_escaped(out, text, Escapes::Quoted);
     out.push('"');
 }
 
-/// What must be escaped, besides `${` and `%{`.
+/// The escapes that a piece of text uses, besides `$${` and `%%{`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Escapes {
+    /// Backslash escapes, as in a quoted string.
     Quoted,
+    /// Backslash escapes, but with tabs written as they are.
     QuotedKeepingTabs,
+    /// None: a backslash is ordinary text.
     Heredoc,
 }
 
+/// Appends `text` as the inside of a string or heredoc.
 pub(super) fn write_escaped(out: &mut String, text: &str, escapes: Escapes) {
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'{')) {
         return out.push_str(text);
@@ -89,14 +106,16 @@ pub(super) fn is_printable(c: char) -> bool {
 }
 
 /// The text that a run of template source stands for. An error gives the offset of the bad escape.
-pub(super) fn unescape(source: &str, quoted: bool) -> Result<String, usize> {
+pub(super) fn unescape(source: &str, escapes: Escapes) -> Result<String, usize> {
     let mut text = String::with_capacity(source.len());
     let mut rest = source;
     while let Some(special) = memchr::memchr3(b'\\', b'$', b'%', rest.as_bytes()) {
         text.push_str(&rest[..special]);
         rest = &rest[special..];
         let (c, length) = match rest.as_bytes() {
-            [b'\\', ..] if quoted => backslash_escape(rest).ok_or(source.len() - rest.len())?,
+            [b'\\', ..] if escapes != Escapes::Heredoc => {
+                backslash_escape(rest).ok_or(source.len() - rest.len())?
+            }
             [sigil @ (b'$' | b'%'), again, b'{', ..] if sigil == again => (char::from(*sigil), 2),
             bytes => (char::from(bytes[0]), 1),
         };
@@ -107,6 +126,7 @@ pub(super) fn unescape(source: &str, quoted: bool) -> Result<String, usize> {
     Ok(text)
 }
 
+/// The character that the escape at the start of `source` stands for, and the escape's length.
 fn backslash_escape(source: &str) -> Option<(char, usize)> {
     let code_point = |digits: usize| {
         let hex = source.get(2..2 + digits).filter(|hex| hex.bytes().all(|byte| byte.is_ascii_hexdigit()))?;

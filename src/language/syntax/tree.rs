@@ -1,10 +1,11 @@
-//! The syntax tree. It is immutable once parsed, and shared by every stack that uses the file.
+//! Defines the syntax tree. It is immutable once parsed, and shared by every stack that uses the file.
 
 use std::sync::Arc;
 
 use crate::base::diagnostic::Span;
 use crate::language::value::Value;
 
+/// An identifier, label or key, which is cheap to clone.
 pub(crate) type Name = Arc<str>;
 
 /// The contents of a file or block. Each list is in source order.
@@ -19,17 +20,23 @@ impl Body {
         self.attributes.iter().find(|attribute| &*attribute.name == name)
     }
 
+    /// The blocks of type `kind` directly in this body.
     pub fn blocks_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Block> {
         self.blocks.iter().filter(move |block| &*block.kind == kind)
     }
 
     /// Visits the value of each attribute, here and in nested blocks.
     pub fn for_each_value<'a>(&'a self, visit: &mut impl FnMut(&'a Expr)) {
-        self.attributes.iter().for_each(|attribute| visit(&attribute.value));
-        self.blocks.iter().for_each(|block| block.body.for_each_value(visit));
+        for attribute in &self.attributes {
+            visit(&attribute.value);
+        }
+        for block in &self.blocks {
+            block.body.for_each_value(visit);
+        }
     }
 }
 
+/// `name = value`
 #[derive(Clone, Debug)]
 pub(crate) struct Attribute {
     pub name: Name,
@@ -37,28 +44,33 @@ pub(crate) struct Attribute {
     pub value: Expr,
 }
 
+/// `kind "label" { body }`
 #[derive(Clone, Debug)]
 pub(crate) struct Block {
+    /// The block's type, such as `generate_hcl`.
     pub kind: Name,
     pub kind_span: Span,
     pub labels: Vec<Label>,
     pub body: Body,
-    /// From the kind to the closing brace.
+    /// The source from the block's type to its closing brace.
     pub span: Span,
 }
 
+/// A label of a block, without its quotes.
 #[derive(Clone, Debug)]
 pub(crate) struct Label {
     pub text: Name,
     pub span: Span,
 }
 
+/// An expression, with its position in the source.
 #[derive(Clone, Debug)]
 pub(crate) struct Expr {
     pub kind: ExprKind,
     pub span: Span,
 }
 
+/// The forms that an expression can have.
 #[derive(Clone, Debug)]
 pub(crate) enum ExprKind {
     /// `null`, a bool, a number, a run of text in a template, or a result of partial evaluation.
@@ -72,6 +84,7 @@ pub(crate) enum ExprKind {
     /// `%{ for }` in a template: its results are joined.
     TemplateFor(Box<For>),
     Variable(Name),
+    /// An expression with the attributes, indexes and splats after it, as in `a.b[0]`.
     Traversal(Box<Expr>, Vec<Step>),
     Call(Box<Call>),
     Tuple(Vec<Expr>),
@@ -80,11 +93,13 @@ pub(crate) enum ExprKind {
     For(Box<For>),
     Parenthesized(Box<Expr>),
     Unary(UnaryOp, Box<Expr>),
+    /// The operator, then the left and the right operand.
     Binary(BinaryOp, Box<[Expr; 2]>),
     /// The condition, then the result if true, then the result if false.
     Conditional(Box<[Expr; 3]>),
 }
 
+/// One step of a traversal, into a part of the value before it.
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     /// `.name`
@@ -95,28 +110,31 @@ pub(crate) enum Step {
     Splat(Vec<Step>),
 }
 
+/// A function call.
 #[derive(Clone, Debug)]
 pub(crate) struct Call {
-    /// With any namespace, as in `provider::aws::arn`.
+    /// The function's name with any namespace, as in `provider::aws::arn`.
     pub name: Name,
     pub name_span: Span,
     pub arguments: Vec<Expr>,
-    /// The last argument is followed by `...`.
+    /// Whether the last argument is followed by `...`.
     pub expands_last: bool,
 }
 
+/// A `for` expression, or a `%{ for }` directive in a template:
+/// `for key_name, value_name in collection : key => value if condition`.
 #[derive(Clone, Debug)]
 pub(crate) struct For {
     pub key_name: Option<Name>,
     pub value_name: Name,
     pub collection: Expr,
-    /// Present when the result is an object.
+    /// The expression before `=>`, which is there if the result is an object.
     pub key: Option<Expr>,
     pub value: Expr,
-    /// The value is followed by `...`.
+    /// Whether the value is followed by `...`, which collects the values of equal keys.
     pub groups: bool,
     pub condition: Option<Expr>,
-    /// Partial evaluation has filled in values, so this is not the loop as it was written.
+    /// Whether partial evaluation has filled in values, so that this is not the loop as it was written.
     pub is_residual: bool,
 }
 
@@ -126,17 +144,20 @@ impl For {
         self.key.iter().chain([&self.value]).chain(&self.condition)
     }
 
+    /// Whether `name` is one of the loop's variables.
     pub fn binds(&self, name: &str) -> bool {
         &*self.value_name == name || self.key_name.as_deref() == Some(name)
     }
 }
 
+/// The operators `-` and `!`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum UnaryOp {
     Negate,
     Not,
 }
 
+/// An operator between two operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BinaryOp {
     Or,
@@ -178,7 +199,7 @@ impl BinaryOp {
         matches!(self, Self::Or | Self::And | Self::Add)
     }
 
-    /// Higher binds tighter. A conditional would be 0.
+    /// How tightly the operator binds: higher is tighter. A conditional would be 0.
     pub fn precedence(self) -> u8 {
         match self {
             Self::Or => 1,
@@ -200,11 +221,16 @@ impl Step {
         }
     }
 
+    /// Visits the expressions between this step's square brackets, also inside a splat.
     fn for_each_key<'a>(&'a self, visit: &mut dyn FnMut(&'a Expr)) {
         match self {
             Self::Attribute(..) => {}
             Self::Index(key) => visit(key),
-            Self::Splat(steps) => steps.iter().for_each(|step| step.for_each_key(visit)),
+            Self::Splat(steps) => {
+                for step in steps {
+                    step.for_each_key(visit);
+                }
+            }
         }
     }
 }
@@ -244,19 +270,31 @@ impl Expr {
     pub fn for_each_child<'a>(&'a self, visit: &mut dyn FnMut(&'a Expr)) {
         match &self.kind {
             ExprKind::Literal(_) | ExprKind::String(_) | ExprKind::Variable(_) => {}
-            ExprKind::Template(items) | ExprKind::Tuple(items) => items.iter().for_each(visit),
+            ExprKind::Template(items) | ExprKind::Tuple(items) => {
+                for item in items {
+                    visit(item);
+                }
+            }
             ExprKind::Wrapped(inner) | ExprKind::Parenthesized(inner) | ExprKind::Unary(_, inner) => {
                 visit(inner)
             }
             ExprKind::TemplateFor(each) | ExprKind::For(each) => {
                 visit(&each.collection);
-                each.inner().for_each(visit);
+                for inner in each.inner() {
+                    visit(inner);
+                }
             }
             ExprKind::Traversal(base, steps) => {
                 visit(base);
-                steps.iter().for_each(|step| step.for_each_key(visit));
+                for step in steps {
+                    step.for_each_key(visit);
+                }
             }
-            ExprKind::Call(call) => call.arguments.iter().for_each(visit),
+            ExprKind::Call(call) => {
+                for argument in &call.arguments {
+                    visit(argument);
+                }
+            }
             ExprKind::Object(items) => {
                 for (key, value) in items {
                     if key.keyword().is_none() {
@@ -265,8 +303,16 @@ impl Expr {
                     visit(value);
                 }
             }
-            ExprKind::Binary(_, operands) => operands.iter().for_each(visit),
-            ExprKind::Conditional(parts) => parts.iter().for_each(visit),
+            ExprKind::Binary(_, operands) => {
+                for operand in operands.iter() {
+                    visit(operand);
+                }
+            }
+            ExprKind::Conditional(parts) => {
+                for part in parts.iter() {
+                    visit(part);
+                }
+            }
         }
     }
 

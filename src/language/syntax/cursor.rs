@@ -1,13 +1,15 @@
-//! What is being typed, judged by the tokens before the cursor.
+//! Works out what is being typed from the tokens before the cursor, for completion in editors.
 
-use super::scan::{Kind, Scanner, Token};
+use super::scan::{Scanner, Token, TokenKind};
 
-/// Its last word is unfinished, and may be empty.
+/// The word at the cursor, and the syntax around it.
 pub(crate) struct Typing<'t> {
     pub spot: Spot<'t>,
+    /// The part of the word that has been typed, which may be empty.
     pub word: &'t str,
 }
 
+/// The kind of thing that the word at the cursor is.
 pub(crate) enum Spot<'t> {
     /// The name of an attribute or block, or after these words a label with no quotes.
     Name(Vec<&'t str>),
@@ -19,14 +21,14 @@ pub(crate) enum Spot<'t> {
     Code(&'t str, Vec<&'t str>),
 }
 
-/// `text` runs from the start of an attribute, a block or a line to the cursor.
+/// Finds what is being typed at the end of `text`, which runs from the start of an attribute, a block or a line to the
+/// cursor. `None` where nothing can be completed, as in a comment.
 pub(crate) fn typing(text: &str) -> Option<Typing<'_>> {
-    use Kind::*;
+    use TokenKind::*;
     let all: Vec<Token> = Scanner::code(text).collect();
-    if all
-        .last()
-        .is_some_and(|last| last.text.starts_with(['#', '/']) && last.kind == Comment && !last.ends_line())
-    {
+    let is_unfinished_comment =
+        |last: &Token| last.text.starts_with(['#', '/']) && last.kind == Comment && !last.ends_line();
+    if all.last().is_some_and(is_unfinished_comment) {
         return None;
     }
     let (word, before) = match all.split_last() {
@@ -41,8 +43,8 @@ pub(crate) fn typing(text: &str) -> Option<Typing<'_>> {
     let spot = match sign.and_then(|sign| before[..sign].last()) {
         _ if in_text => return None,
         Some(attribute) if last == Some(OpenQuote) => Spot::Text(attribute.text),
-        Some(attribute) => Spot::Code(attribute.text, steps(before)?),
-        None if last == Some(Dot) => Spot::Code("", steps(before)?),
+        Some(attribute) => Spot::Code(attribute.text, reference_steps(before)?),
+        None if last == Some(Dot) => Spot::Code("", reference_steps(before)?),
         None => {
             let header = before.rsplit(|token| token.kind == OpenBrace).next().unwrap_or_default();
             if header.iter().any(|token| token.kind == CloseBrace) {
@@ -57,14 +59,15 @@ pub(crate) fn typing(text: &str) -> Option<Typing<'_>> {
 }
 
 /// The names in the reference that `tokens` end with, up to its last dot. `None` if it is computed.
-fn steps<'t>(tokens: &[Token<'t>]) -> Option<Vec<&'t str>> {
-    use Kind::*;
+fn reference_steps<'t>(tokens: &[Token<'t>]) -> Option<Vec<&'t str>> {
+    use TokenKind::*;
     let Some((_, mut rest)) = tokens.split_last().filter(|(last, _)| last.kind == Dot) else {
         return Some(Vec::new());
     };
     let mut names = Vec::new();
     loop {
         let kinds: Vec<_> = rest.iter().rev().take(5).map(|token| token.kind).collect();
+        // The kinds run backwards. The name is `back` tokens from the end, and its step has `taken` tokens.
         let (back, taken) = match kinds[..] {
             [CloseBracket, CloseQuote, Text, OpenQuote, OpenBracket] => (3, 5),
             [Identifier, Dot, ..] => (1, 2),
