@@ -1,10 +1,11 @@
-//! Bundles with the commands beside them, on the example of the manual.
+//! Tests bundles together with the other commands, on the example in the manual.
 
 use crate::sandbox::Sandbox;
 
-/// Each code block of `docs/bundles.md` whose first line names a file.
+/// A project with each code block of `docs/bundles.md` whose first line names a file.
 fn example() -> Sandbox {
-    let (repo, page) = (Sandbox::new(&[]), include_str!("../../../docs/bundles.md").replace("\r\n", "\n"));
+    let repo = Sandbox::new(&[]);
+    let page = include_str!("../../../docs/bundles.md").replace("\r\n", "\n");
     for block in page.split("```").skip(1).step_by(2) {
         let text = block.split_once('\n').unwrap().1;
         if let Some((name, _)) = text.strip_prefix("# ").and_then(|rest| rest.split_once('\n')) {
@@ -143,9 +144,12 @@ fn stacks_move_only_with_their_instance() {
 #[test]
 fn a_value_traces_back_to_the_line_of_its_instance() {
     let repo = deployed();
-    let story = repo.terrace(&format!("explain {CODE}")).ok();
-    assert!(story.contains(&format!("for the instance at {INSTANCE}:5\n")), "{story}");
-    assert!(story.contains(&format!("\n    bundle.input.days = 14  ({INSTANCE}:14)\n")), "{story}");
+    let explanation = repo.terrace(&format!("explain {CODE}")).ok();
+    assert!(explanation.contains(&format!("for the instance at {INSTANCE}:5\n")), "{explanation}");
+    assert!(
+        explanation.contains(&format!("\n    bundle.input.days = 14  ({INSTANCE}:14)\n")),
+        "{explanation}"
+    );
     let json = repo.terrace(&format!("explain {CODE} --format json")).ok();
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(json["inputs"][0]["computed_from"][0]["set_by"]["line"], 14);
@@ -226,7 +230,8 @@ fn an_instance_is_deployed_changed_abandoned_and_destroyed() {
     assert!(review.contains("input = 14 -> 30") && !review.contains("dev/orders"), "{review}");
 
     edit(&repo, INSTANCE, "  prod:\n    inputs:\n      days: 30\n", "");
-    let (review, warning) = (deploy(3), "no bundle makes /teams/shop/prod/orders any more");
+    let review = deploy(3);
+    let warning = "no bundle makes /teams/shop/prod/orders any more";
     assert!(review.contains(warning) && !review.contains("to delete"), "{review}");
     assert!(repo.terrace("status").stderr.contains(warning));
 

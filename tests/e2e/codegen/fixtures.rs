@@ -1,7 +1,8 @@
-//! The projects in `fixtures/`, whose generated files are committed. `UPDATE_FIXTURES=1` rewrites them.
+//! Tests the projects in `fixtures/`, whose generated files are committed. `UPDATE_FIXTURES=1` rewrites them.
 
 use crate::sandbox::Sandbox;
 
+/// A copy of the fixture `name`, after checking that its generated files are current.
 fn current(name: &str) -> Sandbox {
     let repo = Sandbox::copy_of(&[&format!("fixtures/{name}/.")]);
     if std::env::var_os("UPDATE_FIXTURES").is_some() {

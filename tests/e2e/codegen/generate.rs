@@ -1,4 +1,4 @@
-//! `terrace generate`: its report, exit status and checking modes.
+//! Tests the report, the exit status and the checking modes of `terrace generate`.
 
 use crate::sandbox::{STACK, Sandbox, generating};
 
@@ -88,7 +88,9 @@ fn a_failure_outranks_changes() {
 #[test]
 fn a_shared_mistake_is_shown_once() {
     let repo = Sandbox::new(&[("g.tm", &generating("global.gone"))]);
-    (0..40).for_each(|n| repo.write(&format!("s{n:02}/s.tm"), STACK));
+    for n in 0..40 {
+        repo.write(&format!("s{n:02}/s.tm"), STACK);
+    }
     let output = repo
         .terrace("generate")
         .refused(&["in 40 stacks: /s00, /s01, /s02 and 37 more", "and 30 more with the same errors"]);
@@ -116,15 +118,10 @@ fn colour_is_for_terminals_and_yields_to_no_color() {
 #[test]
 fn output_does_not_depend_on_the_thread_count() {
     let repo = Sandbox::new(&[("g.tm", &generating("global.n"))]);
-    (0..60).for_each(|n| {
-        repo.write(
-            &format!("s{n}/s.tm"),
-            format!(
-                "{STACK}globals {{\n  n = {}\n}}\n",
-                if n % 7 == 0 { format!("global.no{n}") } else { n.to_string() }
-            ),
-        )
-    });
+    for n in 0..60 {
+        let value = if n % 7 == 0 { format!("global.no{n}") } else { n.to_string() };
+        repo.write(&format!("s{n}/s.tm"), format!("{STACK}globals {{\n  n = {value}\n}}\n"));
+    }
     let [one, many] =
         [1, 8].map(|threads| repo.terrace(&format!("generate --diff -j {threads}")).to_string());
     assert!(one.contains("+x = 59") && one.contains("global.no56"));
@@ -135,7 +132,9 @@ fn output_does_not_depend_on_the_thread_count() {
 fn writes_to_many_stacks_do_not_depend_on_the_thread_count() {
     let [one, many] = [1, 2].map(|threads| {
         let repo = Sandbox::new(&[("g.tm", &generating("terramate.stack.name"))]);
-        (0..200).for_each(|n| repo.write(&format!("s{n}/s.tm"), STACK));
+        for n in 0..200 {
+            repo.write(&format!("s{n}/s.tm"), STACK);
+        }
         repo.terrace(&format!("generate -j {threads}")).ok() + &repo.sh("cat */g.tf; ls -A s*")
     });
     assert!(one.contains("x = \"s199\""));
@@ -367,7 +366,9 @@ fn too_much_output_is_refused_before_anything_is_written() {
     let big = "globals {\n  big = tm_format(\"%60000000s\", \"\")\n}\n";
     let file = "generate_file \"f\" {\n  content = global.big\n}\n";
     let repo = Sandbox::new(&[("g.tm", &(big.to_owned() + file))]);
-    (0..40).for_each(|n| repo.write(&format!("s{n}/s.tm"), STACK));
+    for n in 0..40 {
+        repo.write(&format!("s{n}/s.tm"), STACK);
+    }
     repo.terrace("generate -j 1").refused(&["g.tm:4", "the limit is 512 MiB"]);
     repo.write(
         "g.tm",

@@ -1,4 +1,4 @@
-//! `fmt`, `debug show`, the `eval` commands and `version`.
+//! Tests `fmt`, `debug show`, the `eval` commands and `version`.
 
 use crate::sandbox::{STACK, Sandbox, generating};
 

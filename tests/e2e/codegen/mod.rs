@@ -1,4 +1,4 @@
-//! Generation, and the commands that show a project.
+//! Tests generation, and the commands that show a project.
 
 mod bundles;
 mod explain;

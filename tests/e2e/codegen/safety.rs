@@ -1,4 +1,4 @@
-//! Whatever goes wrong, no file is lost or left half written.
+//! Tests that `generate` loses no file and leaves none half written, whatever goes wrong.
 #![cfg(unix)]
 
 use crate::sandbox::{STACK, Sandbox, TERRACE, generating};
@@ -9,7 +9,9 @@ fn text_file(label: &str, settings: &str) -> String {
 
 fn many_stacks(count: usize) -> Sandbox {
     let repo = Sandbox::new(&[("g.tm", &generating("0"))]);
-    (0..count).for_each(|n| repo.write(&format!("s{n}/s.tm"), STACK));
+    for n in 0..count {
+        repo.write(&format!("s{n}/s.tm"), STACK);
+    }
     repo.terrace("generate").ok();
     repo
 }
@@ -102,7 +104,8 @@ fn two_runs_at_once_both_succeed() {
 #[test]
 fn a_killed_run_leaves_whole_files_and_the_next_one_tidies_up() {
     let repo = many_stacks(300);
-    let (old, first) = (repo.read("s0/g.tf"), repo.path("s0/g.tf"));
+    let old = repo.read("s0/g.tf");
+    let first = repo.path("s0/g.tf");
     repo.write("g.tm", generating("1"));
     let mut run = repo.command(TERRACE).arg("generate").stdout(std::process::Stdio::null()).spawn().unwrap();
     while std::fs::read_to_string(&first).unwrap() == old && run.try_wait().unwrap().is_none() {}
@@ -118,7 +121,9 @@ fn a_killed_run_leaves_whole_files_and_the_next_one_tidies_up() {
 #[test]
 fn a_closed_pipe_is_no_error() {
     let repo = Sandbox::new(&[]);
-    (0..400).for_each(|n| repo.write(&format!("{}{n}/s.tm", "s".repeat(200)), STACK));
+    for n in 0..400 {
+        repo.write(&format!("{}{n}/s.tm", "s".repeat(200)), STACK);
+    }
     let output = repo.attempt("set -o pipefail; terrace list | head -c 1");
     assert_eq!(output.to_string(), "exit: 0\n--- stdout\ns");
 }

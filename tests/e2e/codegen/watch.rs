@@ -1,31 +1,35 @@
-//! `generate --watch`
+//! Tests `generate --watch`.
 
 use std::process::Child;
 use std::time::{Duration, Instant};
 
 use crate::sandbox::{STACK, Sandbox, TERRACE, generating};
 
-/// Its output goes to a file inside the project, which must not keep it busy.
-struct Watching<'s>(&'s Sandbox, Child);
+/// A running `generate --watch`. Its output goes to a file inside the project, which must not keep it busy.
+struct Watching<'s> {
+    repo: &'s Sandbox,
+    process: Child,
+}
 
 impl<'s> Watching<'s> {
     fn start(repo: &'s Sandbox) -> Self {
         let log = std::fs::File::create(repo.path("log")).unwrap();
         let mut command = repo.command(TERRACE);
         command.args(["generate", "--watch"]).stdout(log.try_clone().unwrap()).stderr(log);
-        let watching = Self(repo, command.spawn().unwrap());
+        let watching = Self { repo, process: command.spawn().unwrap() };
         watching.until("log", "Watching for changes");
         watching
     }
 
+    /// Waits until the file `name` contains `text`.
     #[track_caller]
     fn until(&self, name: &str, text: &str) {
         let start = Instant::now();
-        while !std::fs::read_to_string(self.0.path(name)).is_ok_and(|content| content.contains(text)) {
+        while !std::fs::read_to_string(self.repo.path(name)).is_ok_and(|content| content.contains(text)) {
             assert!(
                 start.elapsed() < Duration::from_secs(60),
                 "no {text:?} in {name}:\n{}",
-                self.0.read("log")
+                self.repo.read("log")
             );
             std::thread::sleep(Duration::from_millis(20));
         }
@@ -34,8 +38,8 @@ impl<'s> Watching<'s> {
 
 impl Drop for Watching<'_> {
     fn drop(&mut self) {
-        _ = self.1.kill();
-        _ = self.1.wait();
+        _ = self.process.kill();
+        _ = self.process.wait();
     }
 }
 
@@ -99,7 +103,7 @@ fn its_own_writes_start_no_run_and_a_signal_ends_it() {
     let first = repo.read("s/g.tf");
     std::thread::sleep(Duration::from_millis(500));
     assert_eq!(repo.read("s/g.tf"), first);
-    repo.sh(&format!("kill {}", watching.1.id()));
-    assert_eq!(watching.1.wait().unwrap().code(), Some(0));
+    repo.sh(&format!("kill {}", watching.process.id()));
+    assert_eq!(watching.process.wait().unwrap().code(), Some(0));
     repo.terrace("generate --watch --check").refused(&["cannot be used with"]);
 }

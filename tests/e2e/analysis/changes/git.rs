@@ -1,3 +1,4 @@
+//! Tests how the base is found, and what counts as changed, in many kinds of checkout.
 use super::{call, edit, listed, two_stacks};
 use crate::sandbox::{STACK, Sandbox};
 
@@ -110,11 +111,8 @@ fn removed_stacks_are_listed_but_moved_ones_are_not() {
 
 #[test]
 fn a_submodule_counts_although_git_is_told_to_ignore_it() {
-    let repo = crate::sandbox::Sandbox::new(&[
-        ("a/stack.tm", "stack {}"),
-        ("a/main.tf", &super::call("../lib")),
-        ("../lib/main.tf", ""),
-    ]);
+    let repo =
+        Sandbox::new(&[("a/stack.tm", "stack {}"), ("a/main.tf", &call("../lib")), ("../lib/main.tf", "")]);
     repo.sh("(cd ../lib; git init -q; git add -A; git commit -qm one)
         git submodule -q add \"$PWD/../lib\" lib; git config -f .gitmodules submodule.lib.ignore all");
     repo.branch_off();

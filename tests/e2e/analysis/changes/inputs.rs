@@ -1,3 +1,4 @@
+//! Tests which files count as a stack's inputs, and how triggers change that.
 use super::{call, edit, listed, two_stacks};
 use crate::sandbox::STACK;
 

@@ -1,4 +1,4 @@
-//! `list --changed` and `trigger`, with real git.
+//! Tests `list --changed` and `trigger`, with real git.
 
 mod git;
 mod inputs;
@@ -30,6 +30,7 @@ fn edit(repo: &Sandbox, files: &str) {
     repo.commit();
 }
 
+/// The stacks that `list` prints with `flags`, on one line.
 #[track_caller]
 fn listed(repo: &Sandbox, flags: &str) -> String {
     repo.terrace(&format!("list {flags}")).ok().trim_end().replace('\n', " ")

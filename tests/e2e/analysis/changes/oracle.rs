@@ -1,4 +1,4 @@
-//! Random projects and edits, against an answer that is worked out from the model and not from the files.
+//! Tests random projects and edits against an answer that is worked out from the model and not from the files.
 
 use super::{call, listed};
 use crate::sandbox::{STACK, Sandbox};
@@ -18,7 +18,8 @@ fn path(node: usize) -> String {
 
 /// Writes one of the ways in which `from` can use `to`.
 fn connect(repo: &Sandbox, random: &mut fastrand::Rng, from: usize, to: usize) {
-    let (file, way) = (format!("{}/use{to}", path(from)), format!("../../{}", path(to)));
+    let file = format!("{}/use{to}", path(from));
+    let way = format!("../../{}", path(to));
     let link = |name: &str| _ = repo.sh(&format!("ln -s {way} {name}"));
     let (extension, text) = match (to < STACKS + MODULES, random.u8(..4)) {
         (true, 0) => ("tf", call(&way)),
@@ -52,14 +53,21 @@ fn exactly_the_stacks_that_reach_an_edit_are_listed() {
     let all = STACKS + MODULES + DATA;
     let file = |node| if node < STACKS + MODULES { path(node) + "/main.tf" } else { path(node) };
     for seed in 0..6 {
-        let (repo, mut random) = (Sandbox::new(&[]), fastrand::Rng::with_seed(seed));
-        (0..all).for_each(|node| repo.write(&file(node), ""));
-        (0..STACKS).for_each(|node| repo.write(&(path(node) + "/stack.tm.hcl"), STACK));
+        let repo = Sandbox::new(&[]);
+        let mut random = fastrand::Rng::with_seed(seed);
+        for node in 0..all {
+            repo.write(&file(node), "");
+        }
+        for node in 0..STACKS {
+            repo.write(&(path(node) + "/stack.tm.hcl"), STACK);
+        }
         let mut edges: Vec<_> =
             (0..30).map(|_| (random.usize(..STACKS + MODULES), random.usize(STACKS..all))).collect();
         edges.sort_unstable();
         edges.dedup();
-        edges.iter().for_each(|&(from, to)| connect(&repo, &mut random, from, to));
+        for &(from, to) in &edges {
+            connect(&repo, &mut random, from, to);
+        }
         repo.branch_off();
         for _ in 0..8 {
             let edited = [random.usize(..all), random.usize(STACKS..all)];

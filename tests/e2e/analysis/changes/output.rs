@@ -1,3 +1,4 @@
+//! Tests the forms in which `list` gives its stacks and their reasons.
 use serde_json::{Value, json};
 
 use super::{edit, two_stacks};

@@ -1,4 +1,4 @@
-//! Changes that reach a stack although no file that it is known to read has changed.
+//! Tests the changes that reach a stack although no file that it is known to read has changed.
 
 use super::{edit, listed, two_stacks};
 use crate::sandbox::generating;

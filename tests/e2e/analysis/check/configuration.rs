@@ -1,4 +1,4 @@
-//! The rules about modules, inputs, globals, references and generated files.
+//! Tests the rules about modules, inputs, globals, references and generated files.
 
 use super::{accounts, assert_clean, branched, findings, stack};
 use crate::sandbox::{STACK, Sandbox, generating};
@@ -9,7 +9,9 @@ fn module(source: &str) -> String {
 
 #[test]
 fn a_missing_module_is_one_finding_for_all_its_callers() {
-    let (outer, inner, remote) = (module("../modules/outer"), module("../inner"), module("acme/vpc/aws"));
+    let outer = module("../modules/outer");
+    let inner = module("../inner");
+    let remote = module("acme/vpc/aws");
     let repo = branched(&[
         ("a/stack.tm", STACK),
         ("a/main.tf", &outer),

@@ -1,4 +1,4 @@
-//! `terrace check`: each rule where it fires, and where it nearly does.
+//! Tests each rule of `terrace check` where it fires, and where it nearly does.
 
 mod configuration;
 mod reading;
@@ -19,17 +19,21 @@ const BACKEND: &str = r#"generate_hcl "backend.tf" {
 }
 "#;
 
+/// A `stack` block with these attributes, which `; ` separates.
 pub fn stack(attributes: &str) -> String {
     format!("stack {{\n  {}\n}}\n", attributes.replace("; ", "\n  "))
 }
 
+/// A `backend` block with these settings, which `; ` separates.
 pub fn backend(kind: &str, settings: &str) -> String {
     format!("terraform {{\n  backend \"{kind}\" {{\n    {}\n  }}\n}}\n", settings.replace("; ", "\n    "))
 }
 
 /// Two accounts with a generated backend, on a branch with no changes yet.
 fn accounts(more: &[(&str, &str)]) -> Sandbox {
-    let (a, b, c) = (stack("id = \"a\""), stack("id = \"b\""), stack("id = \"c\""));
+    let a = stack("id = \"a\"");
+    let b = stack("id = \"b\"");
+    let c = stack("id = \"c\"");
     let files = [
         ("aws/backend.tm", BACKEND),
         ("aws/dev/account.tm", "globals {\n  account = \"111\"\n}\n"),
@@ -41,6 +45,7 @@ fn accounts(more: &[(&str, &str)]) -> Sandbox {
     branched(&[&files, more].concat())
 }
 
+/// A repository with these files and their generated code, on a branch with no changes yet.
 fn branched(files: &[(&str, &str)]) -> Sandbox {
     let repo = Sandbox::new(files);
     repo.terrace("generate").ok();
@@ -48,7 +53,7 @@ fn branched(files: &[(&str, &str)]) -> Sandbox {
     repo
 }
 
-/// A line for each finding: its rule, place and stacks.
+/// A line for each finding: its rule, file, line and stacks.
 #[track_caller]
 fn findings(repo: &Sandbox) -> Vec<String> {
     let output = repo.terrace("check --format json");

@@ -1,4 +1,4 @@
-//! `check` passes only what it has read; state reads and lock files.
+//! Tests that `check` passes only what it has read, and its rules about state reads and lock files.
 
 use super::{assert_clean, backend, branched, findings, stack};
 use crate::sandbox::STACK;

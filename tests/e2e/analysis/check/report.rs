@@ -1,4 +1,4 @@
-//! Settings, scope and formats.
+//! Tests the settings of `check`, its scope and its output formats.
 
 use super::{accounts, assert_clean, backend, findings};
 use crate::sandbox::{STACK, Sandbox};

@@ -1,4 +1,4 @@
-//! The rules about backends, and the warning in `generate`.
+//! Tests the rules about backends, and the warning of `generate` that a state's location changes.
 
 use super::{accounts, assert_clean, backend, branched, findings, stack};
 use crate::sandbox::{STACK, Sandbox};
@@ -91,7 +91,9 @@ fn each_backend_has_its_own_location_keys() {
     let mut expected = Vec::new();
     for (index, (kind, _, new, has_moved)) in cases.iter().enumerate() {
         repo.write(&format!("{index}/main.tf"), backend(kind, new));
-        expected.extend(has_moved.then(|| format!("state-moved {index}/main.tf:2 /{index}")));
+        if *has_moved {
+            expected.push(format!("state-moved {index}/main.tf:2 /{index}"));
+        }
     }
     assert_eq!(findings(&repo), expected);
     assert!(repo.terrace("check").stdout.contains("token = (hidden)"));
@@ -259,6 +261,7 @@ fn generate_folds_many_moves_into_few_warnings() {
     assert!(warnings.contains("/aws/dev/d and 3 more"), "{warnings}");
 }
 
+/// Configuration that has `line` in `run.env`.
 fn env(line: &str) -> String {
     format!("terramate {{\n config {{\n run {{\n env {{\n {line}\n }}\n }}\n }}\n}}\n")
 }
@@ -334,7 +337,8 @@ fn locations_are_compared_as_their_backends_do() {
     };
     assert!(moves(&labelled("a"), &labelled("b")));
     let shares = |kind: &str, one: &str, other: &str| {
-        let (one, other) = (backend(kind, one), backend(kind, other));
+        let one = backend(kind, one);
+        let other = backend(kind, other);
         let output = Sandbox::new(&[
             ("a/stack.tm", STACK),
             ("a/main.tf", &one),

@@ -1,4 +1,4 @@
-//! `plan` and `apply` with the real Terragrunt.
+//! Tests `plan` and `apply` with the real Terragrunt.
 
 use serde_json::{Value, json};
 

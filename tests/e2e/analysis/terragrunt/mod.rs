@@ -1,4 +1,4 @@
-//! Terragrunt's units as stacks.
+//! Tests Terragrunt's units as stacks: creating, selecting, checking and moving them.
 
 mod deploying;
 mod stack_files;
@@ -28,12 +28,14 @@ const NEEDS_NET: &str =
     "dependency \"net\" {\n  config_path = \"../net\"\n}\ninputs = { given = dependency.net.outputs.id }\n";
 const AFTER_NET: &str = "dependencies {\n  paths = [\"../net\"]\n}\n";
 
+/// A `terragrunt.hcl` that includes `root.hcl`, has `modules/it` as its source, and goes on with `rest`.
 fn unit(rest: &str) -> String {
     let include = "include \"root\" {\n  path = find_in_parent_folders(\"root.hcl\")\n}\n";
     format!("{include}terraform {{\n  source = \"../../modules//it\"\n}}\n{rest}")
 }
 
-/// `app` uses the outputs of `net`, and `later` only runs after it. None is a stack yet.
+/// A repository with three units, none of which is a stack yet. `app` uses the outputs of `net`, and `later` only runs
+/// after it.
 fn units() -> Sandbox {
     Sandbox::new(&[
         (".gitignore", "states\n.terragrunt-cache\n"),
@@ -47,7 +49,7 @@ fn units() -> Sandbox {
     ])
 }
 
-/// The same, as stacks without `after`, on a new branch.
+/// The repository of [`units`], with each as a stack without `after`, on a new branch.
 fn bare_stacks() -> Sandbox {
     let repo = units();
     for name in ["net", "app", "later"] {

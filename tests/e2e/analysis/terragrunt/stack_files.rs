@@ -1,4 +1,4 @@
-//! The units that a `terragrunt.stack.hcl` generates.
+//! Tests the units that a `terragrunt.stack.hcl` generates.
 
 use super::{MODULE, ROOT};
 use crate::sandbox::Sandbox;

@@ -1,10 +1,10 @@
-//! Reading a tree: `explain`, `graph`, `list --tree` and `--where`.
+//! Tests `terrace explain`. `overview` tests the other commands that describe a project.
 
 mod overview;
 
 use crate::sandbox::{STACK, Sandbox, generating};
 
-fn layered() -> Sandbox {
+fn project_with_overrides() -> Sandbox {
     let root = "globals {\n  org  = \"acme\"\n  name = \"${global.org}-${global.env}\"\n  aws = {\n    version = \"4\"\n    \
         profile = global.name\n  }\n}\n";
     Sandbox::new(&[
@@ -27,7 +27,7 @@ fn layered() -> Sandbox {
 
 #[test]
 fn a_global_shows_what_it_overrides_and_how_it_was_imported() {
-    let repo = layered();
+    let repo = project_with_overrides();
     insta::assert_snapshot!(repo.terrace("explain global.aws.version --stack dev/eu/a"), @r#"
     exit: 0
     --- stdout
@@ -97,7 +97,7 @@ fn a_global_shows_what_it_overrides_and_how_it_was_imported() {
 
 #[test]
 fn stacks_are_grouped_by_value() {
-    insta::assert_snapshot!(layered().terrace("explain global.aws.version --all-stacks"), @r#"
+    insta::assert_snapshot!(project_with_overrides().terrace("explain global.aws.version --all-stacks"), @r#"
     exit: 0
     --- stdout
     global.aws.version = "6"
@@ -117,7 +117,7 @@ fn stacks_are_grouped_by_value() {
 
 #[test]
 fn a_generated_file_shows_its_template_and_globals() {
-    insta::assert_snapshot!(layered().terrace("explain dev/eu/a/g.tf"), @r#"
+    insta::assert_snapshot!(project_with_overrides().terrace("explain dev/eu/a/g.tf"), @r#"
     exit: 0
     --- stdout
     dev/eu/a/g.tf
@@ -138,7 +138,7 @@ fn a_generated_file_shows_its_template_and_globals() {
 
 #[test]
 fn what_cannot_be_explained_is_an_error() {
-    let repo = layered();
+    let repo = project_with_overrides();
     for (arguments, words) in [
         ("global.aws.verison --stack dev/old", "did you mean `version`?"),
         ("global.evn --all-stacks", "did you mean `env`?"),

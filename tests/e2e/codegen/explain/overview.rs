@@ -1,4 +1,4 @@
-//! `graph`, `list --tree` and `--where`
+//! Tests `graph`, `list --tree` and `--where`.
 
 use crate::analysis::check::stack;
 use crate::sandbox::{STACK, Sandbox};
