@@ -1,4 +1,4 @@
-//! Merging a hierarchy, with each file parsed and each directory merged once for all who ask.
+//! Merges the files of a hierarchy, with each file parsed and each directory merged once for all stacks.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -6,26 +6,27 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::load::Document;
-use super::split::Split;
-use super::{Environment, Merged, Purpose, Selection, Setting};
+use super::split::SplitTree;
+use super::{Environment, Merged, OperatorContext, Purpose, Selection};
 use crate::base::diagnostic::{Diagnostic, Result, nearest};
 use crate::base::files::{Entry, EntryKind, Files, Glob, Memo};
 use crate::language::value::limits::MAX_WEIGHT;
 
-/// What has been read from one set of files, which must not change meanwhile.
+/// The parsed files and merged directories of one set of files, which must not change while it is in use.
 pub(crate) struct Cache {
     root: PathBuf,
+    /// The environment variables that templates have read through operators.
     pub(crate) environment: Environment,
-    /// `None` for a directory that has the name of a file.
+    /// Each parsed file by its path, or `None` if a glob has matched a directory.
     documents: Memo<OsString, Result<Option<Document>>>,
-    /// By a directory, its depth in the layout, and the globs.
-    levels: Memo<(OsString, usize, Vec<String>), Result<Split>>,
-    /// By a directory, a layout and the globs: the selections within it that use `file` or `load`.
+    /// The tree merged down to a directory, by that directory, its depth in the layout, and the globs.
+    levels: Memo<(OsString, usize, Vec<String>), Result<SplitTree>>,
+    /// The results of [`Self::includers_below`], by directory, layout and globs.
     includers: Memo<(OsString, String, Vec<String>), Arc<[Selection]>>,
 }
 
 impl Cache {
-    /// Files below `root` are named from there.
+    /// An empty cache. Messages name the files below `root` by their path from there.
     pub(crate) fn new(root: PathBuf) -> Self {
         Self {
             root,
@@ -40,13 +41,14 @@ impl Cache {
         &self.root
     }
 
-    /// The selected files from the top down, and then the facts.
+    /// Merges the selected files from the top down, and then the facts.
     pub(crate) fn merge(&self, selection: &Selection, files: &dyn Files) -> Result<Merged> {
-        Ok(self.merge_for_stack(selection, files)?.whole())
+        Ok(self.merge_for_stack(selection, files)?.joined())
     }
 
-    /// The same, in time that does not grow with the top-level keys that it leaves alone.
-    pub(crate) fn merge_for_stack(&self, selection: &Selection, files: &dyn Files) -> Result<Split> {
+    /// Merges as [`Self::merge`] does, in time that does not grow with the top-level keys that the last level leaves
+    /// alone.
+    pub(crate) fn merge_for_stack(&self, selection: &Selection, files: &dyn Files) -> Result<SplitTree> {
         let mut merged = self.down_to(selection.directories().len() - 1, selection, files)?;
         merged.add(&Document { root: selection.facts() })?;
         Ok(merged)
@@ -61,13 +63,13 @@ impl Cache {
     ) -> Vec<PathBuf> {
         let boundaries = &[self.root(), selection.root()];
         let purpose = Purpose::Command { secrets: None };
-        let setting = Setting { files, base_dir, boundaries, purpose };
+        let context = OperatorContext { files, base_dir, boundaries, purpose };
         self.merge_for_stack(selection, files)
-            .map(|merged| merged.included_files(&setting))
+            .map(|merged| merged.included_files(&context))
             .unwrap_or_default()
     }
 
-    /// The directories at or below `top` that fit `layout`, and whose merged files use `file` or `load`.
+    /// The directories at or below `top` that match `layout`, and whose merged files use `file` or `load`.
     pub(crate) fn includers_below(
         &self,
         top: &Path,
@@ -86,20 +88,23 @@ impl Cache {
             let levels = std::iter::successors(Some(vec![top.to_owned()]), next);
             let dirs = levels.take(Selection::levels(layout) + 1).flatten();
             let selections = dirs.filter_map(|dir| Selection::new(layout, &dir, globs).ok());
-            selections
-                .filter(|it| self.merge_for_stack(it, files).is_ok_and(|it| it.includes_files()))
-                .collect()
+            let includes_files = |selection: &Selection| {
+                self.merge_for_stack(selection, files).is_ok_and(|merged| merged.includes_files())
+            };
+            selections.filter(includes_files).collect()
         })
     }
 
-    fn down_to(&self, depth: usize, selection: &Selection, files: &dyn Files) -> Result<Split> {
+    /// Merges the files of the selected directories from the root down to `depth`. The levels above come from the
+    /// cache.
+    fn down_to(&self, depth: usize, selection: &Selection, files: &dyn Files) -> Result<SplitTree> {
         let dir = &selection.directories()[depth];
         let mut merged = match depth.checked_sub(1) {
             Some(above) => {
                 let key = (selection.directories()[above].clone().into(), above, selection.globs().to_vec());
-                self.levels.get(key, || self.down_to(above, selection, files).map(Split::for_sharing))?
+                self.levels.get(key, || self.down_to(above, selection, files).map(SplitTree::for_sharing))?
             }
-            None => Split::default(),
+            None => SplitTree::default(),
         };
         let entries = self.list(dir, depth, files)?;
         // The upper levels are cached for all layouts, so it is the last level that checks this layout.
@@ -124,12 +129,12 @@ impl Cache {
             }
             let error = Diagnostic::error(format!("{} does not exist", self.name(dir)))
                 .note("only the levels above it would be merged");
-            let way_out = format!(
+            let remedy = format!(
                 "if that is meant, create it with an empty YAML file, or write `{{{{{key}?}}}}` in the layout"
             );
             return Err(match similar_directory(dir, files) {
-                Some(similar) => error.hint(format!("did you mean `{similar}`? Or, {way_out}")),
-                None => error.hint(way_out),
+                Some(similar) => error.hint(format!("did you mean `{similar}`? Or, {remedy}")),
+                None => error.hint(remedy),
             });
         }
         Ok(())
@@ -151,6 +156,7 @@ impl Cache {
         }
     }
 
+    /// Parses the file at `path`, or returns `None` if that is a directory.
     fn read(&self, path: &Path, files: &dyn Files) -> Result<Option<Document>> {
         match files.read_host(path, MAX_WEIGHT) {
             Ok(mut bytes) => {
@@ -163,6 +169,7 @@ impl Cache {
         }
     }
 
+    /// The name of `path` in messages.
     fn name(&self, path: &Path) -> String {
         path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
     }
@@ -175,7 +182,8 @@ fn similar_directory(missing: &Path, files: &dyn Files) -> Option<String> {
     nearest(missing.file_name()?.to_str()?, directories.map(|entry| &*entry.name)).map(str::to_owned)
 }
 
-/// Glob by glob, and by name within each. A file that two globs match is there twice.
+/// The paths of the `entries` of `dir` that `globs` match, glob by glob and by name within each. A file that two globs
+/// match is listed twice.
 fn matching_files(dir: &Path, entries: &[Entry], globs: &[String]) -> Result<Vec<PathBuf>> {
     let names = entries.iter().map(|entry| &*entry.name);
     let mut paths = Vec::new();

@@ -1,38 +1,48 @@
-//! The syntax of `(( operator arguments ))`.
+//! Parses the syntax `(( operator arguments ))`.
 
 use std::fmt;
 
-use super::node::{Kind, Node};
+use itertools::Itertools;
+
+use super::node::{Node, NodeKind};
 use super::{operators, scalar};
 
-/// The words that steer the merging of a list without needing an argument.
+/// The list markers that need no argument.
 const BARE_MARKERS: [&str; 5] = ["append", "prepend", "replace", "inline", "merge"];
 
+/// A parsed `(( name arguments ))`, which is an operator or a list marker.
 pub(super) struct Call {
+    /// The text as it was written, with its parentheses.
     pub(super) source: String,
     pub(super) name: String,
-    /// All after the name, for the markers of lists, which have a syntax of their own.
+    /// The text after the name. List markers read this, since they have a syntax of their own.
     pub(super) rest: String,
+    /// The parsed arguments, or a syntax error that is reported only if the operator runs.
     pub(super) arguments: Result<Vec<Argument>, String>,
 }
 
-/// Alternatives between `||`, of which the first that resolves is taken.
+/// One argument: the alternatives between `||`, of which the first that resolves is taken.
 pub(super) struct Argument(pub(super) Vec<Term>);
 
+/// One alternative of an argument.
 pub(super) enum Term {
     Literal(Node),
+    /// An environment variable, `$NAME`.
     Environment(String),
-    Reference(Vec<Step>),
+    /// A path into the tree.
+    Reference(Vec<PathStep>),
 }
 
-pub(super) struct Step {
+/// One step of a path.
+pub(super) struct PathStep {
     pub(super) text: String,
-    /// In brackets, a path stands for its value: `sizes[facts.environment]`.
+    /// Whether `text` is itself a path, whose value is the key: `sizes[facts.environment]`.
     pub(super) computed: bool,
 }
 
 impl Call {
-    /// `None` for plain text, which includes an unknown name with no arguments: `((a_bosh_variable))`.
+    /// Parses `source`, or returns `None` if it is plain text. An unknown name with no arguments is plain text too, as
+    /// in `((a_bosh_variable))`.
     pub(super) fn parse(source: &str) -> Option<Call> {
         let inside = source.strip_prefix("((")?.strip_suffix("))")?.trim();
         let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
@@ -57,11 +67,13 @@ impl Call {
         })
     }
 
+    /// Whether this is a list marker with no argument, such as `(( append ))`.
     pub(super) fn is_bare_marker(&self) -> bool {
         self.rest.is_empty() && BARE_MARKERS.contains(&self.name.as_str())
     }
 }
 
+/// Parses the text after an operator's name.
 fn arguments(text: &str) -> Result<Vec<Argument>, String> {
     let misplaced = || "`||` needs a value on each side".to_owned();
     let mut arguments: Vec<Argument> = Vec::new();
@@ -83,7 +95,9 @@ fn arguments(text: &str) -> Result<Vec<Argument>, String> {
 
 /// Splits at blanks and commas outside quotes. The quotes stay, and each comma is a word.
 fn words(text: &str) -> Vec<String> {
-    let (mut words, mut word, mut quoted) = (Vec::new(), String::new(), false);
+    let mut words = Vec::new();
+    let mut word = String::new();
+    let mut quoted = false;
     let mut characters = text.chars();
     while let Some(c) = characters.next() {
         match c {
@@ -94,7 +108,10 @@ fn words(text: &str) -> Vec<String> {
                 _ => c,
             })),
             _ if !quoted && (c == ',' || c.is_whitespace()) => {
-                words.extend([std::mem::take(&mut word), c.to_string().trim().to_owned()])
+                words.push(std::mem::take(&mut word));
+                if c == ',' {
+                    words.push(",".to_owned());
+                }
             }
             _ => {
                 quoted ^= c == '"';
@@ -107,10 +124,11 @@ fn words(text: &str) -> Vec<String> {
     words
 }
 
+/// Parses one word as a literal, an environment variable or a path.
 fn term(word: &str) -> Result<Term, String> {
     let literal = |kind| Ok(Term::Literal(Node::new(kind, None)));
     if let Some(text) = word.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        return literal(Kind::text(text));
+        return literal(NodeKind::text(text));
     }
     if let Some(name) = word.strip_prefix('$')
         && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
@@ -123,63 +141,70 @@ fn term(word: &str) -> Result<Term, String> {
     }
     match (word, scalar::decimal(word).filter(|_| !word.contains(['e', 'E']))) {
         (_, Some(number)) => literal(number),
-        ("nil" | "Nil" | "NIL" | "null" | "Null" | "NULL" | "~", _) => literal(Kind::Null),
-        ("true" | "True" | "TRUE", _) => literal(Kind::Bool(true)),
-        ("false" | "False" | "FALSE", _) => literal(Kind::Bool(false)),
+        ("nil" | "Nil" | "NIL" | "null" | "Null" | "NULL" | "~", _) => literal(NodeKind::Null),
+        ("true" | "True" | "TRUE", _) => literal(NodeKind::Bool(true)),
+        ("false" | "False" | "FALSE", _) => literal(NodeKind::Bool(false)),
         _ => path(word).map(Term::Reference),
     }
 }
 
 /// Reads a path such as `$.jobs.web.disks[0]`.
-pub(super) fn path(text: &str) -> Result<Vec<Step>, String> {
-    let (mut steps, mut rest) = (Vec::new(), text);
+pub(super) fn path(text: &str) -> Result<Vec<PathStep>, String> {
+    let mut steps = Vec::new();
+    let mut rest = text;
     while !rest.is_empty() {
-        let (step, computed);
-        (step, rest, computed) = match rest.strip_prefix('[') {
-            Some(inside) => {
-                inside.split_once(']').map(|(step, rest)| (step, rest, true)).unwrap_or((rest, "", true))
-            }
-            None => {
-                let (step, rest) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-                (step, rest.strip_prefix('.').unwrap_or(rest), false)
-            }
+        let computed = rest.starts_with('[');
+        let (step, after) = if computed {
+            // With no closing bracket, the step keeps its `[`, and is refused below.
+            rest[1..].split_once(']').unwrap_or((rest, ""))
+        } else {
+            let (step, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
+            (step, after.strip_prefix('.').unwrap_or(after))
         };
+        rest = after;
         if step.contains(['[', ']']) {
             return Err(format!("the brackets in `{text}` do not pair up"));
         }
         let names_the_root = steps.is_empty() && step == "$";
         if !step.is_empty() && !names_the_root {
-            steps.push(Step { text: step.to_owned(), computed: computed && step.parse::<i64>().is_err() });
+            steps
+                .push(PathStep { text: step.to_owned(), computed: computed && step.parse::<i64>().is_err() });
         }
     }
     Ok(steps)
 }
 
-/// A path whose brackets only protect dots, as on the command line: `labels[example.com/team]`.
+/// Parses a path whose brackets only protect dots, as on the command line: `labels[example.com/team]`.
 pub(super) fn literal_path(text: &str) -> Result<Vec<String>, String> {
     Ok(path(text)?.into_iter().map(|step| step.text).collect())
 }
 
 impl fmt::Display for Argument {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Term::to_string).collect::<Vec<_>>().join(" || "))
+        f.write_str(&self.0.iter().join(" || "))
     }
 }
 
 impl fmt::Display for Term {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Term::Literal(Node { kind: Kind::Null, .. }) => f.write_str("nil"),
-            Term::Literal(Node { kind: Kind::Text(text), .. }) => {
+            Term::Literal(Node { kind: NodeKind::Null, .. }) => f.write_str("nil"),
+            Term::Literal(Node { kind: NodeKind::Text(text), .. }) => {
                 write!(f, "\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
             }
             Term::Literal(node) => f.write_str(node.scalar().unwrap_or_default()),
             Term::Environment(name) => write!(f, "${name}"),
             Term::Reference(steps) => {
-                steps.iter().enumerate().try_for_each(|(index, step)| match step.computed {
-                    true => write!(f, "[{}]", step.text),
-                    false => write!(f, "{}{}", if index > 0 { "." } else { "" }, step.text),
-                })
+                for (index, step) in steps.iter().enumerate() {
+                    if step.computed {
+                        write!(f, "[{}]", step.text)?;
+                    } else if index > 0 {
+                        write!(f, ".{}", step.text)?;
+                    } else {
+                        f.write_str(&step.text)?;
+                    }
+                }
+                Ok(())
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The environment as templates read it.
+//! Tracks the environment variables that templates read, so that generation can tell whether one reaches a file.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -7,9 +7,12 @@ use parking_lot::Mutex;
 
 use crate::base::diagnostic::Span;
 
+/// The record of the environment variables that templates have read through operators.
 #[derive(Default)]
 pub(crate) struct Environment {
+    /// Each variable that was read, with the first operator that reads it.
     read: Mutex<BTreeMap<String, Option<Span>>>,
+    /// The variable that gets another value, if any.
     altered: OnceLock<String>,
 }
 
@@ -24,7 +27,8 @@ impl Environment {
         _ = self.altered.set(name.to_owned());
     }
 
-    /// What a template gets for a variable that is set to `value`.
+    /// Records that the operator at `reader` reads the variable `name`, and returns the value that it gets: `value`,
+    /// unless the variable is altered.
     pub(super) fn pass(&self, name: &str, value: String, reader: Option<Span>) -> String {
         if value.is_empty() {
             return value;
@@ -33,11 +37,11 @@ impl Environment {
             // Digits leave a number a number.
             return format!("1{value}1");
         }
-        let place =
+        let position =
             |span: &Option<Span>| span.as_ref().map(|span| (span.source().name.clone(), span.range().start));
         let mut read = self.read.lock();
-        // The first by its place, whichever thread comes first.
-        if read.get(name).is_none_or(|known| place(&reader) < place(known)) {
+        // The reader that is first in the source is kept, whichever thread comes first.
+        if read.get(name).is_none_or(|known| position(&reader) < position(known)) {
             read.insert(name.to_owned(), reader);
         }
         value

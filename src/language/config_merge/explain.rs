@@ -1,13 +1,13 @@
-//! Where each part of a result came from.
+//! Explains where each value of a merged result came from, for `terrace config explain`.
 
 use serde::Serialize;
 
 use super::finish::locate_key;
 use super::node::{Location, Node};
-use super::{Filter, Merged, Setting};
+use super::{Filter, Merged, OperatorContext};
 use crate::base::diagnostic::Diagnostics;
 
-/// One scalar, or one empty list or map, of the result.
+/// The origin of one scalar, or one empty list or map, of the result.
 #[derive(Serialize)]
 pub(crate) struct Explanation {
     pub(crate) key: String,
@@ -15,16 +15,17 @@ pub(crate) struct Explanation {
     /// The operators whose results hold this key, outermost first.
     pub(crate) through: Vec<Definition>,
     pub(crate) set_by: Definition,
-    /// The latest first.
+    /// The values of earlier files that this one replaces, the latest first.
     pub(crate) overrides: Vec<Definition>,
 }
 
+/// A value as one file sets it.
 #[derive(Serialize)]
 pub(crate) struct Definition {
-    /// `None` for a fact from the path, as is the line.
+    /// The file's name. It is `None` for a fact from the path, as is the line.
     pub(crate) file: Option<String>,
     pub(crate) line: Option<usize>,
-    /// As it was written, so an operator is its text.
+    /// The value as it was written, so an operator is its text.
     pub(crate) value: Node,
 }
 
@@ -32,10 +33,10 @@ impl Merged {
     /// Explains each of `keys` and all below it. Operators that these do not need are not run.
     pub(crate) fn explain(
         &self,
-        setting: &Setting,
+        context: &OperatorContext,
         keys: &[String],
     ) -> Result<Vec<Explanation>, Diagnostics> {
-        let (tree, picks) = self.evaluate_for(setting, &Filter { pick: keys, ..Filter::default() }, None)?;
+        let (tree, picks) = self.evaluate_for(context, &Filter { pick: keys, ..Filter::default() }, None)?;
         let mut explanations = Vec::new();
         for pick in &picks {
             explain_leaves(&tree, &mut locate_key(&tree, pick)?, &mut explanations);
@@ -44,7 +45,8 @@ impl Merged {
     }
 }
 
-/// The operator whose result `node` is. A result has the same origin, where an override has another.
+/// The operator whose result `node` is, if any. A result has the same origin as its operator, whereas an override has
+/// another.
 fn operator_of(node: &Node) -> Option<&Node> {
     node.previous.as_deref().filter(|previous| previous.as_call().is_some() && previous.origin == node.origin)
 }
@@ -58,6 +60,7 @@ fn definition(node: &Node) -> Definition {
     }
 }
 
+/// Adds to `out` an explanation for each leaf at or below `location`.
 fn explain_leaves(tree: &Node, location: &mut Location, out: &mut Vec<Explanation>) {
     let Some(node) = tree.at(location) else { return };
     for position in 0..node.children().count() {

@@ -1,23 +1,26 @@
-//! Which files a path selects, and the facts that it holds.
+//! Reads a directory's path by a layout, which gives the directories to merge and the facts that their names hold.
 
 use std::path::{Path, PathBuf};
 
-use super::node::{Key, Kind, Node};
-use crate::base::diagnostic::{Diagnostic, Result};
+use super::node::{MapKey, Node, NodeKind};
+use crate::base::diagnostic::{Diagnostic, DiagnosticKind, Result};
+use crate::base::path::clean;
 use crate::language::value::limits;
 
+/// The patterns for the files that are merged in each directory, unless others are given.
 pub(crate) const DEFAULT_GLOBS: [&str; 2] = ["config.yaml", "*.config.yaml"];
 
-/// A directory, as a layout such as `config/{{facts.environment}}/{{facts.region}}` reads it.
+/// The directories and file patterns that are merged for one directory, under a layout such as
+/// `config/{{facts.environment}}/{{facts.region}}`.
 pub(crate) struct Selection {
     directories: Vec<PathBuf>,
     globs: Vec<String>,
-    /// One for each directory below the root.
-    levels: Vec<Level>,
+    /// The level of each directory below the root.
+    levels: Vec<LayoutLevel>,
 }
 
 /// One `{{dotted.key}}` of a layout.
-struct Level {
+struct LayoutLevel {
     /// The fact that holds the name of the directory.
     key: String,
     /// Whether the directory may be missing, which `{{dotted.key?}}` says.
@@ -25,10 +28,11 @@ struct Level {
 }
 
 impl Selection {
-    /// `dir` is absolute. No `globs` means the default ones.
+    /// Reads the absolute path `dir` by `layout`. Fails if the layout is not valid, or the path does not match it.
+    /// Empty `globs` mean the default ones.
     pub(crate) fn new(layout: &str, dir: &Path, globs: &[String]) -> Result<Selection> {
         let (root_name, levels) = parse_layout(layout)?;
-        let dir = crate::base::path::clean(dir);
+        let dir = clean(dir);
         let mut directories: Vec<PathBuf> =
             dir.ancestors().take(levels.len() + 1).map(Path::to_owned).collect();
         directories.reverse();
@@ -44,7 +48,8 @@ impl Selection {
             return Err(Diagnostic::error(format!(
                 "{} does not fit the layout `{layout}`: {problem}",
                 dir.display()
-            )));
+            ))
+            .with_kind(DiagnosticKind::LayoutMismatch));
         }
         let globs = match globs {
             [] => DEFAULT_GLOBS.map(str::to_owned).into(),
@@ -53,7 +58,7 @@ impl Selection {
         Ok(Selection { directories, globs, levels })
     }
 
-    /// Only the last part of a glob counts.
+    /// The last segment of each glob, which is the only part that counts.
     pub(crate) fn file_names(globs: &[String]) -> Vec<String> {
         globs
             .iter()
@@ -62,22 +67,23 @@ impl Selection {
             .collect()
     }
 
+    /// Fails if `layout` is not valid.
     #[cfg(all(feature = "provider", unix))]
     pub(crate) fn check_layout(layout: &str) -> Result<()> {
         parse_layout(layout).map(drop)
     }
 
-    /// How many directories a selection has below its root; none for a layout that is not valid.
+    /// The number of levels that `layout` has below its root, or 0 if it is not valid.
     pub(super) fn levels(layout: &str) -> usize {
         parse_layout(layout).map_or(0, |(_, levels)| levels.len())
     }
 
-    /// From the layout's root down to the selected directory.
+    /// The directories to merge, from the layout's root down to the selected one.
     pub(crate) fn directories(&self) -> &[PathBuf] {
         &self.directories
     }
 
-    /// Patterns for the names of files directly in those directories.
+    /// The patterns for the names of the files to merge in each directory.
     pub(crate) fn globs(&self) -> &[String] {
         &self.globs
     }
@@ -92,6 +98,7 @@ impl Selection {
         (!level.is_optional).then_some(&level.key)
     }
 
+    /// The facts as a map: the name of each directory, under the dotted key of its level.
     pub(crate) fn facts(&self) -> Node {
         let mut facts = Vec::new();
         for (level, dir) in self.levels.iter().zip(&self.directories[1..]) {
@@ -102,19 +109,20 @@ impl Selection {
     }
 }
 
+/// Builds nested maps from `facts`, each of which is the steps of a key and a value.
 fn nest(mut facts: Vec<(&[&str], &str)>) -> Node {
     if let Some((_, name)) = facts.iter().find(|(steps, _)| steps.is_empty()) {
-        return Node::new(Kind::text(name), None);
+        return Node::new(NodeKind::text(name), None);
     }
     facts.sort_by_key(|(steps, _)| steps[0]);
     let entries = facts.chunk_by(|a, b| a.0[0] == b.0[0]).map(|group| {
-        (Key::text(group[0].0[0]), nest(group.iter().map(|(steps, name)| (&steps[1..], *name)).collect()))
+        (MapKey::text(group[0].0[0]), nest(group.iter().map(|(steps, name)| (&steps[1..], *name)).collect()))
     });
-    Node::new(Kind::map(entries.collect()), None)
+    Node::new(NodeKind::map(entries.collect()), None)
 }
 
 /// The name of the root directory, if the layout starts with one, and the levels below it.
-fn parse_layout(layout: &str) -> Result<(Option<&str>, Vec<Level>)> {
+fn parse_layout(layout: &str) -> Result<(Option<&str>, Vec<LayoutLevel>)> {
     let invalid = |problem: String| {
         Diagnostic::error(format!("the layout `{layout}` is not valid: {problem}"))
             .hint("write one directory name and then a key for each level: `config/{{facts.environment}}/{{facts.region}}`")
@@ -124,7 +132,7 @@ fn parse_layout(layout: &str) -> Result<(Option<&str>, Vec<Level>)> {
         return Err(invalid("it is empty".to_owned()));
     }
     let root_name = segments.next_if(|first| !first.contains("{{"));
-    let mut levels: Vec<Level> = Vec::new();
+    let mut levels: Vec<LayoutLevel> = Vec::new();
     for segment in segments {
         let key = segment.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}")).map(str::trim);
         let is_optional = key.is_some_and(|key| key.ends_with('?'));
@@ -139,7 +147,7 @@ fn parse_layout(layout: &str) -> Result<(Option<&str>, Vec<Level>)> {
         if let Some(other) = others.find(|other| contains(other, key) || contains(key, other)) {
             return Err(invalid(format!("`{key}` and `{other}` overlap")));
         }
-        levels.push(Level { key: key.to_owned(), is_optional });
+        levels.push(LayoutLevel { key: key.to_owned(), is_optional });
     }
     Ok((root_name, levels))
 }

@@ -1,13 +1,17 @@
-//! Merging one tree over another.
+//! Merges one tree over another.
+//!
+//! Maps merge key by key, and a later scalar replaces an earlier value. Lists merge by name if all their items have
+//! one, and else by position, unless markers say otherwise.
 
+use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::marker::{Marker, Place};
+use super::marker::{ItemSelector, Marker, Side};
 use super::named_list::NamedList;
-use super::node::{Branch, Key, Kind, Node};
-use super::recipe::{Recipe, Update, names_an_item};
+use super::node::{Branch, MapKey, Node, NodeKind};
+use super::replay::{ListUpdate, Replay, names_an_item};
 use crate::base::diagnostic::{Diagnostic, Result};
 
 /// The key by which list items are matched, unless a marker names another.
@@ -18,77 +22,89 @@ pub(super) static NAME_KEY: LazyLock<String> = LazyLock::new(|| {
         .unwrap_or_else(|| "name".to_owned())
 });
 
-/// A `(( prune ))` or `(( sort ))` that met a value. It is carried out last, whatever overrides that value.
+/// A `(( prune ))` or `(( sort ))` that was merged with a value. It is carried out last, whatever overrides that value.
 #[derive(Clone)]
-pub(super) struct Mark {
+pub(super) struct DeferredEdit {
     pub(super) path: Vec<Arc<str>>,
     pub(super) call: Node,
 }
 
+/// The state of merging one tree over another.
 #[derive(Default)]
 pub(super) struct Merger {
-    /// Whether lists that cannot be merged by name are joined, as under `inject`, or merged by position.
+    /// Whether lists that cannot be merged by name are joined, as under `inject`, rather than merged by position.
     append_lists: bool,
     /// Whether a map around `path` has an `inject` that is still to be carried out.
     pub(super) is_under_inject: bool,
+    /// The path of the nodes that are being merged.
     path: Vec<Arc<str>>,
-    pub(super) marks: Vec<Mark>,
+    /// The `prune` and `sort` operators met so far.
+    pub(super) deferred_edits: Vec<DeferredEdit>,
 }
 
-/// A marker, the item that it is, and the items that follow it.
-type Section<'a> = (Marker, &'a Node, &'a [Node]);
+/// A marker in a list, with the items that follow it up to the next marker.
+struct Section<'a> {
+    marker: Marker,
+    /// The marker's own item, where errors point.
+    head: &'a Node,
+    items: &'a [Node],
+}
 
-/// For a marker that names an item, the key that it gives, if any.
+/// For a marker that names an item, the key that it gives, if any. It is `None` for any other marker.
 fn key_of(marker: &Marker) -> Option<Option<&str>> {
     match marker {
-        Marker::Delete(Place::Named { key, .. }) | Marker::Insert { place: Place::Named { key, .. }, .. } => {
-            Some(key.as_deref())
-        }
+        Marker::Delete(ItemSelector::Named { key, .. })
+        | Marker::Insert { selector: ItemSelector::Named { key, .. }, .. } => Some(key.as_deref()),
         _ => None,
     }
 }
 
-fn is_mark(node: &Node) -> bool {
+/// Whether `node` is a `(( prune ))` or a `(( sort ))`.
+fn is_deferred_edit(node: &Node) -> bool {
     node.as_call().is_some_and(|call| (call.name == "prune" && call.rest.is_empty()) || call.name == "sort")
 }
 
 /// Whether one of a map's `entries` is an `inject`.
-pub(super) fn has_inject(entries: &[(Key, Node)]) -> bool {
+pub(super) fn has_inject(entries: &[(MapKey, Node)]) -> bool {
     entries.iter().any(|(_, node)| node.as_call().is_some_and(|call| call.name == "inject"))
 }
 
 impl Merger {
-    /// A merger for what lies at `path`.
+    /// A merger for an injection into the map at `path`, which joins lists that cannot be merged by name.
     pub(super) fn appending(path: Vec<Arc<str>>) -> Self {
         Self { append_lists: true, path, ..Self::default() }
     }
 
-    fn error(&self, node: &Node, message: impl std::fmt::Display) -> Diagnostic {
+    fn error(&self, node: &Node, message: impl Display) -> Diagnostic {
         node.error(format!("{}: {message}", self.path.join(".")))
     }
 
+    /// The result of `new` merged over `old`. With no `old`, the markers in `new` are still carried out.
     pub(super) fn merge(&mut self, old: Option<&Node>, new: &Node) -> Result<Node> {
         match old {
-            Some(old) if is_mark(old) => self.marks.push(Mark { path: self.path.clone(), call: old.clone() }),
-            Some(old) if is_mark(new) && !matches!(old.kind, Kind::Null) => {
-                self.marks.push(Mark { path: self.path.clone(), call: new.clone() });
+            Some(old) if is_deferred_edit(old) => {
+                self.deferred_edits.push(DeferredEdit { path: self.path.clone(), call: old.clone() })
+            }
+            Some(old) if is_deferred_edit(new) && !matches!(old.kind, NodeKind::Null) => {
+                self.deferred_edits.push(DeferredEdit { path: self.path.clone(), call: new.clone() });
                 return Ok(old.clone());
             }
             _ => {}
         }
         let kind = match (old.map(|old| &old.kind), &new.kind) {
-            (Some(Kind::Map(old)), Kind::Map(new)) => self.maps(old, new)?,
-            (Some(Kind::List(old)), Kind::List(new)) => self.lists(Some(old), new)?,
-            (_, Kind::Map(entries)) if new.has_calls() => self.maps(&[], entries)?,
-            (_, Kind::List(items)) if new.has_calls() => self.lists(None, items)?,
+            (Some(NodeKind::Map(old)), NodeKind::Map(new)) => self.maps(old, new)?,
+            (Some(NodeKind::List(old)), NodeKind::List(new)) => self.lists(Some(old), new)?,
+            (_, NodeKind::Map(entries)) if new.has_calls() => self.maps(&[], entries)?,
+            (_, NodeKind::List(items)) if new.has_calls() => self.lists(None, items)?,
             (_, kind) => kind.clone(),
         };
-        Ok(old.map_or_else(
-            || new.with_kind(kind.clone()),
-            |old| old.succeeded_by(kind.clone(), new.origin.clone()),
-        ))
+        Ok(match old {
+            Some(old) => old.replaced_by(kind, new.origin.clone()),
+            None => new.with_kind(kind),
+        })
     }
 
+    /// Merges the children `old` and `new`, which are at `step` below the current path.
     fn within(&mut self, step: Arc<str>, old: Option<&Node>, new: &Node) -> Result<Node> {
         if old.is_none() && !new.has_calls() {
             return Ok(new.clone());
@@ -104,27 +120,32 @@ impl Merger {
         merged
     }
 
-    fn maps(&mut self, old: &[(Key, Node)], new: &[(Key, Node)]) -> Result<Kind> {
+    /// Merges two maps in one pass over their sorted entries.
+    fn maps(&mut self, old: &[(MapKey, Node)], new: &[(MapKey, Node)]) -> Result<NodeKind> {
         let was_under_inject = self.is_under_inject;
         self.is_under_inject |= has_inject(old) || has_inject(new);
         let mut merged = Vec::with_capacity(old.len() + new.len());
         let mut old = old.iter().peekable();
         for (key, node) in new {
-            merged
-                .extend(std::iter::from_fn(|| old.next_if(|(earlier, _)| earlier.text < key.text)).cloned());
+            while let Some(entry) = old.next_if(|(earlier, _)| earlier.text < key.text) {
+                merged.push(entry.clone());
+            }
             let before = old.next_if(|(same, _)| same.text == key.text).map(|(_, node)| node);
             merged.push((key.clone(), self.within(key.text.clone(), before, node)?));
         }
         merged.extend(old.cloned());
         self.is_under_inject = was_under_inject;
-        Ok(Kind::sorted_map(merged))
+        Ok(NodeKind::sorted_map(merged))
     }
 
-    /// Merges two lists. One whose markers wait for an injection keeps them among its items until then.
-    fn lists(&mut self, old: Option<&Branch<Node>>, new: &Branch<Node>) -> Result<Kind> {
-        let written: &[Node] = match new.recipe.as_deref() {
-            Some(Recipe::Items(items)) if self.append_lists => items,
-            Some(Recipe::Ambiguous(node)) if self.append_lists && old.is_some() => {
+    /// Merges two lists: the items before the first marker by the default rule, and the rest as their markers say.
+    ///
+    /// A marker may name an item that only a later injection brings. The list then waits: it keeps its markers among
+    /// its items until that injection.
+    fn lists(&mut self, old: Option<&Branch<Node>>, new: &Branch<Node>) -> Result<NodeKind> {
+        let written: &[Node] = match new.replay.as_deref() {
+            Some(Replay::Items(items)) if self.append_lists => items,
+            Some(Replay::Ambiguous(node)) if self.append_lists && old.is_some() => {
                 return Err(self.ambiguous(node));
             }
             _ => new,
@@ -132,56 +153,65 @@ impl Merger {
         let first_marker = written.iter().position(|item| Marker::of(item).is_some());
         let (unmarked, marked) = written.split_at(first_marker.unwrap_or(written.len()));
         let earlier: &[Node] = old.map_or(&[], |old| old);
-        let update =
-            Update { earlier, earlier_recipe: old.and_then(|old| old.recipe.as_deref()), unmarked, marked };
+        let update = ListUpdate {
+            earlier,
+            earlier_replay: old.and_then(|old| old.replay.as_deref()),
+            unmarked,
+            marked,
+        };
         let is_waiting = earlier.iter().any(|item| Marker::of(item).is_some());
-        if is_waiting && let Some(recipe) = update.recipe(earlier) {
-            return self.waiting(recipe);
+        if is_waiting && let Some(replay) = update.replay(earlier) {
+            return self.waiting(replay);
         }
 
         let start = self.by_default(earlier, unmarked)?;
-        let recipe = match self.append_lists {
+        let replay = if self.append_lists {
             // The injected items are the list's own from here on, should there be a second injection.
-            true => first_marker.map(|_| Recipe::Items([&start, marked].concat())),
-            false => update.recipe(&start),
+            first_marker.map(|_| Replay::Items([&start, marked].concat()))
+        } else {
+            update.replay(&start)
         };
         match self.apply_markers(start, marked) {
             Ok(merged) if update.replaces() && !self.append_lists => {
-                let recipe = update.replacing(&merged);
-                Ok(Kind::list_with_recipe(merged, recipe))
+                let replay = update.replacing(&merged);
+                Ok(NodeKind::list_with_replay(merged, replay))
             }
-            Ok(merged) => Ok(Kind::list_with_recipe(merged, recipe)),
-            Err(error) => match recipe {
-                Some(recipe) if self.is_under_inject && names_an_item(marked) => self.waiting(recipe),
+            Ok(merged) => Ok(NodeKind::list_with_replay(merged, replay)),
+            Err(error) => match replay {
+                Some(replay) if self.is_under_inject && names_an_item(marked) => self.waiting(replay),
                 _ => Err(error),
             },
         }
     }
 
     /// A list that cannot be merged until an injection has brought more items.
-    fn waiting(&self, recipe: Recipe) -> Result<Kind> {
-        match recipe {
-            Recipe::Items(items) => Ok(Kind::list_with_recipe(items.clone(), Some(Recipe::Items(items)))),
-            Recipe::Ambiguous(node) => Err(self.ambiguous(&node)),
+    fn waiting(&self, replay: Replay) -> Result<NodeKind> {
+        match replay {
+            Replay::Items(items) => Ok(NodeKind::list_with_replay(items.clone(), Some(Replay::Items(items)))),
+            Replay::Ambiguous(node) => Err(self.ambiguous(&node)),
         }
     }
 
+    /// The error for an item or marker whose position depends on whether injected items are counted.
     fn ambiguous(&self, node: &Node) -> Diagnostic {
         self.error(node, "this has no certain place in a list that has both markers and injected items")
             .hint("put `(( append ))`, `(( prepend ))` or `(( merge ))` before items, and name the item that a marker means")
     }
 
-    /// Each marker in `marked` says what happens to the items that follow it.
+    /// Carries out on `list` each marker in `marked`, with the items that follow it.
     fn apply_markers(&mut self, mut list: Vec<Node>, marked: &[Node]) -> Result<Vec<Node>> {
         let sections = marked.chunk_by(|_, next| Marker::of(next).is_none());
         let sections: Vec<Section> = sections
-            .filter_map(|section| Some((Marker::of(&section[0])?, &section[0], &section[1..])))
+            .filter_map(|section| {
+                Some(Section { marker: Marker::of(&section[0])?, head: &section[0], items: &section[1..] })
+            })
             .collect();
-        let is_alike = |a: &Section, b: &Section| key_of(&a.0).is_some() && key_of(&a.0) == key_of(&b.0);
+        let is_alike =
+            |a: &Section, b: &Section| key_of(&a.marker).is_some() && key_of(&a.marker) == key_of(&b.marker);
         for run in sections.chunk_by(is_alike) {
-            let done;
-            (list, done) = self.edit_by_name(list, run)?;
-            for (marker, head, items) in &run[done..] {
+            let (edited, done) = self.edit_by_name(list, run)?;
+            list = edited;
+            for Section { marker, head, items } in &run[done..] {
                 list = self.apply(marker, head, list, items)?;
             }
         }
@@ -189,18 +219,22 @@ impl Merger {
     }
 
     /// Carries out a run of markers that name their items by one key, without a pass over the list for each.
-    /// Stops at anything unusual, mistakes included, and says how many it has done.
+    ///
+    /// This is only a shortcut for [`Self::apply`]. It stops at anything unusual, mistakes included, and returns the
+    /// list with the number of markers done.
     fn edit_by_name(&mut self, list: Vec<Node>, run: &[Section]) -> Result<(Vec<Node>, usize)> {
-        let [(first, ..), _, ..] = run else { return Ok((list, 0)) };
+        let [Section { marker: first, .. }, _, ..] = run else { return Ok((list, 0)) };
         let Some(mut named) = key_of(first).and_then(|key| NamedList::new(&list, key)) else {
             return Ok((list, 0));
         };
         let mut done = 0;
-        for (marker, _, items) in run {
+        for Section { marker, items, .. } in run {
             let is_done = match marker {
-                Marker::Delete(Place::Named { name, .. }) => items.is_empty() && named.delete(name),
-                Marker::Insert { after, place: Place::Named { name, .. } } if named.admits(name, items) => {
-                    named.insert(name, *after, self.by_position(&[], items)?)
+                Marker::Delete(ItemSelector::Named { name, .. }) => items.is_empty() && named.delete(name),
+                Marker::Insert { side, selector: ItemSelector::Named { name, .. } }
+                    if named.admits(name, items) =>
+                {
+                    named.insert(name, *side, self.by_position(&[], items)?)
                 }
                 _ => false,
             };
@@ -212,6 +246,8 @@ impl Merger {
         Ok((named.into_items(), done))
     }
 
+    /// Merges items that no marker governs: by name if all have one, and else by position, or by joining under
+    /// `inject`.
     fn by_default(&mut self, old: &[Node], new: &[Node]) -> Result<Vec<Node>> {
         if old.iter().chain(new).all(|item| name_of(item, &NAME_KEY).is_some()) {
             self.by_name(old, new, &NAME_KEY)
@@ -222,6 +258,7 @@ impl Merger {
         }
     }
 
+    /// Merges each new item over the old one at its index.
     fn by_position(&mut self, old: &[Node], new: &[Node]) -> Result<Vec<Node>> {
         let merged = new
             .iter()
@@ -230,6 +267,7 @@ impl Merger {
         merged.chain(old.iter().skip(new.len()).cloned().map(Ok)).collect()
     }
 
+    /// Merges each new item over the old one with the same value at `key`, and appends the others.
     fn by_name(&mut self, old: &[Node], new: &[Node], key: &str) -> Result<Vec<Node>> {
         let mut unmatched: FxHashMap<_, _> = new.iter().map(|item| (name_of(item, key), item)).collect();
         let mut merged = Vec::with_capacity(old.len() + new.len());
@@ -246,6 +284,7 @@ impl Merger {
         Ok(merged)
     }
 
+    /// Carries out on `list` one `marker`, which is the item `head` and is followed by `items`.
     fn apply(
         &mut self,
         marker: &Marker,
@@ -265,8 +304,8 @@ impl Merger {
                 return Err(self
                     .error(&items[0], "only another marker, such as `(( append ))`, can follow a `delete`"));
             }
-            Marker::Delete(place) => {
-                let index = self.find(place, head, &list)?;
+            Marker::Delete(selector) => {
+                let index = self.find(selector, head, &list)?;
                 if index == list.len() {
                     return Err(self.error(head, format!("there is no item {index} to delete")));
                 }
@@ -275,9 +314,9 @@ impl Merger {
             }
             Marker::Append => list.len(),
             Marker::Prepend => 0,
-            Marker::Insert { after, place } => {
-                self.refuse_duplicates(place, &list, items)?;
-                self.find(place, head, &list)? + usize::from(*after)
+            Marker::Insert { side, selector } => {
+                self.refuse_duplicates(selector, &list, items)?;
+                self.find(selector, head, &list)? + usize::from(*side == Side::After)
             }
         };
         if index > list.len() {
@@ -290,16 +329,16 @@ impl Merger {
         Ok(list)
     }
 
-    /// An index up to the list's length.
-    fn find(&self, place: &Place, head: &Node, list: &[Node]) -> Result<usize> {
-        let (key, name) = match place {
-            Place::Index(index) => {
+    /// The index in `list` that `selector` names. It may be the list's length, if it is given as a number.
+    fn find(&self, selector: &ItemSelector, head: &Node, list: &[Node]) -> Result<usize> {
+        let (key, name) = match selector {
+            ItemSelector::Index(index) => {
                 let found = usize::try_from(*index).ok().filter(|&index| index <= list.len());
                 return found.ok_or_else(|| {
                     self.error(head, format!("there is no item {index} among {}", list.len()))
                 });
             }
-            Place::Named { key, name } => (key.as_deref(), name.as_str()),
+            ItemSelector::Named { key, name } => (key.as_deref(), name.as_str()),
         };
         let position = if key.is_none() && list.iter().all(|item| item.as_map().is_none()) {
             list.iter().position(|item| item.scalar() == Some(name))
@@ -311,8 +350,9 @@ impl Merger {
         position.ok_or_else(|| self.error(head, format!("the list has no item {name:?}")))
     }
 
-    fn refuse_duplicates(&self, place: &Place, list: &[Node], items: &[Node]) -> Result<()> {
-        let Place::Named { key, .. } = place else { return Ok(()) };
+    /// Fails if `items` are inserted by name, and one has a name that `list` has already.
+    fn refuse_duplicates(&self, selector: &ItemSelector, list: &[Node], items: &[Node]) -> Result<()> {
+        let ItemSelector::Named { key, .. } = selector else { return Ok(()) };
         let key = key.as_deref().unwrap_or(&NAME_KEY);
         self.require_names(list.iter().chain(items), key)?;
         let present: FxHashSet<_> = list.iter().map(|item| name_of(item, key)).collect();
@@ -322,6 +362,7 @@ impl Merger {
         }
     }
 
+    /// Fails unless each item is a map with a scalar at `key`.
     fn require_names<'a>(&self, items: impl IntoIterator<Item = &'a Node>, key: &str) -> Result<()> {
         match items.into_iter().find(|item| name_of(item, key).is_none()) {
             Some(item) => Err(self.error(
@@ -333,6 +374,7 @@ impl Merger {
     }
 }
 
+/// The name of a list item: its scalar at `key`.
 pub(super) fn name_of<'a>(item: &'a Node, key: &str) -> Option<&'a str> {
     item.get(key)?.scalar()
 }

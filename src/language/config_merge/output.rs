@@ -1,30 +1,33 @@
-//! A result as YAML, as JSON, and as a value for templates.
+//! Converts a merged tree to YAML, to JSON, and to a value for templates.
 
-use super::node::{Key, Kind, Node};
+use serde_json::value::RawValue;
+
+use super::node::{MapKey, Node, NodeKind};
 use super::scalar;
 use crate::language::value::yaml::{self, Output};
 use crate::language::value::{Error, Number, Value};
 
 impl Node {
-    /// Laid out as spruce does.
+    /// The tree as YAML, laid out as spruce does.
     pub(crate) fn to_yaml(&self) -> Result<String, Error> {
         Ok(yaml::emit(&yaml_output(self))?.text)
     }
 
-    /// Compact, with each number's digits as they were written.
+    /// The tree as compact JSON, with each number's digits as they were written.
     pub(crate) fn to_json(&self) -> Result<String, Error> {
         serde_json::to_string(self).map_err(|error| error.to_string().into())
     }
 
+    /// The tree as an HCL value. Each list and map remembers its conversion.
     pub(crate) fn to_value(&self) -> Result<Value, Error> {
         let cache = match &self.kind {
-            Kind::Null => return Ok(Value::NULL),
-            Kind::Bool(value) => return Ok((*value).into()),
-            Kind::Number(_) => return number(self).map(Value::Number),
-            Kind::Text(text) if text.is_ascii() => return Ok(Value::String(text.clone())),
-            Kind::Text(_) | Kind::Call(_) => return Ok(self.scalar().unwrap_or_default().into()),
-            Kind::List(items) => &items.value,
-            Kind::Map(entries) => &entries.value,
+            NodeKind::Null => return Ok(Value::NULL),
+            NodeKind::Bool(value) => return Ok((*value).into()),
+            NodeKind::Number(_) => return number(self).map(Value::Number),
+            NodeKind::Text(text) if text.is_ascii() => return Ok(Value::String(text.clone())),
+            NodeKind::Text(_) | NodeKind::Call(_) => return Ok(self.scalar().unwrap_or_default().into()),
+            NodeKind::List(items) => &items.value,
+            NodeKind::Map(entries) => &entries.value,
         };
         if let Some(value) = cache.get() {
             return Ok(value.clone());
@@ -37,7 +40,7 @@ impl Node {
     }
 }
 
-fn object(entries: &[(Key, Node)]) -> Result<Value, Error> {
+fn object(entries: &[(MapKey, Node)]) -> Result<Value, Error> {
     let mut fields = Vec::with_capacity(entries.len());
     for (key, node) in entries {
         fields.push((key.text.clone(), node.to_value()?));
@@ -47,9 +50,10 @@ fn object(entries: &[(Key, Node)]) -> Result<Value, Error> {
     Ok(if is_arranged { Value::object_from_sorted(fields) } else { Value::object(fields) })
 }
 
+/// The value of `node`, which must be a number.
 pub(super) fn number(node: &Node) -> Result<Number, Error> {
     match &node.kind {
-        Kind::Number(text) => yaml::infinity(text).map_or_else(|| Number::parse(text), Number::from_f64),
+        NodeKind::Number(text) => yaml::infinity(text).map_or_else(|| Number::parse(text), Number::from_f64),
         _ => Err(format!("{} is not a number", node.description()).into()),
     }
 }
@@ -57,52 +61,50 @@ pub(super) fn number(node: &Node) -> Result<Number, Error> {
 impl serde::Serialize for Node {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.kind {
-            Kind::Null => serializer.serialize_none(),
-            Kind::Bool(value) => serializer.serialize_bool(*value),
-            Kind::Number(text) => match serde_json::from_str::<&serde_json::value::RawValue>(text) {
+            NodeKind::Null => serializer.serialize_none(),
+            NodeKind::Bool(value) => serializer.serialize_bool(*value),
+            NodeKind::Number(text) => match serde_json::from_str::<&RawValue>(text) {
                 Ok(digits) => digits.serialize(serializer),
                 Err(_) => {
-                    let place =
-                        self.origin.as_ref().map(|origin| format!(" at {origin}")).unwrap_or_default();
-                    Err(serde::ser::Error::custom(format!(
-                        "JSON has no way to write the number {text}{place}"
-                    )))
+                    let at = self.origin.as_ref().map(|origin| format!(" at {origin}")).unwrap_or_default();
+                    Err(serde::ser::Error::custom(format!("JSON has no way to write the number {text}{at}")))
                 }
             },
-            Kind::Text(_) | Kind::Call(_) => serializer.serialize_str(self.scalar().unwrap_or_default()),
-            Kind::List(items) => serializer.collect_seq(items.iter()),
-            Kind::Map(entries) => {
+            NodeKind::Text(_) | NodeKind::Call(_) => {
+                serializer.serialize_str(self.scalar().unwrap_or_default())
+            }
+            NodeKind::List(items) => serializer.collect_seq(items.iter()),
+            NodeKind::Map(entries) => {
                 serializer.collect_map(entries.iter().map(|(key, node)| (key.text.as_ref(), node)))
             }
         }
     }
 }
 
+/// The tree in the form that the YAML writer takes, with keys in spruce's order.
 fn yaml_output(node: &Node) -> Output<'_> {
     match &node.kind {
-        Kind::Null => Output::Verbatim("null".into()),
-        Kind::Bool(_) | Kind::Number(_) => Output::Verbatim(node.scalar().unwrap_or_default().into()),
-        Kind::Text(_) | Kind::Call(_) => text_output(node.scalar().unwrap_or_default()),
-        Kind::List(items) => Output::Sequence(items.iter().map(yaml_output).collect()),
-        Kind::Map(entries) => {
-            let mut entries: Vec<&(Key, Node)> = entries.iter().collect();
+        NodeKind::Null => Output::Verbatim("null".into()),
+        NodeKind::Bool(_) | NodeKind::Number(_) => Output::Verbatim(node.scalar().unwrap_or_default().into()),
+        NodeKind::Text(_) | NodeKind::Call(_) => text_output(node.scalar().unwrap_or_default()),
+        NodeKind::List(items) => Output::Sequence(items.iter().map(yaml_output).collect()),
+        NodeKind::Map(entries) => {
+            let mut entries: Vec<&(MapKey, Node)> = entries.iter().collect();
             entries.sort_by_cached_key(|(key, _)| (key.is_text, natural_order(&key.text)));
             let pairs = entries.into_iter().map(|(key, node)| {
-                (
-                    if key.is_text {
-                        text_output(&key.text)
-                    } else {
-                        Output::Verbatim(key.text.as_ref().into())
-                    },
-                    yaml_output(node),
-                )
+                let key = if key.is_text {
+                    text_output(&key.text)
+                } else {
+                    Output::Verbatim(key.text.as_ref().into())
+                };
+                (key, yaml_output(node))
             });
             Output::Mapping(pairs.collect())
         }
     }
 }
 
-/// A string is quoted if some reader would take it for anything else, such as a date or a time.
+/// A string for the YAML writer. It is quoted if some reader would take it for anything else, such as a date or a time.
 fn text_output(text: &str) -> Output<'_> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let is_date = text
@@ -119,13 +121,14 @@ fn text_output(text: &str) -> Output<'_> {
     }
 }
 
-/// Punctuation, then numbers by their size, then letters: `disk2` comes before `disk10`.
+/// A sort key that puts punctuation first, then numbers by their size, then letters: `disk2` comes before `disk10`.
 fn natural_order(text: &str) -> Vec<(u8, usize, &str)> {
-    let (mut parts, mut rest) = (Vec::new(), text);
+    let mut parts = Vec::new();
+    let mut rest = text;
     while let Some(c) = rest.chars().next() {
         let digits = rest.len() - rest.trim_start_matches(|c: char| c.is_ascii_digit()).len();
-        let part;
-        (part, rest) = rest.split_at(digits.max(c.len_utf8()));
+        let (part, after) = rest.split_at(digits.max(c.len_utf8()));
+        rest = after;
         parts.push(match part.trim_start_matches('0') {
             significant if digits > 0 => (1, significant.len(), significant),
             _ => (if c.is_alphabetic() { 2 } else { 0 }, 0, part),

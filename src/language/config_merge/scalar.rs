@@ -1,27 +1,27 @@
-//! What unquoted text means, by the YAML 1.1 rules that spruce follows.
+//! Tells what unquoted text means, by the YAML 1.1 rules that spruce follows.
 
-use super::node::Kind;
+use super::node::NodeKind;
 use crate::base::diagnostic::Diagnostic;
 use crate::language::value::yaml;
 
 /// The null, boolean or number that `text` stands for; `None` if it is a string.
-pub(super) fn resolve(text: &str) -> Option<Kind> {
+pub(super) fn resolve(text: &str) -> Option<NodeKind> {
     if yaml::is_null(text) {
-        return Some(Kind::Null);
+        return Some(NodeKind::Null);
     }
     if let Some(value) = yaml::boolean(text) {
-        return Some(Kind::Bool(value));
+        return Some(NodeKind::Bool(value));
     }
     match text.bytes().next()? {
-        _ if yaml::is_nan(text) => Some(Kind::Number(".nan".into())),
-        b'-' if yaml::infinity(text).is_some() => Some(Kind::Number("-.inf".into())),
-        _ if yaml::infinity(text).is_some() => Some(Kind::Number(".inf".into())),
+        _ if yaml::is_nan(text) => Some(NodeKind::Number(".nan".into())),
+        b'-' if yaml::infinity(text).is_some() => Some(NodeKind::Number("-.inf".into())),
+        _ if yaml::infinity(text).is_some() => Some(NodeKind::Number(".inf".into())),
         b'.' => decimal(text),
         b'0'..=b'9' | b'+' | b'-' => {
             let plain = text.replace('_', "");
             // What no float can hold stays a string, as an id such as `12e4567` must.
             other_base(&plain).or_else(|| {
-                decimal(&plain).filter(|_| is_whole(&plain) || plain.parse().is_ok_and(f64::is_finite))
+                decimal(&plain).filter(|_| is_integer(&plain) || plain.parse().is_ok_and(f64::is_finite))
             })
         }
         _ => None,
@@ -51,15 +51,18 @@ pub(crate) fn misread_id(written: &str) -> Diagnostic {
         .hint(format!("put it in quotes: \"{written}\""))
 }
 
-fn is_whole(text: &str) -> bool {
+fn is_integer(text: &str) -> bool {
     !text.contains(['.', 'e', 'E'])
 }
 
+/// Splits a number into its sign, which is `-` or empty, and the rest.
 fn split_sign(text: &str) -> (&str, &str) {
-    (if text.starts_with('-') { "-" } else { "" }, text.strip_prefix(['+', '-']).unwrap_or(text))
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    (sign, text.strip_prefix(['+', '-']).unwrap_or(text))
 }
 
-fn other_base(text: &str) -> Option<Kind> {
+/// The value of a hexadecimal, octal or binary integer, in decimal. A leading `0` alone means octal.
+fn other_base(text: &str) -> Option<NodeKind> {
     let (sign, unsigned) = split_sign(text);
     let (radix, digits) = match unsigned.as_bytes() {
         [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
@@ -69,11 +72,11 @@ fn other_base(text: &str) -> Option<Kind> {
         _ => return None,
     };
     let size = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
-    Some(Kind::Number(format!("{sign}{size}").into()))
+    Some(NodeKind::Number(format!("{sign}{size}").into()))
 }
 
 /// A decimal number with all its digits, changed only as JSON demands: `+.50` becomes `0.50`.
-pub(super) fn decimal(text: &str) -> Option<Kind> {
+pub(super) fn decimal(text: &str) -> Option<NodeKind> {
     if !yaml::is_decimal(text) {
         return None;
     }
@@ -82,5 +85,5 @@ pub(super) fn decimal(text: &str) -> Option<Kind> {
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let whole = Some(whole.trim_start_matches('0')).filter(|digits| !digits.is_empty()).unwrap_or("0");
     let point = if fraction.is_empty() { "" } else { "." };
-    Some(Kind::Number([sign, whole, point, fraction, exponent].concat().into()))
+    Some(NodeKind::Number([sign, whole, point, fraction, exponent].concat().into()))
 }

@@ -1,23 +1,24 @@
+//! Tests merging, markers, operators and layouts on YAML in memory.
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use super::*;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::files::{Disk, Overlay};
 use crate::base::path::ProjectPath;
 
-/// Files below `/p`, by their absolute paths.
+/// A file tree in memory with `files`, which are given by their absolute paths below `/p`.
 fn memory(files: &[(&str, &str)]) -> Overlay {
     let mut overlay = Overlay::new(Arc::new(Disk::new("/p")));
-    files
-        .iter()
-        .for_each(|(path, text)| overlay.write(&ProjectPath::root().resolve_clamped(&path[2..]), *text));
+    for (path, text) in files {
+        overlay.write(&ProjectPath::root().resolve_clamped(&path[2..]), *text);
+    }
     overlay
 }
 
-fn setting(files: &Overlay) -> Setting<'_> {
-    static BOUNDARIES: std::sync::LazyLock<[&Path; 1]> = std::sync::LazyLock::new(|| [Path::new("/p")]);
-    Setting {
+fn operator_context(files: &Overlay) -> OperatorContext<'_> {
+    static BOUNDARIES: LazyLock<[&Path; 1]> = LazyLock::new(|| [Path::new("/p")]);
+    OperatorContext {
         files,
         base_dir: Path::new("/p"),
         boundaries: &*BOUNDARIES,
@@ -25,6 +26,7 @@ fn setting(files: &Overlay) -> Setting<'_> {
     }
 }
 
+/// The result of merging `documents` in order, or the errors as text.
 fn evaluated(documents: &[&str], filter: &Filter) -> Result<Node, String> {
     let files = memory(&[("/p/note.txt", "hi\n"), ("/p/more.yml", "- (( grab a ))")]);
     let mut merged = Merged::default();
@@ -34,7 +36,7 @@ fn evaluated(documents: &[&str], filter: &Filter) -> Result<Node, String> {
             .map_err(|error| error.to_string())?;
     }
     let lines = |errors: &[Diagnostic]| errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-    merged.evaluate(&setting(&files), filter).map_err(|errors| lines(&errors))
+    merged.evaluate(&operator_context(&files), filter).map_err(|errors| lines(&errors))
 }
 
 /// The result as JSON with single quotes, or the errors.
@@ -43,7 +45,7 @@ fn merge(documents: &[&str]) -> String {
         .map_or_else(|errors| errors, |node| node.to_json().unwrap().replace('"', "'"))
 }
 
-/// What `call` gives beside `context`.
+/// The result of the operator `call`, in a document that also has the YAML in `context`.
 fn call(context: &str, call: &str) -> String {
     let filter = Filter { pick: &["x".to_owned()], ..Filter::default() };
     let result = evaluated(&[&format!("x: '(( {call} ))'\n{context}")], &filter);
@@ -420,11 +422,13 @@ fn any_string_survives_being_written_as_yaml() {
 fn mutated_input_never_panics() {
     let seed = "a: &x {l: [{name: b}, (( append )), 1], _: (( inject m ))}\nm: {k: (( calc \"1 + a.k\" )), s: (( sort ))}\n\
                 r: (( grab a[m.k] || $X, \"é\" ))\nz: [*x, (( delete 0 )), (( ips \"::/0\" 1 2 ))]\n";
-    let (characters, mut random): (Vec<char>, _) = (seed.chars().collect(), fastrand::Rng::with_seed(9));
+    let characters: Vec<char> = seed.chars().collect();
+    let mut random = fastrand::Rng::with_seed(9);
     for _ in 0..3_000 {
         let mut mutated = characters.clone();
         for _ in 0..random.usize(1..4) {
-            let (at, from) = (random.usize(..mutated.len()), random.usize(..mutated.len()));
+            let at = random.usize(..mutated.len());
+            let from = random.usize(..mutated.len());
             if random.bool() { mutated[at] = mutated[from] } else { _ = mutated.remove(at) }
         }
         let text: String = mutated.into_iter().collect();
@@ -453,8 +457,11 @@ fn levels_merge_from_the_top_with_facts_last_and_each_file_read_once() {
             &[],
         )
         .unwrap();
-        let result =
-            cache.merge(&selection, &files).unwrap().evaluate(&setting(&files), &Filter::default()).unwrap();
+        let result = cache
+            .merge(&selection, &files)
+            .unwrap()
+            .evaluate(&operator_context(&files), &Filter::default())
+            .unwrap();
         let expected = format!(
             "{{'facts':{{'app':'{app}','env':'prod'}},'name':'prod-{app}','order':['root','prod','a','b']}}"
         );
@@ -501,7 +508,8 @@ fn a_run_of_markers_does_what_they_do_one_by_one() {
             .map(|id| match (random.u8(..6), random.u8(..if round % 4 == 0 { 3 } else { 5 })) {
                 (name, 0..3) => format!("(( delete \"u{name}\" ))"),
                 (name, side) => {
-                    let (side, new) = (if side == 3 { "before" } else { "after" }, random.u8(5..30));
+                    let side = if side == 3 { "before" } else { "after" };
+                    let new = random.u8(5..30);
                     format!("(( insert {side} \"u{name}\" )), {}, {}", item(new, id), item(new, id + 10))
                 }
             })
@@ -538,10 +546,12 @@ fn keys_that_are_set_aside_change_no_result() {
         "k7: {m: {n: (( grab k9.m.n ))}}",
         "z: 1",
     ];
-    let (files, mut random) = (memory(&[]), fastrand::Rng::with_seed(5));
+    let files = memory(&[]);
+    let mut random = fastrand::Rng::with_seed(5);
     for _ in 0..300 {
         let texts: Vec<_> = (0..4).map(|_| lines[random.usize(..lines.len())]).collect();
-        let (mut whole, mut split) = (Merged::default(), split::Split::default());
+        let mut whole = Merged::default();
+        let mut split = split::SplitTree::default();
         for (index, text) in [&*table].into_iter().chain(texts.clone()).enumerate() {
             let document = Document::parse("c.yaml", text.into()).unwrap();
             whole.add(&document).unwrap();
@@ -550,11 +560,12 @@ fn keys_that_are_set_aside_change_no_result() {
                 split = split.for_sharing();
             }
         }
-        let expected =
-            whole.evaluate(&setting(&files), &Filter::default()).map(|node| node.to_value().unwrap());
-        let found = split.to_value(&setting(&files)).map(Result::unwrap);
-        let [expected, found] =
-            [expected, found].map(|result| result.map_err(|errors| errors[0].to_string()));
+        let expected = whole
+            .evaluate(&operator_context(&files), &Filter::default())
+            .map(|node| node.to_value().unwrap());
+        let found = split.to_value(&operator_context(&files)).map(Result::unwrap);
+        let found = found.map_err(|errors| errors[0].to_string());
+        let expected = expected.map_err(|errors| errors[0].to_string());
         assert_eq!(found, expected, "{texts:?}");
     }
 }

@@ -1,3 +1,3 @@
-//! The languages, through the commands that show them.
+//! Tests the languages, through the commands that show them.
 
 pub mod config_merge;

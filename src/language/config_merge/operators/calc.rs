@@ -1,14 +1,14 @@
-//! `(( calc "expression" ))`: arithmetic on 64-bit floats.
+//! Implements `(( calc "expression" ))`, which does arithmetic on 64-bit floats.
 
 use super::super::call::{self, Term};
-use super::super::evaluate::{Evaluator, Outcome};
-use super::super::node::Kind;
+use super::super::evaluate::{OperatorEvaluator, Outcome};
+use super::super::node::NodeKind;
 use super::super::output;
 use super::Invocation;
 
 const MAX_NESTING: usize = 100;
 
-/// From the loosest binding to the tightest.
+/// The binary operators by precedence, from the loosest binding to the tightest.
 const LEVELS: [&[&str]; 8] = [
     &["||"],
     &["&&"],
@@ -20,13 +20,14 @@ const LEVELS: [&[&str]; 8] = [
     &["**"],
 ];
 
+/// The value of an expression.
 #[derive(Clone, Copy, PartialEq)]
-enum Amount {
+enum CalcValue {
     Number(f64),
-    Truth(bool),
+    Bool(bool),
 }
 
-pub(super) fn calc(call: &mut Invocation) -> Outcome<Kind> {
+pub(super) fn calc(call: &mut Invocation) -> Outcome<NodeKind> {
     let text = match &call.arguments[0].0[0] {
         Term::Literal(node) => node.as_text(),
         _ => None,
@@ -36,37 +37,45 @@ pub(super) fn calc(call: &mut Invocation) -> Outcome<Kind> {
         rest: text.ok_or("`calc` takes an expression in quotes")?,
         depth: 0,
     };
-    let amount = calculator.choice()?;
-    match amount {
-        _ if !calculator.rest.trim().is_empty() => calculator.expected("an operator"),
-        Amount::Truth(value) => Ok(Kind::Bool(value)),
-        Amount::Number(number) if number.is_finite() => Ok(Kind::Number(digits(number).into())),
-        Amount::Number(_) => Err("the result is not a finite number".into()),
+    let result = calculator.choice()?;
+    if !calculator.rest.trim().is_empty() {
+        return calculator.expected("an operator");
+    }
+    match result {
+        CalcValue::Bool(value) => Ok(NodeKind::Bool(value)),
+        CalcValue::Number(number) if number.is_finite() => Ok(NodeKind::Number(digits(number).into())),
+        CalcValue::Number(_) => Err("the result is not a finite number".into()),
     }
 }
 
-/// A fraction gets the 15 digits that a float holds for sure, so that `0.1 * 3` is `0.3`.
+/// The text of a result. A fraction gets the 15 digits that a float holds for sure, so that `0.1 * 3` is `0.3`.
 fn digits(number: f64) -> String {
     let rounded = format!("{number:.14e}").parse().ok().filter(|_| number.fract() != 0.0);
     // Adding zero turns a negative zero into zero.
     (rounded.unwrap_or(number) + 0.0).to_string()
 }
 
+/// A parser that evaluates an expression as it reads it.
 struct Calculator<'c> {
-    evaluator: &'c Evaluator<'c>,
+    evaluator: &'c OperatorEvaluator<'c>,
+    /// The text that is still to be read.
     rest: &'c str,
     depth: usize,
 }
 
 impl<'c> Calculator<'c> {
+    /// Reads `token` if it comes next, and says whether it did.
     fn skip(&mut self, token: &str) -> bool {
-        self.rest.trim_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_start().strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn expect(&mut self, token: &str) -> Outcome<()> {
         if self.skip(token) { Ok(()) } else { self.expected(&format!("`{token}`")) }
     }
 
+    /// The error for text that does not go on with what is `wanted`.
     fn expected<T>(&self, wanted: &str) -> Outcome<T> {
         Err(match self.rest.trim() {
             "" => format!("`calc` expected {wanted} at the end").into(),
@@ -74,18 +83,19 @@ impl<'c> Calculator<'c> {
         })
     }
 
-    fn nested(&mut self, read: fn(&mut Self) -> Outcome<Amount>) -> Outcome<Amount> {
+    /// Calls `read` one level deeper, or fails at the limit on nesting.
+    fn nested(&mut self, read: fn(&mut Self) -> Outcome<CalcValue>) -> Outcome<CalcValue> {
         if self.depth == MAX_NESTING {
             return Err(format!("the expression is nested more than {MAX_NESTING} levels deep").into());
         }
         self.depth += 1;
-        let amount = read(self);
+        let result = read(self);
         self.depth -= 1;
-        amount
+        result
     }
 
-    /// An expression, perhaps with `? :`.
-    fn choice(&mut self) -> Outcome<Amount> {
+    /// Reads a complete expression, perhaps with `? :`.
+    fn choice(&mut self) -> Outcome<CalcValue> {
         let condition = self.binary(0)?;
         if !self.skip("?") {
             return Ok(condition);
@@ -93,10 +103,11 @@ impl<'c> Calculator<'c> {
         let if_true = self.nested(Self::choice)?;
         self.expect(":")?;
         let if_false = self.nested(Self::choice)?;
-        Ok(if truth(condition)? { if_true } else { if_false })
+        Ok(if boolean(condition)? { if_true } else { if_false })
     }
 
-    fn binary(&mut self, loosest: usize) -> Outcome<Amount> {
+    /// Reads operands and the binary operators between them that are at the level `loosest` of [`LEVELS`] or tighter.
+    fn binary(&mut self, loosest: usize) -> Outcome<CalcValue> {
         let mut left = self.operand()?;
         loop {
             let all = LEVELS
@@ -112,27 +123,28 @@ impl<'c> Calculator<'c> {
         }
     }
 
-    fn operand(&mut self) -> Outcome<Amount> {
+    /// Reads a number, a boolean, a path, a call, an expression in parentheses, or the negation of one.
+    fn operand(&mut self) -> Outcome<CalcValue> {
         if self.skip("-") {
-            return Ok(Amount::Number(-number(self.nested(Self::operand)?)?));
+            return Ok(CalcValue::Number(-number(self.nested(Self::operand)?)?));
         }
         if self.skip("!") {
-            return Ok(Amount::Truth(!truth(self.nested(Self::operand)?)?));
+            return Ok(CalcValue::Bool(!boolean(self.nested(Self::operand)?)?));
         }
         if self.skip("(") {
-            let amount = self.nested(Self::choice)?;
-            return self.expect(")").map(|()| amount);
+            let result = self.nested(Self::choice)?;
+            return self.expect(")").map(|()| result);
         }
         match self.word() {
             "" => self.expected("a number or a path"),
-            word @ ("true" | "false") => Ok(Amount::Truth(word == "true")),
+            word @ ("true" | "false") => Ok(CalcValue::Bool(word == "true")),
             word if word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') => {
-                Ok(Amount::Number(word.parse().map_err(|_| format!("`{word}` is not a number"))?))
+                Ok(CalcValue::Number(word.parse().map_err(|_| format!("`{word}` is not a number"))?))
             }
-            word if self.skip("(") => self.function(word).map(Amount::Number),
+            word if self.skip("(") => self.function(word).map(CalcValue::Number),
             word if word.contains('.') => {
                 let node = self.evaluator.follow(&call::literal_path(word)?)?.node;
-                Ok(Amount::Number(
+                Ok(CalcValue::Number(
                     output::number(&node).map_err(|error| error.within(format_args!("`{word}`")))?.to_f64(),
                 ))
             }
@@ -143,19 +155,21 @@ impl<'c> Calculator<'c> {
         }
     }
 
-    /// A number, a name or a path. After a path's first dot, a dash is part of it.
+    /// Reads a number, a name or a path. After a path's first dot, a dash is part of it.
     fn word(&mut self) -> &'c str {
         let text = self.rest.trim_start();
-        let (is_number, mut dotted) = (text.starts_with(|c: char| c.is_ascii_digit() || c == '.'), false);
+        let is_number = text.starts_with(|c: char| c.is_ascii_digit() || c == '.');
+        let mut dotted = false;
         let end = text.find(|c: char| {
             dotted |= c == '.';
             !(c.is_alphanumeric() || c == '_' || c == '.' || (c == '-' && dotted && !is_number))
         });
-        let word;
-        (word, self.rest) = text.split_at(end.unwrap_or(text.len()));
+        let (word, rest) = text.split_at(end.unwrap_or(text.len()));
+        self.rest = rest;
         word
     }
 
+    /// Reads the arguments of the function `name`, after their opening parenthesis, and calls it.
     fn function(&mut self, name: &str) -> Outcome<f64> {
         let mut arguments = vec![number(self.nested(Self::choice)?)?];
         while self.skip(",") {
@@ -177,31 +191,32 @@ impl<'c> Calculator<'c> {
     }
 }
 
-fn number(amount: Amount) -> Outcome<f64> {
-    match amount {
-        Amount::Number(number) => Ok(number),
-        Amount::Truth(_) => Err("`calc` found a boolean where it needs a number".into()),
+fn number(result: CalcValue) -> Outcome<f64> {
+    match result {
+        CalcValue::Number(number) => Ok(number),
+        CalcValue::Bool(_) => Err("`calc` found a boolean where it needs a number".into()),
     }
 }
 
-fn truth(amount: Amount) -> Outcome<bool> {
-    match amount {
-        Amount::Truth(value) => Ok(value),
-        Amount::Number(_) => Err("`calc` found a number where it needs a boolean".into()),
+fn boolean(result: CalcValue) -> Outcome<bool> {
+    match result {
+        CalcValue::Bool(value) => Ok(value),
+        CalcValue::Number(_) => Err("`calc` found a number where it needs a boolean".into()),
     }
 }
 
-fn apply(left: Amount, symbol: &str, right: Amount) -> Outcome<Amount> {
-    Ok(Amount::Truth(match symbol {
-        "||" => truth(left)? | truth(right)?,
-        "&&" => truth(left)? & truth(right)?,
+/// The result of the binary operator `symbol`.
+fn apply(left: CalcValue, symbol: &str, right: CalcValue) -> Outcome<CalcValue> {
+    Ok(CalcValue::Bool(match symbol {
+        "||" => boolean(left)? | boolean(right)?,
+        "&&" => boolean(left)? & boolean(right)?,
         "==" => left == right,
         "!=" => left != right,
         "<" => number(left)? < number(right)?,
         "<=" => number(left)? <= number(right)?,
         ">" => number(left)? > number(right)?,
         ">=" => number(left)? >= number(right)?,
-        _ => return Ok(Amount::Number(arithmetic(number(left)?, symbol, number(right)?))),
+        _ => return Ok(CalcValue::Number(arithmetic(number(left)?, symbol, number(right)?))),
     }))
 }
 

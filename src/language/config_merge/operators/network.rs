@@ -1,11 +1,11 @@
-//! `ips`, and `static_ips` for BOSH manifests.
+//! Implements `ips`, and `static_ips` for BOSH manifests.
 
 use std::net::{IpAddr, Ipv4Addr};
 
 use rustc_hash::FxHashSet;
 
-use super::super::evaluate::{Outcome, Stop};
-use super::super::node::{Kind, Node};
+use super::super::evaluate::{NoResult, Outcome};
+use super::super::node::{Node, NodeKind};
 use super::Invocation;
 use crate::language::value::limits;
 
@@ -20,7 +20,7 @@ fn advanced(start: IpAddr, offset: i128) -> Outcome<IpAddr> {
     address.ok_or_else(|| "that is past the end of all addresses".into())
 }
 
-/// An address, or the first address and the size of a range.
+/// Parses an address, or a CIDR range as its first address and its size.
 fn parse_base(text: &str) -> Option<(IpAddr, Option<i128>)> {
     let Some((address, prefix)) = text.split_once('/') else { return Some((text.parse().ok()?, None)) };
     let address: IpAddr = address.parse().ok()?;
@@ -32,21 +32,23 @@ fn parse_base(text: &str) -> Option<(IpAddr, Option<i128>)> {
     Some((first, Some(1 << host_bits.min(126))))
 }
 
-/// `ips BASE INDEX [COUNT]`. In a range, a negative index counts from the end.
-pub(super) fn ips(call: &mut Invocation) -> Outcome<Kind> {
-    let (text, values) = (call.string(0)?, call.values()?);
+/// Implements `ips BASE INDEX [COUNT]`. In a range, a negative index counts from the end.
+pub(super) fn ips(call: &mut Invocation) -> Outcome<NodeKind> {
+    let text = call.string(0)?;
+    let values = call.values()?;
     let (base, size) =
         parse_base(&text).ok_or_else(|| format!("{text:?} is neither an IP address nor a range"))?;
-    let whole = |index: usize| match values[index].scalar().and_then(|text| text.parse::<i64>().ok()) {
+    let integer = |index: usize| match values[index].scalar().and_then(|text| text.parse::<i64>().ok()) {
         Some(number) => Ok(i128::from(number)),
-        None => call.misfit(index, &values[index], "a whole number"),
+        None => call.wrong_argument(index, &values[index], "a whole number"),
     };
-    let (index, count) = (whole(1)?, (values.len() > 2).then(|| whole(2)).transpose()?);
+    let index = integer(1)?;
+    let count = if values.len() > 2 { Some(integer(2)?) } else { None };
     let start = if index < 0 { index + size.unwrap_or(0) } else { index };
     if size.is_some_and(|size| start < 0 || start + count.unwrap_or(0) > size) {
         return Err(format!("{text} is too small for that").into());
     }
-    let Some(count) = count else { return Ok(Kind::text(advanced(base, start)?.to_string())) };
+    let Some(count) = count else { return Ok(NodeKind::text(advanced(base, start)?.to_string())) };
     limits::check_count(usize::try_from(count.max(0) * 2).unwrap_or(usize::MAX))?;
     let addresses = (start..start + count).map(|offset| Ok(advanced(base, offset)?.to_string()));
     Ok(call.strings(addresses.collect::<Outcome<Vec<_>>>()?))
@@ -58,12 +60,13 @@ struct Subnet {
     addresses: Vec<Ipv4Addr>,
 }
 
-/// Gives each instance of the job around it the address at an offset, `N` or `"ZONE:N"`, in its network.
-pub(super) fn static_ips(call: &mut Invocation) -> Outcome<Kind> {
+/// Implements `static_ips`, which gives each instance of the job around it the address at an offset, `N` or `"ZONE:N"`,
+/// in its network.
+pub(super) fn static_ips(call: &mut Invocation) -> Outcome<NodeKind> {
     let steps: Vec<String> = call.root.steps_to(call.location).into_iter().map(Into::into).collect();
-    let list = steps[..steps.len() - 1].iter().rposition(|step| step == "jobs" || step == "instance_groups");
-    let job =
-        &steps[..list.ok_or("`static_ips` only works inside an item of `jobs` or `instance_groups`")? + 2];
+    let jobs = steps[..steps.len() - 1].iter().rposition(|step| step == "jobs" || step == "instance_groups");
+    let jobs = jobs.ok_or("`static_ips` only works inside an item of `jobs` or `instance_groups`")?;
+    let job = &steps[..jobs + 2];
     let job_name = scalar(call, job, "name")?;
     let instances: usize = scalar(call, job, "instances")?
         .parse()
@@ -74,7 +77,7 @@ pub(super) fn static_ips(call: &mut Invocation) -> Outcome<Kind> {
         .get(..instances)
         .ok_or_else(|| format!("{instances} instances need {instances} offsets"))?;
     if offsets.is_empty() {
-        return Ok(Kind::list(Vec::new()));
+        return Ok(NodeKind::list(Vec::new()));
     }
 
     let network = scalar(call, &steps[..steps.len() - 1], "name")?;
@@ -98,17 +101,20 @@ pub(super) fn static_ips(call: &mut Invocation) -> Outcome<Kind> {
     Ok(call.strings(addresses.iter().map(ToString::to_string)))
 }
 
+/// The value at `key` in the map at the path `parent`.
 fn field(call: &Invocation, parent: &[String], key: &str) -> Outcome<Node> {
     call.complete(call.follow(&[parent, &[key.to_owned()]].concat())?)
 }
 
+/// The text of the scalar at `key` in the map at the path `parent`.
 fn scalar(call: &Invocation, parent: &[String], key: &str) -> Outcome<String> {
     Ok(field(call, parent, key)?.scalar().ok_or_else(|| format!("`{key}` must be a scalar"))?.to_owned())
 }
 
+/// The string or strings at `key` in the map at the path `parent`, or none if the key is missing.
 fn optional_strings(call: &Invocation, parent: &[String], key: &str) -> Outcome<Vec<String>> {
     let value = match field(call, parent, key) {
-        Err(Stop::NoSuchKey { .. }) => return Ok(Vec::new()),
+        Err(NoResult::NoSuchKey { .. }) => return Ok(Vec::new()),
         value => value?,
     };
     let strings: Option<Vec<String>> =
@@ -116,6 +122,7 @@ fn optional_strings(call: &Invocation, parent: &[String], key: &str) -> Outcome<
     strings.ok_or_else(|| format!("`{key}` must hold only strings").into())
 }
 
+/// The subnets of `network` in the manifest's `networks`. One that names no zone serves `z1`.
 fn subnets(call: &Invocation, network: &str) -> Outcome<Vec<Subnet>> {
     let path = ["networks", network, "subnets"].map(str::to_owned);
     let mut total = 0;
@@ -129,7 +136,8 @@ fn subnets(call: &Invocation, network: &str) -> Outcome<Vec<Subnet>> {
         let mut addresses = Vec::new();
         for range in optional_strings(call, &path, "static")? {
             let (first, last) = range.split_once('-').unwrap_or((&range, &range));
-            let [first, last] = [first, last].map(|text| text.trim().parse::<Ipv4Addr>().ok());
+            let first = first.trim().parse::<Ipv4Addr>().ok();
+            let last = last.trim().parse::<Ipv4Addr>().ok();
             let bounds = first.zip(last).filter(|(first, last)| first <= last);
             let (first, last) =
                 bounds.ok_or_else(|| format!("{range:?} is not an address or an ascending range"))?;
@@ -142,6 +150,7 @@ fn subnets(call: &Invocation, network: &str) -> Outcome<Vec<Subnet>> {
     subnets.collect()
 }
 
+/// The address at the offset `argument`, counted through the static addresses of the subnets that serve `zones`.
 fn pick(argument: &Node, zones: &[String], subnets: &[Subnet]) -> Outcome<Ipv4Addr> {
     let text = argument.scalar().unwrap_or_default();
     let (zones, offset) = match text.split_once(':') {

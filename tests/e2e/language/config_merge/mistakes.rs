@@ -1,4 +1,4 @@
-//! Paths and values that would give a wrong configuration without a word.
+//! Tests that paths and values which would silently give a wrong configuration are errors.
 
 use crate::sandbox::{STACK, Sandbox, generating};
 

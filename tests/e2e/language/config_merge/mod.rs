@@ -1,7 +1,7 @@
-//! Layered YAML: the commands, `tm_merge_config`, the provider, the Terraform module and Vault.
+//! Tests YAML merging: the commands, `tm_merge_config`, the provider, the Terraform module and Vault.
 
+mod leaks;
 mod mistakes;
-mod outside;
 mod plan_time;
 #[cfg(all(feature = "provider", unix))]
 pub mod provider;

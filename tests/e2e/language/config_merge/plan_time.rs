@@ -1,8 +1,11 @@
-//! `terrace config external`, and the module around it.
+//! Tests `terrace config external`, and the Terraform module around it.
+
+use std::collections::BTreeMap;
 
 use super::{LAYOUT, tree};
+use crate::sandbox::Output;
 
-fn ask(query: &serde_json::Value) -> crate::sandbox::Output {
+fn run_query(query: &serde_json::Value) -> Output {
     let sandbox = tree();
     sandbox.write("query.json", query.to_string());
     sandbox.attempt("terrace config external < query.json")
@@ -12,8 +15,7 @@ fn ask(query: &serde_json::Value) -> crate::sandbox::Output {
 fn a_query_gets_a_flat_object_of_strings() {
     for globs in [r#"["db.*", "none"]"#, "db.*, none"] {
         let query = serde_json::json!({ "project_config": LAYOUT, "config_path": "config/prod/eu", "config_globs": globs });
-        let answer: std::collections::BTreeMap<String, String> =
-            serde_json::from_str(&ask(&query).ok()).unwrap();
+        let answer: BTreeMap<String, String> = serde_json::from_str(&run_query(&query).ok()).unwrap();
         assert_eq!(
             answer["result"],
             "database:\n  size: large\nfacts:\n  environment: prod\n  region: eu\nzones:\n- b\n"
@@ -24,8 +26,8 @@ fn a_query_gets_a_flat_object_of_strings() {
 
 #[test]
 fn a_bad_query_is_refused() {
-    ask(&serde_json::json!({ "project_config": LAYOUT })).refused(&["missing field `config_path`"]);
-    ask(&serde_json::json!({ "project_config": LAYOUT, "config_path": ".", "globs": "" }))
+    run_query(&serde_json::json!({ "project_config": LAYOUT })).refused(&["missing field `config_path`"]);
+    run_query(&serde_json::json!({ "project_config": LAYOUT, "config_path": ".", "globs": "" }))
         .refused(&["unknown field `globs`"]);
 }
 

@@ -1,4 +1,4 @@
-//! terrace as the config-merger provider.
+//! Tests terrace as the config-merger provider.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;

@@ -1,4 +1,4 @@
-//! `(( vault ))` against a real development server.
+//! Tests `(( vault ))` against a real development server.
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};

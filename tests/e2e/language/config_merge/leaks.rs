@@ -1,4 +1,4 @@
-//! What must not get from this machine into a committed file.
+//! Tests that neither files outside the project nor environment variables get into a committed file unasked.
 
 use crate::sandbox::{STACK, Sandbox, generating};
 
