@@ -1,4 +1,6 @@
-//! `condition ? a : b`, whose result takes a type that suits both branches.
+//! Evaluates `condition ? a : b`, whose result is converted to a type that suits both branches.
+//!
+//! As in HCL, the branch that is not taken counts even if it fails: most of this file infers the type of such a branch.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +11,14 @@ use crate::language::syntax::{BinaryOp, Expr, ExprKind, For, Name, UnaryOp};
 use crate::language::value::{Type, Value, unify};
 
 impl Evaluator<'_> {
+    /// Evaluates a conditional, whose `parts` are the condition and the two branches.
     pub(super) fn conditional(&mut self, parts: &[Expr; 3], span: &Span) -> Result<Value> {
         if self.dialect.is_some() {
-            return self.open_conditional(parts, span);
+            return self.conditional_in_dialect(parts, span);
         }
         let [condition, then, otherwise] = parts;
         let holds = match self.evaluate(condition)? {
-            Value::Unknown(_) => return self.either(then, otherwise, span),
+            Value::Unknown(_) => return self.either_branch(then, otherwise, span),
             known => known.to_bool().at(&condition.span)?,
         };
         let (chosen, other) = if holds { (then, otherwise) } else { (otherwise, then) };
@@ -47,7 +50,7 @@ impl Evaluator<'_> {
         value.convert(&common).at(&chosen.span)
     }
 
-    /// Only a tuple or object has to be walked for its type.
+    /// The type of `value`. It costs steps for a tuple or an object, which has to be walked.
     fn type_of(&self, value: &Value, span: &Span) -> Result<Type> {
         if matches!(value, Value::Tuple(_) | Value::Object(_)) {
             self.spend(value.weight() as u64 / BYTES_PER_STEP, span)?;
@@ -55,7 +58,7 @@ impl Evaluator<'_> {
         Ok(value.ty())
     }
 
-    /// An error in the branch not taken is dropped, but what is known of its type still counts.
+    /// The type of `expr`, the branch not taken. If it fails, the type is inferred from its form as far as possible.
     fn type_despite_errors(&mut self, expr: &Expr) -> Result<Type> {
         if let Some(value) = self.speculate(expr)? {
             return self.type_of(&value, &expr.span);
@@ -86,17 +89,23 @@ impl Evaluator<'_> {
         })
     }
 
+    /// The type of a conditional whose evaluation fails.
     fn failed_conditional_type(&mut self, [condition, then, otherwise]: &[Expr; 3]) -> Result<Type> {
         let types = [self.type_despite_errors(then)?, self.type_despite_errors(otherwise)?];
         if !types.contains(&Type::Dynamic) {
             return Ok(unify(&types).unwrap_or(Type::Dynamic));
         }
         let holds = self.speculate(condition)?.and_then(|value| value.to_bool().ok());
-        Ok(holds.map_or(Type::Dynamic, |holds| types[usize::from(!holds)].clone()))
+        let [then_type, otherwise_type] = types;
+        Ok(match holds {
+            Some(true) => then_type,
+            Some(false) => otherwise_type,
+            None => Type::Dynamic,
+        })
     }
 
-    /// A loop's shape is known as long as only its values fail, or its keys repeat. An empty one can
-    /// only have failed for its condition.
+    /// The type of a `for` expression whose evaluation fails. It is known as long as only the values fail, or the keys
+    /// repeat. A loop over an empty collection can only have failed for its condition, and gives `None`.
     fn failed_loop_type(&mut self, each: &For) -> Result<Option<Type>> {
         let Some(collection) =
             self.speculate(&each.collection)?.filter(|value| value.element_count() > Some(0))

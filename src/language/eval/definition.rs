@@ -1,10 +1,10 @@
-//! The assignments that make up `global` and `let`.
+//! Defines the assignments that make up `global` and `let`, and evaluates each single one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::shared::{Loop, Shared};
-use super::{Evaluator, Order, Weight};
+use super::shared::{Loop, SharedDefinition};
+use super::{Evaluator, Order, WeightTracker};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::language::syntax::{Expr, Name, Step};
 use crate::language::value::Value;
@@ -16,13 +16,15 @@ pub(crate) struct Definition {
     /// The attribute's name, or the last label.
     pub span: Span,
     pub assigned: Assigned,
-    /// The paths in its own namespace that it reads, as far as they are written out.
+    /// The paths in the definition's own namespace that it reads, each up to its first computed step.
     pub reads: Vec<Vec<Name>>,
     /// The first mention of each other variable.
     pub(super) other_variables: Vec<(Name, Span)>,
-    shared: Option<Shared>,
+    /// The results that stacks share, if the definition is worth sharing.
+    shared: Option<SharedDefinition>,
 }
 
+/// The right-hand side of a [`Definition`].
 pub(crate) enum Assigned {
     Expression(Expr),
     Map(Box<MapBlock>),
@@ -40,6 +42,7 @@ pub(crate) struct MapBlock {
     pub value: MapValue,
 }
 
+/// The `value` attribute or `value` block of a [`MapBlock`].
 pub(crate) enum MapValue {
     Expression(Expr),
     /// The attributes and `map` blocks of a `value` block.
@@ -47,12 +50,14 @@ pub(crate) enum MapValue {
 }
 
 impl Definition {
+    /// A definition of `path` in `namespace`. The references of `assigned` are collected here, once for all stacks.
     pub fn new(namespace: &str, path: Vec<Name>, span: Span, assigned: Assigned) -> Self {
         let assigned = match assigned {
             Assigned::Expression(expr) if expr.keyword() == Some("unset") => Assigned::Unset,
             other => other,
         };
-        let (mut reads, mut other_variables) = (Vec::new(), Vec::<(Name, Span)>::new());
+        let mut reads = Vec::new();
+        let mut other_variables = Vec::<(Name, Span)>::new();
         assigned.for_each_reference(&mut |name, steps, span| {
             if &**name == namespace {
                 reads.push(steps.iter().map_while(Step::name).cloned().collect());
@@ -60,24 +65,25 @@ impl Definition {
                 other_variables.push((name.clone(), span.clone()));
             }
         });
-        Self { shared: Shared::of(&assigned), path, span, assigned, reads, other_variables }
+        Self { shared: SharedDefinition::of(&assigned), path, span, assigned, reads, other_variables }
     }
 
-    /// Such as `global.providers.aws`.
+    /// The full name, such as `global.providers.aws`.
     pub fn name(&self, namespace: &str) -> String {
         format!("{namespace}.{}", self.path.join("."))
     }
 
-    /// Whether this sets its path, rather than only making sure of an object there.
+    /// Whether the definition sets its path, rather than only making sure that an object is there.
     pub fn is_assignment(&self) -> bool {
         !matches!(self.assigned, Assigned::Object)
     }
 
-    /// Whether it reads the namespace as a whole, or by a computed name.
+    /// Whether the definition reads its namespace as a whole, or by a computed name.
     pub fn reads_everything(&self) -> bool {
         self.reads.iter().any(Vec::is_empty)
     }
 
+    /// The definition's value, which may be the result of an earlier stack that had the same inputs.
     pub(super) fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
         match &self.shared {
             Some(shared) => shared.evaluate(&self.assigned, &self.span, evaluator),
@@ -87,6 +93,7 @@ impl Definition {
 }
 
 impl Assigned {
+    /// Visits each top-level expression, including those of nested `map` blocks.
     pub fn for_each_expression<'a>(&'a self, visit: &mut dyn FnMut(&'a Expr)) {
         match self {
             Self::Expression(expr) => visit(expr),
@@ -122,11 +129,15 @@ impl MapBlock {
         visit(&self.key);
         match &self.value {
             MapValue::Expression(expr) => visit(expr),
-            MapValue::Fields(fields) => fields.iter().for_each(|(_, field)| field.for_each_expression(visit)),
+            MapValue::Fields(fields) => {
+                for (_, field) in fields {
+                    field.for_each_expression(visit);
+                }
+            }
         }
     }
 
-    /// Visits their uses of other variables.
+    /// Visits the uses of variables other than the iterator, in the expressions that see the iterator.
     pub(super) fn for_each_inner_reference<'a>(
         &'a self,
         visit: &mut dyn FnMut(&'a Name, &'a [Step], &'a Span),
@@ -140,7 +151,9 @@ impl MapBlock {
         match &self.value {
             MapValue::Expression(expr) => expr.for_each_reference(&mut unbound),
             MapValue::Fields(fields) => {
-                fields.iter().for_each(|(_, field)| field.for_each_reference(&mut unbound))
+                for (_, field) in fields {
+                    field.for_each_reference(&mut unbound);
+                }
             }
         }
     }
@@ -148,35 +161,38 @@ impl MapBlock {
     fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
         let collection = evaluator.evaluate(&self.for_each)?;
         evaluator.share_loop(Loop::Map(self), &collection, &self.for_each.span, |evaluator| {
-            self.collect(&collection, evaluator)
+            self.build_object(&collection, evaluator)
         })
     }
 
-    fn collect(&self, collection: &Value, evaluator: &mut Evaluator) -> Result<Value> {
+    /// Builds the block's object from `collection`. The iterator holds the element as `new`, and the earlier value of
+    /// the same key as `old`.
+    fn build_object(&self, collection: &Value, evaluator: &mut Evaluator) -> Result<Value> {
         let span = &self.for_each.span;
         let not_iterable = || {
             Diagnostic::error(format!("`for_each` must be a collection, but is {}", collection.kind()))
                 .at(span)
         };
         let mut entries = BTreeMap::<Name, Value>::new();
-        let mut weight = Weight::default();
+        let mut weight = WeightTracker::default();
         for (_, element) in collection.iter().ok_or_else(not_iterable)? {
             evaluator.scoped(|evaluator| -> Result<()> {
                 evaluator.bind(self.iterator.clone(), Value::object([("new", element.clone())]));
                 let key = evaluator.evaluate_string(&self.key, "key")?;
                 if let Some(old) = entries.remove(&key) {
-                    weight.0 -= old.weight();
+                    weight.total -= old.weight();
                     evaluator
                         .bind(self.iterator.clone(), Value::object([("new", element.clone()), ("old", old)]));
                 }
-                entries.insert(key, weight.add(self.value(evaluator)?, span)?);
+                entries.insert(key, weight.add(self.evaluate_value(evaluator)?, span)?);
                 Ok(())
             })?;
         }
         Ok(Value::object(entries))
     }
 
-    fn value(&self, evaluator: &mut Evaluator) -> Result<Value> {
+    /// Evaluates the block's `value`, with the iterator already bound.
+    fn evaluate_value(&self, evaluator: &mut Evaluator) -> Result<Value> {
         match &self.value {
             MapValue::Expression(expr) => evaluator.evaluate(expr),
             MapValue::Fields(fields) => {

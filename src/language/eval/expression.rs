@@ -1,20 +1,21 @@
-//! Full evaluation of literals, templates, constructors and operators.
+//! Evaluates an expression in full. Literals, templates, constructors and operators are handled here.
 
 use std::cmp::Ordering;
 use std::fmt::Write;
 
-use super::{At, Evaluator, Weight};
+use super::{At, Evaluator, WeightTracker};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::language::syntax::{BinaryOp, Expr, ExprKind, Name, Step, UnaryOp};
 use crate::language::value::{Value, limits};
 
-/// Only template files that include each other can nest this deeply.
+/// How deeply expressions may nest. Only template files that include each other can reach this.
 const MAX_DEPTH: usize = 600;
 
 /// How much of a value can be compared, or have its type worked out, in the time of one step.
 pub(super) const BYTES_PER_STEP: u64 = 128;
 
 impl Evaluator<'_> {
+    /// The value of `expr`, with the variables that are bound now.
     pub fn evaluate(&mut self, expr: &Expr) -> Result<Value> {
         self.spend(1, &expr.span)?;
         if self.depth == MAX_DEPTH {
@@ -39,11 +40,12 @@ impl Evaluator<'_> {
             ExprKind::Conditional(parts) => self.conditional(parts, &expr.span),
         };
         self.depth -= 1;
-        value.or_else(|error| self.recover(error))
+        value.or_else(|error| self.failure_as_value(error))
     }
 
+    /// The values of `exprs`. Fails at `span` if they are too large together.
     pub(super) fn evaluate_all(&mut self, exprs: &[Expr], span: &Span) -> Result<Vec<Value>> {
-        let mut weight = Weight::default();
+        let mut weight = WeightTracker::default();
         let mut values = Vec::with_capacity(exprs.len());
         for expr in exprs {
             values.push(weight.add(self.evaluate(expr)?, span)?);
@@ -51,6 +53,7 @@ impl Evaluator<'_> {
         Ok(values)
     }
 
+    /// Evaluates the `parts` of a string template, and joins them.
     fn template(&mut self, parts: &[Expr], span: &Span) -> Result<Value> {
         let mut text = String::with_capacity(64);
         for (position, part) in parts.iter().enumerate() {
@@ -58,7 +61,7 @@ impl Evaluator<'_> {
                 ExprKind::Literal(value) => interpolate(&mut text, value, &part.span)?,
                 _ => match self.evaluate(part)? {
                     value @ Value::Unknown(_) => {
-                        return self.open_template(&text, value, &parts[position + 1..], span);
+                        return self.template_with_unknown(&text, value, &parts[position + 1..], span);
                     }
                     value => interpolate(&mut text, &value, &part.span)?,
                 },
@@ -68,11 +71,12 @@ impl Evaluator<'_> {
         Ok(Value::string(text))
     }
 
+    /// Evaluates an object constructor, whose `items` are pairs of a key and a value.
     fn object(&mut self, items: &[(Expr, Expr)], span: &Span) -> Result<Value> {
         if self.dialect.is_some() {
-            return self.open_object(items, span);
+            return self.object_in_dialect(items, span);
         }
-        let mut weight = Weight::default();
+        let mut weight = WeightTracker::default();
         let mut entries = Vec::with_capacity(items.len());
         for (key, value) in items {
             entries.push((self.object_key(key)?, weight.add(self.evaluate(value)?, span)?));
@@ -80,6 +84,7 @@ impl Evaluator<'_> {
         Ok(Value::object(entries))
     }
 
+    /// The name that a key in an object constructor stands for. A bare word is the name itself, and not a variable.
     pub(super) fn object_key(&mut self, key: &Expr) -> Result<Name> {
         let is_fixed = |step: &Step| {
             matches!(
@@ -109,23 +114,24 @@ impl Evaluator<'_> {
             })
         };
         if value.is_unknown() {
-            return self.open_operation(&[value], &operand.span, |known| operate(&known[0]));
+            return self.operate_on_unknown(&[value], &operand.span, |known| operate(&known[0]));
         }
         operate(&value)
     }
 
-    /// Both sides are always evaluated: Terramate's HCL does not short-circuit `&&` and `||`.
+    /// Evaluates a binary operation. Both sides are always evaluated: Terramate does not short-circuit `&&` and `||`.
     fn binary(&mut self, operator: BinaryOp, sides: &[Expr; 2], span: &Span) -> Result<Value> {
         let a = self.evaluate(&sides[0])?;
         let b = self.evaluate(&sides[1])?;
         if a.holds_unknown() || b.holds_unknown() {
-            return self.open_operation(&[a, b], span, |known| {
+            return self.operate_on_unknown(&[a, b], span, |known| {
                 self.operate(operator, &known[0], &known[1], sides, span)
             });
         }
         self.operate(operator, &a, &b, sides, span)
     }
 
+    /// Applies `operator` to the known values `a` and `b`. The expressions `left` and `right` give errors their spans.
     fn operate(
         &self,
         operator: BinaryOp,
@@ -135,12 +141,12 @@ impl Evaluator<'_> {
         span: &Span,
     ) -> Result<Value> {
         // A comparison ends with the smaller value, and a long string may have to be read as a number.
-        let read = if matches!(operator, BinaryOp::Equal | BinaryOp::NotEqual) {
+        let bytes_read = if matches!(operator, BinaryOp::Equal | BinaryOp::NotEqual) {
             a.weight().min(b.weight())
         } else {
             a.weight() + b.weight()
         };
-        self.spend(read as u64 / BYTES_PER_STEP, span)?;
+        self.spend(bytes_read as u64 / BYTES_PER_STEP, span)?;
         let bools = || Ok((a.to_bool().at(&left.span)?, b.to_bool().at(&right.span)?));
         let numbers = || Ok((a.to_number().at(&left.span)?, b.to_number().at(&right.span)?));
         match operator {
@@ -161,6 +167,7 @@ impl Evaluator<'_> {
     }
 }
 
+/// Appends `value` to `text` as `${...}` does. Only a string, a number or a bool can be appended.
 pub(super) fn interpolate(text: &mut String, value: &Value, span: &Span) -> Result<()> {
     limits::check_weight(text.len().saturating_add(value.weight())).at(span)?;
     match value {

@@ -1,10 +1,10 @@
-//! What functions see of the evaluator and of the world outside it.
+//! Connects functions to the evaluator and to the project: the [`World`] trait, and the evaluator as a [`Host`].
 
 use std::cell::RefCell;
 use std::path::Path;
 
 use super::functions::{Catalogue, Host};
-use super::{Evaluator, Surroundings};
+use super::{Evaluator, FunctionContext};
 use crate::base::diagnostic::{Diagnostic, Source};
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
@@ -16,24 +16,26 @@ use crate::language::value::{Error, Fields, Value};
 pub(crate) trait World: Sync {
     fn files(&self) -> &dyn Files;
 
+    /// Whether `name` is among the project's `experiments`.
     fn experiment_enabled(&self, name: &str) -> bool;
 
-    /// What `tm_merge_config` has read so far, for all stacks to share, and where it reads the rest.
-    fn layered_config(&self) -> (&config_merge::Cache, &dyn Files);
+    /// The cache of `tm_merge_config`, which all stacks share, and the files from which it is filled.
+    fn merge_cache(&self) -> (&config_merge::Cache, &dyn Files);
 
+    /// The bundles that `tm_bundle` and `tm_bundles` look up, or `None` where those cannot be called.
     fn catalogue(&self) -> Option<&dyn Catalogue> {
         None
     }
 }
 
 impl<'a> Evaluator<'a> {
-    /// From now on, functions see `world`.
+    /// Replaces the world that functions see by `world`.
     pub fn enter_world(&mut self, world: &'a dyn World) {
-        self.surroundings = self.surroundings.map(|outer| Surroundings { world, ..outer });
+        self.function_context = self.function_context.map(|outer| FunctionContext { world, ..outer });
     }
 }
 
-/// What `tm_vendor` needs, and what it was asked for.
+/// The settings of `tm_vendor`, and the modules that its calls have asked for.
 pub(crate) struct Vendor {
     /// The directory of the file being generated.
     pub from: ProjectPath,
@@ -41,42 +43,43 @@ pub(crate) struct Vendor {
     pub dir: ProjectPath,
     /// Gives the directory below `dir` for a module source, or says why it has none.
     pub locate: fn(&ProjectPath, &str) -> Result<ProjectPath, String>,
+    /// The module sources that have been passed to `tm_vendor`.
     pub requests: RefCell<Vec<String>>,
 }
 
-/// What parsing a template costs, besides a step for every few bytes.
+/// The steps that parsing a template costs, besides one for every two bytes.
 const STEPS_FOR_A_TEMPLATE: u64 = 300;
 
 impl Evaluator<'_> {
-    /// An evaluator with no variables, whose work counts as this one's.
-    pub(super) fn nested<'n>(&self, surroundings: Option<Surroundings<'n>>) -> Evaluator<'n> {
+    /// A new evaluator with no variables, which shares this one's limits on steps and depth.
+    pub(super) fn nested<'n>(&self, function_context: Option<FunctionContext<'n>>) -> Evaluator<'n> {
         Evaluator {
-            surroundings,
+            function_context,
             steps_left: self.steps_left.clone(),
             depth: self.depth,
             ..Evaluator::without_functions()
         }
     }
 
-    /// Code from `tm_hcl_expression` in the form that Terramate writes it.
-    pub(super) fn reprinted(&self, text: &str) -> Result<Value, Error> {
+    /// The code `text` from `tm_hcl_expression`, parsed and printed again as Terramate prints it.
+    pub(super) fn reprint_expression(&self, text: &str) -> Result<Value, Error> {
         if syntax::is_plain_reference(text) {
             return Ok(Value::Expression(text.into()));
         }
-        let parsed = syntax::parse_expression(&Source::new("the expression", text)).map_err(flattened)?;
+        let parsed = syntax::parse_expression(&Source::new("the expression", text)).map_err(to_one_line)?;
         let mut printed = String::new();
-        Printer::new(&mut printed).expression(&parsed).map_err(|cause| flattened(cause.into()))?;
+        Printer::new(&mut printed).expression(&parsed).map_err(|cause| to_one_line(cause.into()))?;
         Ok(Value::Expression(printed.into()))
     }
 }
 
 impl Host for Evaluator<'_> {
     fn base_dir(&self) -> &Path {
-        self.surroundings.map_or(Path::new("/"), |surroundings| surroundings.base_dir)
+        self.function_context.map_or(Path::new("/"), |function_context| function_context.base_dir)
     }
 
     fn world(&self) -> Result<&dyn World, Error> {
-        Ok(self.surroundings.ok_or("functions cannot be called here")?.world)
+        Ok(self.function_context.ok_or("functions cannot be called here")?.world)
     }
 
     fn spend(&self, steps: u64) -> Result<(), Error> {
@@ -87,8 +90,8 @@ impl Host for Evaluator<'_> {
         let render = || {
             let template = syntax::parse_template(&Source::new(name, text))?;
             self.spend(STEPS_FOR_A_TEMPLATE + text.len() as u64 / 2, &template.span)?;
-            let mut evaluator =
-                self.nested(self.surroundings.map(|outer| Surroundings { in_template: true, ..outer }));
+            let mut evaluator = self
+                .nested(self.function_context.map(|outer| FunctionContext { in_template: true, ..outer }));
             for (name, value) in variables.iter() {
                 evaluator.bind(name.clone(), value.clone());
             }
@@ -96,32 +99,32 @@ impl Host for Evaluator<'_> {
             let mut missing = None;
             template.for_each_reference(&mut |name, _, span| {
                 if variables.get(name).is_none() {
-                    missing.get_or_insert_with(|| evaluator.unknown_variable(name, span));
+                    missing.get_or_insert_with(|| evaluator.undefined_variable(name, span));
                 }
             });
             missing.map_or_else(|| evaluator.evaluate(&template), Err)
         };
-        render().map_err(flattened)
+        render().map_err(to_one_line)
     }
 
     fn check_expression(&self, text: &str) -> Result<(), Error> {
         if syntax::is_plain_reference(text) {
             return Ok(());
         }
-        syntax::parse_expression(&Source::new("the expression", text)).map(drop).map_err(flattened)
+        syntax::parse_expression(&Source::new("the expression", text)).map(drop).map_err(to_one_line)
     }
 
     fn decode_attributes(&self, text: &str) -> Result<Value, Error> {
-        let body = syntax::parse_body(&Source::new("the text", text)).map_err(flattened)?;
+        let body = syntax::parse_body(&Source::new("the text", text)).map_err(to_one_line)?;
         if let Some(block) = body.blocks.first() {
-            return Err(flattened(Diagnostic::error("blocks cannot be decoded").at(&block.kind_span)));
+            return Err(to_one_line(Diagnostic::error("blocks cannot be decoded").at(&block.kind_span)));
         }
         let mut evaluator = self.nested(None);
         let entries = body
             .attributes
             .iter()
             .map(|attribute| Ok((attribute.name.clone(), evaluator.evaluate(&attribute.value)?)));
-        Ok(Value::object(entries.collect::<Result<Vec<_>, Diagnostic>>().map_err(flattened)?))
+        Ok(Value::object(entries.collect::<Result<Vec<_>, Diagnostic>>().map_err(to_one_line)?))
     }
 
     fn vendor(&self, source: &str) -> Result<String, Error> {
@@ -132,14 +135,14 @@ impl Host for Evaluator<'_> {
     }
 }
 
-/// An error inside a function's text argument, as one line for the error about the call.
-fn flattened(diagnostic: Diagnostic) -> Error {
+/// Turns a diagnostic about the text of a function's argument into one line, for the error about the call.
+fn to_one_line(diagnostic: Diagnostic) -> Error {
     // A template that includes itself would otherwise be named once for each level.
-    const LONGEST_TRACE: usize = 300;
+    const MAX_TRACE_BYTES: usize = 300;
     let hint = diagnostic.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
     let message = match diagnostic.message.split_once("`: ") {
-        Some((_, inner)) if inner.len() > LONGEST_TRACE => inner.to_owned(),
+        Some((_, inner)) if inner.len() > MAX_TRACE_BYTES => inner.to_owned(),
         _ => format!("{diagnostic}{hint}"),
     };
-    Error { message, fatal: diagnostic.fatal }
+    Error { message, fatal: diagnostic.fatal, kind: diagnostic.kind }
 }

@@ -1,30 +1,32 @@
-//! `for` expressions and directives.
+//! Evaluates `for` expressions and `%{ for }` directives.
 
 use std::collections::BTreeMap;
 
 use super::expression::interpolate;
 use super::shared::Loop;
-use super::{At, Binding, Evaluator, Weight};
+use super::{At, Binding, Evaluator, WeightTracker};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::language::syntax::{For, Name};
 use crate::language::value::Value;
 
 impl Evaluator<'_> {
+    /// Evaluates a `for` expression, or reuses the result of another stack.
     pub(super) fn for_loop(&mut self, each: &For, span: &Span) -> Result<Value> {
         if self.dialect.is_some() {
-            return self.open_loop(each, span);
+            return self.loop_in_dialect(each, span);
         }
         let collection = self.evaluate(&each.collection)?;
         self.share_loop(Loop::For(each), &collection, span, |evaluator| {
-            evaluator.collect(each, &collection, span)
+            evaluator.run_loop(each, &collection, span)
         })
     }
 
-    fn collect(&mut self, each: &For, collection: &Value, span: &Span) -> Result<Value> {
+    /// Builds the tuple or object of a `for` expression over `collection`.
+    fn run_loop(&mut self, each: &For, collection: &Value, span: &Span) -> Result<Value> {
         if collection.element_count() == Some(0) {
-            self.check_lone_condition(each)?;
+            self.check_condition_of_empty_loop(each)?;
         }
-        let mut results = Results::default();
+        let mut results = LoopResults::default();
         self.iterate(each, collection, |evaluator| {
             if let Some(condition) = &each.condition
                 && !evaluator.evaluate(condition)?.to_bool().at(&condition.span)?
@@ -45,8 +47,9 @@ impl Evaluator<'_> {
         Ok(results.finish(each))
     }
 
-    /// HCL checks a loop's condition even when there are no elements.
-    fn check_lone_condition(&mut self, each: &For) -> Result<()> {
+    /// Evaluates a loop's condition for its errors, unless it uses the loop's variables. HCL does so even when there
+    /// are no elements.
+    fn check_condition_of_empty_loop(&mut self, each: &For) -> Result<()> {
         let Some(condition) = &each.condition else { return Ok(()) };
         let mut uses_element = false;
         condition.for_each_reference(&mut |name, _, _| uses_element |= each.binds(name));
@@ -56,22 +59,24 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// Evaluates a `%{ for }` directive to the joined text of its iterations.
     pub(super) fn template_loop(&mut self, each: &For, span: &Span) -> Result<Value> {
         if self.dialect.is_some() {
-            return self.open_template_loop(each, span);
+            return self.template_loop_in_dialect(each, span);
         }
         let collection = self.evaluate(&each.collection)?;
         self.share_loop(Loop::For(each), &collection, span, |evaluator| {
             let mut text = String::new();
             evaluator.iterate(each, &collection, |evaluator| {
-                interpolate(&mut text, &evaluator.evaluate(&each.value)?, span).map(|()| true)
+                interpolate(&mut text, &evaluator.evaluate(&each.value)?, span)?;
+                Ok(true)
             })?;
             Ok(Value::string(text))
         })
     }
 
-    /// Calls `body` with the loop's variables bound to each element, while it returns true.
-    /// Returns whether it reached the end.
+    /// Calls `body` with the loop's variables bound to each element, for as long as it returns true. Returns whether
+    /// all elements were visited.
     pub(super) fn iterate(
         &mut self,
         each: &For,
@@ -83,7 +88,7 @@ impl Evaluator<'_> {
             return Err(Diagnostic::error(message).at(&each.collection.span));
         };
         self.scoped(|evaluator| {
-            evaluator.hide_loop_variables(each);
+            evaluator.declare_loop_variables(each);
             let value_slot = evaluator.bindings.len() - 1;
             for (key, value) in elements {
                 if each.key_name.is_some() {
@@ -99,23 +104,26 @@ impl Evaluator<'_> {
         })
     }
 
-    pub(super) fn hide_loop_variables(&mut self, each: &For) {
+    /// Binds the loop's variables without values, so that they hide outer variables of the same names.
+    pub(super) fn declare_loop_variables(&mut self, each: &For) {
         let names = each.key_name.iter().chain([&each.value_name]);
-        self.bindings.extend(names.map(|name| (name.clone(), Binding::Unknown)));
+        self.bindings.extend(names.map(|name| (name.clone(), Binding::LeftForTerraform)));
     }
 }
 
-/// What the rounds of a `for` expression have produced.
+/// The results of the iterations of a `for` expression so far.
 #[derive(Default)]
-pub(super) struct Results {
+pub(super) struct LoopResults {
+    /// The elements, for a loop that builds a tuple.
     items: Vec<Value>,
+    /// The keys and values, for a loop that builds an object.
     entries: Vec<(Name, Value)>,
-    weight: Weight,
+    weight: WeightTracker,
 }
 
-impl Results {
+impl LoopResults {
     pub fn push(&mut self, key: Option<Name>, value: Value, span: &Span) -> Result<()> {
-        self.weight.0 = self.weight.0.saturating_add(key.as_ref().map_or(0, |key| key.len()));
+        self.weight.total = self.weight.total.saturating_add(key.as_ref().map_or(0, |key| key.len()));
         let value = self.weight.add(value, span)?;
         match key {
             Some(key) => self.entries.push((key, value)),
@@ -124,12 +132,13 @@ impl Results {
         Ok(())
     }
 
+    /// The least key that occurs more than once. Sorts the entries.
     fn repeated_key(&mut self) -> Option<&Name> {
         self.entries.sort_by(|a, b| a.0.cmp(&b.0));
         self.entries.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0].0)
     }
 
-    /// A key that has values which differ.
+    /// The first key that occurs again with a different value.
     pub fn conflicting_key(&self) -> Option<&Name> {
         let mut first_values = rustc_hash::FxHashMap::default();
         let conflict =
@@ -137,7 +146,7 @@ impl Results {
         conflict.map(|(key, _)| key)
     }
 
-    /// Without grouping, the last of two equal keys wins.
+    /// The tuple or object that the loop gives. Without grouping, the last of two equal keys wins.
     pub fn finish(self, each: &For) -> Value {
         if each.key.is_none() {
             return Value::tuple(self.items);

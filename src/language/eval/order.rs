@@ -1,8 +1,9 @@
 //! The order in which definitions are evaluated. It depends on their names and references, never on values.
 //!
 //! A definition comes after all that it reads. Beyond that, order shows only where a deeper directory replaces
-//! an object that a higher one extends. To agree with Terramate there, each definition gets the moment at which
-//! Terramate would reach it: it sweeps the directories from the top, short paths first, until none is left.
+//! an object that a higher one extends. To agree with Terramate there, each definition gets the time at which
+//! Terramate would evaluate it. Terramate sweeps the directories from the top, short paths first, and repeats the
+//! sweep until no definition is left.
 
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
@@ -15,88 +16,99 @@ use crate::language::syntax::Name;
 /// The definitions of each directory, from the root down.
 pub(crate) type Levels<'a> = [&'a [Arc<Definition>]];
 
-/// Where a definition stands in [`Levels`].
+/// The position of a definition in [`Levels`].
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Position {
     pub level: usize,
     pub index: usize,
-    /// The level whose turn it takes, which is a higher one if it overrides a definition there.
+    /// The level at which Terramate evaluates the definition. That is a higher one if it overrides a definition there.
     pub turn: usize,
 }
 
 impl Position {
+    /// The definition at this position.
     pub fn of<'a>(self, levels: &Levels<'a>) -> &'a Definition {
         &levels[self.level][self.index]
     }
 }
 
+/// The order in which to evaluate a namespace's definitions.
 pub(crate) struct Order {
-    /// The definitions that no deeper one overrides.
+    /// The definitions that no deeper one overrides, in the order of evaluation.
     pub(super) steps: Vec<Position>,
-    /// Rings of definitions, each reading the next.
+    /// The cycles among the definitions. Each definition in a cycle reads the next.
     pub(super) cycles: Vec<Vec<Position>>,
 }
 
-/// All that [`Order`] looks at in one directory. Levels of equal shapes can share an order.
+/// The facts about one directory's definitions that [`Order`] depends on. Levels with equal keys can share an order.
 #[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Shape(Vec<Outline>);
+pub(crate) struct OrderKey(Vec<DefinitionKey>);
 
+/// The facts about one definition that [`Order`] depends on.
 #[derive(PartialEq, Eq, Hash)]
-struct Outline {
+struct DefinitionKey {
     path: Vec<Name>,
     kind: Discriminant<Assigned>,
     reads: Vec<Vec<Name>>,
 }
 
-impl Shape {
+impl OrderKey {
     pub fn of(definitions: &[Arc<Definition>]) -> Self {
-        let outline = |each: &Arc<Definition>| Outline {
+        let key_of = |each: &Arc<Definition>| DefinitionKey {
             path: each.path.clone(),
             kind: discriminant(&each.assigned),
             reads: each.reads.clone(),
         };
-        Self(definitions.iter().map(outline).collect())
+        Self(definitions.iter().map(key_of).collect())
     }
 }
 
+/// The point in Terramate's sweeps at which a definition is evaluated. The fields compare in this order.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Moment {
+struct SweepTime {
     sweep: usize,
     level: usize,
     path_length: usize,
-    /// What reads the whole namespace goes last among its peers.
+    /// A definition that reads the whole namespace comes after the others of its level and length.
     reads_everything: bool,
 }
 
-/// A definition, or the set of all definitions at and below a path, which keeps the edges linear in number.
+/// A node of the dependency graph. It stands for a definition, or for all definitions at and below a path. Nodes of the
+/// second kind keep the number of edges linear.
 #[derive(Default)]
 struct Node {
+    /// The deepest definition of the path, or `None` for a node that stands for many.
     definition: Option<Position>,
     /// Each level that defines this path. A sweep tries the deepest definition at all of them.
     levels: Vec<usize>,
+    /// The nodes whose values this node needs.
     reads: Vec<usize>,
-    /// The assignments to objects that this one extends.
+    /// The nodes that assign the objects which this definition extends.
     extends: Vec<usize>,
 }
 
 impl Order {
+    /// Orders the definitions of `levels`: first by their dependencies, and then stably by their [`SweepTime`].
     pub fn new(levels: &Levels) -> Self {
-        let nodes = graph(levels);
-        let (sorted, cycles) = sort(&nodes);
-        let mut moments = vec![Moment::default(); nodes.len()];
+        let nodes = dependency_graph(levels);
+        let (sorted, cycles) = topological_sort(&nodes);
+        let mut times = vec![SweepTime::default(); nodes.len()];
         for &id in &sorted {
-            moments[id] = moment(&nodes[id], &nodes, &moments, levels);
+            times[id] = sweep_time(&nodes[id], &nodes, &times, levels);
         }
         let mut steps = sorted;
-        steps.sort_by_key(|&id| moments[id]);
-        let position = |id: usize| Some(Position { turn: moments[id].level, ..nodes[id].definition? });
+        steps.sort_by_key(|&id| times[id]);
+        let position = |id: usize| Some(Position { turn: times[id].level, ..nodes[id].definition? });
         let positions = |ids: Vec<usize>| ids.into_iter().filter_map(position).collect();
         Self { steps: positions(steps), cycles: cycles.into_iter().map(positions).collect() }
     }
 }
 
-fn graph(levels: &Levels) -> Vec<Node> {
+/// The graph of which definitions read and extend which. A reference depends on the definitions of the objects around
+/// its path, and on all definitions at and below that path.
+fn dependency_graph(levels: &Levels) -> Vec<Node> {
     let mut nodes = Vec::<Node>::new();
+    // The node of each path, keyed also by whether its definition is an assignment.
     let mut defined = FxHashMap::<(&[Name], bool), usize>::default();
     let mut subtrees = FxHashMap::<&[Name], usize>::default();
     for (level, definitions) in levels.iter().enumerate() {
@@ -126,6 +138,8 @@ fn graph(levels: &Levels) -> Vec<Node> {
     nodes
 }
 
+/// Adds the node `member` to the node for everything at and below `path`. A node that has to be created for this is in
+/// turn added to that of the parent path.
 fn add_to_subtrees<'a>(
     path: &'a [Name],
     mut member: usize,
@@ -135,44 +149,48 @@ fn add_to_subtrees<'a>(
     for length in (1..=path.len()).rev() {
         let id = *subtrees.entry(&path[..length]).or_insert(nodes.len());
         if id < nodes.len() {
-            return nodes[id].reads.push(member);
+            nodes[id].reads.push(member);
+            return;
         }
         nodes.push(Node { reads: vec![member], ..Node::default() });
         member = id;
     }
 }
 
-/// Each node after those it waits for, and the cycles met on the way. Chains can be long, so nothing recurses.
-fn sort(nodes: &[Node]) -> (Vec<usize>, Vec<Vec<usize>>) {
+/// The nodes, each after its dependencies, and the cycles that were met. This is a depth-first search with an explicit
+/// stack, since chains can be long.
+fn topological_sort(nodes: &[Node]) -> (Vec<usize>, Vec<Vec<usize>>) {
     #[derive(Clone, Copy, PartialEq)]
     enum Mark {
         New,
-        OnTrail(usize),
+        OnStack(usize),
         Done,
     }
-    const MOST_CYCLES: usize = 20;
-    let waits = |id: usize| nodes[id].reads.iter().chain(&nodes[id].extends);
+    const MAX_CYCLES: usize = 20;
+    let dependencies = |id: usize| nodes[id].reads.iter().chain(&nodes[id].extends);
     let mut marks = vec![Mark::New; nodes.len()];
-    let (mut sorted, mut cycles, mut trail) = (Vec::with_capacity(nodes.len()), Vec::new(), Vec::new());
+    let mut sorted = Vec::with_capacity(nodes.len());
+    let mut cycles = Vec::new();
+    let mut stack = Vec::new();
     for start in 0..nodes.len() {
         if marks[start] == Mark::New {
-            marks[start] = Mark::OnTrail(0);
-            trail.push((start, waits(start)));
+            marks[start] = Mark::OnStack(0);
+            stack.push((start, dependencies(start)));
         }
-        while let Some((id, waiting)) = trail.last_mut() {
-            match waiting.next().map(|&next| (next, marks[next])) {
+        while let Some((id, remaining)) = stack.last_mut() {
+            match remaining.next().map(|&next| (next, marks[next])) {
                 Some((next, Mark::New)) => {
-                    marks[next] = Mark::OnTrail(trail.len());
-                    trail.push((next, waits(next)));
+                    marks[next] = Mark::OnStack(stack.len());
+                    stack.push((next, dependencies(next)));
                 }
-                Some((_, Mark::OnTrail(depth))) if cycles.len() < MOST_CYCLES => {
-                    cycles.push(trail[depth..].iter().map(|(id, _)| *id).collect());
+                Some((_, Mark::OnStack(depth))) if cycles.len() < MAX_CYCLES => {
+                    cycles.push(stack[depth..].iter().map(|(id, _)| *id).collect());
                 }
                 Some(_) => {}
                 None => {
                     marks[*id] = Mark::Done;
                     sorted.push(*id);
-                    trail.pop();
+                    stack.pop();
                 }
             }
         }
@@ -180,8 +198,12 @@ fn sort(nodes: &[Node]) -> (Vec<usize>, Vec<Vec<usize>>) {
     (sorted, cycles)
 }
 
-fn moment(node: &Node, nodes: &[Node], moments: &[Moment], levels: &Levels) -> Moment {
-    let read = node.reads.iter().map(|&id| moments[id]).max().unwrap_or_default();
+/// The time at which Terramate evaluates `node`, given the `times` of its dependencies.
+///
+/// At each level that defines the path, the definition is evaluated in the sweep in which its dependencies are ready,
+/// or in the next sweep if that level has been passed by then. The earliest of those times counts.
+fn sweep_time(node: &Node, nodes: &[Node], times: &[SweepTime], levels: &Levels) -> SweepTime {
+    let read = node.reads.iter().map(|&id| times[id]).max().unwrap_or_default();
     let Some(definition) = node.definition.map(|position| position.of(levels)) else { return read };
     let earliest_at = |&level: &usize| {
         // An object that a deeper directory assigns is not waited for: it replaces what is there.
@@ -190,14 +212,14 @@ fn moment(node: &Node, nodes: &[Node], moments: &[Moment], levels: &Levels) -> M
                 object.level <= level || matches!(object.of(levels).assigned, Assigned::Map(_))
             })
         };
-        let ready = node.extends.iter().filter(is_awaited).map(|&id| moments[id]).fold(read, Moment::max);
-        let turn = Moment {
+        let ready = node.extends.iter().filter(is_awaited).map(|&id| times[id]).fold(read, SweepTime::max);
+        let turn = SweepTime {
             sweep: ready.sweep,
             level,
             path_length: definition.path.len(),
             reads_everything: definition.reads_everything(),
         };
-        Moment { sweep: turn.sweep + usize::from(turn < ready), ..turn }
+        SweepTime { sweep: turn.sweep + usize::from(turn < ready), ..turn }
     };
     node.levels.iter().map(earliest_at).min().unwrap_or(read)
 }

@@ -4,14 +4,15 @@
 //! variables, `tm_` calls, and loops and indexes over known values become values. Operators, conditionals and
 //! constructors are folded only when the whole attribute is known, so `var.a + (1 + 1)` stays as it is.
 
-use super::loops::Results;
+use super::loops::LoopResults;
 use super::{Evaluator, wrong_type};
 use crate::base::diagnostic::{Diagnostic, Result, Source};
 use crate::language::syntax::{self, Call, Expr, ExprKind, For, Step};
 use crate::language::value::Value;
 
 impl Evaluator<'_> {
-    /// What is left of `expr`. A template stays one even if known, as it may be written as a heredoc.
+    /// The code that is left of `expr` once all that is known has been filled in. A template stays a template even if
+    /// it is known, as it may be written as a heredoc.
     pub fn evaluate_partially(&mut self, expr: &Expr) -> Result<Expr> {
         let mut is_known = true;
         let residual = self.reduce(expr, &mut is_known)?;
@@ -26,13 +27,17 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Clears `is_known` if the result mentions anything that only Terraform knows.
+    /// Replaces the known references, calls and loops in `expr` by their values. Sets `is_known` to false if the result
+    /// mentions anything that only Terraform knows.
     fn reduce(&mut self, expr: &Expr, is_known: &mut bool) -> Result<Expr> {
         self.spend(2, &expr.span)?;
         let kind = match &expr.kind {
             ExprKind::Literal(_) | ExprKind::String(_) => expr.kind.clone(),
             ExprKind::Template(parts) => ExprKind::Template(
-                parts.iter().map(|part| spliced(self.reduce(part, is_known)?)).collect::<Result<_>>()?,
+                parts
+                    .iter()
+                    .map(|part| parse_if_code(self.reduce(part, is_known)?))
+                    .collect::<Result<_>>()?,
             ),
             ExprKind::Wrapped(inner) => match self.reduce(inner, is_known)? {
                 Expr { kind: literal @ ExprKind::Literal(_), .. } => literal,
@@ -66,8 +71,8 @@ impl Evaluator<'_> {
                 ExprKind::Object(items.collect::<Result<_>>()?)
             }
             ExprKind::For(each) => match self.reduce_loop(each, is_known)? {
-                Reduced::Value(value) => ExprKind::Literal(value),
-                Reduced::Loop(each) => ExprKind::For(each),
+                ReducedLoop::Value(value) => ExprKind::Literal(value),
+                ReducedLoop::Loop(each) => ExprKind::For(each),
             },
             ExprKind::TemplateFor(each) => self.reduce_template_loop(each, expr, is_known)?,
             ExprKind::Parenthesized(inner) => {
@@ -102,7 +107,7 @@ impl Evaluator<'_> {
         is_known.then(|| self.evaluate(&residual)).transpose()
     }
 
-    /// Takes the steps as far as they are known, so that `global.a.b[var.c]` keeps only its index.
+    /// Follows a traversal's steps as far as they are known, so that `global.a.b[var.c]` keeps only its index.
     fn reduce_traversal(&mut self, base: &Expr, steps: &[Step], is_known: &mut bool) -> Result<ExprKind> {
         let is_namespace = matches!(&base.kind, ExprKind::Variable(name) if self.binding(name).is_some());
         if is_namespace && steps.iter().all(|step| step.name().is_some()) {
@@ -134,13 +139,15 @@ impl Evaluator<'_> {
         })
     }
 
-    fn reduce_loop(&mut self, each: &For, is_known: &mut bool) -> Result<Reduced> {
+    /// Reduces a `for` to its value if every iteration is known. Otherwise the loop is left for Terraform, with its
+    /// parts reduced.
+    fn reduce_loop(&mut self, each: &For, is_known: &mut bool) -> Result<ReducedLoop> {
         let mut is_collection_known = true;
         let collection = self.reduce(&each.collection, &mut is_collection_known)?;
         if is_collection_known {
             let elements = self.evaluate(&collection)?;
-            let mut results = Results::default();
-            if self.iterate(each, &elements, |evaluator| evaluator.known_round(each, &mut results))? {
+            let mut results = LoopResults::default();
+            if self.iterate(each, &elements, |evaluator| evaluator.add_known_iteration(each, &mut results))? {
                 // HCL refuses this. Terramate keeps the last value, and users have deployed that.
                 if !each.groups
                     && let (Some(key), Some(repeated)) = (&each.key, results.conflicting_key())
@@ -152,14 +159,14 @@ impl Evaluator<'_> {
                     self.dropped_values
                         .push(error.hint("make the keys differ, or put `...` after the value to group them"));
                 }
-                return Ok(Reduced::Value(results.finish(each)));
+                return Ok(ReducedLoop::Value(results.finish(each)));
             }
         }
         *is_known = false;
         self.scoped(|evaluator| {
-            evaluator.hide_loop_variables(each);
+            evaluator.declare_loop_variables(each);
             let mut reduce = |inner: &Expr| evaluator.reduce(inner, is_known);
-            Ok(Reduced::Loop(Box::new(For {
+            Ok(ReducedLoop::Loop(Box::new(For {
                 key_name: each.key_name.clone(),
                 value_name: each.value_name.clone(),
                 collection,
@@ -172,8 +179,9 @@ impl Evaluator<'_> {
         })
     }
 
-    /// One round of a loop; false if it needs Terraform. Unlike in HCL proper, nothing is converted.
-    fn known_round(&mut self, each: &For, results: &mut Results) -> Result<bool> {
+    /// Adds the result of one iteration to `results`, or returns false if the iteration needs Terraform. Unlike in full
+    /// evaluation, the condition and the key are not converted.
+    fn add_known_iteration(&mut self, each: &For, results: &mut LoopResults) -> Result<bool> {
         if let Some(condition) = &each.condition {
             match self.known_value(condition)? {
                 Some(Value::Bool(true)) => {}
@@ -197,43 +205,46 @@ impl Evaluator<'_> {
             },
         };
         let Some(value) = self.known_value(&each.value)? else { return Ok(false) };
-        results.push(key, value, &each.value.span).map(|()| true)
+        results.push(key, value, &each.value.span)?;
+        Ok(true)
     }
 
-    /// A `%{ for }` over a known collection is unrolled, so that its body can mix both kinds of variable.
+    /// Reduces a `%{ for }` directive. One over a known collection is unrolled, so that its body can mix terrace's
+    /// variables with Terraform's.
     fn reduce_template_loop(&mut self, each: &For, whole: &Expr, is_known: &mut bool) -> Result<ExprKind> {
         let Some(collection) = self.known_value(&each.collection)? else {
             return Ok(match self.reduce_loop(each, is_known)? {
-                Reduced::Loop(each) => ExprKind::TemplateFor(each),
-                Reduced::Value(_) => whole.kind.clone(),
+                ReducedLoop::Loop(each) => ExprKind::TemplateFor(each),
+                ReducedLoop::Value(_) => whole.kind.clone(),
             });
         };
         let mut parts = Vec::new();
         self.iterate(each, &collection, |evaluator| {
             evaluator.spend(20, &whole.span)?;
-            let mut is_round_known = true;
-            let mut round = evaluator.reduce(&each.value, &mut is_round_known)?;
-            if is_round_known {
-                round.kind = ExprKind::Literal(evaluator.evaluate(&round)?);
+            let mut is_iteration_known = true;
+            let mut iteration = evaluator.reduce(&each.value, &mut is_iteration_known)?;
+            if is_iteration_known {
+                iteration.kind = ExprKind::Literal(evaluator.evaluate(&iteration)?);
             }
-            match round.kind {
+            match iteration.kind {
                 ExprKind::Template(inner) => parts.extend(inner),
-                _ => parts.push(round),
+                _ => parts.push(iteration),
             }
-            *is_known &= is_round_known;
+            *is_known &= is_iteration_known;
             Ok(true)
         })?;
         Ok(ExprKind::Template(parts))
     }
 }
 
-enum Reduced {
+/// The result of reducing a `for`: its value, or the loop that is left for Terraform.
+enum ReducedLoop {
     Value(Value),
     Loop(Box<For>),
 }
 
-/// Code that a function produced joins a template as if it had been written there.
-fn spliced(part: Expr) -> Result<Expr> {
+/// Parses a template's `part` if it is code that a function produced, so that it counts as written there.
+fn parse_if_code(part: Expr) -> Result<Expr> {
     match &part.kind {
         ExprKind::Literal(Value::Expression(text)) => {
             syntax::parse_expression(&Source::new("the expression", &**text))

@@ -1,8 +1,11 @@
+//! Tests the values, errors and limits of full evaluation.
+
 use super::*;
 use crate::base::diagnostic::Source;
 use crate::codegen::project::tests::{in_memory, lines};
 use crate::language::syntax::parse_expression;
 
+/// The value of `text` as JSON, or its error, in a project of `files` and with a limit of `steps`.
 fn evaluate_with(files: &[(&str, &str)], steps: u64, text: &str) -> String {
     let project = in_memory(files).unwrap();
     let mut evaluator = Evaluator::new(project.world(), project.root());
@@ -87,6 +90,15 @@ fn a_limit_is_not_caught_by_try() {
     let loops = "tm_try([for a in tm_range(100) : [for b in tm_range(100) : 1 if false]], 0)";
     assert!(evaluate_with(&[], 1_000, loops).contains("takes too long"));
     assert!(evaluate_with(&[], 100_000, loops).starts_with("[[],"));
+}
+
+#[test]
+fn the_step_limit_keeps_its_kind_through_calls_and_templates() {
+    let project = in_memory(&[("t", "%{ for n in range(1000) }${n}%{ endfor }")]).unwrap();
+    let mut evaluator = Evaluator::new(project.world(), project.root());
+    evaluator.steps_left.set(1_000);
+    let expr = parse_expression(&Source::new("e", r#"tm_templatefile("t", {})"#)).unwrap();
+    assert!(is_too_long(&evaluator.evaluate(&expr).unwrap_err()));
 }
 
 #[test]

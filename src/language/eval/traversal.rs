@@ -1,25 +1,28 @@
-//! Variables, attributes, indexes and splats.
+//! Evaluates variables, attributes, indexes and splats.
 
-use super::{At, Binding, Evaluator, Weight};
-use crate::base::diagnostic::{Diagnostic, Result, Span};
+use super::{At, Binding, Evaluator, WeightTracker};
+use crate::base::diagnostic::{Diagnostic, DiagnosticKind, Result, Span};
 use crate::language::syntax::{Expr, ExprKind, Name, Step};
 use crate::language::value::{Type, Value};
 
 impl Evaluator<'_> {
+    /// Evaluates `base`, which is usually a variable, and follows `steps` from its value.
     pub(super) fn traverse(&mut self, base: &Expr, mut steps: &[Step]) -> Result<Value> {
         let ExprKind::Variable(name) = &base.kind else {
             let value = self.evaluate(base)?;
             return self.follow(value, steps, &base.span);
         };
         let Some(slot) = self.binding(name) else {
-            let dialect = self.dialect.ok_or_else(|| self.unknown_variable(name, &base.span))?;
+            let dialect = self.dialect.ok_or_else(|| self.undefined_variable(name, &base.span))?;
             let (value, steps) = dialect.variable(self, name, steps, &base.span)?;
             return self.follow(value, steps, &base.span);
         };
         let read;
         let mut value = match &mut self.bindings[slot].1 {
             Binding::Growing(tree) => {
-                (read, steps) = tree.read(steps);
+                let (found, rest) = tree.read(steps);
+                read = found;
+                steps = rest;
                 &read
             }
             _ => self.variable(name).unwrap_or(&Value::NULL),
@@ -35,22 +38,23 @@ impl Evaluator<'_> {
         if steps.is_empty() { Ok(value) } else { self.follow(value, steps, &base.span) }
     }
 
+    /// Applies each of `steps` to `value`. `start` is the span of the traversal's base, for errors.
     pub(super) fn follow(&mut self, mut value: Value, steps: &[Step], start: &Span) -> Result<Value> {
         for step in steps {
             value = match step {
                 Step::Attribute(name, span) if value.is_unknown() => {
-                    self.open_index(&value, &Value::String(name.clone()), span)?
+                    self.index_with_unknown(&value, &Value::String(name.clone()), span)?
                 }
                 Step::Attribute(name, span) => self.attribute(&value, name, span, start)?.clone(),
                 Step::Index(key) => {
                     let key_value = self.evaluate(key)?;
                     if value.is_unknown() || key_value.is_unknown() {
-                        self.open_index(&value, &key_value, &key.span)?
+                        self.index_with_unknown(&value, &key_value, &key.span)?
                     } else {
                         self.index(&value, &key_value, &key.span)?.clone()
                     }
                 }
-                Step::Splat(steps) if value.is_unknown() => self.open_splat(&value, steps, start)?,
+                Step::Splat(steps) if value.is_unknown() => self.splat_of_unknown(&value, steps, start)?,
                 Step::Splat(steps) => self.splat(&value, steps, start)?,
             };
         }
@@ -68,11 +72,12 @@ impl Evaluator<'_> {
     }
 
     fn attribute<'v>(&self, value: &'v Value, name: &Name, span: &Span, start: &Span) -> Result<&'v Value> {
-        value.get(name).ok_or_else(|| self.no_attribute(value, name, span, start))
+        value.get(name).ok_or_else(|| self.missing_attribute(value, name, span, start))
     }
 
+    /// The error for a `value` that has no attribute `name`. It is empty if it is going to be dropped.
     #[cold]
-    fn no_attribute(&self, value: &Value, name: &Name, span: &Span, start: &Span) -> Diagnostic {
+    fn missing_attribute(&self, value: &Value, name: &Name, span: &Span, start: &Span) -> Diagnostic {
         if self.speculation > 0 {
             return Diagnostic::error(String::new());
         }
@@ -82,11 +87,15 @@ impl Evaluator<'_> {
         let whole = start.to(span);
         let shown =
             if whole.text().len() <= 80 && !whole.text().contains('\n') { whole.text() } else { name };
+        let refers_to_global = shown.contains("global.");
+        let kind = if refers_to_global { DiagnosticKind::UndefinedGlobal } else { DiagnosticKind::Other };
         Diagnostic::error(format!("`{shown}` is not defined"))
+            .with_kind(kind)
             .at(span)
             .suggest(name, fields.keys().map(|key| &**key))
     }
 
+    /// The element `collection[key]`, where both are known.
     pub(super) fn index<'v>(&self, collection: &'v Value, key: &Value, span: &Span) -> Result<&'v Value> {
         match collection {
             Value::Tuple(items) | Value::List(items) => {
@@ -114,6 +123,8 @@ impl Evaluator<'_> {
         }
     }
 
+    /// Applies `steps` to each element of `source`, as `[*]` does. A single value counts as one element, and null as
+    /// none.
     pub(super) fn splat(&mut self, source: &Value, steps: &[Step], start: &Span) -> Result<Value> {
         let elements = match source {
             Value::Null(Type::List(_) | Type::Set(_) | Type::Tuple(_)) => {
@@ -124,24 +135,25 @@ impl Evaluator<'_> {
             single => std::slice::from_ref(single),
         };
         self.spend(elements.len() as u64, start)?;
-        let mut weight = Weight::default();
+        let mut weight = WeightTracker::default();
         let each =
             elements.iter().map(|element| weight.add(self.follow(element.clone(), steps, start)?, start));
         let results: Vec<Value> = each.collect::<Result<_>>()?;
         match source {
             Value::List(items) | Value::Set(items) if items.is_empty() => {
-                let misfit = || {
+                let mismatch = || {
                     Diagnostic::error(format!("the steps after the splat do not fit a {}", source.ty()))
                         .at(start)
                 };
-                Ok(Value::list(type_after(items.element_type(), steps).ok_or_else(misfit)?, results))
+                Ok(Value::list(type_after(items.element_type(), steps).ok_or_else(mismatch)?, results))
             }
             Value::List(_) | Value::Set(_) => Value::list_of_alike(results, &Type::Dynamic).at(start),
             _ => Ok(Value::tuple(results)),
         }
     }
 
-    pub(super) fn unknown_variable(&self, name: &str, span: &Span) -> Diagnostic {
+    /// The error for a variable that is not bound. It is empty if it is going to be dropped.
+    pub(super) fn undefined_variable(&self, name: &str, span: &Span) -> Diagnostic {
         if self.speculation > 0 {
             return Diagnostic::error(String::new());
         }
@@ -187,7 +199,7 @@ fn type_after(ty: &Type, steps: &[Step]) -> Option<Type> {
     type_after(&next, rest)
 }
 
-/// What HCL knows of the type of a splat over `source` that fails for some element.
+/// The type that HCL gives a splat over `source` that fails for some element.
 fn failed_splat_type(source: &Value, steps: &[Step]) -> Type {
     let each = |ty: &Type| type_after(ty, steps).unwrap_or(Type::Dynamic);
     match source {

@@ -1,8 +1,9 @@
-//! How a function is declared, and the checks that every call goes through.
+//! Defines how a function is declared, and the checks that every call goes through.
 
 use super::{Args, CallError, CallResult, Host};
 use crate::language::value::{Error, Type, Value};
 
+/// The declaration of a function: its name, its parameters, its line in the manual and its implementation.
 pub(crate) struct Builtin {
     pub(crate) name: &'static str,
     #[cfg_attr(
@@ -12,40 +13,43 @@ pub(crate) struct Builtin {
     pub(crate) doc: &'static str,
     pub(crate) params: &'static [Param],
     pub(crate) effect: Effect,
-    /// Whether its first argument is a path, and the only way in which the base directory matters.
+    /// Whether the first argument is a path, and the only way in which the base directory affects the result.
     reads_one_path: bool,
     pub(crate) implementation: Implementation,
-    reach: Reach,
+    inspects: Inspects,
 }
 
-/// How much of a collection a function looks at, which decides what a call costs.
+/// The part of a collection that a function looks at, which decides how many steps a call costs.
 #[derive(Clone, Copy)]
-pub(super) enum Reach {
+pub(super) enum Inspects {
     OneElement,
     TopLevel,
     Everything,
 }
 
-/// What a result depends on besides the arguments.
+/// The things that a function's result depends on, besides its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
-    /// Nothing, so stacks can share it.
+    /// Nothing else, so stacks can share the result.
     Pure,
     /// The base directory, or files.
     ReadsFiles,
-    /// The generated file's place; the call also asks for a download.
+    /// The directory of the generated file. The call also asks for a module to be downloaded.
     Vendors,
     /// The clock, randomness or the environment.
     Volatile,
 }
 
+/// The way in which a call is carried out.
 #[derive(Clone, Copy)]
 pub(crate) enum Implementation {
+    /// A Rust function that is given the evaluated arguments.
     Eager(fn(&Args) -> CallResult),
     /// The evaluator carries the call out, since it decides which arguments are evaluated.
     Lazy(LazyKind),
 }
 
+/// A function that the evaluator implements itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LazyKind {
     Try,
@@ -54,6 +58,7 @@ pub(crate) enum LazyKind {
 }
 
 impl Builtin {
+    /// Declares a function whose result depends only on its arguments. `doc` is its description in the manual.
     pub(super) const fn pure(
         name: &'static str,
         params: &'static [Param],
@@ -67,10 +72,11 @@ impl Builtin {
             effect: Effect::Pure,
             reads_one_path: false,
             implementation: Implementation::Eager(call),
-            reach: Reach::Everything,
+            inspects: Inspects::Everything,
         }
     }
 
+    /// Declares a function that reads any files, or uses the base directory.
     pub(super) const fn reading_files(
         name: &'static str,
         params: &'static [Param],
@@ -80,6 +86,7 @@ impl Builtin {
         Self::pure(name, params, doc, call).with_effect(Effect::ReadsFiles)
     }
 
+    /// Declares a function that reads only at the path in its first argument. Stacks can share its result.
     pub(super) const fn reading_path(
         name: &'static str,
         params: &'static [Param],
@@ -89,6 +96,7 @@ impl Builtin {
         Self { reads_one_path: true, ..Self::reading_files(name, params, doc, call) }
     }
 
+    /// Declares a function that decides which of its arguments are evaluated.
     pub(super) const fn lazy(
         name: &'static str,
         params: &'static [Param],
@@ -102,7 +110,7 @@ impl Builtin {
             effect: Effect::Pure,
             reads_one_path: false,
             implementation: Implementation::Lazy(kind),
-            reach: Reach::Everything,
+            inspects: Inspects::Everything,
         }
     }
 
@@ -110,17 +118,18 @@ impl Builtin {
         Self { effect, ..self }
     }
 
-    pub(super) const fn reaching(self, reach: Reach) -> Self {
-        Self { reach, ..self }
+    /// Declares that the function looks at only a part of a collection, so that its calls cost fewer steps.
+    pub(super) const fn inspecting(self, inspects: Inspects) -> Self {
+        Self { inspects, ..self }
     }
 
-    /// The evaluation steps that `value` is worth to this function, as an argument or as the result.
+    /// The number of steps that this function spends on `value`, as an argument or as the result.
     pub(crate) fn steps_for(&self, value: &Value) -> u64 {
-        let steps = match (self.reach, value.element_count()) {
+        let steps = match (self.inspects, value.element_count()) {
             (_, None) => value.weight() / 32,
-            (Reach::OneElement, Some(_)) => 0,
-            (Reach::TopLevel, Some(count)) => count / 4,
-            (Reach::Everything, Some(_)) => value.weight() / 64,
+            (Inspects::OneElement, Some(_)) => 0,
+            (Inspects::TopLevel, Some(count)) => count / 4,
+            (Inspects::Everything, Some(_)) => value.weight() / 64,
         };
         steps as u64
     }
@@ -131,12 +140,13 @@ impl Builtin {
         (self.reads_one_path && !path.starts_with('~')).then(|| super::file::absolute_path(host, path))
     }
 
-    /// Such as `tm_join(separator, lists...)`.
+    /// The name with the parameters, such as `tm_join(separator, lists...)`.
     pub(crate) fn signature(&self) -> String {
         let params: Vec<String> = self.params.iter().map(Param::label).collect();
         format!("{}({})", self.name, params.join(", "))
     }
 
+    /// Fails unless the function takes `count` arguments.
     pub(crate) fn check_arity(&self, count: usize) -> Result<(), CallError> {
         let takes = || format!("the call is `{}`", self.signature());
         if let Some(missing) = self.params.get(count).filter(|param| param.arity == Arity::Required) {
@@ -156,7 +166,7 @@ impl Builtin {
         self.check_arity(args.len())?;
         for (index, arg) in args.iter_mut().enumerate() {
             let param = &self.params[index.min(self.params.len() - 1)];
-            param.admit(arg).map_err(|error| CallError::at(index, error))?;
+            param.check_and_convert(arg).map_err(|error| CallError::at(index, error))?;
         }
         let result = call(&Args { values: &args, host })?;
         result.check_limits()?;
@@ -164,6 +174,7 @@ impl Builtin {
     }
 }
 
+/// The declaration of a parameter. It is required and refuses null, unless a method says otherwise.
 #[derive(Clone, Copy)]
 pub(crate) struct Param {
     name: &'static str,
@@ -173,6 +184,7 @@ pub(crate) struct Param {
     arity: Arity,
 }
 
+/// The number of arguments that a parameter takes: one, at most one, or any number.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Arity {
     Required,
@@ -181,10 +193,12 @@ enum Arity {
 }
 
 impl Param {
+    /// A parameter whose argument is converted to the type that `ty` builds.
     pub(super) const fn of(name: &'static str, ty: fn() -> Type) -> Self {
         Self { name, ty, nullable: false, arity: Arity::Required }
     }
 
+    /// A parameter whose argument is not converted.
     pub(super) const fn any(name: &'static str) -> Self {
         Self::of(name, || Type::Dynamic)
     }
@@ -205,6 +219,7 @@ impl Param {
         Self::of(name, || Type::set(Type::Dynamic))
     }
 
+    /// A parameter that takes a list of strings.
     pub(super) const fn strings(name: &'static str) -> Self {
         Self::of(name, || Type::list(Type::String))
     }
@@ -222,6 +237,7 @@ impl Param {
         Self { arity: Arity::Variadic, ..self }
     }
 
+    /// The parameter as a signature shows it.
     fn label(&self) -> String {
         match self.arity {
             Arity::Required => self.name.to_owned(),
@@ -230,7 +246,8 @@ impl Param {
         }
     }
 
-    fn admit(&self, arg: &mut Value) -> Result<(), Error> {
+    /// Converts `arg` to the parameter's type. Fails for null, unless the parameter is nullable.
+    fn check_and_convert(&self, arg: &mut Value) -> Result<(), Error> {
         if arg.is_null() && !self.nullable {
             return Err(format!("`{}` must not be null", self.name).into());
         }

@@ -1,24 +1,26 @@
 //! The functions that look at bundles, and at the component being rendered.
 
-use super::{Args, Builtin, Effect, Param, Reach};
+use super::{Args, Builtin, Effect, Inspects, Param};
 use crate::base::files::Files;
 use crate::language::config_merge;
 use crate::language::eval::World;
 use crate::language::value::{Error, Value};
 
-/// The bundles that an expression can see. Without an `environment`, the caller's own is meant.
+/// The bundle instances that an expression can look up. An `environment` of `None` means that of the caller.
 pub(crate) trait Catalogue: Sync {
+    /// The instance of `class` whose alias or uuid is `key`, for `tm_bundle`.
     fn bundle(&self, class: &str, key: &str, environment: Option<&str>) -> Result<Value, Error>;
 
+    /// The instances of `class`, for `tm_bundles`.
     fn bundles(&self, class: &str, environment: Option<&str>) -> Result<Value, Error>;
 
-    /// Turns a path from the component into one from the stack, or into an address.
+    /// Turns a path that is relative to the component into a module source that works in the stack, for `tm_source`.
     fn source(&self, _path: &str) -> Result<String, Error> {
         Err("it works only in a component".into())
     }
 }
 
-/// A world in which bundles can be looked up.
+/// A [`World`] with a [`Catalogue`] added, so that bundles can be looked up.
 pub(crate) struct WithBundles<'a>(pub &'a dyn World, pub &'a dyn Catalogue);
 
 impl World for WithBundles<'_> {
@@ -30,8 +32,8 @@ impl World for WithBundles<'_> {
         self.0.experiment_enabled(name)
     }
 
-    fn layered_config(&self) -> (&config_merge::Cache, &dyn Files) {
-        self.0.layered_config()
+    fn merge_cache(&self) -> (&config_merge::Cache, &dyn Files) {
+        self.0.merge_cache()
     }
 
     fn catalogue(&self) -> Option<&dyn Catalogue> {
@@ -47,7 +49,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         |args| Ok(catalogue(args)?.bundle(args.str(0), args.str(1), args.get(2).and_then(Value::as_str))?),
     )
     .with_effect(Effect::Volatile)
-    .reaching(Reach::OneElement),
+    .inspecting(Inspects::OneElement),
     Builtin::pure(
         "tm_bundles",
         &[Param::string("class"), Param::string("environment").optional()],
@@ -55,7 +57,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         |args| Ok(catalogue(args)?.bundles(args.str(0), args.get(1).and_then(Value::as_str))?),
     )
     .with_effect(Effect::Volatile)
-    .reaching(Reach::OneElement),
+    .inspecting(Inspects::OneElement),
     Builtin::pure(
         "tm_source",
         &[Param::string("path")],
@@ -65,6 +67,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     .with_effect(Effect::Volatile),
 ];
 
+/// The catalogue of the calling expression. Fails where there is none.
 fn catalogue<'a>(args: &Args<'a>) -> Result<&'a dyn Catalogue, Error> {
     args.host
         .world()?

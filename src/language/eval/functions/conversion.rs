@@ -1,4 +1,4 @@
-//! Converting between types.
+//! The functions that convert between types.
 
 use super::{Args, Builtin, CallError, CallResult, Param};
 use crate::language::value::Type;
@@ -14,21 +14,21 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::pure("tm_map", ANYTHING, "Always an error, as in OpenTofu. Use `tm_tomap`.", |_| {
         Err("this function was removed from Terraform; write `tm_tomap({...})`".into())
     }),
-    Builtin::pure("tm_tobool", VALUE, "Converts to a bool.", |args| to(args, Type::Bool)),
+    Builtin::pure("tm_tobool", VALUE, "Converts to a bool.", |args| convert_to(args, Type::Bool)),
     Builtin::pure("tm_tolist", VALUE, "Converts to a list of one type.", |args| {
-        to(args, Type::list(Type::Dynamic))
+        convert_to(args, Type::list(Type::Dynamic))
     }),
     Builtin::pure("tm_tomap", VALUE, "Converts to a map of one type.", |args| {
-        to(args, Type::map(Type::Dynamic))
+        convert_to(args, Type::map(Type::Dynamic))
     }),
-    Builtin::pure("tm_tonumber", VALUE, "Converts to a number.", |args| to(args, Type::Number)),
+    Builtin::pure("tm_tonumber", VALUE, "Converts to a number.", |args| convert_to(args, Type::Number)),
     Builtin::pure("tm_toset", VALUE, "Converts to a set of one type.", |args| {
-        to(args, Type::set(Type::Dynamic))
+        convert_to(args, Type::set(Type::Dynamic))
     }),
-    Builtin::pure("tm_tostring", VALUE, "Converts to a string.", |args| to(args, Type::String)),
+    Builtin::pure("tm_tostring", VALUE, "Converts to a string.", |args| convert_to(args, Type::String)),
 ];
 
-fn to(args: &Args, want: Type) -> CallResult {
+fn convert_to(args: &Args, want: Type) -> CallResult {
     args[0].convert(&want).map_err(|error| CallError::at(0, error))
 }
 

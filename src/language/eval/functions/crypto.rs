@@ -1,4 +1,4 @@
-//! Hashes, identifiers and decryption.
+//! The functions for hashes, UUIDs and decryption.
 
 use md5::Md5;
 use rsa::pkcs1::DecodeRsaPrivateKey;
@@ -15,8 +15,12 @@ use crate::language::value::Error;
 const TEXT: &[Param] = &[Param::string("text")];
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::pure("tm_base64sha256", TEXT, "SHA-256, in Base64.", |args| base64::<Sha256>(args.str(0))),
-    Builtin::pure("tm_base64sha512", TEXT, "SHA-512, in Base64.", |args| base64::<Sha512>(args.str(0))),
+    Builtin::pure("tm_base64sha256", TEXT, "SHA-256, in Base64.", |args| {
+        base64_digest::<Sha256>(args.str(0))
+    }),
+    Builtin::pure("tm_base64sha512", TEXT, "SHA-512, in Base64.", |args| {
+        base64_digest::<Sha512>(args.str(0))
+    }),
     Builtin::pure(
         "tm_bcrypt",
         &[Param::string("text"), Param::number("cost").optional()],
@@ -25,29 +29,33 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     )
     .with_effect(Effect::Volatile),
     Builtin::reading_path("tm_filebase64sha256", PATH, "SHA-256 of a file, in Base64.", |args| {
-        base64::<Sha256>(read(args)?)
+        base64_digest::<Sha256>(read(args)?)
     }),
     Builtin::reading_path("tm_filebase64sha512", PATH, "SHA-512 of a file, in Base64.", |args| {
-        base64::<Sha512>(read(args)?)
+        base64_digest::<Sha512>(read(args)?)
     }),
-    Builtin::reading_path("tm_filemd5", PATH, "MD5 of a file, in hex.", |args| hex::<Md5>(read(args)?)),
-    Builtin::reading_path("tm_filesha1", PATH, "SHA-1 of a file, in hex.", |args| hex::<Sha1>(read(args)?)),
+    Builtin::reading_path("tm_filemd5", PATH, "MD5 of a file, in hex.", |args| {
+        hex_digest::<Md5>(read(args)?)
+    }),
+    Builtin::reading_path("tm_filesha1", PATH, "SHA-1 of a file, in hex.", |args| {
+        hex_digest::<Sha1>(read(args)?)
+    }),
     Builtin::reading_path("tm_filesha256", PATH, "SHA-256 of a file, in hex.", |args| {
-        hex::<Sha256>(read(args)?)
+        hex_digest::<Sha256>(read(args)?)
     }),
     Builtin::reading_path("tm_filesha512", PATH, "SHA-512 of a file, in hex.", |args| {
-        hex::<Sha512>(read(args)?)
+        hex_digest::<Sha512>(read(args)?)
     }),
-    Builtin::pure("tm_md5", TEXT, "MD5, in hex.", |args| hex::<Md5>(args.str(0))),
+    Builtin::pure("tm_md5", TEXT, "MD5, in hex.", |args| hex_digest::<Md5>(args.str(0))),
     Builtin::pure(
         "tm_rsadecrypt",
         &[Param::string("ciphertext"), Param::string("private_key")],
         "Decrypts Base64 text with PKCS #1 v1.5 padding. The key is PEM: PKCS #1, PKCS #8 or OpenSSH.",
         rsa_decrypt,
     ),
-    Builtin::pure("tm_sha1", TEXT, "SHA-1, in hex.", |args| hex::<Sha1>(args.str(0))),
-    Builtin::pure("tm_sha256", TEXT, "SHA-256, in hex.", |args| hex::<Sha256>(args.str(0))),
-    Builtin::pure("tm_sha512", TEXT, "SHA-512, in hex.", |args| hex::<Sha512>(args.str(0))),
+    Builtin::pure("tm_sha1", TEXT, "SHA-1, in hex.", |args| hex_digest::<Sha1>(args.str(0))),
+    Builtin::pure("tm_sha256", TEXT, "SHA-256, in hex.", |args| hex_digest::<Sha256>(args.str(0))),
+    Builtin::pure("tm_sha512", TEXT, "SHA-512, in hex.", |args| hex_digest::<Sha512>(args.str(0))),
     Builtin::pure("tm_uuid", &[], "A random UUID.", |_| Ok(Uuid::new_v4().to_string().into()))
         .with_effect(Effect::Volatile),
     Builtin::pure(
@@ -58,16 +66,15 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     ),
 ];
 
-fn hex<D: Digest>(data: impl AsRef<[u8]>) -> CallResult {
-    let digest = D::digest(data);
-    let nibbles = digest.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-    Ok(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect::<String>().into())
+fn hex_digest<D: Digest>(data: impl AsRef<[u8]>) -> CallResult {
+    Ok(hex::encode(D::digest(data)).into())
 }
 
-fn base64<D: Digest>(data: impl AsRef<[u8]>) -> CallResult {
+fn base64_digest<D: Digest>(data: impl AsRef<[u8]>) -> CallResult {
     Ok(encoding::to_base64(&D::digest(data)).into())
 }
 
+/// Implements `tm_bcrypt`. As in Go, a cost below 4 means the default.
 fn bcrypt(args: &Args) -> CallResult {
     const DEFAULT_COST: u32 = 10;
     const MAX_COST: i64 = 16;
@@ -113,6 +120,7 @@ fn rsa_decrypt(args: &Args) -> CallResult {
     )
 }
 
+/// Reads the first PEM block of `pem` as an unencrypted RSA key.
 fn private_key(pem: &str) -> Option<PrivateKey> {
     let (label, rest) = pem.split_once("-----BEGIN ")?.1.split_once("-----")?;
     let bytes = encoding::from_base64(&rest.split_once("-----END ")?.0.replace([' ', '\t'], "")).ok()?;
@@ -124,13 +132,16 @@ fn private_key(pem: &str) -> Option<PrivateKey> {
     }
 }
 
-/// OpenSSH's format is a row of strings, each after its length.
+/// Reads an unencrypted RSA key in OpenSSH's format, which is a sequence of strings, each after its length.
 fn openssh_key(bytes: &[u8]) -> Option<PrivateKey> {
+    /// Reads `N` strings, and returns them with the bytes that follow.
     fn strings<const N: usize>(mut rest: &[u8]) -> Option<([&[u8]; N], &[u8])> {
         let mut found = [&rest[..0]; N];
         for string in &mut found {
             let (length, after) = rest.split_first_chunk()?;
-            (*string, rest) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+            let (content, after) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+            *string = content;
+            rest = after;
         }
         Some((found, rest))
     }
@@ -168,10 +179,12 @@ mod tests {
     fn rsa_decrypts_with_a_key_made_here() {
         use rsa::pkcs1::EncodeRsaPrivateKey;
         // Primes near powers of two, so that no key needs to be kept in the repository.
-        let (p, q) = ((dashu_int::UBig::ONE << 512) - 569u32, (dashu_int::UBig::ONE << 511) + 111u32);
+        let p = (dashu_int::UBig::ONE << 512) - 569u32;
+        let q = (dashu_int::UBig::ONE << 511) + 111u32;
         let ring = dashu_int::fast_div::ConstDivisor::new((&p - 1u8) * (&q - 1u8));
-        let (n, e, d) =
-            (&p * &q, dashu_int::UBig::from(65_537u32), ring.reduce(65_537u32).inv().unwrap().residue());
+        let n = &p * &q;
+        let e = dashu_int::UBig::from(65_537u32);
+        let d = ring.reduce(65_537u32).inv().unwrap().residue();
         let padded = dashu_int::UBig::from_be_bytes(&[&[2][..], &[7; 123], b"\0hi"].concat());
         let ciphertext = dashu_int::fast_div::ConstDivisor::new(n.clone()).reduce(padded).pow(&e).residue();
 

@@ -1,25 +1,28 @@
-//! `tm_csvdecode`. The `csv` crate takes any input, where Go refuses stray quotes.
+//! Reads CSV for `tm_csvdecode`. The `csv` crate is not used, since it accepts the stray quotes that Go refuses.
 
 use std::sync::Arc;
 
 use super::{CallError, encoding};
 use crate::language::value::{Error, Type, Value, limits};
 
+/// Reads CSV with a header line into a list of objects.
 pub(super) fn decode(text: &str) -> Result<Value, CallError> {
     let text = text.strip_suffix('\r').unwrap_or(text).replace("\r\n", "\n");
     let mut rest = text.as_str();
-    table(&mut rest).map_err(|error| encoding::invalid("CSV", &text, text.len() - rest.len(), error))
+    read_table(&mut rest).map_err(|error| encoding::invalid("CSV", &text, text.len() - rest.len(), error))
 }
 
-fn table(rest: &mut &str) -> Result<Value, Error> {
-    let header = record(rest)?.ok_or("the header line is missing")?;
+/// Reads the header and all records. After an error, `rest` starts where it arose.
+fn read_table(rest: &mut &str) -> Result<Value, Error> {
+    let header = read_record(rest)?.ok_or("the header line is missing")?;
     let names: Vec<Arc<str>> = header.into_iter().map(Arc::from).collect();
     let blank_row = Value::object(names.iter().map(|name| (name.clone(), Value::Null(Type::String))));
     if blank_row.element_count() != Some(names.len()) {
         return Err("two columns have the same name".into());
     }
-    let (mut rows, mut weight) = (Vec::new(), 0);
-    while let Some(fields) = record(rest)? {
+    let mut rows = Vec::new();
+    let mut weight = 0;
+    while let Some(fields) = read_record(rest)? {
         if fields.len() != names.len() {
             return Err(format!("there are {} fields, but {} columns", fields.len(), names.len()).into());
         }
@@ -31,16 +34,16 @@ fn table(rest: &mut &str) -> Result<Value, Error> {
     Ok(Value::list(blank_row.ty(), rows))
 }
 
-/// Skips empty lines, and reads up to the end of a record's last line.
-fn record(rest: &mut &str) -> Result<Option<Vec<String>>, Error> {
+/// Reads the fields of the next record, after any empty lines. `None` at the end of the text.
+fn read_record(rest: &mut &str) -> Result<Option<Vec<String>>, Error> {
     *rest = rest.trim_start_matches('\n');
     if rest.is_empty() {
         return Ok(None);
     }
-    let mut fields = vec![field(rest)?];
+    let mut fields = vec![read_field(rest)?];
     while let Some(after) = rest.strip_prefix(',') {
         *rest = after;
-        fields.push(field(rest)?);
+        fields.push(read_field(rest)?);
         limits::check_count(fields.len())?;
     }
     if rest.is_empty() || rest.starts_with('\n') {
@@ -50,17 +53,18 @@ fn record(rest: &mut &str) -> Result<Option<Vec<String>>, Error> {
     }
 }
 
-fn field(rest: &mut &str) -> Result<String, Error> {
+/// Reads one field, with or without quotes.
+fn read_field(rest: &mut &str) -> Result<String, Error> {
     if !rest.starts_with('"') {
-        let plain;
-        (plain, *rest) = rest.split_at(rest.find([',', '\n', '"']).unwrap_or(rest.len()));
+        let (plain, after) = rest.split_at(rest.find([',', '\n', '"']).unwrap_or(rest.len()));
+        *rest = after;
         return Ok(plain.to_owned());
     }
     // Two quotes in a row stand for one, so the field is a run of quoted parts.
     let mut parts = Vec::new();
     while let Some(inside) = rest.strip_prefix('"') {
-        let part;
-        (part, *rest) = inside.split_once('"').ok_or("a quote is never closed")?;
+        let (part, after) = inside.split_once('"').ok_or("a quote is never closed")?;
+        *rest = after;
         parts.push(part);
     }
     Ok(parts.join("\""))

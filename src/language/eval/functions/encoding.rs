@@ -1,4 +1,4 @@
-//! Data formats and encodings.
+//! The functions that encode and decode data formats.
 
 use std::fmt::Write;
 use std::io::Read;
@@ -30,7 +30,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     }),
     Builtin::pure("tm_jsondecode", TEXT, "Reads JSON.", |args| json::decode(args.str(0))),
     Builtin::pure("tm_jsonencode", VALUE, "Writes compact JSON with sorted keys.", |args| {
-        written(args[0].to_json())
+        encoded_result(args[0].to_json())
     }),
     Builtin::pure(
         "tm_textdecodebase64",
@@ -65,7 +65,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "Writes TOML, with every number as a float. Needs the experiment `toml-functions`.",
         |args| {
             require_toml(args)?;
-            written(toml::encode(&args[0]))
+            encoded_result(toml::encode(&args[0]))
         },
     ),
     Builtin::pure("tm_urldecode", TEXT, "Undoes `tm_urlencode`.", url_decode),
@@ -74,7 +74,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     }),
     Builtin::pure("tm_yamldecode", TEXT, "Reads one YAML document.", |args| yaml::decode(args.str(0))),
     Builtin::pure("tm_yamlencode", VALUE, "Writes YAML with sorted keys and quoted strings.", |args| {
-        written(yaml::encode(&args[0]))
+        encoded_result(yaml::encode(&args[0]))
     }),
 ];
 
@@ -87,15 +87,17 @@ pub(super) fn to_base64(bytes: &[u8]) -> String {
     BASE64.encode(bytes)
 }
 
-/// Line breaks are ignored, as in Go.
+/// Decodes Base64. Line breaks are ignored, as in Go.
 pub(super) fn from_base64(text: &str) -> Result<Vec<u8>, Error> {
     BASE64.decode(text.replace(['\r', '\n'], "")).map_err(|_| "the text is not valid Base64".into())
 }
 
+/// The bytes that the first argument holds in Base64.
 pub(super) fn base64_argument(args: &Args) -> CallResult<Vec<u8>> {
     from_base64(args.str(0)).map_err(|error| CallError::at(0, error))
 }
 
+/// The string of decoded `bytes`. Fails, at the first argument, unless they are UTF-8.
 pub(super) fn utf8(bytes: Vec<u8>) -> CallResult {
     String::from_utf8(bytes)
         .map(Value::from)
@@ -108,14 +110,17 @@ pub(super) fn invalid(format: &str, text: &str, offset: usize, error: Error) -> 
     CallError::at(0, error.within(format_args!("invalid {format} on line {line}")))
 }
 
-fn written(text: Result<String, Error>) -> CallResult {
+/// The text of an encoder as a function's result, with an error pointed at the first argument.
+fn encoded_result(text: Result<String, Error>) -> CallResult {
     text.map(Value::from).map_err(|error| CallError::at(0, error))
 }
 
+/// The character encoding that the second argument names.
 fn charset(args: &Args) -> CallResult<Charset> {
     Charset::named(args.str(1)).map_err(|error| CallError::at(1, error))
 }
 
+/// Fails unless the experiment `toml-functions` is enabled.
 fn require_toml(args: &Args) -> CallResult<()> {
     if args.host.world()?.experiment_enabled("toml-functions") {
         return Ok(());
@@ -123,8 +128,10 @@ fn require_toml(args: &Args) -> CallResult<()> {
     Err("this function needs `experiments = [\"toml-functions\"]` in `terramate.config`".into())
 }
 
+/// Implements `tm_base64gunzip`.
 fn gunzip(args: &Args) -> CallResult {
-    let (compressed, mut bytes) = (base64_argument(args)?, Vec::new());
+    let compressed = base64_argument(args)?;
+    let mut bytes = Vec::new();
     let mut reader = flate2::read::MultiGzDecoder::new(&compressed[..]).take(limits::MAX_WEIGHT as u64 + 1);
     reader
         .read_to_end(&mut bytes)
@@ -133,6 +140,7 @@ fn gunzip(args: &Args) -> CallResult {
     utf8(bytes)
 }
 
+/// Escapes `text` as Go's `url.QueryEscape` does.
 fn url_encode(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for byte in text.bytes() {
@@ -145,8 +153,10 @@ fn url_encode(text: &str) -> String {
     out
 }
 
+/// Implements `tm_urldecode`.
 fn url_decode(args: &Args) -> CallResult {
-    let (mut input, mut bytes) = (args.str(0).bytes(), Vec::new());
+    let mut input = args.str(0).bytes();
+    let mut bytes = Vec::new();
     while let Some(byte) = input.next() {
         let mut digit = || {
             let digit = input.next().and_then(|digit| char::from(digit).to_digit(16));

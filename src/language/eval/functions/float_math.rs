@@ -42,7 +42,8 @@ pub(super) fn log(x: f64) -> f64 {
     let (fraction, exponent) = split(x);
     let (near_one, twos) =
         if fraction <= FRAC_1_SQRT_2 { (fraction * 2.0, exponent - 1) } else { (fraction, exponent) };
-    let (offset, twos) = (near_one - 1.0, twos as f64);
+    let offset = near_one - 1.0;
+    let twos = twos as f64;
     let ratio = offset / (2.0 + offset);
     let square = ratio * ratio;
     let fourth = square * square;
@@ -53,7 +54,8 @@ pub(super) fn log(x: f64) -> f64 {
     high - ((half_square - (ratio * (half_square + series) + low)) - offset)
 }
 
-/// A Taylor series on a sixteenth of the reduced argument, squared four times.
+/// `e^x`. After a power of two is split off, a Taylor series is taken of a sixteenth of the rest, and squared four
+/// times.
 fn exp(x: f64) -> f64 {
     const LN_2: [f64; 2] = [0.693_147_180_559_663, 2.823_529_056_303_157_7e-13];
     const FACTORIALS: [f64; 8] = [40320.0, 5040.0, 720.0, 120.0, 24.0, 6.0, 2.0, 1.0];
@@ -67,7 +69,8 @@ fn exp(x: f64) -> f64 {
     scale(above_one.mul_add(above_one + 2.0, 1.0), twos as i64)
 }
 
-/// Multiplies out the whole part of the power, so it is less exact than the platform's.
+/// `base^power`. The whole part of the power is multiplied out by squaring, so the result is less exact than the
+/// platform's.
 pub(super) fn pow(base: f64, power: f64) -> f64 {
     let size = power.abs();
     if base == 0.0 || !base.is_finite() || size >= power_of_two(63) || (base < 0.0 && size.fract() != 0.0) {
@@ -78,7 +81,8 @@ pub(super) fn pow(base: f64, power: f64) -> f64 {
     }
     let whole = if size.fract() > 0.5 { size.ceil() } else { size.floor() };
     // Fractions and exponents are kept apart, so that nothing overflows on the way.
-    let (mut product, mut exponent) = (if whole == size { 1.0 } else { exp((size - whole) * log(base)) }, 0);
+    let mut product = if whole == size { 1.0 } else { exp((size - whole) * log(base)) };
+    let mut exponent = 0;
     let (mut square, mut square_exponent) = split(base);
     let mut bits = whole as u64;
     while bits != 0 {
@@ -91,7 +95,9 @@ pub(super) fn pow(base: f64, power: f64) -> f64 {
             exponent += square_exponent;
         }
         let (fraction, carry) = split(square * square);
-        (square, square_exponent, bits) = (fraction, square_exponent * 2 + carry, bits / 2);
+        square = fraction;
+        square_exponent = square_exponent * 2 + carry;
+        bits /= 2;
     }
     if power < 0.0 { scale(1.0 / product, -exponent) } else { scale(product, exponent) }
 }
@@ -102,7 +108,8 @@ mod tests {
     fn results_are_close_to_the_platforms() {
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..1000 {
-            let (base, power) = (random.f64() * 1000.0 + 1.5, random.f64() * 40.0 - 20.0);
+            let base = random.f64() * 1000.0 + 1.5;
+            let power = random.f64() * 40.0 - 20.0;
             assert!((super::pow(base, power) / base.powf(power) - 1.0).abs() < 1e-13, "{base} {power}");
             assert!((super::log(base) / base.ln() - 1.0).abs() < 1e-15, "{base}");
         }

@@ -1,4 +1,4 @@
-//! `tm_format` and its verbs.
+//! `tm_format` and `tm_formatlist`, with their verbs.
 
 use std::borrow::Cow;
 
@@ -24,6 +24,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     ),
 ];
 
+/// Implements `tm_formatlist`.
 fn format_list(args: &Args) -> CallResult {
     let mut lists = args.iter().enumerate().filter_map(|(index, arg)| Some((index, arg.as_items()?.len())));
     let rows = lists.next().map_or(1, |(_, length)| length);
@@ -45,9 +46,11 @@ fn format_list(args: &Args) -> CallResult {
     Ok(Value::list(Type::String, lines.collect::<CallResult<_>>()?))
 }
 
+/// Replaces each verb in the format `rest` by one of `values`. Fails if a value is missing or left over.
 fn format(mut rest: &str, values: &[Value]) -> CallResult<String> {
     let mut out = String::with_capacity(rest.len() + 16 * values.len());
-    let (mut next, mut used) = (0, 0);
+    let mut next = 0;
+    let mut used = 0;
     while let Some((text, after)) = rest.split_once('%') {
         out.push_str(text);
         if let Some(after) = after.strip_prefix('%') {
@@ -74,27 +77,41 @@ fn format(mut rest: &str, values: &[Value]) -> CallResult<String> {
     Ok(out)
 }
 
+/// One directive of a format, such as `%-8.2[1]f`.
 struct Verb<'a> {
     flags: &'a str,
     width: usize,
     precision: Option<usize>,
+    /// The index of the value that `[n]` selects, counted from zero.
     index: Option<usize>,
     letter: char,
 }
 
+/// The character that fills a number up to the width of its verb.
+#[derive(Clone, Copy, PartialEq)]
+enum Padding {
+    Zeros,
+    Spaces,
+}
+
+/// Consumes and returns the leading characters of `rest` that are `wanted`.
 fn take<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str {
-    let taken;
-    (taken, *rest) = rest.split_at(rest.find(|c| !wanted(c)).unwrap_or(rest.len()));
+    let (taken, after) = rest.split_at(rest.find(|c| !wanted(c)).unwrap_or(rest.len()));
+    *rest = after;
     taken
 }
 
+/// Consumes the leading digits of `rest`, and returns their value, or 0 if there are none.
 fn take_number(rest: &mut &str) -> usize {
     let digits = take(rest, |c| c.is_ascii_digit()).bytes();
     digits.fold(0, |number: usize, digit| number.saturating_mul(10).saturating_add(usize::from(digit - b'0')))
 }
 
+/// Consumes `wanted` if `rest` starts with it, and returns whether it did.
 fn skip(rest: &mut &str, wanted: char) -> bool {
-    rest.strip_prefix(wanted).map(|after| *rest = after).is_some()
+    let Some(after) = rest.strip_prefix(wanted) else { return false };
+    *rest = after;
+    true
 }
 
 impl<'a> Verb<'a> {
@@ -124,6 +141,7 @@ impl<'a> Verb<'a> {
         self.flags.contains(flag)
     }
 
+    /// Appends `value` to `out`, converted and formatted as the verb says.
     fn write(&self, value: &Value, out: &mut String) -> Result<(), Error> {
         match (self.letter, value) {
             ('v', Value::String(text)) if !self.has('#') => self.write_text(text, out),
@@ -139,6 +157,7 @@ impl<'a> Verb<'a> {
         Ok(())
     }
 
+    /// The text for `%s` or `%q`: cut to the precision, and quoted for `%q`.
     fn string<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let text = self
             .precision
@@ -152,19 +171,23 @@ impl<'a> Verb<'a> {
         quoted.into()
     }
 
-    /// cty pads text with zeros on either side, unlike Go.
+    /// Appends `text`, padded to the width. Unlike Go, cty pads text with zeros on either side.
     fn write_text(&self, text: &str, out: &mut String) {
         let missing = if self.width == 0 { 0 } else { self.width.saturating_sub(unicode::length(text)) };
         let padding = if self.has('0') { "0" } else { " " }.repeat(missing);
         out.extend(if self.has('-') { [text, &padding] } else { [&padding, text] });
     }
 
+    /// The sign to write before a number, as the flags say.
     fn sign(&self, negative: bool) -> &'static str {
-        match () {
-            () if negative => "-",
-            () if self.has('+') => "+",
-            () if self.has(' ') => " ",
-            () => "",
+        if negative {
+            "-"
+        } else if self.has('+') {
+            "+"
+        } else if self.has(' ') {
+            " "
+        } else {
+            ""
         }
     }
 
@@ -188,7 +211,9 @@ impl<'a> Verb<'a> {
         limits::check_weight(zeros)?;
         let sign = self.sign(number.is_negative() && !number.is_zero());
         let lead = [sign, if self.has('#') { prefix } else { "" }, &"0".repeat(zeros)].concat();
-        self.write_number(&lead, &digits, self.has('0') && !self.has('-') && self.precision.is_none(), out);
+        let pads_with_zeros = self.has('0') && !self.has('-') && self.precision.is_none();
+        let padding = if pads_with_zeros { Padding::Zeros } else { Padding::Spaces };
+        self.write_number(&lead, &digits, padding, out);
         Ok(())
     }
 
@@ -201,7 +226,7 @@ impl<'a> Verb<'a> {
             } else {
                 "+"
             };
-            self.write_number(sign, "Inf", false, out);
+            self.write_number(sign, "Inf", Padding::Spaces, out);
             return Ok(());
         }
         limits::check_weight(self.precision.unwrap_or(0))?;
@@ -213,13 +238,16 @@ impl<'a> Verb<'a> {
         if self.letter.is_ascii_uppercase() {
             digits.make_ascii_uppercase();
         }
-        self.write_number(self.sign(number.is_negative()), &digits, self.has('0'), out);
+        let padding = if self.has('0') { Padding::Zeros } else { Padding::Spaces };
+        self.write_number(self.sign(number.is_negative()), &digits, padding, out);
         Ok(())
     }
 
-    fn write_number(&self, lead: &str, digits: &str, pad_with_zeros: bool, out: &mut String) {
+    /// Appends `lead`, which holds the sign and any prefix, and `digits`, padded to the width. Zeros go between the
+    /// two.
+    fn write_number(&self, lead: &str, digits: &str, padding: Padding, out: &mut String) {
         let missing = self.width.saturating_sub(lead.len() + digits.len());
-        if pad_with_zeros {
+        if padding == Padding::Zeros {
             out.extend([lead, &"0".repeat(missing), digits]);
         } else if self.has('-') {
             out.extend([lead, digits, &" ".repeat(missing)]);

@@ -35,29 +35,31 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     .with_effect(Effect::Vendors),
 ];
 
+/// Implements `tm_hclencode`.
 fn encode(args: &Args) -> CallResult {
     let fields = args.fields(0)?;
     if let Some(invalid) = fields.keys().find(|key| !syntax::is_identifier(key)) {
         return Err(CallError::at(0, format!("{invalid:?} cannot be the name of an attribute")));
     }
-    let (mut writer, mut laid_out) = (Writer::default(), String::new());
-    fields
-        .iter()
-        .try_for_each(|(name, value)| writer.attribute(name, value, 0))
-        .map_err(|error| CallError::at(0, error))?;
+    let mut writer = HclWriter::default();
+    for (name, value) in fields.iter() {
+        writer.attribute(name, value, 0).map_err(|error| CallError::at(0, error))?;
+    }
+    let mut laid_out = String::new();
     syntax::format_generated(&writer.text, &mut laid_out)?;
     Ok(laid_out.into())
 }
 
-/// Unlike generated code, `tm_hclencode` never writes a heredoc.
+/// A writer of values as HCL that is not yet formatted. Unlike the printer of generated code, it writes no heredocs.
 #[derive(Default)]
-struct Writer {
+struct HclWriter {
     text: String,
-    /// What the layout will add.
+    /// The number of spaces that formatting will add, which count towards the limit on size.
     indentation: usize,
 }
 
-impl Writer {
+impl HclWriter {
+    /// Writes `name = value` on a line. `depth` is the number of collections around it.
     fn attribute(&mut self, name: &str, value: &Value, depth: usize) -> Result<(), Error> {
         // A bare `for` after a brace would start a loop.
         if syntax::is_identifier(name) && !(name == "for" && self.text.ends_with("{\n")) {
@@ -71,6 +73,7 @@ impl Writer {
         Ok(())
     }
 
+    /// Writes `value`, which is nested in `depth` collections.
     fn value(&mut self, value: &Value, depth: usize) -> Result<(), Error> {
         self.indentation += 2 * depth;
         limits::check_weight(self.text.len() + self.indentation)?;
@@ -91,7 +94,9 @@ impl Writer {
             }
             Value::Object(fields) | Value::Map(fields) => {
                 self.text.push_str(if fields.is_empty() { "{" } else { "{\n" });
-                fields.iter().try_for_each(|(name, value)| self.attribute(name, value, depth + 1))?;
+                for (name, value) in fields.iter() {
+                    self.attribute(name, value, depth + 1)?;
+                }
                 self.text.push('}');
             }
             Value::Expression(_) | Value::Unknown(_) => {

@@ -1,15 +1,17 @@
-//! The door through which functions reach anything but their arguments.
+//! Defines the trait through which functions use anything but their arguments.
 
 use std::path::Path;
 
 use crate::language::eval::World;
 use crate::language::value::{Error, Fields, Value};
 
-/// The surroundings of a call. Paths are absolute host paths, even if the project comes from a commit.
+/// The services that the evaluator offers to a function. Paths are absolute paths on this machine, even if the project
+/// is read from a commit.
 pub(crate) trait Host {
     /// The directory that relative paths start from.
     fn base_dir(&self) -> &Path;
 
+    /// The project's files and settings. Fails where functions cannot be called.
     fn world(&self) -> Result<&dyn World, Error>;
 
     /// Counts work that the sizes of the arguments and the result do not show.

@@ -1,22 +1,25 @@
-//! `tm_jsondecode`. It is not `serde_json`, which would round long numbers and refuse lone surrogates.
+//! Reads JSON for `tm_jsondecode`. `serde_json` would round long numbers and refuse lone surrogates.
 
 use std::sync::Arc;
 
 use super::{CallError, encoding};
 use crate::language::value::{Error, Number, Value, limits};
 
+/// Reads one JSON value. Arrays become tuples.
 pub(super) fn decode(text: &str) -> Result<Value, CallError> {
-    let mut reader = Reader { rest: text, weight: 0 };
+    let mut reader = JsonReader { rest: text, weight: 0 };
     reader.document().map_err(|error| encoding::invalid("JSON", text, text.len() - reader.rest.len(), error))
 }
 
-struct Reader<'a> {
+/// A recursive descent parser, which consumes `rest`.
+struct JsonReader<'a> {
     rest: &'a str,
-    /// Of the scalars so far.
+    /// The weight of the values read so far.
     weight: usize,
 }
 
-impl Reader<'_> {
+impl JsonReader<'_> {
+    /// Reads one value, and checks that the text ends after it.
     fn document(&mut self) -> Result<Value, Error> {
         let value = self.value(0)?;
         self.skip_space();
@@ -32,20 +35,26 @@ impl Reader<'_> {
         self.rest = self.rest.trim_start_matches([' ', '\t', '\r', '\n']);
     }
 
+    /// Consumes white space, and then `token` if it comes next. Returns whether it did.
     fn skip(&mut self, token: &str) -> bool {
         self.skip_space();
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
+    /// Consumes `token`, or fails with an error that asks for `description`.
     fn expect(&mut self, token: &str, description: &str) -> Result<(), Error> {
         if self.skip(token) { Ok(()) } else { Err(self.expected(description)) }
     }
 
+    /// The error for finding something else where `wanted` should come.
     fn expected(&self, wanted: &str) -> Error {
         let found = self.rest.chars().next().map_or("the end".to_owned(), |c| format!("{c:?}"));
         format!("expected {wanted}, but found {found}").into()
     }
 
+    /// Reads a value that is nested in `depth` arrays and objects.
     fn value(&mut self, depth: usize) -> Result<Value, Error> {
         limits::check_depth(depth)?;
         let value = match () {
@@ -62,6 +71,7 @@ impl Reader<'_> {
         Ok(value)
     }
 
+    /// Reads items with commas between them, each with `read`, up to and including the bracket `end`.
     fn separated<T>(
         &mut self,
         end: &str,
@@ -77,6 +87,7 @@ impl Reader<'_> {
         Ok(items)
     }
 
+    /// Reads one `"key": value` of an object.
     fn entry(&mut self, depth: usize) -> Result<(Arc<str>, Value), Error> {
         self.expect("\"", "a key in quotes")?;
         let key = self.string()?;
@@ -126,6 +137,7 @@ impl Reader<'_> {
         }
     }
 
+    /// Reads consecutive `\uXXXX` escapes. A lone surrogate becomes U+FFFD.
     fn utf16_escapes(&mut self) -> Result<String, Error> {
         let mut units = Vec::new();
         while let Some(after) = self.rest.strip_prefix("\\u") {
@@ -141,7 +153,7 @@ impl Reader<'_> {
     }
 }
 
-/// cty lets a repeated key override the earlier one only if their values have one type.
+/// The object of `entries`. As in cty, a repeated key overrides the earlier one only if their values have one type.
 fn object(mut entries: Vec<(Arc<str>, Value)>) -> Result<Value, Error> {
     entries.sort_by(|a, b| a.0.cmp(&b.0));
     match entries.windows(2).find(|pair| pair[0].0 == pair[1].0 && pair[0].1.ty() != pair[1].1.ty()) {

@@ -1,7 +1,7 @@
-//! Lists and tuples.
+//! The functions for lists and tuples.
 
-use super::{Args, Builtin, CallError, CallResult, Param, Reach, unicode};
-use crate::language::value::{Items, Members, Type, Value, limits, unify};
+use super::{Args, Builtin, CallError, CallResult, Inspects, Param, unicode};
+use crate::language::value::{Items, Type, Value, ValueSet, limits, unify};
 
 const LIST: &[Param] = &[Param::any("list")];
 const LIST_AND_VALUE: &[Param] = &[Param::any("list"), Param::any("value")];
@@ -23,21 +23,24 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "Joins lists or tuples end to end.",
         concat,
     )
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure(
         "tm_contains",
         LIST_AND_VALUE,
         "Whether a list or set has an element equal to `value`.",
         |args| Ok(args.items(0)?.contains(&args[1]).into()),
     )
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure(
         "tm_distinct",
         &[Param::list("list")],
         "Removes repeats, keeping the first of each.",
         |args| {
-            let mut seen = Members::default();
-            Ok(alike(&args[0], args.items(0)?.iter().filter(|item| seen.insert(item)).cloned().collect()))
+            let mut seen = ValueSet::default();
+            Ok(sequence_like(
+                &args[0],
+                args.items(0)?.iter().filter(|item| seen.insert(item)).cloned().collect(),
+            ))
         },
     ),
     Builtin::pure(
@@ -46,7 +49,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "The element at `index`, which wraps around at both ends.",
         element,
     )
-    .reaching(Reach::OneElement),
+    .inspecting(Inspects::OneElement),
     Builtin::pure("tm_flatten", LIST, "Replaces nested lists, sets and tuples by their elements.", |args| {
         let mut flat = Vec::new();
         flatten(args.items(0)?, &mut flat);
@@ -56,7 +59,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         let position = args.sequence(0)?.iter().position(|item| *item == args[1]);
         Ok(position.ok_or_else(|| CallError::at(1, "the list has no such element"))?.into())
     })
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure(
         "tm_length",
         &[Param::any("value")],
@@ -66,7 +69,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             Ok(length.ok_or_else(|| args.is_not(0, "a string or a collection"))?.into())
         },
     )
-    .reaching(Reach::OneElement),
+    .inspecting(Inspects::OneElement),
     Builtin::pure(
         "tm_matchkeys",
         &[Param::list("values"), Param::list("keys"), Param::list("wanted")],
@@ -84,18 +87,18 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             )),
         }
     })
-    .reaching(Reach::OneElement),
+    .inspecting(Inspects::OneElement),
     Builtin::pure("tm_reverse", LIST, "The elements in reverse order.", |args| {
-        Ok(alike(&args[0], args.items(0)?.iter().rev().cloned().collect()))
+        Ok(sequence_like(&args[0], args.items(0)?.iter().rev().cloned().collect()))
     })
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure(
         "tm_slice",
         &[Param::any("list"), Param::number("start"), Param::number("end")],
         "The elements from index `start` to just before `end`.",
         slice,
     )
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure("tm_sort", &[Param::strings("list")], "Sorts strings by their bytes.", |args| {
         let mut strings = args.strings(0)?;
         strings.sort_unstable();
@@ -103,20 +106,22 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     }),
 ];
 
-/// Elements that came out of `source`: as a tuple if it is one, else as a list of its element type.
-fn alike(source: &Value, items: Vec<Value>) -> Value {
+/// Collects `items`, which came out of `source`, into a tuple if that is one, and else into a list of its element type.
+fn sequence_like(source: &Value, items: Vec<Value>) -> Value {
     match source {
         Value::List(source) | Value::Set(source) => Value::list(source.element_type().clone(), items),
         _ => Value::tuple(items),
     }
 }
 
+/// Implements `tm_chunklist`.
 fn chunk(args: &Args) -> CallResult {
     let size = Some(args.count(1)?).filter(|&size| size > 0).unwrap_or(usize::MAX);
-    let chunks = args.items(0)?.chunks(size).map(|chunk| alike(&args[0], chunk.to_vec()));
+    let chunks = args.items(0)?.chunks(size).map(|chunk| sequence_like(&args[0], chunk.to_vec()));
     Ok(Value::list(args[0].ty(), chunks.collect()))
 }
 
+/// Implements `tm_concat`. The result is a list if all arguments are lists with a common type, and else a tuple.
 fn concat(args: &Args) -> CallResult {
     let lists = (0..args.len()).map(|index| args.sequence(index)).collect::<CallResult<Vec<_>>>()?;
     limits::check_count(lists.iter().map(|list| list.len()).sum())?;
@@ -133,12 +138,14 @@ fn concat(args: &Args) -> CallResult {
     Ok(Value::tuple(lists.iter().flat_map(|list| list.iter().cloned()).collect()))
 }
 
+/// Implements `tm_element`.
 fn element(args: &Args) -> CallResult {
     let items = args.sequence(0)?;
     let index = args.integer(1)?.checked_rem_euclid(items.len() as i64);
     Ok(items[index.ok_or_else(|| CallError::at(0, "the list is empty"))? as usize].clone())
 }
 
+/// Appends `items` to `flat`, with each nested list, set or tuple replaced by its elements.
 fn flatten(items: &Items, flat: &mut Vec<Value>) {
     for item in items.iter() {
         match item.as_items() {
@@ -148,25 +155,30 @@ fn flatten(items: &Items, flat: &mut Vec<Value>) {
     }
 }
 
+/// Implements `tm_matchkeys`.
 fn match_keys(args: &Args) -> CallResult {
     let common = unify([&args[1].ty(), &args[2].ty()]).ok_or("`keys` and `wanted` have no type in common")?;
-    let (values, keys, wanted) =
-        (args.items(0)?, args.converted_items(1, &common)?, args.converted_items(2, &common)?);
+    let values = args.items(0)?;
+    let keys = args.converted_items(1, &common)?;
+    let wanted = args.converted_items(2, &common)?;
     if values.len() != keys.len() {
         return Err(format!("there are {} keys for {} values", keys.len(), values.len()).into());
     }
-    let wanted = Members::of(&wanted);
+    let wanted = ValueSet::of(&wanted);
     let matched = values.iter().zip(keys.iter()).filter(|(_, key)| wanted.contains(key));
-    Ok(alike(&args[0], matched.map(|(value, _)| value.clone()).collect()))
+    Ok(sequence_like(&args[0], matched.map(|(value, _)| value.clone()).collect()))
 }
 
+/// Implements `tm_slice`.
 fn slice(args: &Args) -> CallResult {
-    let (items, start, end) = (args.sequence(0)?, args.count(1)?, args.count(2)?);
+    let items = args.sequence(0)?;
+    let start = args.count(1)?;
+    let end = args.count(2)?;
     if end > items.len() {
         return Err(CallError::at(2, format!("the end is past the list's {} elements", items.len())));
     }
     let part = items.get(start..end).ok_or_else(|| CallError::at(1, "the start is past the end"))?;
-    Ok(alike(&args[0], part.to_vec()))
+    Ok(sequence_like(&args[0], part.to_vec()))
 }
 
 #[cfg(test)]

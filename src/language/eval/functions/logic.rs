@@ -1,6 +1,6 @@
-//! Choosing between values.
+//! The functions that test conditions and choose between values.
 
-use super::{Args, Builtin, CallError, CallResult, LazyKind, Param, Reach};
+use super::{Args, Builtin, CallError, CallResult, Inspects, LazyKind, Param};
 use crate::language::value::{Type, Value, unify};
 
 const CANDIDATES: &[Param] = &[Param::any("first").nullable(), Param::any("others").nullable().variadic()];
@@ -32,7 +32,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         coalesce,
     ),
     Builtin::pure("tm_coalescelist", CANDIDATES, "The first list that is not empty.", coalesce_list)
-        .reaching(Reach::OneElement),
+        .inspecting(Inspects::OneElement),
     Builtin::lazy(
         "tm_ternary",
         &[Param::any("condition"), Param::any("if_true"), Param::any("if_false")],

@@ -1,8 +1,8 @@
-//! Maps and objects.
+//! The functions for maps and objects.
 
 use std::collections::BTreeMap;
 
-use super::{Args, Builtin, CallError, CallResult, Param, Reach};
+use super::{Args, Builtin, CallError, CallResult, Inspects, Param};
 use crate::language::value::{Type, Value, limits};
 
 const MAP: &[Param] = &[Param::any("map")];
@@ -16,21 +16,21 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             Value::tuple(keys)
         })
     })
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure(
         "tm_lookup",
         &[Param::any("map"), Param::string("key"), Param::any("default").nullable().optional()],
         "The value under `key`, or else `default`.",
         lookup,
     )
-    .reaching(Reach::OneElement),
+    .inspecting(Inspects::OneElement),
     Builtin::pure(
         "tm_merge",
         &[Param::any("maps").nullable().variadic()],
         "Merges the top levels of maps or objects. Later keys win, and nulls are skipped.",
         merge,
     )
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure(
         "tm_transpose",
         &[Param::of("map", || Type::map(Type::list(Type::String)))],
@@ -44,24 +44,27 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             _ => Value::tuple(values),
         })
     })
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
     Builtin::pure(
         "tm_zipmap",
         &[Param::strings("keys"), Param::any("values")],
         "Pairs each key with the value at the same index.",
         zip,
     )
-    .reaching(Reach::TopLevel),
+    .inspecting(Inspects::TopLevel),
 ];
 
 fn lookup(args: &Args) -> CallResult {
-    let (fields, key) = (args.fields(0)?, args.str(1));
+    let fields = args.fields(0)?;
+    let key = args.str(1);
     // A default that does not fit a map's element type is an error even where it is not needed.
     let default = args.get(2).map(|default| default.convert(fields.element_type()));
     let default = default.transpose().map_err(|error| CallError::at(2, error))?;
     fields.get(key).cloned().or(default).ok_or_else(|| CallError::at(1, format!("there is no key {key:?}")))
 }
 
+/// Implements `tm_merge`. The result is a map if all arguments have one map type, and else an object. An object in
+/// first position becomes the base of the result, so that a large one need not be copied.
 fn merge(args: &Args) -> CallResult {
     // cty checks types only up to a bare null, so `tm_merge(null, [])` works there, and must here.
     let checked = args.iter().take_while(|arg| **arg != Value::NULL);
@@ -77,7 +80,9 @@ fn merge(args: &Args) -> CallResult {
         _ => None,
     };
     let mut entries = Vec::with_capacity(count - base.map_or(0, |base| base.len()));
-    for (index, arg) in args.iter().enumerate().skip(base.iter().len()).filter(|(_, arg)| !arg.is_null()) {
+    for (index, arg) in
+        args.iter().enumerate().skip(usize::from(base.is_some())).filter(|(_, arg)| !arg.is_null())
+    {
         for (key, value) in arg.iter().ok_or_else(|| args.is_not(index, "a map or object"))? {
             let Value::String(key) = key else { return Err(args.is_not(index, "a map or object")) };
             entries.push((key, value.clone()));
@@ -110,8 +115,10 @@ fn transpose(args: &Args) -> CallResult {
     Ok(Value::map(Type::list(Type::String), entries))
 }
 
+/// Implements `tm_zipmap`.
 fn zip(args: &Args) -> CallResult {
-    let (keys, values) = (args.strings(0)?, args.sequence(1)?);
+    let keys = args.strings(0)?;
+    let values = args.sequence(1)?;
     if keys.len() != values.len() {
         return Err(format!("there are {} keys for {} values", keys.len(), values.len()).into());
     }

@@ -1,4 +1,25 @@
-//! The `tm_*` functions: a file per family, and each function declared once.
+//! The `tm_*` functions. Each family of functions has a file, and each function is declared once, as a [`Builtin`].
+//!
+//! # Adding a function
+//!
+//! 1. Add a [`Builtin`] to `FUNCTIONS` in its family's file, such as `string.rs`, in the order of the names. A new
+//!    family also needs a line in [`FAMILIES`].
+//!
+//!    ```text
+//!    Builtin::pure("tm_trimspace", &[Param::string("text")], "Removes white space from both ends.", |args| {
+//!        Ok(args.str(0).trim().into())
+//!    }),
+//!    ```
+//!
+//! 2. Choose the constructor by what the result depends on: [`Builtin::pure`] for the arguments alone, and
+//!    [`Builtin::reading_path`] or [`Builtin::reading_files`] for files. For the clock, randomness or the environment,
+//!    add `.with_effect(Effect::Volatile)`. Stacks share the results of pure functions, so a wrong [`Effect`] gives
+//!    wrong values.
+//! 3. Write the body. The arguments have been counted and converted to the types of their [`Param`]s, and [`Args`]
+//!    reads them. [`CallError::at`] points an error at one argument.
+//! 4. If OpenTofu has no such function, list it in [`lookup_in_template`].
+//! 5. Test it in the same file with `testing::check`. `docs/functions.md` is generated from the declarations: the test
+//!    in `reference.rs` fails until the page is current, and says how to update it.
 
 mod args;
 mod builtin;
@@ -42,7 +63,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use args::CallError;
 use args::{Args, CallResult};
 pub(crate) use builtin::{Builtin, Effect, Implementation, LazyKind};
-use builtin::{Param, Reach};
+use builtin::{Inspects, Param};
 pub(crate) use bundles::{Catalogue, WithBundles};
 pub(crate) use host::Host;
 pub(crate) use version::version_matches;
@@ -63,13 +84,14 @@ const FAMILIES: &[(&str, &[Builtin])] = &[
     ("HCL and modules", hcl::FUNCTIONS),
     ("Bundles", bundles::FUNCTIONS),
     ("Files and templates", file::FUNCTIONS),
-    ("Layered configuration", config::FUNCTIONS),
+    ("YAML merging", config::FUNCTIONS),
     ("Networks", network::FUNCTIONS),
     ("Dates and times", time::FUNCTIONS),
     ("Hashes", crypto::FUNCTIONS),
     ("Versions", version::FUNCTIONS),
 ];
 
+/// All functions, in the order of the reference.
 pub(crate) fn all() -> impl Iterator<Item = &'static Builtin> {
     FAMILIES.iter().flat_map(|(_, functions)| *functions)
 }

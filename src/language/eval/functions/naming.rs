@@ -39,12 +39,13 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     ),
 ];
 
+/// `text` in lower case, with `-` for every character but `a-z`, `0-9` and `_`.
 fn slug(text: &str) -> String {
     unicode::lowercase(text).replace(|c| !matches!(c, 'a'..='z' | '0'..='9' | '_'), "-")
 }
 
-/// Nothing is converted here: a number in the list is an error.
-fn only_strings(items: &[Value], argument: usize) -> CallResult<()> {
+/// Fails unless all `items` of the given `argument` are strings. Nothing is converted, so a number is an error.
+fn check_strings(items: &[Value], argument: usize) -> CallResult<()> {
     match items.iter().position(|item| !matches!(item, Value::String(_) | Value::Null(Type::String))) {
         Some(index) => Err(CallError::at(
             argument,
@@ -60,11 +61,12 @@ fn map_strings(args: &Args, change: impl Fn(&str) -> CallResult) -> CallResult {
         return change(text);
     }
     let items = args.sequence(0).map_err(|_| args.is_not(0, "a string or a list of strings"))?;
-    only_strings(items, 0)?;
+    check_strings(items, 0)?;
     let changed = items.iter().map(|item| item.as_str().map_or_else(|| Ok(item.clone()), &change));
     Ok(Value::list(Type::String, changed.collect::<CallResult<_>>()?))
 }
 
+/// Implements `tm_joinlist`.
 fn join_lists(args: &Args) -> CallResult {
     let mut weight = 0;
     let lines = args.sequence(1)?.iter().enumerate().map(|(index, list)| {
@@ -83,30 +85,33 @@ fn join_lists(args: &Args) -> CallResult {
     Ok(Value::list(Type::String, lines.collect::<CallResult<_>>()?))
 }
 
-/// Slugs match whatever their case, their runs of dashes and their trailing dashes.
-fn loosely(slug: &str) -> String {
+/// The form in which slugs are compared: in lower case, with single dashes and none at the end.
+fn normalized_slug(slug: &str) -> String {
     let mut characters: Vec<char> = slug.trim_end_matches('-').chars().map(unicode::lower).collect();
     characters.dedup_by(|a, b| *a == '-' && *b == '-');
     characters.into_iter().collect()
 }
 
+/// Implements `tm_unslug`.
 fn unslug(args: &Args) -> CallResult {
     let dictionary = args.sequence(1)?;
-    only_strings(dictionary, 1)?;
+    check_strings(dictionary, 1)?;
     let mut words: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for word in dictionary.iter().filter_map(Value::as_str) {
-        words.entry(loosely(&slug(word))).or_default().push(word);
+        words.entry(normalized_slug(&slug(word))).or_default().push(word);
     }
-    map_strings(args, |text| match words.get(&loosely(text)).map(Vec::as_slice) {
+    map_strings(args, |text| match words.get(&normalized_slug(text)).map(Vec::as_slice) {
         None => Ok(text.into()),
         Some([word]) => Ok((*word).into()),
         Some(several) => Err(format!("{text:?} could stand for any of {several:?}").into()),
     })
 }
 
+/// Implements `tm_tree`.
 fn tree(args: &Args) -> CallResult {
     let parents = parents_by_child(args).map_err(|error| CallError::at(0, error))?;
-    let (mut paths, mut weight) = (Vec::new(), 0);
+    let mut paths = Vec::new();
+    let mut weight = 0;
     for &node in parents.keys() {
         let path = path_to(node, &parents).map_err(|error| CallError::at(0, error))?;
         weight += path.iter().map(|name| name.len() + limits::ELEMENT_WEIGHT).sum::<usize>();
@@ -117,8 +122,10 @@ fn tree(args: &Args) -> CallResult {
     Ok(Value::list(Type::list(Type::String), paths.into_iter().map(Value::string_list).collect()))
 }
 
+/// The parent of each node, which is `None` for a root.
 type Parents<'a> = BTreeMap<&'a str, Option<&'a str>>;
 
+/// Reads the `[parent, child]` pairs in the first argument.
 fn parents_by_child<'a>(args: &'a Args) -> Result<Parents<'a>, String> {
     let mut parents = Parents::new();
     for (index, pair) in args.items(0).map_err(|error| error.message)?.iter().enumerate() {
@@ -135,8 +142,10 @@ fn parents_by_child<'a>(args: &'a Args) -> Result<Parents<'a>, String> {
     Ok(parents)
 }
 
+/// The names from the root down to `node`. Fails for a parent that is not listed, and for a cycle.
 fn path_to<'a>(node: &'a str, parents: &Parents<'a>) -> Result<Vec<&'a str>, String> {
-    let (mut path, mut next) = (Vec::new(), Some(node));
+    let mut path = Vec::new();
+    let mut next = Some(node);
     while let Some(name) = next {
         next = *parents.get(name).ok_or_else(|| {
             format!("the parent {name:?} is never listed as a child; add `[null, {name:?}]`")

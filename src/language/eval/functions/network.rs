@@ -1,4 +1,4 @@
-//! IP address ranges.
+//! The functions for IP address ranges.
 
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -26,7 +26,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "tm_cidrnetmask",
         &[Param::string("prefix")],
         "The mask of an IPv4 range, such as `255.255.0.0`.",
-        |args| match network(args, 0)? {
+        |args| match network_argument(args, 0)? {
             network if network.width == 32 => {
                 Ok(Ipv4Addr::from(!network.host_mask() as u32).to_string().into())
             }
@@ -47,16 +47,18 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     ),
 ];
 
+/// A range of IPv4 or IPv6 addresses in CIDR notation.
 #[derive(Clone, Copy)]
 struct Network {
     address: u128,
-    /// 32 or 128.
+    /// The number of bits in an address: 32 or 128.
     width: u32,
+    /// The number of leading bits that all addresses in the range share.
     prefix: u32,
 }
 
 impl Network {
-    /// A single address. Leading zeros are allowed and mean nothing, as in OpenTofu.
+    /// Reads a single address, as a range of one. Leading zeros are allowed and mean nothing, as in OpenTofu.
     fn parse_address(text: &str) -> Option<Network> {
         let mut plain = String::with_capacity(text.len());
         for mut part in text.split_inclusive(['.', ':']) {
@@ -74,6 +76,7 @@ impl Network {
         Some(Network { address, width, prefix: width })
     }
 
+    /// Reads a range such as `10.0.0.0/16`, and clears the bits after its prefix.
     fn parse(text: &str) -> Option<Network> {
         let (address, digits) = text.split_once('/')?;
         let host = Network::parse_address(address)?;
@@ -83,15 +86,17 @@ impl Network {
         Some(Network { address: network.address & !network.host_mask(), ..network })
     }
 
+    /// The mask of the bits after the prefix.
     fn host_mask(self) -> u128 {
         u128::MAX.unbounded_shr(128 - (self.width - self.prefix))
     }
 
+    /// The last address of the range.
     fn last(self) -> u128 {
         self.address | self.host_mask()
     }
 
-    /// Go takes an IPv4-mapped address, `::ffff:a.b.c.d`, for the IPv4 address.
+    /// The IPv4 range for an IPv4-mapped one, `::ffff:a.b.c.d`, as Go reads it. Any other range stays as it is.
     fn unmapped(self) -> Network {
         match Ipv6Addr::from(self.address).to_ipv4_mapped() {
             Some(address) => Network {
@@ -110,6 +115,7 @@ impl Network {
         }
     }
 
+    /// The first subnet whose prefix is `new_bits` longer.
     fn extended(self, new_bits: i64) -> Result<Network, String> {
         let prefix = u32::try_from(new_bits.saturating_add(self.prefix.into()))
             .ok()
@@ -119,7 +125,8 @@ impl Network {
         Ok(Network { prefix, ..self })
     }
 
-    /// Puts `number` into the bits that end with the prefix. A negative one yields nonsense, the same as in OpenTofu.
+    /// The range with `number` in the last bits of its prefix. A negative number gives the same nonsense as in
+    /// OpenTofu.
     fn numbered(self, number: IBig) -> Option<Network> {
         let address =
             (IBig::from(self.address) | number << (self.width - self.prefix) as usize).unsigned_abs();
@@ -135,12 +142,13 @@ impl fmt::Display for Network {
     }
 }
 
-fn network(args: &Args, index: usize) -> CallResult<Network> {
+fn network_argument(args: &Args, index: usize) -> CallResult<Network> {
     let text = args.str(index);
     Network::parse(text)
         .ok_or_else(|| CallError::at(index, format!("{text:?} is not a range such as \"10.0.0.0/16\"")))
 }
 
+/// The argument at `index`, which must be a whole number, of any size.
 fn big_integer(args: &Args, index: usize) -> CallResult<IBig> {
     let number = args.number(index);
     number
@@ -149,17 +157,20 @@ fn big_integer(args: &Args, index: usize) -> CallResult<IBig> {
         .ok_or_else(|| CallError::at(index, "a whole number is required"))
 }
 
+/// Implements `tm_cidrcontains`.
 fn contains(args: &Args) -> CallResult {
-    let outer = network(args, 0)?.unmapped();
-    let inner = Network::parse_address(args.str(1)).map_or_else(|| network(args, 1), Ok)?.unmapped();
+    let outer = network_argument(args, 0)?.unmapped();
+    let inner = Network::parse_address(args.str(1)).map_or_else(|| network_argument(args, 1), Ok)?.unmapped();
     if inner.width != outer.width {
         return Err("cannot compare an IPv4 address with an IPv6 address".into());
     }
     Ok((outer.address <= inner.address && inner.last() <= outer.last()).into())
 }
 
+/// Implements `tm_cidrhost`.
 fn host(args: &Args) -> CallResult {
-    let (network, number) = (network(args, 0)?, big_integer(args, 1)?);
+    let network = network_argument(args, 0)?;
+    let number = big_integer(args, 1)?;
     let offset =
         if number < IBig::ZERO { IBig::from(network.host_mask()) + 1u8 + &number } else { number.clone() };
     let offset = u128::try_from(offset).ok().filter(|&offset| offset <= network.host_mask());
@@ -167,8 +178,11 @@ fn host(args: &Args) -> CallResult {
     Ok(Network { address: network.address | offset, ..network }.address_text().into())
 }
 
+/// Implements `tm_cidrsubnet`.
 fn subnet(args: &Args) -> CallResult {
-    let (parent, new_bits, number) = (network(args, 0)?, args.integer(1)?, big_integer(args, 2)?);
+    let parent = network_argument(args, 0)?;
+    let new_bits = args.integer(1)?;
+    let number = big_integer(args, 2)?;
     let first = parent.extended(new_bits).map_err(|error| CallError::at(1, error))?;
     let fits = new_bits < 0 || ((&number).unsigned_abs() >> new_bits as usize).is_zero();
     let subnet = first.numbered(number.clone()).filter(|_| fits);
@@ -177,8 +191,9 @@ fn subnet(args: &Args) -> CallResult {
     Ok(subnet.to_string().into())
 }
 
+/// Implements `tm_cidrsubnets`. Each subnet starts at the first aligned address after the one before.
 fn subnets(args: &Args) -> CallResult {
-    let parent = network(args, 0)?;
+    let parent = network_argument(args, 0)?;
     // The last address in use. OpenTofu finds no room in a range that starts at zero, and neither do we.
     let mut used = parent.address.wrapping_sub(1);
     let subnets = (1..args.len()).map(|index| {

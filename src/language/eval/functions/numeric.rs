@@ -1,4 +1,4 @@
-//! Arithmetic.
+//! The functions for numbers.
 
 use std::cmp::Ordering;
 
@@ -50,14 +50,17 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::pure("tm_sum", &[Param::any("list")], "The sum of a list or set, which must not be empty.", sum),
 ];
 
+/// The argument at `index` as a 64-bit float. Fails if it is too large for one.
 fn float(args: &Args, index: usize) -> CallResult<f64> {
-    let (number, float) = (args.number(index), args.number(index).to_f64());
+    let number = args.number(index);
+    let float = number.to_f64();
     if float.is_infinite() && !number.is_infinite() {
         return Err(CallError::at(index, "the number is too large for a 64-bit float"));
     }
     Ok(float)
 }
 
+/// The greatest argument if `direction` is `Greater`, and the least if it is `Less`.
 fn extreme(args: &Args, direction: Ordering) -> CallResult {
     let numbers = args.iter().filter_map(Value::as_number);
     let best =
@@ -65,6 +68,7 @@ fn extreme(args: &Args, direction: Ordering) -> CallResult {
     Ok(best.clone().into())
 }
 
+/// Implements `tm_parseint`. Above base 36, capital letters are the digits from 36 on.
 fn parse_int(args: &Args) -> CallResult {
     let text = args[0].as_str().ok_or_else(|| args.is_not(0, "a string"))?;
     let base = args.integer(1)?;
@@ -87,6 +91,7 @@ fn parse_int(args: &Args) -> CallResult {
     Ok(Number::from_integer(if text.starts_with('-') { -size } else { size })?.into())
 }
 
+/// Implements `tm_range`.
 fn range(args: &Args) -> CallResult {
     const MAX_LENGTH: usize = 1024;
     let (mut next, end) = match args.len() {
@@ -110,6 +115,7 @@ fn range(args: &Args) -> CallResult {
     Ok(Value::list(Type::Number, numbers))
 }
 
+/// Implements `tm_sum`.
 fn sum(args: &Args) -> CallResult {
     let mut numbers =
         args.items(0)?.iter().map(|item| item.to_number().map_err(|error| CallError::at(0, error)));

@@ -1,7 +1,7 @@
-//! Sets.
+//! The functions for sets.
 
 use super::{Args, Builtin, CallError, CallResult, Param};
-use crate::language::value::{Items, Members, Type, Value, limits, unify};
+use crate::language::value::{Items, Type, Value, ValueSet, limits, unify};
 
 const SETS: &[Param] = &[Param::set("set"), Param::set("others").variadic()];
 
@@ -28,6 +28,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     }),
 ];
 
+/// Converts all arguments to sets of one element type. Returns that type and the sets.
 fn with_common_type(args: &Args) -> CallResult<(Type, Vec<Items>)> {
     let sets = args.iter().filter_map(Value::as_items);
     let types: Vec<&Type> = sets
@@ -47,13 +48,14 @@ fn with_common_type(args: &Args) -> CallResult<(Type, Vec<Items>)> {
 }
 
 /// The elements of the first set that `keep` accepts against every other set.
-fn filter_first(args: &Args, keep: fn(&Members, &Value) -> bool) -> CallResult {
+fn filter_first(args: &Args, keep: fn(&ValueSet, &Value) -> bool) -> CallResult {
     let (element, sets) = with_common_type(args)?;
-    let others: Vec<Members> = sets[1..].iter().map(|set| Members::of(set)).collect();
+    let others: Vec<ValueSet> = sets[1..].iter().map(|set| ValueSet::of(set)).collect();
     let kept = sets[0].iter().filter(|item| others.iter().all(|other| keep(other, item)));
     Ok(Value::set(element, kept.cloned().collect()))
 }
 
+/// Implements `tm_setproduct`.
 fn product(args: &Args) -> CallResult {
     let types = (0..args.len()).map(|index| factor_type(args, index)).collect::<CallResult<Vec<_>>>()?;
     let count = args.iter().filter_map(Value::element_count).fold(1, usize::saturating_mul);
@@ -79,6 +81,7 @@ fn product(args: &Args) -> CallResult {
     })
 }
 
+/// The element type of the argument at `index`. For a tuple, it is the type that all elements convert to.
 fn factor_type(args: &Args, index: usize) -> CallResult<Type> {
     match &args[index] {
         Value::Tuple(items) if !items.is_empty() => unify(args[index].ty().members())
@@ -87,7 +90,7 @@ fn factor_type(args: &Args, index: usize) -> CallResult<Type> {
     }
 }
 
-/// Reads `number` as digits that pick from the factors, the last changing fastest.
+/// The combination with the index `number`: one element of each factor, with the last factor changing fastest.
 fn combination(factors: &[Vec<Value>], mut number: usize) -> Value {
     let mut row = Vec::with_capacity(factors.len());
     for factor in factors.iter().rev() {

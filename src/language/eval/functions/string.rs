@@ -1,4 +1,4 @@
-//! Working with text.
+//! The functions for text.
 
 use rustc_hash::FxHashSet;
 
@@ -99,6 +99,7 @@ fn join(args: &Args) -> CallResult {
     joined(&parts, args.str(0))
 }
 
+/// Joins `parts` with `separator`. Fails before it allocates if the result would be too large.
 pub(super) fn joined(parts: &[&str], separator: &str) -> CallResult {
     limits::check_weight(
         parts.iter().map(|part| part.len() + separator.len()).sum::<usize>().saturating_sub(separator.len()),
@@ -106,6 +107,7 @@ pub(super) fn joined(parts: &[&str], separator: &str) -> CallResult {
     Ok(parts.join(separator).into())
 }
 
+/// Implements `tm_replace`. A search between slashes is a regular expression.
 fn replace(args: &Args) -> CallResult {
     match args.str(1).strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
         Some(source) => {
@@ -116,6 +118,7 @@ fn replace(args: &Args) -> CallResult {
     }
 }
 
+/// Replaces every `search` in `text`. Fails before it allocates if the result would be too large.
 fn replace_all(text: &str, search: &str, replacement: &str) -> CallResult {
     if replacement.len() > search.len() {
         let growth = text.matches(search).count().saturating_mul(replacement.len() - search.len());
@@ -124,8 +127,10 @@ fn replace_all(text: &str, search: &str, replacement: &str) -> CallResult {
     Ok(text.replace(search, replacement).into())
 }
 
+/// Implements `tm_split`. An empty separator splits the text into code points.
 fn split(args: &Args) -> CallResult {
-    let (separator, text) = (args.str(0), args.str(1));
+    let separator = args.str(0);
+    let text = args.str(1);
     if limits::check_count(text.len()).is_err() {
         limits::check_count(text.matches(separator).count())?;
     }
@@ -136,7 +141,9 @@ fn split(args: &Args) -> CallResult {
 }
 
 fn substr(args: &Args) -> CallResult {
-    let (text, offset, length) = (args.str(0), args.integer(1)?, args.integer(2)?);
+    let text = args.str(0);
+    let offset = args.integer(1)?;
+    let length = args.integer(2)?;
     let distance = offset.unsigned_abs() as usize;
     let skipped = if offset < 0 { unicode::length(text).saturating_sub(distance) } else { distance };
     let rest = unicode::split_at(text, skipped).1;
@@ -147,12 +154,14 @@ fn substr(args: &Args) -> CallResult {
     Ok(unicode::split_at(rest, length as usize).0.into())
 }
 
-/// Reverses each character's code points and then all of them, which restores the former.
+/// `text` with its graphemes in reverse order. The code points of each are reversed first, so that reversing the whole
+/// restores them.
 fn reversed(text: &str) -> String {
     let mirrored: String = unicode::graphemes(text).flat_map(|character| character.chars().rev()).collect();
     mirrored.chars().rev().collect()
 }
 
+/// `text` with the first letter of each word in title case, as Go's `strings.Title` gives it.
 fn title(text: &str) -> String {
     let separates =
         |c: char| if c.is_ascii() { !c.is_ascii_alphanumeric() && c != '_' } else { c.is_whitespace() };

@@ -1,4 +1,4 @@
-//! What the tests of all families share.
+//! Helpers for the tests of all function families.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -26,10 +26,12 @@ pub(super) fn check(name: &str, args: &str, expected: &str) {
     }
 }
 
+/// Calls the function `name` in a stack that has [`FILES`].
 pub(super) fn call(name: &str, args: Vec<Value>) -> Result<Value, CallError> {
     lookup(name).unwrap().invoke(args, &FixedFiles)
 }
 
+/// The value that the JSON `text` stands for.
 pub(super) fn json(text: &str) -> Value {
     json::decode(text).unwrap()
 }
@@ -38,8 +40,11 @@ const FILES: &[(&str, &[u8])] =
     &[("a.txt", b"hello\n"), ("wide.bin", b"\xff\xfeh\0"), ("sub/é.json", b"{}"), ("sub/[x]/c.txt", b"")];
 
 static PROJECT: LazyLock<Project> = LazyLock::new(|| {
-    let (mut files, root) = (Overlay::new(Arc::new(Disk::new("/nonexistent"))), ProjectPath::root());
-    FILES.iter().for_each(|(name, bytes)| files.write(&root.child("stack").resolve_clamped(name), *bytes));
+    let mut files = Overlay::new(Arc::new(Disk::new("/nonexistent")));
+    let root = ProjectPath::root();
+    for (name, bytes) in FILES {
+        files.write(&root.child("stack").resolve_clamped(name), *bytes);
+    }
     files.write(&root.child("root.tm"), "terramate {\nconfig {\nexperiments = [\"toml-functions\"]\n}\n}");
     Project::load(Arc::new(files)).unwrap()
 });

@@ -1,4 +1,4 @@
-//! Dates and times.
+//! The functions for dates and times.
 
 use std::sync::LazyLock;
 
@@ -40,26 +40,28 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     .with_effect(Effect::Volatile),
 ];
 
-/// A time on the clocks of some place, which is how it is printed again.
+/// A local date and time, with its offset from UTC.
 pub(super) struct Time {
     local: DateTime,
     minutes_east: i64,
 }
 
-/// Year, month, day, hour, minute, second, fraction, and the offset's sign, hours and minutes.
+/// Compiles the pattern `fields`, in which `ZONE` stands for an offset. The groups must be the year, month, day, hour,
+/// minute, second and fraction, to which `ZONE` adds the offset's sign, hours and minutes.
 fn grammar(fields: &str) -> Regex {
     let pattern = fields.replace("ZONE", r"(?:Z|([+-])([01]\d|2[0-4]):([0-5]\d|60))").replace(r"\d", "[0-9]");
     Regex::new(&format!("^{pattern}$")).expect("the pattern is valid")
 }
 
 impl Time {
-    /// RFC 3339 as Go reads it, which also lets an hour of one digit and a decimal comma pass.
+    /// Reads RFC 3339 as Go does, which also accepts an hour of one digit and a decimal comma.
     fn parse_leniently(text: &str) -> Option<Time> {
         static GRAMMAR: LazyLock<Regex> =
             LazyLock::new(|| grammar(r"(\d{4})-(\d\d)-(\d\d)T(\d\d?):(\d\d):(\d\d)(?:[.,](\d+))?ZONE"));
         Time::from_fields(&GRAMMAR.captures(text)?)
     }
 
+    /// Reads RFC 3339 strictly, as `tm_formatdate` and `tm_timeadd` do.
     fn parse(text: &str) -> Option<Time> {
         let strict = |time: &Time| {
             text.as_bytes()[13] == b':'
@@ -70,10 +72,11 @@ impl Time {
         Time::parse_leniently(text).filter(strict)
     }
 
-    /// The forms that `tm_yamldecode` takes for a timestamp.
+    /// Reads the forms that `tm_yamldecode` takes for a timestamp.
     pub(super) fn parse_yaml(text: &str) -> Option<Time> {
         static GRAMMARS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-            let (date, clock) = (r"(\d{4})-(\d\d?)-(\d\d?)", r"(\d\d?):(\d\d?):(\d\d?)(?:[.,](\d+))?");
+            let date = r"(\d{4})-(\d\d?)-(\d\d?)";
+            let clock = r"(\d\d?):(\d\d?):(\d\d?)(?:[.,](\d+))?";
             [grammar(&format!("{date}[Tt]{clock}ZONE")), grammar(&format!("{date}(?: +{clock})?"))]
         });
         if text.as_bytes().get(4) != Some(&b'-') {
@@ -82,6 +85,7 @@ impl Time {
         Time::from_fields(&GRAMMARS.iter().find_map(|grammar| grammar.captures(text))?)
     }
 
+    /// The time in a match of a [`grammar`], or `None` if there is no such date. A missing field is zero.
     fn from_fields(fields: &Captures) -> Option<Time> {
         let text = |index| fields.get(index).map_or("", |field| field.as_str());
         let small = |index| text(index).parse::<i8>().unwrap_or(0);
@@ -100,7 +104,8 @@ impl Time {
     }
 
     pub(super) fn to_rfc3339(&self) -> String {
-        let (year, zone) = (self.local.year(), self.zone(Some("Z"), ":"));
+        let year = self.local.year();
+        let zone = self.zone(Some("Z"), ":");
         format!(
             "{}{:04}{}{zone}",
             if year < 0 { "-" } else { "" },
@@ -109,16 +114,21 @@ impl Time {
         )
     }
 
+    /// The offset from UTC, with `separator` between hours and minutes. An offset of zero is `name_of_utc`, if that is
+    /// given.
     fn zone(&self, name_of_utc: Option<&str>, separator: &str) -> String {
-        let (sign, size) = (if self.minutes_east < 0 { '-' } else { '+' }, self.minutes_east.abs());
+        let sign = if self.minutes_east < 0 { '-' } else { '+' };
+        let size = self.minutes_east.abs();
         match name_of_utc {
             Some(name) if size == 0 => name.to_owned(),
             _ => format!("{sign}{:02}{separator}{:02}", size / 60, size % 60),
         }
     }
 
+    /// Writes the time in a `format` of `tm_formatdate`.
     fn format(&self, format: &str) -> Result<String, Error> {
-        let (mut out, mut rest) = (String::new(), format);
+        let mut out = String::new();
+        let mut rest = format;
         while let Some(c) = rest.chars().next() {
             if let Some(after) = rest.strip_prefix('\'') {
                 rest = copy_quoted(after, &mut out)?;
@@ -134,6 +144,7 @@ impl Time {
         Ok(out)
     }
 
+    /// The text for one run of letters in a format, such as `YYYY`.
     fn field(&self, verb: &str) -> Result<String, Error> {
         let directive = match verb {
             "YYYY" => return Ok(format!("{:04}", self.local.year())),
@@ -196,12 +207,15 @@ fn not_a_timestamp(args: &Args, index: usize) -> CallError {
     )
 }
 
+/// The argument at `index` as a time.
 fn timestamp(args: &Args, index: usize) -> CallResult<Time> {
     Time::parse(args.str(index)).ok_or_else(|| not_a_timestamp(args, index))
 }
 
+/// Implements `tm_timeadd`.
 fn add(args: &Args) -> CallResult {
-    let (time, text) = (timestamp(args, 0)?, args.str(1));
+    let time = timestamp(args, 0)?;
+    let text = args.str(1);
     let invalid = || {
         CallError::at(1, format!("{text:?} is not a duration in h, m, s, ms, us and ns, of under 292 years"))
     };
@@ -211,15 +225,16 @@ fn add(args: &Args) -> CallResult {
         .into())
 }
 
+/// Implements `tm_timecmp`.
 fn compare(args: &Args) -> CallResult {
-    let [first, second] = [0, 1]
-        .map(|index| Time::parse_leniently(args.str(index)).ok_or_else(|| not_a_timestamp(args, index)));
-    let (first, second) = (first?, second?);
+    let parse = |index| Time::parse_leniently(args.str(index)).ok_or_else(|| not_a_timestamp(args, index));
+    let first = parse(0)?;
+    let second = parse(1)?;
     let zones_apart = SignedDuration::from_mins(first.minutes_east - second.minutes_east);
     Ok((first.local.duration_since(second.local).cmp(&zones_apart) as i64).into())
 }
 
-/// Go's syntax for durations, to nanoseconds.
+/// Reads a duration in Go's syntax, such as `1h30m`, and returns its nanoseconds.
 fn parse_duration(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if matches!(rest, "" | "0") {
@@ -229,8 +244,8 @@ fn parse_duration(text: &str) -> Option<i64> {
     let mut total: i128 = 0;
     while !rest.is_empty() {
         let (number, after) = rest.split_at(rest.find(|c| !is_numeric(c))?);
-        let unit;
-        (unit, rest) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
+        let (unit, after) = after.split_at(after.find(is_numeric).unwrap_or(after.len()));
+        rest = after;
         let unit: i128 = match unit {
             "ns" => 1,
             "us" | "\u{b5}s" | "\u{3bc}s" => 1_000,

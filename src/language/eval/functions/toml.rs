@@ -10,12 +10,13 @@ use super::{CallError, encoding};
 use crate::language::syntax::MAX_FILE_BYTES;
 use crate::language::value::{Error, Fields, Number, Value, limits};
 
+/// Writes `value` as a TOML document.
 pub(super) fn encode(value: &Value) -> Result<String, Error> {
     let mut out = String::new();
     if is_section(value) {
-        section(value, &mut Vec::new(), &mut out)?
+        write_section(value, &mut Vec::new(), &mut out)?
     } else {
-        inline(value, &mut out)?
+        write_inline(value, &mut out)?
     }
     Ok(out)
 }
@@ -26,45 +27,48 @@ fn is_section(value: &Value) -> bool {
     is_table(value) || value.as_items().is_some_and(|items| !items.is_empty() && items.iter().all(is_table))
 }
 
-fn section(value: &Value, path: &mut Vec<String>, out: &mut String) -> Result<(), Error> {
+/// Writes a table under `[path]`, or each of a list of tables under `[[path]]`. The root table has no header.
+fn write_section(value: &Value, path: &mut Vec<String>, out: &mut String) -> Result<(), Error> {
     if let Some(fields) = value.as_fields() {
         if !path.is_empty() {
             let _ = writeln!(out, "[{}]", path.join("."));
         }
-        return table(fields, path, out);
+        return write_table(fields, path, out);
     }
     let tables = value.as_items().into_iter().flat_map(|items| items.iter()).filter_map(Value::as_fields);
     for (index, fields) in tables.enumerate() {
         let _ = writeln!(out, "{}[[{}]]", if index > 0 { "\n" } else { "" }, path.join("."));
-        table(fields, path, out)?;
+        write_table(fields, path, out)?;
     }
     Ok(())
 }
 
-fn table(fields: &Fields, path: &mut Vec<String>, out: &mut String) -> Result<(), Error> {
+/// Writes a table's plain values, and then its sections. Nulls are left out.
+fn write_table(fields: &Fields, path: &mut Vec<String>, out: &mut String) -> Result<(), Error> {
     limits::check_weight(out.len())?;
     let start = out.len();
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && !is_section(value)) {
-        assignment(name, value, out)?;
+        write_assignment(name, value, out)?;
         out.push('\n');
     }
     for (name, value) in fields.iter().filter(|(_, value)| is_section(value)) {
         if out.len() > start {
             out.push('\n');
         }
-        path.push(key(name));
-        section(value, path, out)?;
+        path.push(key_text(name));
+        write_section(value, path, out)?;
         path.pop();
     }
     Ok(())
 }
 
-fn assignment(name: &str, value: &Value, out: &mut String) -> Result<(), Error> {
-    let _ = write!(out, "{} = ", key(name));
-    inline(value, out)
+fn write_assignment(name: &str, value: &Value, out: &mut String) -> Result<(), Error> {
+    let _ = write!(out, "{} = ", key_text(name));
+    write_inline(value, out)
 }
 
-fn inline(value: &Value, out: &mut String) -> Result<(), Error> {
+/// Writes `value` on one line.
+fn write_inline(value: &Value, out: &mut String) -> Result<(), Error> {
     let separator = |index: usize| if index > 0 { ", " } else { "" };
     match value {
         Value::Null(_) | Value::Expression(_) | Value::Unknown(_) => {
@@ -76,12 +80,12 @@ fn inline(value: &Value, out: &mut String) -> Result<(), Error> {
             let float = float.ok_or("the number is too large for TOML")?;
             let _ = if float.fract() == 0.0 { write!(out, "{float:.1}") } else { write!(out, "{float}") };
         }
-        Value::String(text) => out.push_str(&string(text)),
+        Value::String(text) => out.push_str(&quoted(text)),
         Value::Tuple(items) | Value::List(items) | Value::Set(items) => {
             out.push('[');
             for (index, item) in items.iter().enumerate() {
                 out.push_str(separator(index));
-                inline(item, out)?;
+                write_inline(item, out)?;
             }
             out.push(']');
         }
@@ -89,7 +93,7 @@ fn inline(value: &Value, out: &mut String) -> Result<(), Error> {
             out.push('{');
             for (index, (name, value)) in fields.iter().filter(|(_, value)| !value.is_null()).enumerate() {
                 out.push_str(separator(index));
-                assignment(name, value, out)?;
+                write_assignment(name, value, out)?;
             }
             out.push('}');
         }
@@ -97,12 +101,14 @@ fn inline(value: &Value, out: &mut String) -> Result<(), Error> {
     Ok(())
 }
 
-fn key(name: &str) -> String {
+/// `name` as a key, in quotes if it needs them.
+fn key_text(name: &str) -> String {
     let bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_');
-    if bare { name.to_owned() } else { string(name) }
+    if bare { name.to_owned() } else { quoted(name) }
 }
 
-fn string(text: &str) -> String {
+/// `text` as a literal string in single quotes, or in double quotes if it needs escapes.
+fn quoted(text: &str) -> String {
     if !text.contains(|c: char| c == '\'' || (c.is_ascii_control() && c != '\t')) {
         return format!("'{text}'");
     }
@@ -117,6 +123,7 @@ fn string(text: &str) -> String {
     quoted + "\""
 }
 
+/// Reads a TOML document into an object.
 pub(super) fn decode(text: &str) -> Result<Value, CallError> {
     // The parser builds its whole tree before any limit on values applies, at up to 1 KiB for each of these signs.
     const MAX_SIGNS: usize = 1_000_000;
@@ -131,10 +138,11 @@ pub(super) fn decode(text: &str) -> Result<Value, CallError> {
     let table = DeTable::parse(text).map_err(|error| {
         encoding::invalid("TOML", text, error.span().map_or(0, |span| span.start), error.message().into())
     })?;
-    value(&Spanned::new(table.span(), DeValue::Table(table.into_inner())), text)
+    to_value(&Spanned::new(table.span(), DeValue::Table(table.into_inner())), text)
 }
 
-fn value(source: &Spanned<DeValue>, text: &str) -> Result<Value, CallError> {
+/// Converts a parsed TOML value. `text` is the whole document, for times and for errors.
+fn to_value(source: &Spanned<DeValue>, text: &str) -> Result<Value, CallError> {
     let number = |digits: Option<String>| {
         let number = digits.ok_or_else(|| "the number is not finite, or does not fit 64 bits".into());
         let number = number.and_then(|digits| Number::parse(&digits));
@@ -156,16 +164,16 @@ fn value(source: &Spanned<DeValue>, text: &str) -> Result<Value, CallError> {
         ),
         DeValue::Datetime(time) => Ok(time_text(*time, &text[source.span()]).into()),
         DeValue::Array(items) => {
-            items.iter().map(|item| value(item, text)).collect::<Result<_, _>>().map(Value::tuple)
+            items.iter().map(|item| to_value(item, text)).collect::<Result<_, _>>().map(Value::tuple)
         }
         DeValue::Table(table) => {
-            let entries = table.iter().map(|(key, item)| Ok((key.get_ref().as_ref(), value(item, text)?)));
+            let entries = table.iter().map(|(key, item)| Ok((key.get_ref().as_ref(), to_value(item, text)?)));
             entries.collect::<Result<Vec<_>, _>>().map(Value::object)
         }
     }
 }
 
-/// A time without a zone keeps the fraction as it was written. One with a zone drops trailing zeros.
+/// `time` in RFC 3339. Without a zone, the fraction of a second stays as `written`. With one, it loses trailing zeros.
 fn time_text(time: Datetime, written: &str) -> String {
     let fraction: String = written
         .chars()

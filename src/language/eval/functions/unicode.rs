@@ -1,4 +1,4 @@
-//! Characters and case as Go sees them.
+//! Counts characters and changes their case as Go and cty do.
 
 use unicode_normalization::char::is_combining_mark;
 use unicode_segmentation::UnicodeSegmentation;
@@ -19,7 +19,8 @@ pub(super) fn graphemes(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Later versions of Unicode join Indic consonants across a virama, where cty counts each.
+/// The offset at which cty splits `cluster`, if it does. Unicode joins Indic consonants across a virama only after
+/// version 15.0.
 fn conjunct_boundary(cluster: &str) -> Option<usize> {
     let is_consonant = |c: char| {
         matches!(c, '\u{900}'..='\u{dff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{1bff}')
@@ -31,6 +32,7 @@ fn conjunct_boundary(cluster: &str) -> Option<usize> {
     joined.map(|(_, (index, _))| index)
 }
 
+/// The number of graphemes in `text`.
 pub(super) fn length(text: &str) -> usize {
     if is_simple(text) { text.len() } else { graphemes(text).count() }
 }
@@ -44,7 +46,7 @@ pub(super) fn split_at(text: &str, count: usize) -> (&str, &str) {
     })
 }
 
-/// One character for another: `ß` stays, where full case mapping would give `SS`.
+/// The upper case of `c` as one character: `ß` stays, where the full case mapping would give `SS`.
 pub(super) fn upper(c: char) -> char {
     let shifted = |by: u32| char::from_u32(u32::from(c) + by).unwrap_or(c);
     match c {
@@ -57,6 +59,7 @@ pub(super) fn upper(c: char) -> char {
     }
 }
 
+/// The lower case of `c` as one character.
 pub(super) fn lower(c: char) -> char {
     c.to_lowercase().next().unwrap_or(c)
 }
@@ -65,7 +68,7 @@ pub(super) fn lowercase(text: &str) -> String {
     if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().map(lower).collect() }
 }
 
-/// The form that starts a word. Digraphs have one of their own, and Georgian has none.
+/// The title case of `c`, which starts a word. Digraphs have one of their own, and Georgian letters have none.
 pub(super) fn title(c: char) -> char {
     match c {
         'Ǆ'..='ǆ' => 'ǅ',

@@ -1,4 +1,4 @@
-//! Version constraints, in the two dialects that Terramate has.
+//! Version constraints, under the two sets of rules that Terramate has.
 //!
 //! Allowing prereleases does more than its name says: it switches from HashiCorp's rules to those
 //! of Ruby's gems, which also read versions more strictly.
@@ -29,45 +29,49 @@ pub(crate) fn version_matches(
     constraint: &str,
     allow_prereleases: bool,
 ) -> Result<bool, Error> {
-    let dialect = if allow_prereleases { Dialect::Ruby } else { Dialect::HashiCorp };
+    let rules = if allow_prereleases { Rules::Ruby } else { Rules::HashiCorp };
     let candidate =
-        Version::parse(version, dialect).filter(|parsed| parsed.prerelease.is_empty() || parsed.dashed);
+        Version::parse(version, rules).filter(|parsed| parsed.prerelease.is_empty() || parsed.has_dash);
     let candidate = candidate.ok_or_else(|| format!("{version:?} is not a version"))?;
-    let parts: Vec<&str> = match dialect {
-        Dialect::HashiCorp => constraint.split(',').collect(),
-        Dialect::Ruby => constraint.trim().split_terminator(',').collect(),
+    let parts: Vec<&str> = match rules {
+        Rules::HashiCorp => constraint.split(',').collect(),
+        Rules::Ruby => constraint.trim().split_terminator(',').collect(),
     };
-    parts.into_iter().try_fold(true, |all_met, part| {
-        let (operator, bound) = parse_constraint(part.trim(), dialect)
+    let mut all_met = true;
+    for part in parts {
+        let (operator, bound) = parse_constraint(part.trim(), rules)
             .ok_or_else(|| format!("{:?} is not a version constraint such as \">= 1.2.0\"", part.trim()))?;
-        Ok(all_met
-            && match dialect {
-                Dialect::HashiCorp => meets_for_hashicorp(&candidate, operator, &bound),
-                Dialect::Ruby => meets_for_ruby(&candidate, operator, &bound),
-            })
-    })
+        all_met = all_met
+            && match rules {
+                Rules::HashiCorp => meets_for_hashicorp(&candidate, operator, &bound),
+                Rules::Ruby => meets_for_ruby(&candidate, operator, &bound),
+            };
+    }
+    Ok(all_met)
 }
 
+/// The rules by which versions are read and compared.
 #[derive(Clone, Copy, PartialEq)]
-enum Dialect {
+enum Rules {
     HashiCorp,
     Ruby,
 }
 
+/// A parsed version, such as `1.2.3-rc1+build`.
 struct Version<'a> {
-    /// At least three.
+    /// The numbers between the dots, padded with zeros to at least three.
     numbers: Vec<u64>,
     /// How many of the numbers were written.
     written: usize,
     prerelease: &'a str,
     /// Whether a dash came before the prerelease.
-    dashed: bool,
+    has_dash: bool,
     metadata: &'a str,
 }
 
 impl<'a> Version<'a> {
-    fn parse(text: &'a str, dialect: Dialect) -> Option<Self> {
-        let lenient = dialect == Dialect::HashiCorp;
+    fn parse(text: &'a str, rules: Rules) -> Option<Self> {
+        let lenient = rules == Rules::HashiCorp;
         let text = text.strip_prefix('v').filter(|_| lenient).unwrap_or(text);
         let is_label = |label: &str| {
             label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.' || (lenient && c == '~'))
@@ -90,11 +94,12 @@ impl<'a> Version<'a> {
             numbers,
             written,
             prerelease,
-            dashed: after_dash.is_some(),
+            has_dash: after_dash.is_some(),
             metadata,
         })
     }
 
+    /// Compares by the numbers, and then by the prerelease, which comes before the release. Metadata does not count.
     fn compare(&self, other: &Version, compare_prereleases: fn(&str, &str) -> Ordering) -> Ordering {
         if self.numbers != other.numbers {
             let padded = |version: &Version, index: usize| version.numbers.get(index).copied().unwrap_or(0);
@@ -111,19 +116,19 @@ impl<'a> Version<'a> {
     }
 }
 
-fn parse_constraint(text: &str, dialect: Dialect) -> Option<(&'static str, Version<'_>)> {
+/// Splits one constraint, such as `>= 1.2`, into its operator and its version. The operator may be empty.
+fn parse_constraint(text: &str, rules: Rules) -> Option<(&'static str, Version<'_>)> {
     let operator = ["<=", ">=", "!=", "~>", "<", ">", "=", ""]
         .into_iter()
         .find(|operator| text.starts_with(operator))?;
     let rest = &text[operator.len()..];
-    let rest = if dialect == Dialect::Ruby {
-        rest.strip_prefix(' ').unwrap_or(rest)
-    } else {
-        rest.trim_ascii_start()
-    };
-    Some((operator, Version::parse(rest, dialect)?))
+    let rest =
+        if rules == Rules::Ruby { rest.strip_prefix(' ').unwrap_or(rest) } else { rest.trim_ascii_start() };
+    Some((operator, Version::parse(rest, rules)?))
 }
 
+/// Whether a version that compares with the bound as `order` satisfies `operator`. For `~>`, only the lower bound is
+/// tested.
 fn order_satisfies(order: Ordering, operator: &str) -> bool {
     match operator {
         "<" => order.is_lt(),
@@ -135,6 +140,7 @@ fn order_satisfies(order: Ordering, operator: &str) -> bool {
     }
 }
 
+/// Whether `version` meets the constraint of `operator` and `bound`, by HashiCorp's rules.
 fn meets_for_hashicorp(version: &Version, operator: &str, bound: &Version) -> bool {
     let in_order = order_satisfies(version.compare(bound, compare_for_hashicorp), operator);
     // A prerelease meets a range only if its bound is a prerelease of the same version.
@@ -143,7 +149,8 @@ fn meets_for_hashicorp(version: &Version, operator: &str, bound: &Version) -> bo
     match operator {
         "" | "=" | "!=" => in_order,
         "~>" => {
-            let (fixed, last) = (bound.written - 1, bound.numbers.len() - 1);
+            let fixed = bound.written - 1;
+            let last = bound.numbers.len() - 1;
             let same_series = version.numbers.get(last).is_some_and(|number| *number >= bound.numbers[last])
                 && version.numbers[..fixed] == bound.numbers[..fixed];
             in_order
@@ -155,7 +162,8 @@ fn meets_for_hashicorp(version: &Version, operator: &str, bound: &Version) -> bo
     }
 }
 
-/// A missing part comes before a number, and after a word.
+/// Compares two prereleases part by part. Numbers come before words. A missing part comes before a number, and after a
+/// word.
 fn compare_for_hashicorp(a: &str, b: &str) -> Ordering {
     let rank = |label: &str, index: usize| match label.split('.').nth(index) {
         None => (0, 0, String::new()),
@@ -172,6 +180,7 @@ fn compare_for_hashicorp(a: &str, b: &str) -> Ordering {
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
 }
 
+/// Whether `version` meets the constraint of `operator` and `bound`, by the rules of Ruby's gems.
 fn meets_for_ruby(version: &Version, operator: &str, bound: &Version) -> bool {
     let order = version.compare(bound, compare_for_ruby);
     match operator {
@@ -181,7 +190,8 @@ fn meets_for_ruby(version: &Version, operator: &str, bound: &Version) -> bool {
         }
         "" | "=" | "!=" => (order.is_eq() && version.metadata == bound.metadata) != (operator == "!="),
         "~>" => {
-            let (major, minor) = (bound.numbers[0], bound.numbers[1]);
+            let major = bound.numbers[0];
+            let minor = bound.numbers[1];
             let numbers = if bound.written == 3 {
                 [major, minor.saturating_add(1), 0]
             } else {
@@ -194,7 +204,8 @@ fn meets_for_ruby(version: &Version, operator: &str, bound: &Version) -> bool {
     }
 }
 
-/// A label's last part comes before any part that has more after it; numbers come before words.
+/// Compares two prereleases part by part. A last part comes before one that has more after it, and numbers come before
+/// words.
 fn compare_for_ruby(a: &str, b: &str) -> Ordering {
     fn ranks(label: &str) -> impl Iterator<Item = (bool, bool, usize, &str)> {
         let last = label.matches('.').count();
@@ -211,7 +222,7 @@ mod tests {
     use super::version_matches;
 
     #[test]
-    fn the_dialects_differ() {
+    fn the_two_sets_of_rules_differ() {
         let cases = [
             ("1.2.3", ">= 1.2, < 2", Some(true), Some(true)),
             ("1.3.0", "~> 1.2.0", Some(false), Some(false)),

@@ -5,23 +5,25 @@ use super::{CallError, encoding};
 use crate::language::value::yaml::{self, Content, Node, Output, ParseError, Style};
 use crate::language::value::{Error, Number, Value};
 
+/// Writes `value` as a YAML document, with the same bytes as cty.
 pub(super) fn encode(value: &Value) -> Result<String, Error> {
-    let emitted = yaml::emit(&output(value)?)?;
+    let emitted = yaml::emit(&to_output(value)?)?;
     Ok(emitted.text + if emitted.open_ended { "...\n" } else { "" })
 }
 
-fn output(value: &Value) -> Result<Output<'_>, Error> {
+/// Converts `value` to the tree that the emitter writes.
+fn to_output(value: &Value) -> Result<Output<'_>, Error> {
     Ok(match value {
         Value::Null(_) => Output::Verbatim("null".into()),
         Value::Bool(_) | Value::Number(_) => Output::Verbatim(value.to_text()?.to_string().into()),
         Value::String(text) => Output::Text(text),
         Value::Tuple(items) | Value::List(items) | Value::Set(items) => {
-            Output::Sequence(items.iter().map(output).collect::<Result<_, _>>()?)
+            Output::Sequence(items.iter().map(to_output).collect::<Result<_, _>>()?)
         }
         Value::Object(fields) | Value::Map(fields) => Output::Mapping(
             fields
                 .iter()
-                .map(|(key, value)| Ok((Output::Text(key), output(value)?)))
+                .map(|(key, value)| Ok((Output::Text(key), to_output(value)?)))
                 .collect::<Result<_, Error>>()?,
         ),
         Value::Expression(_) | Value::Unknown(_) => {
@@ -30,52 +32,59 @@ fn output(value: &Value) -> Result<Output<'_>, Error> {
     })
 }
 
+/// Reads a text that holds exactly one YAML document.
 pub(super) fn decode(text: &str) -> Result<Value, CallError> {
     let value = yaml::parse(text).and_then(|documents| match &documents[..] {
         [] => Err(ParseError { error: "there is no document".into(), offset: 0 }),
-        [document] => value(document),
-        [_, second, ..] => Err(at(second, "only one document is allowed")),
+        [document] => to_value(document),
+        [_, second, ..] => Err(error_at(second, "only one document is allowed")),
     });
     value.map_err(|ParseError { error, offset }| encoding::invalid("YAML", text, offset, error))
 }
 
-fn at(node: &Node, error: impl Into<Error>) -> ParseError {
+fn error_at(node: &Node, error: impl Into<Error>) -> ParseError {
     ParseError { error: error.into(), offset: node.span.start }
 }
 
-fn value(node: &Node) -> Result<Value, ParseError> {
+/// Converts a parsed node as cty does: a sequence to a tuple, and a mapping to an object.
+fn to_value(node: &Node) -> Result<Value, ParseError> {
     match (&node.content, node.tag.as_deref()) {
         (Content::Scalar(text, Style::Block), None) => {
             // cty reads even a block as a number or bool, and then turns that back into text.
-            let read = scalar(text, Style::Block, None).ok().filter(|read| !read.is_null());
+            let read = scalar_value(text, Style::Block, None).ok().filter(|read| !read.is_null());
             Ok(read.and_then(|read| read.to_text().ok()).map_or_else(|| Value::string(text), Value::String))
         }
-        (Content::Scalar(text, style), tag) => scalar(text, *style, tag).map_err(|error| at(node, error)),
+        (Content::Scalar(text, style), tag) => {
+            scalar_value(text, *style, tag).map_err(|error| error_at(node, error))
+        }
         (Content::Sequence(items), None | Some("!!seq")) => {
-            Ok(Value::tuple(items.iter().map(|item| value(item)).collect::<Result<_, _>>()?))
+            Ok(Value::tuple(items.iter().map(|item| to_value(item)).collect::<Result<_, _>>()?))
         }
         (Content::Mapping(pairs), None | Some("!!map")) => {
             let mut entries = Vec::with_capacity(pairs.len());
             for (key, item) in pairs {
-                let item = value(item)?;
+                let item = to_value(item)?;
                 // Unlike the standard, a merge overrides the keys before it, and takes only one mapping.
                 if key.tag.is_none() && matches!(&key.content, Content::Scalar(text, _) if text == "<<") {
                     entries.extend_from_slice(
-                        item.as_fields().ok_or_else(|| at(key, "`<<` can merge only a mapping"))?,
+                        item.as_fields().ok_or_else(|| error_at(key, "`<<` can merge only a mapping"))?,
                     );
                 } else {
-                    entries
-                        .push((value(key)?.to_text().map_err(|error| at(key, error.within("key")))?, item));
+                    entries.push((
+                        to_value(key)?.to_text().map_err(|error| error_at(key, error.within("key")))?,
+                        item,
+                    ));
                 }
             }
             Ok(Value::object(entries))
         }
-        (_, Some(tag)) => Err(at(node, format!("the tag `{tag}` is not supported here"))),
+        (_, Some(tag)) => Err(error_at(node, format!("the tag `{tag}` is not supported here"))),
     }
 }
 
-/// What looks like a null, bool, time or number is read as one, even under a tag that says otherwise.
-fn scalar(text: &str, style: Style, tag: Option<&str>) -> Result<Value, Error> {
+/// The value of a scalar. Text that looks like a null, a bool, a time or a number is read as one, even under the tag of
+/// another of these.
+fn scalar_value(text: &str, style: Style, tag: Option<&str>) -> Result<Value, Error> {
     let misfit = || Error::from(format!("{text:?} is not a valid {}", tag.unwrap_or("number")));
     match tag {
         Some("!!str") => return Ok(text.into()),
@@ -109,7 +118,7 @@ fn scalar(text: &str, style: Style, tag: Option<&str>) -> Result<Value, Error> {
         || is_prefixed("0o", 8)
         || matches!(tag, Some("!!int" | "!!float"))
     {
-        return number(&text.replace('_', ""))?.ok_or_else(misfit);
+        return parse_number(&text.replace('_', ""))?.ok_or_else(misfit);
     }
     match tag {
         None if yaml::is_nan(text) => Err("NaN is not supported".into()),
@@ -119,7 +128,8 @@ fn scalar(text: &str, style: Style, tag: Option<&str>) -> Result<Value, Error> {
     }
 }
 
-fn number(text: &str) -> Result<Option<Value>, Error> {
+/// Reads a decimal number, or an integer with `0x`, `0o` or `0b`. `None` if `text` is neither.
+fn parse_number(text: &str) -> Result<Option<Value>, Error> {
     match Number::parse(text) {
         Ok(number) => return Ok(Some(number.into())),
         Err(error) if error.fatal => return Err(error),

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use self::slot::{Errors, Slot};
+use self::slot::{ErrorSharing, Slot};
 use super::functions::{self, Builtin, Effect};
 use super::{Assigned, Evaluator, MapBlock};
 use crate::base::diagnostic::{Result, Span};
@@ -18,59 +18,69 @@ use crate::base::files::Memo;
 use crate::language::syntax::{Expr, ExprKind, For, Name, Step};
 use crate::language::value::{Value, limits};
 
-/// Below these, looking for an earlier result costs about as much as computing it.
-const FEWEST_STEPS_OF_A_CALL: u64 = 32;
-const FEWEST_ROUNDS_OF_A_LOOP: usize = 32;
+/// The smallest call and loop that are shared. For smaller ones, a lookup costs about as much as the work.
+const MIN_STEPS_OF_SHARED_CALL: u64 = 32;
+const MIN_ELEMENTS_OF_SHARED_LOOP: usize = 32;
 
-/// Once this much is remembered, further calls and loops are left to each stack.
+/// The most that remembered values may weigh. Beyond it, each stack evaluates further calls and loops itself.
 const MAX_REMEMBERED_WEIGHT: usize = 4 * limits::MAX_WEIGHT;
 
 /// The earlier results of calls and loops, for one pass over a project's stacks.
 #[derive(Default)]
 pub(crate) struct Sharing {
-    /// Unless this is set, each stack reads files for itself.
+    /// Whether calls that read files are shared too. If not, each stack reads files for itself.
     includes_files: bool,
-    /// By the address of a source and a range in it, which a `map` block has in common with its `for_each`.
-    sites: Memo<(usize, Range<usize>, Kind), Option<Arc<Site>>>,
+    /// The sites by the address of their source, their range and their kind, or `None` for one that cannot be shared.
+    /// The kind is needed because a `map` block has the range of its `for_each`.
+    sites: Memo<(usize, Range<usize>, SiteKind), Option<Arc<Site>>>,
     weight: AtomicUsize,
 }
 
+/// The kind of code at a [`Site`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
+enum SiteKind {
     PureCall,
     FileCall,
     For,
     Map,
 }
 
-/// A call or a loop in a file.
+/// A call or a loop in a file, with its earlier results.
 struct Site {
-    /// Keeps the address of its source from being used again.
+    /// The site's span. Holding it keeps the source alive, so that no other source gets the same address.
     span: Span,
-    /// What the body of a loop reads.
+    /// The references in the body of a loop. A call has none.
     inputs: Vec<Expr>,
     slot: Slot,
-    /// That of its heaviest inputs and result.
+    /// The greatest weight that the site's inputs and result have had.
     weight: AtomicUsize,
 }
 
 impl Sharing {
+    /// A cache that also shares the calls that read files, for use while no file changes.
     pub fn of_files_and_values() -> Self {
         Self { includes_files: true, ..Self::default() }
     }
 
-    /// `inputs` is asked once, and gives `None` for what cannot be shared.
-    fn site(&self, span: &Span, kind: Kind, inputs: impl FnOnce() -> Option<Vec<Expr>>) -> Option<Arc<Site>> {
+    /// The site at `span`, or `None` if it cannot be shared. `inputs` is called on the first visit only, and gives
+    /// `None` for a site whose result differs by stack.
+    fn site(
+        &self,
+        span: &Span,
+        kind: SiteKind,
+        inputs: impl FnOnce() -> Option<Vec<Expr>>,
+    ) -> Option<Arc<Site>> {
         self.sites.get((Arc::as_ptr(span.source()).addr(), span.range(), kind), || {
             if self.weight.load(Ordering::Relaxed) > MAX_REMEMBERED_WEIGHT {
                 return None;
             }
-            let errors = if kind == Kind::PureCall { Errors::Repeat } else { Errors::Vary };
-            let (span, slot) = (span.clone(), Slot::new(errors));
-            Some(Arc::new(Site { span, inputs: inputs()?, slot, weight: AtomicUsize::new(0) }))
+            let errors = if kind == SiteKind::PureCall { ErrorSharing::All } else { ErrorSharing::OnlyFatal };
+            let slot = Slot::new(errors);
+            Some(Arc::new(Site { span: span.clone(), inputs: inputs()?, slot, weight: AtomicUsize::new(0) }))
         })
     }
 
+    /// The earlier result of `site` for these `inputs`, or else that of `compute`, whose weight is then counted.
     fn evaluate(
         &self,
         site: &Site,
@@ -78,10 +88,10 @@ impl Sharing {
         evaluator: &mut Evaluator,
         compute: impl FnOnce(&mut Evaluator) -> Result<Value>,
     ) -> Result<Value> {
-        let given: usize = inputs.iter().flatten().map(Value::weight).sum();
+        let input_weight: usize = inputs.iter().flatten().map(Value::weight).sum();
         site.slot.evaluate(inputs, &site.span, evaluator, |evaluator| {
             let result = compute(evaluator);
-            let weight = given + result.as_ref().map_or(0, Value::weight);
+            let weight = input_weight + result.as_ref().map_or(0, Value::weight);
             let before = site.weight.fetch_max(weight, Ordering::Relaxed);
             self.weight.fetch_add(weight.saturating_sub(before), Ordering::Relaxed);
             result
@@ -89,24 +99,27 @@ impl Sharing {
     }
 }
 
-/// The earlier results of a definition that reads no files. They hold for as long as it exists.
-pub(super) struct Shared {
+/// The earlier results of a definition that reads no files. They stay valid for as long as the definition exists.
+pub(super) struct SharedDefinition {
     inputs: Vec<Expr>,
     slot: Slot,
 }
 
-impl Shared {
-    /// `None` if the value depends on more than its inputs, or costs no more than looking at them.
+impl SharedDefinition {
+    /// An empty cache for `assigned`. `None` if the value depends on more than its inputs, or if evaluating it costs no
+    /// more than comparing those.
     pub fn of(assigned: &Assigned) -> Option<Self> {
-        let mut survey = Survey { is_costly: matches!(assigned, Assigned::Map(_)), ..Survey::default() };
-        assigned.for_each_expression(&mut |expr| survey.expression(expr));
-        assigned.for_each_reference(&mut |name, steps, span| survey.reference(name, steps, span));
-        if !survey.is_costly && !survey.inputs.is_empty() {
+        let mut dependencies =
+            Dependencies { is_costly: matches!(assigned, Assigned::Map(_)), ..Dependencies::default() };
+        assigned.for_each_expression(&mut |expr| dependencies.add_expression(expr));
+        assigned.for_each_reference(&mut |name, steps, span| dependencies.add_reference(name, steps, span));
+        if !dependencies.is_costly && !dependencies.inputs.is_empty() {
             return None;
         }
-        Some(Self { inputs: survey.inputs()?, slot: Slot::new(Errors::Vary) })
+        Some(Self { inputs: dependencies.into_inputs()?, slot: Slot::new(ErrorSharing::OnlyFatal) })
     }
 
+    /// The value of `assigned`, reused from an earlier stack if that had the same inputs.
     pub fn evaluate(&self, assigned: &Assigned, span: &Span, evaluator: &mut Evaluator) -> Result<Value> {
         match evaluator.sharing.and_then(|_| evaluator.peek(&self.inputs)) {
             Some(inputs) => {
@@ -117,17 +130,20 @@ impl Shared {
     }
 }
 
-/// What some expressions depend on.
+/// The things that the values of some expressions depend on.
 #[derive(Default)]
-struct Survey {
-    /// Their references, each as far as it is a fixed path.
+struct Dependencies {
+    /// The references in the expressions, each up to its first computed step.
     inputs: Vec<Expr>,
+    /// Whether an expression calls a function that is not pure, or reads the stack's id or tags.
     differs_by_stack: bool,
+    /// Whether an expression has a call, a loop or a constructor.
     is_costly: bool,
 }
 
-impl Survey {
-    fn expression(&mut self, expr: &Expr) {
+impl Dependencies {
+    /// Notes the calls, loops and constructors in `expr`.
+    fn add_expression(&mut self, expr: &Expr) {
         expr.walk(&mut |inner| match &inner.kind {
             ExprKind::Call(call) => {
                 self.is_costly = true;
@@ -141,7 +157,8 @@ impl Survey {
         });
     }
 
-    fn reference(&mut self, name: &Name, steps: &[Step], span: &Span) {
+    /// Adds a reference to the inputs, up to its first computed step.
+    fn add_reference(&mut self, name: &Name, steps: &[Step], span: &Span) {
         let mut names = steps.iter().map_while(Step::name).map(|name| &**name);
         self.differs_by_stack |= matches!(
             (&**name, names.next(), names.next()),
@@ -152,12 +169,13 @@ impl Survey {
         self.inputs.push(Expr { kind: ExprKind::Traversal(Box::new(variable), fixed), span: span.clone() });
     }
 
-    fn inputs(self) -> Option<Vec<Expr>> {
+    /// The inputs, or `None` if the result cannot be shared.
+    fn into_inputs(self) -> Option<Vec<Expr>> {
         (!self.differs_by_stack).then_some(self.inputs)
     }
 }
 
-/// What is evaluated for each element of a collection.
+/// A loop whose result may be shared: a `for`, or a `map` block.
 #[derive(Clone, Copy)]
 pub(super) enum Loop<'l> {
     For(&'l For),
@@ -165,35 +183,41 @@ pub(super) enum Loop<'l> {
 }
 
 impl Loop<'_> {
-    fn kind(self) -> Kind {
+    fn kind(self) -> SiteKind {
         match self {
-            Self::For(_) => Kind::For,
-            Self::Map(_) => Kind::Map,
+            Self::For(_) => SiteKind::For,
+            Self::Map(_) => SiteKind::Map,
         }
     }
 
+    /// The references that the loop's body makes to outer variables, or `None` if its result cannot be shared.
     fn inputs(self) -> Option<Vec<Expr>> {
-        let mut survey = Survey::default();
+        let mut dependencies = Dependencies::default();
         match self {
-            Self::For(each) => each.inner().for_each(|inner| {
-                survey.expression(inner);
-                inner.for_each_reference(&mut |name, steps, span| {
-                    if !each.binds(name) {
-                        survey.reference(name, steps, span);
-                    }
-                });
-            }),
+            Self::For(each) => {
+                for inner in each.inner() {
+                    dependencies.add_expression(inner);
+                    inner.for_each_reference(&mut |name, steps, span| {
+                        if !each.binds(name) {
+                            dependencies.add_reference(name, steps, span);
+                        }
+                    });
+                }
+            }
             Self::Map(map) => {
-                map.for_each_inner_expression(&mut |inner| survey.expression(inner));
-                map.for_each_inner_reference(&mut |name, steps, span| survey.reference(name, steps, span));
+                map.for_each_inner_expression(&mut |inner| dependencies.add_expression(inner));
+                map.for_each_inner_reference(&mut |name, steps, span| {
+                    dependencies.add_reference(name, steps, span)
+                });
             }
         }
-        survey.inputs()
+        dependencies.into_inputs()
     }
 }
 
 impl Evaluator<'_> {
-    /// The result of `invoke`, which calls `builtin` at `span`. The arguments are worth `steps`.
+    /// Calls `builtin` through `invoke`, or reuses the result of an earlier call at `span` with the same arguments.
+    /// `steps` is the cost of the arguments, and a cheap call is not shared.
     pub(super) fn share_call(
         &mut self,
         builtin: &Builtin,
@@ -204,15 +228,15 @@ impl Evaluator<'_> {
     ) -> Result<Value> {
         let Some(sharing) = self.sharing else { return invoke(self, arguments) };
         let (first, kind) = match arguments.first() {
-            Some(first) if builtin.effect == Effect::Pure && steps >= FEWEST_STEPS_OF_A_CALL => {
-                (first.clone(), Kind::PureCall)
+            Some(first) if builtin.effect == Effect::Pure && steps >= MIN_STEPS_OF_SHARED_CALL => {
+                (first.clone(), SiteKind::PureCall)
             }
             // Stacks reach one file by different relative paths.
             _ if builtin.effect == Effect::ReadsFiles
                 && sharing.includes_files
                 && let Some(path) = builtin.path_read(&arguments, self) =>
             {
-                (Value::String(path.into()), Kind::FileCall)
+                (Value::String(path.into()), SiteKind::FileCall)
             }
             _ => return invoke(self, arguments),
         };
@@ -223,7 +247,7 @@ impl Evaluator<'_> {
         sharing.evaluate(&site, inputs, self, |evaluator| invoke(evaluator, arguments))
     }
 
-    /// The result of `run`, which is the loop at `span` over `collection`.
+    /// Runs the loop at `span` over `collection` through `run`, or reuses an earlier result with the same inputs.
     pub(super) fn share_loop(
         &mut self,
         body: Loop,
@@ -231,8 +255,8 @@ impl Evaluator<'_> {
         span: &Span,
         run: impl FnOnce(&mut Evaluator) -> Result<Value>,
     ) -> Result<Value> {
-        // What is left of a loop has its place in the file, but one stack's values.
-        if collection.element_count() >= Some(FEWEST_ROUNDS_OF_A_LOOP)
+        // A partially evaluated loop has the span of the original, but holds one stack's values.
+        if collection.element_count() >= Some(MIN_ELEMENTS_OF_SHARED_LOOP)
             && !matches!(body, Loop::For(For { is_residual: true, .. }))
             && let Some(sharing) = self.sharing
             && let Some(site) = sharing.site(span, body.kind(), || body.inputs())
@@ -244,7 +268,7 @@ impl Evaluator<'_> {
         run(self)
     }
 
-    /// The value of each reference that has one, at no cost in steps. `None` if a limit is in the way.
+    /// The value of each reference that has one, at no cost in steps. `None` if a reference fails with a fatal error.
     fn peek(&mut self, references: &[Expr]) -> Option<Vec<Option<Value>>> {
         let steps_left = self.steps_left.get();
         let values = references.iter().map(|reference| self.speculate(reference).ok()).collect();

@@ -1,4 +1,4 @@
-//! A few earlier results of one computation, with what each was computed from.
+//! Remembers a few earlier results of one computation, each with its inputs.
 
 use std::sync::OnceLock;
 
@@ -11,34 +11,39 @@ use crate::language::value::Value;
 /// How much of a value can be compared in the time of one step.
 const BYTES_COMPARED_PER_STEP: usize = 64;
 
+/// The remembered results of one definition, call or loop.
 pub(super) struct Slot {
-    errors: Errors,
+    errors: ErrorSharing,
+    /// The result of the first evaluation, which all threads read without a lock.
     first: OnceLock<Computed>,
-    /// By thread. Each works through neighbouring stacks, which mostly have one account and region.
+    /// Each thread's latest other result. A thread works through neighbouring stacks, which mostly have the same
+    /// inputs.
     latest: OnceLock<Box<[Mutex<Option<Computed>>]>>,
 }
 
-/// Whether the same inputs fail in the same words.
+/// The errors of a computation that other stacks may reuse.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Errors {
-    Repeat,
+pub(super) enum ErrorSharing {
+    /// The same inputs always give the same message, so every error is shared.
+    All,
     /// The message or hint can depend on the stack, so only a fatal error is shared.
-    Vary,
+    OnlyFatal,
 }
 
+/// One result, with the inputs that gave it and the steps that it took.
 struct Computed {
-    /// `None` for one that is not set.
+    /// The values of the inputs, with `None` for one that is not set.
     inputs: Vec<Option<Value>>,
     result: Result<Value>,
     steps: u64,
 }
 
 impl Slot {
-    pub fn new(errors: Errors) -> Self {
+    pub fn new(errors: ErrorSharing) -> Self {
         Self { errors, first: OnceLock::new(), latest: OnceLock::new() }
     }
 
-    /// The result of `compute`, which must depend on nothing but `inputs`.
+    /// A remembered result for `inputs`, or else the result of `compute`, which must depend on nothing but `inputs`.
     pub fn evaluate(
         &self,
         inputs: Vec<Option<Value>>,
@@ -51,7 +56,7 @@ impl Slot {
             Computed::new(inputs.clone(), evaluator, unused.take().expect("a cell is filled once"))
         });
         let Some(compute) = unused else { return first.result.clone() };
-        if first.fits(&inputs, self.errors) {
+        if first.is_reusable_for(&inputs, self.errors) {
             return first.reuse(span, evaluator);
         }
         let slots =
@@ -61,7 +66,9 @@ impl Slot {
             return compute(evaluator);
         };
         match &*latest {
-            Some(computed) if computed.fits(&inputs, self.errors) => computed.reuse(span, evaluator),
+            Some(computed) if computed.is_reusable_for(&inputs, self.errors) => {
+                computed.reuse(span, evaluator)
+            }
             _ => latest.insert(Computed::new(inputs, evaluator, compute)).result.clone(),
         }
     }
@@ -78,18 +85,22 @@ impl Computed {
         Self { inputs, result, steps: steps_left - evaluator.steps_left.get() }
     }
 
-    fn fits(&self, inputs: &[Option<Value>], errors: Errors) -> bool {
+    /// Whether this result can stand for that of a computation with `inputs`.
+    fn is_reusable_for(&self, inputs: &[Option<Value>], errors: ErrorSharing) -> bool {
         // Collections that were built apart are compared only if that is cheaper than the work it may save.
         let effort = self.steps as usize * BYTES_COMPARED_PER_STEP;
         let is_same = |pair: (&Option<Value>, &Option<Value>)| match pair {
             (Some(now), Some(then)) => now.is_identical(then, effort),
             (now, then) => now.is_none() && then.is_none(),
         };
-        self.result.as_ref().map_or_else(|error| error.fatal || errors == Errors::Repeat, |_| true)
-            && inputs.len() == self.inputs.len()
-            && inputs.iter().zip(&self.inputs).all(is_same)
+        let can_be_shared = match &self.result {
+            Ok(_) => true,
+            Err(error) => error.fatal || errors == ErrorSharing::All,
+        };
+        can_be_shared && inputs.len() == self.inputs.len() && inputs.iter().zip(&self.inputs).all(is_same)
     }
 
+    /// A copy of the result, for which `evaluator` spends the steps that computing it took.
     fn reuse(&self, span: &Span, evaluator: &Evaluator) -> Result<Value> {
         match (&self.result, evaluator.spend(self.steps, span)) {
             (Err(error), _) if error.fatal => Err(error.clone()),

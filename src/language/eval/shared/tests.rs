@@ -1,3 +1,5 @@
+//! Tests that sharing saves work, and never changes a result.
+
 use fastrand::Rng;
 
 use crate::codegen::generate::render_stack;
@@ -25,7 +27,7 @@ const LOOKALIKES: &[&str] = &[
     "unset",
 ];
 
-/// `A` and `B` stand for inputs, and `TABLE` for a large object.
+/// Patterns for expressions, in which `A` and `B` stand for inputs, and `TABLE` for a large object.
 const FORMS: &[&str] = &[
     "[A / 3, B]",
     "[A == B, tm_can(A[0])]",
@@ -59,25 +61,31 @@ fn pick(random: &mut Rng, choices: &[&'static str]) -> &'static str {
     choices[random.usize(..choices.len())]
 }
 
+/// A random expression from [`FORMS`], which is nearly always wrapped in `tm_try`.
 fn expression(random: &mut Rng) -> String {
     let form = pick(random, FORMS).replace("A_", "round").replace("TABLE", pick(random, TABLES));
     let form = form.replace('A', pick(random, INPUTS)).replace('B', pick(random, INPUTS));
     if random.u8(..20) == 0 { form } else { format!("tm_try({form}, \"fails\")") }
 }
 
+/// One of two YAML maps that are large enough to be shared.
 fn table(random: &mut Rng) -> String {
     let salt = random.u8(..2);
     (0..65).map(|n| format!("k{n}: a-value-of-some-length-{}\n", n + salt)).collect()
 }
 
+/// `globals` blocks that set the inputs to random [`LOOKALIKES`].
 fn inputs(random: &mut Rng) -> String {
     let [a, b, part] = [(); 3].map(|()| pick(random, LOOKALIKES));
     format!("globals {{\na = {a}\nb = {b}\n}}\nglobals \"parts\" {{\na = {part}\n}}\n")
 }
 
-fn drawn_project(random: &mut Rng) -> Project {
+/// A project of nine stacks that evaluate the same random expressions with differing inputs.
+fn random_project(random: &mut Rng) -> Project {
     let [one, two, three, four, five] = [(); 5].map(|()| expression(random));
-    let (literal, source, input) = (TABLES[3], pick(random, TABLES), pick(random, INPUTS));
+    let literal = TABLES[3];
+    let source = pick(random, TABLES);
+    let input = pick(random, INPUTS);
     let root = format!(
         "globals {{\ntable = {literal}\none = {one}\ntwo = {two}\n\
          map mapped {{\nfor_each = {source}\nkey = element.new\nvalue = tm_try({input}, 0)\n}}\n}}\n\
@@ -91,7 +99,9 @@ fn drawn_project(random: &mut Rng) -> Project {
         for stack in 0..3 {
             let own = if random.bool() { inputs(random) } else { String::new() };
             files.push((format!("g{group}/k{stack}/s.tm"), format!("stack {{}}\n{own}")));
-            files.extend(random.bool().then(|| (format!("g{group}/k{stack}/table.yaml"), table(random))));
+            if random.bool() {
+                files.push((format!("g{group}/k{stack}/table.yaml"), table(random)));
+            }
         }
     }
     in_memory(&files.iter().map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>()).unwrap()
@@ -110,8 +120,9 @@ fn sharing_on_and_off_give_the_same_bytes() {
     let mut successes = 0;
     for seed in 0..24 {
         let random = &mut Rng::with_seed(seed);
-        let project = drawn_project(random);
-        let (on, off) = (Globals::new(&project), Globals::without_sharing(&project));
+        let project = random_project(random);
+        let on = Globals::new(&project);
+        let off = Globals::without_sharing(&project);
         let mut stacks: Vec<_> = project.stacks().iter().collect();
         random.shuffle(&mut stacks);
         for stack in stacks {

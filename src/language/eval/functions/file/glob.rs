@@ -1,4 +1,4 @@
-//! Finding files by a pattern with `*`, `?`, `[a-z]`, `{a,b}` and `**`.
+//! Finds files by a pattern with `*`, `?`, `[a-z]`, `{a,b}` and `**`.
 
 use std::path::Path;
 
@@ -27,6 +27,7 @@ pub(super) fn files(files: &dyn Files, pattern: &str) -> Result<Vec<String>, Err
     Ok(search.found)
 }
 
+/// The state of one walk through the directories that a pattern can match.
 struct Search<'a> {
     files: &'a dyn Files,
     found: Vec<String>,
@@ -34,6 +35,7 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Adds the files below `path` that match `segments`. `depth` is the number of levels that `**` has descended.
     fn visit(&mut self, path: &str, segments: &[&str], depth: usize) -> Result<(), Error> {
         self.steps += 1;
         if self.steps > MAX_STEPS || depth > MAX_DEPTH {
@@ -52,21 +54,28 @@ impl Search<'_> {
         let Ok(entries) = self.files.list_host(Path::new(if path.is_empty() { "/" } else { path })) else {
             return Ok(());
         };
-        let mut names = entries.iter().map(|entry| &*entry.name);
+        let names = entries.iter().map(|entry| &*entry.name);
         if segment == "**" {
             self.visit(path, if rest.is_empty() { &["*"] } else { rest }, depth)?;
-            return names.try_for_each(|name| self.visit(&format!("{path}/{name}"), segments, depth + 1));
+            for name in names {
+                self.visit(&format!("{path}/{name}"), segments, depth + 1)?;
+            }
+            return Ok(());
         }
         let matcher = pattern::compile(&segment_as_regex(segment)?)?;
-        let mut matching = names.filter(|name| matcher.is_match(name));
-        matching.try_for_each(|name| self.visit(&format!("{path}/{name}"), rest, depth))
+        for name in names.filter(|name| matcher.is_match(name)) {
+            self.visit(&format!("{path}/{name}"), rest, depth)?;
+        }
+        Ok(())
     }
 }
 
+/// The regular expression for the names that one segment of a pattern matches.
 fn segment_as_regex(segment: &str) -> Result<String, Error> {
     let literal = |c: char| format!(r"\x{{{:x}}}", u32::from(c));
     let mut regex = String::from("(?s)^");
-    let (mut characters, mut in_class) = (segment.chars().peekable(), false);
+    let mut characters = segment.chars().peekable();
+    let mut in_class = false;
     while let Some(c) = characters.next() {
         match (c, in_class) {
             ('\\', _) => {
@@ -87,6 +96,7 @@ fn segment_as_regex(segment: &str) -> Result<String, Error> {
     if in_class { Err("a `[` in the pattern is never closed".into()) } else { Ok(regex + "$") }
 }
 
+/// The patterns without braces that `pattern` stands for, such as `ab` and `ac` for `a{b,c}`.
 fn expand_braces(pattern: &str) -> Result<Vec<String>, Error> {
     let mut pending = vec![pattern.to_owned()];
     let mut done = Vec::new();
@@ -113,7 +123,8 @@ fn expand_braces(pattern: &str) -> Result<Vec<String>, Error> {
 
 /// The offsets of the first `{`, of its own commas and of its `}`.
 fn first_braces(pattern: &str) -> Result<Vec<usize>, Error> {
-    let (mut marks, mut depth) = (Vec::new(), 0);
+    let mut marks = Vec::new();
+    let mut depth = 0;
     let mut characters = pattern.char_indices();
     while let Some((offset, c)) = characters.next() {
         if matches!((c, depth), ('{', 0) | (',' | '}', 1)) {

@@ -1,4 +1,4 @@
-//! Files, paths and templates.
+//! The functions for files, paths and templates.
 
 mod glob;
 mod paths;
@@ -56,6 +56,7 @@ pub(super) fn absolute_path(host: &dyn Host, path: &str) -> String {
     paths::clean(&host.base_dir().join(path).to_string_lossy())
 }
 
+/// The first argument as an absolute path, with a leading `~` expanded.
 fn path_argument(args: &Args) -> CallResult<String> {
     Ok(absolute_path(args.host, &paths::expand_home(args.str(0)).map_err(|error| CallError::at(0, error))?))
 }
@@ -74,6 +75,7 @@ pub(super) fn read(args: &Args) -> CallResult<Vec<u8>> {
     })
 }
 
+/// The text of the UTF-8 file that the first argument names.
 fn read_text(args: &Args) -> CallResult<String> {
     let bytes = read(args)?;
     limits::check_weight(bytes.len())?;
@@ -83,6 +85,7 @@ fn read_text(args: &Args) -> CallResult<String> {
     })
 }
 
+/// Implements `tm_fileexists`.
 fn exists(args: &Args) -> CallResult {
     let path = path_argument(args)?;
     match args.host.world()?.files().kind_host(Path::new(&path)) {
@@ -94,12 +97,16 @@ fn exists(args: &Args) -> CallResult {
     }
 }
 
+/// Implements `tm_fileset`.
 fn file_set(args: &Args) -> CallResult {
     let directory = absolute_path(args.host, args.str(0));
     // The directory is no pattern, whatever characters its name has.
     let mut pattern = String::new();
     for c in directory.chars() {
-        pattern.extend("*?[]{}\\".contains(c).then_some('\\').into_iter().chain([c]));
+        if "*?[]{}\\".contains(c) {
+            pattern.push('\\');
+        }
+        pattern.push(c);
     }
     let found = glob::files(args.host.world()?.files(), &paths::clean(&format!("{pattern}/{}", args.str(1))));
     let found = found.map_err(|error| CallError::at(1, error))?;
@@ -109,6 +116,7 @@ fn file_set(args: &Args) -> CallResult {
     ))
 }
 
+/// Renders `template` with the variables in the second argument. `name` is the template's name in errors.
 fn render(args: &Args, name: &str, template: &str) -> CallResult {
     let variables = args.fields(1)?;
     if let Some(invalid) = variables.keys().find(|key| !crate::language::syntax::is_identifier(key)) {

@@ -21,6 +21,7 @@ pub(super) fn clean(path: &str) -> String {
     }
 }
 
+/// The last part of `path`, as Go's `filepath.Base` gives it.
 pub(super) fn base_name(path: &str) -> &str {
     match path.trim_end_matches('/').rsplit('/').next() {
         _ if path.is_empty() => ".",
@@ -29,6 +30,7 @@ pub(super) fn base_name(path: &str) -> &str {
     }
 }
 
+/// The clean `path` without its last part, as Go's `filepath.Dir` gives it.
 pub(super) fn directory_name(path: &str) -> String {
     clean(&path[..path.rfind('/').map_or(0, |slash| slash + 1)])
 }
@@ -43,7 +45,7 @@ pub(super) fn expand_home(path: &str) -> Result<String, Error> {
     Ok(clean(&format!("{}/{rest}", home.to_string_lossy())))
 }
 
-/// The way from the directory `from` to `to`. Both are clean and absolute.
+/// The relative path from the directory `from` to `to`. Both must be clean and absolute.
 pub(super) fn relative(from: &str, to: &str) -> String {
     let [from, to] =
         [from, to].map(|path| path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>());

@@ -1,12 +1,17 @@
-//! Canonical Huffman codes of limited length.
+//! Builds canonical Huffman codes of limited length.
 
+/// A canonical Huffman code, which the lengths of its words define.
 pub(super) struct Code {
-    /// In bits, by symbol. Zero for a symbol that is not used.
+    /// The length of each symbol's word in bits, or zero for a symbol that is not used.
     pub(super) lengths: Vec<u8>,
 }
 
 impl Code {
-    /// The best code, by package-merge. Ties go as in Go: packages before symbols, and symbols in order.
+    /// The best code for symbols that occur `counts` times, with no word longer than `max_length`.
+    ///
+    /// This is the package-merge algorithm. Each level holds the symbols, and the pairs ("packages") of the level
+    /// before, as their count and whether they are a symbol, sorted. A symbol's length is the number of levels in which
+    /// it is among the cheapest items that are needed. Ties go as in Go: packages before symbols, and symbols in order.
     pub(super) fn for_counts(counts: &[usize], max_length: usize) -> Code {
         let mut symbols: Vec<usize> = (0..counts.len()).filter(|&symbol| counts[symbol] > 0).collect();
         symbols.sort_by_key(|&symbol| counts[symbol]);
@@ -25,7 +30,9 @@ impl Code {
         let mut needed = (2 * symbols.len()).saturating_sub(2).max(symbols.len());
         for level in levels.iter().rev() {
             let leaves_used = level[..needed].iter().filter(|(_, is_leaf)| *is_leaf).count();
-            symbols[..leaves_used].iter().for_each(|&symbol| lengths[symbol] += 1);
+            for &symbol in &symbols[..leaves_used] {
+                lengths[symbol] += 1;
+            }
             needed = 2 * (needed - leaves_used);
         }
         Code { lengths }

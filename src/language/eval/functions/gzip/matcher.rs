@@ -1,4 +1,4 @@
-//! Finds repeats: hash chains and lazy matching, with the parameters of Go's level 6.
+//! Finds the repeats in the input, by hash chains and lazy matching with the parameters of Go's level 6.
 
 const WINDOW: usize = 1 << 15;
 const MIN_LENGTH: usize = 4;
@@ -13,6 +13,7 @@ const MAX_DISTANCE_OF_SHORTEST: usize = 4096;
 const TOKENS_PER_BLOCK: usize = 1 << 14;
 const HASH_BITS: u32 = 17;
 
+/// A piece of the input: one byte, or a repeat of `length` bytes from `distance` bytes earlier.
 #[derive(Clone, Copy)]
 pub(super) enum Token {
     Literal(u8),
@@ -32,32 +33,42 @@ impl Token {
 pub(super) fn for_each_block(data: &[u8], mut write: impl FnMut(&[Token], Option<&[u8]>)) {
     let mut matcher =
         Matcher { data, buffer_start: 0, latest: vec![None; 1 << HASH_BITS], earlier: vec![None; WINDOW] };
-    let (mut tokens, mut block_start, mut position) = (Vec::new(), 0, 0);
-    let mut current = matcher.visit(0, true);
+    let mut tokens = Vec::new();
+    let mut block_start = 0;
+    let mut position = 0;
+    let mut current = matcher.longest_repeat(0);
     while position < data.len() {
-        let next = matcher.visit(position + 1, current.is_none_or(|repeat| repeat.length() < TAKE_AT_ONCE));
+        let next = if current.is_none_or(|repeat| repeat.length() < TAKE_AT_ONCE) {
+            matcher.longest_repeat(position + 1)
+        } else {
+            matcher.advance_to(position + 1);
+            None
+        };
         let repeat = current.filter(|repeat| next.is_none_or(|next| next.length() <= repeat.length()));
         let token = repeat.unwrap_or(Token::Literal(data[position]));
         let end = position + token.length();
-        (position + 2..end).for_each(|inside| _ = matcher.insert(inside));
+        for inside in position + 2..end {
+            matcher.insert(inside);
+        }
         tokens.push(token);
         if tokens.len() == TOKENS_PER_BLOCK || end == data.len() {
             write(&tokens, (block_start >= matcher.buffer_start).then(|| &data[block_start..end]));
             tokens.clear();
             block_start = end;
         }
-        current = if repeat.is_some() { matcher.visit(end, true) } else { next };
+        current = if repeat.is_some() { matcher.longest_repeat(end) } else { next };
         position = end;
     }
 }
 
+/// An index of the positions seen so far, by the hash of their next four bytes.
 struct Matcher<'a> {
     data: &'a [u8],
-    /// Go sees two windows of the input at a time, and forgets the older when it nears their end.
+    /// The start of the input that Go would still have. It keeps two windows, and drops the older near their end.
     buffer_start: usize,
-    /// By hash, the last position that had it.
+    /// For each hash, the last position that had it.
     latest: Vec<Option<u32>>,
-    /// By position within the window, the one before it with the same hash.
+    /// For each position within the window, the one before it with the same hash.
     earlier: Vec<Option<u32>>,
 }
 
@@ -71,13 +82,18 @@ impl Matcher<'_> {
         previous
     }
 
-    /// Records `position`, and if `search` is set finds the longest repeat there.
-    fn visit(&mut self, position: usize, search: bool) -> Option<Token> {
+    /// Moves the buffer on if `position` is near its end, and then does the same as [`Self::insert`].
+    fn advance_to(&mut self, position: usize) -> Option<u32> {
         let buffer_end = self.buffer_start + 2 * WINDOW;
         if position + MIN_LENGTH + MAX_LENGTH > buffer_end && buffer_end < self.data.len() {
             self.buffer_start += WINDOW;
         }
-        let first = self.insert(position).filter(|_| search)? as usize;
+        self.insert(position)
+    }
+
+    /// Advances to `position`, and finds the longest repeat that starts there.
+    fn longest_repeat(&mut self, position: usize) -> Option<Token> {
+        let first = self.advance_to(position)? as usize;
         let oldest = position.saturating_sub(WINDOW).max(self.buffer_start);
         let ahead = &self.data[position..self.data.len().min(position + MAX_LENGTH)];
         let chain = std::iter::successors(Some(first), |&candidate| {

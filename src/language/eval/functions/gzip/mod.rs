@@ -9,13 +9,14 @@ mod matcher;
 
 use block::BitWriter;
 
+/// The gzip file of `data`, with the same bytes as OpenTofu's `base64gzip` encodes.
 pub(super) fn compress(data: &[u8]) -> Vec<u8> {
     const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
     let mut out = BitWriter::after(HEADER.to_vec());
     matcher::for_each_block(data, |tokens, input| block::write(tokens, input, &mut out));
     // OpenTofu flushes and then closes, and each leaves an empty block.
-    out.stored_block(&[], false);
-    out.stored_block(&[], true);
+    out.stored_block(&[]);
+    out.final_block();
 
     let mut checksum = flate2::Crc::new();
     checksum.update(data);

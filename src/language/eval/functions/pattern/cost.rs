@@ -1,4 +1,4 @@
-//! What a search will cost, worked out beforehand, since `regex` cannot be stopped halfway.
+//! Works out the cost of a search beforehand, since `regex` cannot be stopped halfway.
 //!
 //! One search takes the length of the text times the size of the pattern at worst, and finding all matches may
 //! read the rest of the text for each. A lazy DFA makes the same searches here, a byte at a time.
@@ -10,20 +10,22 @@ use regex_automata::nfa::thompson;
 use super::super::Host;
 use crate::language::value::Error;
 
-/// No search in a shorter text is worth counting.
+/// The length below which a search is too cheap to count.
 pub(super) const SHORT_TEXT: usize = 1024;
 
 const BYTES_FOR_A_STEP: usize = 16;
 const BYTES_BETWEEN_CHARGES: usize = 1024;
 const CACHE_BYTES: usize = 2 << 20;
 
+/// A lazy DFA for one pattern, which counts the bytes that its searches read.
 pub(super) struct Meter {
     dfa: DFA,
-    /// What a byte costs. Each group may have a candidate alive, which holds the places of all groups.
+    /// The cost of reading one byte. Each group may have a candidate match, which holds the offsets of all groups.
     byte_weight: usize,
 }
 
 impl Meter {
+    /// A meter for the pattern `translated`, which has `groups` groups. `None` if no DFA can be built for it.
     pub fn new(translated: &str, groups: usize) -> Option<Self> {
         let config = DFA::config().cache_capacity(CACHE_BYTES).skip_cache_capacity_check(true);
         let captures = thompson::Config::new().which_captures(thompson::WhichCaptures::None);
@@ -34,7 +36,9 @@ impl Meter {
     /// Spends the steps for finding up to `matches` matches.
     pub fn charge(&self, text: &str, matches: usize, host: &dyn Host) -> Result<(), Error> {
         let mut cache = self.dfa.create_cache();
-        let (mut read, mut paid, mut start) = (0_usize, 0, 0);
+        let mut read = 0_usize;
+        let mut paid = 0;
+        let mut start = 0;
         let mut pay = |read: usize, cache: &Cache| {
             // A state takes about as many bytes as it has candidates, and each costs a few bytes' work to find.
             let states = cache.clear_count() * CACHE_BYTES;

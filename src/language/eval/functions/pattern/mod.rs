@@ -1,4 +1,4 @@
-//! Regular expressions in Go's dialect.
+//! The functions for regular expressions, which have Go's syntax.
 
 mod cost;
 mod translate;
@@ -26,9 +26,10 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::pure("tm_regexall", PARAMS, "A list of all matches, each as `tm_regex` gives it.", all_matches),
 ];
 
+/// A compiled regular expression.
 pub(super) struct Pattern {
     regex: Regex,
-    /// One for each group. They are kept apart because Go allows names that `regex` does not.
+    /// The name of each group, if it has one. The names are kept here because Go allows some that `regex` does not.
     names: Vec<Option<Arc<str>>>,
     meter: OnceCell<Option<Meter>>,
 }
@@ -75,6 +76,7 @@ impl Pattern {
         meter.as_ref().map_or(Ok(()), |meter| meter.charge(text, matches, host))
     }
 
+    /// Replaces every match in `text` by `template`, in which `$1` and `$name` stand for groups.
     pub(super) fn replace_all(&self, text: &str, template: &str, host: &dyn Host) -> Result<String, Error> {
         self.charge(text, usize::MAX, host)?;
         let mut out = String::with_capacity(text.len());
@@ -89,22 +91,24 @@ impl Pattern {
         Ok(out)
     }
 
-    /// A `$` that starts no reference stays, and a reference to no group is empty.
+    /// Appends `template` to `out`, with its references replaced by the groups of `captures`. A `$` that starts no
+    /// reference stays, and a reference to no group is empty.
     fn expand(&self, mut template: &str, captures: &Captures, out: &mut String) -> Result<(), Error> {
         while let Some((before, after)) = template.split_once('$') {
             out.push_str(before);
-            let piece;
-            (piece, template) = match split_reference(after) {
+            let (piece, rest) = match split_reference(after) {
                 Some((name, rest)) => (self.group(name, captures).unwrap_or_default(), rest),
                 None => ("$", after.strip_prefix('$').unwrap_or(after)),
             };
             out.push_str(piece);
+            template = rest;
             limits::check_weight(out.len())?;
         }
         out.push_str(template);
         limits::check_weight(out.len())
     }
 
+    /// The text of the group that `name` refers to, by number or by name.
     fn group<'t>(&self, name: &str, captures: &Captures<'t>) -> Option<&'t str> {
         let found = match name.parse::<usize>() {
             Ok(index) if name == "0" || !name.starts_with('0') => captures.get(index),
@@ -125,12 +129,13 @@ impl Pattern {
         }
     }
 
+    /// The value of `tm_regex` for one match.
     fn result(&self, captures: &Captures) -> Value {
         self.groups(|index| captures.get(index).map(|group| group.as_str()))
     }
 }
 
-/// Reads `name` or `{name}` from the start of `text`.
+/// Reads `name` or `{name}` from the start of `text`, and returns the name and the rest.
 fn split_reference(text: &str) -> Option<(&str, &str)> {
     let inner = text.strip_prefix('{').unwrap_or(text);
     let (name, rest) =
@@ -139,6 +144,7 @@ fn split_reference(text: &str) -> Option<(&str, &str)> {
     (!name.is_empty()).then_some((name, rest))
 }
 
+/// The compiled first argument, whose groups must be all named or all unnamed.
 fn pattern_argument(args: &Args) -> CallResult<Rc<Pattern>> {
     let pattern = compile(args.str(0)).map_err(|error| CallError::at(0, error))?;
     if pattern.names.iter().any(Option::is_some) && pattern.names.iter().any(Option::is_none) {
@@ -147,6 +153,7 @@ fn pattern_argument(args: &Args) -> CallResult<Rc<Pattern>> {
     Ok(pattern)
 }
 
+/// Implements `tm_regex`.
 fn first_match(args: &Args) -> CallResult {
     let pattern = pattern_argument(args)?;
     pattern.charge(args.str(1), 1, args.host)?;
@@ -154,10 +161,12 @@ fn first_match(args: &Args) -> CallResult {
     Ok(pattern.result(&captures.ok_or("the pattern does not match any part of the text")?))
 }
 
+/// Implements `tm_regexall`.
 fn all_matches(args: &Args) -> CallResult {
     let pattern = pattern_argument(args)?;
     pattern.charge(args.str(1), usize::MAX, args.host)?;
-    let (mut matches, mut weight) = (Vec::new(), 0);
+    let mut matches = Vec::new();
+    let mut weight = 0;
     for captures in pattern.regex.captures_iter(args.str(1)) {
         let result = pattern.result(&captures);
         weight += result.weight();

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use crate::language::value::Error;
 
+/// The most copies of an item that Go lets nested repetitions make.
 const MAX_REPEAT: usize = 1000;
 
 type GroupNames = Vec<Option<Arc<str>>>;
 
-/// The new pattern, whose groups have no names, and the names that they had.
+/// Translates `source`. Returns the new pattern, whose groups have no names, and the names that they had.
 pub(super) fn translate(source: &str) -> Result<(String, GroupNames), Error> {
     let mut translator = Translator { rest: source, ..Translator::default() };
     while let Some(c) = translator.next() {
@@ -21,6 +22,7 @@ pub(super) fn translate(source: &str) -> Result<(String, GroupNames), Error> {
     Ok((translator.out, translator.names))
 }
 
+/// The state of one pass over a pattern, which reads from `rest` and writes to `out`.
 #[derive(Default)]
 struct Translator<'a> {
     rest: &'a str,
@@ -30,7 +32,7 @@ struct Translator<'a> {
     last_item: Option<usize>,
     /// The most copies within each open group.
     open_groups: Vec<usize>,
-    /// In Go a repetition reaches past `(?i)` to the item before it, so such flags are written after it.
+    /// Flags such as `(?i)` that are not written yet. In Go, a repetition after them applies to the item before them.
     pending_flags: String,
 }
 
@@ -42,18 +44,23 @@ impl<'a> Translator<'a> {
         Some(c)
     }
 
+    /// Consumes `prefix` if it comes next, and returns whether it did.
     fn skip(&mut self, prefix: &str) -> bool {
-        self.rest.strip_prefix(prefix).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(prefix) else { return false };
+        self.rest = rest;
+        true
     }
 
+    /// Consumes the text up to and including `end`, and returns the part before `end`.
     fn until(&mut self, end: &str) -> Option<&'a str> {
-        let before;
-        (before, self.rest) = self.rest.split_once(end)?;
+        let (before, after) = self.rest.split_once(end)?;
+        self.rest = after;
         Some(before)
     }
 
+    /// Translates the token that starts with `c`, which has just been read.
     fn token(&mut self, c: char) -> Result<(), Error> {
-        let repeats = matches!(c, '*' | '+' | '?') || (c == '{' && counted(self.rest).is_some());
+        let repeats = matches!(c, '*' | '+' | '?') || (c == '{' && repetition_count(self.rest).is_some());
         if !repeats && c != '(' {
             self.write_pending_flags();
         }
@@ -72,13 +79,15 @@ impl<'a> Translator<'a> {
                 return Ok(());
             }
             '*' | '+' | '?' => return self.repeat(&c.to_string(), 1),
-            '{' if let Some((count, most)) = counted(self.rest) => {
+            '{' if let Some((count, most)) = repetition_count(self.rest) => {
                 self.rest = &self.rest[count.len() + 1..];
                 return self.repeat(&format!("{{{count}}}"), most);
             }
             '\\' if self.skip("Q") => {
                 let text = self.until(r"\E").unwrap_or_else(|| std::mem::take(&mut self.rest));
-                text.chars().for_each(|c| self.literal(c));
+                for c in text.chars() {
+                    self.literal(c);
+                }
                 self.last_item = if text.is_empty() { self.last_item } else { Some(1) };
                 return Ok(());
             }
@@ -91,6 +100,7 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
+    /// Writes `c` so that it matches only itself.
     fn literal(&mut self, c: char) {
         if c.is_ascii_alphanumeric() {
             self.out.push(c);
@@ -99,12 +109,14 @@ impl<'a> Translator<'a> {
         }
     }
 
+    /// Notes that an item in the innermost open group is repeated `copies` times.
     fn note_copies(&mut self, copies: usize) {
         if let Some(most) = self.open_groups.last_mut() {
             *most = copies.max(*most);
         }
     }
 
+    /// Writes a repetition `operator`, which makes at most `most` counted copies of the last item.
     fn repeat(&mut self, operator: &str, most: usize) -> Result<(), Error> {
         let within = self
             .last_item
@@ -126,6 +138,7 @@ impl<'a> Translator<'a> {
         self.out.push_str(&std::mem::take(&mut self.pending_flags));
     }
 
+    /// Writes the `opening` of a group, and starts to count the copies within it.
     fn begin_group(&mut self, opening: &str) {
         self.write_pending_flags();
         self.out.push_str(opening);
@@ -133,6 +146,7 @@ impl<'a> Translator<'a> {
         self.last_item = None;
     }
 
+    /// Translates what follows a `(`: a group with or without a name, or flags.
     fn open_group(&mut self) -> Result<(), Error> {
         if self.skip("?P<") || self.skip("?<") {
             let is_word =
@@ -170,6 +184,7 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
+    /// Translates what follows a backslash outside a class.
     fn escape(&mut self) -> Result<(), Error> {
         let assertions = [("A", r"\A"), ("z", r"\z"), ("b", r"(?-u:\b)"), ("B", r"(?-u:\B)")];
         if let Some((_, assertion)) = assertions.into_iter().find(|(letter, _)| self.skip(letter)) {
@@ -207,6 +222,7 @@ impl<'a> Translator<'a> {
         Ok(true)
     }
 
+    /// Reads what follows a backslash as one character, as in `\n`, `\x41` or `\101`.
     fn escaped_character(&mut self) -> Result<char, Error> {
         let start = self.rest;
         let letter = self.next().ok_or("it ends with a backslash")?;
@@ -218,9 +234,9 @@ impl<'a> Translator<'a> {
         };
         let character = match letter {
             '0'..='7' => {
-                let digits;
-                (digits, self.rest) =
+                let (digits, rest) =
                     start.split_at(start.chars().take(3).take_while(|c| c.is_digit(8)).count());
+                self.rest = rest;
                 // A lone digit would be a back-reference, which Go does not have.
                 from_digits(digits, 8).filter(|_| letter == '0' || digits.len() > 1)
             }
@@ -235,6 +251,7 @@ impl<'a> Translator<'a> {
         character.ok_or_else(|| format!(r"`\{letter}` does not start a valid escape").into())
     }
 
+    /// Translates what follows the `[` of a class, up to its `]`.
     fn class(&mut self) -> Result<(), Error> {
         let opening = if self.skip("^") { "[^" } else { "[" };
         self.out.push_str(opening);
@@ -247,6 +264,7 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
+    /// Translates one member of a class: a named class, an escape such as `\d`, a character or a range.
     fn class_member(&mut self) -> Result<(), Error> {
         const NAMED: [&str; 14] = [
             "alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print", "punct",
@@ -277,6 +295,7 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
+    /// Reads one character in a class, which may be escaped.
     fn class_character(&mut self) -> Result<char, Error> {
         match self.next().ok_or("a `[` is never closed")? {
             '\\' => self.escaped_character(),
@@ -285,8 +304,9 @@ impl<'a> Translator<'a> {
     }
 }
 
-/// If `text` starts with `2}`, `2,}` or `2,5}`: the part before the brace, and its last number.
-fn counted(text: &str) -> Option<(&str, usize)> {
+/// Reads a count such as `2}`, `2,}` or `2,5}` from the start of `text`. Returns the part before the brace, and its
+/// last number.
+fn repetition_count(text: &str) -> Option<(&str, usize)> {
     let count = &text[..text.find(|c: char| !c.is_ascii_digit() && c != ',')?];
     let number = |digits: &str| {
         let plain =

@@ -1,12 +1,12 @@
-//! The functions that move elements about without looking into them, and so can take unknown ones.
+//! Gives results for the functions that only rearrange elements, and so can take unknown ones.
 
 use crate::base::diagnostic::{Result, Span};
 use crate::language::eval::Evaluator;
 use crate::language::eval::functions::Builtin;
 use crate::language::value::{Shape, Value};
 
-/// `None` if nothing is known of the result.
-pub(super) fn apply(
+/// The result of `builtin` for arguments that hold unknown values. `None` if nothing is known of it.
+pub(super) fn call(
     evaluator: &Evaluator,
     builtin: &'static Builtin,
     arguments: &[Value],
@@ -39,9 +39,9 @@ pub(super) fn apply(
         |collections: &[Value]| Vec::from_iter(collections.iter().flat_map(Value::members).map(|it| it.1));
     Ok(Some(match (name, arguments) {
         ("nonsensitive" | "sensitive" | "tolist" | "tomap" | "tostring", [value]) => value.clone(),
-        ("coalesce", _) => first_that_is_set(arguments),
-        ("merge", _) => merged(arguments),
-        ("lookup", [map, key, default @ ..]) => looked_up(evaluator, map, key, default.first(), span)?,
+        ("coalesce", _) => coalesce(arguments),
+        ("merge", _) => merge(arguments),
+        ("lookup", [map, key, default @ ..]) => lookup(evaluator, map, key, default.first(), span)?,
         ("element" | "one", [list, ..]) => Value::one_of(elements(std::slice::from_ref(list))),
         ("keys", [map]) => list_of(map.members().into_iter().map(|(key, _)| key).collect()),
         ("toset" | "setunion", _) => {
@@ -51,17 +51,18 @@ pub(super) fn apply(
         ("compact" | "distinct" | "reverse" | "slice" | "sort" | "values", [list, ..]) => {
             list_of(elements(std::slice::from_ref(list)))
         }
-        ("flatten", [list]) => list_of(leaves(list)),
+        ("flatten", [list]) => list_of(flattened_elements(list)),
         _ => return Ok(None),
     }))
 }
 
+/// A list of unknown length, whose elements are among `elements`.
 fn list_of(elements: Vec<Value>) -> Value {
     Value::collection_of(elements.into_iter().map(|element| (Value::unknown(), element)))
 }
 
-/// `coalesce`, which passes over null and the empty string.
-fn first_that_is_set(arguments: &[Value]) -> Value {
+/// The result of `coalesce`: any argument up to the first that is surely neither null nor empty.
+fn coalesce(arguments: &[Value]) -> Value {
     let is_unset = |value: &Value| value.is_null() || value.as_str() == Some("");
     let mut possible = Vec::new();
     for argument in arguments {
@@ -76,8 +77,8 @@ fn first_that_is_set(arguments: &[Value]) -> Value {
     Value::one_of(possible)
 }
 
-/// `merge`. An attribute of the result comes from the known maps, or from one of the others.
-fn merged(maps: &[Value]) -> Value {
+/// The result of `merge`. Each of its attributes comes from the known maps, or from one of the unknown ones.
+fn merge(maps: &[Value]) -> Value {
     let known = maps.iter().filter_map(Value::as_fields).flat_map(|fields| fields.iter().cloned());
     let mut alternatives = vec![Value::object(known)];
     for map in maps.iter().filter(|map| map.is_unknown()) {
@@ -88,7 +89,8 @@ fn merged(maps: &[Value]) -> Value {
     Value::one_of(alternatives)
 }
 
-fn looked_up(
+/// The result of `lookup`. The default stays possible unless every alternative of `map` has the key.
+fn lookup(
     evaluator: &Evaluator,
     map: &Value,
     key: &Value,
@@ -97,7 +99,7 @@ fn looked_up(
 ) -> Result<Value> {
     let has_key = |map: &Value| key.as_str().is_some_and(|key| map.get(key).is_some());
     let is_certain = !map.alternatives().is_empty() && map.alternatives().iter().all(has_key);
-    let found = evaluator.open_index(map, key, span);
+    let found = evaluator.index_with_unknown(map, key, span);
     let Some(default) = default.filter(|_| !is_certain) else { return found };
     match found {
         Err(error) if error.fatal => Err(error),
@@ -109,13 +111,13 @@ fn looked_up(
     }
 }
 
-/// What `flatten` may leave of `value`.
-fn leaves(value: &Value) -> Vec<Value> {
+/// The elements that `flatten` may make of `value`.
+fn flattened_elements(value: &Value) -> Vec<Value> {
     let mut found = Vec::new();
     for value in value.alternatives() {
         match (value.as_items(), value.shape()) {
-            (Some(items), _) => found.extend(items.iter().flat_map(leaves)),
-            (_, Some(Shape::Collection { element, .. })) => found.extend(leaves(element)),
+            (Some(items), _) => found.extend(items.iter().flat_map(flattened_elements)),
+            (_, Some(Shape::Collection { element, .. })) => found.extend(flattened_elements(element)),
             _ => found.push(value.clone()),
         }
     }

@@ -1,3 +1,5 @@
+//! Tests that evaluation with unknown values keeps what is known, and never rules out the real result.
+
 use super::Dialect;
 use crate::base::diagnostic::{Result, Source, Span};
 use crate::language::eval::Evaluator;
@@ -25,7 +27,7 @@ impl Dialect for Variables {
 
 fn evaluate(code: &str, variables: Vec<Value>) -> Value {
     let expr = parse_expression(&Source::new("e", code)).unwrap();
-    Evaluator::without_functions().speaking(&Variables(variables)).evaluate(&expr).unwrap()
+    Evaluator::without_functions().for_dialect(&Variables(variables)).evaluate(&expr).unwrap()
 }
 
 #[test]
@@ -55,12 +57,12 @@ fn what_is_known_of_a_string_survives() {
     }
 }
 
-/// A string, built from the string `a`, the list `b` and the map `c`.
-fn draw_string(random: &mut fastrand::Rng, depth: usize) -> String {
+/// A random expression that builds a string from the string `a`, the list `b` and the map `c`.
+fn random_string_expression(random: &mut fastrand::Rng, depth: usize) -> String {
     if depth == 0 {
         return random.choice([r#""p""#, r#""q""#, r#""""#, "a"]).unwrap().to_owned();
     }
-    let [x, y, z] = [(); 3].map(|()| draw_string(random, depth - 1));
+    let [x, y, z] = [(); 3].map(|()| random_string_expression(random, depth - 1));
     let list = match random.usize(..6) {
         0 => "b".to_owned(),
         1 => format!("concat([{y}], b)"),
@@ -101,14 +103,14 @@ fn whatever_a_run_gives_is_among_the_possibilities() {
     ];
     for _ in 0..3000 {
         let depth = random.usize(1..3);
-        let code = draw_string(&mut random, depth);
+        let code = random_string_expression(&mut random, depth);
         let real: Vec<Value> = pools.iter().map(|pool| random.choice(pool).unwrap().clone()).collect();
-        let blurred = real.iter().zip(&pools).map(|(value, pool)| match random.usize(..3) {
+        let partly_unknown = real.iter().zip(&pools).map(|(value, pool)| match random.usize(..3) {
             0 => Value::unknown(),
             1 => Value::one_of([value.clone(), random.choice(pool).unwrap().clone()]),
             _ => value.clone(),
         });
-        let possible = evaluate(&code, blurred.collect()).texts();
+        let possible = evaluate(&code, partly_unknown.collect()).texts();
         if let Some(result) = evaluate(&code, real.clone()).as_str() {
             assert!(
                 possible.iter().any(|text| text.may_equal(&result.into())),

@@ -1,14 +1,15 @@
-//! Function calls in a dialect.
+//! Evaluates function calls in a dialect, and calls whose arguments are unknown.
 
-use super::{Dialect, collections, strings};
-use crate::base::diagnostic::{Diagnostic, Result, Span};
+use super::{Dialect, collections, failure_as_error, strings};
+use crate::base::diagnostic::{Result, Span};
 use crate::language::eval::functions::{self, Builtin, Effect};
 use crate::language::eval::{At, Evaluator};
 use crate::language::syntax::{Call, Expr};
 use crate::language::value::{Shape, Value};
 
 impl Evaluator<'_> {
-    pub(in crate::language::eval) fn open_call(
+    /// Evaluates a call of `try`, `can`, one of the dialect's functions or a pure function. Any other call is unknown.
+    pub(in crate::language::eval) fn call_in_dialect(
         &mut self,
         dialect: &dyn Dialect,
         call: &Call,
@@ -42,14 +43,16 @@ impl Evaluator<'_> {
             return Ok(value);
         }
         let value = match functions::lookup_in_template(name) {
-            Some(builtin) if builtin.effect == Effect::Pure => self.apply(builtin, &arguments, span)?,
+            Some(builtin) if builtin.effect == Effect::Pure => {
+                self.call_with_unknown(builtin, &arguments, span)?
+            }
             _ => Value::unknown(),
         };
         value.check_limits().at(span)?;
         Ok(value)
     }
 
-    /// `try`. An attempt that is unknown may fail in a run, so the later ones count too.
+    /// Evaluates `try`. An attempt whose value is unknown may fail in a run, so the later ones stay possible too.
     fn first_success(&mut self, attempts: &[Expr], last: &Expr, span: &Span) -> Result<Value> {
         let mut results = Vec::new();
         for attempt in attempts {
@@ -59,12 +62,15 @@ impl Evaluator<'_> {
                 return self.one_of(results, span);
             }
         }
-        results.push(self.evaluate(last).and_then(|value| value.failure().cloned().map_or(Ok(value), Err)));
+        results.push(self.evaluate(last).and_then(failure_as_error));
         self.one_of(results, span)
     }
 
     /// Calls a pure function with arguments that may be unknown.
-    pub(in crate::language::eval) fn apply(
+    ///
+    /// The function is called for each combination of the arguments' possible values. Where an argument is still
+    /// unknown then, a rule in `strings.rs` or `collections.rs` may know a part of the result.
+    pub(in crate::language::eval) fn call_with_unknown(
         &self,
         builtin: &'static Builtin,
         arguments: &[Value],
@@ -77,41 +83,42 @@ impl Evaluator<'_> {
             return Ok(failed.clone());
         }
         let name = builtin.name.trim_start_matches("tm_");
-        let with_gaps = |arguments: &[Value]| -> Result<Option<Value>> {
-            match strings::apply(self, name, arguments, span)? {
+        let by_special_rule = |arguments: &[Value]| -> Result<Option<Value>> {
+            match strings::call(self, name, arguments, span)? {
                 Some(value) => Ok(Some(value)),
-                None => collections::apply(self, builtin, arguments, span),
+                None => collections::call(self, builtin, arguments, span),
             }
         };
         // These keep the alternatives of each argument apart, and so need not go through their combinations.
         let keeps_alternatives = matches!(name, "format" | "lookup" | "element" | "coalesce" | "tostring");
-        if keeps_alternatives && let Some(value) = with_gaps(arguments)? {
+        if keeps_alternatives && let Some(value) = by_special_rule(arguments)? {
             return Ok(value);
         }
         let by_choice = self.for_each_choice(arguments, span, |chosen| {
             if chosen.iter().any(Value::holds_unknown) {
-                return Ok(with_gaps(chosen)?.unwrap_or_else(Value::unknown));
+                return Ok(by_special_rule(chosen)?.unwrap_or_else(Value::unknown));
             }
             self.invoke(builtin, chosen.to_vec(), span)
         })?;
         match by_choice {
             Some(value) => Ok(value),
-            None => Ok(with_gaps(arguments)?.unwrap_or_else(Value::unknown)),
+            None => Ok(by_special_rule(arguments)?.unwrap_or_else(Value::unknown)),
         }
     }
 
-    /// Calls a function, under Terraform's name for it, and counts the work.
+    /// Calls a function with these very arguments, and counts the work. Errors name the function as Terraform does.
     pub fn invoke(&self, builtin: &'static Builtin, arguments: Vec<Value>, span: &Span) -> Result<Value> {
         self.spend(arguments.iter().map(|argument| builtin.steps_for(argument)).sum(), span)?;
         let value = builtin.invoke(arguments, self).map_err(|error| {
             let name = builtin.name.trim_start_matches("tm_");
-            Diagnostic::error(format!("`{name}`: {}", error.message)).fatal_if(error.fatal).at(span)
+            error.into_diagnostic(name).at(span)
         })?;
         self.spend(builtin.steps_for(&value), span)?;
         Ok(value)
     }
 }
 
+/// Whether the expression that gave `value` may fail in a run.
 fn may_fail(value: &Value) -> bool {
     match value.shape() {
         None => false,

@@ -1,4 +1,4 @@
-//! Evaluation of code that a run completes: Terraform's and Terragrunt's.
+//! Evaluates Terraform's and Terragrunt's code before a run, when some of its values are still unknown.
 //!
 //! A [`Dialect`] supplies such a language's own variables and functions. What only the run can know is a
 //! [`Value::Unknown`], and the files here say what each kind of expression makes of one. The rest of the
@@ -11,11 +11,11 @@ mod strings;
 mod tests;
 
 use super::expression::interpolate;
-use super::loops::Results;
-use super::{At, Evaluator, Weight};
+use super::loops::LoopResults;
+use super::{At, Evaluator, WeightTracker};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
 use crate::language::syntax::{Call, Expr, For, Name, Step};
-use crate::language::value::{MOST_POSSIBILITIES, Shape, Value};
+use crate::language::value::{MAX_POSSIBILITIES, Shape, Value};
 
 /// The variables and functions that a language adds to Terraform's expressions.
 pub(crate) trait Dialect {
@@ -28,7 +28,8 @@ pub(crate) trait Dialect {
         span: &Span,
     ) -> Result<(Value, &'s [Step])>;
 
-    /// The result of one of its own functions. `None` leaves the call to Terraform's pure functions.
+    /// The result of a call of one of the dialect's own functions. `None` leaves the call to Terraform's pure
+    /// functions.
     fn call(
         &self,
         evaluator: &Evaluator,
@@ -37,19 +38,19 @@ pub(crate) trait Dialect {
         span: &Span,
     ) -> Result<Option<Value>>;
 
-    /// Whether a condition whose value is known picks its result. If not, both results stay possible.
+    /// Whether a condition whose value is known selects its branch. If not, both branches stay possible.
     fn decides_conditions(&self) -> bool {
         true
     }
 }
 
 impl<'a> Evaluator<'a> {
-    /// An evaluator for `dialect` with no variables, whose work counts as this one's.
-    pub fn speaking<'n>(&self, dialect: &'n dyn Dialect) -> Evaluator<'n>
+    /// A new evaluator for `dialect` with no variables, which shares this one's limits on steps and depth.
+    pub fn for_dialect<'n>(&self, dialect: &'n dyn Dialect) -> Evaluator<'n>
     where
         'a: 'n,
     {
-        Evaluator { dialect: Some(dialect), ..self.nested(self.surroundings) }
+        Evaluator { dialect: Some(dialect), ..self.nested(self.function_context) }
     }
 
     /// Whether a failure is expected here, as in `try`.
@@ -57,18 +58,20 @@ impl<'a> Evaluator<'a> {
         self.speculation > 0
     }
 
-    /// In a dialect, a failure becomes a value, so that the expressions beside it are still evaluated.
+    /// Turns `error` into a failed value, so that the expressions beside it are still evaluated. Outside a dialect,
+    /// inside `try` and for a fatal error, it stays an error.
     #[cold]
-    pub(super) fn recover(&self, error: Diagnostic) -> Result<Value> {
+    pub(super) fn failure_as_value(&self, error: Diagnostic) -> Result<Value> {
         if self.dialect.is_none() || error.fatal || self.expects_failure() {
             return Err(error);
         }
         Ok(Value::failed(error))
     }
 
-    /// The value that is one of `results`. A run that gets this far has had none of the failures among them.
+    /// The value that is one of `results`. Errors among them are dropped, since a run that gets this far has had none.
+    /// Fails if all results are errors, or one is fatal.
     pub fn one_of(&self, results: impl IntoIterator<Item = Result<Value>>, span: &Span) -> Result<Value> {
-        let mut weight = Weight::default();
+        let mut weight = WeightTracker::default();
         let mut values = Vec::new();
         let mut failure = None;
         for result in results {
@@ -88,7 +91,8 @@ impl<'a> Evaluator<'a> {
         Ok(Value::one_of(values))
     }
 
-    /// What `operate` makes of each choice of the operands' possibilities. `None` if there are too many, or none.
+    /// Applies `operate` to each combination of the operands' possible values, and gives the value that is one of the
+    /// results. `None` if there are too many combinations, or none.
     pub fn for_each_choice(
         &self,
         operands: &[Value],
@@ -98,7 +102,7 @@ impl<'a> Evaluator<'a> {
         let mut choices = vec![Vec::new()];
         for operand in operands {
             let possibilities = operand.possibilities();
-            if !(1..=MOST_POSSIBILITIES).contains(&(choices.len() * possibilities.len())) {
+            if !(1..=MAX_POSSIBILITIES).contains(&(choices.len() * possibilities.len())) {
                 return Ok(None);
             }
             self.spend((choices.len() * possibilities.len() * operands.len()) as u64, span)?;
@@ -116,18 +120,18 @@ impl<'a> Evaluator<'a> {
         self.one_of(results, span).map(Some)
     }
 
-    /// The result of an operator, which `operate` applies to known operands.
+    /// The result of an operator whose operands may be unknown. `operate` applies the operator to known operands.
     #[cold]
-    pub(super) fn open_operation(
+    pub(super) fn operate_on_unknown(
         &self,
         operands: &[Value],
         span: &Span,
         operate: impl Fn(&[Value]) -> Result<Value>,
     ) -> Result<Value> {
-        let is_something = |value: &Value| !matches!(value.shape(), Some(Shape::Anything));
+        let has_known_shape = |value: &Value| !matches!(value.shape(), Some(Shape::Anything));
         let result = self.for_each_choice(operands, span, |chosen| {
             // Whether a value is null does not depend on what it holds.
-            let is_test_for_null = chosen.iter().any(Value::is_null) && chosen.iter().all(is_something);
+            let is_test_for_null = chosen.iter().any(Value::is_null) && chosen.iter().all(has_known_shape);
             if chosen.iter().any(Value::holds_unknown) && !is_test_for_null {
                 return Ok(Value::unknown());
             }
@@ -136,9 +140,9 @@ impl<'a> Evaluator<'a> {
         Ok(result.unwrap_or_else(Value::unknown))
     }
 
-    /// A template from its first unknown part on. `start` is the text before that.
+    /// Evaluates the rest of a template. `first` is its first unknown part, and `start` is the text before that.
     #[cold]
-    pub(super) fn open_template(
+    pub(super) fn template_with_unknown(
         &mut self,
         start: &str,
         first: Value,
@@ -150,23 +154,24 @@ impl<'a> Evaluator<'a> {
         self.joined(parts, span)
     }
 
+    /// The concatenation of `parts`, which may be unknown. Fails if a known part cannot be part of a string.
     pub(super) fn joined(&self, parts: Vec<Value>, span: &Span) -> Result<Value> {
-        let mut weight = Weight::default();
+        let mut weight = WeightTracker::default();
         for part in &parts {
             weight.add(part.clone(), span)?;
             if !part.is_unknown() && part.as_str().is_none() {
                 interpolate(&mut String::new(), part, span)?;
             }
         }
-        self.spend(weight.0 as u64 / 64, span)?;
+        self.spend(weight.total as u64 / 64, span)?;
         Ok(Value::joined(parts))
     }
 
-    /// An object whose keys may be unknown.
-    pub(super) fn open_object(&mut self, items: &[(Expr, Expr)], span: &Span) -> Result<Value> {
-        let mut weight = Weight::default();
+    /// Evaluates an object constructor whose keys may be unknown.
+    pub(super) fn object_in_dialect(&mut self, items: &[(Expr, Expr)], span: &Span) -> Result<Value> {
+        let mut weight = WeightTracker::default();
         let mut known = Vec::new();
-        let mut open = Vec::new();
+        let mut unknown_keyed = Vec::new();
         for (key, value) in items {
             let name = match key.keyword() {
                 Some(keyword) => keyword.into(),
@@ -174,17 +179,21 @@ impl<'a> Evaluator<'a> {
             };
             let value = weight.add(self.evaluate(value)?, span)?;
             if name.is_unknown() {
-                open.push((name, value));
+                unknown_keyed.push((name, value));
             } else {
                 known.push((name.to_text().at(&key.span)?, value));
             }
         }
         let known = Value::object(known);
-        Ok(if open.is_empty() { known } else { Value::one_of([known, Value::collection_of(open)]) })
+        Ok(if unknown_keyed.is_empty() {
+            known
+        } else {
+            Value::one_of([known, Value::collection_of(unknown_keyed)])
+        })
     }
 
     /// The outcome of a condition, or `None` if both are possible.
-    fn outcome(&mut self, condition: &Expr) -> Result<Option<bool>> {
+    fn condition_outcome(&mut self, condition: &Expr) -> Result<Option<bool>> {
         let value = self.evaluate(condition)?;
         if value.is_unknown() || self.dialect.is_some_and(|dialect| !dialect.decides_conditions()) {
             return Ok(None);
@@ -192,13 +201,16 @@ impl<'a> Evaluator<'a> {
         value.to_bool().at(&condition.span).map(Some)
     }
 
-    /// As in a run, both results are evaluated, and so read their files.
-    pub(super) fn open_conditional(
+    /// Evaluates a conditional whose condition may be unknown. As in a run, both branches are evaluated, so the files
+    /// that either reads are seen.
+    pub(super) fn conditional_in_dialect(
         &mut self,
         [condition, then, otherwise]: &[Expr; 3],
         span: &Span,
     ) -> Result<Value> {
-        let Some(holds) = self.outcome(condition)? else { return self.either(then, otherwise, span) };
+        let Some(holds) = self.condition_outcome(condition)? else {
+            return self.either_branch(then, otherwise, span);
+        };
         let (chosen, other) = if holds { (then, otherwise) } else { (otherwise, then) };
         self.speculate(other)?;
         self.evaluate(chosen)
@@ -206,17 +218,17 @@ impl<'a> Evaluator<'a> {
 
     /// The result of a conditional whose condition is not known.
     #[cold]
-    pub(super) fn either(&mut self, then: &Expr, otherwise: &Expr, span: &Span) -> Result<Value> {
+    pub(super) fn either_branch(&mut self, then: &Expr, otherwise: &Expr, span: &Span) -> Result<Value> {
         let mut results = Vec::new();
         for branch in [then, otherwise] {
-            let result = self.evaluate(branch);
-            results.push(result.and_then(|value| value.failure().cloned().map_or(Ok(value), Err)));
+            results.push(self.evaluate(branch).and_then(failure_as_error));
         }
         self.one_of(results, span)
     }
 
-    /// A `for` expression, whose collection, keys and condition may be unknown.
-    pub(super) fn open_loop(&mut self, each: &For, span: &Span) -> Result<Value> {
+    /// Evaluates a `for` expression whose collection, keys and condition may be unknown. If any of them is, the result
+    /// is a collection of unknown size.
+    pub(super) fn loop_in_dialect(&mut self, each: &For, span: &Span) -> Result<Value> {
         let collection = self.evaluate(&each.collection)?;
         if collection.failure().is_some() {
             return Ok(collection);
@@ -226,14 +238,14 @@ impl<'a> Evaluator<'a> {
             return Err(Diagnostic::error(message).at(&each.collection.span));
         }
         let mut is_known = !collection.is_unknown();
-        let mut weight = Weight::default();
-        let mut rounds = Vec::new();
+        let mut weight = WeightTracker::default();
+        let mut iterations = Vec::new();
         for (key, element) in collection.members() {
             self.spend(1, span)?;
-            let round = self.scoped(|evaluator| evaluator.open_round(each, key, element))?;
-            let Some(round) = round else { continue };
-            is_known &= round.is_certain && !round.key.as_ref().is_some_and(Value::is_unknown);
-            rounds.push((round.key, weight.add(round.value, span)?));
+            let iteration = self.scoped(|evaluator| evaluator.iteration_in_dialect(each, key, element))?;
+            let Some(iteration) = iteration else { continue };
+            is_known &= iteration.is_certain && !iteration.key.as_ref().is_some_and(Value::is_unknown);
+            iterations.push((iteration.key, weight.add(iteration.value, span)?));
         }
         if !is_known {
             let member = |(key, value): (Option<Value>, Value)| {
@@ -241,42 +253,43 @@ impl<'a> Evaluator<'a> {
                     if each.groups { Value::collection_of([(Value::unknown(), value)]) } else { value };
                 (key.unwrap_or_else(Value::unknown), value)
             };
-            return Ok(Value::collection_of(rounds.into_iter().map(member)));
+            return Ok(Value::collection_of(iterations.into_iter().map(member)));
         }
-        let mut results = Results::default();
-        for (key, value) in rounds {
+        let mut results = LoopResults::default();
+        for (key, value) in iterations {
             results.push(key.map(|key| key.to_text()).transpose().at(span)?, value, span)?;
         }
         Ok(results.finish(each))
     }
 
-    /// `None` if the loop's condition leaves the element out.
-    fn open_round(&mut self, each: &For, key: Value, element: Value) -> Result<Option<Round>> {
+    /// Binds the loop's variables and evaluates one iteration. `None` if the loop's condition leaves the element out.
+    fn iteration_in_dialect(&mut self, each: &For, key: Value, element: Value) -> Result<Option<Iteration>> {
         if let Some(name) = &each.key_name {
             self.bind(name.clone(), key);
         }
         self.bind(each.value_name.clone(), element);
         let outcome = match &each.condition {
-            Some(condition) => self.outcome(condition)?,
+            Some(condition) => self.condition_outcome(condition)?,
             None => Some(true),
         };
         if outcome == Some(false) {
             return Ok(None);
         }
         let key = each.key.as_ref().map(|key| self.evaluate(key)).transpose()?;
-        Ok(Some(Round { key, value: self.evaluate(&each.value)?, is_certain: outcome.is_some() }))
+        Ok(Some(Iteration { key, value: self.evaluate(&each.value)?, is_certain: outcome.is_some() }))
     }
 
-    pub(super) fn open_template_loop(&mut self, each: &For, span: &Span) -> Result<Value> {
-        match self.open_loop(each, span)? {
+    /// Evaluates a `%{ for }` directive. Its text is unknown unless the number of iterations is known.
+    pub(super) fn template_loop_in_dialect(&mut self, each: &For, span: &Span) -> Result<Value> {
+        match self.loop_in_dialect(each, span)? {
             Value::Tuple(parts) => self.joined(parts.to_vec(), span),
             _ => Ok(Value::unknown()),
         }
     }
 
-    /// `collection[key]`, where either may be unknown.
+    /// The element `collection[key]`, where either may be unknown. An unknown key may select any element.
     #[cold]
-    pub fn open_index(&self, collection: &Value, key: &Value, span: &Span) -> Result<Value> {
+    pub fn index_with_unknown(&self, collection: &Value, key: &Value, span: &Span) -> Result<Value> {
         let keys = key.possibilities();
         let mut results = Vec::new();
         for collection in collection.alternatives() {
@@ -304,8 +317,9 @@ impl<'a> Evaluator<'a> {
         self.one_of(results, span)
     }
 
+    /// Applies a splat's `steps` to each value that the unknown `source` may be.
     #[cold]
-    pub(super) fn open_splat(&mut self, source: &Value, steps: &[Step], span: &Span) -> Result<Value> {
+    pub(super) fn splat_of_unknown(&mut self, source: &Value, steps: &[Step], span: &Span) -> Result<Value> {
         let mut results = Vec::new();
         for source in source.alternatives() {
             let element = match source.shape() {
@@ -323,10 +337,18 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// What one element of a `for` expression gives.
-struct Round {
+/// Turns the value of a failed expression back into its error, and passes any other value on.
+fn failure_as_error(value: Value) -> Result<Value> {
+    match value.failure() {
+        Some(error) => Err(error.clone()),
+        None => Ok(value),
+    }
+}
+
+/// The result of a `for` expression for one element.
+struct Iteration {
     key: Option<Value>,
     value: Value,
-    /// The loop's condition is known to hold.
+    /// Whether the loop's condition is known to hold.
     is_certain: bool,
 }

@@ -1,34 +1,35 @@
-//! The functions that copy text, so that what is known of their arguments is known of their result.
+//! Gives results for the functions that copy text, so that the known parts of an argument stay known.
 
 use crate::base::diagnostic::{Result, Span};
 use crate::language::eval::{Evaluator, functions};
 use crate::language::value::{Shape, Text, Value};
 
-/// `None` if the function is none of these, or nothing is known of the result.
-pub(super) fn apply(
+/// The result of the function `name` for arguments that hold unknown values. `None` if nothing is known of it.
+pub(super) fn call(
     evaluator: &Evaluator,
     name: &str,
     arguments: &[Value],
     span: &Span,
 ) -> Result<Option<Value>> {
     Ok(match (name, arguments) {
-        ("format", [Value::String(layout), values @ ..]) => formatted(evaluator, layout, values, span)?,
-        ("format", [layout, values @ ..]) => formatted_with_gaps(evaluator, layout, values, span)?,
-        ("formatlist", [Value::String(layout), values @ ..]) => {
-            formatted_list(evaluator, layout, values, span)?
+        ("format", [Value::String(pattern), values @ ..]) => format_verbs(evaluator, pattern, values, span)?,
+        ("format", [pattern, values @ ..]) => format_with_gaps(evaluator, pattern, values, span)?,
+        ("formatlist", [Value::String(pattern), values @ ..]) => {
+            format_list(evaluator, pattern, values, span)?
         }
         ("join", [separator, Value::Tuple(items) | Value::List(items)]) => {
             let parts = items.iter().flat_map(|item| [separator.clone(), item.clone()]).skip(1);
             Some(evaluator.joined(parts.collect(), span)?)
         }
         (_, [Value::Unknown(unknown)]) if let Shape::Text(text) = unknown.shape() => {
-            changed(name, text).map(Value::from)
+            transform_text(name, text).map(Value::from)
         }
         _ => None,
     })
 }
 
-fn changed(function: &str, text: &Text) -> Option<Text> {
+/// The result of a function of one string for a `text` with gaps. `None` if nothing is known of it.
+fn transform_text(function: &str, text: &Text) -> Option<Text> {
     Some(match function {
         "lower" => text.map_known(str::to_lowercase),
         "upper" => text.map_known(str::to_uppercase),
@@ -45,29 +46,35 @@ fn changed(function: &str, text: &Text) -> Option<Text> {
     })
 }
 
-/// `format`, verb by verb.
-fn formatted(evaluator: &Evaluator, layout: &str, values: &[Value], span: &Span) -> Result<Option<Value>> {
+/// The result of `format` with a known pattern, in which each verb is filled in on its own.
+fn format_verbs(
+    evaluator: &Evaluator,
+    pattern: &str,
+    values: &[Value],
+    span: &Span,
+) -> Result<Option<Value>> {
     let mut parts = Vec::new();
-    if add_formatted(evaluator, layout, &mut values.iter(), &mut parts, span)?.is_none() {
+    if !add_formatted(evaluator, pattern, &mut values.iter(), &mut parts, span)? {
         return Ok(None);
     }
     evaluator.joined(parts, span).map(Some)
 }
 
-/// `format` with a layout such as `"${path.module}/%s"`. A gap might hold verbs, which would shift the values.
-fn formatted_with_gaps(
+/// The result of `format` with a pattern such as `"${path.module}/%s"`. `None` unless the known verbs use up the
+/// values, since a gap might hold verbs too.
+fn format_with_gaps(
     evaluator: &Evaluator,
-    layout: &Value,
+    pattern: &Value,
     values: &[Value],
     span: &Span,
 ) -> Result<Option<Value>> {
-    let Some(Shape::Text(layout)) = layout.shape() else { return Ok(None) };
+    let Some(Shape::Text(pattern)) = pattern.shape() else { return Ok(None) };
     let mut values = values.iter();
     let mut parts = Vec::new();
-    for piece in layout.pieces() {
+    for piece in pattern.pieces() {
         let piece = Text::from(piece.clone());
         match piece.known() {
-            Some(layout) if add_formatted(evaluator, layout, &mut values, &mut parts, span)?.is_none() => {
+            Some(pattern) if !add_formatted(evaluator, pattern, &mut values, &mut parts, span)? => {
                 return Ok(None);
             }
             Some(_) => {}
@@ -80,26 +87,27 @@ fn formatted_with_gaps(
     evaluator.joined(parts, span).map(Some)
 }
 
-/// Adds the parts of the result. `None` if the layout picks its values by number, or does not fit them.
+/// Formats `pattern` with the next `values`, and appends the pieces to `parts`. Returns false if the pattern picks its
+/// values by number, or does not match them.
 fn add_formatted(
     evaluator: &Evaluator,
-    mut layout: &str,
+    mut pattern: &str,
     values: &mut std::slice::Iter<Value>,
     parts: &mut Vec<Value>,
     span: &Span,
-) -> Result<Option<()>> {
-    while let Some(start) = layout.find('%') {
-        parts.push(layout[..start].into());
-        let Some(length) = layout[start + 1..].find(|c: char| c.is_ascii_alphabetic() || c == '%') else {
-            return Ok(None);
+) -> Result<bool> {
+    while let Some(start) = pattern.find('%') {
+        parts.push(pattern[..start].into());
+        let Some(length) = pattern[start + 1..].find(|c: char| c.is_ascii_alphabetic() || c == '%') else {
+            return Ok(false);
         };
-        let (verb, rest) = layout[start..].split_at(length + 2);
-        layout = rest;
+        let (verb, rest) = pattern[start..].split_at(length + 2);
+        pattern = rest;
         if verb == "%%" {
             parts.push("%".into());
             continue;
         }
-        let Some(value) = values.next().filter(|_| !verb.contains('[')) else { return Ok(None) };
+        let Some(value) = values.next().filter(|_| !verb.contains('[')) else { return Ok(false) };
         parts.push(match functions::lookup_in_template("format") {
             Some(format) if !value.holds_unknown() => {
                 evaluator.invoke(format, vec![verb.into(), value.clone()], span)?
@@ -108,29 +116,24 @@ fn add_formatted(
             _ => Value::unknown(),
         });
     }
-    parts.push(layout.into());
-    Ok(Some(()))
+    parts.push(pattern.into());
+    Ok(true)
 }
 
-/// `formatlist`. An unknown value is taken for a list only if it is known to be a collection.
-fn formatted_list(
-    evaluator: &Evaluator,
-    layout: &str,
-    values: &[Value],
-    span: &Span,
-) -> Result<Option<Value>> {
-    let is_open_list = |value: &Value| matches!(value.shape(), Some(Shape::Collection { .. }));
+/// The result of `formatlist`. An unknown value counts as a list only if it is known to be a collection.
+fn format_list(evaluator: &Evaluator, pattern: &str, values: &[Value], span: &Span) -> Result<Option<Value>> {
+    let is_unknown_list = |value: &Value| matches!(value.shape(), Some(Shape::Collection { .. }));
     let length = values.iter().find_map(Value::as_items).map(|items| items.len());
     let mut rows = Vec::new();
     for position in 0..length.unwrap_or(1) {
         let cell = |value: &Value| match value.as_items() {
             Some(items) => items.get(position).cloned().unwrap_or_else(Value::unknown),
-            None if is_open_list(value) => {
+            None if is_unknown_list(value) => {
                 Value::one_of(value.members().into_iter().map(|(_, element)| element))
             }
             None => value.clone(),
         };
-        let row = formatted(evaluator, layout, &Vec::from_iter(values.iter().map(cell)), span)?;
+        let row = format_verbs(evaluator, pattern, &Vec::from_iter(values.iter().map(cell)), span)?;
         rows.push(row.unwrap_or_else(Value::unknown));
     }
     Ok(Some(match length {
