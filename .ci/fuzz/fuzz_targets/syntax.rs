@@ -8,6 +8,20 @@
 mod base {
     pub(crate) mod diagnostic;
     pub(crate) mod path;
+
+    /// Stands in for the little of `base::files` that `syntax` uses. The real module needs many more crates.
+    pub(crate) mod files {
+        use super::diagnostic::{Diagnostic, Result};
+        use super::path::ProjectPath;
+
+        pub(crate) trait Files {
+            fn read(&self, path: &ProjectPath, limit: usize) -> std::io::Result<Vec<u8>>;
+        }
+
+        pub(crate) fn text(name: &str, bytes: Vec<u8>) -> Result<String> {
+            String::from_utf8(bytes).map_err(|_| Diagnostic::error(format!("{name} is not UTF-8")))
+        }
+    }
 }
 
 #[path = "../../../src/language"]
@@ -26,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     _ = syntax::parse_expression(&source);
     let body = match syntax::parse_body(&source) {
         Ok(body) => body,
-        Err(error) => return drop(error.render(false)),
+        Err(error) => return drop(error.render()),
     };
     assert_eq!(syntax::format(&formatted).unwrap(), formatted, "formatting is not idempotent");
     let reread = syntax::parse_body(&Source::new("formatted", formatted)).expect("formatting broke the file");
@@ -43,7 +57,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
 /// Every value in `body`, each as an attribute of its own.
 fn print(body: &Body) -> String {
-    let (mut text, mut count) = (String::new(), 0);
+    let mut text = String::new();
+    let mut count = 0;
     body.for_each_value(&mut |value| {
         count += 1;
         text.push_str(&format!("a{count} = "));
