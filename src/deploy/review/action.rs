@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The actions, in the order in which a review shows them.
+/// What a change does. The variants are in the order in which a review shows them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Action {
@@ -10,9 +10,9 @@ pub(crate) enum Action {
     Unknown,
     Delete,
     Replace,
-    /// It leaves the state, and lives on.
+    /// The object leaves the state, and is not destroyed.
     Forget,
-    /// A new object is made, while the old one leaves the state and lives on.
+    /// A new object is made, while the old one leaves the state and is not destroyed.
     ForgetAndCreate,
     Update,
     Create,
@@ -27,7 +27,7 @@ pub(crate) enum Action {
 }
 
 impl Action {
-    /// The meaning of a plan's `actions`. None if they do nothing.
+    /// Reads the `actions` of a change in a plan. The result is `None` if they do nothing.
     pub(super) fn of(actions: &[String]) -> Option<Self> {
         let actions: Vec<_> = actions.iter().map(String::as_str).collect();
         Some(match actions[..] {
@@ -42,7 +42,7 @@ impl Action {
         })
     }
 
-    /// Its name in JSON, such as `create`.
+    /// The action's name in JSON, such as `create`.
     pub fn word(self) -> &'static str {
         match self {
             Self::Unknown => "unknown",
@@ -60,7 +60,7 @@ impl Action {
         }
     }
 
-    /// Whether it destroys an object, or may do so.
+    /// Whether the action destroys an object, or may do so.
     pub fn needs_consent(self) -> bool {
         matches!(self, Self::Delete | Self::Replace | Self::Unknown)
     }

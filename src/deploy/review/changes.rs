@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Action;
-use super::seal::Seals;
+use super::change_hash::ChangeHashes;
 use crate::analysis::terraform::PlanValue;
 
 /// All that one stack's plan does.
@@ -18,8 +18,9 @@ pub(crate) struct Changes {
     /// What has changed outside Terraform.
     pub drift: Vec<ResourceChange>,
     pub failed_checks: Vec<FailedCheck>,
-    /// The hashes by which `apply` knows these changes again.
-    pub(super) seals: Seals,
+    /// The hashes by which `apply` recognises these changes.
+    #[serde(rename = "seals")]
+    pub(super) hashes: ChangeHashes,
 }
 
 /// The change of one resource or output, or one run of an action.
@@ -27,18 +28,18 @@ pub(crate) struct Changes {
 pub(crate) struct ResourceChange {
     pub address: String,
     pub action: Action,
-    /// A replacement makes the new object before it destroys the old one.
+    /// Whether a replacement makes the new object before it destroys the old one.
     #[serde(default)]
     pub creates_first: bool,
-    /// It rests on an unknown output of another stack. This is worked out when a review is shown.
+    /// Whether the change rests on an unknown output of another stack. This is worked out when a review is shown.
     #[serde(default, skip_serializing_if = "is_false")]
     pub may_not_happen: bool,
     pub previous_address: Option<String>,
-    /// The id or the identity by which it is imported.
+    /// The id or the identity by which the object is imported.
     pub import: Option<String>,
-    /// Why it is replaced, deleted or run.
+    /// Why the object is replaced or deleted, or why the action runs.
     pub cause: Option<String>,
-    /// The change undoes one that was made outside Terraform.
+    /// Whether the change undoes one that was made outside Terraform.
     pub undoes_drift: bool,
     pub attributes: Vec<Attribute>,
 }
@@ -46,33 +47,35 @@ pub(crate) struct ResourceChange {
 /// One part of a value that differs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Attribute {
-    /// Such as `tags.Name`, `rule[0].port` or `policy.Statement[Sid="Read"]`. Empty for the whole of an output.
+    /// The path of the part, such as `tags.Name`, `rule[0].port` or `policy.Statement[Sid="Read"]`. It is empty for the
+    /// whole of an output.
     pub path: String,
     #[serde(default)]
     pub kind: EditKind,
     pub before: PlanValue,
     pub after: PlanValue,
-    /// The new value is known only after the apply.
+    /// Whether the new value is known only after the apply.
     pub unknown: bool,
     pub forces_replacement: bool,
-    /// Its present value was set outside Terraform.
+    /// Whether the present value was set outside Terraform.
     pub drifted: bool,
-    /// The provider chooses the value, as it does an id.
+    /// Whether the provider chooses the value, as it does an id.
     #[serde(default, skip_serializing_if = "is_false")]
     pub computed: bool,
-    /// The value may be another at the apply, since the settings say so.
+    /// Whether the settings allow the value to be another at the apply.
     #[serde(default, skip_serializing_if = "is_false")]
     pub volatile: bool,
-    /// The path leads into a string that holds JSON.
+    /// Whether the path leads into a string that holds JSON.
     #[serde(default, skip_serializing_if = "is_false")]
     pub in_json: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hidden_change: Option<HiddenChange>,
     /// The entry of a list that this is a part of, if the path does not say enough about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub entry: Option<Entry>,
+    pub entry: Option<ListEntry>,
 }
 
+/// How one part of a value differs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum EditKind {
@@ -98,9 +101,9 @@ pub(crate) enum HiddenChange {
 
 /// What an entry of a list can be recognised by.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct ListEntry {
     pub path: String,
-    /// An object of its short attributes that do not change.
+    /// An object of the entry's short attributes that do not change.
     pub unchanged: PlanValue,
 }
 

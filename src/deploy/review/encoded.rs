@@ -1,14 +1,14 @@
-//! Text that is given to a provider in base64, as user data is.
+//! Decodes and encodes text that is given to a provider in base64, as user data is.
 
 use std::io::Read;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-/// Compressed text that would be longer stays as it is.
+/// The size from which compressed text is not expanded.
 const LONGEST_TEXT: u64 = 1 << 20;
 
-/// The text of several lines that `value` spells in base64, compressed with gzip or not.
+/// The text that `value` spells in base64, compressed with gzip or not. It is `None` unless that text has a line break.
 pub(super) fn decoded(value: &str) -> Option<String> {
     const GZIP: [u8; 2] = [0x1f, 0x8b];
     const FEWEST_DIGITS: usize = 16;
@@ -27,6 +27,7 @@ pub(super) fn decoded(value: &str) -> Option<String> {
     String::from_utf8(bytes).ok().filter(|text| text.contains('\n'))
 }
 
+/// `text` in base64, without compression.
 pub(super) fn encoded(text: &str) -> String {
     BASE64_STANDARD.encode(text)
 }

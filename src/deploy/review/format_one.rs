@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::changes::{EditKind, ResourceChange};
-use super::{Action, Basis, Changes, Part, StackPlan, Status};
+use super::{Action, Changes, PlanSetup, ShardFile, StackPlan, Status};
 use crate::analysis::select::Shard;
 use crate::base::git::Commit;
 
+/// A [`ShardFile`] in format 1.
 #[derive(Deserialize)]
-pub(super) struct OldPart {
+pub(super) struct OldShardFile {
     id: String,
     shard: Shard,
     selection: String,
@@ -23,6 +24,7 @@ pub(super) struct OldPart {
     moved: Vec<String>,
 }
 
+/// A [`StackPlan`] in format 1.
 #[derive(Deserialize)]
 struct OldStackPlan {
     stack: String,
@@ -42,17 +44,17 @@ struct OldStackPlan {
     providers: BTreeMap<String, String>,
 }
 
-impl OldPart {
-    pub fn migrate(self) -> Part {
-        let mut part = Part::new(self.shard, self.selection, self.commit);
-        part.format = 1;
-        part.id = self.id;
-        part.is_remote = self.is_remote;
-        part.arguments = self.arguments;
-        part.is_partial = self.is_partial;
-        part.moved = self.moved;
-        part.stacks = self.stacks.into_iter().map(|stack| stack.migrate(&self.program)).collect();
-        part
+impl OldShardFile {
+    pub fn migrate(self) -> ShardFile {
+        let mut shard_file = ShardFile::new(self.shard, self.selection, self.commit);
+        shard_file.format = 1;
+        shard_file.id = self.id;
+        shard_file.is_remote = self.is_remote;
+        shard_file.arguments = self.arguments;
+        shard_file.is_partial = self.is_partial;
+        shard_file.moved = self.moved;
+        shard_file.stacks = self.stacks.into_iter().map(|stack| stack.migrate(&self.program)).collect();
+        shard_file
     }
 }
 
@@ -64,11 +66,11 @@ impl OldStackPlan {
             drift: self.drift.into_iter().map(with_kinds).collect(),
             ..Changes::default()
         };
-        let basis = Basis {
+        let setup = PlanSetup {
             digest: self.digest,
             providers: self.providers,
             program: program.to_owned(),
-            ..Basis::default()
+            ..PlanSetup::default()
         };
         StackPlan {
             stack: self.stack,
@@ -76,19 +78,19 @@ impl OldStackPlan {
             status: self.status,
             reason: self.reason,
             removed_from: self.removed_from,
-            place: self.place,
+            position: self.place,
             depth: self.depth,
             after: self.after,
             changes,
             error: self.error,
             notes: self.notes,
-            basis,
+            setup,
             ..StackPlan::default()
         }
     }
 }
 
-/// Format 1 did not say whether an attribute comes, goes or changes.
+/// `change` with the kind of each attribute's edit, which format 1 did not store.
 fn with_kinds(mut change: ResourceChange) -> ResourceChange {
     for attribute in &mut change.attributes {
         attribute.kind = match change.action {

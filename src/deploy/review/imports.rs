@@ -1,4 +1,4 @@
-//! A resource that one stack imports must not be destroyed by the stack that it leaves.
+//! Keeps a resource that one stack imports from being destroyed by the stack that it leaves.
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -8,17 +8,18 @@ use crate::analysis::terraform::{Plan, PlanValue, Secrets, without_keys};
 
 /// A real object that a plan imports or destroys.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Object {
+pub(crate) struct RealObject {
     address: String,
     #[serde(rename = "type")]
     kind: String,
     id: String,
-    /// It tells objects of one name in two accounts apart.
+    /// The ARN, which tells objects of one name in two accounts apart.
     arn: Option<String>,
     is_imported: bool,
 }
 
-impl Object {
+impl RealObject {
+    /// The objects that `plan` imports or destroys, as far as they have an id.
     pub fn all_in(plan: &Plan) -> Vec<Self> {
         let mut objects = Vec::new();
         for resource in plan.resource_changes.iter().filter(|resource| resource.is_managed()) {
@@ -57,14 +58,14 @@ impl Object {
 pub(super) fn fail_destroyers_of_imports(stacks: &mut [StackPlan]) {
     let mut imported = FxHashMap::default();
     for stack in stacks.iter() {
-        for object in stack.basis.objects.iter().filter(|object| object.is_imported) {
+        for object in stack.setup.objects.iter().filter(|object| object.is_imported) {
             let key = (object.kind.clone(), object.id.clone(), object.arn.clone());
             imported.insert(key, format!("{} imports as {}", stack.name(), object.address));
         }
     }
     for stack in stacks.iter_mut().filter(|stack| stack.status == Status::Changed && !imported.is_empty()) {
         let mut conflicts = Vec::new();
-        for object in stack.basis.objects.iter().filter(|object| !object.is_imported) {
+        for object in stack.setup.objects.iter().filter(|object| !object.is_imported) {
             if let Some(importer) =
                 imported.get(&(object.kind.clone(), object.id.clone(), object.arn.clone()))
             {

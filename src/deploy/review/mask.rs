@@ -1,4 +1,4 @@
-//! Values without their secrets.
+//! Hides the secrets in values, also inside strings of JSON or base64.
 
 use std::collections::BTreeMap;
 
@@ -10,12 +10,12 @@ const MOST_ENCODINGS: usize = 4;
 
 /// Hides the parts of values that are marked as sensitive, and the copies of secrets that are not.
 #[derive(Clone, Copy)]
-pub(super) struct Mask<'s> {
+pub(super) struct ValueMasker<'s> {
     pub secrets: &'s Secrets,
     encodings_left: usize,
 }
 
-impl<'s> Mask<'s> {
+impl<'s> ValueMasker<'s> {
     pub fn new(secrets: &'s Secrets) -> Self {
         Self { secrets, encodings_left: MOST_ENCODINGS }
     }
@@ -36,19 +36,28 @@ impl<'s> Mask<'s> {
 
     /// The value as plain JSON, with every string hidden.
     pub fn without_strings(self, value: &PlanValue) -> PlanValue {
-        fn mark(value: &mut PlanValue) {
+        fn hide_strings(value: &mut PlanValue) {
             match value {
                 PlanValue::String(text) if !text.is_empty() => *value = MASK.into(),
-                PlanValue::List(items) => items.iter_mut().for_each(mark),
-                PlanValue::Object(entries) => entries.values_mut().for_each(mark),
+                PlanValue::List(items) => {
+                    for item in items {
+                        hide_strings(item);
+                    }
+                }
+                PlanValue::Object(entries) => {
+                    for entry in entries.values_mut() {
+                        hide_strings(entry);
+                    }
+                }
                 _ => {}
             }
         }
         let mut shown = self.value(value);
-        mark(&mut shown);
+        hide_strings(&mut shown);
         shown
     }
 
+    /// The entries of an object, with the secrets in both keys and values hidden.
     fn entries(self, entries: &BTreeMap<String, PlanValue>) -> BTreeMap<String, PlanValue> {
         let mut shown = BTreeMap::new();
         for (key, value) in entries {
@@ -62,7 +71,7 @@ impl<'s> Mask<'s> {
         shown
     }
 
-    /// JSON and base64 stay what they are, with the secrets inside them hidden.
+    /// A string with its secrets hidden. JSON and base64 stay what they are, with the secrets inside them hidden.
     fn text(self, text: &str) -> String {
         let hidden = self.secrets.hide_value(text);
         if hidden == MASK || self.encodings_left == 0 {

@@ -2,36 +2,36 @@
 //! within it.
 
 mod action;
-mod basis;
+mod change_hash;
 mod changes;
 mod comparison;
-mod describe;
 mod diff;
 mod encoded;
 mod format_one;
-mod hiding;
+mod from_plan;
+mod hasher;
 mod imports;
 mod mask;
+mod masking_writer;
 mod pattern;
-mod places;
 mod raw;
 pub(crate) mod render;
-mod seal;
-mod sealer;
+mod setup;
 mod stack_plan;
 mod stored;
 #[cfg(test)]
 pub(crate) mod tests;
+mod value_path;
 mod volatile;
 
 pub(crate) use action::Action;
-pub(crate) use basis::Basis;
 pub(crate) use changes::Changes;
-pub(crate) use comparison::{Allowance, differences};
-pub(crate) use hiding::{MaskLines, MaskingWriter};
-pub(crate) use imports::Object;
+pub(crate) use comparison::{Tolerance, differences};
+pub(crate) use hasher::ChangeHasher;
+pub(crate) use imports::RealObject;
+pub(crate) use masking_writer::{MaskLines, MaskingWriter};
 pub(crate) use raw::{PlanKind, RawChanges};
-pub(crate) use sealer::Sealer;
+pub(crate) use setup::PlanSetup;
 pub(crate) use stack_plan::{PolicyFinding, PolicyLevel, StackPlan, StateMove, Status, Upstream};
-pub(crate) use stored::{Part, Review};
+pub(crate) use stored::{Review, ShardFile};
 pub(crate) use volatile::Volatile;

@@ -1,28 +1,30 @@
-//! What a later value must be like to be the reviewed one: hashes, with holes for the unknown and the secret.
+//! Describes a reviewed value without holding it, so that `apply` can tell whether a later value is the same.
 //!
-//! A pattern says where its secrets are, so it can be checked by a run that knows other secrets than the plan did.
+//! A pattern is a tree of hashes, with holes for the parts that are unknown or secret. It says where its secrets are,
+//! so it can be checked by a run that knows other secrets than the plan did.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Sealer;
-use super::mask::Mask;
-use super::sealer::{Digest, stored};
+use super::ChangeHasher;
+use super::hasher::{Digest, stored_form};
+use super::mask::ValueMasker;
 use crate::analysis::terraform::PlanValue;
 
-/// A deeper part is taken whole, so that the review can always be read back.
+/// The depth below which a part is taken whole, so that the review's JSON can always be read back.
 const DEEPEST: usize = 30;
-/// A longer list is only compared in order.
+/// The length above which a list is only compared in order.
 const LONGEST_REORDERED_LIST: usize = 300;
 
+/// What a value must be like to be the reviewed one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Pattern {
     /// Any value will do.
     Unknown,
-    /// The value's digest goes into a slow seal, which is checked afterwards.
+    /// A secret. Its digest goes into a slow hash, which is checked afterwards.
     Secret,
     /// The quick hash of a value that holds no secret.
     Known(String),
@@ -40,13 +42,15 @@ pub(super) type SecretParts = Vec<Digest>;
 
 /// Makes the patterns of values.
 pub(super) struct PatternMaker<'a> {
-    pub mask: Mask<'a>,
-    pub sealer: &'a Sealer,
+    pub mask: ValueMasker<'a>,
+    pub hasher: &'a ChangeHasher,
 }
 
 impl PatternMaker<'_> {
+    /// The pattern of `value`, which is a single hash if no part is unknown or secret.
     pub fn pattern(&self, value: &PlanValue) -> Pattern {
-        self.with_holes(value, 0).unwrap_or_else(|| Pattern::Known(stored(&self.sealer.digest(value))))
+        self.pattern_if_not_plain(value, 0)
+            .unwrap_or_else(|| Pattern::Known(stored_form(&self.hasher.digest(value))))
     }
 
     /// A pattern that can be checked attribute by attribute.
@@ -60,17 +64,18 @@ impl PatternMaker<'_> {
         }
     }
 
-    /// None if the value is known throughout, and holds no secret.
-    fn with_holes(&self, value: &PlanValue, depth: usize) -> Option<Pattern> {
+    /// The pattern of `value`, or `None` if the value is known throughout and holds no secret.
+    fn pattern_if_not_plain(&self, value: &PlanValue, depth: usize) -> Option<Pattern> {
         match value {
             PlanValue::Unknown => Some(Pattern::Unknown),
             PlanValue::Sensitive(inner) => Some(secret_pattern(inner, depth)),
             PlanValue::List(items) if depth < DEEPEST => {
-                let patterns: Vec<_> = items.iter().map(|item| self.with_holes(item, depth + 1)).collect();
+                let patterns: Vec<_> =
+                    items.iter().map(|item| self.pattern_if_not_plain(item, depth + 1)).collect();
                 if patterns.iter().all(Option::is_none) {
                     return None;
                 }
-                let known = |item| Pattern::Known(stored(&self.sealer.digest(item)));
+                let known = |item| Pattern::Known(stored_form(&self.hasher.digest(item)));
                 let all = patterns
                     .into_iter()
                     .zip(items)
@@ -80,7 +85,7 @@ impl PatternMaker<'_> {
             PlanValue::Object(entries) if depth < DEEPEST => {
                 let values = entries.values().enumerate();
                 let parts: BTreeMap<_, _> = values
-                    .filter_map(|(place, value)| Some((place, self.with_holes(value, depth + 1)?)))
+                    .filter_map(|(index, value)| Some((index, self.pattern_if_not_plain(value, depth + 1)?)))
                     .collect();
                 (!parts.is_empty() || self.has_secret_key(entries)).then(|| self.object(entries, parts))
             }
@@ -88,11 +93,12 @@ impl PatternMaker<'_> {
         }
     }
 
+    /// The pattern of an object, of which the values in `parts` have patterns of their own.
     fn object(&self, entries: &BTreeMap<String, PlanValue>, parts: BTreeMap<usize, Pattern>) -> Pattern {
         let rest = if self.has_secret_key(entries) {
             Pattern::Secret
         } else {
-            Pattern::Known(stored(&digest_of_rest(entries, &parts, self.sealer)))
+            Pattern::Known(stored_form(&digest_of_rest(entries, &parts, self.hasher)))
         };
         Pattern::Object { rest: Box::new(rest), parts }
     }
@@ -109,21 +115,22 @@ fn secret_pattern(value: &PlanValue, depth: usize) -> Pattern {
         _ if depth >= DEEPEST || !value.has_unknown() => Pattern::Secret,
         PlanValue::Object(entries) => {
             let open = entries.values().enumerate().filter(|(_, value)| value.has_unknown());
-            let parts = open.map(|(place, value)| (place, secret_pattern(value, depth + 1))).collect();
+            let parts = open.map(|(index, value)| (index, secret_pattern(value, depth + 1))).collect();
             Pattern::Object { rest: Box::new(Pattern::Secret), parts }
         }
         list => Pattern::List(list.parts().map(|item| secret_pattern(item, depth + 1)).collect()),
     }
 }
 
+/// The digest of an object's keys, and of those values that have no pattern in `parts`.
 fn digest_of_rest(
     entries: &BTreeMap<String, PlanValue>,
     parts: &BTreeMap<usize, Pattern>,
-    sealer: &Sealer,
+    hasher: &ChangeHasher,
 ) -> Digest {
     let numbered = entries.iter().enumerate();
-    sealer.digest_entries(
-        numbered.map(|(place, (key, value))| (key, (!parts.contains_key(&place)).then_some(value))),
+    hasher.digest_entries(
+        numbered.map(|(index, (key, value))| (key, (!parts.contains_key(&index)).then_some(value))),
     )
 }
 
@@ -156,8 +163,8 @@ impl Pattern {
                 }
             }
             (Self::Object { rest, parts }, PlanValue::Object(entries)) if !rest.has_secret() => {
-                for (place, value) in entries.values_mut().enumerate() {
-                    if let Some(pattern) = parts.get(&place) {
+                for (index, value) in entries.values_mut().enumerate() {
+                    if let Some(pattern) = parts.get(&index) {
                         pattern.hide_secret_parts(value);
                     }
                 }
@@ -174,28 +181,29 @@ pub(super) enum ListOrder {
     MayChange,
 }
 
-/// Holds values against patterns. Each answer is None if the value does not fit.
+/// Matches values against patterns.
 #[derive(Clone, Copy)]
 pub(super) struct Matcher<'a> {
-    pub sealer: &'a Sealer,
+    pub hasher: &'a ChangeHasher,
     pub order: ListOrder,
 }
 
 impl Matcher<'_> {
-    pub fn fit(self, pattern: &Pattern, value: &PlanValue) -> Option<SecretParts> {
+    /// The digests of the secret parts of `value`, or `None` if its other parts do not match `pattern`.
+    pub fn match_value(self, pattern: &Pattern, value: &PlanValue) -> Option<SecretParts> {
         match (pattern, value.unmarked()) {
             (Pattern::Unknown, _) => Some(Vec::new()),
-            (Pattern::Secret | Pattern::Known(_), value) => fit_digest(pattern, self.sealer.digest(value)),
+            (Pattern::Secret | Pattern::Known(_), value) => match_digest(pattern, self.hasher.digest(value)),
             (Pattern::List(patterns), PlanValue::List(items)) if patterns.len() == items.len() => {
-                ListMatcher { matcher: self, patterns, items, answers: FxHashMap::default() }.fit()
+                ListMatcher { matcher: self, patterns, items, answers: FxHashMap::default() }.match_items()
             }
-            (Pattern::Object { .. }, _) => self.fit_changed_attributes(pattern, value, &PlanValue::Null),
+            (Pattern::Object { .. }, _) => self.match_changed_attributes(pattern, value, &PlanValue::Null),
             _ => None,
         }
     }
 
-    /// Like [`Self::fit`] for an object, but an attribute may also keep the value that it has in `before`.
-    pub fn fit_changed_attributes(
+    /// Like [`Self::match_value`] for an object, but an attribute may also keep the value that it has in `before`.
+    pub fn match_changed_attributes(
         self,
         pattern: &Pattern,
         value: &PlanValue,
@@ -203,10 +211,10 @@ impl Matcher<'_> {
     ) -> Option<SecretParts> {
         let Pattern::Object { rest, parts } = pattern else { return None };
         let entries = value.unmarked().as_object()?;
-        let mut secrets = fit_digest(rest, digest_of_rest(entries, parts, self.sealer))?;
-        for (place, (key, value)) in entries.iter().enumerate() {
-            let Some(pattern) = parts.get(&place) else { continue };
-            match self.fit(pattern, value) {
+        let mut secrets = match_digest(rest, digest_of_rest(entries, parts, self.hasher))?;
+        for (index, (key, value)) in entries.iter().enumerate() {
+            let Some(pattern) = parts.get(&index) else { continue };
+            match self.match_value(pattern, value) {
                 Some(more) => secrets.extend(more),
                 None if before.as_object()?.get(key)?.equals_unmarked(value) => {}
                 None => return None,
@@ -216,10 +224,11 @@ impl Matcher<'_> {
     }
 }
 
-fn fit_digest(pattern: &Pattern, digest: Digest) -> Option<SecretParts> {
+/// Like [`Matcher::match_value`], for a pattern with no parts and a value that has `digest`.
+fn match_digest(pattern: &Pattern, digest: Digest) -> Option<SecretParts> {
     match pattern {
         Pattern::Secret => Some(vec![digest]),
-        Pattern::Known(hash) if *hash == stored(&digest) => Some(Vec::new()),
+        Pattern::Known(hash) if *hash == stored_form(&digest) => Some(Vec::new()),
         _ => None,
     }
 }
@@ -229,27 +238,33 @@ struct ListMatcher<'a> {
     matcher: Matcher<'a>,
     patterns: &'a [Pattern],
     items: &'a [PlanValue],
-    /// By the index of the pattern and that of the entry.
+    /// The results so far, by the index of the pattern and that of the entry.
     answers: FxHashMap<(usize, usize), Option<SecretParts>>,
 }
 
 impl ListMatcher<'_> {
-    fn fit(mut self) -> Option<SecretParts> {
+    /// Matches the entries in their order, or else in another one that [`Self::reordered`] finds.
+    fn match_items(mut self) -> Option<SecretParts> {
         let length = self.items.len();
         let mut pairs: Vec<_> = (0..length).map(|index| (index, index)).collect();
-        if !pairs.iter().all(|(pattern, item)| self.fits(*pattern, *item)) {
+        if !pairs.iter().all(|(pattern, item)| self.matches(*pattern, *item)) {
             pairs = self.reordered()?;
         }
         let parts: Option<Vec<_>> = pairs.iter().map(|pair| self.answers.remove(pair).flatten()).collect();
         Some(parts?.concat())
     }
 
-    fn fits(&mut self, pattern: usize, item: usize) -> bool {
-        let fit = || self.matcher.fit(&self.patterns[pattern], &self.items[item]);
-        self.answers.entry((pattern, item)).or_insert_with(fit).is_some()
+    /// Whether the entry at `item` matches the pattern at `pattern`. Each pair is compared only once.
+    fn matches(&mut self, pattern: usize, item: usize) -> bool {
+        let match_value = || self.matcher.match_value(&self.patterns[pattern], &self.items[item]);
+        self.answers.entry((pattern, item)).or_insert_with(match_value).is_some()
     }
 
-    /// The entries that were known must keep their order. The others may be anywhere between them.
+    /// Pairs each pattern with an entry of a list whose order has changed, as `(pattern, entry)`.
+    ///
+    /// The entries that were known must keep their order, so each takes the first match after the one before. The
+    /// patterns with unknown parts then share out the other entries. One of them may match several entries, so that is
+    /// a bipartite matching, which [`Self::assign`] finds by augmenting paths.
     fn reordered(&mut self) -> Option<Vec<(usize, usize)>> {
         let length = self.items.len();
         if self.matcher.order == ListOrder::Fixed || length > LONGEST_REORDERED_LIST {
@@ -260,7 +275,7 @@ impl ListMatcher<'_> {
         let mut owners = vec![None; length];
         let mut next = 0;
         for pattern in known {
-            let item = (next..length).find(|item| self.fits(pattern, *item))?;
+            let item = (next..length).find(|item| self.matches(pattern, *item))?;
             owners[item] = Some(pattern);
             next = item + 1;
         }
@@ -278,7 +293,7 @@ impl ListMatcher<'_> {
     /// Gives `pattern` an entry that has not been `tried`, moving that entry's owner to another if need be.
     fn assign(&mut self, pattern: usize, owners: &mut [Option<usize>], tried: &mut [bool]) -> bool {
         for item in 0..owners.len() {
-            if tried[item] || !self.fits(pattern, item) {
+            if tried[item] || !self.matches(pattern, item) {
                 continue;
             }
             tried[item] = true;

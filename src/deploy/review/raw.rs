@@ -1,4 +1,4 @@
-//! What a plan changes, with its secrets still in it.
+//! Reads what a plan changes from its JSON. The result still has its secrets, which `from_plan` masks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,6 +6,7 @@ use super::Action;
 use super::changes::FailedCheck;
 use crate::analysis::terraform::{self, ActionInvocation, Change, Plan, PlanValue, address};
 
+/// The kind of plan, which decides what counts as a change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum PlanKind {
     Normal,
@@ -31,11 +32,14 @@ pub(super) struct RawChange {
     /// The key of an old object that a replacement has yet to destroy.
     pub deposed: Option<String>,
     pub action: Action,
-    /// A replacement makes the new object before it destroys the old one.
+    /// Whether a replacement makes the new object before it destroys the old one.
     pub creates_first: bool,
+    /// The address that the resource moves from.
     pub previous_address: Option<String>,
+    /// The id or the identity by which the object is imported.
     pub importing: Option<PlanValue>,
     pub reason: Option<Reason>,
+    /// The paths of the attributes that force a replacement.
     pub replace_paths: Vec<Vec<PlanValue>>,
     pub before: PlanValue,
     pub after: PlanValue,
@@ -58,11 +62,11 @@ pub(super) enum HiddenSides {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Reason {
     Tainted,
-    /// `replace_triggered_by`
+    /// The resource's `replace_triggered_by` asks for the replacement.
     Triggered,
     /// Any other `action_reason` of Terraform.
     Other(String),
-    /// The actions, which terrace does not know.
+    /// The plan has these actions, which terrace does not know.
     UnknownActions(Vec<String>),
     /// An action runs at this event of this resource.
     Event {
@@ -72,6 +76,7 @@ pub(super) enum Reason {
 }
 
 impl RawChanges {
+    /// Takes from `plan` all that a review shows, without the resources and outputs that do not change.
     pub fn of(plan: &Plan, kind: PlanKind) -> Self {
         let mut changes = Self {
             outputs: plan
@@ -142,6 +147,7 @@ impl RawChanges {
 }
 
 impl RawChange {
+    /// A change with no values.
     fn new(address: &str, action: Action) -> Self {
         Self {
             address: address.to_owned(),
@@ -159,15 +165,18 @@ impl RawChange {
         }
     }
 
+    /// A change with the old and the new value of `change`.
     fn with_values(address: &str, action: Action, change: &Change) -> Self {
         let reason = (action == Action::Unknown).then(|| Reason::UnknownActions(change.actions.clone()));
         Self { before: change.before(), after: change.after(), reason, ..Self::new(address, action) }
     }
 
+    /// The change of an output, or `None` if the output stays as it is.
     fn of_output(name: &str, change: &Change) -> Option<Self> {
         Some(Self::with_values(name, Action::of(&change.actions)?, change))
     }
 
+    /// The change of a managed resource, or `None` if it is not changed, moved or imported.
     fn of_resource(resource: &terraform::ResourceChange) -> Option<Self> {
         let change = &resource.change;
         let action = match Action::of(&change.actions) {
@@ -194,6 +203,7 @@ impl RawChange {
         })
     }
 
+    /// The read of a data source that has to wait for the apply, unless it only serves a `check` block.
     fn of_read(resource: &terraform::ResourceChange) -> Option<Self> {
         let is_read = !resource.is_managed() && resource.change.actions == ["read"];
         let is_for_check = resource.action_reason.as_deref() == Some("read_because_check_nested_block");
@@ -201,6 +211,7 @@ impl RawChange {
             .then(|| Self { after: resource.change.after(), ..Self::new(&resource.address, Action::Read) })
     }
 
+    /// One run of an `action` block.
     fn of_action(invocation: &ActionInvocation) -> Self {
         let reason = invocation.lifecycle_action_trigger.as_ref().map(|trigger| Reason::Event {
             event: trigger.action_trigger_event.clone(),
@@ -209,6 +220,7 @@ impl RawChange {
         Self { after: invocation.config(), reason, ..Self::new(&invocation.address, Action::Invoke) }
     }
 
+    /// Fills in [`Self::computed`]. `written` has the arguments that the code sets in each block.
     fn note_computed(&mut self, written: &BTreeMap<String, Vec<&str>>) {
         let Some(arguments) = written.get(&address::without_keys(&self.address)) else { return };
         for (name, value) in self.after.as_object().into_iter().flatten() {
@@ -226,7 +238,8 @@ impl RawChange {
         }
     }
 
-    /// What tells this change from the others of its plan. One action may run for many resources.
+    /// A text that tells this change from the others of its plan. An address is not enough, since one action may run
+    /// for many resources.
     pub fn identity(&self) -> String {
         match &self.reason {
             Some(Reason::Event { event, resource }) => format!("{} {event} {resource}", self.address),
@@ -243,6 +256,7 @@ impl RawChange {
     }
 }
 
+/// The checks of `plan` that fail or cannot be evaluated, with one entry for each instance.
 fn failed_checks(plan: &Plan) -> Vec<FailedCheck> {
     let mut failed = Vec::new();
     for check in &plan.checks {

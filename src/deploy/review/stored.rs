@@ -1,47 +1,49 @@
-//! A review as it is kept: one JSON file for each shard, with no sensitive value in it.
+//! Reads and writes a review, which is one JSON file for each shard, with no sensitive value in it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::format_one::OldPart;
-use super::{Sealer, StackPlan, Status};
-use crate::analysis::changes::{REVIEW_STEM, hash};
+use super::format_one::OldShardFile;
+use super::{ChangeHasher, StackPlan, Status};
+use crate::analysis::changes::REVIEW_STEM;
 use crate::analysis::select::Shard;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{versioned_json, write_file};
 use crate::base::git::Commit;
+use crate::base::hash::sha256_hex;
 
 const FORMAT: u32 = 2;
 
-/// What one run of `plan` writes.
+/// One shard of a review, as one run of `plan` writes it.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Part {
+pub(crate) struct ShardFile {
     pub(super) format: u32,
-    /// Tells this run from any other.
+    /// A random id, which tells this run from any other.
     pub(super) id: String,
     pub shard: Shard,
-    /// Equal for the shards of one selection with the same inputs.
+    /// A hash that is equal for the shards of one selection with the same inputs.
     pub selection: String,
     pub commit: Commit,
     /// The files that differed from that commit.
     pub uncommitted: Vec<String>,
 
-    /// It was planned in pods, where a stack with no backend has another state than here.
+    /// Whether the shard was planned in pods, where a stack with no backend has another state than here.
     pub is_remote: bool,
-    /// For `plan`.
+    /// The arguments that each `terraform plan` was given.
     pub arguments: Vec<String>,
-    /// Such a plan leaves changes out, so applying it does not settle a stack.
+    /// Whether the plans leave changes out, so that a stack stays pending after it is applied.
     pub is_partial: bool,
     /// Makes the hashes of this file's stacks.
-    pub sealer: Sealer,
+    #[serde(rename = "sealer")]
+    pub hasher: ChangeHasher,
     pub stacks: Vec<StackPlan>,
     /// The entries of the record whose state another stack has now.
     pub moved: Vec<String>,
 }
 
-impl Part {
+impl ShardFile {
     pub fn new(shard: Shard, selection: String, commit: Commit) -> Self {
         Self {
             format: FORMAT,
@@ -53,7 +55,7 @@ impl Part {
             is_remote: false,
             arguments: Vec::new(),
             is_partial: false,
-            sealer: Sealer::default(),
+            hasher: ChangeHasher::default(),
             stacks: Vec::new(),
             moved: Vec::new(),
         }
@@ -69,7 +71,7 @@ impl Part {
         let name = file.to_string_lossy();
         match versioned_json::<Header>(&bytes, FORMAT, &name, "a review")?.format {
             FORMAT => versioned_json(&bytes, FORMAT, &name, "a review"),
-            _ => versioned_json(&bytes, FORMAT, &name, "a review").map(OldPart::migrate),
+            _ => versioned_json(&bytes, FORMAT, &name, "a review").map(OldShardFile::migrate),
         }
     }
 
@@ -80,58 +82,59 @@ impl Part {
             *file != path(dir, shard)
                 && file.to_string_lossy().ends_with(&format!("-of-{}.json", shard.count))
         };
-        for file in parts_in(dir)?.into_iter().filter(|file| !is_sibling(file)) {
+        for file in shard_files_in(dir)?.into_iter().filter(|file| !is_sibling(file)) {
             std::fs::remove_file(&file).map_err(|cause| Diagnostic::io("remove", file.display(), &cause))?;
         }
         Ok(())
     }
 
+    /// Writes the shard's file into `dir`.
     pub fn write(&self, dir: &Path) -> Result<()> {
-        let (file, json) = (
-            path(dir, self.shard),
-            serde_json::to_vec_pretty(self).map_err(|cause| Diagnostic::error(cause.to_string()))?,
-        );
+        let file = path(dir, self.shard);
+        let json = serde_json::to_vec_pretty(self).map_err(|cause| Diagnostic::error(cause.to_string()))?;
         write_file(&file, &json).map_err(|cause| Diagnostic::io("write", file.display(), &cause))
     }
 }
 
+/// The path of a shard's file in `dir`.
 fn path(dir: &Path, Shard { number, count }: Shard) -> PathBuf {
     dir.join(format!("{REVIEW_STEM}-{number}-of-{count}.json"))
 }
 
+/// The paths of all that is in `dir`.
 fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
     let listed = std::fs::read_dir(dir).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     listed.map_err(|cause| Diagnostic::io("read", dir.display(), &cause))
 }
 
-fn parts_in(dir: &Path) -> Result<Vec<PathBuf>> {
-    let is_part = |name: &str| name.starts_with(REVIEW_STEM) && name.ends_with(".json");
+fn shard_files_in(dir: &Path) -> Result<Vec<PathBuf>> {
+    let is_shard_file = |name: &str| name.starts_with(REVIEW_STEM) && name.ends_with(".json");
     Ok(entries(dir)?
         .into_iter()
-        .filter(|path| path.file_name().is_some_and(|name| is_part(&name.to_string_lossy())))
+        .filter(|path| path.file_name().is_some_and(|name| is_shard_file(&name.to_string_lossy())))
         .collect())
 }
 
-/// All the shards that could be found.
+/// A review, made of all the shards that could be found.
 pub(crate) struct Review {
     /// All shards merged, with their stacks in order.
-    pub whole: Part,
-    /// The same for the same shards, and for no others.
+    pub merged: ShardFile,
+    /// An id that is the same for the same shards, and for no others.
     pub id: String,
     pub missing_shards: Vec<usize>,
-    /// By the number of their shard.
-    sealers: BTreeMap<usize, Sealer>,
+    /// The hasher of each shard, by the shard's number.
+    hashers: BTreeMap<usize, ChangeHasher>,
 }
 
 impl Review {
-    /// Each of `dirs` holds shards, or directories that do.
+    /// Reads and merges the shards in `dirs`. Each of those holds shard files, or directories that do.
     pub fn read(dirs: &[PathBuf]) -> Result<Self> {
-        let mut parts = Vec::new();
+        let mut shard_files = Vec::new();
         for dir in dirs {
-            let mut files = parts_in(dir)?;
+            let mut files = shard_files_in(dir)?;
             if files.is_empty() {
                 for inner in entries(dir)?.into_iter().filter(|path| path.is_dir()) {
-                    files.extend(parts_in(&inner)?);
+                    files.extend(shard_files_in(&inner)?);
                 }
             }
             if files.is_empty() {
@@ -139,22 +142,23 @@ impl Review {
                     .hint("`terrace plan --out DIR` writes one"));
             }
             for file in files {
-                parts.push(Part::read(&file)?);
+                shard_files.push(ShardFile::read(&file)?);
             }
         }
-        Self::of(parts)
+        Self::of(shard_files)
     }
 
     /// The review of one shard alone, which does not count the others as missing.
-    pub fn of_own(part: Part) -> Result<Self> {
-        Ok(Self { missing_shards: Vec::new(), ..Self::of(vec![part])? })
+    pub fn of_own(shard_file: ShardFile) -> Result<Self> {
+        Ok(Self { missing_shards: Vec::new(), ..Self::of(vec![shard_file])? })
     }
 
-    pub fn of(mut parts: Vec<Part>) -> Result<Self> {
+    /// Merges shards, and fails unless they are of one review. A shard that is given twice counts once.
+    pub fn of(mut shard_files: Vec<ShardFile>) -> Result<Self> {
         const MOST_SHARDS: usize = 10_000;
-        parts.sort_by_key(|part| part.shard.number);
-        parts.dedup_by(|a, b| a.id == b.id);
-        for [one, other] in parts.array_windows() {
+        shard_files.sort_by_key(|shard_file| shard_file.shard.number);
+        shard_files.dedup_by(|a, b| a.id == b.id);
+        for [one, other] in shard_files.array_windows() {
             if one.selection != other.selection || one.shard.count != other.shard.count {
                 let error = Diagnostic::error(
                     "these are not the shards of one review: their stacks, inputs or arguments differ",
@@ -168,47 +172,50 @@ impl Review {
                 )));
             }
         }
-        let id = hash(parts.iter().map(|part| &*part.id).collect::<String>())[..16].to_owned();
-        let numbers: Vec<_> = parts.iter().map(|part| part.shard.number).collect();
-        let mut sealers = BTreeMap::new();
-        for part in &mut parts {
-            sealers.insert(part.shard.number, part.sealer.clone());
-            for stack in &mut part.stacks {
-                stack.shard_number = part.shard.number;
+        let id = sha256_hex(shard_files.iter().map(|shard_file| &*shard_file.id).collect::<String>())[..16]
+            .to_owned();
+        let numbers: Vec<_> = shard_files.iter().map(|shard_file| shard_file.shard.number).collect();
+        let mut hashers = BTreeMap::new();
+        for shard_file in &mut shard_files {
+            hashers.insert(shard_file.shard.number, shard_file.hasher.clone());
+            for stack in &mut shard_file.stacks {
+                stack.shard_number = shard_file.shard.number;
             }
         }
-        let whole = parts.into_iter().reduce(|mut whole, part| {
-            whole.stacks.extend(part.stacks);
-            whole.moved.extend(part.moved);
-            whole.uncommitted.extend(part.uncommitted);
-            whole.format = whole.format.min(part.format);
-            whole
+        let merged = shard_files.into_iter().reduce(|mut merged, shard_file| {
+            merged.stacks.extend(shard_file.stacks);
+            merged.moved.extend(shard_file.moved);
+            merged.uncommitted.extend(shard_file.uncommitted);
+            merged.format = merged.format.min(shard_file.format);
+            merged
         });
-        let mut whole = whole.ok_or_else(|| Diagnostic::error("there is no review"))?;
-        whole.stacks.sort_by_key(|stack| stack.place);
-        super::imports::fail_destroyers_of_imports(&mut whole.stacks);
-        whole.uncommitted.sort();
-        whole.uncommitted.dedup();
-        let missing_shards = (1..=whole.shard.count.min(MOST_SHARDS))
+        let mut merged = merged.ok_or_else(|| Diagnostic::error("there is no review"))?;
+        merged.stacks.sort_by_key(|stack| stack.position);
+        super::imports::fail_destroyers_of_imports(&mut merged.stacks);
+        merged.uncommitted.sort();
+        merged.uncommitted.dedup();
+        let missing_shards = (1..=merged.shard.count.min(MOST_SHARDS))
             .filter(|number| numbers.binary_search(number).is_err())
             .collect();
-        Ok(Self { whole, id, missing_shards, sealers })
+        Ok(Self { merged, id, missing_shards, hashers })
     }
 
-    /// Whether an earlier release wrote it. It can be shown, but has no hashes that `apply` can check.
+    /// Whether an earlier release wrote the review. Such a review can be shown, but has no hashes that `apply` can
+    /// check.
     pub fn is_of_older_format(&self) -> bool {
-        self.whole.format < FORMAT
+        self.merged.format < FORMAT
     }
 
-    /// The sealer of the file that has `stack`.
-    pub fn sealer_of(&self, stack: &StackPlan) -> &Sealer {
-        self.sealers.get(&stack.shard_number).unwrap_or(&self.whole.sealer)
+    /// The hasher of the shard that has `stack`.
+    pub fn hasher_of(&self, stack: &StackPlan) -> &ChangeHasher {
+        self.hashers.get(&stack.shard_number).unwrap_or(&self.merged.hasher)
     }
 
     pub fn stacks(&self) -> &[StackPlan] {
-        &self.whole.stacks
+        &self.merged.stacks
     }
 
+    /// The number of stacks that have `status`.
     pub fn count(&self, status: Status) -> usize {
         self.stacks().iter().filter(|stack| stack.status == status).count()
     }

@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::{Changes, Part, PlanKind, RawChanges, Review, Sealer, StackPlan, Status, Volatile, render};
+use super::{
+    ChangeHasher, Changes, PlanKind, RawChanges, Review, ShardFile, StackPlan, Status, Volatile, render,
+};
 use crate::analysis::terraform::{Plan, PlanValue, Secrets};
 
 pub(super) fn value(json: &Value) -> PlanValue {
@@ -37,22 +39,22 @@ pub(super) fn with(mut resource: Value, path: &str, member: Value) -> Value {
     resource
 }
 
-pub(crate) fn masked(plan: &Plan, sealer: &Sealer, volatile: &Volatile) -> Changes {
+pub(crate) fn masked(plan: &Plan, hasher: &ChangeHasher, volatile: &Volatile) -> Changes {
     let mut secrets = Secrets::default();
     plan.add_secrets(&mut secrets);
-    let changes = RawChanges::of(plan, PlanKind::Normal).mask(&secrets, sealer, volatile);
+    let changes = RawChanges::of(plan, PlanKind::Normal).mask(&secrets, hasher, volatile);
     serde_json::from_str(&serde_json::to_string(&changes).unwrap()).unwrap()
 }
 
 pub(crate) fn stack_of(name: &str, plan: &Plan) -> StackPlan {
-    let changes = masked(plan, &Sealer::default(), &Volatile::default());
+    let changes = masked(plan, &ChangeHasher::default(), &Volatile::default());
     let status = if changes.is_empty() { Status::Unchanged } else { Status::Changed };
     StackPlan { stack: name.to_owned(), status, changes, ..StackPlan::default() }
 }
 
 pub(crate) fn review_of(stacks: Vec<StackPlan>) -> Review {
     let commit = "0".repeat(40).try_into().unwrap();
-    let mut part = Part::new("1/1".parse().unwrap(), String::new(), commit);
+    let mut part = ShardFile::new("1/1".parse().unwrap(), String::new(), commit);
     part.stacks = stacks;
     Review::of(vec![part]).unwrap()
 }
@@ -70,7 +72,7 @@ pub(super) fn json_of(review: &Review) -> String {
 
 /// All that is shown or stored.
 pub(crate) fn every_form(review: &Review) -> Vec<String> {
-    let stored = serde_json::to_string(&review.whole).unwrap();
+    let stored = serde_json::to_string(&review.merged).unwrap();
     forms_for_people(review).into_iter().chain([json_of(review), stored]).collect()
 }
 
@@ -160,7 +162,7 @@ fn what_destroys_or_is_not_understood_needs_consent() {
     let expected = ["create,delete", "delete", "shred", "update,shred"];
     let now = RawChanges::of(&plan, PlanKind::Normal);
     assert_eq!(
-        now.needing_consent_beyond(&Changes::default(), &Default::default(), &Sealer::default()),
+        now.needing_consent_beyond(&Changes::default(), &Default::default(), &ChangeHasher::default()),
         expected
     );
     let changes = stack_of("/a", &plan).changes;
@@ -181,7 +183,7 @@ fn a_review_of_deeply_nested_values_can_be_read_back() {
         );
         let directory = tempfile::tempdir().unwrap();
         let review = review_of(vec![stack_of("/a", &serde_json::from_str(&text).unwrap())]);
-        review.whole.write(directory.path()).unwrap();
+        review.merged.write(directory.path()).unwrap();
         let read = Review::read(&[directory.path().to_owned()]).unwrap();
         assert!(render::text(&read).contains("(known after apply)"));
     }

@@ -2,17 +2,18 @@
 
 use regex::Regex;
 
-use super::describe::Subject;
+use super::from_plan::ObjectKind;
 use super::raw::RawChange;
 use crate::analysis::terraform::{PlanValue, address};
 use crate::base::diagnostic::{Diagnostic, Result};
 
 /// The entries of a `volatile` setting. The default has none.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Volatile(Vec<Rule>);
+pub(crate) struct Volatile(Vec<VolatileRule>);
 
+/// One entry of the form `ADDRESSES:PATH`.
 #[derive(Clone, Debug)]
-struct Rule {
+struct VolatileRule {
     addresses: Regex,
     /// Keys and indices, where `*` stands for any.
     path: Vec<String>,
@@ -21,47 +22,52 @@ struct Rule {
 impl Volatile {
     /// Reads entries such as `helm_release.*:repository_password`, `aws_x.y:rule[*].token` and `output.at:value`.
     pub fn parse(entries: &[String]) -> Result<Self> {
-        entries.iter().map(|entry| Rule::parse(entry)).collect::<Result<_>>().map(Self)
+        entries.iter().map(|entry| VolatileRule::parse(entry)).collect::<Result<_>>().map(Self)
     }
 
-    /// The places in `value`, which is a side of `change`, that are volatile.
-    pub(super) fn places_in(
+    /// The paths of the volatile parts of `value`, which is the old or the new value of `change`.
+    pub(super) fn paths_in(
         &self,
         value: &PlanValue,
         change: &RawChange,
-        subject: Subject,
+        object_kind: ObjectKind,
     ) -> Vec<Vec<PlanValue>> {
-        let mut places = Vec::new();
+        let mut found = Vec::new();
         for rule in &self.0 {
-            let path = match subject {
-                Subject::Resource if rule.names(&change.address) => &rule.path[..],
-                Subject::Output
+            let path = match object_kind {
+                ObjectKind::Resource if rule.names(&change.address) => &rule.path[..],
+                ObjectKind::Output
                     if rule.names(&format!("output.{}", change.address)) && rule.path[0] == "value" =>
                 {
                     &rule.path[1..]
                 }
                 _ => continue,
             };
-            collect_places(value, path, &mut Vec::new(), &mut places);
+            collect_paths(value, path, &mut Vec::new(), &mut found);
         }
-        places
+        found
     }
 
-    /// `change` with its volatile parts unknown, so that a seal takes any value there. None if it has none.
-    pub(super) fn blanked(&self, change: &RawChange, subject: Subject) -> Option<RawChange> {
-        let old_places = self.places_in(&change.before, change, subject);
-        let new_places = self.places_in(&change.after, change, subject);
-        if old_places.is_empty() && new_places.is_empty() {
+    /// `change` with its volatile parts unknown, so that its hash accepts any value there. It is `None` if no part is
+    /// volatile.
+    pub(super) fn blanked(&self, change: &RawChange, object_kind: ObjectKind) -> Option<RawChange> {
+        let old_paths = self.paths_in(&change.before, change, object_kind);
+        let new_paths = self.paths_in(&change.after, change, object_kind);
+        if old_paths.is_empty() && new_paths.is_empty() {
             return None;
         }
         let mut change = change.clone();
-        old_places.iter().for_each(|place| blank(&mut change.before, place));
-        new_places.iter().for_each(|place| blank(&mut change.after, place));
+        for steps in &old_paths {
+            blank(&mut change.before, steps);
+        }
+        for steps in &new_paths {
+            blank(&mut change.after, steps);
+        }
         Some(change)
     }
 }
 
-impl Rule {
+impl VolatileRule {
     fn parse(entry: &str) -> Result<Self> {
         let invalid = || {
             Diagnostic::error(format!("`{entry}` does not name a volatile attribute"))
@@ -78,20 +84,21 @@ impl Rule {
         Ok(Self { addresses, path: path.into_iter().map(str::to_owned).collect() })
     }
 
-    /// An entry without instance keys holds for all instances.
+    /// Whether the rule is about `address`. A rule without instance keys holds for all instances.
     fn names(&self, address: &str) -> bool {
         self.addresses.is_match(address) || self.addresses.is_match(&address::without_keys(address))
     }
 }
 
-fn collect_places(
+/// Adds to `found` the path of each part of `value` that `path` matches. `here` is the path of `value` itself.
+fn collect_paths(
     value: &PlanValue,
     path: &[String],
     here: &mut Vec<PlanValue>,
-    places: &mut Vec<Vec<PlanValue>>,
+    found: &mut Vec<Vec<PlanValue>>,
 ) {
     let Some((wanted, rest)) = path.split_first() else {
-        places.push(here.clone());
+        found.push(here.clone());
         return;
     };
     let steps: Vec<_> = match value.unmarked() {
@@ -110,19 +117,20 @@ fn collect_places(
             || matches!(&step, PlanValue::String(name) | PlanValue::Number(name) if name == wanted)
         {
             here.push(step);
-            collect_places(part, rest, here, places);
+            collect_paths(part, rest, here, found);
             here.pop();
         }
     }
 }
 
-fn blank(value: &mut PlanValue, place: &[PlanValue]) {
-    let Some((step, rest)) = place.split_first() else {
+/// Makes the part of `value` at `steps` unknown.
+fn blank(value: &mut PlanValue, steps: &[PlanValue]) {
+    let Some((step, rest)) = steps.split_first() else {
         *value = PlanValue::Unknown;
         return;
     };
     let part = match (value, step) {
-        (PlanValue::Sensitive(inner), _) => return blank(inner, place),
+        (PlanValue::Sensitive(inner), _) => return blank(inner, steps),
         (PlanValue::Object(entries), PlanValue::String(key)) => entries.get_mut(key),
         (PlanValue::List(items), PlanValue::Number(index)) => {
             index.parse().ok().and_then(|at: usize| items.get_mut(at))

@@ -1,4 +1,7 @@
-//! Whether a new plan is within the reviewed one, and how it differs if not.
+//! Tells whether a new plan is within the reviewed one, and how it differs if not.
+//!
+//! [`pairing`] finds the reviewed change for each new one, and [`rules`] compares the two in all but their secrets. The
+//! secrets come last, since their hashes are slow to check: first all at once, and one by one only if that fails.
 
 mod pairing;
 mod rules;
@@ -9,31 +12,31 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use self::pairing::{Pair, Reviewed, pair_up};
-use self::rules::{Fit, Rules};
+use self::pairing::{ChangePair, ReviewedChange, pair_up};
+use self::rules::{ChangeMatch, MatchRules};
+use super::change_hash::ChangeSecrets;
 use super::changes::Attribute;
-use super::describe::{Describer, Subject};
-use super::mask::Mask;
+use super::from_plan::{ChangeMasker, ObjectKind};
+use super::mask::ValueMasker;
 use super::raw::RawChange;
 use super::render::plain_lines;
-use super::seal::ChangeSecrets;
-use super::{Action, Changes, RawChanges, Sealer, Volatile};
+use super::{Action, ChangeHasher, Changes, RawChanges, Volatile};
 use crate::analysis::terraform::{MASK, Secrets, address};
 use crate::base::diagnostic::printable;
 use crate::base::files::Memo;
 
-/// A refusal names this many changes whose secrets differ, and looks no further, since each look is slow.
+/// The most changes with other secrets that a refusal names. It looks no further, since each look is slow.
 const MOST_SECRET_DIFFERENCES: usize = 5;
 
-/// More values than this do not differ because they are volatile.
+/// The most values that a refusal suggests for `volatile`. If more differ, the cause is another.
 const MOST_SUGGESTED: usize = 3;
 
 /// The ways in which a new plan may fall short of the reviewed one.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Allowance {
-    /// An earlier apply of this review stopped half way. What is left must end in the reviewed values.
+pub(crate) struct Tolerance {
+    /// Whether an earlier apply of this review stopped half way. What is left must end in the reviewed values.
     pub is_retry: bool,
-    /// The review rested on unknown outputs of another stack. Where a change does, less may happen.
+    /// Whether the review rested on unknown outputs of another stack. Where a change does, less may happen.
     pub is_preview: bool,
 }
 
@@ -41,34 +44,34 @@ pub(crate) struct Allowance {
 pub(crate) fn differences(
     reviewed: &Changes,
     now: &RawChanges,
-    allowed: &Allowance,
+    tolerance: &Tolerance,
     secrets: &Secrets,
-    sealer: &Sealer,
+    hasher: &ChangeHasher,
 ) -> Vec<String> {
-    let seals = &reviewed.seals;
+    let hashes = &reviewed.hashes;
     let mut comparison = Comparison {
-        rules: Rules { allowed: *allowed, sealer, checked: Memo::default() },
-        mask: Mask::new(secrets),
+        rules: MatchRules { tolerance: *tolerance, hasher, checked: Memo::default() },
+        mask: ValueMasker::new(secrets),
         lines: Vec::new(),
-        fitting: Vec::new(),
-        is_whole: true,
+        matching: Vec::new(),
+        has_all_changes: true,
         volatile: BTreeSet::new(),
     };
-    for (changes, seals, now, subject) in [
-        (&reviewed.resources, &seals.resources, &now.resources, Subject::Resource),
-        (&reviewed.outputs, &seals.outputs, &now.outputs, Subject::Output),
-        (&reviewed.actions, &seals.actions, &now.actions, Subject::Resource),
-        (&reviewed.reads, &seals.reads, &now.reads, Subject::Resource),
+    for (changes, hashes, now, object_kind) in [
+        (&reviewed.resources, &hashes.resources, &now.resources, ObjectKind::Resource),
+        (&reviewed.outputs, &hashes.outputs, &now.outputs, ObjectKind::Output),
+        (&reviewed.actions, &hashes.actions, &now.actions, ObjectKind::Resource),
+        (&reviewed.reads, &hashes.reads, &now.reads, ObjectKind::Resource),
     ] {
-        if changes.len() != seals.len() {
+        if changes.len() != hashes.len() {
             return vec!["the review lacks the hashes by which its changes are known again".to_owned()];
         }
-        for pair in pair_up(&Reviewed::all(changes, seals), now, allowed, sealer) {
-            comparison.compare(pair, subject);
+        for pair in pair_up(&ReviewedChange::all(changes, hashes), now, tolerance, hasher) {
+            comparison.compare(pair, object_kind);
         }
     }
     if comparison.lines.is_empty() {
-        comparison.compare_secrets(seals.all_secrets.as_deref());
+        comparison.compare_secrets(hashes.all_secrets.as_deref());
     }
     if (1..=MOST_SUGGESTED).contains(&comparison.volatile.len()) {
         let entries: Vec<_> = comparison.volatile.iter().map(|entry| format!("{entry:?}")).collect();
@@ -86,18 +89,18 @@ impl RawChanges {
     pub fn needing_consent_beyond(
         &self,
         reviewed: &Changes,
-        allowed: &Allowance,
-        sealer: &Sealer,
+        tolerance: &Tolerance,
+        hasher: &ChangeHasher,
     ) -> Vec<String> {
-        let reviewed = Reviewed::all(&reviewed.resources, &reviewed.seals.resources);
+        let reviewed = ReviewedChange::all(&reviewed.resources, &reviewed.hashes.resources);
         let mut addresses = Vec::new();
-        for pair in pair_up(&reviewed, &self.resources, allowed, sealer) {
+        for pair in pair_up(&reviewed, &self.resources, tolerance, hasher) {
             let (now, was_create) = match pair {
-                Pair::Both(reviewed, now) => (now, reviewed.change.action == Action::Create),
-                Pair::New(now) | Pair::NewAmongHidden(now) => (now, false),
-                Pair::Missing(_) => continue,
+                ChangePair::Both(reviewed, now) => (now, reviewed.change.action == Action::Create),
+                ChangePair::New(now) | ChangePair::NewAmongHidden(now) => (now, false),
+                ChangePair::Missing(_) => continue,
             };
-            let finishes_create = allowed.is_retry && was_create && rules::removes_half_made_object(now);
+            let finishes_create = tolerance.is_retry && was_create && rules::removes_half_made_object(now);
             if now.action.needs_consent() && !finishes_create {
                 addresses.push(now.full_address());
             }
@@ -106,82 +109,93 @@ impl RawChanges {
     }
 }
 
+/// The state of one call of [`differences`].
 struct Comparison<'a> {
-    rules: Rules<'a>,
-    mask: Mask<'a>,
+    rules: MatchRules<'a>,
+    mask: ValueMasker<'a>,
+    /// The differences found so far, as lines for the user.
     lines: Vec<String>,
     /// The changes that are the reviewed ones in all but their secrets, which are checked last.
-    fitting: Vec<(Reviewed<'a>, Subject, Fit)>,
-    /// No reviewed change is missing.
-    is_whole: bool,
+    matching: Vec<(ReviewedChange<'a>, ObjectKind, ChangeMatch)>,
+    /// Whether each reviewed change has been found in the new plan.
+    has_all_changes: bool,
     /// The entries of a `volatile` setting that would allow the differences in values.
     volatile: BTreeSet<String>,
 }
 
 impl<'a> Comparison<'a> {
-    fn compare(&mut self, pair: Pair<'a>, subject: Subject) {
+    /// Compares one pair in all but its secrets, and reports a difference that is not tolerated.
+    fn compare(&mut self, pair: ChangePair<'a>, object_kind: ObjectKind) {
         match pair {
-            Pair::Both(reviewed, now) => match self.rules.fit(reviewed, now, subject) {
-                Some(fit) => self.fitting.push((reviewed, subject, fit)),
-                None => self.report_other_change(reviewed, now, subject),
+            ChangePair::Both(reviewed, now) => match self.rules.match_change(reviewed, now, object_kind) {
+                Some(matched) => self.matching.push((reviewed, object_kind, matched)),
+                None => self.report_other_change(reviewed, now, object_kind),
             },
             // What such a read leaves unknown is found in the changes that use it.
-            Pair::New(now) | Pair::NewAmongHidden(now) if now.action == Action::Read => {}
-            Pair::New(now) => self.report_new_change(now, subject),
-            Pair::NewAmongHidden(now) => {
+            ChangePair::New(now) | ChangePair::NewAmongHidden(now) if now.action == Action::Read => {}
+            ChangePair::New(now) => self.report_new_change(now, object_kind),
+            ChangePair::NewAmongHidden(now) => {
                 let address = address::with_string_keys(&now.address, |_| MASK.to_owned());
-                self.report_new_change(&RawChange { address, ..now.clone() }, subject);
+                self.report_new_change(&RawChange { address, ..now.clone() }, object_kind);
             }
-            Pair::Missing(reviewed) => {
-                self.is_whole = false;
+            ChangePair::Missing(reviewed) => {
+                self.has_all_changes = false;
                 if !self.rules.may_be_missing(reviewed) {
-                    let heading = plain_lines(reviewed.change, subject).swap_remove(0);
+                    let heading = plain_lines(reviewed.change, object_kind).swap_remove(0);
                     self.lines.push(format!("no longer planned: {heading}"));
                 }
             }
         }
     }
 
+    /// Checks the secrets of the matching changes: against `all_secrets` if none is missing, and otherwise one by one.
     fn compare_secrets(&mut self, all_secrets: Option<&str>) {
-        let fitting = std::mem::take(&mut self.fitting);
-        let all = ChangeSecrets::of_all(fitting.iter().map(|(_, _, fit)| &fit.secrets));
-        if self.is_whole && all_secrets.is_some_and(|seal| self.rules.sealer.is_seal_of(seal, &all)) {
+        let matching = std::mem::take(&mut self.matching);
+        let all = ChangeSecrets::of_all(matching.iter().map(|(_, _, matched)| &matched.secrets));
+        if self.has_all_changes && all_secrets.is_some_and(|hash| self.rules.hasher.matches_bytes(hash, &all))
+        {
             return;
         }
-        for (reviewed, subject, fit) in fitting {
-            if self.lines.len() < MOST_SECRET_DIFFERENCES && !self.rules.has_secrets_of(reviewed, &fit) {
-                self.report_other_secret(reviewed, subject);
+        for (reviewed, object_kind, matched) in matching {
+            if self.lines.len() < MOST_SECRET_DIFFERENCES && !self.rules.has_secrets_of(reviewed, &matched) {
+                self.report_other_secret(reviewed, object_kind);
             }
         }
     }
 
-    fn report_other_secret(&mut self, reviewed: Reviewed, subject: Subject) {
+    /// Reports that a change differs from the reviewed one only in a secret.
+    fn report_other_secret(&mut self, reviewed: ReviewedChange, object_kind: ObjectKind) {
         let hidden = || reviewed.change.attributes.iter().filter(|it| it.after.to_string().contains(MASK));
         let paths: Vec<_> =
             hidden().map(|attribute| &*attribute.path).filter(|path| !path.is_empty()).collect();
-        let place = if paths.is_empty() { String::new() } else { format!(", as in {}", paths.join(" or ")) };
+        let paths_text =
+            if paths.is_empty() { String::new() } else { format!(", as in {}", paths.join(" or ")) };
         self.lines.push(format!(
-            "{} has another sensitive value than was reviewed{place}",
+            "{} has another sensitive value than was reviewed{paths_text}",
             reviewed.change.address
         ));
-        self.note_volatile(reviewed, subject, hidden());
+        self.note_volatile(reviewed, object_kind, hidden());
     }
 
-    fn report_new_change(&mut self, now: &RawChange, subject: Subject) {
-        let shown = Describer { mask: self.mask, volatile: &Volatile::default(), subject }.describe(now);
-        self.report("not in the review:", plain_lines(&shown, subject));
+    /// Reports a change that the review does not have.
+    fn report_new_change(&mut self, now: &RawChange, object_kind: ObjectKind) {
+        let shown =
+            ChangeMasker { mask: self.mask, volatile: &Volatile::default(), object_kind }.mask_change(now);
+        self.report("not in the review:", plain_lines(&shown, object_kind));
     }
 
-    fn report_other_change(&mut self, reviewed: Reviewed, now: &RawChange, subject: Subject) {
+    /// Reports that `now` differs from `reviewed`, and shows both, with all hidden that the review hid.
+    fn report_other_change(&mut self, reviewed: ReviewedChange, now: &RawChange, object_kind: ObjectKind) {
         // The plan may have known secrets of other stacks, which this run does not.
         let mut now = now.clone();
-        reviewed.seal.hide_secret_parts(&mut now);
-        let mut shown = Describer { mask: self.mask, volatile: &Volatile::default(), subject }.describe(&now);
-        if reviewed.seal.secret_identity.is_some() {
+        reviewed.hash.hide_secret_parts(&mut now);
+        let mut shown =
+            ChangeMasker { mask: self.mask, volatile: &Volatile::default(), object_kind }.mask_change(&now);
+        if reviewed.hash.secret_identity.is_some() {
             shown.address.clone_from(&reviewed.change.address);
         }
-        let reviewed_lines = plain_lines(reviewed.change, subject);
-        let lines = plain_lines(&shown, subject);
+        let reviewed_lines = plain_lines(reviewed.change, object_kind);
+        let lines = plain_lines(&shown, object_kind);
         if reviewed_lines == lines {
             self.lines
                 .push(format!("{} has other values than were reviewed, among those that it keeps", lines[0]));
@@ -195,7 +209,7 @@ impl<'a> Comparison<'a> {
                     was.get(&now.path)
                         .is_some_and(|was| !was.unknown && was.before == now.before && was.after != now.after)
                 };
-                self.note_volatile(reviewed, subject, shown.attributes.iter().filter(is_other));
+                self.note_volatile(reviewed, object_kind, shown.attributes.iter().filter(is_other));
             }
         }
     }
@@ -203,8 +217,8 @@ impl<'a> Comparison<'a> {
     /// Notes the entries of `volatile` that would let these attributes differ.
     fn note_volatile<'t>(
         &mut self,
-        reviewed: Reviewed,
-        subject: Subject,
+        reviewed: ReviewedChange,
+        object_kind: ObjectKind,
         attributes: impl Iterator<Item = &'t Attribute>,
     ) {
         let block = address::without_keys(&reviewed.change.address);
@@ -212,13 +226,14 @@ impl<'a> Comparison<'a> {
             // A setting can name neither an entry by its name, nor a part of a string.
             let ends: &[char] = if attribute.in_json { &['.', '['] } else { &['['] };
             let path = attribute.path.split(ends).next().unwrap_or_default();
-            self.volatile.insert(match subject {
-                Subject::Output => format!("output.{block}:value"),
-                Subject::Resource => format!("{block}:{path}"),
+            self.volatile.insert(match object_kind {
+                ObjectKind::Output => format!("output.{block}:value"),
+                ObjectKind::Resource => format!("{block}:{path}"),
             });
         }
     }
 
+    /// Adds `lines` to the differences, indented below `heading`.
     fn report(&mut self, heading: &str, lines: Vec<String>) {
         self.lines.push(heading.to_owned());
         self.lines.extend(lines.into_iter().map(|line| format!("  {line}")));

@@ -1,27 +1,27 @@
 use serde_json::{Value, json};
 
-use super::{Allowance, differences};
+use super::{Tolerance, differences};
 use crate::analysis::terraform::{Plan, Secrets};
 use crate::deploy::review::tests::{masked, plan, plan_of, random_value, resource, update, with};
-use crate::deploy::review::{PlanKind, RawChanges, Sealer, Volatile};
+use crate::deploy::review::{ChangeHasher, PlanKind, RawChanges, Volatile};
 
-const EXACT: Allowance = Allowance { is_retry: false, is_preview: false };
-const RETRY: Allowance = Allowance { is_retry: true, is_preview: false };
-const PREVIEW: Allowance = Allowance { is_retry: false, is_preview: true };
+const EXACT: Tolerance = Tolerance { is_retry: false, is_preview: false };
+const RETRY: Tolerance = Tolerance { is_retry: true, is_preview: false };
+const PREVIEW: Tolerance = Tolerance { is_retry: false, is_preview: true };
 
 /// The apply knows no secret, as when they were all another stack's.
-fn differences_of(reviewed: &Plan, now: &Plan, allowed: Allowance, volatile: &Volatile) -> Vec<String> {
-    let sealer = Sealer::default();
+fn differences_of(reviewed: &Plan, now: &Plan, tolerance: Tolerance, volatile: &Volatile) -> Vec<String> {
+    let hasher = ChangeHasher::default();
     let now = RawChanges::of(now, PlanKind::Normal);
-    differences(&masked(reviewed, &sealer, volatile), &now, &allowed, &Secrets::default(), &sealer)
+    differences(&masked(reviewed, &hasher, volatile), &now, &tolerance, &Secrets::default(), &hasher)
 }
 
-fn is_within(reviewed: &[Value], now: &[Value], allowed: Allowance) -> bool {
-    differences_of(&plan_of(reviewed), &plan_of(now), allowed, &Volatile::default()).is_empty()
+fn is_within(reviewed: &[Value], now: &[Value], tolerance: Tolerance) -> bool {
+    differences_of(&plan_of(reviewed), &plan_of(now), tolerance, &Volatile::default()).is_empty()
 }
 
-fn one_is_within(reviewed: &Value, now: &Value, allowed: Allowance) -> bool {
-    is_within(std::slice::from_ref(reviewed), std::slice::from_ref(now), allowed)
+fn one_is_within(reviewed: &Value, now: &Value, tolerance: Tolerance) -> bool {
+    is_within(std::slice::from_ref(reviewed), std::slice::from_ref(now), tolerance)
 }
 
 /// A resource that does not change, and makes `secret` known.
@@ -59,11 +59,11 @@ fn a_plan_is_accepted_exactly_if_its_values_are_the_reviewed_ones() {
         let [before, after, other] = [(); 3].map(|()| random_value(&mut random, 0, &leaves));
         let reviewed = [holder("a secret one"), update(before.clone(), after.clone())];
         assert!(is_within(&reviewed, &reviewed, EXACT));
-        for allowed in [EXACT, RETRY, PREVIEW] {
+        for tolerance in [EXACT, RETRY, PREVIEW] {
             let other_end = [update(before.clone(), other.clone())];
-            assert_eq!(is_within(&reviewed, &other_end, allowed), after == other, "{after} {other}");
+            assert_eq!(is_within(&reviewed, &other_end, tolerance), after == other, "{after} {other}");
             let other_start = [update(other.clone(), after.clone())];
-            assert_eq!(is_within(&reviewed, &other_start, allowed), before == other || allowed.is_retry);
+            assert_eq!(is_within(&reviewed, &other_start, tolerance), before == other || tolerance.is_retry);
         }
     }
 }
@@ -151,11 +151,11 @@ fn a_retry_may_restore_an_output_but_not_make_a_resource_that_was_to_be_updated(
 
 #[test]
 fn finishing_a_create_needs_no_consent() {
-    let sealer = Sealer::default();
-    let needing = |reviewed: Value, allowed: Allowance| {
-        let reviewed = masked(&plan_of(&[reviewed]), &sealer, &Volatile::default());
+    let hasher = ChangeHasher::default();
+    let needing = |reviewed: Value, tolerance: Tolerance| {
+        let reviewed = masked(&plan_of(&[reviewed]), &hasher, &Volatile::default());
         let now = RawChanges::of(&plan_of(&[tainted(replacement("new", 1))]), PlanKind::Normal);
-        now.needing_consent_beyond(&reviewed, &allowed, &sealer)
+        now.needing_consent_beyond(&reviewed, &tolerance, &hasher)
     };
     assert_eq!(needing(creation(1), RETRY), [""; 0]);
     assert_eq!(needing(creation(1), EXACT), ["a.b"]);
@@ -212,12 +212,12 @@ fn a_set_may_take_another_order_once_its_entries_are_known() {
 fn another_secret_is_refused_without_being_shown() {
     let login = |password: &str, size: u8| update(json!({}), json!({ "password": password, "size": size }));
     let reviewed = plan_of(&[holder("first-secret"), login("first-secret", 1)]);
-    for allowed in [EXACT, RETRY, PREVIEW] {
+    for tolerance in [EXACT, RETRY, PREVIEW] {
         for size in [1, 2] {
             let lines = differences_of(
                 &reviewed,
                 &plan_of(&[login("other-secret", size)]),
-                allowed,
+                tolerance,
                 &Volatile::default(),
             );
             assert!(lines.concat().contains("password") && !lines.concat().contains("-secret"), "{lines:?}");
@@ -233,9 +233,9 @@ fn changes_with_hidden_addresses_are_told_apart() {
     assert!(is_within(&reviewed, &reviewed, EXACT));
     assert!(is_within(&reviewed, &[user("1"), user("3")], RETRY));
     assert!(!is_within(&reviewed, &[user("1"), user("3")], EXACT));
-    for allowed in [EXACT, RETRY] {
+    for tolerance in [EXACT, RETRY] {
         let now = plan_of(&[user("1"), user("2"), user("4")]);
-        let lines = differences_of(&plan_of(&reviewed), &now, allowed, &Volatile::default());
+        let lines = differences_of(&plan_of(&reviewed), &now, tolerance, &Volatile::default());
         assert!(!lines.is_empty() && !lines.concat().contains("administrator"), "{lines:?}");
     }
 }
@@ -275,7 +275,7 @@ fn only_a_volatile_attribute_may_differ() {
     assert_ne!(differences_of(&at(1, 1), &at(2, 2), EXACT, &volatile), [""; 0]);
     let refusal = differences_of(&at(1, 1), &at(2, 1), EXACT, &Volatile::default());
     assert!(refusal.concat().contains(r#"volatile = ["a.b:input.at"]"#), "{refusal:?}");
-    let attributes = &masked(&at(1, 1), &Sealer::default(), &volatile).resources[0].attributes;
+    let attributes = &masked(&at(1, 1), &ChangeHasher::default(), &volatile).resources[0].attributes;
     assert!(attributes[0].volatile && !attributes[1].volatile);
     for entry in ["a.b", ":x", "a.b:", "a.b:x..y"] {
         assert!(Volatile::parse(&[entry.to_owned()]).is_err(), "{entry}");
@@ -283,13 +283,13 @@ fn only_a_volatile_attribute_may_differ() {
 }
 
 #[test]
-fn a_seal_fits_only_its_text_and_its_sealer() {
-    let sealer = Sealer::default();
+fn a_slow_hash_matches_only_its_text_and_its_hasher() {
+    let hasher = ChangeHasher::default();
     let long = "x".repeat(200);
-    let seal = sealer.seal_text(&format!("{long}1"));
-    assert!(sealer.matches(&seal, &format!("{long}1")));
-    assert!(!sealer.matches(&seal, &format!("{long}2")));
-    assert!(!Sealer::default().matches(&seal, &format!("{long}1")));
-    assert!(!sealer.matches("", "") && !sealer.matches("$2b$30$edited", ""));
-    assert_ne!(seal, sealer.seal_text(&format!("{long}1")));
+    let hash = hasher.slow_hash_text(&format!("{long}1"));
+    assert!(hasher.matches(&hash, &format!("{long}1")));
+    assert!(!hasher.matches(&hash, &format!("{long}2")));
+    assert!(!ChangeHasher::default().matches(&hash, &format!("{long}1")));
+    assert!(!hasher.matches("", "") && !hasher.matches("$2b$30$edited", ""));
+    assert_ne!(hash, hasher.slow_hash_text(&format!("{long}1")));
 }

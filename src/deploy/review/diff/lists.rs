@@ -1,7 +1,7 @@
-//! Which entry of an old list is which entry of a new one.
+//! Finds out which entry of an old list is which entry of a new one.
 //!
-//! Entries are paired if they are equal, else if they have the same name, else if they are much alike. Their
-//! places alone never pair two rules, since that would show one turning into its neighbour.
+//! Entries are paired if they are equal, else if they have the same name, else if they are much alike. Their positions
+//! alone never pair two rules, since that would show one turning into its neighbour.
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
@@ -30,7 +30,7 @@ const NAME_KEYS: [&str; 12] = [
 const LONGEST_NAME: usize = 100;
 /// The share of their values that two entries without a name must have in common.
 const LEAST_LIKENESS: f64 = 0.65;
-/// Each of these many old entries is held against as many new ones. Past that, only against the nearest.
+/// The most old entries that a new one is compared with for likeness. In a longer list, those are the nearest.
 const MOST_CANDIDATES: usize = 64;
 
 /// The attribute that tells an entry from the others of its list.
@@ -52,33 +52,34 @@ pub(super) struct Pairing {
     pub old: Option<usize>,
     pub new: Option<usize>,
     pub name: Option<EntryName>,
-    /// It has changed places with other entries.
+    /// Whether the entry has changed places with other entries.
     pub is_moved: bool,
 }
 
 /// Every entry of both lists, in the order of the new one, with those that are gone where they were.
 pub(super) fn align(old: &[PlanValue], new: &[PlanValue]) -> Vec<Pairing> {
-    let mut alignment = Alignment { old: Side::new(old), new: Side::new(new) };
+    let mut alignment = Alignment { old: ListSide::new(old), new: ListSide::new(new) };
     alignment.pair_equal_in_order();
     alignment.pair_by(|side, index| Some(side.fingerprints[index]));
     alignment.pair_by(|side, index| side.names[index].clone());
     alignment.pair_alike();
-    alignment.pair_texts_by_place();
+    alignment.pair_texts_by_position();
     alignment.pairings()
 }
 
 /// One of the two lists.
-struct Side<'v> {
+struct ListSide<'v> {
     entries: &'v [PlanValue],
     fingerprints: Vec<[u8; 8]>,
     names: Vec<Option<EntryName>>,
     /// The index of the same entry in the other list.
     partners: Vec<Option<usize>>,
-    /// For each entry, how many of those before it are equal and in order in both lists.
+    /// For each entry, how many of those before it are equal and in order in both lists. Entries with the same number
+    /// lie in the same gap between unchanged entries.
     gaps: Vec<usize>,
 }
 
-impl<'v> Side<'v> {
+impl<'v> ListSide<'v> {
     fn new(entries: &'v [PlanValue]) -> Self {
         Self {
             entries,
@@ -89,10 +90,12 @@ impl<'v> Side<'v> {
         }
     }
 
+    /// The indices of the entries that have no partner yet.
     fn unpaired(&self) -> Vec<usize> {
         (0..self.entries.len()).filter(|index| self.partners[*index].is_none()).collect()
     }
 
+    /// Fills in [`Self::gaps`] from the partners so far.
     fn count_gaps(&mut self) {
         let mut paired = 0;
         for partner in &self.partners {
@@ -102,9 +105,10 @@ impl<'v> Side<'v> {
     }
 }
 
+/// Two lists while their entries are being paired.
 struct Alignment<'v> {
-    old: Side<'v>,
-    new: Side<'v>,
+    old: ListSide<'v>,
+    new: ListSide<'v>,
 }
 
 impl Alignment<'_> {
@@ -113,6 +117,7 @@ impl Alignment<'_> {
         self.new.partners[new] = Some(old);
     }
 
+    /// Pairs the equal entries that keep their order, as a diff of lines would.
     fn pair_equal_in_order(&mut self) {
         for edit in line_edits(&self.old.fingerprints, &self.new.fingerprints) {
             if edit.tag() == DiffTag::Equal {
@@ -126,7 +131,7 @@ impl Alignment<'_> {
     }
 
     /// Pairs the entries that are left and have the same key, in order.
-    fn pair_by<K: Hash + Eq>(&mut self, key_of: impl Fn(&Side, usize) -> Option<K>) {
+    fn pair_by<K: Hash + Eq>(&mut self, key_of: impl Fn(&ListSide, usize) -> Option<K>) {
         let mut waiting = FxHashMap::<K, VecDeque<usize>>::default();
         for old in self.old.unpaired() {
             if let Some(key) = key_of(&self.old, old) {
@@ -140,8 +145,9 @@ impl Alignment<'_> {
         }
     }
 
+    /// Pairs the entries that are left and share most of their values, the most alike first.
     fn pair_alike(&mut self) {
-        let with_leaves = |side: &Side| -> Vec<_> {
+        let with_leaves = |side: &ListSide| -> Vec<_> {
             let unpaired = side.unpaired().into_iter().map(|index| (index, leaves(&side.entries[index])));
             unpaired.filter(|(_, leaves)| !leaves.is_empty()).collect()
         };
@@ -173,6 +179,7 @@ impl Alignment<'_> {
         }
     }
 
+    /// Whether both entries have a name, and not the same one.
     fn have_other_names(&self, old: usize, new: usize) -> bool {
         match (&self.old.names[old], &self.new.names[new]) {
             (Some(old), Some(new)) => old != new,
@@ -181,7 +188,7 @@ impl Alignment<'_> {
     }
 
     /// Pairs a long text with the one that takes its place, and any entry with a hidden or unknown one there.
-    fn pair_texts_by_place(&mut self) {
+    fn pair_texts_by_position(&mut self) {
         const SHORTEST_TEXT: usize = 100;
         self.pair_by(|side, index| {
             let text = side.entries[index].as_str()?;
@@ -201,6 +208,7 @@ impl Alignment<'_> {
         });
     }
 
+    /// The result of [`align`], once all entries that belong together are paired.
     fn pairings(&self) -> Vec<Pairing> {
         let mut pairings = Vec::new();
         let mut removed = self.old.unpaired().into_iter().peekable();
@@ -263,7 +271,11 @@ fn leaves(entry: &PlanValue) -> FxHashSet<u64> {
                     collect(value, fingerprint(&(path, key)), leaves);
                 }
             }
-            PlanValue::List(items) => items.iter().for_each(|item| collect(item, path, leaves)),
+            PlanValue::List(items) => {
+                for item in items {
+                    collect(item, path, leaves);
+                }
+            }
             PlanValue::Unknown | PlanValue::Bool(false) => {}
             _ if value.is_empty() => {}
             _ => _ = leaves.insert(fingerprint(&(path, value.unmarked()))),
@@ -276,6 +288,7 @@ fn leaves(entry: &PlanValue) -> FxHashSet<u64> {
     leaves
 }
 
+/// The share of their values that two entries have in common, from 0 to 1.
 fn likeness(one: &FxHashSet<u64>, other: &FxHashSet<u64>) -> f64 {
     2.0 * one.intersection(other).count() as f64 / (one.len() + other.len()) as f64
 }

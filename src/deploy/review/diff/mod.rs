@@ -12,9 +12,9 @@ use self::lists::{EntryName, Pairing};
 use super::changes::EditKind;
 use crate::analysis::terraform::PlanValue;
 
-/// A list of plain values is shown whole, if it takes no more characters than this.
+/// The most characters that a list of plain values may take to be shown whole.
 const LONGEST_WHOLE_LIST: usize = 48;
-/// A longer attribute is no help in recognising an entry.
+/// The width above which an attribute is no help in recognising an entry.
 const LONGEST_CONTEXT_VALUE: usize = 60;
 const MOST_CONTEXT_VALUES: usize = 8;
 /// JSON in a string in JSON is opened only this many times.
@@ -22,7 +22,7 @@ const MOST_DOCUMENTS: usize = 3;
 
 /// One step from a value to a part of it.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Step {
+pub(super) enum PathStep {
     Key(String),
     /// An entry of a list, with its index on each side that has it.
     Entry {
@@ -34,35 +34,37 @@ pub(super) enum Step {
     Document,
 }
 
+/// One part of a value that is added, removed, changed or moved.
 #[derive(Debug)]
-pub(super) struct Edit {
-    pub path: Vec<Step>,
+pub(super) struct ValueEdit {
+    pub path: Vec<PathStep>,
     pub kind: EditKind,
     pub before: PlanValue,
     pub after: PlanValue,
-    pub context: Option<Rc<Context>>,
+    pub context: Option<Rc<EntryContext>>,
 }
 
 /// What stays the same in the nearest entry around an edit.
 #[derive(Debug)]
-pub(super) struct Context {
+pub(super) struct EntryContext {
     /// How many steps of the edit's path lead to the entry.
     pub depth: usize,
     pub unchanged: PlanValue,
 }
 
 /// The edits between two values. JSON in a string is compared as structure, if `may_open` says so of both strings.
-pub(super) fn diff(before: &PlanValue, after: &PlanValue, may_open: &dyn Fn(&str) -> bool) -> Vec<Edit> {
+pub(super) fn diff(before: &PlanValue, after: &PlanValue, may_open: &dyn Fn(&str) -> bool) -> Vec<ValueEdit> {
     let mut differ = Differ { may_open, path: Vec::new(), context: None, edits: Vec::new() };
     differ.compare(before, after);
     differ.edits
 }
 
+/// Walks two values side by side, and collects their edits. `path` and `context` are those of the current part.
 struct Differ<'a> {
     may_open: &'a dyn Fn(&str) -> bool,
-    path: Vec<Step>,
-    context: Option<Rc<Context>>,
-    edits: Vec<Edit>,
+    path: Vec<PathStep>,
+    context: Option<Rc<EntryContext>>,
+    edits: Vec<ValueEdit>,
 }
 
 impl Differ<'_> {
@@ -74,7 +76,7 @@ impl Differ<'_> {
                 self.compare_lists(old, new);
             }
             (PlanValue::String(old), PlanValue::String(new)) => match self.documents(old, new) {
-                Some((old, new)) => self.inside(Step::Document, |differ| differ.compare(&old, &new)),
+                Some((old, new)) => self.inside(PathStep::Document, |differ| differ.compare(&old, &new)),
                 None => self.record(EditKind::Change, before, after),
             },
             _ => self.record(EditKind::Change, before, after),
@@ -84,12 +86,14 @@ impl Differ<'_> {
     fn compare_objects(&mut self, old: &BTreeMap<String, PlanValue>, new: &BTreeMap<String, PlanValue>) {
         let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
         for key in keys {
-            self.inside(Step::Key(key.clone()), |differ| differ.compare_sides(old.get(key), new.get(key)));
+            self.inside(PathStep::Key(key.clone()), |differ| {
+                differ.compare_sides(old.get(key), new.get(key))
+            });
         }
     }
 
     fn compare_lists(&mut self, old: &[PlanValue], new: &[PlanValue]) {
-        let is_single_block = old.len() == 1 && new.len() == 1 && !self.path.contains(&Step::Document);
+        let is_single_block = old.len() == 1 && new.len() == 1 && !self.path.contains(&PathStep::Document);
         for Pairing { old: old_index, new: new_index, name, is_moved } in lists::align(old, new) {
             let before = old_index.map(|index| &old[index]);
             let after = new_index.map(|index| &new[index]);
@@ -97,14 +101,14 @@ impl Differ<'_> {
                 continue;
             }
             let needs_context = !is_single_block && !name.as_ref().is_some_and(EntryName::says_enough);
-            self.inside(Step::Entry { old: old_index, new: new_index, name }, |differ| {
+            self.inside(PathStep::Entry { old: old_index, new: new_index, name }, |differ| {
                 if is_moved {
                     let before = before.unwrap_or(&PlanValue::Null);
                     differ.record(EditKind::Move, before, after.unwrap_or(&PlanValue::Null));
                 }
                 let outer = differ.context.clone();
                 if needs_context && let Some(unchanged) = unchanged_attributes(before, after) {
-                    differ.context = Some(Rc::new(Context { depth: differ.path.len(), unchanged }));
+                    differ.context = Some(Rc::new(EntryContext { depth: differ.path.len(), unchanged }));
                 }
                 differ.compare_sides(before, after);
                 differ.context = outer;
@@ -112,6 +116,7 @@ impl Differ<'_> {
         }
     }
 
+    /// Compares a part that either side may lack.
     fn compare_sides(&mut self, before: Option<&PlanValue>, after: Option<&PlanValue>) {
         match (before, after) {
             (Some(before), Some(after)) => self.compare(before, after),
@@ -123,7 +128,7 @@ impl Differ<'_> {
 
     /// The JSON in both strings, if it is of one kind and differs in more than its layout.
     fn documents(&self, old: &str, new: &str) -> Option<(PlanValue, PlanValue)> {
-        if self.path.iter().filter(|step| **step == Step::Document).count() >= MOST_DOCUMENTS {
+        if self.path.iter().filter(|step| **step == PathStep::Document).count() >= MOST_DOCUMENTS {
             return None;
         }
         let before = PlanValue::from_document(old)?;
@@ -133,14 +138,16 @@ impl Differ<'_> {
         is_opened.then_some((before, after))
     }
 
-    fn inside(&mut self, step: Step, work: impl FnOnce(&mut Self)) {
+    /// Calls `work` with `step` added to the current path.
+    fn inside(&mut self, step: PathStep, work: impl FnOnce(&mut Self)) {
         self.path.push(step);
         work(self);
         self.path.pop();
     }
 
+    /// Adds an edit at the current path.
     fn record(&mut self, kind: EditKind, before: &PlanValue, after: &PlanValue) {
-        self.edits.push(Edit {
+        self.edits.push(ValueEdit {
             path: self.path.clone(),
             kind,
             before: before.clone(),
@@ -169,6 +176,7 @@ fn width(value: &PlanValue) -> usize {
     }
 }
 
+/// An object of a few short attributes that an entry keeps, by which a reader can recognise it.
 fn unchanged_attributes(before: Option<&PlanValue>, after: Option<&PlanValue>) -> Option<PlanValue> {
     let before = before?.as_object()?;
     let after = after?.as_object()?;

@@ -2,14 +2,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Edit, EditKind, Step, diff};
+use super::{EditKind, PathStep, ValueEdit, diff};
 use crate::analysis::terraform::PlanValue;
 use crate::deploy::review::tests::{
     forms_for_people, plan_of, random_value, review_of, stack_of, update, value,
 };
 
 /// `old` after `edits`, whose paths all lead to it in their first `depth` steps.
-fn applied(old: &PlanValue, edits: &[&Edit], depth: usize) -> PlanValue {
+fn applied(old: &PlanValue, edits: &[&ValueEdit], depth: usize) -> PlanValue {
     let inner: Vec<_> = edits.iter().copied().filter(|edit| edit.path.len() > depth).collect();
     if let Some(own) = edits.iter().find(|edit| edit.path.len() == depth && edit.kind != EditKind::Move) {
         assert!(inner.is_empty() && own.before == *old);
@@ -26,9 +26,13 @@ fn applied(old: &PlanValue, edits: &[&Edit], depth: usize) -> PlanValue {
     }
 }
 
-fn applied_to_object(mut entries: BTreeMap<String, PlanValue>, edits: &[&Edit], depth: usize) -> PlanValue {
+fn applied_to_object(
+    mut entries: BTreeMap<String, PlanValue>,
+    edits: &[&ValueEdit],
+    depth: usize,
+) -> PlanValue {
     for same in edits.chunk_by(|one, other| one.path[depth] == other.path[depth]) {
-        let Step::Key(key) = &same[0].path[depth] else { panic!("an object has keys") };
+        let PathStep::Key(key) = &same[0].path[depth] else { panic!("an object has keys") };
         let new = applied(&entries.remove(key).unwrap_or_default(), same, depth + 1);
         if !(same[0].kind == EditKind::Remove && same[0].path.len() == depth + 1) {
             entries.insert(key.clone(), new);
@@ -38,11 +42,11 @@ fn applied_to_object(mut entries: BTreeMap<String, PlanValue>, edits: &[&Edit], 
 }
 
 /// Only what is added or said to move is put at an index. All else keeps its order.
-fn applied_to_list(items: &[PlanValue], edits: &[&Edit], depth: usize) -> PlanValue {
+fn applied_to_list(items: &[PlanValue], edits: &[&ValueEdit], depth: usize) -> PlanValue {
     let mut staying: Vec<_> = items.iter().cloned().map(Some).collect();
     let mut placed = BTreeMap::new();
     for same in edits.chunk_by(|one, other| one.path[depth] == other.path[depth]) {
-        let Step::Entry { old, new, .. } = same[0].path[depth] else { panic!("a list has entries") };
+        let PathStep::Entry { old, new, .. } = same[0].path[depth] else { panic!("a list has entries") };
         let is_moved = same[0].kind == EditKind::Move && same[0].path.len() == depth + 1;
         let entry = applied(&old.and_then(|old| staying[old].take()).unwrap_or_default(), same, depth + 1);
         match (old, new) {
@@ -75,7 +79,9 @@ fn mutated(random: &mut fastrand::Rng, old: &Value, leaves: &[Value]) -> Value {
         Value::Object(entries) => {
             let mut entries = entries.clone();
             entries.retain(|_, _| random.u8(..12) > 0);
-            entries.values_mut().for_each(|value| *value = mutated(random, value, leaves));
+            for value in entries.values_mut() {
+                *value = mutated(random, value, leaves);
+            }
             if random.u8(..8) == 0 {
                 entries.insert("new".to_owned(), random_value(random, 2, leaves));
             }
@@ -145,7 +151,9 @@ fn every_leaf_that_comes_or_goes_is_in_text_markdown_and_html() {
         for found in token.find_iter(&old_text).chain(token.find_iter(&new_text)).map(|found| found.as_str())
         {
             if old_text.matches(found).count() != new_text.matches(found).count() {
-                forms.iter().for_each(|form| assert!(form.contains(found), "seed {seed}: {found} in {form}"));
+                for form in &forms {
+                    assert!(form.contains(found), "seed {seed}: {found} in {form}");
+                }
             }
         }
     }

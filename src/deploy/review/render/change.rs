@@ -7,18 +7,19 @@ use super::word_diff::push_marked;
 use crate::analysis::terraform::{KNOWN_AFTER_APPLY, MASK, PlanValue};
 use crate::base::diagnostic::printable;
 use crate::deploy::review::changes::{Attribute, EditKind, HiddenChange, ResourceChange};
-use crate::deploy::review::describe::Subject;
+use crate::deploy::review::from_plan::ObjectKind;
 use crate::deploy::review::{Action, encoded};
 
 /// How a short value that changes is shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pairs {
-    /// `~ size = 1 -> 2`
+pub(super) enum ChangeLayout {
+    /// One line, as in `~ size = 1 -> 2`.
     OnOneLine,
     /// A line with `-` and one with `+`, which is all that Markdown can colour.
     OnTwoLines,
 }
 
+/// The lines of one change, in the parts that a comment may cut separately.
 pub(super) struct ChangeLines {
     pub heading: Line,
     /// The lines of each attribute.
@@ -28,7 +29,7 @@ pub(super) struct ChangeLines {
 }
 
 impl ChangeLines {
-    pub fn new(change: &ResourceChange, subject: Subject, pairs: Pairs) -> Self {
+    pub fn new(change: &ResourceChange, object_kind: ObjectKind, change_layout: ChangeLayout) -> Self {
         let mut attributes = Vec::new();
         let mut side_effects = Vec::new();
         let mut computed = Vec::new();
@@ -37,10 +38,12 @@ impl ChangeLines {
         for attribute in &change.attributes {
             let is_computed = attribute.computed && !attribute.forces_replacement;
             if is_computed && attribute.before.is_empty() {
-                computed.extend(attribute.unknown.then_some(&attribute.path));
+                if attribute.unknown {
+                    computed.push(&attribute.path);
+                }
             } else if is_computed && attribute.unknown {
                 side_effects.extend(recomputed_lines(attribute));
-            } else if subject == Subject::Resource && stays_empty(attribute) {
+            } else if object_kind == ObjectKind::Resource && stays_empty(attribute) {
                 empty.push(&attribute.path);
             } else {
                 let mut lines = Vec::new();
@@ -54,13 +57,13 @@ impl ChangeLines {
                     ));
                     last_entry = Some(entry);
                 }
-                lines.extend(attribute_lines(attribute, change.action, pairs));
+                lines.extend(attribute_lines(attribute, change.action, change_layout));
                 attributes.push(lines);
             }
         }
         side_effects.extend(Line::listing(Sign::Context, 1, "known after apply: ", &computed));
         side_effects.extend(Line::listing(Sign::Context, 1, "empty before and after: ", &empty));
-        let heading = Line::new(sign_of(change.action), 0, &heading(change, subject));
+        let heading = Line::new(sign_of(change.action), 0, &heading(change, object_kind));
         Self { heading, attributes, side_effects }
     }
 
@@ -69,7 +72,7 @@ impl ChangeLines {
     }
 }
 
-/// Whether it only goes from `[]` to `null` or the like, as many do when a resource is replaced.
+/// Whether the attribute only goes from `[]` to `null` or the like, as many do when a resource is replaced.
 fn stays_empty(attribute: &Attribute) -> bool {
     let is_empty = attribute.before.is_empty() && attribute.after.is_empty() && !attribute.unknown;
     if attribute.in_json {
@@ -104,22 +107,20 @@ pub(super) fn sign_of(action: Action) -> Sign {
 }
 
 /// The address, and all that the sign does not say.
-pub(super) fn heading(change: &ResourceChange, subject: Subject) -> String {
+pub(super) fn heading(change: &ResourceChange, object_kind: ObjectKind) -> String {
     let mut remarks = Vec::new();
-    remarks.extend(
-        match change.action {
-            Action::Replace if change.may_not_happen => {
-                Some("may be replaced, depending on a value that is not known yet")
-            }
-            Action::Forget => Some("leaves the state, and lives on"),
-            Action::ForgetAndCreate => Some("the old object leaves the state, and lives on"),
-            Action::Refresh => Some("only the state changes"),
-            Action::Invoke if change.cause.is_none() => Some("runs, as -invoke asks"),
-            Action::Read => Some("is read during the apply"),
-            _ => None,
+    let about_action = match change.action {
+        Action::Replace if change.may_not_happen => {
+            Some("may be replaced, depending on a value that is not known yet")
         }
-        .map(str::to_owned),
-    );
+        Action::Forget => Some("leaves the state, and lives on"),
+        Action::ForgetAndCreate => Some("the old object leaves the state, and lives on"),
+        Action::Refresh => Some("only the state changes"),
+        Action::Invoke if change.cause.is_none() => Some("runs, as -invoke asks"),
+        Action::Read => Some("is read during the apply"),
+        _ => None,
+    };
+    remarks.extend(about_action.map(str::to_owned));
     remarks.extend(change.cause.clone());
     if change.creates_first {
         remarks.push("the new one is made first".to_owned());
@@ -129,7 +130,7 @@ pub(super) fn heading(change: &ResourceChange, subject: Subject) -> String {
     if change.undoes_drift {
         remarks.push("undoes drift".to_owned());
     }
-    let kind = if subject == Subject::Output { "output " } else { "" };
+    let kind = if object_kind == ObjectKind::Output { "output " } else { "" };
     if remarks.is_empty() {
         format!("{kind}{}", change.address)
     } else {
@@ -137,17 +138,18 @@ pub(super) fn heading(change: &ResourceChange, subject: Subject) -> String {
     }
 }
 
-/// An id, or an identity, which is an object.
+/// The value of an import: an id, or an identity, which is an object.
 fn import_value(import: &str) -> PlanValue {
     PlanValue::from_document(import).unwrap_or_else(|| import.into())
 }
 
-/// The path of an output's whole value is empty.
+/// The name to show for `path`. A path into an output starts with `value`, since it has no name of its own.
 fn name_of(path: &str) -> String {
     if path.is_empty() || path.starts_with('[') { format!("value{path}") } else { path.to_owned() }
 }
 
-fn attribute_lines(attribute: &Attribute, action: Action, pairs: Pairs) -> Vec<Line> {
+/// The lines for one attribute of a change with `action`, with their remarks.
+fn attribute_lines(attribute: &Attribute, action: Action, change_layout: ChangeLayout) -> Vec<Line> {
     let name = name_of(&attribute.path);
     let layout = if attribute.in_json { Layout::JSON } else { Layout::ATTRIBUTES };
     let unknown = PlanValue::from(KNOWN_AFTER_APPLY);
@@ -155,22 +157,23 @@ fn attribute_lines(attribute: &Attribute, action: Action, pairs: Pairs) -> Vec<L
     let after = if attribute.unknown { &unknown } else { &attribute.after };
     let sides = Sides { name: &name, layout, before, after };
     let mut lines = match attribute.kind {
-        _ if action == Action::Forget => sides.whole(Sign::Context, before),
-        EditKind::Add => sides.whole(Sign::Add, after),
-        EditKind::Remove => sides.whole(Sign::Remove, before),
+        _ if action == Action::Forget => sides.value_lines(Sign::Context, before),
+        EditKind::Add => sides.value_lines(Sign::Add, after),
+        EditKind::Remove => sides.value_lines(Sign::Remove, before),
         EditKind::Move => {
             vec![Line::new(Sign::Change, 1, &format!("{name} moves from index {before} to {after}"))]
         }
-        EditKind::Change if before.is_null() && !attribute.in_json => sides.whole(Sign::Add, after),
-        EditKind::Change if after.is_null() && !attribute.in_json => sides.whole(Sign::Remove, before),
-        EditKind::Change => sides.changed(attribute.hidden_change, pairs),
+        EditKind::Change if before.is_null() && !attribute.in_json => sides.value_lines(Sign::Add, after),
+        EditKind::Change if after.is_null() && !attribute.in_json => sides.value_lines(Sign::Remove, before),
+        EditKind::Change => sides.changed(attribute.hidden_change, change_layout),
     };
-    // Of two lines, the new one is where the eye ends.
+    // Of an old and a new line, the new one gets the remarks.
     let remarked = if lines.len() == 2 && lines[0].sign == Sign::Remove { 1 } else { 0 };
     lines[remarked].remarks.extend(remarks(attribute));
     lines
 }
 
+/// The remarks that apply to an attribute, such as `forces replacement`.
 fn remarks(attribute: &Attribute) -> impl Iterator<Item = &'static str> {
     let remarks = [
         (attribute.forces_replacement, "forces replacement"),
@@ -191,11 +194,13 @@ struct Sides<'a> {
 }
 
 impl Sides<'_> {
-    fn whole(&self, sign: Sign, value: &PlanValue) -> Vec<Line> {
+    /// The lines of `name = value`, each with `sign`.
+    fn value_lines(&self, sign: Sign, value: &PlanValue) -> Vec<Line> {
         self.layout.lines(sign, 1, &format!("{} = ", self.name), value)
     }
 
-    fn changed(&self, hidden: Option<HiddenChange>, pairs: Pairs) -> Vec<Line> {
+    /// The lines of a value that both sides have: as a diff of texts, word by word, or else both values whole.
+    fn changed(&self, hidden: Option<HiddenChange>, change_layout: ChangeLayout) -> Vec<Line> {
         if let Some(lines) = self.changed_text(hidden) {
             return lines;
         }
@@ -209,8 +214,9 @@ impl Sides<'_> {
             _ => self.layout.one_line(value, WIDTH),
         };
         match (on_one_line(self.before), on_one_line(self.after)) {
-            (Some(old), Some(new)) => self.changed_line(&old, &new, pairs),
-            _ => [self.whole(Sign::Remove, self.before), self.whole(Sign::Add, self.after)].concat(),
+            (Some(old), Some(new)) => self.changed_line(&old, &new, change_layout),
+            _ => [self.value_lines(Sign::Remove, self.before), self.value_lines(Sign::Add, self.after)]
+                .concat(),
         }
     }
 
@@ -242,9 +248,10 @@ impl Sides<'_> {
         Some([vec![heading], text_diff(old, new, secrets, 2)].concat())
     }
 
-    fn changed_line(&self, old: &str, new: &str, pairs: Pairs) -> Vec<Line> {
+    /// The line or the two lines for an old and a new value that each fit on one.
+    fn changed_line(&self, old: &str, new: &str, change_layout: ChangeLayout) -> Vec<Line> {
         let start = format!("{} = ", self.name);
-        if pairs == Pairs::OnOneLine && start.len() + old.len() + new.len() <= WIDTH {
+        if change_layout == ChangeLayout::OnOneLine && start.len() + old.len() + new.len() <= WIDTH {
             let mut line = Line::new(Sign::Change, 1, &format!("{start}{old} -> "));
             line.push(Span { text: &printable(new), is_marked: true });
             return vec![line];
@@ -256,6 +263,7 @@ impl Sides<'_> {
     }
 }
 
+/// Whether `text` stands for a hidden or an unknown value.
 fn is_placeholder(text: &str) -> bool {
     text == MASK || text == KNOWN_AFTER_APPLY
 }

@@ -1,8 +1,8 @@
 //! Chooses what of a review fits in one comment.
 
-/// A share of the room is never smaller, so that what is shown of an entry is worth reading.
+/// The fewest bytes that an entry is offered, so that what is shown of it is worth reading.
 const SMALLEST_SHARE: usize = 600;
-/// Room for the line that says how much of an entry or of a part is left out.
+/// The bytes for the line that says how much of an entry or of a block is left out.
 const NOTE: usize = 40;
 
 /// The kinds of entry, from the last to be cut to the first.
@@ -22,20 +22,20 @@ pub(super) enum Rank {
 }
 
 /// Entries between a start and an end, such as those of a code block.
-pub(super) struct Frame {
+pub(super) struct CommentBlock {
     pub start: String,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<CommentEntry>,
     pub end: String,
-    /// What its entries are, for saying what is left out.
+    /// What the entries are, for saying what is left out.
     pub contents: &'static str,
-    /// The stacks that it is about, if it has their changes.
+    /// The stacks that the block is about, if it has their changes.
     pub stacks: Vec<String>,
-    /// Whether a line of prose can stand among its entries, as it cannot in a table.
+    /// Whether a line of prose can stand among the entries, as it cannot in a table.
     pub takes_notes: bool,
 }
 
 /// A change, an error or a row. Each line ends with a line break.
-pub(super) struct Entry {
+pub(super) struct CommentEntry {
     rank: Rank,
     /// The heading, each part of the body, and the tail.
     pieces: Vec<Vec<String>>,
@@ -43,8 +43,8 @@ pub(super) struct Entry {
     kept: Vec<usize>,
 }
 
-impl Entry {
-    /// The tail is cut first, then the longest parts of the body, and the heading last.
+impl CommentEntry {
+    /// An entry of which the tail is cut first, then the longest parts of the body, and the heading last.
     pub fn new(rank: Rank, heading: Vec<String>, body: Vec<Vec<String>>, tail: Vec<String>) -> Self {
         let pieces: Vec<_> = [heading].into_iter().chain(body).chain([tail]).collect();
         Self { rank, kept: pieces.iter().map(Vec::len).collect(), pieces }
@@ -55,11 +55,12 @@ impl Entry {
         Self::new(rank, lines, Vec::new(), Vec::new())
     }
 
+    /// All lines of the entry, shown or not.
     pub fn lines(&self) -> impl Iterator<Item = &String> {
         self.pieces.iter().flatten()
     }
 
-    fn whole_size(&self) -> usize {
+    fn full_size(&self) -> usize {
         self.pieces.iter().map(|piece| size(piece)).sum()
     }
 
@@ -75,6 +76,7 @@ impl Entry {
         self.pieces.iter().zip(&self.kept).map(|(piece, kept)| piece.len() - kept).sum()
     }
 
+    /// The bytes that the entry takes as it is cut now, with its note.
     fn size(&self) -> usize {
         let note = if self.is_shown() && self.missing_lines() > 0 { NOTE } else { 0 };
         self.shown_lines().map(String::len).sum::<usize>() + note
@@ -82,7 +84,7 @@ impl Entry {
 
     /// Shows as much as fits in `room`.
     fn fit(&mut self, room: usize) {
-        let mut room = if self.whole_size() <= room { room } else { room.saturating_sub(NOTE) };
+        let mut room = if self.full_size() <= room { room } else { room.saturating_sub(NOTE) };
         let mut order: Vec<_> = (0..self.pieces.len()).collect();
         order[1..self.pieces.len() - 1].sort_by_cached_key(|index| size(&self.pieces[*index]));
         self.kept.fill(0);
@@ -100,15 +102,17 @@ fn size(lines: &[String]) -> usize {
     lines.iter().map(String::len).sum()
 }
 
-impl Frame {
+impl CommentBlock {
+    /// The bytes that the block takes without its entries.
     fn own_size(&self) -> usize {
         self.start.len() + self.end.len() + NOTE
     }
 
     pub fn missing_lines(&self) -> usize {
-        self.entries.iter().map(Entry::missing_lines).sum()
+        self.entries.iter().map(CommentEntry::missing_lines).sum()
     }
 
+    /// Appends what is shown of the block to `page`, with notes on what is left out.
     pub fn write(&self, page: &mut String) {
         let unshown = self.entries.iter().filter(|entry| !entry.is_shown()).count();
         if unshown == self.entries.len() {
@@ -128,65 +132,72 @@ impl Frame {
     }
 }
 
-/// Cuts the entries of `frames`, if need be, so that all that is written of them takes at most `room` bytes.
-pub(super) fn fit(frames: &mut [Frame], room: usize) {
-    let whole_size =
-        |frame: &Frame| frame.own_size() + frame.entries.iter().map(Entry::whole_size).sum::<usize>();
-    if frames.iter().map(whole_size).sum::<usize>() <= room {
+/// Cuts the entries of `blocks`, if need be, so that all that is written of them takes at most `room` bytes.
+///
+/// The ranks get room one after another, the most important first, and the entries of a rank share it equally. In a
+/// first round a rank gets at most half of what is left. A second round hands out the rest.
+pub(super) fn fit(blocks: &mut [CommentBlock], room: usize) {
+    let full_size = |block: &CommentBlock| {
+        block.own_size() + block.entries.iter().map(CommentEntry::full_size).sum::<usize>()
+    };
+    if blocks.iter().map(full_size).sum::<usize>() <= room {
         return;
     }
-    let mut places = Vec::new();
-    for (frame_index, frame) in frames.iter_mut().enumerate() {
-        for (entry_index, entry) in frame.entries.iter_mut().enumerate() {
+    let mut positions = Vec::new();
+    for (block_index, block) in blocks.iter_mut().enumerate() {
+        for (entry_index, entry) in block.entries.iter_mut().enumerate() {
             entry.kept.fill(0);
             // The entries of a list are cut from its end. Changes of all stacks compete by size.
-            let size = if frame.stacks.is_empty() { 0 } else { entry.whole_size() };
-            places.push(Place { rank: entry.rank, size, frame: frame_index, entry: entry_index });
+            let size = if block.stacks.is_empty() { 0 } else { entry.full_size() };
+            positions.push(EntryPosition { rank: entry.rank, size, block: block_index, entry: entry_index });
         }
     }
-    places.sort();
-    let mut fitter = Fitter { is_open: vec![false; frames.len()], frames, room };
+    positions.sort();
+    let mut fitter = Fitter { is_open: vec![false; blocks.len()], blocks, room };
     // At first only the destroys may take more than half of what is left, so that no other kind crowds out the rest.
-    for same_rank in places.chunk_by(|one, other| one.rank == other.rank) {
-        let allowance = if same_rank[0].rank == Rank::Destroys { fitter.room } else { fitter.room / 2 };
-        fitter.share(same_rank, allowance);
+    for same_rank in positions.chunk_by(|one, other| one.rank == other.rank) {
+        let budget = if same_rank[0].rank == Rank::Destroys { fitter.room } else { fitter.room / 2 };
+        fitter.share(same_rank, budget);
     }
-    for same_rank in places.chunk_by(|one, other| one.rank == other.rank) {
+    for same_rank in positions.chunk_by(|one, other| one.rank == other.rank) {
         fitter.share(same_rank, fitter.room);
     }
 }
 
 /// Where an entry is, in the order in which entries get room.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
+struct EntryPosition {
     rank: Rank,
     size: usize,
-    frame: usize,
+    block: usize,
     entry: usize,
 }
 
+/// Hands out the room of a comment to its entries.
 struct Fitter<'f> {
-    frames: &'f mut [Frame],
-    /// Whether the start and the end of each frame have been paid for.
+    blocks: &'f mut [CommentBlock],
+    /// Whether the start and the end of each block have been paid for.
     is_open: Vec<bool>,
     room: usize,
 }
 
 impl Fitter<'_> {
-    /// Gives each entry that is not whole an equal share of `allowance`. What one leaves goes to those after it.
-    fn share(&mut self, places: &[Place], mut allowance: usize) {
-        let is_cut = |place: &&Place| self.frames[place.frame].entries[place.entry].missing_lines() > 0;
-        let cut: Vec<_> = places.iter().filter(is_cut).collect();
-        for (done, place) in cut.iter().enumerate() {
-            let frame = &mut self.frames[place.frame];
-            let opening = if self.is_open[place.frame] { 0 } else { frame.own_size() };
-            let Some(available) = allowance.checked_sub(opening) else { continue };
-            let entry = &mut frame.entries[place.entry];
+    /// Gives each entry that is not whole an equal share of `budget`. What one leaves goes to those after it.
+    fn share(&mut self, positions: &[EntryPosition], mut budget: usize) {
+        let is_cut = |position: &&EntryPosition| {
+            self.blocks[position.block].entries[position.entry].missing_lines() > 0
+        };
+        let cut: Vec<_> = positions.iter().filter(is_cut).collect();
+        for (done, position) in cut.iter().enumerate() {
+            let block = &mut self.blocks[position.block];
+            let opening = if self.is_open[position.block] { 0 } else { block.own_size() };
+            let Some(available) = budget.checked_sub(opening) else { continue };
+            let entry = &mut block.entries[position.entry];
             let old_size = entry.size();
             entry.fit(old_size + (available / (cut.len() - done)).max(SMALLEST_SHARE).min(available));
             if entry.is_shown() {
-                self.is_open[place.frame] = true;
-                allowance = allowance + old_size - entry.size() - opening;
+                self.is_open[position.block] = true;
+                budget = budget + old_size - entry.size() - opening;
                 self.room = self.room + old_size - entry.size() - opening;
             }
         }

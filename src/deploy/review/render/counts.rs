@@ -1,15 +1,16 @@
 //! How many changes of each kind a stack has.
 
+use itertools::Itertools;
 use serde::ser::{Serialize, Serializer};
 
 use crate::deploy::review::changes::ResourceChange;
 use crate::deploy::review::{Action, Changes, StackPlan};
 
-/// One thing that is counted.
+/// One kind of change that is counted.
 pub(super) struct Column {
-    /// In a table, and in JSON.
+    /// The column's name in a table, and in JSON.
     pub name: &'static str,
-    /// After a number, in a sentence.
+    /// The words that follow a number in a sentence.
     phrase: &'static str,
     pub count: fn(&Changes) -> usize,
 }
@@ -18,45 +19,58 @@ pub(super) const COLUMNS: [Column; 11] = [
     Column {
         name: "create",
         phrase: "to create",
-        count: |changes| doing(changes, &[Action::Create, Action::ForgetAndCreate]),
+        count: |changes| count_actions(changes, &[Action::Create, Action::ForgetAndCreate]),
     },
     Column {
         name: "update",
         phrase: "to update",
-        count: |changes| doing(changes, &[Action::Update, Action::Refresh]),
+        count: |changes| count_actions(changes, &[Action::Update, Action::Refresh]),
     },
-    Column { name: "replace", phrase: "to replace", count: |changes| doing(changes, &[Action::Replace]) },
-    Column { name: "delete", phrase: "to delete", count: |changes| doing(changes, &[Action::Delete]) },
+    Column {
+        name: "replace",
+        phrase: "to replace",
+        count: |changes| count_actions(changes, &[Action::Replace]),
+    },
+    Column {
+        name: "delete",
+        phrase: "to delete",
+        count: |changes| count_actions(changes, &[Action::Delete]),
+    },
     Column {
         name: "unknown",
         phrase: "with an unknown action",
-        count: |changes| doing(changes, &[Action::Unknown]),
+        count: |changes| count_actions(changes, &[Action::Unknown]),
     },
     Column {
         name: "forget",
         phrase: "to forget",
-        count: |changes| having(changes, |it| it.action.forgets()),
+        count: |changes| count_where(changes, |it| it.action.forgets()),
     },
     Column {
         name: "move",
         phrase: "to move",
-        count: |changes| having(changes, |it| it.previous_address.is_some()),
+        count: |changes| count_where(changes, |it| it.previous_address.is_some()),
     },
     Column {
         name: "import",
         phrase: "to import",
-        count: |changes| having(changes, |it| it.import.is_some()),
+        count: |changes| count_where(changes, |it| it.import.is_some()),
     },
     Column { name: "invoke", phrase: "to invoke", count: |changes| changes.actions.len() },
     Column { name: "outputs", phrase: "in outputs", count: |changes| changes.outputs.len() },
-    Column { name: "drift", phrase: "undoing drift", count: |changes| having(changes, |it| it.undoes_drift) },
+    Column {
+        name: "drift",
+        phrase: "undoing drift",
+        count: |changes| count_where(changes, |it| it.undoes_drift),
+    },
 ];
 
-fn doing(changes: &Changes, actions: &[Action]) -> usize {
-    having(changes, |change| actions.contains(&change.action))
+/// The number of resources that have one of `actions`.
+fn count_actions(changes: &Changes, actions: &[Action]) -> usize {
+    count_where(changes, |change| actions.contains(&change.action))
 }
 
-fn having(changes: &Changes, is_counted: impl Fn(&ResourceChange) -> bool) -> usize {
+fn count_where(changes: &Changes, is_counted: impl Fn(&ResourceChange) -> bool) -> usize {
     changes.resources.iter().filter(|change| is_counted(change)).count()
 }
 
@@ -77,11 +91,11 @@ impl<'r> Counts<'r> {
         self.0.iter().map(|stack| (column.count)(&stack.changes)).sum()
     }
 
-    /// `2 to create, 1 to delete`
+    /// The counts that are not zero, such as `2 to create, 1 to delete`.
     pub fn in_words(&self) -> String {
         let used =
             COLUMNS.iter().map(|column| (self.total(column), column.phrase)).filter(|(total, _)| *total > 0);
-        used.map(|(total, phrase)| format!("{total} {phrase}")).collect::<Vec<_>>().join(", ")
+        used.map(|(total, phrase)| format!("{total} {phrase}")).join(", ")
     }
 }
 

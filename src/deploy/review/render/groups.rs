@@ -1,35 +1,36 @@
-//! The stacks that have the same change.
+//! Groups the stacks that have the same changes, so that those are shown once.
 
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::change::{ChangeLines, Pairs};
+use super::change::{ChangeLayout, ChangeLines};
 use super::counts::Counts;
 use super::line::{Line, Sign};
 use super::{by_name, destroys_anything, first_few};
 use crate::analysis::terraform::{MASK, PlanValue};
 use crate::deploy::review::changes::{Attribute, ResourceChange};
-use crate::deploy::review::describe::Subject;
+use crate::deploy::review::from_plan::ObjectKind;
 use crate::deploy::review::{Action, Review, StackPlan};
 
 /// The changes of a stack as they are shown.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub(super) struct Shown {
+pub(super) struct ShownChanges {
     pub resources: Vec<ResourceChange>,
     pub outputs: Vec<ResourceChange>,
     pub actions: Vec<ResourceChange>,
     pub reads: Vec<ResourceChange>,
 }
 
-impl Shown {
+impl ShownChanges {
+    /// The changes of `stack`, with those marked that may not happen once an unknown output is known.
     pub fn of(stack: &StackPlan) -> Self {
         let changes = &stack.changes;
         let mut resources = changes.resources.clone();
         if stack.upstream.iter().any(|upstream| !upstream.is_known) {
-            for (change, seal) in resources.iter_mut().zip(&changes.seals.resources) {
-                change.may_not_happen = seal.rests_on_unknown;
+            for (change, hash) in resources.iter_mut().zip(&changes.hashes.resources) {
+                change.may_not_happen = hash.rests_on_unknown;
             }
         }
         Self {
@@ -47,27 +48,29 @@ impl Shown {
     }
 }
 
+/// Stacks whose changes are the same, apart from the old values that a provider chose.
 pub(super) struct Group<'r> {
     pub stacks: Vec<&'r StackPlan>,
-    pub changes: Shown,
+    pub changes: ShownChanges,
     /// The computed attributes, such as `id`, whose old values differ among the stacks.
     own_values: BTreeSet<String>,
 }
 
-/// Those that destroy come first, and then the smallest, so that the odd one stands out.
+/// Groups the stacks that have changes. The groups that destroy come first, and then the smallest, so that the odd one
+/// stands out.
 pub(super) fn groups(review: &Review) -> Vec<Group<'_>> {
-    let mut places = FxHashMap::default();
+    let mut indices = FxHashMap::default();
     let mut groups = Vec::<Group>::new();
     for stack in by_name(review).into_iter().filter(|stack| !stack.changes.is_empty()) {
-        let mut common = Shown::of(stack);
+        let mut common = ShownChanges::of(stack);
         let old_values: Vec<_> =
             common.computed_attributes().map(|it| std::mem::take(&mut it.before)).collect();
-        let place = *places.entry(common).or_insert(groups.len());
-        match groups.get_mut(place) {
+        let index = *indices.entry(common).or_insert(groups.len());
+        match groups.get_mut(index) {
             Some(group) => group.add(stack, &old_values),
             None => groups.push(Group {
                 stacks: vec![stack],
-                changes: Shown::of(stack),
+                changes: ShownChanges::of(stack),
                 own_values: BTreeSet::new(),
             }),
         }
@@ -80,6 +83,8 @@ pub(super) fn groups(review: &Review) -> Vec<Group<'_>> {
 }
 
 impl<'r> Group<'r> {
+    /// Adds a stack to the group. `old_values` are those of its computed attributes, which are dropped where they
+    /// differ.
     fn add(&mut self, stack: &'r StackPlan, old_values: &[PlanValue]) {
         self.stacks.push(stack);
         for (attribute, own) in self.changes.computed_attributes().zip(old_values) {
@@ -90,7 +95,7 @@ impl<'r> Group<'r> {
         }
     }
 
-    /// `/network: 1 to update`
+    /// The group's title, such as `/network: 1 to update`.
     pub fn title(&self) -> String {
         let counts = Counts::of(self.stacks[0]).in_words();
         match &self.stacks[..] {
@@ -103,11 +108,12 @@ impl<'r> Group<'r> {
         self.stacks.iter().map(|stack| stack.name()).collect()
     }
 
-    /// Which stacks these are and what they do not share, or the state of the only one. It follows the changes.
+    /// The lines that follow the changes: which stacks these are and what they do not share, or the state of the only
+    /// one.
     pub fn members(&self) -> Vec<Line> {
         if let [only] = self.stacks[..] {
             let state =
-                only.basis.state_text().map(|state| Line::new(Sign::Context, 0, &format!("state: {state}")));
+                only.setup.state_text().map(|state| Line::new(Sign::Context, 0, &format!("state: {state}")));
             return state.into_iter().collect();
         }
         let mut lines = Line::listing(Sign::Context, 0, "in ", &self.names());
@@ -121,15 +127,20 @@ impl<'r> Group<'r> {
         lines
     }
 
-    pub fn change_lines(&self, pairs: Pairs) -> impl Iterator<Item = (Action, ChangeLines)> {
-        let Shown { resources, outputs, actions, reads } = &self.changes;
-        let others = resources.iter().chain(actions).chain(reads).map(|change| (change, Subject::Resource));
-        let all = others.chain(outputs.iter().map(|change| (change, Subject::Output)));
-        all.map(move |(change, subject)| (change.action, ChangeLines::new(change, subject, pairs)))
+    /// The action and the lines of each change, with the outputs last.
+    pub fn change_lines(&self, change_layout: ChangeLayout) -> impl Iterator<Item = (Action, ChangeLines)> {
+        let ShownChanges { resources, outputs, actions, reads } = &self.changes;
+        let others =
+            resources.iter().chain(actions).chain(reads).map(|change| (change, ObjectKind::Resource));
+        let all = others.chain(outputs.iter().map(|change| (change, ObjectKind::Output)));
+        all.map(move |(change, object_kind)| {
+            (change.action, ChangeLines::new(change, object_kind, change_layout))
+        })
     }
 
-    pub fn lines(&self, pairs: Pairs) -> Vec<Line> {
-        let changes = self.change_lines(pairs).flat_map(|(_, lines)| lines.into_lines());
+    /// All lines of the group below its title.
+    pub fn lines(&self, change_layout: ChangeLayout) -> Vec<Line> {
+        let changes = self.change_lines(change_layout).flat_map(|(_, lines)| lines.into_lines());
         changes.chain(self.members()).collect()
     }
 }

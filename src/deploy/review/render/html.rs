@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::change::{ChangeLines, Pairs};
+use super::change::{ChangeLayout, ChangeLines};
 use super::counts::used_columns;
 use super::groups::{Group, groups};
 use super::line::{Line, Sign};
@@ -11,7 +11,7 @@ use super::sections::{Section, Topic, after_changes, before_changes};
 use super::summary::{summary, title, versions};
 use super::{by_name, counted, destroys_anything, is_notable, status_word};
 use crate::base::diagnostic::printable;
-use crate::deploy::review::describe::Subject;
+use crate::deploy::review::from_plan::ObjectKind;
 use crate::deploy::review::{Review, StackPlan};
 
 const STYLE: &str = include_str!("page.css");
@@ -40,6 +40,7 @@ struct Chapter {
     html: String,
 }
 
+/// The review as a complete HTML page, with no script and no outside resource.
 pub(crate) fn html(review: &Review) -> String {
     let groups = groups(review);
     let mut anchors = Anchors(FxHashMap::default());
@@ -66,6 +67,7 @@ pub(crate) fn html(review: &Review) -> String {
     page + "</html>\n"
 }
 
+/// The start of the page, up to and with the summary.
 fn head(review: &Review) -> String {
     let title = title(review);
     let mut html = format!(
@@ -82,6 +84,7 @@ fn head(review: &Review) -> String {
     html
 }
 
+/// A section as a chapter. That on drift also gets the values that changed.
 fn section_chapter(section: Section, review: &Review) -> Chapter {
     let mut html = code(&section.entries.concat(), "list");
     if section.topic == Topic::Drift {
@@ -89,7 +92,9 @@ fn section_chapter(section: Section, review: &Review) -> Chapter {
         for stack in by_name(review).into_iter().filter(|stack| !stack.changes.drift.is_empty()) {
             lines.push(Line::prose(&stack.name()));
             for change in &stack.changes.drift {
-                lines.extend(ChangeLines::new(change, Subject::Resource, Pairs::OnTwoLines).into_lines());
+                lines.extend(
+                    ChangeLines::new(change, ObjectKind::Resource, ChangeLayout::OnTwoLines).into_lines(),
+                );
             }
         }
         html +=
@@ -98,17 +103,18 @@ fn section_chapter(section: Section, review: &Review) -> Chapter {
     Chapter { title: section.title, html }
 }
 
+/// A fold for each group of stacks, with their changes.
 fn changes(groups: &[Group]) -> String {
     let mut html = String::new();
     let mut unfolded_lines = 0;
     for (number, group) in groups.iter().enumerate() {
-        let lines = group.lines(Pairs::OnTwoLines);
+        let lines = group.lines(ChangeLayout::OnTwoLines);
         unfolded_lines += lines.len();
         let open = if number == 0 || unfolded_lines <= MOST_UNFOLDED_LINES { " open" } else { "" };
-        let tone = if destroys_anything(group.stacks[0]) { "destroys" } else { "changed" };
+        let class = if destroys_anything(group.stacks[0]) { "destroys" } else { "changed" };
         // A link to something inside a fold opens it.
         html += &format!(
-            "<details{open} class=\"{tone}\"><summary>{}</summary>\n<div id=\"change-{number}\">{}</div></details>\n",
+            "<details{open} class=\"{class}\"><summary>{}</summary>\n<div id=\"change-{number}\">{}</div></details>\n",
             escaped(&group.title()),
             code(&lines, "")
         );
@@ -116,6 +122,7 @@ fn changes(groups: &[Group]) -> String {
     html
 }
 
+/// `lines` as a block of code with the CSS class `class`.
 fn code(lines: &[Line], class: &str) -> String {
     format!("<div class=\"code {class}\">\n{}</div>\n", lines.iter().map(code_line).collect::<String>())
 }
@@ -145,14 +152,15 @@ fn code_line(line: &Line) -> String {
     html + "</p>\n"
 }
 
-/// The class that colours a stack.
-pub(super) fn tone_of(stack: &StackPlan) -> &'static str {
+/// The CSS class that colours a stack.
+pub(super) fn css_class_of(stack: &StackPlan) -> &'static str {
     match status_word(stack) {
         "changed" if destroys_anything(stack) => "destroys",
         status => status,
     }
 }
 
+/// The table of the notable stacks, and a folded one of all others.
 fn tables(review: &Review, anchors: &Anchors) -> String {
     let (notable, unchanged): (Vec<_>, Vec<_>) =
         by_name(review).into_iter().partition(|stack| is_notable(stack));
@@ -170,7 +178,7 @@ fn table(stacks: &[&StackPlan], anchors: &Anchors) -> String {
     }
     let columns = used_columns(stacks);
     let has_reasons = stacks.iter().any(|stack| !stack.reason.is_empty());
-    let has_states = stacks.iter().any(|stack| stack.basis.state_text().is_some());
+    let has_states = stacks.iter().any(|stack| stack.setup.state_text().is_some());
     let mut html = "<div class=\"wide\"><table>\n<thead><tr><th>stack<th>status".to_owned();
     html.extend(columns.iter().map(|column| format!("<th class=\"count\">{}", column.name)));
     html += if has_reasons { "<th>why" } else { "" };
@@ -178,7 +186,7 @@ fn table(stacks: &[&StackPlan], anchors: &Anchors) -> String {
     html += "\n<tbody>";
     for stack in stacks {
         html += &format!("<tr><td>{}", anchors.link(stack, &escaped(&stack.name())));
-        html += &format!("<td><span class=\"tag {}\">{}</span>", tone_of(stack), status_word(stack));
+        html += &format!("<td><span class=\"tag {}\">{}</span>", css_class_of(stack), status_word(stack));
         for column in &columns {
             let count = (column.count)(&stack.changes);
             html += &if count > 0 { format!("<td class=\"count\">{count}") } else { "<td>".to_owned() };
@@ -188,23 +196,23 @@ fn table(stacks: &[&StackPlan], anchors: &Anchors) -> String {
         }
         if has_states {
             html +=
-                &format!("<td class=\"quiet\">{}", escaped(&stack.basis.state_text().unwrap_or_default()));
+                &format!("<td class=\"quiet\">{}", escaped(&stack.setup.state_text().unwrap_or_default()));
         }
         html.push('\n');
     }
     html + "</table></div>\n"
 }
 
-/// Nothing, if no stack runs after another.
+/// The drawing of the order with its legend, or nothing if no stack runs after another.
 fn order(stacks: &[StackPlan], anchors: &Anchors) -> String {
     if stacks.iter().all(|stack| stack.depth == stacks[0].depth) {
         return String::new();
     }
-    let mut tones: Vec<_> = stacks.iter().map(tone_of).collect();
-    tones.sort_unstable();
-    tones.dedup();
+    let mut classes: Vec<_> = stacks.iter().map(css_class_of).collect();
+    classes.sort_unstable();
+    classes.dedup();
     let legend: String =
-        tones.iter().map(|tone| format!(" <span class=\"tag {tone}\">{tone}</span>")).collect();
+        classes.iter().map(|class| format!(" <span class=\"tag {class}\">{class}</span>")).collect();
     let open = if stacks.len() <= MOST_UNFOLDED_STACKS { " open" } else { "" };
     format!(
         "<details{open}><summary>From left to right{legend}</summary>\n<div class=\"wide\">{}</div></details>\n",
@@ -212,6 +220,7 @@ fn order(stacks: &[StackPlan], anchors: &Anchors) -> String {
     )
 }
 
+/// `text` as HTML, with control characters made visible.
 pub(super) fn escaped(text: &str) -> String {
     with_entities(&printable(text))
 }

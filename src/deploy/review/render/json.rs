@@ -6,11 +6,12 @@ use serde::Serialize;
 
 use super::by_name;
 use super::counts::Counts;
-use super::groups::{Shown, groups};
+use super::groups::{ShownChanges, groups};
 use crate::base::git::Commit;
 use crate::deploy::review::changes::{FailedCheck, ResourceChange};
 use crate::deploy::review::{PolicyFinding, Review, StackPlan, StateMove, Status, Upstream};
 
+/// The whole output of `review --format json`. Its field names, and those of its parts, are documented and must stay.
 #[derive(Serialize)]
 struct Document<'r> {
     commit: &'r Commit,
@@ -33,7 +34,7 @@ struct Stack<'r> {
     after: &'r [String],
     counts: Counts<'r>,
     #[serde(flatten)]
-    changes: Shown,
+    changes: ShownChanges,
     drift: &'r [ResourceChange],
     error: Option<&'r str>,
     warnings: &'r [String],
@@ -49,11 +50,12 @@ struct Stack<'r> {
     providers: &'r BTreeMap<String, String>,
 }
 
+/// The stacks that have the same changes, and those changes.
 #[derive(Serialize)]
 struct Group {
     stacks: Vec<String>,
     #[serde(flatten)]
-    changes: Shown,
+    changes: ShownChanges,
 }
 
 /// The review as a document, to be written as text: a `serde_json::Value` would round its long numbers.
@@ -61,10 +63,10 @@ pub(crate) fn json(review: &Review) -> impl Serialize {
     let groups =
         groups(review).into_iter().map(|group| Group { stacks: group.names(), changes: group.changes });
     Document {
-        commit: &review.whole.commit,
-        uncommitted: &review.whole.uncommitted,
-        arguments: &review.whole.arguments,
-        partial: review.whole.is_partial,
+        commit: &review.merged.commit,
+        uncommitted: &review.merged.uncommitted,
+        arguments: &review.merged.arguments,
+        partial: review.merged.is_partial,
         missing_shards: &review.missing_shards,
         counts: Counts(review.stacks()),
         stacks: by_name(review).into_iter().map(stack).collect(),
@@ -81,7 +83,7 @@ fn stack(stack: &StackPlan) -> Stack<'_> {
         reason: &stack.reason,
         after: &stack.after,
         counts: Counts::of(stack),
-        changes: Shown::of(stack),
+        changes: ShownChanges::of(stack),
         drift: &stack.changes.drift,
         error: stack.error.as_deref(),
         warnings: &stack.warnings,
@@ -90,10 +92,10 @@ fn stack(stack: &StackPlan) -> Stack<'_> {
         policies: &stack.policies,
         upstream: &stack.upstream,
         waits_for: &stack.waits_for,
-        state: stack.basis.state_text(),
+        state: stack.setup.state_text(),
         state_move: stack.state_move.as_ref(),
-        program: &stack.basis.program,
-        program_version: &stack.basis.program_version,
-        providers: &stack.basis.providers,
+        program: &stack.setup.program,
+        program_version: &stack.setup.program_version,
+        providers: &stack.setup.providers,
     }
 }

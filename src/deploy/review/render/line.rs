@@ -1,4 +1,4 @@
-//! One line of a review, before a format has dressed it.
+//! One line of a review, before a format has styled it.
 
 use std::ops::Range;
 
@@ -7,6 +7,7 @@ use crate::base::diagnostic::printable;
 /// Lists and values are broken into lines of about this many characters.
 pub(super) const WIDTH: usize = 96;
 
+/// The symbol in front of a line, which also decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Sign {
     Add,
@@ -42,16 +43,17 @@ impl Sign {
     }
 }
 
+/// One line of a review, which each format for people can show.
 #[derive(Clone, Debug)]
 pub(super) struct Line {
     pub sign: Sign,
     /// 0 for a heading or for prose, and 1 for an attribute.
     pub depth: usize,
-    /// Safe to print.
+    /// The text, with nothing in it that could steer a terminal.
     text: String,
     /// The parts of the text that differ from the other side, in order.
     marks: Vec<Range<usize>>,
-    /// Such as `forces replacement`. These are terrace's own words.
+    /// Remarks such as `forces replacement`. These are terrace's own words.
     pub remarks: Vec<&'static str>,
 }
 
@@ -66,11 +68,12 @@ impl Line {
         Self { sign, depth, text: printable(text).into_owned(), marks: Vec::new(), remarks: Vec::new() }
     }
 
+    /// A line with no sign and no indent.
     pub fn prose(text: &str) -> Self {
         Self::new(Sign::None, 0, text)
     }
 
-    /// Text of any number of lines.
+    /// A line of prose for each line of `text`.
     pub fn paragraph(text: &str, depth: usize) -> impl Iterator<Item = Self> {
         text.trim_end()
             .lines()
@@ -108,6 +111,7 @@ impl Line {
         &self.text
     }
 
+    /// The text, split into its marked and unmarked stretches. Some of them may be empty.
     pub fn spans(&self) -> Vec<Span<'_>> {
         let mut spans = Vec::new();
         let mut done = 0;

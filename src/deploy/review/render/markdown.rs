@@ -1,7 +1,7 @@
 //! A review that fits one comment.
 
-use super::change::Pairs;
-use super::comment::{Entry, Frame, Rank, fit};
+use super::change::ChangeLayout;
+use super::comment::{CommentBlock, CommentEntry, Rank, fit};
 use super::counts::used_columns;
 use super::groups::{Group, groups};
 use super::line::{Line, Sign};
@@ -11,30 +11,31 @@ use super::{by_name, counted, destroys_anything, first_few, is_notable, status_w
 use crate::base::diagnostic::printable;
 use crate::deploy::review::{Action, Review, StackPlan, Status};
 
-/// GitHub's limit is in characters, and no character is shorter than a byte.
+/// The size of the longest comment. GitHub's limit is in characters, and no character is shorter than a byte.
 const MOST_BYTES: usize = 65_536;
-/// For the sentence that says what is left out, and for a marker that a pipeline adds.
+/// The bytes kept free for the sentence that says what is left out, and for a marker that a pipeline adds.
 const RESERVE: usize = 3000;
-/// Outside a code block, which has the changes, longer text is cut.
+/// The length at which text outside a code block is cut.
 const LONGEST_PROSE: usize = 1200;
 /// The changes start unfolded if all of them take no more lines than this.
 const MOST_UNFOLDED_LINES: usize = 60;
 
+/// The review as one comment for a pull request, cut to fit if it is too long.
 pub(crate) fn markdown(review: &Review) -> String {
     let summary: Vec<_> = summary(review).iter().map(|line| escaped(line)).collect();
     // A pipeline finds its earlier comment by the first line.
     let mut page = format!("<!-- terrace review -->\n## Terraform plan\n\n{}\n\n", summary.join("  \n"));
 
-    let mut frames: Vec<_> = before_changes(review).into_iter().map(section_frame).collect();
-    frames.push(table(review));
-    frames.extend(change_frames(&groups(review)));
-    frames.extend(after_changes(review).into_iter().map(section_frame));
+    let mut blocks: Vec<_> = before_changes(review).into_iter().map(section_block).collect();
+    blocks.push(table(review));
+    blocks.extend(change_blocks(&groups(review)));
+    blocks.extend(after_changes(review).into_iter().map(section_block));
     let footer = footer(review);
-    fit(&mut frames, MOST_BYTES.saturating_sub(page.len() + footer.len() + RESERVE));
+    fit(&mut blocks, MOST_BYTES.saturating_sub(page.len() + footer.len() + RESERVE));
 
-    page += &what_is_left_out(&frames);
-    for frame in &frames {
-        frame.write(&mut page);
+    page += &what_is_left_out(&blocks);
+    for block in &blocks {
+        block.write(&mut page);
     }
     page + &footer
 }
@@ -45,7 +46,7 @@ fn footer(review: &Review) -> String {
     format!("<sub>{}</sub>\n", escaped(&parts.join(", ")))
 }
 
-/// The sign comes first, since that is where a `diff` block looks for it.
+/// One line of a code block. The sign comes first, since that is where a `diff` block looks for it.
 fn code_line(line: &Line) -> String {
     let sign = match line.sign {
         Sign::None => return format!("{}{}", line.indent(), line.text()).trim_end().to_owned() + "\n",
@@ -65,7 +66,8 @@ fn fence<'l>(lines: impl Iterator<Item = &'l String>) -> String {
     "`".repeat(runs.map(str::len).max().unwrap_or(0).max(2) + 1)
 }
 
-fn section_frame(section: Section) -> Frame {
+/// A section as a code block below a heading.
+fn section_block(section: Section) -> CommentBlock {
     let (rank, contents) = match section.topic {
         Topic::StateMoves => (Rank::Destroys, "states that move"),
         Topic::Destroys => (Rank::Destroys, "what is destroyed or replaced"),
@@ -86,9 +88,9 @@ fn section_frame(section: Section) -> Frame {
         let indented = lines.iter().position(|line| line.starts_with(' ')).unwrap_or(lines.len());
         let text = lines.split_off(indented.max(1));
         let more_names = lines.split_off(1);
-        Entry::new(rank, lines, vec![more_names, text], Vec::new())
+        CommentEntry::new(rank, lines, vec![more_names, text], Vec::new())
     };
-    Frame {
+    CommentBlock {
         start: format!("### {}\n\n{fence}{language}\n", section.title),
         entries: entries.into_iter().map(entry).collect(),
         end: format!("{fence}\n\n"),
@@ -98,13 +100,14 @@ fn section_frame(section: Section) -> Frame {
     }
 }
 
-fn change_frames(groups: &[Group]) -> Vec<Frame> {
+/// A fold with a `diff` block for each group of stacks.
+fn change_blocks(groups: &[Group]) -> Vec<CommentBlock> {
     let entries: Vec<_> = groups.iter().map(group_entries).collect();
-    let line_count = entries.iter().flatten().flat_map(Entry::lines).count();
+    let line_count = entries.iter().flatten().flat_map(CommentEntry::lines).count();
     let open = if line_count <= MOST_UNFOLDED_LINES { " open" } else { "" };
-    let frame = |(group, entries): (&Group, Vec<Entry>)| {
-        let fence = fence(entries.iter().flat_map(Entry::lines));
-        Frame {
+    let block = |(group, entries): (&Group, Vec<CommentEntry>)| {
+        let fence = fence(entries.iter().flat_map(CommentEntry::lines));
+        CommentBlock {
             start: format!("<details{open}><summary>{}</summary>\n\n{fence}diff\n", escaped(&group.title())),
             entries,
             end: format!("{fence}\n\n</details>\n\n"),
@@ -113,12 +116,13 @@ fn change_frames(groups: &[Group]) -> Vec<Frame> {
             takes_notes: true,
         }
     };
-    groups.iter().zip(entries).map(frame).collect()
+    groups.iter().zip(entries).map(block).collect()
 }
 
-fn group_entries(group: &Group) -> Vec<Entry> {
+/// An entry for each change of `group`, ranked by its action, and one that names the stacks.
+fn group_entries(group: &Group) -> Vec<CommentEntry> {
     let mut entries = Vec::new();
-    for (action, lines) in group.change_lines(Pairs::OnTwoLines) {
+    for (action, lines) in group.change_lines(ChangeLayout::OnTwoLines) {
         let rank = match action {
             Action::Replace | Action::Unknown => Rank::Replacements,
             Action::Delete => Rank::Deletes,
@@ -126,7 +130,7 @@ fn group_entries(group: &Group) -> Vec<Entry> {
             _ => Rank::Updates,
         };
         let attributes = lines.attributes.iter().map(|lines| code_lines(lines)).collect();
-        entries.push(Entry::new(
+        entries.push(CommentEntry::new(
             rank,
             vec![code_line(&lines.heading)],
             attributes,
@@ -137,12 +141,13 @@ fn group_entries(group: &Group) -> Vec<Entry> {
     if !members.is_empty() {
         // A state is no reason to open the fold of one stack, but several must be named.
         let rank = if group.stacks.len() > 1 { Rank::Updates } else { Rank::Deletes };
-        entries.push(Entry::plain(rank, code_lines(&members)));
+        entries.push(CommentEntry::plain(rank, code_lines(&members)));
     }
     entries
 }
 
-fn table(review: &Review) -> Frame {
+/// The table of the notable stacks, with those first that destroy or have failed.
+fn table(review: &Review) -> CommentBlock {
     let mut stacks: Vec<_> = by_name(review).into_iter().filter(|stack| is_notable(stack)).collect();
     stacks.sort_by_key(|stack| (!destroys_anything(stack), stack.status != Status::Failed));
     let columns = used_columns(&stacks);
@@ -156,17 +161,18 @@ fn table(review: &Review) -> Frame {
         if has_reasons {
             row += &format!("{}|", escaped(&stack.reason));
         }
-        Entry::plain(Rank::Table, vec![row + "\n"])
+        CommentEntry::plain(Rank::Table, vec![row + "\n"])
     };
     let names: String = columns.iter().map(|column| format!("{}|", column.name)).collect();
-    let (why, why_rule) = if has_reasons { ("why|", "-|") } else { ("", "") };
+    let why = if has_reasons { "why|" } else { "" };
+    let why_rule = if has_reasons { "-|" } else { "" };
     let mut start = format!("|stack|status|{names}{why}\n|-|-|{}{why_rule}\n", "-:|".repeat(columns.len()));
     let mut end = "\n".to_owned();
     if stacks.len() > MOST_UNFOLDED_LINES / 3 {
         start = format!("<details><summary>{}</summary>\n\n{start}", counted(stacks.len(), "stack"));
         end += "</details>\n\n";
     }
-    Frame {
+    CommentBlock {
         start,
         entries: stacks.iter().map(row).collect(),
         end,
@@ -176,15 +182,16 @@ fn table(review: &Review) -> Frame {
     }
 }
 
-fn what_is_left_out(frames: &[Frame]) -> String {
+/// A paragraph that says what was cut to fit the comment, or nothing if all is shown.
+fn what_is_left_out(blocks: &[CommentBlock]) -> String {
     let mut missing = Vec::<(&str, usize)>::new();
     let mut stacks = Vec::new();
-    for frame in frames.iter().filter(|frame| frame.missing_lines() > 0) {
-        match missing.iter_mut().find(|(contents, _)| *contents == frame.contents) {
-            Some((_, lines)) => *lines += frame.missing_lines(),
-            None => missing.push((frame.contents, frame.missing_lines())),
+    for block in blocks.iter().filter(|block| block.missing_lines() > 0) {
+        match missing.iter_mut().find(|(contents, _)| *contents == block.contents) {
+            Some((_, lines)) => *lines += block.missing_lines(),
+            None => missing.push((block.contents, block.missing_lines())),
         }
-        stacks.extend(&frame.stacks);
+        stacks.extend(&block.stacks);
     }
     if missing.is_empty() {
         return String::new();
@@ -200,7 +207,7 @@ fn what_is_left_out(frames: &[Frame]) -> String {
     text + " The log of `terrace plan` has all of it, as has `terrace review --format html`.\n\n"
 }
 
-/// Text that is neither Markdown nor HTML, and that mentions nobody.
+/// `text` escaped so that it is read as neither Markdown nor HTML, and mentions nobody.
 fn escaped(text: &str) -> String {
     let mut shown = String::new();
     for character in printable(text).chars() {

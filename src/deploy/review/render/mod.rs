@@ -1,6 +1,6 @@
-//! A review for people and for programs.
+//! Shows a review as text, Markdown or HTML for people, and as JSON for programs.
 //!
-//! The three formats for people show the same [`line::Line`]s, and differ only in how they dress and fit them.
+//! The three formats for people show the same [`line::Line`]s, and differ only in how they style and shorten them.
 
 mod change;
 mod comment;
@@ -33,7 +33,7 @@ use super::{Review, StackPlan, Status};
 /// The stacks in the order of their names.
 fn by_name(review: &Review) -> Vec<&StackPlan> {
     let mut stacks: Vec<_> = review.stacks().iter().collect();
-    stacks.sort_by_key(|stack| (&stack.stack, &stack.deployment, stack.place));
+    stacks.sort_by_key(|stack| (&stack.stack, &stack.deployment, stack.position));
     stacks
 }
 
@@ -45,6 +45,7 @@ fn is_notable(stack: &StackPlan) -> bool {
         || !stack.notes.is_empty()
 }
 
+/// A stack's status in a table, which is `removed` for a removed stack that could be planned.
 fn status_word(stack: &StackPlan) -> &'static str {
     match stack.status {
         Status::Changed | Status::Unchanged if stack.removed_from.is_some() => "removed",
@@ -59,7 +60,7 @@ fn destroys_anything(stack: &StackPlan) -> bool {
     stack.changes.destroys().next().is_some()
 }
 
-/// `1 stack`, `2 stacks`
+/// A number with its noun, such as `1 stack` or `2 stacks`.
 fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

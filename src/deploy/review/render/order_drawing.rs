@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::html::{Anchors, escaped, tone_of};
+use super::html::{Anchors, css_class_of, escaped};
 use super::status_word;
 use crate::base::diagnostic::printable;
 use crate::deploy::review::StackPlan;
 
-/// The measures of a box, and the room around it.
+/// The width of a character in pixels. The constants below are in pixels too.
 const CHARACTER_WIDTH: usize = 8;
 const HEIGHT: usize = 26;
 const COLUMN_GAP: usize = 48;
 const ROW_GAP: usize = 8;
 
+/// The box of one stack. `left` and `width` are in pixels.
 #[derive(Clone, Copy)]
 struct Rectangle {
     left: usize,
@@ -32,6 +33,7 @@ impl Rectangle {
     }
 }
 
+/// An `<svg>` with a box for each stack, and a line from each stack that it runs after.
 pub(super) fn drawing(stacks: &[StackPlan], anchors: &Anchors) -> String {
     let boxes = lay_out(stacks);
     let mut lines = String::new();
@@ -51,7 +53,7 @@ pub(super) fn drawing(stacks: &[StackPlan], anchors: &Anchors) -> String {
         let shape = format!(
             "<g class=\"{}\"><title>{}</title><rect x=\"{}\" y=\"{}\" width=\"{}\" height=\"{HEIGHT}\" rx=\"4\"/>\
              <text x=\"{}\" y=\"{}\">{}</text></g>",
-            tone_of(stack),
+            css_class_of(stack),
             status_word(stack),
             own.left,
             own.top(),
@@ -70,8 +72,10 @@ pub(super) fn drawing(stacks: &[StackPlan], anchors: &Anchors) -> String {
     )
 }
 
-/// Each stack that runs after no other starts a band of rows, which all that follows from it shares.
-/// So the lines of one environment do not cross those of another.
+/// Gives each stack a box, by its name.
+///
+/// A stack's column is its depth in the order. Each stack that runs after no other starts a band of rows, which all
+/// that follows from it shares. So the lines of one environment do not cross those of another.
 fn lay_out(stacks: &[StackPlan]) -> FxHashMap<String, Rectangle> {
     let mut columns = BTreeMap::<usize, Vec<&StackPlan>>::new();
     for stack in stacks {

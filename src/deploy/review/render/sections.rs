@@ -5,14 +5,15 @@ use std::hash::Hash;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::change::{heading, sign_of};
-use super::groups::Shown;
+use super::groups::ShownChanges;
 use super::line::{Line, Sign, WIDTH};
 use super::{by_name, counted, first_few};
 use crate::analysis::terraform::MASK;
 use crate::deploy::review::changes::ResourceChange;
-use crate::deploy::review::describe::Subject;
+use crate::deploy::review::from_plan::ObjectKind;
 use crate::deploy::review::{Action, PolicyLevel, Review, StackPlan, Status};
 
+/// What a section is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Topic {
     StateMoves,
@@ -27,6 +28,7 @@ pub(super) enum Topic {
     Notes,
 }
 
+/// A titled list of entries, such as all that is destroyed.
 pub(super) struct Section {
     pub topic: Topic,
     pub title: &'static str,
@@ -34,7 +36,7 @@ pub(super) struct Section {
     pub entries: Vec<Vec<Line>>,
 }
 
-/// What a reviewer must not miss.
+/// The sections that come before the changes, since a reviewer must not miss them.
 pub(super) fn before_changes(review: &Review) -> Vec<Section> {
     let stacks = by_name(review);
     let section = |topic, title, entries| Section { topic, title, entries };
@@ -49,6 +51,7 @@ pub(super) fn before_changes(review: &Review) -> Vec<Section> {
     ])
 }
 
+/// The sections that follow the changes.
 pub(super) fn after_changes(review: &Review) -> Vec<Section> {
     let stacks = by_name(review);
     let section = |topic, title, entries| Section { topic, title, entries };
@@ -65,16 +68,16 @@ fn without_empty(mut sections: Vec<Section>) -> Vec<Section> {
 }
 
 /// Each thing that `of` gives for any stack, with the names of the stacks that have it.
-fn shared<T: Hash + Eq + Clone>(
+fn group_by_stacks<T: Hash + Eq + Clone>(
     stacks: &[&StackPlan],
     of: impl Fn(&StackPlan) -> Vec<T>,
 ) -> Vec<(T, Vec<String>)> {
-    let mut places = FxHashMap::default();
+    let mut indices = FxHashMap::default();
     let mut all = Vec::<(T, Vec<String>)>::new();
     for stack in stacks {
         for thing in of(stack) {
-            let place = *places.entry(thing.clone()).or_insert(all.len());
-            match all.get_mut(place) {
+            let index = *indices.entry(thing.clone()).or_insert(all.len());
+            match all.get_mut(index) {
                 Some((_, names)) => names.push(stack.name()),
                 None => all.push((thing, vec![stack.name()])),
             }
@@ -86,6 +89,7 @@ fn shared<T: Hash + Eq + Clone>(
     all
 }
 
+/// An entry for each stack whose state moves.
 fn state_moves(stacks: &[&StackPlan]) -> Vec<Vec<Line>> {
     let line = |stack: &&StackPlan| {
         let moved = stack.state_move.as_ref()?;
@@ -96,28 +100,33 @@ fn state_moves(stacks: &[&StackPlan]) -> Vec<Vec<Line>> {
 
 /// A resource that is named at the top.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Listed {
+struct ListedResource {
     action: Action,
     heading: String,
-    /// The stack that imports its object.
+    /// The stack that imports the resource's object.
     importer: Option<String>,
 }
 
 /// A line for each resource with such an action, with the stacks that share it. The rarest come first.
 fn resources_with(stacks: &[&StackPlan], is_wanted: fn(Action) -> bool) -> Vec<Vec<Line>> {
     let importers = importers(stacks);
-    let headings = |stack: &StackPlan| -> Vec<Listed> {
+    let headings = |stack: &StackPlan| -> Vec<ListedResource> {
         if !stack.changes.resources.iter().any(|change| is_wanted(change.action)) {
             return Vec::new();
         }
-        let listed = |change: &ResourceChange| Listed {
+        let listed = |change: &ResourceChange| ListedResource {
             action: change.action,
-            heading: heading(change, Subject::Resource),
+            heading: heading(change, ObjectKind::Resource),
             importer: old_id(change).and_then(|id| importers.get(id)).cloned(),
         };
-        Shown::of(stack).resources.iter().filter(|change| is_wanted(change.action)).map(listed).collect()
+        ShownChanges::of(stack)
+            .resources
+            .iter()
+            .filter(|change| is_wanted(change.action))
+            .map(listed)
+            .collect()
     };
-    let entry = |(Listed { action, heading, importer }, names): (Listed, Vec<String>)| {
+    let entry = |(ListedResource { action, heading, importer }, names): (ListedResource, Vec<String>)| {
         let stacks = names.join(", ");
         let mut lines = Vec::new();
         if names.len() == 1 || heading.len() + stacks.len() <= WIDTH {
@@ -135,7 +144,7 @@ fn resources_with(stacks: &[&StackPlan], is_wanted: fn(Action) -> bool) -> Vec<V
         );
         lines
     };
-    let mut all = shared(stacks, headings);
+    let mut all = group_by_stacks(stacks, headings);
     all.sort_by_key(|(_, names)| names.len());
     all.into_iter().map(entry).collect()
 }
@@ -150,11 +159,12 @@ fn importers<'r>(stacks: &[&'r StackPlan]) -> FxHashMap<&'r str, String> {
     importers
 }
 
+/// The `id` that the object had before `change`.
 fn old_id(change: &ResourceChange) -> Option<&str> {
     change.attributes.iter().find(|attribute| attribute.path == "id")?.before.as_str()
 }
 
-/// Each text once, after the stacks that have it.
+/// An entry for each text that `of` gives for any stack, with the names of the stacks that have it.
 pub(super) fn remarks(stacks: &[&StackPlan], of: impl Fn(&StackPlan) -> Vec<String>) -> Vec<Vec<Line>> {
     let entry = |(text, names): (String, Vec<String>)| {
         let listed = names.join(", ");
@@ -165,9 +175,10 @@ pub(super) fn remarks(stacks: &[&StackPlan], of: impl Fn(&StackPlan) -> Vec<Stri
         lines.extend(Line::paragraph(&text, 1));
         lines
     };
-    shared(stacks, of).into_iter().map(entry).collect()
+    group_by_stacks(stacks, of).into_iter().map(entry).collect()
 }
 
+/// A sentence for each finding of a policy, the violations first.
 fn policy_findings(stack: &StackPlan) -> Vec<String> {
     let mut findings: Vec<_> = stack.policies.iter().collect();
     findings.sort_by_key(|finding| finding.level);
@@ -182,16 +193,20 @@ fn policy_findings(stack: &StackPlan) -> Vec<String> {
         .collect()
 }
 
+/// The stack's error, unless the stack is only deferred.
 fn failure(stack: &StackPlan) -> Vec<String> {
     stack.error.iter().filter(|_| stack.status != Status::Deferred).cloned().collect()
 }
 
+/// One text with all that a deferred stack waits for, and the error that showed it.
 fn deferral(stack: &StackPlan) -> Vec<String> {
     let error = stack.error.iter().filter(|_| stack.status == Status::Deferred);
     let paragraphs: Vec<_> = stack.waits_for.iter().chain(error).map(String::as_str).collect();
     if paragraphs.is_empty() { Vec::new() } else { vec![paragraphs.join("\n")] }
 }
 
+/// The stack's warnings, and the failed checks that none of those is about.
+///
 /// Terraform warns of most failed checks itself, with their place in the code.
 fn warnings(stack: &StackPlan) -> Vec<String> {
     let is_warned_of =
@@ -208,6 +223,7 @@ fn warnings(stack: &StackPlan) -> Vec<String> {
     texts
 }
 
+/// An entry for each changing output that a stack reads, with the resources that it leads to.
 fn upstream(stacks: &[&StackPlan]) -> Vec<Vec<Line>> {
     let mut entries = Vec::new();
     for stack in stacks {
@@ -224,6 +240,7 @@ fn upstream(stacks: &[&StackPlan]) -> Vec<Vec<Line>> {
     entries
 }
 
+/// An entry for each resource that has changed outside Terraform.
 fn drift(stacks: &[&StackPlan]) -> Vec<Vec<Line>> {
     let mut entries = Vec::new();
     for stack in stacks {

@@ -6,13 +6,13 @@ use super::counts::Counts;
 use super::{by_name, counted, first_few};
 use crate::deploy::review::{PolicyLevel, Review, Status};
 
-/// `Plan of 0008c80428`
+/// The review's title, such as `Plan of 0008c80428`.
 pub(super) fn title(review: &Review) -> String {
-    let edits = if review.whole.uncommitted.is_empty() { "" } else { " with uncommitted edits" };
-    format!("Plan of {}{edits}", review.whole.commit.short())
+    let edits = if review.merged.uncommitted.is_empty() { "" } else { " with uncommitted edits" };
+    format!("Plan of {}{edits}", review.merged.commit.short())
 }
 
-/// The stacks, their changes, and anything that makes the review less than it seems.
+/// Sentences on the stacks, their changes, and anything that makes the review less than it seems.
 pub(super) fn summary(review: &Review) -> Vec<String> {
     let mut lines = vec![stack_counts(review)];
     let changes = Counts(review.stacks()).in_words();
@@ -20,26 +20,27 @@ pub(super) fn summary(review: &Review) -> Vec<String> {
         lines.push(format!("Changes: {changes}."));
     }
     lines.extend(findings(review));
-    let whole = &review.whole;
+    let merged = &review.merged;
     if !review.missing_shards.is_empty() {
         lines.push(format!(
             "INCOMPLETE: {} of {} shards are missing.",
             review.missing_shards.len(),
-            whole.shard.count
+            merged.shard.count
         ));
     }
-    if !whole.uncommitted.is_empty() {
-        lines.push(format!("Planned with uncommitted edits to {}.", first_few(&whole.uncommitted)));
+    if !merged.uncommitted.is_empty() {
+        lines.push(format!("Planned with uncommitted edits to {}.", first_few(&merged.uncommitted)));
     }
-    if !whole.arguments.is_empty() {
-        let partial = if whole.is_partial { " (a partial plan)" } else { "" };
-        lines.push(format!("Planned with: {}{partial}", whole.arguments.join(" ")));
-    } else if whole.is_partial {
+    if !merged.arguments.is_empty() {
+        let partial = if merged.is_partial { " (a partial plan)" } else { "" };
+        lines.push(format!("Planned with: {}{partial}", merged.arguments.join(" ")));
+    } else if merged.is_partial {
         lines.push("This is a partial plan.".to_owned());
     }
     lines
 }
 
+/// A sentence such as `Stacks: 2 with changes, 1 failed.`
 fn stack_counts(review: &Review) -> String {
     if review.stacks().is_empty() {
         return "No stack is selected.".to_owned();
@@ -55,6 +56,7 @@ fn stack_counts(review: &Review) -> String {
     format!("Stacks: {}.", counts.join(", "))
 }
 
+/// A sentence that counts policy violations, failed checks and warnings, if there are any.
 fn findings(review: &Review) -> Option<String> {
     let stacks = review.stacks();
     let policies = stacks.iter().flat_map(|stack| &stack.policies);
@@ -72,14 +74,14 @@ pub(super) fn versions(review: &Review) -> Vec<String> {
     const PROGRAM: &str = "";
     let mut tools = BTreeMap::<&str, BTreeMap<String, Vec<String>>>::new();
     for stack in by_name(review) {
-        let basis = &stack.basis;
+        let setup = &stack.setup;
         let mut note = |tool, version: String| {
             tools.entry(tool).or_default().entry(version).or_default().push(stack.name())
         };
-        if !basis.program_version.is_empty() {
-            note(PROGRAM, format!("{} {}", basis.program, basis.program_version));
+        if !setup.program_version.is_empty() {
+            note(PROGRAM, format!("{} {}", setup.program, setup.program_version));
         }
-        for (address, version) in &basis.providers {
+        for (address, version) in &setup.providers {
             let name = without_public_registry(address);
             note(name, format!("{name} {version}"));
         }

@@ -327,9 +327,9 @@ fn stack_with_everything() -> StackPlan {
         addresses: vec!["db.main".into()],
     });
     stack.state_move = Some(StateMove { from: "s3://old/app".into(), to: "s3://new/app".into() });
-    stack.basis.program = "tofu".into();
-    stack.basis.program_version = "1.11.5".into();
-    stack.basis.providers.insert("registry.opentofu.org/hashicorp/aws".into(), "6.46.0".into());
+    stack.setup.program = "tofu".into();
+    stack.setup.program_version = "1.11.5".into();
+    stack.setup.providers.insert("registry.opentofu.org/hashicorp/aws".into(), "6.46.0".into());
     stack
 }
 
@@ -339,7 +339,7 @@ fn all_that_a_plan_says_is_in_each_format() {
     let deferred =
         StackPlan { stack: "/later".into(), status: Status::Deferred, waits_for, ..StackPlan::default() };
     let mut review = review_of(vec![stack_with_everything(), deferred]);
-    review.whole.uncommitted.push("app/main.tf".into());
+    review.merged.uncommitted.push("app/main.tf".into());
     insta::assert_snapshot!(text(&review), @r#"
     States that move
       /app: from s3://old/app to s3://new/app
@@ -460,7 +460,7 @@ fn text_from_a_stack_stays_text() {
     stack.error = Some(odd.to_owned());
     stack.notes.push(odd.to_owned());
     stack.warnings.push("::add-mask::z\nmore".to_owned());
-    stack.basis.providers.insert(odd.to_owned(), odd.to_owned());
+    stack.setup.providers.insert(odd.to_owned(), odd.to_owned());
     let review = review_of(vec![stack]);
     for form in &every_form(&review)[..3] {
         assert!(!form.contains(['\u{1b}', '\u{202e}']) && !form.contains("##["), "{form}");

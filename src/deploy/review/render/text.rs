@@ -2,7 +2,7 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::change::{ChangeLines, Pairs};
+use super::change::{ChangeLayout, ChangeLines};
 use super::counts::used_columns;
 use super::groups::groups;
 use super::line::{Line, Sign, WIDTH};
@@ -10,8 +10,9 @@ use super::sections::{Section, after_changes, before_changes, remarks};
 use super::summary::{summary, versions};
 use super::{by_name, is_notable, status_word};
 use crate::base::diagnostic::printable;
+use crate::base::table;
 use crate::deploy::review::changes::ResourceChange;
-use crate::deploy::review::describe::Subject;
+use crate::deploy::review::from_plan::ObjectKind;
 use crate::deploy::review::{Review, StackPlan};
 
 const TITLE: Style = Style::new().bold();
@@ -28,10 +29,10 @@ pub(crate) fn styled_text(review: &Review) -> String {
     let section = |section: Section| titled(section.title, &section.entries.concat());
     let mut paragraphs: Vec<_> = before_changes(review).into_iter().map(section).collect();
     for group in groups(review) {
-        paragraphs.push(titled(&group.title(), &group.lines(Pairs::OnOneLine)));
+        paragraphs.push(titled(&group.title(), &group.lines(ChangeLayout::OnOneLine)));
     }
     paragraphs.extend(after_changes(review).into_iter().map(section));
-    paragraphs.extend(table(review));
+    paragraphs.extend(stack_table(review));
 
     let mut ending = Line::listing(Sign::None, 0, "Versions: ", &versions(review));
     ending.extend(summary(review).iter().map(|line| Line::prose(line)));
@@ -40,8 +41,11 @@ pub(crate) fn styled_text(review: &Review) -> String {
 }
 
 /// The heading of one change, and its attributes.
-pub(in crate::deploy::review) fn plain_lines(change: &ResourceChange, subject: Subject) -> Vec<String> {
-    ChangeLines::new(change, subject, Pairs::OnOneLine)
+pub(in crate::deploy::review) fn plain_lines(
+    change: &ResourceChange,
+    object_kind: ObjectKind,
+) -> Vec<String> {
+    ChangeLines::new(change, object_kind, ChangeLayout::OnOneLine)
         .into_lines()
         .map(|line| unstyled(&styled(&line)))
         .collect()
@@ -51,6 +55,7 @@ fn unstyled(text: &str) -> String {
     anstream::adapter::strip_str(text).to_string()
 }
 
+/// A bold title, with `lines` indented below it.
 fn titled(title: &str, lines: &[Line]) -> String {
     let mut text = format!("{TITLE}{}{TITLE:#}\n", printable(title));
     for line in lines {
@@ -60,6 +65,7 @@ fn titled(title: &str, lines: &[Line]) -> String {
     text
 }
 
+/// One line with its sign and its colours.
 fn styled(line: &Line) -> String {
     let colour = match line.sign {
         Sign::Add => AnsiColor::Green.on_default(),
@@ -91,35 +97,38 @@ fn styled(line: &Line) -> String {
 }
 
 /// A row for each stack. Reasons that would make the rows wrap come below the table.
-fn table(review: &Review) -> Vec<String> {
+fn stack_table(review: &Review) -> Vec<String> {
+    const STATUS_WIDTH: usize = "unchanged".len();
     let stacks: Vec<_> = by_name(review).into_iter().filter(|stack| is_notable(stack)).collect();
     let names: Vec<_> = stacks.iter().map(|stack| printable(&stack.name()).into_owned()).collect();
     let Some(longest_name) = names.iter().map(|name| name.chars().count()).max() else { return Vec::new() };
-    let width = longest_name.max("stack".len());
     let columns = used_columns(&stacks);
 
-    let mut head = format!("{:width$}  {:9}", "stack", "status");
-    head.extend(columns.iter().map(|column| format!("  {}", column.name)));
+    let mut head = vec!["stack".to_owned(), format!("{:STATUS_WIDTH$}", "status")];
+    head.extend(columns.iter().map(|column| column.name.to_owned()));
+    let width = longest_name.max(head[0].len()) + head[1..].iter().map(|cell| 2 + cell.len()).sum::<usize>();
     let longest_reason = stacks.iter().map(|stack| stack.reason.len()).max().unwrap_or(0);
-    let has_reasons = longest_reason > 0 && head.len() + longest_reason <= WIDTH;
+    let has_reasons = longest_reason > 0 && width + longest_reason <= WIDTH;
     if has_reasons {
-        head += "  why";
+        head.push("why".to_owned());
     }
-    let mut table = format!("{TITLE}{}{TITLE:#}\n", head.trim_end());
+    let mut rows = vec![head];
     for (stack, name) in stacks.iter().zip(names) {
-        let mut row = format!("{name:width$}  {:9}", status_word(stack));
+        let mut row = vec![name, status_word(stack).to_owned()];
         for column in &columns {
             let count = (column.count)(&stack.changes);
-            row += &format!(
-                "  {:>1$}",
-                if count > 0 { count.to_string() } else { "-".to_owned() },
-                column.name.len()
-            );
+            let cell = if count > 0 { count.to_string() } else { "-".to_owned() };
+            row.push(format!("{cell:>0$}", column.name.len()));
         }
         if has_reasons {
-            row += &format!("  {}", stack.reason);
+            row.push(printable(&stack.reason).into_owned());
         }
-        table += printable(&row).trim_end();
+        rows.push(row);
+    }
+    let lines = table::lines(&rows);
+    let mut table = format!("{TITLE}{}{TITLE:#}\n", lines[0]);
+    for line in &lines[1..] {
+        table += line;
         table.push('\n');
     }
     if has_reasons || longest_reason == 0 {
@@ -129,6 +138,7 @@ fn table(review: &Review) -> Vec<String> {
     }
 }
 
+/// The lines that say why each stack was selected.
 fn reasons(stacks: &[&StackPlan]) -> Vec<Line> {
     remarks(stacks, |stack| vec![stack.reason.clone()]).concat()
 }

@@ -1,4 +1,4 @@
-//! The lines that differ between two texts, among the lines that place them.
+//! Shows the lines that differ between two texts, with the lines around them.
 
 use std::ops::Range;
 
@@ -19,6 +19,8 @@ pub(super) enum SecretLines {
     MayDiffer,
 }
 
+/// A diff of two texts, with a few lines around each change and the less indented lines that it belongs to.
+///
 /// Each line has its number: in the old text if it is gone, and otherwise in the new one.
 pub(super) fn text_diff(old: &str, new: &str, secrets: SecretLines, depth: usize) -> Vec<Line> {
     let old: Vec<_> = old.split_inclusive('\n').collect();
@@ -41,7 +43,7 @@ pub(super) fn text_diff(old: &str, new: &str, secrets: SecretLines, depth: usize
     }
 
     let digits = old.len().max(new.len()).to_string().len();
-    let mut writer = Writer { old: &old, new: &new, depth, digits, lines: Vec::new() };
+    let mut writer = TextDiffWriter { old: &old, new: &new, depth, digits, lines: Vec::new() };
     for edit in edits {
         if edit.tag() == DiffTag::Equal {
             for index in edit.new_range().filter(|index| is_shown[*index]) {
@@ -66,7 +68,7 @@ fn parents(lines: &[&str]) -> Vec<Option<usize>> {
     parents
 }
 
-/// A blank line lies inside whatever is around it.
+/// The width of a line's indent. A blank line counts as the deepest, since it lies inside whatever is around it.
 fn indentation(line: &str) -> usize {
     line.find(|character: char| !character.is_whitespace()).unwrap_or(usize::MAX)
 }
@@ -75,7 +77,8 @@ fn without_break(line: &str) -> &str {
     line.strip_suffix('\n').unwrap_or(line)
 }
 
-struct Writer<'t> {
+/// Collects the numbered lines of one diff. `digits` is the width of a line number.
+struct TextDiffWriter<'t> {
     old: &'t [&'t str],
     new: &'t [&'t str],
     depth: usize,
@@ -83,7 +86,7 @@ struct Writer<'t> {
     lines: Vec<Line>,
 }
 
-impl Writer<'_> {
+impl TextDiffWriter<'_> {
     fn numbered(&self, sign: Sign, index: usize, text: &str) -> Line {
         Line::new(sign, self.depth, &format!("{:>1$} | {text}", index + 1, self.digits))
     }
@@ -93,11 +96,12 @@ impl Writer<'_> {
         self.lines.push(Line::new(Sign::Context, self.depth, line.text().trim_end()));
     }
 
-    fn write_change(&mut self, gone: Range<usize>, come: Range<usize>) {
+    /// Writes removed lines and then added ones. If there are as many of each, the words that differ are marked.
+    fn write_change(&mut self, old_range: Range<usize>, new_range: Range<usize>) {
         let mut removed = Vec::new();
         let mut added = Vec::new();
-        if gone.len() == come.len() {
-            for (old, new) in gone.zip(come) {
+        if old_range.len() == new_range.len() {
+            for (old, new) in old_range.zip(new_range) {
                 let mut old_line = self.numbered(Sign::Remove, old, "");
                 let mut new_line = self.numbered(Sign::Add, new, "");
                 push_marked(
@@ -111,15 +115,16 @@ impl Writer<'_> {
                 added.push(new_line);
             }
         } else {
-            removed.extend(gone.map(|old| self.numbered(Sign::Remove, old, without_break(self.old[old]))));
-            added.extend(come.map(|new| self.numbered(Sign::Add, new, without_break(self.new[new]))));
+            removed
+                .extend(old_range.map(|old| self.numbered(Sign::Remove, old, without_break(self.old[old]))));
+            added.extend(new_range.map(|new| self.numbered(Sign::Add, new, without_break(self.new[new]))));
         }
         self.lines.extend(removed);
         self.lines.extend(added);
     }
 }
 
-/// A difference at the end of a line, which no one could see.
+/// A remark on a difference at the end of a line, which no one could see.
 fn unseen_difference(old: &str, new: &str) -> Option<&'static str> {
     match (old.ends_with('\n'), new.ends_with('\n')) {
         (false, true) => Some("now ends with a line break"),

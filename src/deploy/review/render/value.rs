@@ -13,14 +13,14 @@ const MOST_DOCUMENTS: usize = 3;
 /// Where a value stands, which decides how much of it is worth showing.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
-    /// How many strings of JSON are around it.
+    /// How many strings of JSON are around the value.
     documents: usize,
 }
 
 impl Layout {
-    /// Among a resource's attributes, one that is null is not set, and is left out.
+    /// The layout among a resource's attributes, where one that is null is not set, and is left out.
     pub const ATTRIBUTES: Self = Self { documents: 0 };
-    /// In JSON, a null was written.
+    /// The layout inside JSON, where a null was written on purpose, and is shown.
     pub const JSON: Self = Self { documents: 1 };
 
     /// The value on one line, if it fits in `room`. A plain value always does.
@@ -30,13 +30,14 @@ impl Layout {
         (text.len() <= room || matches!(self.form(value), Form::Plain)).then_some(text)
     }
 
-    /// The value after `start`, which is such as `name = `.
+    /// The lines of `value`, of which the first begins with `start`, such as `name = `.
     pub fn lines(self, sign: Sign, depth: usize, start: &str, value: &PlanValue) -> Vec<Line> {
-        let mut writer = Writer { sign, lines: Vec::new() };
+        let mut writer = ValueWriter { sign, lines: Vec::new() };
         writer.write(self, depth, Ends { start, end: "" }, value);
         writer.lines
     }
 
+    /// Appends `value` to `text`, or returns `None` once it turns out not to fit on a line of `room` bytes.
     fn write_one_line(self, value: &PlanValue, room: usize, text: &mut String) -> Option<()> {
         match self.form(value) {
             Form::Plain => *text += &plain(value),
@@ -65,6 +66,7 @@ impl Layout {
         Some(())
     }
 
+    /// Decides how to show `value`, by looking into strings for JSON, base64 and line breaks.
     fn form(self, value: &PlanValue) -> Form<'_> {
         match value {
             _ if value.is_empty() => Form::Plain,
@@ -91,6 +93,7 @@ impl Layout {
         Self { documents: self.documents + 1 }
     }
 
+    /// The entries of an object, without null ones outside JSON.
     fn shown_entries(
         self,
         entries: &BTreeMap<String, PlanValue>,
@@ -123,6 +126,7 @@ pub(super) fn plain(value: &PlanValue) -> String {
     }
 }
 
+/// An object's key as HCL, in quotes unless it is an identifier.
 fn key_text(key: &str) -> String {
     if is_identifier(key) { key.to_owned() } else { PlanValue::from(key).to_string() }
 }
@@ -134,16 +138,18 @@ struct Ends<'a> {
     end: &'a str,
 }
 
-struct Writer {
+/// Collects the lines of one value, all with the same sign.
+struct ValueWriter {
     sign: Sign,
     lines: Vec<Line>,
 }
 
-impl Writer {
+impl ValueWriter {
     fn line(&mut self, depth: usize, text: &str) {
         self.lines.push(Line::new(self.sign, depth, text));
     }
 
+    /// Writes `value` on one line if it fits, and otherwise with a line or more for each of its parts.
     fn write(&mut self, layout: Layout, depth: usize, Ends { start, end }: Ends, value: &PlanValue) {
         if let Some(text) = layout.one_line(value, WIDTH.saturating_sub(start.len() + 2 * depth)) {
             return self.line(depth, &format!("{start}{text}{end}"));
@@ -191,6 +197,7 @@ impl Writer {
         }
     }
 
+    /// Writes the items of a list: plain ones side by side, and others each on lines of their own.
     fn write_items(&mut self, layout: Layout, depth: usize, items: &[PlanValue]) {
         if items.iter().all(|item| matches!(layout.form(item), Form::Plain)) {
             let items: Vec<_> = items.iter().map(plain).collect();
@@ -202,7 +209,7 @@ impl Writer {
         }
     }
 
-    /// The bar keeps a line of the text from passing for an attribute.
+    /// Writes `text` as a heredoc. A bar keeps each of its lines from passing for an attribute.
     fn write_text(&mut self, depth: usize, Ends { start, end }: Ends, text: &str) {
         self.line(depth, &format!("{start}<<EOT"));
         for line in text.split_terminator('\n') {

@@ -6,11 +6,11 @@ use super::line::{Line, Span};
 use crate::base::diagnostic::printable;
 use crate::base::files::line_edits;
 
-/// Of a longer stretch that stays, only the ends are shown.
+/// The length above which only the ends of an unchanged stretch are shown.
 const LONGEST_UNCHANGED: usize = 120;
 const KEPT_AT_EACH_END: usize = 40;
 
-/// Adds `old` to the one line and `new` to the other, with what differs marked.
+/// Appends `old` to the line `removed` and `new` to the line `added`, with the words that differ marked.
 pub(super) fn push_marked(removed: &mut Line, old: &str, added: &mut Line, new: &str) {
     let old = printable(old);
     let new = printable(new);
@@ -52,7 +52,7 @@ pub(super) fn shortened(text: &str) -> String {
     )
 }
 
-/// Runs of letters and digits, and each other character alone.
+/// Splits `text` into runs of letters and digits, and each other character alone.
 fn words(text: &str) -> Vec<&str> {
     let mut words = Vec::new();
     let mut rest = text;

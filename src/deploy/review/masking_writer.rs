@@ -1,4 +1,4 @@
-//! Output with its secrets hidden.
+//! Hides the secrets in a command's output while it is passed on.
 
 use std::io::Write;
 
@@ -39,6 +39,7 @@ impl<F: Fn(&str) -> String + Sync> MaskLines for F {
 pub(crate) struct MaskingWriter<'a> {
     inner: &'a mut (dyn Write + Send),
     mask: &'a dyn MaskLines,
+    /// The bytes of a line that has not ended yet.
     unfinished: Vec<u8>,
 }
 
@@ -47,6 +48,7 @@ impl<'a> MaskingWriter<'a> {
         Self { inner, mask, unfinished: Vec::new() }
     }
 
+    /// Masks and writes the first `length` bytes that are held back.
     fn pass_on(&mut self, length: usize) -> std::io::Result<()> {
         let lines: Vec<_> = self.unfinished.drain(..length).collect();
         let masked = self.mask.mask_lines(&String::from_utf8_lossy(&lines));

@@ -1,32 +1,32 @@
-//! Turns the changes of a plan into those of a review: compared, masked and sealed.
+//! Turns the changes of a plan into those of a review: compared, masked and hashed.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::changes::{Attribute, Changes, EditKind, Entry, FailedCheck, HiddenChange, ResourceChange};
-use super::diff::{Edit, Step, diff};
-use super::mask::Mask;
-use super::places::{Place, Places, Side};
+use super::change_hash::ChangeHashes;
+use super::changes::{Attribute, Changes, EditKind, FailedCheck, HiddenChange, ListEntry, ResourceChange};
+use super::diff::{PathStep, ValueEdit, diff};
+use super::mask::ValueMasker;
 use super::raw::{HiddenSides, RawChange, Reason};
-use super::seal::Seals;
-use super::{Action, RawChanges, Sealer, Volatile};
+use super::value_path::{Side, ValuePath, ValuePathSet};
+use super::{Action, ChangeHasher, RawChanges, Volatile};
 use crate::analysis::terraform::{MASK, PlanValue, Secrets};
 use crate::language::syntax::is_identifier;
 
 /// What a change is about. A resource's own attribute names come from its provider, and are never secret.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Subject {
+pub(super) enum ObjectKind {
     Resource,
     Output,
 }
 
 impl RawChanges {
     /// The changes as they may be shown and stored.
-    pub fn mask(&self, secrets: &Secrets, sealer: &Sealer, volatile: &Volatile) -> Changes {
-        let mask = Mask::new(secrets);
-        let resources = Describer { mask, volatile, subject: Subject::Resource };
-        let outputs = Describer { mask, volatile, subject: Subject::Output };
+    pub fn mask(&self, secrets: &Secrets, hasher: &ChangeHasher, volatile: &Volatile) -> Changes {
+        let mask = ValueMasker::new(secrets);
+        let resources = ChangeMasker { mask, volatile, object_kind: ObjectKind::Resource };
+        let outputs = ChangeMasker { mask, volatile, object_kind: ObjectKind::Output };
         let mut changes = Changes::default();
 
         let mut drifted = FxHashMap::default();
@@ -36,10 +36,10 @@ impl RawChanges {
             edits.retain(|edit| !(edit.before.is_empty() && edit.after.is_empty()));
             if !edits.is_empty() || change.action == Action::Delete {
                 changes.drift.push(resources.with_edits(change, &edits, None));
-                let places = edits.iter().map(|edit| Place::by_content(edit, Side::New)).collect();
+                let paths = edits.iter().map(|edit| ValuePath::by_content(edit, Side::New)).collect();
                 drifted.insert(
                     change.full_address(),
-                    Drift { is_deleted: change.action == Action::Delete, places },
+                    Drift { is_deleted: change.action == Action::Delete, paths },
                 );
             }
         }
@@ -47,16 +47,16 @@ impl RawChanges {
             let drift = drifted.get(&change.full_address());
             changes.resources.push(resources.with_edits(change, &resources.edits(change), drift));
         }
-        changes.outputs = self.outputs.iter().map(|change| outputs.describe(change)).collect();
-        changes.actions = self.actions.iter().map(|change| resources.describe(change)).collect();
-        changes.reads = self.reads.iter().map(|change| resources.describe(change)).collect();
+        changes.outputs = self.outputs.iter().map(|change| outputs.mask_change(change)).collect();
+        changes.actions = self.actions.iter().map(|change| resources.mask_change(change)).collect();
+        changes.reads = self.reads.iter().map(|change| resources.mask_change(change)).collect();
         for check in &self.failed_checks {
             changes.failed_checks.push(FailedCheck {
                 address: secrets.hide_address(&check.address),
                 messages: check.messages.iter().map(|message| secrets.hide_in(message)).collect(),
             });
         }
-        changes.seals = Seals::new(self, mask, sealer, volatile);
+        changes.hashes = ChangeHashes::new(self, mask, hasher, volatile);
         changes
     }
 }
@@ -64,30 +64,35 @@ impl RawChanges {
 /// What has happened to one resource outside Terraform.
 struct Drift {
     is_deleted: bool,
-    places: Places,
+    paths: ValuePathSet,
 }
 
-pub(super) struct Describer<'s> {
-    pub mask: Mask<'s>,
+/// Turns single changes of resources, or of outputs, into the form that a review shows.
+pub(super) struct ChangeMasker<'s> {
+    pub mask: ValueMasker<'s>,
     pub volatile: &'s Volatile,
-    pub subject: Subject,
+    pub object_kind: ObjectKind,
 }
 
-impl Describer<'_> {
-    pub fn describe(&self, change: &RawChange) -> ResourceChange {
+impl ChangeMasker<'_> {
+    /// `change` as a list of the attributes that differ, with no secret in it.
+    pub fn mask_change(&self, change: &RawChange) -> ResourceChange {
         self.with_edits(change, &self.edits(change), None)
     }
 
-    fn edits(&self, change: &RawChange) -> Vec<Edit> {
+    /// The edits between the old and the new value of `change`, without attributes that are not set on either side.
+    fn edits(&self, change: &RawChange) -> Vec<ValueEdit> {
         let may_open = |text: &str| self.mask.may_open(text);
         let nothing = PlanValue::Object(BTreeMap::new());
         let mut edits = match (&change.before, &change.after) {
-            (before, after) if self.subject == Subject::Output => return diff(before, after, &may_open),
+            (before, after) if self.object_kind == ObjectKind::Output => {
+                return diff(before, after, &may_open);
+            }
             (before @ PlanValue::Object(_), _) if change.action == Action::Forget => {
                 // It stays as it is, so what it is known by says enough.
                 let mut edits = diff(before, &nothing, &may_open);
                 edits.retain(
-                    |edit| matches!(&edit.path[..], [Step::Key(key)] if key == "id" || key == "name"),
+                    |edit| matches!(&edit.path[..], [PathStep::Key(key)] if key == "id" || key == "name"),
                 );
                 edits
             }
@@ -100,18 +105,21 @@ impl Describer<'_> {
         edits
     }
 
-    fn with_edits(&self, change: &RawChange, edits: &[Edit], drift: Option<&Drift>) -> ResourceChange {
+    /// The masked form of `change`, with an attribute for each of `edits`. `drift` is what has happened to the same
+    /// resource outside Terraform.
+    fn with_edits(&self, change: &RawChange, edits: &[ValueEdit], drift: Option<&Drift>) -> ResourceChange {
         let secrets = self.mask.secrets;
-        let forcing: Places = change.replace_paths.iter().map(|steps| Place::of_steps(steps)).collect();
-        let volatile = self.volatile.places_in(&change.after, change, self.subject);
-        let volatile: Places = volatile.iter().map(|steps| Place::of_steps(steps)).collect();
-        let attribute = |edit: &Edit| Attribute {
-            volatile: volatile.overlap(&Place::by_index(edit, Side::New)),
+        let forcing: ValuePathSet =
+            change.replace_paths.iter().map(|steps| ValuePath::of_steps(steps)).collect();
+        let volatile = self.volatile.paths_in(&change.after, change, self.object_kind);
+        let volatile: ValuePathSet = volatile.iter().map(|steps| ValuePath::of_steps(steps)).collect();
+        let attribute = |edit: &ValueEdit| Attribute {
+            volatile: volatile.overlaps(&ValuePath::by_index(edit, Side::New)),
             forces_replacement: [Side::Old, Side::New]
                 .into_iter()
-                .any(|side| forcing.overlap(&Place::by_index(edit, side))),
+                .any(|side| forcing.overlaps(&ValuePath::by_index(edit, side))),
             drifted: edit.after != PlanValue::Unknown
-                && drift.is_some_and(|drift| drift.places.overlap(&Place::by_content(edit, Side::Old))),
+                && drift.is_some_and(|drift| drift.paths.overlaps(&ValuePath::by_content(edit, Side::Old))),
             computed: is_computed(change, edit),
             ..self.attribute(edit, change.hidden_sides)
         };
@@ -130,7 +138,8 @@ impl Describer<'_> {
         }
     }
 
-    fn attribute(&self, edit: &Edit, hidden_sides: HiddenSides) -> Attribute {
+    /// The masked path and values of one edit. If either value is marked as sensitive, both are hidden.
+    fn attribute(&self, edit: &ValueEdit, hidden_sides: HiddenSides) -> Attribute {
         let is_sensitive =
             [&edit.before, &edit.after].into_iter().any(|it| matches!(it, PlanValue::Sensitive(_)));
         let shown = |value: &PlanValue| match value {
@@ -138,7 +147,7 @@ impl Describer<'_> {
             _ if is_sensitive => MASK.into(),
             _ => self.mask.value(value),
         };
-        let entry = edit.context.as_ref().map(|context| Entry {
+        let entry = edit.context.as_ref().map(|context| ListEntry {
             path: self.path(&edit.path[..context.depth]),
             unchanged: self.mask.value(&context.unchanged),
         });
@@ -150,11 +159,11 @@ impl Describer<'_> {
         let attribute = Attribute {
             path,
             kind: edit.kind,
-            in_json: edit.path.contains(&Step::Document),
+            in_json: edit.path.contains(&PathStep::Document),
             entry,
             ..Attribute::default()
         };
-        if let (EditKind::Move, Some(Step::Entry { old: Some(old), new: Some(new), .. })) =
+        if let (EditKind::Move, Some(PathStep::Entry { old: Some(old), new: Some(new), .. })) =
             (edit.kind, edit.path.last())
         {
             let index = |index: &usize| PlanValue::Number(index.to_string());
@@ -182,26 +191,28 @@ impl Describer<'_> {
         Attribute { before, after, unknown: edit.after == PlanValue::Unknown, hidden_change, ..attribute }
     }
 
-    fn path(&self, steps: &[Step]) -> String {
+    /// A path as text, such as `rule[0].port`, with the secrets in its keys hidden.
+    fn path(&self, steps: &[PathStep]) -> String {
         let mut path = String::new();
         for step in steps {
             match step {
-                Step::Key(key) if path.is_empty() && self.subject == Subject::Resource => {
+                PathStep::Key(key) if path.is_empty() && self.object_kind == ObjectKind::Resource => {
                     push_key(&mut path, key)
                 }
-                Step::Key(key) => push_key(&mut path, &self.mask.secrets.hide_key(key)),
-                Step::Entry { name: Some(name), .. }
+                PathStep::Key(key) => push_key(&mut path, &self.mask.secrets.hide_key(key)),
+                PathStep::Entry { name: Some(name), .. }
                     if self.mask.secrets.find_in_value(&name.value).is_empty() =>
                 {
                     path += &format!("[{}={}]", name.key, PlanValue::from(&*name.value));
                 }
-                Step::Entry { old, new, .. } => path += &format!("[{}]", new.or(*old).unwrap_or(0)),
-                Step::Document => {}
+                PathStep::Entry { old, new, .. } => path += &format!("[{}]", new.or(*old).unwrap_or(0)),
+                PathStep::Document => {}
             }
         }
         path
     }
 
+    /// The masked id or identity by which an object is imported.
     fn import(&self, importing: &PlanValue) -> String {
         match (importing.get("id").as_str(), importing.get("identity")) {
             (Some(id), _) if !id.is_empty() => self.mask.secrets.hide_value(id),
@@ -210,6 +221,7 @@ impl Describer<'_> {
         }
     }
 
+    /// Why `change` has its action, in words, such as `forced by name`.
     fn cause(&self, change: &RawChange) -> Option<String> {
         let mut forcing: Vec<_> = change.replace_paths.iter().map(|steps| self.forcing_path(steps)).collect();
         forcing.sort();
@@ -229,28 +241,30 @@ impl Describer<'_> {
         })
     }
 
+    /// One of a plan's `replace_paths` as masked text.
     fn forcing_path(&self, steps: &[PlanValue]) -> String {
         let step = |step: &PlanValue| match step {
-            PlanValue::Number(index) => Step::Entry { old: index.parse().ok(), new: None, name: None },
-            other => {
-                Step::Key(other.as_str().map_or_else(|| self.mask.value(other).to_string(), str::to_owned))
-            }
+            PlanValue::Number(index) => PathStep::Entry { old: index.parse().ok(), new: None, name: None },
+            other => PathStep::Key(
+                other.as_str().map_or_else(|| self.mask.value(other).to_string(), str::to_owned),
+            ),
         };
         self.path(&steps.iter().map(step).collect::<Vec<_>>())
     }
 }
 
 /// The steps, with an index in place of the name of each entry that goes away. Such a name is an old value.
-fn without_names_of_removed_entries(steps: &[Step]) -> Vec<Step> {
+fn without_names_of_removed_entries(steps: &[PathStep]) -> Vec<PathStep> {
     let mut steps = steps.to_vec();
     for step in &mut steps {
-        if let Step::Entry { new: None, name, .. } = step {
+        if let PathStep::Entry { new: None, name, .. } = step {
             *name = None;
         }
     }
     steps
 }
 
+/// Appends `key` to `path`, after a dot if it is an identifier, and otherwise in brackets.
 fn push_key(path: &mut String, key: &str) {
     if !is_identifier(key) {
         *path += &format!("[{}]", PlanValue::from(key));
@@ -262,13 +276,15 @@ fn push_key(path: &mut String, key: &str) {
     path.push_str(key);
 }
 
-fn is_computed(change: &RawChange, edit: &Edit) -> bool {
-    let [Step::Key(name)] = &edit.path[..] else { return false };
+/// Whether `edit` is of a top-level attribute whose value the provider chooses.
+fn is_computed(change: &RawChange, edit: &ValueEdit) -> bool {
+    let [PathStep::Key(name)] = &edit.path[..] else { return false };
     // What is gone has no code that could tell.
     let is_own_id = change.after.is_null() && (name == "id" || name == "arn");
     is_own_id || change.computed.contains(name)
 }
 
+/// An `action_reason` of Terraform in plain words.
 fn reason_in_words(reason: &str) -> String {
     match reason {
         "replace_by_request" => "asked for with -replace",

@@ -1,49 +1,53 @@
-//! What a review keeps of each change, so that `apply` can know it again.
+//! Hashes each change of a review, so that `apply` can recognise it in a later plan.
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::describe::Subject;
-use super::mask::Mask;
+use super::from_plan::ObjectKind;
+use super::hasher::{Digest, stored_form};
+use super::mask::ValueMasker;
 use super::pattern::{ListOrder, Matcher, Pattern, PatternMaker, SecretParts};
 use super::raw::{RawChange, Reason};
-use super::sealer::{Digest, stored};
-use super::{Action, RawChanges, Sealer, Volatile};
+use super::{Action, ChangeHasher, RawChanges, Volatile};
 use crate::analysis::terraform::PlanValue;
 use crate::base::files::Memo;
 
-/// The seals of one stack, each list in the order of its changes.
+/// The hashes of one stack's changes, each list in the order of those changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Seals {
-    pub resources: Vec<Seal>,
-    pub outputs: Vec<Seal>,
-    pub actions: Vec<Seal>,
-    pub reads: Vec<Seal>,
-    /// One slow seal of the secrets of all changes, so that a plan which is the reviewed one costs one check.
+pub(super) struct ChangeHashes {
+    pub resources: Vec<ChangeHash>,
+    pub outputs: Vec<ChangeHash>,
+    pub actions: Vec<ChangeHash>,
+    pub reads: Vec<ChangeHash>,
+    /// One slow hash of the secrets of all changes, so that a plan which is the reviewed one costs one check.
     pub all_secrets: Option<String>,
 }
 
+/// What a review keeps to recognise one change.
+///
+/// The *start* of a change is its old value, and its *end* is the new one. The patterns hold all that is not secret,
+/// and the slow hashes hold the rest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Seal {
+pub(super) struct ChangeHash {
     /// What tells the change from the others, with its secrets hidden.
     pub identity: String,
-    /// What the change starts from: see [`start_of`].
+    /// The pattern of what the change starts from: see [`start_of`].
     pub start: Pattern,
-    /// The new value.
+    /// The pattern of the new value.
     pub end: Pattern,
     /// The hash of the old object's `id`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub old_id: Option<String>,
-    /// The change may prove needless once its unknown values are known.
+    /// Whether the change may prove needless once its unknown values are known.
     pub rests_on_unknown: bool,
-    /// A slow seal of the identity, if that holds a secret.
+    /// A slow hash of the identity, if that holds a secret.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_identity: Option<String>,
-    /// A slow seal of the secrets of the start and the end together, if the start has any.
+    /// A slow hash of the secrets of the start and the end together, if the start has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_start_and_end: Option<String>,
-    /// A slow seal of the secrets of the end alone, for a retry, which may start from elsewhere.
+    /// A slow hash of the secrets of the end alone, for a retry, which may start from elsewhere.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_end: Option<String>,
 }
@@ -57,37 +61,39 @@ pub(super) struct ChangeSecrets {
 }
 
 impl ChangeSecrets {
+    /// The bytes that [`ChangeHash::secret_start_and_end`] is made of.
     pub fn start_and_end(&self) -> Vec<u8> {
         [self.start.as_flattened(), self.end.as_flattened()].concat()
     }
 
-    /// The bytes that [`Seals::all_secrets`] is made of.
+    /// The bytes that [`ChangeHashes::all_secrets`] is made of.
     pub fn of_all<'a>(changes: impl IntoIterator<Item = &'a Self>) -> Vec<u8> {
         let digests = changes.into_iter().flat_map(|it| it.identity.iter().chain(&it.start).chain(&it.end));
         digests.flatten().copied().collect()
     }
 }
 
-impl Seals {
-    pub fn new(changes: &RawChanges, mask: Mask, sealer: &Sealer, volatile: &Volatile) -> Self {
-        let maker = PatternMaker { mask, sealer };
+impl ChangeHashes {
+    /// Hashes all `changes`, with any value allowed in their `volatile` parts.
+    pub fn new(changes: &RawChanges, mask: ValueMasker, hasher: &ChangeHasher, volatile: &Volatile) -> Self {
+        let maker = PatternMaker { mask, hasher };
         // One secret is often in many resources.
         let made = Memo::<Vec<u8>, String>::default();
-        let slow_seal = |secret: &[u8]| made.get(secret.to_vec(), || sealer.seal(secret));
+        let slow_hash = |secret: &[u8]| made.get(secret.to_vec(), || hasher.slow_hash(secret));
         let mut secrets = Vec::new();
-        let mut seal_all = |changes: &[RawChange], subject: Subject| -> Vec<Seal> {
-            let seal = |change: &RawChange| {
-                let blanked = volatile.blanked(change, subject);
-                Seal::new(blanked.as_ref().unwrap_or(change), &maker, &slow_seal)
+        let mut hash_all = |changes: &[RawChange], object_kind: ObjectKind| -> Vec<ChangeHash> {
+            let hash = |change: &RawChange| {
+                let blanked = volatile.blanked(change, object_kind);
+                ChangeHash::new(blanked.as_ref().unwrap_or(change), &maker, &slow_hash)
             };
-            let (seals, own): (Vec<_>, Vec<_>) = changes.par_iter().map(seal).unzip();
+            let (hashes, own): (Vec<_>, Vec<_>) = changes.par_iter().map(hash).unzip();
             secrets.extend(own);
-            seals
+            hashes
         };
-        let resources = seal_all(&changes.resources, Subject::Resource);
-        let outputs = seal_all(&changes.outputs, Subject::Output);
-        let mut actions = seal_all(&changes.actions, Subject::Resource);
-        let reads = seal_all(&changes.reads, Subject::Resource);
+        let resources = hash_all(&changes.resources, ObjectKind::Resource);
+        let outputs = hash_all(&changes.outputs, ObjectKind::Output);
+        let mut actions = hash_all(&changes.actions, ObjectKind::Resource);
+        let reads = hash_all(&changes.reads, ObjectKind::Resource);
 
         let uncertain: FxHashSet<_> = changes
             .resources
@@ -95,22 +101,23 @@ impl Seals {
             .filter(|change| rests_on_unknown(change))
             .map(|change| &*change.address)
             .collect();
-        for (seal, action) in actions.iter_mut().zip(&changes.actions) {
-            seal.rests_on_unknown = action.triggering_resource().is_some_and(|it| uncertain.contains(it));
+        for (hash, action) in actions.iter_mut().zip(&changes.actions) {
+            hash.rests_on_unknown = action.triggering_resource().is_some_and(|it| uncertain.contains(it));
         }
         let secrets = ChangeSecrets::of_all(&secrets);
-        let all_secrets = (!secrets.is_empty()).then(|| sealer.seal(&secrets));
+        let all_secrets = (!secrets.is_empty()).then(|| hasher.slow_hash(&secrets));
         Self { resources, outputs, actions, reads, all_secrets }
     }
 }
 
-impl Seal {
+impl ChangeHash {
+    /// Hashes one change, and also returns the digests of its secrets, for [`ChangeHashes::all_secrets`].
     fn new(
         change: &RawChange,
         maker: &PatternMaker,
-        slow_seal: &dyn Fn(&[u8]) -> String,
+        slow_hash: &dyn Fn(&[u8]) -> String,
     ) -> (Self, ChangeSecrets) {
-        let sealer = maker.sealer;
+        let hasher = maker.hasher;
         let rests_on_unknown = rests_on_unknown(change);
         let start_value = start_of(change);
         let start = maker.pattern(&start_value);
@@ -122,25 +129,25 @@ impl Seal {
             _ => maker.pattern(&change.after),
         };
         let identity = maker.mask.secrets.hide_address(&change.identity());
-        let matcher = Matcher { sealer, order: ListOrder::Fixed };
+        let matcher = Matcher { hasher, order: ListOrder::Fixed };
         let secrets = ChangeSecrets {
-            identity: (identity != change.identity()).then(|| identity_digest(&change.identity(), sealer)),
-            start: matcher.fit(&start, &start_value).unwrap_or_default(),
-            end: matcher.fit(&end, &change.after).unwrap_or_default(),
+            identity: (identity != change.identity()).then(|| identity_digest(&change.identity(), hasher)),
+            start: matcher.match_value(&start, &start_value).unwrap_or_default(),
+            end: matcher.match_value(&end, &change.after).unwrap_or_default(),
         };
         let old_id = change.before.get("id");
-        let seal = Self {
+        let hash = Self {
             identity,
             start,
             end,
             old_id: (!old_id.is_empty() && maker.mask.value(old_id) == *old_id)
-                .then(|| id_hash(change, sealer)),
+                .then(|| id_hash(change, hasher)),
             rests_on_unknown,
-            secret_identity: secrets.identity.map(|digest| slow_seal(&digest)),
-            secret_start_and_end: (!secrets.start.is_empty()).then(|| slow_seal(&secrets.start_and_end())),
-            secret_end: (!secrets.end.is_empty()).then(|| slow_seal(secrets.end.as_flattened())),
+            secret_identity: secrets.identity.map(|digest| slow_hash(&digest)),
+            secret_start_and_end: (!secrets.start.is_empty()).then(|| slow_hash(&secrets.start_and_end())),
+            secret_end: (!secrets.end.is_empty()).then(|| slow_hash(secrets.end.as_flattened())),
         };
-        (seal, secrets)
+        (hash, secrets)
     }
 
     /// Marks as sensitive the parts of `change` that the review hid.
@@ -154,7 +161,7 @@ impl Seal {
     }
 }
 
-/// The old value, and where the object comes from.
+/// What `change` starts from, as one value: the old value, the former address, the import, and any unknown actions.
 pub(super) fn start_of(change: &RawChange) -> PlanValue {
     let unknown_actions = match &change.reason {
         Some(Reason::UnknownActions(actions)) => PlanValue::String(actions.join(",")),
@@ -168,12 +175,13 @@ pub(super) fn start_of(change: &RawChange) -> PlanValue {
     ])
 }
 
-pub(super) fn identity_digest(identity: &str, sealer: &Sealer) -> Digest {
-    sealer.digest(&identity.into())
+pub(super) fn identity_digest(identity: &str, hasher: &ChangeHasher) -> Digest {
+    hasher.digest(&identity.into())
 }
 
-pub(super) fn id_hash(change: &RawChange, sealer: &Sealer) -> String {
-    stored(&sealer.digest(change.before.get("id")))
+/// The hash of the `id` that the object had before `change`.
+pub(super) fn id_hash(change: &RawChange, hasher: &ChangeHasher) -> String {
+    stored_form(&hasher.digest(change.before.get("id")))
 }
 
 /// Whether less may have to happen, once the unknown values of the change are known.
@@ -201,6 +209,7 @@ fn rests_on_unknown(change: &RawChange) -> bool {
     }
 }
 
+/// Whether the part of `value` at `steps` is unknown, holds an unknown, or lies inside one.
 fn is_unknown_at(value: &PlanValue, steps: &[PlanValue]) -> bool {
     let Some((step, rest)) = steps.split_first() else { return value.has_unknown() };
     match (value.unmarked(), step) {
