@@ -1,7 +1,7 @@
-//! What one run leaves on the disk for the next: checksums of packages, their protocols and their schemas.
+//! Keeps on the disk what one run has learnt for the next: checksums of packages, their protocols and their schemas.
 //!
-//! The cache is in the user's own directory and never in a repository, where a commit could fill it. An entry that
-//! is damaged, of another format, or open to other users counts as missing.
+//! The cache is in the user's own directory and never in a repository, where a commit could fill it. An entry that is
+//! damaged, of another format, or open to other users counts as missing.
 
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Read, Write};
@@ -12,7 +12,9 @@ use std::time::SystemTime;
 use rustix::fs::{Mode, OFlags};
 use sha2::{Digest, Sha256};
 
-/// The directory's name holds the version of the format.
+use crate::base::hash::sha256_hex;
+
+/// The cache's directory, whose name holds the version of the format.
 const DIRECTORY: &str = "terrace/relay-1";
 const MOST_BYTES: u64 = 256 << 20;
 const MOST_ENTRIES: usize = 2000;
@@ -41,6 +43,7 @@ impl Cache {
         Self { dir: Some(dir) }
     }
 
+    /// The content of an entry, or `None` if it is missing or cannot be trusted. `kind` is a word such as `schema`.
     pub(super) fn read(&self, kind: &str, key: &str) -> Option<Vec<u8>> {
         let name = file_name(kind, key);
         // A pipe in the entry's place must not make this wait.
@@ -55,7 +58,7 @@ impl Cache {
         let mut content = Vec::new();
         file.read_exact(&mut stored_digest).ok()?;
         file.read_to_end(&mut content).ok()?;
-        // The entries that were used longest ago go first.
+        // `prune` removes the entries that were used longest ago, which it tells by this time.
         _ = file.set_modified(SystemTime::now());
         (stored_digest == digest(&name, &content)).then_some(content)
     }
@@ -73,17 +76,20 @@ impl Cache {
 }
 
 fn file_name(kind: &str, key: &str) -> String {
-    format!("{kind}-{}", hex::encode(Sha256::digest(key)))
+    format!("{kind}-{}", sha256_hex(key))
 }
 
+/// The digest at the start of an entry. It covers the name too, so that a renamed file counts as damaged.
 fn digest(name: &str, content: &[u8]) -> [u8; 32] {
     Sha256::new().chain_update(name).chain_update(content).finalize().into()
 }
 
+/// Whether a file or a directory belongs to this user, and is closed to all others.
 fn is_private(metadata: &Metadata) -> bool {
     metadata.uid() == rustix::process::geteuid().as_raw() && metadata.mode() & 0o077 == 0
 }
 
+/// Writes an entry in one step, unless other users can use `dir`.
 fn write_entry(dir: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
     let metadata = fs::symlink_metadata(dir)?;
@@ -97,6 +103,7 @@ fn write_entry(dir: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// Removes the entries that were used longest ago, until the rest is within the limits.
 fn prune(dir: &Path) -> io::Result<()> {
     let mut entries = Vec::new();
     for entry in fs::read_dir(dir)? {

@@ -18,7 +18,7 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    /// `env` is the whole environment. Of two values for a name, the later counts.
+    /// A context in which `env` is the whole environment. Of two values for a name, the later counts.
     pub fn new(dir: &Path, env: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         Self { dir: dir.canonicalize().unwrap_or_else(|_| dir.to_owned()), env: env.into_iter().collect() }
     }
@@ -32,7 +32,7 @@ impl Context {
         Ok(context)
     }
 
-    /// Returns `None` for an empty variable too, as Terraform takes it.
+    /// The value of a variable. An empty one counts as unset, as it does for Terraform.
     pub(super) fn variable(&self, name: &str) -> Option<&OsStr> {
         self.env.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
@@ -101,12 +101,14 @@ fn is_for_another_program(name: &str) -> bool {
     NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Whether the name of a variable suggests that it holds a credential.
 fn is_credential(name: &str) -> bool {
     const ENDINGS: [&str; 6] =
         ["_TOKEN", "_SECRET", "_PASSWORD", "_ACCESS_KEY", "_ACCESS_KEY_ID", "_API_KEY"];
     ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
+/// Whether a CLI configuration file may have a `dev_overrides` block.
 fn has_dev_overrides(file: &Path) -> bool {
     // Reading a pipe would take its text from Terraform.
     if fs::metadata(file).is_ok_and(|metadata| !metadata.is_file() && file != Path::new("/dev/null")) {
@@ -118,11 +120,13 @@ fn has_dev_overrides(file: &Path) -> bool {
     text.lines().any(|line| line.contains("dev_overrides") && !is_comment(line.trim_start()))
 }
 
+/// Splits `NAME=VALUE`.
 fn split_variable(variable: &[u8]) -> Option<(OsString, OsString)> {
     let equals = variable.iter().position(|&byte| byte == b'=')?;
     Some((OsStr::from_bytes(&variable[..equals]).into(), OsStr::from_bytes(&variable[equals + 1..]).into()))
 }
 
+/// Reads the directory and the environment of another process, which must share this one's namespaces.
 #[cfg(target_os = "linux")]
 fn read_process(pid: i32) -> Result<Context, Fault> {
     let unreadable = |cause| Fault(format!("the environment of Terraform cannot be read: {cause}"));
@@ -142,6 +146,7 @@ fn read_process(pid: i32) -> Result<Context, Fault> {
     Ok(Context::new(&dir, variables.split(|&byte| byte == 0).filter_map(split_variable)))
 }
 
+/// Reads the directory and the environment of another process.
 #[cfg(target_os = "macos")]
 fn read_process(pid: i32) -> Result<Context, Fault> {
     use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, Request, Response};
 
 use super::Fault;
 
-/// Large enough that neither side waits for the other in the middle of a schema.
+/// The window of HTTP/2's flow control, large enough that neither side waits for the other in the middle of a schema.
 pub(super) const WINDOW: u32 = 16 << 20;
 const STATUS: &str = "grpc-status";
 const OK: &str = "0";
@@ -67,6 +67,7 @@ impl Protocol {
         }
     }
 
+    /// The kind of call that `path` names. It fails for a call of another protocol.
     pub fn method(self, path: &str) -> Result<Method, Fault> {
         if path.starts_with("/plugin.") {
             return Ok(Method::Plugin);
@@ -86,16 +87,16 @@ impl Protocol {
     }
 }
 
-/// One call, with all that its sender has to say.
+/// One gRPC call, with its whole request.
 #[derive(Clone)]
-pub(super) struct Call {
+pub(super) struct GrpcCall {
     pub path: String,
     headers: HeaderMap,
     /// The messages, each behind its length.
     body: Bytes,
 }
 
-impl Call {
+impl GrpcCall {
     /// A call of the relay's own, whose message has no fields.
     pub fn empty(path: &str) -> Self {
         let mut headers = grpc_headers();
@@ -103,12 +104,14 @@ impl Call {
         Self { path: path.to_owned(), headers, body: frame(&[]) }
     }
 
+    /// Reads a call from Terraform to its end.
     pub async fn receive(request: Request<RecvStream>) -> Result<Self, h2::Error> {
         let (head, mut stream) = request.into_parts();
         let body = read_to_end(&mut stream).await?;
         Ok(Self { path: head.uri.path().to_owned(), headers: head.headers, body })
     }
 
+    /// The call's message, or `None` unless it has exactly one that is not compressed.
     pub fn message(&self) -> Option<Bytes> {
         unframe(&self.body)
     }
@@ -125,7 +128,7 @@ impl Call {
     }
 
     /// Sends the call, and returns the one message of its answer. It is `None` if the provider lacks the method.
-    pub async fn ask(&self, client: &SendRequest<Bytes>) -> Result<Option<Bytes>, Fault> {
+    pub async fn fetch(&self, client: &SendRequest<Bytes>) -> Result<Option<Bytes>, Fault> {
         let (head, mut stream) = self.send(client).await?.into_parts();
         let has_body = !head.headers.contains_key(STATUS);
         let body = if has_body { read_to_end(&mut stream).await? } else { Bytes::new() };
@@ -172,6 +175,7 @@ pub(super) async fn pass_on(
     Ok(())
 }
 
+/// Reads the next part of a body, and lets the sender go on.
 pub(super) async fn next_chunk(stream: &mut RecvStream) -> Result<Option<Bytes>, h2::Error> {
     let Some(chunk) = stream.data().await.transpose()? else { return Ok(None) };
     stream.flow_control().release_capacity(chunk.len())?;
@@ -199,6 +203,7 @@ fn frame(message: &[u8]) -> Bytes {
     framed.freeze()
 }
 
+/// The reverse of [`frame`], or `None` unless `body` is exactly one such message.
 fn unframe(body: &Bytes) -> Option<Bytes> {
     let (&[0, a, b, c, d], message) = body.split_first_chunk::<5>()? else { return None };
     (u32::try_from(message.len()) == Ok(u32::from_be_bytes([a, b, c, d]))).then(|| body.slice(5..))
@@ -207,7 +212,7 @@ fn unframe(body: &Bytes) -> Option<Bytes> {
 /// One field of a protobuf message.
 pub(super) struct Field<'a> {
     pub number: usize,
-    /// Without its length, if it is a text or a message.
+    /// The field's value, without its length if it is a text or a message.
     pub value: &'a [u8],
     /// The whole field, as the message has it.
     pub bytes: &'a [u8],

@@ -4,7 +4,6 @@
 //! `TF_REATTACH_PROVIDERS`, the relay verifies a package once, and answers with the part of the schema that a stack
 //! needs. Every other call goes to the real provider. `docs/fast-plans.md` has the rules that keep results the same.
 
-mod blame;
 mod cache;
 mod context;
 mod grpc;
@@ -12,6 +11,7 @@ mod package;
 mod pool;
 mod process;
 mod requirements;
+mod rerun;
 mod schema;
 mod server;
 mod stack;
@@ -33,7 +33,7 @@ pub(crate) use self::stack::StackRelay;
 /// The variable that tells Terraform where running providers listen.
 const REATTACH: &str = "TF_REATTACH_PROVIDERS";
 
-/// What all stacks of one run share.
+/// The verified packages, the schemas and the protocols that all stacks of one run share.
 pub(crate) struct Relay {
     packages: Packages,
     schemas: Schemas,
@@ -79,6 +79,7 @@ impl Relay {
         self.packages.checksum(dir, &self.cache).ok()
     }
 
+    /// The protocol of `package`, if this run or an earlier one has learnt it.
     fn protocol_of(&self, package: &Package) -> Option<Protocol> {
         let known = self.protocols.lock().get(&package.checksum).copied();
         known.or_else(|| Protocol::parse(&self.cache.read_text("protocol", &package.checksum)?))

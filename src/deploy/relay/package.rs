@@ -17,10 +17,10 @@ use crate::base::path::ProjectPath;
 /// An unpacked provider whose checksum is in a lock file.
 #[derive(Clone, Debug)]
 pub(super) struct Package {
-    /// Such as `registry.opentofu.org/hashicorp/aws`.
+    /// The provider's address, such as `registry.opentofu.org/hashicorp/aws`.
     pub address: String,
     pub executable: PathBuf,
-    /// As a lock file has it, with `h1:` in front.
+    /// The checksum as a lock file has it, with `h1:` in front.
     pub checksum: String,
 }
 
@@ -67,7 +67,7 @@ impl Packages {
             if stamp(dir, &files_below(dir)?)?.text != before.text {
                 return Err(Fault::new("a provider's package changed while it was read"));
             }
-            if before.is_settled {
+            if before.shows_later_writes {
                 cache.write("checksum", &before.text, checksum.as_bytes());
             }
             Ok(checksum)
@@ -80,7 +80,8 @@ pub(super) fn lock_file(context: &Context) -> Vec<LockedProvider> {
     locked_providers(&Disk::new(&context.dir), &ProjectPath::root())
 }
 
-/// Terraform starts the first file at the top of the package that has the provider's name.
+/// Whether `file` may be the provider's program. Terraform starts the first file at the top of the package that has the
+/// provider's name.
 fn is_executable_of(file: &str, address: &str) -> bool {
     let name = address.rsplit('/').next().unwrap_or(address);
     let rest = file.strip_prefix("terraform-provider-").and_then(|rest| rest.strip_prefix(name));
@@ -108,13 +109,14 @@ fn files_below(dir: &Path) -> io::Result<Vec<String>> {
 /// What the file system says about the files of a package. Any write changes it, since no user can set a `ctime`.
 struct Stamp {
     text: String,
-    /// A further write would show. The clock of a file system ticks, in some only once a second.
-    is_settled: bool,
+    /// Whether a further write would change the stamp. The clock of a file system ticks, in some only once a second.
+    shows_later_writes: bool,
 }
 
+/// The [`Stamp`] of `files` in `dir`.
 fn stamp(dir: &Path, files: &[String]) -> io::Result<Stamp> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let mut stamp = Stamp { text: String::new(), is_settled: true };
+    let mut stamp = Stamp { text: String::new(), shows_later_writes: true };
     for name in files {
         let file = fs::metadata(dir.join(name))?;
         let identity = [file.dev(), file.ino(), file.size()];
@@ -122,7 +124,7 @@ fn stamp(dir: &Path, files: &[String]) -> io::Result<Stamp> {
         stamp.text += &format!("{name} {identity:?} {times:?}\n");
         let changed = Duration::new(file.ctime().unsigned_abs(), file.ctime_nsec().try_into().unwrap_or(0));
         let tick = Duration::from_millis(if file.ctime_nsec() == 0 { 2000 } else { 20 });
-        stamp.is_settled &= changed.saturating_add(tick) < now;
+        stamp.shows_later_writes &= changed.saturating_add(tick) < now;
     }
     Ok(stamp)
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use rmpv::Value;
 use tokio::sync::OnceCell;
 
-use super::grpc::{self, Call};
-use super::process::Process;
+use super::grpc::{self, GrpcCall};
+use super::process::ProviderProcess;
 use super::{Context, Fault};
 
 /// The number of one of Terraform's connections.
@@ -19,15 +19,15 @@ use super::{Context, Fault};
 pub(super) struct ConnectionId(pub usize);
 
 /// A process that starts when it is first needed.
-pub(super) type LazyProcess = Arc<OnceCell<Result<Process, Fault>>>;
+pub(super) type LazyProcess = Arc<OnceCell<Result<ProviderProcess, Fault>>>;
 
 /// The arguments of a `provider` block, as Terraform sends them.
 #[derive(Clone, Debug)]
-pub(super) struct Arguments(Value);
+pub(super) struct ProviderArguments(Value);
 
-impl Arguments {
-    /// Reads those of a request to validate a provider's configuration.
-    pub fn of(validation: &Call) -> Result<Self, Fault> {
+impl ProviderArguments {
+    /// Reads the arguments from a request to validate a provider's configuration.
+    pub fn of(validation: &GrpcCall) -> Result<Self, Fault> {
         let read = || {
             let message = validation.message()?;
             let mut msgpack = grpc::field(grpc::field(&message, 1)?, 1)?;
@@ -36,13 +36,15 @@ impl Arguments {
         read().map(Self).ok_or_else(|| Fault::new("a provider's configuration is not understood"))
     }
 
-    /// Whether these hold nothing that `other` does not hold too.
+    /// Whether these arguments hold nothing that `other` does not hold too.
     fn are_part_of(&self, other: &Self) -> bool {
         is_part_of(&self.0, &other.0)
     }
 }
 
-/// When Terraform validates, variables are still unknown. An unknown value travels as an extension.
+/// Whether `part` equals `whole` wherever it is known.
+///
+/// When Terraform validates, variables are still unknown. An unknown value travels as an extension of MessagePack.
 fn is_part_of(part: &Value, whole: &Value) -> bool {
     match (part, whole) {
         (Value::Ext(..), _) => true,
@@ -59,22 +61,23 @@ fn is_part_of(part: &Value, whole: &Value) -> bool {
     }
 }
 
-/// Who wants a process.
-pub(super) struct Applicant<'a> {
+/// A connection that needs a process, with all that decides which one it may get.
+pub(super) struct ProcessRequest<'a> {
     pub connection: ConnectionId,
     pub context: &'a Context,
-    /// It is `None` until the connection has validated its configuration.
-    pub arguments: Option<&'a Arguments>,
+    /// The connection's configuration, or `None` until it has validated one.
+    pub arguments: Option<&'a ProviderArguments>,
 }
 
+/// One process of a pool, with what it has been used for.
 struct Slot {
     process: LazyProcess,
     context: Context,
     /// All that the process has been told about a configuration.
-    seen: Option<Arguments>,
-    /// The connection whose configuration it has validated last.
+    seen: Option<ProviderArguments>,
+    /// The connection whose configuration the process has validated last.
     validated_for: Option<ConnectionId>,
-    /// The connection that has configured it.
+    /// The connection that has configured the process.
     owner: Option<ConnectionId>,
 }
 
@@ -87,39 +90,37 @@ pub(super) struct Pool {
 /// A process that a connection may now configure.
 pub(super) struct Claim {
     pub process: LazyProcess,
-    /// Terraform has a provider validate its configuration first, and this process has not done so.
+    /// Whether the process has yet to validate this configuration, which Terraform always has a provider do first.
     pub must_validate: bool,
 }
 
 impl Pool {
     /// A process for one call. Any but a configured connection may get another the next time.
-    pub fn lend(&mut self, applicant: &Applicant) -> LazyProcess {
-        self.choose(applicant).process.clone()
+    pub fn process_for(&mut self, request: &ProcessRequest) -> LazyProcess {
+        self.choose(request).process.clone()
     }
 
-    /// A process that is to validate the applicant's arguments.
-    pub fn lend_to_validate(&mut self, applicant: &Applicant) -> LazyProcess {
-        let slot = self.choose(applicant);
-        slot.seen = applicant.arguments.cloned();
-        slot.validated_for = Some(applicant.connection);
+    /// A process that is to validate the arguments of `request`.
+    pub fn process_to_validate(&mut self, request: &ProcessRequest) -> LazyProcess {
+        let slot = self.choose(request);
+        slot.seen = request.arguments.cloned();
+        slot.validated_for = Some(request.connection);
         slot.process.clone()
     }
 
     /// A process that no other connection will get from now on.
-    pub fn claim(&mut self, applicant: &Applicant) -> Claim {
-        let slot = self.choose(applicant);
-        slot.owner = Some(applicant.connection);
-        Claim {
-            process: slot.process.clone(),
-            must_validate: slot.validated_for != Some(applicant.connection),
-        }
+    pub fn claim(&mut self, request: &ProcessRequest) -> Claim {
+        let slot = self.choose(request);
+        slot.owner = Some(request.connection);
+        Claim { process: slot.process.clone(), must_validate: slot.validated_for != Some(request.connection) }
     }
 
     /// A process that has no configuration yet.
-    pub fn lend_unconfigured(&mut self, context: &Context) -> LazyProcess {
-        self.lend(&Applicant { connection: ConnectionId(usize::MAX), context, arguments: None })
+    pub fn unconfigured_process(&mut self, context: &Context) -> LazyProcess {
+        self.process_for(&ProcessRequest { connection: ConnectionId(usize::MAX), context, arguments: None })
     }
 
+    /// The process that `connection` has claimed, if any.
     pub fn owned_by(&self, connection: ConnectionId) -> Option<LazyProcess> {
         self.slots.iter().find(|slot| slot.owner == Some(connection)).map(|slot| slot.process.clone())
     }
@@ -128,14 +129,18 @@ impl Pool {
         self.slots.iter().map(|slot| slot.process.clone()).collect()
     }
 
-    fn choose(&mut self, applicant: &Applicant) -> &mut Slot {
-        let connection = Some(applicant.connection);
+    /// The best slot for `request`: the connection's own, else a free one, else a new one.
+    ///
+    /// A slot is free if nobody owns it, it has the same context, and it has seen no other configuration. Of the free
+    /// ones, a slot that has validated for this connection is best, and then one that has validated at all.
+    fn choose(&mut self, request: &ProcessRequest) -> &mut Slot {
+        let connection = Some(request.connection);
         let is_free = |slot: &Slot| {
-            let has_seen_no_other = match (&slot.seen, applicant.arguments) {
+            let has_seen_no_other = match (&slot.seen, request.arguments) {
                 (Some(seen), Some(arguments)) => seen.are_part_of(arguments),
                 _ => true,
             };
-            slot.owner.is_none() && slot.context == *applicant.context && has_seen_no_other
+            slot.owner.is_none() && slot.context == *request.context && has_seen_no_other
         };
         let first = |suits: &dyn Fn(&Slot) -> bool| self.slots.iter().position(suits);
         let found = first(&|slot| slot.owner == connection)
@@ -143,7 +148,7 @@ impl Pool {
             .or_else(|| first(&|slot| slot.seen.is_some() && is_free(slot)))
             .or_else(|| first(&is_free));
         let position = found.unwrap_or_else(|| {
-            let context = applicant.context.clone();
+            let context = request.context.clone();
             self.slots.push(Slot {
                 process: Arc::default(),
                 context,
@@ -164,8 +169,8 @@ mod tests {
 
     use super::*;
 
-    fn arguments(key: Value) -> Arguments {
-        Arguments(Value::Map(vec![("key".into(), key)]))
+    fn arguments(key: Value) -> ProviderArguments {
+        ProviderArguments(Value::Map(vec![("key".into(), key)]))
     }
 
     /// Connections validate, call and configure in a drawn order, with a key that is known or not.
@@ -184,14 +189,14 @@ mod tests {
                 let number = draw.usize(..6);
                 let own = arguments(keys[number].map_or(Value::Ext(0, vec![0]), Value::from));
                 let context = &contexts[number % 2];
-                let applicant =
-                    Applicant { connection: ConnectionId(number), context, arguments: Some(&own) };
+                let request =
+                    ProcessRequest { connection: ConnectionId(number), context, arguments: Some(&own) };
                 let step = steps_done[number];
                 steps_done[number] += 1;
                 let process = Arc::as_ptr(&match step {
-                    0 => pool.lend_to_validate(&applicant),
-                    2 => pool.claim(&applicant).process,
-                    _ => pool.lend(&applicant),
+                    0 => pool.process_to_validate(&request),
+                    2 => pool.claim(&request).process,
+                    _ => pool.process_for(&request),
                 });
                 if step == 0 || step == 2 {
                     learnt.entry(process).or_default().extend(keys[number]);
@@ -213,14 +218,15 @@ mod tests {
         let mut pool = Pool::default();
         let unknown = arguments(Value::Ext(0, vec![0]));
         let known = arguments("secret".into());
-        pool.lend_unconfigured(&context);
-        pool.lend_to_validate(&Applicant {
+        pool.unconfigured_process(&context);
+        pool.process_to_validate(&ProcessRequest {
             connection: ConnectionId(0),
             context: &context,
             arguments: Some(&unknown),
         });
-        let planner = Applicant { connection: ConnectionId(1), context: &context, arguments: Some(&known) };
-        pool.lend_to_validate(&planner);
+        let planner =
+            ProcessRequest { connection: ConnectionId(1), context: &context, arguments: Some(&known) };
+        pool.process_to_validate(&planner);
         assert!(!pool.claim(&planner).must_validate);
         assert_eq!(pool.processes().len(), 1);
     }

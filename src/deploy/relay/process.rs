@@ -16,11 +16,12 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::grpc::{self, Call, Protocol};
+use super::grpc::{self, GrpcCall, Protocol};
 use super::package::Package;
 use super::{Context, Fault};
 
-/// No secret: it tells a provider that Terraform has started it, and not a person.
+/// Terraform's magic cookie. It is no secret, and only tells a provider that Terraform has started it, and not a
+/// person.
 const COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 /// By how many percent a provider's heap grows before Go collects its garbage. Go's default is 100, with which
 /// a large provider spends much of its start on collecting. A user's own `GOGC` wins.
@@ -30,18 +31,18 @@ const TIME_TO_START: Duration = Duration::from_secs(60);
 const TIME_TO_END: Duration = Duration::from_secs(2);
 
 /// A provider process and the connection to it. Dropping it kills the process.
-pub(super) struct Process {
+pub(super) struct ProviderProcess {
     pub protocol: Protocol,
     pub client: SendRequest<Bytes>,
     /// Set once the process has been asked for its schema, or has turned out not to need that.
     pub is_set_up: OnceCell<()>,
-    /// Ends when the process does.
+    /// The task that reads the provider's standard output, and so ends when the process does.
     output: tokio::sync::Mutex<JoinHandle<()>>,
     _child: GuardedChild,
 }
 
-impl Process {
-    /// `sockets` is a directory that only this user can enter.
+impl ProviderProcess {
+    /// Starts the provider, and connects to it. `sockets` is a directory that only this user can enter.
     pub async fn start(package: &Package, context: &Context, sockets: &Path) -> Result<Self, Fault> {
         let mut command = crate::base::process::command(&package.executable, &context.dir);
         command.env_clear().env("GOGC", GO_HEAP_GROWTH).envs(&context.env).env_remove("PLUGIN_CLIENT_CERT");
@@ -67,17 +68,17 @@ impl Process {
     }
 
     /// The provider's answer to `GetProviderSchema`.
-    pub async fn ask_for_schema(&self) -> Result<Bytes, Fault> {
-        let answer = Call::empty(self.protocol.schema_path()).ask(&self.client).await?;
+    pub async fn fetch_schema(&self) -> Result<Bytes, Fault> {
+        let answer = GrpcCall::empty(self.protocol.schema_path()).fetch(&self.client).await?;
         _ = self.is_set_up.set(());
         answer.ok_or_else(|| Fault::new("a provider has no schema"))
     }
 
-    /// Gives the provider the time to clean up, such as to close a tunnel.
+    /// Asks the provider to end, and gives it the time to clean up, such as to close a tunnel.
     pub async fn shut_down(&self) {
         let end = async {
             // The provider closes the connection instead of answering.
-            _ = Call::empty("/plugin.GRPCController/Shutdown").ask(&self.client).await;
+            _ = GrpcCall::empty("/plugin.GRPCController/Shutdown").fetch(&self.client).await;
             _ = (&mut *self.output.lock().await).await;
         };
         _ = timeout(TIME_TO_END, end).await;
@@ -95,6 +96,7 @@ fn parse_greeting(line: &str) -> Option<(Protocol, &Path)> {
     }
 }
 
+/// Connects to a provider's socket and removes it. It fails if other users could have reached the socket.
 async fn connect(socket: &Path, private_dir: &Path) -> Result<SendRequest<Bytes>, Fault> {
     // Older providers ignore the directory that they are given. To connect, a user must be allowed to write.
     let is_closed = |path: &Path, bits: u32| path.metadata().is_ok_and(|it| it.mode() & bits == 0);
@@ -114,9 +116,10 @@ async fn connect(socket: &Path, private_dir: &Path) -> Result<SendRequest<Bytes>
     Ok(client)
 }
 
-/// What a provider prints is sent through a call of its own. If nobody reads that, the provider comes to a halt.
+/// Reads and drops what a provider prints, which it sends through a call of its own. If nobody reads that, the provider
+/// comes to a halt.
 async fn drop_printed_text(client: SendRequest<Bytes>) {
-    if let Ok(mut answer) = Call::empty("/plugin.GRPCStdio/StreamStdio").send(&client).await {
+    if let Ok(mut answer) = GrpcCall::empty("/plugin.GRPCStdio/StreamStdio").send(&client).await {
         while let Ok(Some(_)) = grpc::next_chunk(answer.body_mut()).await {}
     }
 }

@@ -1,4 +1,4 @@
-//! What a root module and all that it calls need of their providers.
+//! Finds what a root module and all that it calls need of their providers.
 //!
 //! Terraform does not compare a relayed provider's version with the constraints in the code, so that is done here.
 
@@ -28,7 +28,7 @@ struct Manifest {
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct InstalledModule {
-    /// The names of the calls that lead to it, joined by dots.
+    /// The names of the calls that lead to the module, joined by dots.
     key: String,
     dir: PathBuf,
 }
@@ -39,6 +39,8 @@ pub(super) struct Configuration {
 }
 
 impl Configuration {
+    /// Reads the root module in the directory of `context`, and each installed module that it calls, however
+    /// indirectly.
     pub fn read(context: &Context) -> Result<Self, Fault> {
         let manifest = std::fs::read(context.data_dir().join("modules/modules.json")).unwrap_or_default();
         let manifest: Manifest = serde_json::from_slice(&manifest).unwrap_or_default();
@@ -73,8 +75,8 @@ impl Configuration {
             let mut requirements = module.required_providers();
             requirements.extend(constraints_of_provider_blocks(module, locked)?);
             for required in &requirements {
-                let named = locked.iter().filter(|locked| required.names(&locked.address));
-                if let Some(locked) = named.into_iter().find(|locked| !surely_allows(required, locked)) {
+                let mut named = locked.iter().filter(|locked| required.names(&locked.address));
+                if let Some(locked) = named.find(|locked| !surely_allows(required, locked)) {
                     return Err(Fault(format!(
                         "the code may not allow {} {}",
                         locked.address, locked.version
@@ -89,7 +91,9 @@ impl Configuration {
     pub fn words(&self) -> TypeNames {
         let mut names = TypeNames::default();
         for block in self.modules.values().flat_map(|module| &module.code().blocks) {
-            names.extend(block.labels.first().map(|label| label.text.to_string()));
+            if let Some(label) = block.labels.first() {
+                names.insert(label.text.to_string());
+            }
         }
         for text in self.modules.values().flat_map(Module::texts) {
             for word in words_in(text) {
@@ -102,6 +106,7 @@ impl Configuration {
     }
 }
 
+/// Splits `text` at each character that cannot be part of a type's name.
 pub(super) fn words_in(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphanumeric() && letter != '_' && letter != '-')
 }
@@ -136,6 +141,8 @@ fn constraints_of_provider_blocks(
     Ok(requirements)
 }
 
+/// Whether the constraint of `required` is certain to allow the `locked` version.
+///
 /// Only plain numbers are compared. The rules for prereleases and odd spellings are left to Terraform.
 fn surely_allows(required: &RequiredProvider, locked: &LockedProvider) -> bool {
     static PLAIN: LazyLock<Regex> = LazyLock::new(|| {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::grpc::{self, Call, Field};
-use super::process::Process;
+use super::grpc::{self, Field, GrpcCall};
+use super::process::ProviderProcess;
 use super::requirements::TypeNames;
 use super::{Cache, Fault};
 
@@ -21,21 +21,25 @@ const SCHEMA_IS_OPTIONAL: usize = 2;
 // The fields of `GetResourceIdentitySchemas.Response`.
 const IDENTITY_TYPES: [usize; 1] = [1];
 
-/// A smaller schema is cheap to build, so each stack asks for its own. That also keeps generic providers right,
-/// which build theirs from a file or a server.
+/// The size from which stacks share a schema.
+///
+/// A smaller schema is cheap to build, so each stack asks for its own. That also keeps generic providers right, which
+/// build theirs from a file or a server.
 const WORTH_SHARING: usize = 256 << 10;
 
 /// A provider's whole answers about its types.
 pub(super) struct Schema {
     types: Bytes,
-    /// It is `None` for a provider that is older than identities.
+    /// The answer about identities, or `None` for a provider that is older than those.
     identities: Option<Bytes>,
 }
 
 impl Schema {
-    pub async fn ask(process: &Process) -> Result<Self, Fault> {
-        let types = process.ask_for_schema().await?;
-        let identities = Call::empty(process.protocol.identity_schemas_path()).ask(&process.client).await?;
+    /// Asks a running provider for its schema.
+    pub async fn fetch(process: &ProviderProcess) -> Result<Self, Fault> {
+        let types = process.fetch_schema().await?;
+        let identities =
+            GrpcCall::empty(process.protocol.identity_schemas_path()).fetch(&process.client).await?;
         let schema = Self { types, identities };
         if !schema.is_plain() {
             return Err(Fault::new("a provider reported a problem with its schema"));
@@ -43,6 +47,7 @@ impl Schema {
         Ok(schema)
     }
 
+    /// Whether both answers are well formed, and the schema came with no error or warning.
     fn is_plain(&self) -> bool {
         let has_no_diagnostics = |fields: Vec<Field>| fields.iter().all(|field| field.number != DIAGNOSTICS);
         grpc::fields(&self.types).is_some_and(has_no_diagnostics)
@@ -57,12 +62,12 @@ impl Schema {
 
     /// The answer to `GetProviderSchema`, with only the named types.
     pub fn types_among(&self, names: &TypeNames) -> Vec<u8> {
-        cut(&self.types, &TYPES, names)
+        without_unused_types(&self.types, &TYPES, names)
     }
 
     /// The answer to `GetResourceIdentitySchemas`, with only the named types.
     pub fn identities_among(&self, names: &TypeNames) -> Option<Vec<u8>> {
-        Some(cut(self.identities.as_ref()?, &IDENTITY_TYPES, names))
+        Some(without_unused_types(self.identities.as_ref()?, &IDENTITY_TYPES, names))
     }
 
     /// The types that are not among `names`.
@@ -72,7 +77,8 @@ impl Schema {
         types.filter(|name| !names.contains(*name)).map(str::to_owned).collect()
     }
 
-    /// The length of the types, the types, a byte that says whether identities follow, and the identities.
+    /// The schema as the cache keeps it: the length of the types, the types, a byte that says whether identities
+    /// follow, and the identities.
     fn to_bytes(&self) -> Vec<u8> {
         let length = (self.types.len() as u64).to_be_bytes();
         let has_identities = [u8::from(self.identities.is_some())];
@@ -94,7 +100,7 @@ fn type_name<'a>(entry: &Field<'a>) -> Option<&'a str> {
 }
 
 /// `message` without the entries of the fields `maps` whose key is not among `names`. All else stays.
-fn cut(message: &[u8], maps: &[usize], names: &TypeNames) -> Vec<u8> {
+fn without_unused_types(message: &[u8], maps: &[usize], names: &TypeNames) -> Vec<u8> {
     let mut kept = Vec::new();
     for field in grpc::fields(message).unwrap_or_default() {
         let is_unused =
@@ -106,8 +112,9 @@ fn cut(message: &[u8], maps: &[usize], names: &TypeNames) -> Vec<u8> {
     kept
 }
 
+/// What this run knows of one schema. Only a large one is shared.
 #[derive(Default)]
-enum Shared {
+enum SharedSchema {
     #[default]
     NotAsked,
     Large(Arc<Schema>),
@@ -116,7 +123,7 @@ enum Shared {
 
 /// The schemas that stacks share, each by its package's checksum and its environment.
 pub(super) struct Schemas {
-    known: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Shared>>>>,
+    known: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<SharedSchema>>>>,
     pub worth_sharing: usize,
 }
 
@@ -127,34 +134,34 @@ impl Default for Schemas {
 }
 
 impl Schemas {
-    /// The schema under `key`, or else that which `ask` gives. While one stack asks, the others wait for it.
+    /// The schema under `key`, or else that which `fetch` gives. While one stack fetches it, the others wait.
     pub async fn get(
         &self,
         key: &str,
         cache: &Cache,
-        ask: impl Future<Output = Result<Schema, Fault>>,
+        fetch: impl Future<Output = Result<Schema, Fault>>,
     ) -> Result<Arc<Schema>, Fault> {
         let entry = self.known.lock().entry(key.to_owned()).or_default().clone();
         let mut shared = entry.lock().await;
         match &*shared {
-            Shared::NotAsked => {}
-            Shared::Large(schema) => return Ok(schema.clone()),
-            Shared::Small => {
+            SharedSchema::NotAsked => {}
+            SharedSchema::Large(schema) => return Ok(schema.clone()),
+            SharedSchema::Small => {
                 drop(shared);
-                return Ok(Arc::new(ask.await?));
+                return Ok(Arc::new(fetch.await?));
             }
         }
         if let Some(schema) = cache.read("schema", key).and_then(|bytes| Schema::from_bytes(bytes.into())) {
             let schema = Arc::new(schema);
-            *shared = Shared::Large(schema.clone());
+            *shared = SharedSchema::Large(schema.clone());
             return Ok(schema);
         }
-        let schema = Arc::new(ask.await?);
+        let schema = Arc::new(fetch.await?);
         if schema.types.len() < self.worth_sharing {
-            *shared = Shared::Small;
+            *shared = SharedSchema::Small;
         } else {
             cache.write("schema", key, &schema.to_bytes());
-            *shared = Shared::Large(schema.clone());
+            *shared = SharedSchema::Large(schema.clone());
         }
         Ok(schema)
     }

@@ -14,13 +14,13 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 
-use super::grpc::{self, Call, Method, Protocol};
+use super::grpc::{self, GrpcCall, Method, Protocol};
 use super::package::{self, Package};
-use super::pool::{Applicant, Arguments, ConnectionId, LazyProcess, Pool};
-use super::process::Process;
+use super::pool::{ConnectionId, LazyProcess, Pool, ProcessRequest, ProviderArguments};
+use super::process::ProviderProcess;
 use super::requirements::{Configuration, TypeNames};
 use super::schema::Schema;
-use super::stack::Memory;
+use super::stack::StackSchemas;
 use super::{Context, Fault, Relay};
 
 /// What the relay has seen of one command.
@@ -30,13 +30,13 @@ pub(super) struct Observations {
     pub fault: Option<Fault>,
     /// The schemas that Terraform got a part of.
     pub schemas: Vec<Arc<Schema>>,
-    /// The types that it got.
+    /// The names of the types that Terraform got.
     pub type_names: TypeNames,
 }
 
 /// Whether Terraform will call providers in a command. In any other it only verifies their packages.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Calls {
+pub(super) enum ProviderCalls {
     Expected,
     None,
 }
@@ -44,16 +44,17 @@ pub(super) enum Calls {
 /// The relay for one command.
 pub(super) struct Server {
     relay: Arc<Relay>,
-    memory: Arc<Memory>,
-    providers: Vec<Provider>,
+    stack_schemas: Arc<StackSchemas>,
+    providers: Vec<ServedProvider>,
     /// The Terraform processes that have called. A wrapper may start several.
     callers: Mutex<BTreeMap<i32, Arc<Caller>>>,
     observations: Mutex<Observations>,
-    /// Holds all sockets. Only this user can enter it.
+    /// The directory with all sockets, which only this user can enter.
     dir: TempDir,
 }
 
-struct Provider {
+/// A provider package, and its processes for this command.
+struct ServedProvider {
     package: Package,
     pool: Mutex<Pool>,
 }
@@ -68,15 +69,20 @@ struct Caller {
 struct Connection {
     id: ConnectionId,
     server: Arc<Server>,
+    /// The index of the connection's provider in [`Server::providers`].
     provider: usize,
     protocol: Protocol,
     pid: i32,
-    /// Its request to validate its configuration, once it has sent one.
-    validation: Mutex<Option<(Call, Arguments)>>,
+    /// The connection's request to validate its configuration, once it has sent one.
+    validation: Mutex<Option<(GrpcCall, ProviderArguments)>>,
 }
 
 impl Server {
-    pub fn new(relay: Arc<Relay>, memory: Arc<Memory>, packages: Vec<Package>) -> Result<Arc<Self>, Fault> {
+    pub fn new(
+        relay: Arc<Relay>,
+        stack_schemas: Arc<StackSchemas>,
+        packages: Vec<Package>,
+    ) -> Result<Arc<Self>, Fault> {
         // The path of a socket has room for about 100 bytes, which `TMPDIR` may use up.
         let preferred = std::env::temp_dir();
         let has_room = preferred.is_absolute() && preferred.as_os_str().len() <= 60;
@@ -84,10 +90,10 @@ impl Server {
         let mut private = tempfile::Builder::new();
         let dir = private.prefix("terrace-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
         let providers =
-            packages.into_iter().map(|package| Provider { package, pool: Mutex::default() }).collect();
+            packages.into_iter().map(|package| ServedProvider { package, pool: Mutex::default() }).collect();
         Ok(Arc::new(Self {
             relay,
-            memory,
+            stack_schemas,
             providers,
             callers: Mutex::default(),
             observations: Mutex::default(),
@@ -96,7 +102,7 @@ impl Server {
     }
 
     /// Starts to listen, and returns the value for `TF_REATTACH_PROVIDERS`.
-    pub async fn listen(self: &Arc<Self>, expected: &Context, calls: Calls) -> Result<String, Fault> {
+    pub async fn listen(self: &Arc<Self>, expected: &Context, calls: ProviderCalls) -> Result<String, Fault> {
         let protocols =
             join_all(self.providers.iter().map(|provider| self.protocol(provider, expected, calls)));
         let mut addresses = serde_json::Map::new();
@@ -115,41 +121,45 @@ impl Server {
         let observations = std::mem::take(&mut *self.observations.lock());
         let processes: Vec<_> = self.providers.iter().flat_map(|it| it.pool.lock().processes()).collect();
         let running = processes.iter().filter_map(|process| process.get()?.as_ref().ok());
-        join_all(running.map(Process::shut_down)).await;
+        join_all(running.map(ProviderProcess::shut_down)).await;
         observations
     }
 
+    /// The protocol that a provider speaks, from the cache or else by starting it.
+    ///
     /// Terraform must be told the protocol beforehand, and only a running provider says which it speaks.
     async fn protocol(
         &self,
-        provider: &Provider,
+        provider: &ServedProvider,
         expected: &Context,
-        calls: Calls,
+        calls: ProviderCalls,
     ) -> Result<Protocol, Fault> {
         if let Some(protocol) = self.relay.protocol_of(&provider.package) {
             return Ok(protocol);
         }
-        if calls == Calls::None {
+        if calls == ProviderCalls::None {
             // If Terraform calls after all and this is wrong, that is a fault like any other.
             return Ok(Protocol::Five);
         }
-        let process = provider.pool.lock().lend_unconfigured(expected);
+        let process = provider.pool.lock().unconfigured_process(expected);
         let protocol = self.started(provider, &process, expected).await?.protocol;
         self.relay.remember_protocol(&provider.package, protocol);
         Ok(protocol)
     }
 
+    /// The running `process`, which is started if this is its first use.
     async fn started<'p>(
         &self,
-        provider: &Provider,
+        provider: &ServedProvider,
         process: &'p LazyProcess,
         context: &Context,
-    ) -> Result<&'p Process, Fault> {
+    ) -> Result<&'p ProviderProcess, Fault> {
         let started =
-            process.get_or_init(|| Process::start(&provider.package, context, self.dir.path())).await;
+            process.get_or_init(|| ProviderProcess::start(&provider.package, context, self.dir.path())).await;
         started.as_ref().map_err(Fault::clone)
     }
 
+    /// Accepts the connections to one provider's socket, but only from processes of this user.
     async fn accept(self: Arc<Self>, listener: UnixListener, provider: usize, protocol: Protocol) {
         for number in 0.. {
             let stream = match listener.accept().await {
@@ -174,12 +184,13 @@ impl Server {
         }
     }
 
+    /// Notes `fault`, unless an earlier one has been noted.
     fn report(&self, fault: Fault) {
         self.observations.lock().fault.get_or_insert(fault);
     }
 
     /// The process `pid`, once it has passed the checks that Terraform leaves out for a relayed provider.
-    fn admit(&self, pid: i32) -> Result<Arc<Caller>, Fault> {
+    fn verify_caller(&self, pid: i32) -> Result<Arc<Caller>, Fault> {
         let mut callers = self.callers.lock();
         if let Some(caller) = callers.get(&pid) {
             return Ok(caller.clone());
@@ -189,7 +200,7 @@ impl Server {
             return Err(Fault::new("a wrapper sets `TF_LOG` or `dev_overrides`"));
         }
         let lock_file = package::lock_file(&context);
-        for Provider { package, .. } in &self.providers {
+        for ServedProvider { package, .. } in &self.providers {
             let locked = lock_file.iter().find(|locked| locked.address == package.address);
             let installed =
                 locked.map(|locked| self.relay.packages.installed(&context, locked, &self.relay.cache));
@@ -200,25 +211,27 @@ impl Server {
         let configuration = Configuration::read(&context)?;
         configuration.check_versions(&lock_file)?;
         let mut type_names = configuration.words();
-        type_names.extend(self.memory.types_in_state.lock().iter().cloned());
+        type_names.extend(self.stack_schemas.types_in_state.lock().iter().cloned());
         self.observations.lock().type_names.clone_from(&type_names);
         let caller = Arc::new(Caller { context, type_names });
         callers.insert(pid, caller.clone());
         Ok(caller)
     }
 
-    async fn schema(&self, provider: &Provider, context: &Context) -> Result<Arc<Schema>, Fault> {
+    /// A provider's whole schema: the one that this stack has used, else a shared one, else a new one.
+    async fn schema(&self, provider: &ServedProvider, context: &Context) -> Result<Arc<Schema>, Fault> {
         let key = format!("{} {}", provider.package.checksum, context.schema_key());
-        let own = self.memory.schemas.lock().entry(key.clone()).or_default().clone();
-        let ask = async {
-            let process = provider.pool.lock().lend_unconfigured(context);
-            Schema::ask(self.started(provider, &process, context).await?).await
+        let own = self.stack_schemas.schemas.lock().entry(key.clone()).or_default().clone();
+        let fetch = async {
+            let process = provider.pool.lock().unconfigured_process(context);
+            Schema::fetch(self.started(provider, &process, context).await?).await
         };
-        let schema = own.get_or_try_init(|| self.relay.schemas.get(&key, &self.relay.cache, ask)).await?;
+        let schema = own.get_or_try_init(|| self.relay.schemas.get(&key, &self.relay.cache, fetch)).await?;
         Ok(schema.clone())
     }
 }
 
+/// The entry of `TF_REATTACH_PROVIDERS` for one provider.
 fn reattach_settings(socket: &Path, protocol: Protocol) -> Result<serde_json::Value, Fault> {
     let socket = socket.to_str().ok_or_else(|| Fault::new("the temporary directory's name is not UTF-8"))?;
     // Terraform watches the process `Pid`. With `Test` it does not kill it when it is done.
@@ -232,7 +245,7 @@ fn reattach_settings(socket: &Path, protocol: Protocol) -> Result<serde_json::Va
 }
 
 impl Connection {
-    /// Terraform ends its connections by exiting, so an error here says nothing.
+    /// Answers each call of the connection. Terraform ends its connections by exiting, so a broken one is no fault.
     async fn serve(self: Arc<Self>, stream: UnixStream) {
         let mut settings = h2::server::Builder::new();
         settings.initial_window_size(grpc::WINDOW).initial_connection_window_size(grpc::WINDOW);
@@ -248,6 +261,8 @@ impl Connection {
         }
     }
 
+    /// Answers one call: from the schema if it asks for that, and otherwise through a provider process. A call that
+    /// would change infrastructure is refused.
     async fn answer(
         &self,
         request: http::Request<RecvStream>,
@@ -258,11 +273,11 @@ impl Connection {
             _ = grpc::answer(reply, None);
             return Ok(());
         }
-        // Terraform has called it off.
-        let Ok(call) = Call::receive(request).await else { return Ok(()) };
+        // A call that cannot be read to its end has been cancelled by Terraform.
+        let Ok(call) = GrpcCall::receive(request).await else { return Ok(()) };
         let server = &self.server;
         let provider = &server.providers[self.provider];
-        let caller = server.admit(self.pid)?;
+        let caller = server.verify_caller(self.pid)?;
         match method {
             Method::Change => {
                 return Err(Fault::new("a command tried to change something through the relay"));
@@ -288,9 +303,10 @@ impl Connection {
         Ok(())
     }
 
+    /// Sends a call to the right provider process, and passes its answer on.
     async fn forward(
         &self,
-        call: &Call,
+        call: &GrpcCall,
         method: Method,
         context: &Context,
         reply: &mut SendResponse<Bytes>,
@@ -304,13 +320,13 @@ impl Connection {
         // Older providers set themselves up when they are asked for their schema.
         let set_up = async {
             if !self.server.schema(provider, context).await?.is_optional() {
-                process.ask_for_schema().await?;
+                process.fetch_schema().await?;
             }
             Ok::<_, Fault>(())
         };
         process.is_set_up.get_or_try_init(|| set_up).await?;
         if let Some(validation) = choice.validation_to_repeat {
-            validation.ask(&process.client).await?;
+            validation.fetch(&process.client).await?;
         }
         tokio::select! {
             response = call.send(&process.client) => grpc::pass_on(response?, reply).await,
@@ -319,33 +335,39 @@ impl Connection {
         }
     }
 
-    fn choose_process(&self, call: &Call, method: Method, context: &Context) -> Result<Choice, Fault> {
+    /// Takes the process for a call from the pool. Configuring a process makes it this connection's own.
+    fn choose_process(
+        &self,
+        call: &GrpcCall,
+        method: Method,
+        context: &Context,
+    ) -> Result<ChosenProcess, Fault> {
         let mut validation = self.validation.lock();
         if method == Method::ValidateProvider {
-            *validation = Some((call.clone(), Arguments::of(call)?));
+            *validation = Some((call.clone(), ProviderArguments::of(call)?));
         }
         let arguments = validation.as_ref().map(|(_, arguments)| arguments);
-        let applicant = Applicant { connection: self.id, context, arguments };
+        let request = ProcessRequest { connection: self.id, context, arguments };
         let mut pool = self.server.providers[self.provider].pool.lock();
         let process = match method {
             Method::Configure => {
                 let Some((validation, _)) = &*validation else {
                     return Err(Fault::new("Terraform configured a provider without validating it"));
                 };
-                let claim = pool.claim(&applicant);
+                let claim = pool.claim(&request);
                 let validation_to_repeat = claim.must_validate.then(|| validation.clone());
-                return Ok(Choice { process: claim.process, validation_to_repeat });
+                return Ok(ChosenProcess { process: claim.process, validation_to_repeat });
             }
-            Method::ValidateProvider => pool.lend_to_validate(&applicant),
-            _ => pool.lend(&applicant),
+            Method::ValidateProvider => pool.process_to_validate(&request),
+            _ => pool.process_for(&request),
         };
-        Ok(Choice { process, validation_to_repeat: None })
+        Ok(ChosenProcess { process, validation_to_repeat: None })
     }
 }
 
 /// The process that gets a call.
-struct Choice {
+struct ChosenProcess {
     process: LazyProcess,
-    /// A call that it must get first.
-    validation_to_repeat: Option<Call>,
+    /// A request to validate the configuration, which the process must get first.
+    validation_to_repeat: Option<GrpcCall>,
 }

@@ -1,4 +1,4 @@
-//! The relay between the real programs and real providers, which `TF_PROVIDER_MIRROR` must hold unpacked.
+//! Tests the relay between the real programs and real providers, which `TF_PROVIDER_MIRROR` must hold unpacked.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -18,7 +18,7 @@ use crate::deploy::client::{Call, Client, Failure, Launcher};
 const PROGRAMS: [&str; 2] = ["tofu", "terraform"];
 
 /// A root module, and a launcher that starts the program in it directly.
-struct Root {
+struct RootModule {
     home: TempDir,
     program: String,
     env: Vec<(OsString, OsString)>,
@@ -26,7 +26,7 @@ struct Root {
     launched: RefCell<Vec<String>>,
 }
 
-impl Launcher for Root {
+impl Launcher for RootModule {
     fn name(&self) -> String {
         self.program.clone()
     }
@@ -45,7 +45,7 @@ impl Launcher for Root {
 
 /// The same root module, through a relay.
 struct Relayed<'a> {
-    root: &'a Root,
+    root: &'a RootModule,
     relay: StackRelay,
 }
 
@@ -59,7 +59,7 @@ impl Launcher for Relayed<'_> {
     }
 }
 
-impl Root {
+impl RootModule {
     fn new(program: &str, code: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
         let mirror = std::env::var("TF_PROVIDER_MIRROR").expect("TF_PROVIDER_MIRROR names a mirror");
@@ -87,7 +87,7 @@ impl Root {
         fs::write(path, text).unwrap();
     }
 
-    /// From now on a script stands in front of the program, which is `$PROGRAM` to it.
+    /// Puts `script` in front of the program, which is `$PROGRAM` to that script.
     fn wrap(&mut self, script: &str) {
         let path = self.home.path().join("wrapper");
         // A file that this process has open for writing may be inherited by a child, and then cannot be run.
@@ -98,10 +98,12 @@ impl Root {
         self.program = path.display().to_string();
     }
 
+    /// A launcher for this root module that goes through `relay`.
     fn through<'a>(&'a self, relay: &Arc<Relay>) -> Relayed<'a> {
         Relayed { root: self, relay: StackRelay::new(relay.clone()) }
     }
 
+    /// The commands since the last call, with commas between them.
     fn take_launched(&self) -> String {
         self.launched.take().join(", ")
     }
@@ -236,7 +238,7 @@ const FEATURES: [Feature; 10] = [
     Feature { before: "", after: r#"module "called" { source = "./module" }"# },
 ];
 
-/// OpenTofu has no actions.
+/// Code with an `action` block, which only Terraform has.
 const ACTION: &str = r#"action "local_command" "greet" {
       config { command = "true" }
     }
@@ -260,8 +262,10 @@ fn plans_are_the_same_with_and_without_the_relay() {
         for (number, drawn) in features.chunks(4).enumerate() {
             let before: Vec<_> = drawn.iter().map(|feature| feature.before).collect();
             let mut after: Vec<_> = drawn.iter().map(|feature| feature.after).collect();
-            after.extend((program == "terraform" && number == 0).then_some(ACTION));
-            let root = Root::new(program, &before.join("\n"));
+            if program == "terraform" && number == 0 {
+                after.push(ACTION);
+            }
+            let root = RootModule::new(program, &before.join("\n"));
             root.write("module/main.tf.json", r#"{"resource": {"random_shuffle": {"a": {"input": ["x"]}}}}"#);
             plan(&root).unwrap();
             root.apply_saved_plan(&root);
@@ -285,7 +289,7 @@ fn plans_are_the_same_with_and_without_the_relay() {
 #[ignore = "needs OpenTofu, Terraform and providers"]
 fn a_relayed_plan_is_applied_without_the_relay() {
     for program in PROGRAMS {
-        let root = Root::new(program, r#"resource "random_pet" "name" {}"#);
+        let root = RootModule::new(program, r#"resource "random_pet" "name" {}"#);
         let relayed = root.through(&relay());
         plan(&relayed).unwrap();
         root.apply_saved_plan(&relayed);
@@ -295,7 +299,7 @@ fn a_relayed_plan_is_applied_without_the_relay() {
 }
 
 /// Outputs that tell about the processes of two configurations of a provider.
-const SELF_PORTRAIT: &str = r#"
+const PROCESS_REPORTS: &str = r#"
     provider "external" { alias = "other" }
     locals {
       script = "printf '{\"pid\":\"%s\",\"dir\":\"%s\",\"key\":\"%s\",\"relay\":\"%s\"}' $PPID $(pwd -P) \"$KEY\" \"$TF_REATTACH_PROVIDERS\""
@@ -305,24 +309,24 @@ const SELF_PORTRAIT: &str = r#"
       provider = external.other
       program  = ["sh", "-c", local.script]
     }
-    output "portraits" { value = [data.external.one.result, data.external.other.result] }"#;
+    output "reports" { value = [data.external.one.result, data.external.other.result] }"#;
 
 #[test]
 #[ignore = "needs OpenTofu, Terraform and providers"]
 fn each_configuration_has_its_own_process_with_the_environment_that_a_wrapper_gave() {
     let relay = eager_relay(Cache::none());
     for program in PROGRAMS {
-        let mut root = Root::new(program, SELF_PORTRAIT);
+        let mut root = RootModule::new(program, PROCESS_REPORTS);
         root.wrap(&format!("KEY=of-{program} exec $PROGRAM \"$@\""));
         let plan = plan(&root.through(&relay)).unwrap();
         assert_eq!(root.take_launched(), ALL_RELAYED);
-        let portraits = plan["planned_values"]["outputs"]["portraits"]["value"].as_array().unwrap();
-        assert_ne!(portraits[0]["pid"], portraits[1]["pid"]);
-        for portrait in portraits {
-            assert_eq!(portrait["key"], format!("of-{program}"));
-            assert_eq!(portrait["dir"], root.dir().to_str().unwrap());
-            assert_eq!(portrait["relay"], "");
-            let pid = rustix::process::Pid::from_raw(portrait["pid"].as_str().unwrap().parse().unwrap());
+        let reports = plan["planned_values"]["outputs"]["reports"]["value"].as_array().unwrap();
+        assert_ne!(reports[0]["pid"], reports[1]["pid"]);
+        for report in reports {
+            assert_eq!(report["key"], format!("of-{program}"));
+            assert_eq!(report["dir"], root.dir().to_str().unwrap());
+            assert_eq!(report["relay"], "");
+            let pid = rustix::process::Pid::from_raw(report["pid"].as_str().unwrap().parse().unwrap());
             assert!(rustix::process::test_kill_process(pid.unwrap()).is_err(), "the provider still runs");
         }
     }
@@ -332,7 +336,7 @@ fn each_configuration_has_its_own_process_with_the_environment_that_a_wrapper_ga
 #[ignore = "needs OpenTofu, Terraform and providers"]
 fn a_real_error_is_planned_once() {
     for program in PROGRAMS {
-        let root = Root::new(program, r#"data "local_file" "absent" { filename = "absent" }"#);
+        let root = RootModule::new(program, r#"data "local_file" "absent" { filename = "absent" }"#);
         let expected = plan(&root).unwrap_err().to_string();
         root.take_launched();
         let relayed = root.through(&relay());
@@ -346,7 +350,7 @@ fn a_real_error_is_planned_once() {
 #[ignore = "needs OpenTofu, Terraform and providers"]
 fn a_misspelt_type_still_gets_its_suggestion() {
     for program in PROGRAMS {
-        let root = Root::new(program, r#"resource "random_pets" "name" {}"#);
+        let root = RootModule::new(program, r#"resource "random_pets" "name" {}"#);
         let error = plan(&root.through(&relay())).unwrap_err().to_string();
         assert!(error.contains("Did you mean \"random_pet\"?"), "{error}");
     }
@@ -356,7 +360,7 @@ fn a_misspelt_type_still_gets_its_suggestion() {
 #[ignore = "needs OpenTofu, Terraform and providers"]
 fn a_type_that_was_left_out_is_planned_again() {
     for program in PROGRAMS {
-        let root = Root::new(program, r#"resource "random_uuid" "gone" {}"#);
+        let root = RootModule::new(program, r#"resource "random_uuid" "gone" {}"#);
         plan(&root).unwrap();
         root.apply_saved_plan(&root);
         root.write("main.tf", "");
@@ -381,7 +385,7 @@ fn a_provider_that_dies_is_planned_again_even_where_terraform_only_warns() {
         }
       }"#;
     for program in PROGRAMS {
-        let root = Root::new(program, code);
+        let root = RootModule::new(program, code);
         let plan = plan(&root.through(&relay())).unwrap();
         assert_eq!(
             root.take_launched(),
@@ -398,7 +402,7 @@ fn a_version_that_the_code_rules_out_is_refused_as_without_the_relay() {
     let in_provider_block = r#"provider "random" { version = "< 3" }"#;
     for program in PROGRAMS {
         for constraint in [required, in_provider_block] {
-            let root = Root::new(program, r#"resource "random_pet" "name" {}"#);
+            let root = RootModule::new(program, r#"resource "random_pet" "name" {}"#);
             root.write("module/main.tf", constraint);
             // Terraform copies a module with such a source, as it does one that it downloads.
             root.write(
@@ -415,7 +419,7 @@ fn a_version_that_the_code_rules_out_is_refused_as_without_the_relay() {
 #[test]
 #[ignore = "needs OpenTofu, Terraform and providers"]
 fn a_package_that_changes_is_refused_although_its_checksum_is_cached() {
-    let root = Root::new("tofu", r#"resource "random_pet" "name" {}"#);
+    let root = RootModule::new("tofu", r#"resource "random_pet" "name" {}"#);
     let mut installed = walkdir::WalkDir::new(root.dir().join(".terraform/providers")).into_iter().flatten();
     let package = installed.find(|entry| entry.path_is_symlink()).unwrap().into_path();
     let original = fs::read_dir(&package).unwrap().next().unwrap().unwrap();
@@ -445,7 +449,7 @@ fn a_package_that_changes_is_refused_although_its_checksum_is_cached() {
 #[test]
 #[ignore = "needs OpenTofu, Terraform and providers"]
 fn an_upgrade_and_provider_development_go_past_the_relay() {
-    let mut root = Root::new("tofu", r#"resource "random_pet" "name" {}"#);
+    let mut root = RootModule::new("tofu", r#"resource "random_pet" "name" {}"#);
     Client::new(&root.through(&relay())).init(&["-upgrade".into()], &[]).unwrap();
     assert_eq!(root.take_launched(), "init direct");
     root.env.push((REATTACH.into(), "{}".into()));
