@@ -1,4 +1,4 @@
-//! A private copy of an earlier commit, to run in the stacks that have been removed since.
+//! Makes a private copy of an earlier commit, to run commands in stacks that have been removed since.
 
 use std::fs;
 use std::io;
@@ -6,14 +6,18 @@ use std::path::{Path, PathBuf};
 
 use crate::analysis::deployments::{Deployment, StateLocation};
 use crate::analysis::select::Selection;
-use crate::analysis::terraform::{ERRORED_STATE, LOCAL_STATE, WORKSPACE_STATES, is_automatic_variable_file};
-use crate::analysis::terragrunt::{Reader, is_unit};
+use crate::analysis::terraform::{
+    ERRORED_STATE, LOCAL_STATE, WORKSPACE_STATES, is_automatic_variable_file, is_state,
+};
+use crate::analysis::terragrunt::{StackReader, is_unit};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{Scratch, link};
 use crate::base::git::{Commit, Repository};
 use crate::base::path::ProjectPath;
 
+/// A temporary copy of a commit, with links to the working tree's local states. It is deleted when dropped.
 pub(crate) struct Checkout {
+    /// The project's root in the copy.
     pub dir: PathBuf,
     /// The directories of the working tree that were made for an `errored.tfstate` to land in.
     made_dirs: Vec<PathBuf>,
@@ -21,7 +25,7 @@ pub(crate) struct Checkout {
 }
 
 impl Checkout {
-    /// `removed` is a selection in the project of `commit`.
+    /// Copies `commit`. `removed` is a selection in the project of that commit.
     pub fn new(removed: &Selection, commit: &Commit) -> Result<Self> {
         let cannot_create = |cause| Diagnostic::io("create", "a temporary checkout", &cause);
         let root = removed.project().root();
@@ -35,7 +39,7 @@ impl Checkout {
             Repository::open(root).lend_objects(commit, &dir)?;
         }
         let mut checkout = Self { dir, made_dirs: Vec::new(), _scratch: scratch };
-        let reader = Reader::new(removed.project().listed_files());
+        let reader = StackReader::new(removed.project().listed_files());
         // A removed stack may read the local state of any other.
         for deployment in removed.all.iter() {
             for path in files_outside_git(removed, deployment, &reader) {
@@ -61,7 +65,7 @@ impl Checkout {
         for dir in [old_dir, new_dir] {
             for entry in fs::read_dir(dir.to_host(root)).into_iter().flatten().flatten() {
                 let name = entry.file_name().to_string_lossy().into_owned();
-                if crate::analysis::terraform::is_state(&name) || is_automatic_variable_file(&name) {
+                if is_state(&name) || is_automatic_variable_file(&name) {
                     self.link_to_working_tree(root, &dir.child(&name), &old_dir.child(&name))?;
                 }
             }
@@ -80,18 +84,20 @@ impl Checkout {
         link(&kept, &own)
     }
 
-    /// A state that the backend refuses must outlive this copy, even if terrace is killed. So the file that Terraform
-    /// would write it to is a link into the working tree.
+    /// Makes the stack's `errored.tfstate` a link into the working tree.
+    ///
+    /// Terraform writes a state there if the backend refuses it. That must outlive this copy, even if terrace is
+    /// killed.
     fn keep_errored_state(&mut self, root: &Path, stack: &ProjectPath) -> io::Result<()> {
-        let home = stack.to_host(root);
+        let stack_dir = stack.to_host(root);
         let missing: Vec<PathBuf> =
-            home.ancestors().take_while(|dir| !dir.exists()).map(Path::to_owned).collect();
+            stack_dir.ancestors().take_while(|dir| !dir.exists()).map(Path::to_owned).collect();
         // In a read-only checkout the file has nowhere better to go.
-        if fs::create_dir_all(&home).is_err() {
+        if fs::create_dir_all(&stack_dir).is_err() {
             return Ok(());
         }
         self.made_dirs.extend(missing.into_iter().rev());
-        let made = link(&home.join(ERRORED_STATE), &stack.child(ERRORED_STATE).to_host(&self.dir));
+        let made = link(&stack_dir.join(ERRORED_STATE), &stack.child(ERRORED_STATE).to_host(&self.dir));
         if cfg!(unix) { made } else { Ok(()) }
     }
 }
@@ -105,8 +111,10 @@ impl Drop for Checkout {
     }
 }
 
-/// Local state and ignored variable files stay behind when a stack is removed. Without them, it cannot be destroyed.
-fn files_outside_git(removed: &Selection, deployment: &Deployment, reader: &Reader) -> Vec<ProjectPath> {
+/// The paths at which `deployment` may have local state and, if it is removed, variable files.
+///
+/// Git ignores these, so they stay behind when a stack is removed. Without them, it cannot be destroyed.
+fn files_outside_git(removed: &Selection, deployment: &Deployment, reader: &StackReader) -> Vec<ProjectPath> {
     let project = removed.project();
     let dir = &deployment.stack.dir;
     let mut paths = vec![dir.child(LOCAL_STATE), dir.child(WORKSPACE_STATES)];

@@ -1,4 +1,4 @@
-//! What a command may do to a state, as far as its words tell.
+//! Tells from the words of a command what it may do to a state.
 
 use std::path::Path;
 
@@ -37,7 +37,7 @@ const PLAIN_PROGRAMS: &[&str] = &[
 ];
 
 impl Task {
-    /// False only for a command that is known to leave every state as it is.
+    /// Whether the command may change a state. It is false only for one that is known not to.
     pub fn may_change_state(&self) -> bool {
         let program = Path::new(&self.command[0]).file_stem().unwrap_or_default().to_string_lossy();
         if !matches!(&*program, "terraform" | "tofu" | "terragrunt") {

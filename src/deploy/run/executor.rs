@@ -1,4 +1,4 @@
-//! Where commands run: on this machine, or elsewhere.
+//! Defines the interface through which commands run, on this machine or elsewhere.
 
 use crate::analysis::deployments::Deployment;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
@@ -6,14 +6,14 @@ use crate::base::path::ProjectPath;
 use crate::base::process::Output;
 use crate::codegen::project::Stack;
 
-/// Called from as many threads as `--parallel` allows.
+/// Runs commands in stacks. It is called from as many threads as `--parallel` allows.
 pub(crate) trait Executor: Sync {
     /// Sees all that is selected before the first command, and may refuse them.
     fn prepare(&self, _deployments: &[Deployment]) -> Result<(), Diagnostics> {
         Ok(())
     }
 
-    /// Stands in for [`Self::execute`] in a dry run.
+    /// Checks that `job` could start, in place of [`Self::execute`] in a dry run.
     fn check(&self, _job: Job<'_>) -> Result<(), Diagnostics> {
         Ok(())
     }
@@ -34,6 +34,7 @@ pub(crate) struct ChangedFile {
     pub content: String,
 }
 
+/// One command to run in one deployment.
 pub(crate) struct Job<'a> {
     pub stack: &'a Stack,
     #[cfg_attr(not(all(feature = "kubernetes", unix)), expect(dead_code))]
@@ -42,6 +43,6 @@ pub(crate) struct Job<'a> {
     pub command: &'a [String],
     /// The variables of `terramate.config.run.env` and the stack's inputs, without the inherited ones.
     pub env: &'a [(String, String)],
-    /// `None` if the command is to have this process's own streams, and so its terminal.
+    /// Where the command's output goes. With `None` it gets this process's own streams, and so its terminal.
     pub output: Option<Output<'a>>,
 }

@@ -6,7 +6,9 @@ use super::{Executor, Job};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::process;
 
+/// The executor that starts each command as a child process.
 pub(crate) struct Local {
+    /// The project's root on this machine.
     pub root: PathBuf,
 }
 
@@ -29,16 +31,16 @@ impl Executor for Local {
     }
 }
 
-/// Looks on the `PATH` that the command will have. A relative path starts at the stack.
+/// The path of the program `name`, on the `PATH` that `env` gives or else on ours. A relative path starts at `dir`.
 pub(super) fn find_program(name: &str, env: &[(String, String)], dir: &Path) -> Result<PathBuf> {
     if name.contains('/') {
         let missing = || Diagnostic::error(format!("cannot find the program `{name}`"));
         return Some(dir.join(name)).filter(|path| path.exists()).ok_or_else(missing);
     }
-    let places = match env.iter().rfind(|(name, _)| name == "PATH") {
+    let dirs = match env.iter().rfind(|(name, _)| name == "PATH") {
         Some((_, configured)) => std::env::split_paths(configured).collect(),
         None => process::search_path(),
     };
-    process::find(&[name], &places.iter().map(|place| dir.join(place)).collect::<Vec<_>>())
+    process::find(&[name], &dirs.iter().map(|entry| dir.join(entry)).collect::<Vec<_>>())
         .ok_or_else(|| Diagnostic::error(format!("cannot find the program `{name}` on PATH")))
 }

@@ -1,10 +1,10 @@
-//! What a report says of the run as a whole, with no secret in it.
+//! Describes a run as a whole for its report, with no secret in it.
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::changes::hash;
 use crate::analysis::terraform::{Flags, MASK, split_words};
 use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::hash::sha256_hex;
 
 /// The cost of bcrypt, which makes each guess at a hidden value take tens of milliseconds.
 const COST: u32 = 10;
@@ -12,7 +12,7 @@ const COST: u32 = 10;
 /// A shorter value of a variable is hidden only where it is assigned, since it may be any other word too.
 const DISTINCTIVE_LENGTH: usize = 8;
 
-/// What ran, and on which code. The first release recorded none of it.
+/// What a run ran, and on which code. The oldest reports have none of it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Origin {
     /// The command that `run` was given. In a report, the values of variables are hidden.
@@ -22,6 +22,7 @@ pub(crate) struct Origin {
     pub command_hash: Option<String>,
     /// The labels given to `script run`.
     pub script: Option<Vec<String>>,
+    /// The commit that was checked out.
     pub commit: Option<String>,
     /// The untracked files that were there before the first command.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -29,7 +30,7 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    /// The form to be written to a file.
+    /// This origin with the values of variables hidden, as it is written to a report.
     pub fn without_secrets(&self) -> Result<Self> {
         let Some(command) = &self.command else { return Ok(self.clone()) };
         let shown = hide_values(command, &values_of_variables());
@@ -62,9 +63,9 @@ impl Origin {
     }
 }
 
-/// bcrypt reads only 72 bytes, so it is given a hash of the words.
+/// A hash of the words of `command`, for bcrypt, which reads only 72 bytes.
 fn digest(command: &[String]) -> String {
-    hash(serde_json::json!(command).to_string())
+    sha256_hex(serde_json::json!(command).to_string())
 }
 
 /// The values of this process's `TF_VAR_` variables, which a shell may have put anywhere in the command.
@@ -103,7 +104,7 @@ fn hide_values(words: &[String], known_values: &[String]) -> Vec<String> {
     shown
 }
 
-/// The same for one word that is a whole line for a shell.
+/// Hides the values in one word that is a whole line for a shell, or all of it if it cannot be split.
 fn hide_in_line(line: &str) -> String {
     match split_words(line) {
         // Each of them is shorter than the line, so this comes to an end.

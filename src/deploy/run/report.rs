@@ -1,68 +1,72 @@
-//! How each stack fared, and the JSON file that keeps it.
+//! Reads and writes the JSON report of a run, which says how each stack fared.
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::Origin;
-use crate::analysis::deployments::Deployment;
+use crate::analysis::deployments::{Deployment, full_name};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{versioned_json, write_file};
 
 const FORMAT: u32 = 1;
 
+/// The file of `--report` and `--resume`.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Report {
     format: u32,
     #[serde(flatten)]
     pub origin: Origin,
-    /// In the order of a sequential run.
+    /// The stacks, in the order of a sequential run.
     pub stacks: Vec<StackReport>,
 }
 
+/// The result of a run in one deployment.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StackReport {
-    /// From the project's root.
+    /// The stack's directory, from the project's root.
     pub stack: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deployment: Option<String>,
     pub status: Status,
-    /// Of the last command that ran.
+    /// The exit code of the last command that ran.
     pub exit_code: Option<i32>,
     pub duration_seconds: f64,
+    /// The names of the inputs that got their `mock` value.
     pub mocked_inputs: Vec<String>,
     /// A hash of what the stack read, by which `--resume` tells whether it has changed since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inputs: Option<String>,
 }
 
+/// How a run ended in one stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Status {
     Succeeded,
-    /// It exited with 2 under `--detailed-exit-code`.
+    /// A command exited with 2 under `--detailed-exit-code`.
     Changed,
     Failed,
-    /// A signal came while it ran, so it may have stopped early, whatever its exit code.
+    /// A signal came while the stack ran, so it may have stopped early, whatever its exit code.
     Interrupted,
-    /// It never started.
+    /// The stack never started.
     Skipped,
 }
 
 impl Status {
+    /// Whether `--resume` may pass over a stack that ended so.
     pub fn is_done(self) -> bool {
         matches!(self, Self::Succeeded | Self::Changed)
     }
 }
 
 impl StackReport {
+    /// The report for a deployment that has not started.
     pub fn skipped(of: &Deployment) -> Self {
-        let (stack, deployment, status) =
-            (of.stack.dir.to_string(), of.name().map(str::to_owned), Status::Skipped);
         Self {
-            stack,
-            deployment,
-            status,
+            stack: of.stack.dir.to_string(),
+            deployment: of.name().map(str::to_owned),
+            status: Status::Skipped,
             exit_code: None,
             duration_seconds: 0.0,
             mocked_inputs: Vec::new(),
@@ -70,9 +74,9 @@ impl StackReport {
         }
     }
 
-    /// `/apps/web@production`
+    /// The deployment's full name, as in `/apps/web@production`.
     pub fn name(&self) -> String {
-        self.deployment.iter().fold(self.stack.clone(), |stack, deployment| format!("{stack}@{deployment}"))
+        full_name(&self.stack, self.deployment.as_deref())
     }
 }
 

@@ -1,13 +1,14 @@
-//! Going on where a reported run stopped.
+//! Works out what is left to do of a run that a report describes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Origin, Report, StackReport};
-use crate::analysis::changes::{WorkingTree, fingerprint, hash};
+use crate::analysis::changes::{WorkingTree, fingerprint};
 use crate::analysis::deployments::{Deployment, DeploymentId};
 use crate::analysis::select::{DependencyFilter, Reach, Relation, Selection};
 use crate::analysis::terraform::is_terraform_file;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
+use crate::base::hash::sha256_hex;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::Project;
 
@@ -16,7 +17,7 @@ use crate::codegen::project::Project;
 pub(crate) struct InputHashes(FxHashMap<String, String>);
 
 impl InputHashes {
-    /// `reports` are the files of this run's own reports, which are no inputs.
+    /// Hashes the inputs of each selected deployment. `reports` are this run's own reports, which are no inputs.
     pub fn new(
         selection: &Selection,
         origin: &Origin,
@@ -39,16 +40,18 @@ impl InputHashes {
                 .script
                 .as_ref()
                 .and_then(|labels| script_text(selection.project(), deployment, labels));
-            (deployment.to_string(), hash(inputs + script.unwrap_or_default()))
+            (deployment.to_string(), sha256_hex(inputs + script.unwrap_or_default()))
         };
         Ok(Self(selection.deployments().zip(hashes).map(with_script).collect()))
     }
 
+    /// The hash for the deployment with the full name `name`.
     pub fn of(&self, name: &str) -> Option<&String> {
         self.0.get(name)
     }
 }
 
+/// Whether `file` is Terraform's or terrace's configuration, which no command is taken to have written.
 fn is_code(project: &Project, file: &ProjectPath) -> bool {
     is_terraform_file(file.name()) || file.name().contains(".tfvars") || project.is_configuration(file)
 }

@@ -5,19 +5,23 @@ use crate::analysis::deployments::{Deployment, Deployments, unmatched_members};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::git::Repository;
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::Plan;
+use crate::codegen::generate::Generation;
 use crate::codegen::project::{Project, Reference};
 
+/// A check that `--disable-safeguards` can turn off.
 #[derive(Clone, Copy)]
 pub(crate) enum Safeguard {
     OutdatedCode,
     Untracked,
     Uncommitted,
+    /// `HEAD` must have all commits of the remote's default branch.
     OutOfSync,
+    /// No two deployments may have the same state.
     SharedState,
 }
 
 impl Safeguard {
+    /// The safeguard's name in `--disable-safeguards`.
     fn keyword(self) -> &'static str {
         match self {
             Self::OutdatedCode => "outdated-code",
@@ -28,13 +32,16 @@ impl Safeguard {
         }
     }
 
+    /// `error` with a hint that gives the `remedy`, and the flag that skips this safeguard.
     fn refusal(self, error: Diagnostic, remedy: &str) -> Diagnostic {
         error.hint(format!("{remedy}, or pass `--disable-safeguards={}`", self.keyword()))
     }
 }
 
+/// The safeguards that are on for one command, by the project's settings and the flags.
 pub(crate) struct Safeguards<'p> {
     project: &'p Project,
+    /// The keywords of those that are off, which may include `all` and `git`.
     disabled: Vec<&'p str>,
 }
 
@@ -64,13 +71,14 @@ impl<'p> Safeguards<'p> {
             .any(|&off| off == "all" || off == keyword || (off == "git" && keyword.starts_with("git-")))
     }
 
+    /// Refuses if `generate` would fail or change a file at or below `dir`.
     pub fn check_generated_code(&self, dir: &ProjectPath) -> Result<(), Diagnostics> {
         if !self.is_on(Safeguard::OutdatedCode) {
             return Ok(());
         }
-        let plan = Plan::new(self.project, dir);
-        plan.errors().or_ok(())?;
-        let outdated: Vec<_> = plan.changes().map(|change| &change.path).collect();
+        let generation = Generation::new(self.project, dir);
+        generation.errors().or_ok(())?;
+        let outdated: Vec<_> = generation.changes().map(|change| &change.path).collect();
         Ok(refuse_files(
             Safeguard::OutdatedCode,
             "the generated code is outdated",
@@ -79,15 +87,25 @@ impl<'p> Safeguards<'p> {
         )?)
     }
 
+    /// Refuses if there are `untracked` or `uncommitted` files.
     pub fn check_files(&self, untracked: &[&ProjectPath], uncommitted: &[&ProjectPath]) -> Result<()> {
-        let checks = [
-            (Safeguard::Untracked, "the repository has untracked files", untracked, "commit or ignore them"),
-            (Safeguard::Uncommitted, "the repository has uncommitted files", uncommitted, "commit them"),
-        ];
-        let mut active = checks.into_iter().filter(|(safeguard, ..)| self.is_on(*safeguard));
-        active.try_for_each(|(safeguard, problem, files, remedy)| {
-            refuse_files(safeguard, problem, files, remedy)
-        })
+        if self.is_on(Safeguard::Untracked) {
+            refuse_files(
+                Safeguard::Untracked,
+                "the repository has untracked files",
+                untracked,
+                "commit or ignore them",
+            )?;
+        }
+        if self.is_on(Safeguard::Uncommitted) {
+            refuse_files(
+                Safeguard::Uncommitted,
+                "the repository has uncommitted files",
+                uncommitted,
+                "commit them",
+            )?;
+        }
+        Ok(())
     }
 
     /// Refuses to run what may change a state, in a deployment that certainly has the state of another.
@@ -145,6 +163,7 @@ impl<'p> Safeguards<'p> {
         Diagnostics::from_iter(unmatched.into_iter().map(refusal)).or_ok(())
     }
 
+    /// Refuses if `HEAD` lacks commits of the remote's default branch, or if that cannot be found out.
     pub fn check_remote(&self, repository: &Repository) -> Result<()> {
         let safeguard = Safeguard::OutOfSync;
         if !self.is_on(safeguard) {
@@ -161,12 +180,18 @@ impl<'p> Safeguards<'p> {
     }
 }
 
+/// Refuses with `problem` and the first few of `files`, if there are any.
 fn refuse_files(safeguard: Safeguard, problem: &str, files: &[&ProjectPath], remedy: &str) -> Result<()> {
     const MOST_NAMED: usize = 10;
     if files.is_empty() {
         return Ok(());
     }
-    let named = files.iter().take(MOST_NAMED).map(|file| file.relative().to_owned());
-    let others = (files.len() > MOST_NAMED).then(|| format!("and {} more", files.len() - MOST_NAMED));
-    Err(safeguard.refusal(named.chain(others).fold(Diagnostic::error(problem), Diagnostic::note), remedy))
+    let mut error = Diagnostic::error(problem);
+    for file in files.iter().take(MOST_NAMED) {
+        error = error.note(file.relative());
+    }
+    if files.len() > MOST_NAMED {
+        error = error.note(format!("and {} more", files.len() - MOST_NAMED));
+    }
+    Err(safeguard.refusal(error, remedy))
 }

@@ -1,8 +1,8 @@
-//! Which script a stack runs, and its commands there.
+//! Finds the script that each stack runs, and evaluates its commands there.
 
 use rustc_hash::FxHashMap;
 
-use super::task::{Position, Task};
+use super::task::{ScriptPosition, Task};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::codegen::project::{Commands, Directory, Project, Script, Stack};
 use crate::language::eval::Evaluator;
@@ -22,14 +22,15 @@ pub(crate) fn depth_first<'p>(project: &'p Project, top: &Directory) -> Vec<&'p 
     directories
 }
 
-/// Every definition of the script called `labels`, sharing `stacks` among them.
+/// Every definition of the script called `labels`, each with those of `stacks` for which it is the nearest.
 pub(crate) fn definitions<'p>(
     project: &'p Project,
     labels: &[String],
     stacks: &[&'p Stack],
 ) -> Result<Vec<Definition<'p>>> {
     let has_name = |script: &&Script| script.labels.iter().map(|label| &**label).eq(labels);
-    let (mut definitions, mut defined_in) = (Vec::new(), FxHashMap::default());
+    let mut definitions = Vec::new();
+    let mut defined_in = FxHashMap::default();
     for directory in depth_first(project, &project.directories()[0]) {
         if let Some(script) = directory.scripts().find(has_name) {
             defined_in.insert(directory.index, definitions.len());
@@ -39,12 +40,14 @@ pub(crate) fn definitions<'p>(
     for &stack in stacks {
         let nearest =
             project.ancestors(project.directory_of(stack)).find_map(|dir| defined_in.get(&dir.index));
-        nearest.into_iter().for_each(|&number| definitions[number].stacks.push(stack));
+        if let Some(&number) = nearest {
+            definitions[number].stacks.push(stack);
+        }
     }
     if definitions.is_empty() {
         let scripts = project.directories().iter().flat_map(Directory::scripts);
-        let (name, known) =
-            (labels.join(" "), scripts.map(|script| script.labels.join(" ")).collect::<Vec<_>>());
+        let name = labels.join(" ");
+        let known: Vec<_> = scripts.map(|script| script.labels.join(" ")).collect();
         return Err(
             Diagnostic::error(format!("script not found: {name}")).suggest(&name, known.iter().map(|n| &**n))
         );
@@ -52,7 +55,7 @@ pub(crate) fn definitions<'p>(
     Ok(definitions)
 }
 
-/// `definition` is the script's place among [`definitions`].
+/// The commands of all jobs of `script`, evaluated for one stack. `definition` is its index among [`definitions`].
 pub(crate) fn tasks(
     script: &Script,
     definition: usize,
@@ -62,7 +65,10 @@ pub(crate) fn tasks(
     let texts = script.jobs.iter().map(|job| (&job.name, &job.description));
     for (name, description) in texts.chain([(&script.name, &script.description)]) {
         for (what, expr) in [("name", name), ("description", description)] {
-            expr.as_ref().map(|expr| evaluator.evaluate_string(expr, what)).transpose()?;
+            // These are not shown, but an error in one fails the script.
+            if let Some(expr) = expr {
+                evaluator.evaluate_string(expr, what)?;
+            }
         }
     }
     let mut tasks = Vec::new();
@@ -76,7 +82,7 @@ pub(crate) fn tasks(
         for (number, command) in commands.map_err(|error| error.at(&expr.span))?.iter().enumerate() {
             let task = task(command).map_err(|error| error.at(&expr.span))?;
             tasks.push(Task {
-                position: Some(Position { script: definition, job: job_number, command: number }),
+                position: Some(ScriptPosition { script: definition, job: job_number, command: number }),
                 ..task
             });
         }
@@ -84,6 +90,7 @@ pub(crate) fn tasks(
     Ok(tasks)
 }
 
+/// The items of `value`, which must be a list that is not empty. `what` names it in errors.
 fn list<'v>(value: &'v Value, what: &str) -> Result<&'v [Value]> {
     match value {
         Value::Tuple(items) | Value::List(items) if items.is_empty() => {
@@ -94,10 +101,10 @@ fn list<'v>(value: &'v Value, what: &str) -> Result<&'v [Value]> {
     }
 }
 
-/// A command is a list of strings, which an object of options may end.
+/// The task for `command`, which is a list of strings that may end in an object of options.
 fn task(command: &Value) -> Result<Task> {
     let (words, options) = match list(command, "a command")? {
-        [words @ .., Value::Object(options)] if !words.is_empty() => (words, with_options(options)?),
+        [words @ .., Value::Object(options)] if !words.is_empty() => (words, task_with_options(options)?),
         words => (words, Task::default()),
     };
     let word = |word: &Value| {
@@ -108,13 +115,18 @@ fn task(command: &Value) -> Result<Task> {
     Ok(Task { command: words.iter().map(word).collect::<Result<_>>()?, ..options })
 }
 
+/// The options of a command that take a bool.
 const SWITCHES: &[&str] =
     &["enable_sharing", "mock_on_fail", "sync_deployment", "sync_drift_status", "sync_preview", "terragrunt"];
+/// The options of a command that take a string.
 const TEXTS: &[&str] =
     &["layer", "sync_layer", "terraform_plan_file", "sync_terraform_plan_file", "tofu_plan_file"];
 
-fn with_options(options: &Fields) -> Result<Task> {
-    let (mut task, mut previews, mut has_plan_file) = (Task::default(), false, false);
+/// A task with no words yet, set as a command's `options` say. Those for Terramate Cloud are checked, and send nothing.
+fn task_with_options(options: &Fields) -> Result<Task> {
+    let mut task = Task::default();
+    let mut syncs_preview = false;
+    let mut has_plan_file = false;
     for (full_name, value) in options.iter() {
         let name =
             full_name.strip_prefix("cloud_").filter(|name| name.starts_with("sync_")).unwrap_or(full_name);
@@ -140,9 +152,9 @@ fn with_options(options: &Fields) -> Result<Task> {
             _ => task.mentions_cloud |= is_set,
         }
         task.tolerates_changes |= is_set && name == "sync_drift_status";
-        previews |= is_set && name == "sync_preview";
+        syncs_preview |= is_set && name == "sync_preview";
         has_plan_file |= is_set && name.ends_with("plan_file");
     }
-    task.tolerates_changes |= previews && has_plan_file;
+    task.tolerates_changes |= syncs_preview && has_plan_file;
     Ok(task)
 }

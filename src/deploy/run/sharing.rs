@@ -1,6 +1,6 @@
 //! Passes the outputs of earlier stacks to later ones, through `input` blocks.
 
-use super::{Executor, Job, TaskBuilder};
+use super::{Executor, Job, Task, TaskBuilder};
 use crate::analysis::deployments::{Deployment, DeploymentId, Deployments, unknown_stack_id};
 use crate::analysis::terraform::Secrets;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -11,9 +11,10 @@ use crate::language::eval::{Evaluator, functions};
 use crate::language::syntax::{Name, Printer};
 use crate::language::value::Value;
 
-/// The outputs of each deployment, by the name of the backend that has fetched them. Each is asked once.
+/// The outputs of each deployment, by the name of the backend that has fetched them. Each is fetched once.
 pub(crate) type SharedOutputs = Memo<(DeploymentId, Name), Result<Value, Diagnostics>>;
 
+/// Evaluates the `input` blocks of a run, and caches the outputs that they take.
 pub(super) struct Sharing<'a> {
     all: &'a Deployments<'a>,
     task_builder: &'a TaskBuilder<'a>,
@@ -21,10 +22,12 @@ pub(super) struct Sharing<'a> {
     outputs: SharedOutputs,
 }
 
+/// The evaluated `input` blocks of one deployment.
 #[derive(Default)]
-pub(super) struct Inputs {
+pub(super) struct InputValues {
     /// A `TF_VAR_` variable for each input.
     pub env: Vec<(String, String)>,
+    /// The names of the inputs that got their `mock` value.
     pub mocked: Vec<String>,
     pub warnings: Diagnostics,
 }
@@ -38,15 +41,17 @@ impl<'a> Sharing<'a> {
         Self { all, task_builder, executor, outputs: SharedOutputs::default() }
     }
 
-    pub fn inputs(&self, deployment: &Deployment, may_mock: bool) -> Result<Inputs, Diagnostics> {
+    /// Evaluates the inputs of `deployment`. If `task` allows it, an input whose value cannot be had gets its `mock`.
+    pub fn inputs(&self, deployment: &Deployment, task: &Task) -> Result<InputValues, Diagnostics> {
+        let may_mock = task.mocks_on_failure;
         let stack = deployment.stack;
         let scope = self.task_builder.globals().for_stack(stack)?;
-        let mut inputs = Inputs::default();
+        let mut inputs = InputValues::default();
         for input in self.all.project.directory_of(stack).inputs() {
             let mut evaluator = scope.evaluator();
             let (producer, backend) = input_source(self.all, deployment, input, &mut evaluator)?;
             let outputs =
-                self.outputs.get((producer.id, backend.name.clone()), || self.ask(producer, backend));
+                self.outputs.get((producer.id, backend.name.clone()), || self.outputs_of(producer, backend));
             let cause =
                 outputs.as_ref().err().and_then(|errors| errors.first()).map(|error| error.message.clone());
             let nothing = || Value::object_from_sorted(Vec::new());
@@ -60,16 +65,20 @@ impl<'a> Sharing<'a> {
                     inputs.mocked.push(input.name.to_string());
                     evaluator.evaluate(mock)?
                 }
-                (value, _) => value.map_err(|error| cause.into_iter().fold(error, Diagnostic::note))?,
+                (value, _) => value.map_err(|error| match cause {
+                    Some(cause) => error.note(cause),
+                    None => error,
+                })?,
             };
             inputs.env.push((format!("TF_VAR_{}", input.name), input_text(input, &value)?));
         }
         Ok(inputs)
     }
 
-    fn ask(&self, producer: &Deployment, backend: &SharingBackend) -> Result<Value, Diagnostics> {
+    /// Fetches the outputs of `producer`, in the environment that selects its state.
+    fn outputs_of(&self, producer: &Deployment, backend: &SharingBackend) -> Result<Value, Diagnostics> {
         let mut env =
-            self.task_builder.plan(std::slice::from_ref(producer), |_, _| Ok(Vec::new()))?.remove(0).env;
+            self.task_builder.build(std::slice::from_ref(producer), |_, _| Ok(Vec::new()))?.remove(0).env;
         // In Terramate the command gets no `run.env`. But without these it would answer for another state.
         if producer.declared.is_none() {
             env.retain(|(name, _)| matches!(&**name, "TF_WORKSPACE" | "TF_DATA_DIR"));
@@ -132,6 +141,7 @@ pub(crate) fn fetch_outputs(
         .ok_or_else(|| failure("did not print JSON".to_owned()))?)
 }
 
+/// `json` as `tm_jsondecode` reads it, which keeps long numbers exact, or `None` if it is not valid.
 pub(crate) fn parse_json(json: &str) -> Option<Value> {
     functions::lookup("tm_jsondecode")?.invoke(vec![Value::from(json)], &Evaluator::without_functions()).ok()
 }
@@ -143,7 +153,7 @@ pub(crate) fn input_text(input: &Input, value: &Value) -> Result<String> {
     Ok(text)
 }
 
-/// Adds the outputs that their stack marks as sensitive.
+/// Adds to `secrets` those of `outputs` that their stack marks as sensitive.
 pub(crate) fn add_secret_shared_outputs(outputs: &Value, secrets: &mut Secrets) {
     for (_, output) in outputs.as_fields().into_iter().flat_map(|outputs| outputs.iter()) {
         let is_sensitive = output.get("sensitive").and_then(Value::as_bool) == Some(true);

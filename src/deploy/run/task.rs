@@ -1,4 +1,4 @@
-//! What runs in each stack, worked out for all of them before the first one starts.
+//! Evaluates what runs in each stack, for all of them before the first one starts.
 
 use std::collections::BTreeMap;
 
@@ -12,8 +12,9 @@ use crate::language::eval::Evaluator;
 use crate::language::syntax;
 use crate::language::value::Value;
 
+/// The commands that run in one deployment, with their environment.
 pub(crate) struct StackRun {
-    /// Sorted by name.
+    /// The variables of `run.env` and of the deployment, sorted by name.
     pub env: Vec<(String, String)>,
     pub tasks: Vec<Task>,
 }
@@ -21,22 +22,25 @@ pub(crate) struct StackRun {
 /// One command.
 #[derive(Clone, Default)]
 pub(crate) struct Task {
-    /// Never empty.
+    /// The program and its arguments. It is never empty.
     pub command: Vec<String>,
-    /// Set for a command of a script.
-    pub position: Option<Position>,
+    /// Where the command is in its script, if it is from one.
+    pub position: Option<ScriptPosition>,
+    /// Whether the command gets the stack's `input` blocks as variables.
     pub shares_outputs: bool,
+    /// Whether an input whose value cannot be had gets its `mock`.
     pub mocks_on_failure: bool,
-    /// It asks for a report to Terramate Cloud, which is not made.
+    /// Whether the command asks for a report to Terramate Cloud, which is not made.
     pub mentions_cloud: bool,
-    /// Terramate takes exit code 2 for success where it reports drift or a preview, and pipelines rely on it.
+    /// Whether exit code 2 is a success. Terramate has it so where it reports drift or a preview, and pipelines rely on
+    /// it.
     pub tolerates_changes: bool,
 }
 
-/// Each counted from zero.
+/// The position of a command in the scripts of a run. Each number counts from zero.
 #[derive(Clone, Copy)]
-pub(crate) struct Position {
-    /// Among the definitions of the script.
+pub(crate) struct ScriptPosition {
+    /// The index among the definitions of the script.
     pub script: usize,
     pub job: usize,
     pub command: usize,
@@ -63,29 +67,31 @@ impl<'p> TaskBuilder<'p> {
         &self.globals
     }
 
-    /// A run for each of `deployments`, or the errors of all.
-    pub fn plan(
+    /// Evaluates the environment and the `tasks` of each of `deployments`. An error has the failures of all.
+    pub fn build(
         &self,
         deployments: &[Deployment],
         tasks: impl Fn(&Stack, &mut Evaluator) -> Result<Vec<Task>, Diagnostics> + Sync,
     ) -> Result<Vec<StackRun>, Diagnostics> {
-        let plan_one = |deployment @ Deployment { stack, .. }: &Deployment| -> Result<StackRun, Diagnostics> {
-            let scope = self.globals.for_stack(stack)?;
-            let mut evaluator = self.evaluator(&scope);
-            Ok(StackRun {
-                env: self.environment(deployment, &mut evaluator)?,
-                tasks: tasks(stack, &mut evaluator)?,
-            })
-        };
+        let build_one =
+            |deployment @ Deployment { stack, .. }: &Deployment| -> Result<StackRun, Diagnostics> {
+                let scope = self.globals.for_stack(stack)?;
+                let mut evaluator = self.evaluator(&scope);
+                Ok(StackRun {
+                    env: self.environment(deployment, &mut evaluator)?,
+                    tasks: tasks(stack, &mut evaluator)?,
+                })
+            };
         let runs: Vec<_> = deployments
             .par_iter()
-            .map(|it| plan_one(it).map_err(|errors| errors.in_stack(&it.stack.dir)))
+            .map(|it| build_one(it).map_err(|errors| errors.in_stack(&it.stack.dir)))
             .collect();
         let mut errors = Diagnostics::default();
         let runs = runs.into_iter().filter_map(|run| errors.keep(run)).collect();
         errors.or_ok(runs)
     }
 
+    /// An evaluator for `scope` that also knows `env` and `terramate.target`.
     fn evaluator<'s>(&self, scope: &'s Scope) -> Evaluator<'s> {
         let mut evaluator = scope.evaluator();
         evaluator.bind("env", self.env.clone());
@@ -96,7 +102,7 @@ impl<'p> TaskBuilder<'p> {
         evaluator
     }
 
-    /// `null` withdraws a variable.
+    /// The variables of `run.env` and of the deployment, sorted by name. One that is `null` is left out.
     fn environment(
         &self,
         deployment: &Deployment,
@@ -113,7 +119,9 @@ impl<'p> TaskBuilder<'p> {
                 }
             }
         }
-        deployment.declared.iter().for_each(|declared| declared.add_to_env(&mut env));
+        if let Some(declared) = &deployment.declared {
+            declared.add_to_env(&mut env);
+        }
         Ok(env.into_iter().collect())
     }
 }
