@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
-/// Every secret of the project has this in it, and no other text has.
+/// A word that every secret of the project holds, and no other text does.
 pub const SECRET_MARK: &str = "hunter";
 
-/// The line by which the Terraform in this process reads a stack's code.
+/// The start of the comment in `main.tf` that holds the [`Stack`] as JSON, which is all that the simulated Terraform
+/// reads.
 const MODEL_LINE: &str = "# model: ";
 
-/// Without this line, the marker of a new stack would claim the state of any removed one that looks like it.
+/// A line of each `.state-moved`. Without it, the marker of a new stack would claim the state of any removed one that
+/// looks like it.
 const ORIGIN: &str = "Moved from /elsewhere";
 
 const MOST_STACKS: usize = 5;
@@ -21,35 +23,45 @@ const MOST_STACKS: usize = 5;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Code(pub BTreeMap<u32, Stack>);
 
+/// The model of one stack, from which its files are written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stack {
     pub number: u32,
     pub dir: String,
-    /// The name of its state.
+    /// The name of the stack's state.
     pub state: String,
-    /// The text of its `.state-moved`.
+    /// The number in the stack's `.state-moved` file, if it has one.
     pub marker: Option<u32>,
     pub resources: BTreeMap<String, Resource>,
-    /// Its outputs `text` and `secret` are made from this.
+    /// The number that the outputs `text` and `secret` are made from.
     pub version: u32,
-    /// The name of the state of each stack that it reads.
+    /// The name of the state of each stack that this one reads, by that stack's number.
     pub reads: BTreeMap<u32, String>,
-    /// A stack that it only runs after, with that one's directory.
+    /// The number and the directory of a stack that this one only runs after.
     pub after: Option<(u32, String)>,
 }
 
+/// A `terraform_data` resource.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resource {
     pub input: Expression,
-    /// A change to it replaces the resource.
+    /// The value of `triggers_replace`, a change to which replaces the resource.
     pub trigger: Expression,
 }
 
+/// The value of a resource's argument.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Expression {
     Text(String),
     /// An output of the stack with that number, by its full name.
     Output(u32, String),
+}
+
+/// One output of a stack. In a plan, its value is an `Option`, since it may not be known yet.
+pub struct Output<V> {
+    pub name: String,
+    pub value: V,
+    pub is_sensitive: bool,
 }
 
 /// The resource that every stack has, and whose id is an output.
@@ -59,12 +71,13 @@ pub fn state_file(world: &Path, state: &str) -> PathBuf {
     world.join("states").join(format!("{state}.tfstate"))
 }
 
-/// While this file exists, each resource that is created fails, and is left tainted.
+/// The path of a file that injects a fault. While it exists, each resource that is created fails, and is left tainted.
 pub fn failure_file(world: &Path) -> PathBuf {
     world.join("failing")
 }
 
 impl Stack {
+    /// The model of the stack in `dir`.
     pub fn read(dir: &Path) -> Option<Self> {
         let text = std::fs::read_to_string(dir.join("main.tf")).ok()?;
         serde_json::from_str(text.lines().next()?.strip_prefix(MODEL_LINE)?).ok()
@@ -78,22 +91,22 @@ impl Stack {
         format!("{kind}_{}", self.number)
     }
 
-    /// The outputs that do not depend on a resource, each with whether it is sensitive.
-    pub fn constant_outputs(&self) -> [(String, String, bool); 2] {
-        [
-            (self.output_name("text"), format!("text-{}", self.version), false),
-            (
-                self.output_name("secret"),
-                format!("{SECRET_MARK}-{}-of-{}-end", self.version / 2, self.number),
-                true,
-            ),
+    /// The outputs that do not depend on a resource.
+    pub fn constant_outputs(&self) -> Vec<Output<String>> {
+        let text = format!("text-{}", self.version);
+        let secret = format!("{SECRET_MARK}-{}-of-{}-end", self.version / 2, self.number);
+        vec![
+            Output { name: self.output_name("text"), value: text, is_sensitive: false },
+            Output { name: self.output_name("secret"), value: secret, is_sensitive: true },
         ]
     }
 
+    /// The numbers of the stacks that this one reads or runs after.
     pub fn uses(&self) -> impl Iterator<Item = u32> {
         self.reads.keys().copied().chain(self.after.as_ref().map(|(number, _)| *number))
     }
 
+    /// The text of the stack's `main.tf`.
     fn terraform(&self, world: &Path) -> String {
         let expression = |expression: &Expression| match expression {
             Expression::Text(text) => format!("{text:?}"),
@@ -120,12 +133,13 @@ impl Stack {
             text += &format!("resource \"terraform_data\" \"{name}\" {{\n{arguments}\n{provisioner}\n}}\n");
         }
         text += &format!("output \"{}\" {{\nvalue = terraform_data.{MAIN}.id\n}}\n", self.output_name("id"));
-        for (name, value, is_sensitive) in self.constant_outputs() {
+        for Output { name, value, is_sensitive } in self.constant_outputs() {
             text += &format!("output \"{name}\" {{\nvalue = {value:?}\nsensitive = {is_sensitive}\n}}\n");
         }
         text
     }
 
+    /// Removes all references to the stack with the number `other`.
     fn stop_using(&mut self, other: u32) {
         self.reads.remove(&other);
         self.after.take_if(|(number, _)| *number == other);
@@ -139,13 +153,14 @@ impl Stack {
     }
 }
 
-/// Draws changes, and numbers that are never drawn again.
-pub struct Author {
+/// Makes random changes to the code.
+pub struct CodeGenerator {
     pub random: Rng,
     last_number: u32,
 }
 
 impl Code {
+    /// The text of each file of the project, by its path.
     pub fn files(&self, world: &Path) -> BTreeMap<String, String> {
         let mut files = BTreeMap::new();
         files.insert(".gitignore".to_owned(), ".terraform*\n*.tfstate\n".to_owned());
@@ -158,11 +173,9 @@ impl Code {
                 format!("stack {{\nid = \"s{}\"\n{after}}}\n", stack.number),
             );
             files.insert(format!("{}/main.tf", stack.dir), stack.terraform(world));
-            files.extend(
-                stack
-                    .marker
-                    .map(|marker| (format!("{}/.state-moved", stack.dir), format!("{marker}\n{ORIGIN}\n"))),
-            );
+            if let Some(marker) = stack.marker {
+                files.insert(format!("{}/.state-moved", stack.dir), format!("{marker}\n{ORIGIN}\n"));
+            }
         }
         files
     }
@@ -185,12 +198,13 @@ impl Code {
     }
 }
 
-impl Author {
+impl CodeGenerator {
     pub fn new(seed: u64) -> Self {
         Self { random: Rng::with_seed(seed), last_number: 0 }
     }
 
-    fn fresh(&mut self) -> u32 {
+    /// A number that no earlier call has returned.
+    fn unused_number(&mut self) -> u32 {
         self.last_number += 1;
         self.last_number
     }
@@ -200,7 +214,7 @@ impl Author {
         let Some(number) = self.random.choice(code.0.keys().copied().collect::<Vec<_>>()) else {
             return self.add_stack(code);
         };
-        let fresh = self.fresh();
+        let fresh = self.unused_number();
         let what = match self.random.u32(0..20) {
             0..3 if code.0.len() < MOST_STACKS => return self.add_stack(code),
             0..7 => {
@@ -209,7 +223,11 @@ impl Author {
                 let resource = code.0.get_mut(&number).unwrap().resources.entry(name);
                 let resource =
                     resource.or_insert(Resource { input: expression.clone(), trigger: expression.clone() });
-                *if self.random.bool() { &mut resource.input } else { &mut resource.trigger } = expression;
+                if self.random.bool() {
+                    resource.input = expression;
+                } else {
+                    resource.trigger = expression;
+                }
                 "edit a resource of"
             }
             7 => {
@@ -250,15 +268,17 @@ impl Author {
         format!("{what} s{number}")
     }
 
+    /// Gives a stack a new state location, with a `.state-moved` file that approves the move.
     pub fn move_state(&mut self, code: &mut Code, number: u32) {
-        let fresh = self.fresh();
+        let fresh = self.unused_number();
         let stack = code.0.get_mut(&number).unwrap();
         stack.state = format!("state-{number}-{fresh}");
         stack.marker = Some(fresh);
     }
 
+    /// Adds a stack with one resource, and says so.
     pub fn add_stack(&mut self, code: &mut Code) -> String {
-        let number = self.fresh();
+        let number = self.unused_number();
         let earlier =
             self.random.choice(code.0.values().collect::<Vec<_>>()).filter(|_| self.random.u32(0..4) == 0);
         let stack = Stack {
@@ -283,7 +303,7 @@ impl Author {
     fn expression(&mut self, code: &mut Code, number: u32) -> Expression {
         let earlier: Vec<Stack> = code.0.range(..number).map(|(_, stack)| stack.clone()).collect();
         let Some(producer) = self.random.choice(earlier).filter(|_| self.random.u32(0..5) < 3) else {
-            return Expression::Text(format!("value-{}", self.fresh()));
+            return Expression::Text(format!("value-{}", self.unused_number()));
         };
         code.0.get_mut(&number).unwrap().reads.insert(producer.number, producer.state.clone());
         Expression::Output(

@@ -1,4 +1,4 @@
-//! One run of terrace in one clone, with the faults that strike it and the checks on all that it does to a state.
+//! One run of terrace in one clone. It is the host, the executor and the network of that run, and injects its faults.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ use crate::deploy::review::Review;
 use crate::deploy::run::{ChangedFile, Executor, Job, Observer, Task};
 use crate::deploy::{Host, Masked, Progress};
 
-/// Each strikes at the step or the apply with its number, counted from 0. A step is a command or a push.
+/// Something that goes wrong at the step or the apply with this number, counted from 0. A step is a command or a push.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// The command fails with no effect, or the push is lost.
@@ -47,12 +47,19 @@ pub enum Fault {
     HideFailure(usize),
 }
 
+/// A review that is being applied, and whether the user has consented to destroying.
+pub struct Approval {
+    pub review: Arc<Review>,
+    pub may_destroy: bool,
+}
+
+/// One `plan`, `apply` or `status` in one clone.
 pub struct Run {
     world: Weak<World>,
     pub clone: usize,
     pub faults: Vec<Fault>,
-    /// The review that is being applied, and whether destroying was consented to.
-    pub applying: Option<(Arc<Review>, bool)>,
+    /// What is being applied, if the run is an `apply`.
+    pub applying: Option<Approval>,
     steps: AtomicUsize,
     applies: AtomicUsize,
     is_killed: AtomicBool,
@@ -65,12 +72,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn new(
-        world: &Arc<World>,
-        clone: usize,
-        faults: &[Fault],
-        applying: Option<(Arc<Review>, bool)>,
-    ) -> Arc<Self> {
+    pub fn new(world: &Arc<World>, clone: usize, faults: &[Fault], applying: Option<Approval>) -> Arc<Self> {
         Arc::new(Self {
             world: Arc::downgrade(world),
             clone,
@@ -95,7 +97,9 @@ impl Run {
     }
 
     pub fn show_errors(&self, errors: &Diagnostics) {
-        errors.iter().for_each(|error| self.show(&(error.render(false) + "\n")));
+        for error in errors.iter() {
+            self.show(&(error.render() + "\n"));
+        }
     }
 
     /// Counts a step, and returns its number. It is `None` once terrace is dead.
@@ -111,6 +115,7 @@ impl Run {
         Some(step)
     }
 
+    /// Runs one command of Terraform as a step, unless a fault prevents it.
     fn execute(&self, root: &Path, mut job: Job, files: &[ChangedFile]) -> Result<i32, Diagnostics> {
         let Some(step) = self.step() else { return Err(Diagnostic::error("killed").into()) };
         let output = job.output.take().unwrap();
@@ -120,15 +125,17 @@ impl Run {
         }
         let dir = job.stack.dir.to_host(root);
         let stack = Stack::read(&dir).unwrap();
-        let (code, printed) = match job.command[1] == "apply" {
-            true => self.apply(root, &job, &stack),
-            false => self.start(root, &job, &stack, files, usize::MAX),
+        let (code, printed) = if job.command[1] == "apply" {
+            self.apply(root, &job, &stack)
+        } else {
+            self.start(root, &job, &stack, files, usize::MAX)
         };
         output.stdout.write_all(printed.as_bytes()).unwrap();
         Ok(code)
     }
 
-    /// Runs the command with the world's Terraform. `most_changes` holds only for the one in this process.
+    /// Runs the command with the world's Terraform, and returns its exit code and its output. Only the simulated
+    /// Terraform can stop after `most_changes`.
     fn start(
         &self,
         root: &Path,
@@ -154,42 +161,46 @@ impl Run {
         (code, String::from_utf8(stdout).unwrap())
     }
 
+    /// Runs `terraform apply` with the faults that are due, and has the world check what it did to the state.
     fn apply(&self, root: &Path, job: &Job, stack: &Stack) -> (i32, String) {
         let world = self.world();
         let number = self.applies.fetch_add(1, SeqCst);
-        let strikes = |fault: fn(usize) -> Fault| self.faults.contains(&fault(number));
+        let has_fault = |fault: fn(usize) -> Fault| self.faults.contains(&fault(number));
         let file = state_file(&world.dir, &stack.state);
         let stored = fs::read(&file).ok();
         let before = State::read(&file).unwrap_or_default();
-        if strikes(Fault::Taint) || strikes(Fault::Throttle) || strikes(Fault::HideFailure) {
+        if has_fault(Fault::Taint) || has_fault(Fault::Throttle) || has_fault(Fault::HideFailure) {
             fs::write(failure_file(&world.dir), "").unwrap();
         }
-        let most_changes = if strikes(Fault::Interrupt) { 1 } else { usize::MAX };
+        let most_changes = if has_fault(Fault::Interrupt) { 1 } else { usize::MAX };
         let (mut code, mut printed) = self.start(root, job, stack, &[], most_changes);
         _ = fs::remove_file(failure_file(&world.dir));
         let after = State::read(&file).unwrap_or_default();
-        world.observe_apply(self, &job.deployment.to_string(), stack, [&before, &after], code == 0);
-        if strikes(Fault::Throttle) {
+        world.observe_apply(self, &job.deployment.to_string(), stack, &before, &after, code == 0);
+        if has_fault(Fault::Throttle) {
             printed = printed.replace("local-exec provisioner error", "Throttling");
         }
-        if strikes(Fault::HideFailure) {
+        if has_fault(Fault::HideFailure) {
             code = 0;
         }
-        if strikes(Fault::LoseState) && before != after {
+        if has_fault(Fault::LoseState) && before != after {
             let errored = job.stack.dir.child(ERRORED_STATE).to_host(root);
             fs::write(&errored, fs::read(&file).unwrap()).unwrap();
             world
                 .facts()
-                .homes_of_errored_states
+                .owners_of_errored_states
                 .insert(errored.canonicalize().unwrap(), stack.state.clone());
-            stored.map_or_else(|| fs::remove_file(&file), |bytes| fs::write(&file, bytes)).unwrap();
+            match stored {
+                Some(bytes) => fs::write(&file, bytes).unwrap(),
+                None => fs::remove_file(&file).unwrap(),
+            }
             // Whoever comes before the note about the lost state cannot know of it.
             if self
                 .faults
                 .iter()
                 .any(|it| matches!(it, Fault::Kill(_) | Fault::GoOffline(_) | Fault::Overtake(_)))
             {
-                world.facts().beyond_help.insert(stack.number);
+                world.facts().unrecoverable.insert(stack.number);
             }
             self.lost_states.lock().push(stack.clone());
             code = 1;
@@ -203,10 +214,12 @@ impl Network for Run {
         let Some(step) = self.step() else { return Delivery::IsLost };
         let is_offline =
             self.faults.iter().any(|fault| matches!(fault, Fault::GoOffline(from) if *from <= step));
-        match () {
-            () if is_offline || self.faults.contains(&Fault::FailStep(step)) => Delivery::IsLost,
-            () if self.faults.contains(&Fault::DropAnswer(step)) => Delivery::GoesUnanswered,
-            () => Delivery::Arrives,
+        if is_offline || self.faults.contains(&Fault::FailStep(step)) {
+            Delivery::IsLost
+        } else if self.faults.contains(&Fault::DropAnswer(step)) {
+            Delivery::GoesUnanswered
+        } else {
+            Delivery::Arrives
         }
     }
 
@@ -215,6 +228,7 @@ impl Network for Run {
     }
 }
 
+/// Passes the commands of one project to its [`Run`].
 struct RunExecutor<'a> {
     run: &'a Run,
     root: PathBuf,
@@ -230,6 +244,7 @@ impl Executor for RunExecutor<'_> {
     }
 }
 
+/// Collects the output of one stack's apply, and adds it to what the run has shown.
 struct Console<'a> {
     run: &'a Run,
     stdout: Vec<u8>,

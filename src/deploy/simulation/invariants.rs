@@ -1,12 +1,12 @@
-//! What must hold, whatever has gone wrong.
+//! Checks what must hold in the simulation, whatever has gone wrong.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::code::{Expression, Stack, state_file};
-use super::command::{Fault, Run};
+use super::code::{Expression, Output, Stack, state_file};
+use super::command::{Approval, Fault, Run};
 use super::terraform::State;
 use super::world::World;
 use crate::analysis::terraform::ERRORED_STATE;
@@ -19,10 +19,11 @@ impl World {
         run: &Run,
         name: &str,
         stack: &Stack,
-        [before, after]: [&State; 2],
+        before: &State,
+        after: &State,
         has_succeeded: bool,
     ) {
-        let (review, may_destroy) = run.applying.as_ref().expect("only `apply` applies");
+        let Approval { review, may_destroy } = run.applying.as_ref().expect("only `apply` applies");
         let reviewed =
             review.stacks().iter().find(|it| it.name() == name).expect("the stack is in the review");
         let actions = reviewed.changes.addresses();
@@ -66,7 +67,7 @@ impl World {
         // An old checkout cannot know who uses what. By default it may not apply what later commits change.
         let is_current =
             head + 1 == facts.codes.len() && !run.faults.iter().any(|it| matches!(it, Fault::Overtake(_)));
-        let is_living = |user: u32| facts.objects.values().any(|(owner, _)| *owner == user);
+        let has_objects = |user: u32| facts.objects.values().any(|(owner, _)| *owner == user);
         // An `after` that has outlived its stack orders nothing. A read that has done so stops the removal.
         let has_stale_after = |user: u32| {
             let after = facts.codes[head].0.get(&user).and_then(|user| user.after.as_ref());
@@ -79,8 +80,8 @@ impl World {
         };
         let mut users = facts.uses.iter().filter(|(_, used)| used.contains(&stack.number));
         let user =
-            users.find(|(user, _)| is_living(**user) && !has_stale_after(**user) && !is_unchanged(**user));
-        if is_current && before.objects != after.objects && facts.beyond_help.is_empty() {
+            users.find(|(user, _)| has_objects(**user) && !has_stale_after(**user) && !is_unchanged(**user));
+        if is_current && before.objects != after.objects && facts.unrecoverable.is_empty() {
             assert!(user.is_none(), "{name} is destroyed while it is used: {user:?}");
         }
         if after.objects.is_empty() && has_succeeded {
@@ -89,7 +90,9 @@ impl World {
         }
     }
 
-    /// A provider would find that the objects in these are gone. `terraform_data` asks nobody.
+    /// Deletes the old copies of a destroyed stack's state.
+    ///
+    /// A real provider would find that the objects in them are gone, but `terraform_data` asks nobody.
     fn delete_backups(&self, stack: &Stack, state: &State) {
         for (file, copy) in self.states() {
             let is_own =
@@ -100,6 +103,7 @@ impl World {
         }
     }
 
+    /// Each state in the backend, with its file.
     fn states(&self) -> Vec<(PathBuf, State)> {
         let files = fs::read_dir(self.dir.join("states")).unwrap().map(|entry| entry.unwrap().path());
         let files = files.filter(|file| file.extension().is_some_and(|it| it == "tfstate"));
@@ -113,7 +117,7 @@ impl World {
         files.filter_map(|file| Some((file.clone(), State::read(&file)?))).collect()
     }
 
-    /// No resource exists twice, or outside a state, without an error that names its stack.
+    /// Checks that no resource exists twice, or outside a state, without an error that names its stack.
     pub fn check_objects(&self, run: &Run) {
         let mut facts = self.facts();
         for stack in run.lost_states.lock().iter() {
@@ -127,12 +131,13 @@ impl World {
         let code = facts.codes[facts.heads[run.clone].unwrap()].clone();
         for stack in code.0.values() {
             if run.shown.lock().contains(&format!("{} was applied to two states", stack.name())) {
-                facts.beyond_help.insert(stack.number);
+                facts.unrecoverable.insert(stack.number);
             }
         }
         let states: Vec<_> = self.states().into_iter().chain(self.errored_states()).collect();
         let mut seen = BTreeSet::new();
-        for (id, owner) in facts.objects.iter().filter(|(_, (stack, _))| !facts.beyond_help.contains(stack)) {
+        for (id, owner) in facts.objects.iter().filter(|(_, (stack, _))| !facts.unrecoverable.contains(stack))
+        {
             assert!(seen.insert(owner), "the resource {owner:?} exists twice");
             let is_in_a_state =
                 states.iter().any(|(_, state)| state.objects.values().any(|object| object.id == *id));
@@ -140,14 +145,15 @@ impl World {
         }
     }
 
-    /// `applied` means that the state matches the code. Returns the stacks that are not applied.
+    /// Checks that the state of each stack that `status` calls applied matches its code, and returns the other stacks.
     pub fn check_status(self: &Arc<Self>, clone: usize) -> Vec<String> {
         let code = self.code_of(clone);
         let rows = self.status(clone);
         let facts = self.facts();
         let is_applied =
             |stack: &Stack| rows.iter().any(|row| row.name == stack.name() && row.status == "applied");
-        for stack in code.0.values().filter(|it| is_applied(it) && !facts.beyond_help.contains(&it.number)) {
+        for stack in code.0.values().filter(|it| is_applied(it) && !facts.unrecoverable.contains(&it.number))
+        {
             let name = stack.name();
             let state = State::read(&state_file(&self.dir, &stack.state)).unwrap_or_default();
             assert!(
@@ -164,7 +170,7 @@ impl World {
                         .filter(|it| is_applied(it) && it.state == stack.reads[&it.number])?;
                     let outputs = State::read(&state_file(&self.dir, &producer.state))?.outputs;
                     Some(outputs.get(output)?.0.clone())
-                        .filter(|_| !facts.beyond_help.contains(&producer.number))
+                        .filter(|_| !facts.unrecoverable.contains(&producer.number))
                 }
             };
             for (object, resource) in state.objects.values().zip(stack.resources.values()) {
@@ -177,7 +183,7 @@ impl World {
                     "{name} is applied in clone {clone}, but has {object:?} for {resource:?}"
                 );
             }
-            for (output, value, _) in stack.constant_outputs() {
+            for Output { name: output, value, .. } in stack.constant_outputs() {
                 assert_eq!(
                     state.outputs.get(&output).map(|it| &it.0),
                     Some(&value),
@@ -191,7 +197,7 @@ impl World {
             .collect()
     }
 
-    /// Once all is applied, what exists is exactly what the code has.
+    /// Checks that what exists is exactly what the code has, as it must be once all is applied.
     pub fn check_nothing_is_left_over(&self) {
         let code = self.latest_code();
         let wanted: BTreeSet<(u32, String)> = code

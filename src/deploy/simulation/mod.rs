@@ -16,44 +16,49 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use self::code::{Author, Code, state_file};
+use self::code::{Code, CodeGenerator, state_file};
 use self::command::Fault;
-use self::world::{Applying, Engine, World};
+use self::world::{ApplyOptions, Engine, World};
 use crate::analysis::select::Wanted;
 use crate::deploy::review::{Review, Status};
 
+/// How many actions the team takes for one seed.
 const STEPS: usize = 9;
-/// Each round but the last may end with a repair of the code, or with stacks that had to wait.
+/// The most rounds of `plan` and `apply` after the faults stop. Each but the last may end with a repair of the code, or
+/// with stacks that had to wait.
 const MOST_ROUNDS_TO_CONVERGE: usize = 6;
 
+/// The users of the two clones, who take random actions.
 struct Team {
     world: Arc<World>,
-    author: Author,
+    generator: CodeGenerator,
     /// The last review of each clone.
     reviews: [Option<Arc<Review>>; 2],
 }
 
 impl Team {
     fn new(world: Arc<World>, seed: u64) -> Self {
-        let mut author = Author::new(seed);
+        let mut generator = CodeGenerator::new(seed);
         let mut code = Code::default();
-        for _ in 0..author.random.usize(2..5) {
-            author.add_stack(&mut code);
+        for _ in 0..generator.random.usize(2..5) {
+            generator.add_stack(&mut code);
         }
         world.commit(code, "the first stacks");
         world.pull(0);
         world.pull(1);
-        Self { world, author, reviews: [None, None] }
+        Self { world, generator, reviews: [None, None] }
     }
 
+    /// Draws true in `percent` of all calls.
     fn chance(&mut self, percent: u32) -> bool {
-        self.author.random.u32(0..100) < percent
+        self.generator.random.u32(0..100) < percent
     }
 
+    /// Draws up to two faults for one run. In `percent` of all calls there is at least one.
     fn faults(&mut self, percent: u32) -> Vec<Fault> {
         let mut faults = Vec::new();
         while faults.len() < 2 && self.chance(if faults.is_empty() { percent } else { 20 }) {
-            let random = &mut self.author.random;
+            let random = &mut self.generator.random;
             let at_steps = [
                 Fault::FailStep,
                 Fault::GoOffline,
@@ -64,17 +69,20 @@ impl Team {
             ];
             let at_applies =
                 [Fault::Taint, Fault::Throttle, Fault::Interrupt, Fault::LoseState, Fault::HideFailure];
-            faults.push(match random.bool() {
-                true => random.choice(at_steps).unwrap()(random.usize(0..22)),
-                false => random.choice(at_applies).unwrap()(random.usize(0..3)),
-            });
+            let fault = if random.bool() {
+                random.choice(at_steps).unwrap()(random.usize(0..22))
+            } else {
+                random.choice(at_applies).unwrap()(random.usize(0..3))
+            };
+            faults.push(fault);
         }
         faults
     }
 
+    /// Takes one random action: a commit, a plan, an apply, or a push of the states that were not saved.
     fn step(&mut self) {
-        let clone = self.author.random.usize(0..2);
-        match self.author.random.u32(0..10) {
+        let clone = self.generator.random.usize(0..2);
+        match self.generator.random.u32(0..10) {
             0..4 => self.commit(),
             4 => self.apply(clone),
             5 if self.chance(50) => self.push_errored_states(),
@@ -93,21 +101,23 @@ impl Team {
         }
     }
 
+    /// Commits one or two random changes to the code.
     fn commit(&mut self) {
         let mut code = self.world.latest_code();
         let earlier = self.world.facts().codes.clone();
-        let mut subject = self.author.change(&mut code, &earlier);
+        let mut subject = self.generator.change(&mut code, &earlier);
         if self.chance(35) {
-            subject += &format!(", {}", self.author.change(&mut code, &earlier));
+            subject += &format!(", {}", self.generator.change(&mut code, &earlier));
         }
         self.world.commit(code, &subject);
     }
 
+    /// Applies the clone's last review with random options and faults, and checks `status` afterwards.
     fn apply(&mut self, clone: usize) {
         let Some(review) = self.reviews[clone].clone() else { return };
         let dirs: Vec<String> = review.stacks().iter().map(|stack| stack.stack.clone()).collect();
-        let dir = self.author.random.choice(dirs);
-        let how = Applying {
+        let dir = self.generator.random.choice(dirs);
+        let how = ApplyOptions {
             may_destroy: self.chance(85),
             skips_failed: self.chance(50),
             dir: dir.filter(|_| self.chance(12)),
@@ -117,23 +127,23 @@ impl Team {
         if !faults.is_empty() && self.chance(40) {
             self.world.apply(clone, &review, &how, &[]);
         }
-        let observer = self.author.random.usize(0..2);
+        let observer = self.generator.random.usize(0..2);
         self.world.check_status(observer);
     }
 
     /// Does what the error about `errored.tfstate` asks for.
     fn push_errored_states(&mut self) {
         for (file, _) in self.world.errored_states() {
-            let home = self.world.facts().homes_of_errored_states.remove(&file).unwrap();
+            let state = self.world.facts().owners_of_errored_states.remove(&file).unwrap();
             self.world.log(format!("# {} is pushed", file.display()));
-            std::fs::rename(file, state_file(&self.world.dir, &home)).unwrap();
+            std::fs::rename(file, state_file(&self.world.dir, &state)).unwrap();
         }
     }
 
     /// Deploys with no faults. Where a plan fails, the team repairs the code as the error says.
     fn converge(&mut self) {
         self.push_errored_states();
-        let clone = self.author.random.usize(0..2);
+        let clone = self.generator.random.usize(0..2);
         let mut code = self.world.latest_code();
         code.reconnect();
         for _ in 0..MOST_ROUNDS_TO_CONVERGE {
@@ -163,14 +173,14 @@ impl Team {
                 if let Some(number) =
                     code.0.values().find(|stack| stack.name() == name).map(|stack| stack.number)
                 {
-                    self.author.move_state(&mut code, number);
+                    self.generator.move_state(&mut code, number);
                     code.reconnect();
                 }
             }
             self.world.apply(
                 clone,
                 &review,
-                &Applying { may_destroy: true, skips_failed: true, dir: None },
+                &ApplyOptions { may_destroy: true, skips_failed: true, dir: None },
                 &[],
             );
         }
@@ -178,6 +188,7 @@ impl Team {
     }
 }
 
+/// Runs the simulation for one seed. If an invariant fails, the error tells all that happened.
 fn simulate(engine: Engine, seed: u64) -> Result<(), String> {
     let world = World::new(engine);
     let run = AssertUnwindSafe(|| {
@@ -186,7 +197,7 @@ fn simulate(engine: Engine, seed: u64) -> Result<(), String> {
             team.step();
         }
         // Two states of one stack, one of which only a dead runner knew of, are for a person to join.
-        if world.facts().beyond_help.is_empty() {
+        if world.facts().unrecoverable.is_empty() {
             team.converge();
         }
         world.check_record_for_secrets();
@@ -194,10 +205,11 @@ fn simulate(engine: Engine, seed: u64) -> Result<(), String> {
     std::panic::catch_unwind(run).map_err(|panic| {
         let cause =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        format!("{}\nseed {seed}: {}", world.story(), cause.unwrap_or_default())
+        format!("{}\nseed {seed}: {}", world.transcript(), cause.unwrap_or_default())
     })
 }
 
+/// Runs many seeds in parallel, and panics with the shortest failure.
 fn simulate_all(engine: Engine, usual_seeds: Range<u64>) {
     let chosen = std::env::var("TERRACE_SEEDS").ok().and_then(|text| {
         let (start, end) = text.split_once("..")?;
@@ -215,9 +227,12 @@ fn simulate_all(engine: Engine, usual_seeds: Range<u64>) {
         let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
-    if let Some(shortest) = failures.iter().min_by_key(|story| story.len()) {
-        let verdicts: Vec<&str> =
-            failures.iter().filter_map(|story| story.rsplit_once("\nseed ")).map(|it| it.1).collect();
+    if let Some(shortest) = failures.iter().min_by_key(|transcript| transcript.len()) {
+        let verdicts: Vec<&str> = failures
+            .iter()
+            .filter_map(|transcript| transcript.rsplit_once("\nseed "))
+            .map(|it| it.1)
+            .collect();
         panic!("{shortest}\n\nThese seeds fail:\n{}", verdicts.join("\n"));
     }
 }

@@ -1,4 +1,5 @@
-//! Terraform in this process, for the code of `code.rs`. It keeps real state files, and prints real JSON.
+//! A simulated Terraform, which runs in this process and knows only the code of `code.rs`. It keeps real state files,
+//! and prints real JSON.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::code::{Expression, MAIN, Stack, failure_file, state_file};
+use super::code::{Expression, MAIN, Output, Stack, failure_file, state_file};
 use crate::analysis::terraform::Flags;
 use crate::deploy::run::{ChangedFile, Job};
 
@@ -25,6 +26,7 @@ pub struct State {
     pub reads: Reads,
 }
 
+/// One `terraform_data` in a state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub id: String,
@@ -93,12 +95,13 @@ impl State {
 /// A saved plan. `None` stands for a value that is not known yet.
 #[derive(Serialize, Deserialize)]
 struct SavedPlan {
-    /// The lineage and the serial of the state that it was made from.
+    /// The lineage and the serial of the state that the plan was made from.
     made_from: (String, u64),
     /// The input and the trigger of each resource.
     resources: BTreeMap<String, (Option<String>, Option<String>)>,
     reads: Reads,
     is_destroy: bool,
+    /// The plan as `show -json` prints it.
     shown: Value,
 }
 
@@ -111,6 +114,7 @@ pub struct Command<'a> {
     pub most_changes: usize,
 }
 
+/// One error as a line of Terraform's JSON output.
 fn error(summary: &str, detail: &str, address: Option<String>) -> String {
     let diagnostic = json!({ "severity": "error", "summary": summary, "detail": detail, "address": address });
     format!(
@@ -119,12 +123,12 @@ fn error(summary: &str, detail: &str, address: Option<String>) -> String {
     )
 }
 
-fn unique() -> String {
+fn unique_id() -> String {
     uuid::Uuid::new_v4().to_string()
 }
 
 impl Command<'_> {
-    /// The exit code and the standard output.
+    /// Runs the command of `job`, and returns its exit code and its standard output.
     pub fn run(&self, job: &Job) -> (i32, String) {
         let flags = Flags::parse(&job.command[1..]);
         let operands: Vec<&str> =
@@ -135,13 +139,14 @@ impl Command<'_> {
             ["state", "pull"] => Ok(fs::read_to_string(self.state_file()).unwrap_or_default()),
             ["state", "push", file] => self.push(Path::new(file), &flags),
             ["plan"] => self.plan(&flags),
-            ["show", file] => Ok(saved(file).shown.to_string()),
-            ["apply", file] => self.apply(&saved(file)),
+            ["show", file] => Ok(read_saved_plan(file).shown.to_string()),
+            ["apply", file] => self.apply(&read_saved_plan(file)),
             _ => panic!("the simulation does not know {:?}", job.command),
         };
         outcome.map_or_else(|errors| (1, errors), |printed| (0, printed))
     }
 
+    /// The file of the stack's state, or that of a private copy if an override file names one.
     fn state_file(&self) -> PathBuf {
         let overriding = self.files.iter().find(|file| file.path.name().ends_with("_override.tf"));
         match overriding.and_then(|file| file.content.lines().find_map(|line| line.strip_prefix("path = "))) {
@@ -150,6 +155,7 @@ impl Command<'_> {
         }
     }
 
+    /// Carries out `state push`.
     fn push(&self, file: &Path, flags: &Flags) -> Result<String, String> {
         let mut pushed = State::read(file).unwrap();
         let is_safe = |there: State| {
@@ -167,7 +173,7 @@ impl Command<'_> {
         // A local backend keeps the lineage, and a remote one draws a new one for its first state.
         let is_remote = self.stack.number.is_multiple_of(2);
         if is_remote && !self.state_file().exists() {
-            pushed.lineage = unique();
+            pushed.lineage = unique_id();
             pushed.serial = 1;
         }
 
@@ -175,7 +181,7 @@ impl Command<'_> {
         Ok(String::new())
     }
 
-    /// A value, or `None` if a preview has made it unknown.
+    /// The value of `expression`, or `None` if a preview has made it unknown.
     fn evaluate(&self, expression: &Expression) -> Result<Option<String>, String> {
         let (producer, name) = match expression {
             Expression::Text(text) => return Ok(Some(text.clone())),
@@ -206,6 +212,7 @@ impl Command<'_> {
         self.files.iter().map(|file| &*file.content).find(|content| content.contains(&local))
     }
 
+    /// Carries out `plan`, and saves the result in the file that `-out` names.
     fn plan(&self, flags: &Flags) -> Result<String, String> {
         let mut reads = Reads::new();
         for (producer, state) in self.stack.reads.iter().filter(|(it, _)| self.rewritten_for(**it).is_none())
@@ -230,7 +237,9 @@ impl Command<'_> {
                 .insert(name.clone(), (self.evaluate(&resource.input)?, self.evaluate(&resource.trigger)?));
         }
         // A destroy starts with a refresh, which fails as a plan would.
-        resources.retain(|_, _| !is_destroy);
+        if is_destroy {
+            resources.clear();
+        }
         let mut plan = SavedPlan {
             made_from: (state.lineage.clone(), state.serial),
             resources,
@@ -243,6 +252,7 @@ impl Command<'_> {
         Ok(format!("{}\n", json!({ "@level": "info", "@message": "", "type": "version", "tofu": "1.11.0" })))
     }
 
+    /// The JSON of `plan`, which was made from `state`.
     fn show(&self, plan: &SavedPlan, state: &State) -> Value {
         let mut changes = Vec::new();
         let mut main_id = None;
@@ -272,7 +282,7 @@ impl Command<'_> {
         }
         let mut outputs = serde_json::Map::new();
         let mut types = serde_json::Map::new();
-        for (name, value, is_sensitive) in self.outputs(main_id) {
+        for Output { name, value, is_sensitive } in self.outputs(main_id) {
             let before = state.outputs.get(&name).map(|(value, _)| value);
             let action = match before {
                 None if plan.is_destroy => continue,
@@ -301,14 +311,17 @@ impl Command<'_> {
         })
     }
 
-    fn outputs(&self, main_id: Option<String>) -> Vec<(String, Option<String>, bool)> {
-        let constants = self
-            .stack
-            .constant_outputs()
-            .map(|(name, value, is_sensitive)| (name, Some(value), is_sensitive));
-        [(self.stack.output_name("id"), main_id, false)].into_iter().chain(constants).collect()
+    /// All outputs of the stack. `main_id` is the id of its main resource, if that is known.
+    fn outputs(&self, main_id: Option<String>) -> Vec<Output<Option<String>>> {
+        let mut outputs =
+            vec![Output { name: self.stack.output_name("id"), value: main_id, is_sensitive: false }];
+        for Output { name, value, is_sensitive } in self.stack.constant_outputs() {
+            outputs.push(Output { name, value: Some(value), is_sensitive });
+        }
+        outputs
     }
 
+    /// Carries out `apply`. What was done before a failure is still written to the state.
     fn apply(&self, plan: &SavedPlan) -> Result<String, String> {
         let before = State::read(&self.state_file()).unwrap_or_default();
         if plan.made_from != (before.lineage.clone(), before.serial) {
@@ -337,7 +350,7 @@ impl Command<'_> {
                         Some(format!("terraform_data.{name}")),
                     );
                 }
-                let id = old.map_or_else(unique, |old| old.id);
+                let id = old.map_or_else(unique_id, |old| old.id);
                 state.objects.insert(
                     name.clone(),
                     Object { id, input: input.unwrap(), trigger: trigger.unwrap(), is_tainted },
@@ -345,16 +358,16 @@ impl Command<'_> {
             }
         }
         let main_id = state.objects.get(MAIN).filter(|_| errors.is_empty()).map(|main| main.id.clone());
-        for (name, value, is_sensitive) in self.outputs(main_id) {
-            match value {
-                _ if plan.is_destroy => _ = state.outputs.remove(&name),
-                Some(value) => _ = state.outputs.insert(name, (value, is_sensitive)),
-                None => {}
+        for Output { name, value, is_sensitive } in self.outputs(main_id) {
+            if plan.is_destroy {
+                state.outputs.remove(&name);
+            } else if let Some(value) = value {
+                state.outputs.insert(name, (value, is_sensitive));
             }
         }
         if state != before {
             state.serial += 1;
-            state.lineage = if before.lineage.is_empty() { unique() } else { before.lineage };
+            state.lineage = if before.lineage.is_empty() { unique_id() } else { before.lineage };
             state.write(&self.state_file());
         }
         // Terraform prints the arguments that it was given, and so any secret that has lost its mark.
@@ -365,14 +378,16 @@ impl Command<'_> {
     }
 }
 
-fn saved(file: &str) -> SavedPlan {
+fn read_saved_plan(file: &str) -> SavedPlan {
     serde_json::from_str(&fs::read_to_string(file).unwrap()).unwrap()
 }
 
+/// The names of the resources that the plan or the state has.
 fn names_in(plan: &SavedPlan, state: &State) -> std::collections::BTreeSet<String> {
     plan.resources.keys().chain(state.objects.keys()).cloned().collect()
 }
 
+/// Terraform's actions for a resource that is `old` in the state, and has the `new` input and trigger in the code.
 fn actions(old: Option<&Object>, new: Option<&(Option<String>, Option<String>)>) -> Vec<&'static str> {
     match (old, new) {
         (None, _) => vec!["create"],

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::code::{Code, SECRET_MARK};
-use super::command::{Fault, Run};
+use super::command::{Approval, Fault, Run};
 use crate::analysis::changes::record::tests::{MemoryLedger, Network, Refs};
 use crate::analysis::changes::{RecordStore, WorkingTree};
 use crate::analysis::select::{Consent, Criteria, Selector, Wanted};
@@ -19,22 +19,26 @@ use crate::codegen::project::{Project, Root};
 use crate::deploy::review::{Review, render};
 use crate::deploy::{self, ApplyRequest, DestroyConsent, Options, PlanRequest, Scope, StatusRow};
 
+/// Which Terraform the simulation runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Engine {
     InProcess,
     OpenTofu,
 }
 
+/// All that one seed's runs share, in a temporary directory.
 pub struct World {
     pub dir: PathBuf,
     pub engine: Engine,
+    /// The refs that hold the record, on the remote and in each clone.
     refs: Arc<Mutex<Refs>>,
     facts: Mutex<Facts>,
     /// What has happened so far, which a failing seed prints.
-    story: Mutex<String>,
+    transcript: Mutex<String>,
     _scratch: tempfile::TempDir,
 }
 
+/// What is really the case, which the invariants compare with what terrace says and does.
 #[derive(Default)]
 pub struct Facts {
     /// The commits of the default branch, and their code.
@@ -47,14 +51,14 @@ pub struct Facts {
     /// The stacks that each stack may still use: those of its last whole apply, and of the attempts since.
     pub uses: BTreeMap<u32, BTreeSet<u32>>,
     /// The name of the state that each `errored.tfstate` belongs in.
-    pub homes_of_errored_states: BTreeMap<PathBuf, String>,
+    pub owners_of_errored_states: BTreeMap<PathBuf, String>,
     /// The stacks whose state was lost while the record could not be told, or that an error names as applied twice.
-    pub beyond_help: BTreeSet<u32>,
+    pub unrecoverable: BTreeSet<u32>,
 }
 
 /// How a review is applied.
 #[derive(Clone, Debug, Default)]
-pub struct Applying {
+pub struct ApplyOptions {
     pub may_destroy: bool,
     pub skips_failed: bool,
     /// The directory in which `apply` is run, if not the root.
@@ -90,7 +94,7 @@ impl World {
             engine,
             refs: Arc::default(),
             facts: Mutex::default(),
-            story: Mutex::default(),
+            transcript: Mutex::default(),
             _scratch: scratch,
         })
     }
@@ -101,12 +105,12 @@ impl World {
 
     pub fn log(&self, text: impl AsRef<str>) {
         if !text.as_ref().is_empty() {
-            *self.story.lock() += &format!("{}\n", text.as_ref());
+            *self.transcript.lock() += &format!("{}\n", text.as_ref());
         }
     }
 
-    pub fn story(&self) -> String {
-        self.story.lock().clone()
+    pub fn transcript(&self) -> String {
+        self.transcript.lock().clone()
     }
 
     pub fn clone_dir(&self, clone: usize) -> PathBuf {
@@ -122,6 +126,7 @@ impl World {
         facts.codes[facts.heads[clone].unwrap()].clone()
     }
 
+    /// Adds a commit with `code` to the default branch of the origin.
     pub fn commit(&self, code: Code, subject: &str) {
         let mut facts = self.facts();
         self.log(format!("# commit {}: {subject}\n{:?}", facts.commits.len(), code.0.values()));
@@ -144,9 +149,10 @@ impl World {
     pub fn pull(&self, clone: usize) {
         let mut facts = self.facts();
         let latest = facts.commits.len() - 1;
-        let Some(old) = Some(facts.heads[clone].replace(latest)).filter(|old| *old != Some(latest)) else {
+        let old = facts.heads[clone].replace(latest);
+        if old == Some(latest) {
             return;
-        };
+        }
         self.log(format!("# clone {clone} pulls commit {latest}"));
         let dir = self.clone_dir(clone);
         for path in old.map(|old| facts.codes[old].files(&self.dir)).unwrap_or_default().keys() {
@@ -184,13 +190,15 @@ impl World {
         (project, selector)
     }
 
-    /// The safeguard against an old checkout is off, so that the rules behind it are tried too.
+    /// The options of each run. The safeguard against an old checkout is off, so that the rules behind it are tried
+    /// too.
     fn options() -> Options {
         let mut options = Options { program: Some("tofu".to_owned()), threads: 1, ..Options::default() };
         options.disabled_safeguards.push("git-out-of-sync".to_owned());
         options
     }
 
+    /// Runs `plan` in a clone, and returns the review as it is read back, unless the run has failed or was killed.
     pub fn plan(self: &Arc<Self>, clone: usize, wanted: Wanted, faults: &[Fault]) -> Option<Arc<Review>> {
         self.log(format!("# clone {clone} plans, with {faults:?}"));
         let run = Run::new(self, clone, faults, None);
@@ -205,10 +213,10 @@ impl World {
             is_kept: true,
             confirmed_new: code.0.values().filter(|it| is_new(it.number)).map(|it| it.name()).collect(),
         };
-        let part = deploy::plan(&project, &selector, &request, &Self::options(), &*run)
+        let shard_file = deploy::plan(&project, &selector, &request, &Self::options(), &*run)
             .inspect_err(|it| run.show_errors(it));
-        let review = part.ok().map(|part| {
-            let stored = serde_json::to_string(&part).unwrap();
+        let review = shard_file.ok().map(|shard_file| {
+            let stored = serde_json::to_string(&shard_file).unwrap();
             let review = Review::of(vec![serde_json::from_str(&stored).unwrap()]).unwrap();
             run.show(&anstream::adapter::strip_str(&render::styled_text(&review)).to_string());
             assert!(!stored.contains(SECRET_MARK), "a secret is stored in the review: {}", run.shown.lock());
@@ -218,9 +226,15 @@ impl World {
         review.filter(|_| !run.is_killed())
     }
 
-    pub fn apply(self: &Arc<Self>, clone: usize, review: &Arc<Review>, how: &Applying, faults: &[Fault]) {
+    /// Runs `apply` in a clone, and checks the objects that exist afterwards.
+    pub fn apply(self: &Arc<Self>, clone: usize, review: &Arc<Review>, how: &ApplyOptions, faults: &[Fault]) {
         self.log(format!("# clone {clone} applies, with {how:?} and {faults:?}"));
-        let run = Run::new(self, clone, faults, Some((review.clone(), how.may_destroy)));
+        let run = Run::new(
+            self,
+            clone,
+            faults,
+            Some(Approval { review: review.clone(), may_destroy: how.may_destroy }),
+        );
         let (project, selector) = self.open(&run, Wanted::All, how.dir.as_deref());
         let consent =
             if how.may_destroy { DestroyConsent::to_everything() } else { DestroyConsent::default() };
@@ -243,11 +257,17 @@ impl World {
         self.log("# meanwhile:");
         self.pull(clone);
         if let Some(review) = self.plan(clone, Wanted::Pending, &[]) {
-            self.apply(clone, &review, &Applying { may_destroy: true, skips_failed: true, dir: None }, &[]);
+            self.apply(
+                clone,
+                &review,
+                &ApplyOptions { may_destroy: true, skips_failed: true, dir: None },
+                &[],
+            );
         }
         self.log("# the first command goes on:");
     }
 
+    /// Logs what `run` has shown, and checks that no secret is in it.
     fn finish(&self, run: &Run) {
         let shown = run.shown.lock();
         self.log(&*shown);
