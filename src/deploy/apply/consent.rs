@@ -1,4 +1,4 @@
-//! `--allow-destroy`: which resources of which stacks may be destroyed or replaced.
+//! Reads `--allow-destroy`, which says which resources of which stacks may be destroyed or replaced.
 
 use regex::Regex;
 
@@ -7,12 +7,13 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::Glob;
 use crate::base::path::ProjectPath;
 
+/// The resources that the user allows an apply to destroy or replace. The default allows none.
 #[derive(Default)]
-pub(crate) struct DestroyConsent(Vec<Grant>);
+pub(crate) struct DestroyConsent(Vec<ConsentPattern>);
 
-/// One `STACKS[@DEPLOYMENT][:ADDRESSES]`.
-struct Grant {
-    /// Each directory that it matches counts with all below it. `None` means every stack.
+/// One entry of the form `STACKS[@DEPLOYMENT][:ADDRESSES]`. A part that is `None` matches everything.
+struct ConsentPattern {
+    /// A glob of directories. Each that it matches counts with all below it.
     stacks: Option<Glob>,
     deployment: Option<String>,
     addresses: Option<Regex>,
@@ -20,25 +21,26 @@ struct Grant {
 
 impl DestroyConsent {
     pub fn to_everything() -> Self {
-        Self(vec![Grant { stacks: None, deployment: None, addresses: None }])
+        Self(vec![ConsentPattern { stacks: None, deployment: None, addresses: None }])
     }
 
-    /// A pattern of stacks starts at `dir`, unless it starts with a slash.
+    /// Reads the values of `--allow-destroy`. A pattern of stacks starts at `dir`, unless it starts with a slash.
     pub fn parse(entries: &[String], dir: &ProjectPath) -> Result<Self> {
-        entries.iter().map(|entry| Grant::parse(entry, dir)).collect::<Result<_>>().map(Self)
+        entries.iter().map(|entry| ConsentPattern::parse(entry, dir)).collect::<Result<_>>().map(Self)
     }
 
+    /// Whether the resource at `address` in `deployment` may be destroyed.
     pub(super) fn covers(&self, deployment: &Deployment, address: &str) -> bool {
-        self.0.iter().any(|grant| {
+        self.0.iter().any(|consent| {
             let mut dirs = deployment.stack.dir.ancestors();
-            grant.stacks.as_ref().is_none_or(|glob| dirs.any(|dir| glob.is_match(dir)))
-                && grant.deployment.as_deref().is_none_or(|name| deployment.name() == Some(name))
-                && grant.addresses.as_ref().is_none_or(|pattern| pattern.is_match(address))
+            consent.stacks.as_ref().is_none_or(|glob| dirs.any(|dir| glob.is_match(dir)))
+                && consent.deployment.as_deref().is_none_or(|name| deployment.name() == Some(name))
+                && consent.addresses.as_ref().is_none_or(|pattern| pattern.is_match(address))
         })
     }
 }
 
-impl Grant {
+impl ConsentPattern {
     fn parse(entry: &str, dir: &ProjectPath) -> Result<Self> {
         let wrong = |cause: &str| {
             Diagnostic::error(format!("`--allow-destroy={entry}` {cause}"))
@@ -60,7 +62,9 @@ impl Grant {
     }
 }
 
-/// Only `*` and `?` are special, since addresses have brackets. A resource or a module counts with all that is in it.
+/// Turns a glob of addresses into a regular expression. A resource or a module counts with all that is in it.
+///
+/// Only `*` and `?` are special, since addresses have brackets.
 fn address_pattern(glob: &str) -> Result<Regex, regex::Error> {
     let pattern = regex::escape(glob).replace(r"\*", ".*").replace(r"\?", ".");
     Regex::new(&format!(r"(?s)^{pattern}($|[\[. ])"))

@@ -1,38 +1,43 @@
-//! `apply`: plans each stack of a review again, and applies that very plan only if it is within the reviewed one.
+//! Carries out `terrace apply`: plans each stack of a review again, and applies that very plan only if it is within the
+//! reviewed one.
+//!
+//! [`checks`], [`consent`] and [`later_commits`] decide what may start. This file takes the stacks in order, and
+//! [`stack`] applies each.
 
+mod checks;
 mod consent;
-mod gate;
-mod merges;
-mod recorder;
+mod later_commits;
 mod stack;
 
 use std::sync::OnceLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::checks::ReviewedSelection;
 pub(crate) use self::consent::DestroyConsent;
-use self::gate::Admitted;
-use self::recorder::Recorder;
-use super::policy::Policies;
-use super::relaying::DiskCache;
-use super::session::{Edits, Session};
-use super::targets::{Sources, Target, Targets, with_targets};
-use super::{Host, Options, Progress};
-use crate::analysis::changes::{Analysis, Attempt, Rendering};
+use crate::analysis::changes::{Analysis, Attempt, RenderedProject};
 use crate::analysis::select::Selector;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::graph::{self, Earlier, Position};
 use crate::base::process;
 use crate::codegen::project::Project;
+use crate::deploy::operation::relaying::DiskCache;
+use crate::deploy::operation::session::{Session, UncommittedEdits};
+use crate::deploy::operation::targets::{DeployTarget, DeployTargets, TargetSources, with_targets};
+use crate::deploy::policy::Policies;
+use crate::deploy::record::Recorder;
 use crate::deploy::review::{Review, StackPlan, Status};
+use crate::deploy::{Host, Options, Progress};
 
+/// What `apply` is asked to do, beyond the [`Options`] that it shares with `plan`.
 pub(crate) struct ApplyRequest<'a> {
     pub review: &'a Review,
     pub consent: DestroyConsent,
-    /// Apply all that does not follow a failed plan.
+    /// Whether to apply all that does not follow a failed plan, instead of refusing the review.
     pub skips_failed: bool,
 }
 
+/// How the apply has ended for one stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Outcome {
     Applied,
@@ -51,6 +56,7 @@ impl Outcome {
     pub const ALL: [Self; 6] =
         [Self::Applied, Self::Unchanged, Self::Deferred, Self::Refused, Self::Failed, Self::Skipped];
 
+    /// The outcome's name in messages.
     pub fn word(self) -> &'static str {
         match self {
             Self::Applied => "applied",
@@ -62,20 +68,22 @@ impl Outcome {
         }
     }
 
+    /// Whether the outcome makes the whole apply fail.
     pub fn is_bad(self) -> bool {
         matches!(self, Self::Refused | Self::Failed | Self::Skipped)
     }
 }
 
+/// The result of a whole apply.
 #[derive(Default)]
 pub(crate) struct ApplySummary {
-    /// By the name of each stack, in order.
+    /// The outcome of each target that has ended, by position.
     pub outcomes: Vec<(String, Outcome)>,
     /// The stacks of the review that the directory or a filter has left out, and that are still to be applied.
     pub left_out: Vec<String>,
     /// The stacks outside the review that read an output which has now changed.
     pub pending_readers: Vec<String>,
-    /// The record could not be written.
+    /// Whether the record could not be written.
     pub is_unrecorded: bool,
 }
 
@@ -85,7 +93,9 @@ impl ApplySummary {
     }
 }
 
-/// The selector's directory, tags, conditions and deployments choose the part of the review to apply.
+/// Applies a review, and goes on past failures where the order allows.
+///
+/// The selector's directory, tags, conditions and deployments choose which stacks of the review are applied.
 pub(crate) fn apply(
     project: &Project,
     selector: &Selector,
@@ -94,24 +104,24 @@ pub(crate) fn apply(
     host: &dyn Host,
 ) -> Result<ApplySummary, Diagnostics> {
     let review = request.review;
-    gate::check_review(review, options)?;
+    checks::check_review(review, options)?;
     let session =
-        Session::new(project, selector, options, host, &review.whole.arguments, DiskCache::Ignored)?;
-    let rendering = Rendering::new(project);
+        Session::new(project, selector, options, host, &review.merged.arguments, DiskCache::Ignored)?;
+    let rendering = RenderedProject::new(project);
     let analysis = Analysis::new(&rendering);
-    let admitted = Admitted::new(&session, &analysis, selector, review)?;
+    let selection = ReviewedSelection::new(&session, &analysis, selector, review)?;
     let reviewed: FxHashMap<String, &StackPlan> = review.stacks().iter().map(|it| (it.name(), it)).collect();
-    let with_program = reviewed.iter().filter(|(_, stack)| !stack.basis.command.is_empty());
-    let inherits = |stack: &StackPlan| Some((stack.name(), stack.basis.inherits.clone()?));
-    let sources = Sources {
+    let with_program = reviewed.iter().filter(|(_, stack)| !stack.setup.command.is_empty());
+    let inherits = |stack: &StackPlan| Some((stack.name(), stack.setup.inherits.clone()?));
+    let sources = TargetSources {
         session: &session,
         selector,
         analysis: &analysis,
-        existing: &admitted.existing,
-        removed: &admitted.removed,
+        existing: &selection.existing,
+        removed: &selection.removed,
         inherited: &review.stacks().iter().filter_map(inherits).collect(),
-        reviewed_programs: &with_program.map(|(name, it)| (name.clone(), it.basis.command.clone())).collect(),
-        left_out: &admitted.left_out,
+        reviewed_programs: &with_program.map(|(name, it)| (name.clone(), it.setup.command.clone())).collect(),
+        left_out: &selection.left_out,
     };
     with_targets(&sources, |targets| {
         let mut applier = Applier {
@@ -120,15 +130,15 @@ pub(crate) fn apply(
             selector,
             request,
             reviewed: targets.list.iter().map(|target| reviewed[&target.name]).collect(),
-            left_out: &admitted.left_out,
+            left_out: &selection.left_out,
             policies: Policies::new(&session)?,
-            overtaken: FxHashSet::default(),
+            changed_later: FxHashSet::default(),
             recorder: Recorder::new(&session, targets.status, &review.id),
             outcomes: targets.list.iter().map(|_| OnceLock::new()).collect(),
         };
-        applier.check_part()?;
-        session.check_working_tree(&analysis, selector, Edits::Guarded)?;
-        applier.overtaken = merges::overtaken_stacks(&session, targets)?;
+        applier.check_selected_stacks()?;
+        session.check_working_tree(&analysis, selector, UncommittedEdits::Guarded)?;
+        applier.changed_later = later_commits::stacks_changed_later(&session, targets)?;
         applier.check_before_starting()?;
         let summary = applier.run();
         session.report_fallbacks();
@@ -136,32 +146,35 @@ pub(crate) fn apply(
     })
 }
 
+/// The state of one `apply` while its stacks are applied in parallel.
 struct Applier<'a> {
     session: &'a Session<'a>,
-    targets: &'a Targets<'a>,
+    targets: &'a DeployTargets<'a>,
     selector: &'a Selector,
     request: &'a ApplyRequest<'a>,
-    /// By position.
+    /// The review's plan of each target, by position.
     reviewed: Vec<&'a StackPlan>,
     left_out: &'a FxHashSet<String>,
     /// The stacks whose inputs a later commit of the default branch has changed.
-    overtaken: FxHashSet<String>,
+    changed_later: FxHashSet<String>,
     policies: Policies<'a>,
     recorder: Recorder<'a>,
     outcomes: Vec<OnceLock<Outcome>>,
 }
 
 impl Applier<'_> {
-    fn is_taken(&self, position: Position) -> bool {
+    /// Whether the directory and the filters let the target at `position` be applied.
+    fn is_selected(&self, position: Position) -> bool {
         !self.left_out.contains(&self.targets.list[position].name)
     }
 
     /// How an earlier apply of this very review has ended for the stack.
-    fn earlier_attempt(&self, target: &Target) -> Option<Attempt> {
+    fn earlier_attempt(&self, target: &DeployTarget) -> Option<Attempt> {
         let entry = target.entry.filter(|entry| entry.review.as_deref() == Some(&self.request.review.id));
         entry.map(|entry| entry.attempt)
     }
 
+    /// Whether an earlier apply of this review has already applied the target at `position`.
     fn is_done(&self, position: Position) -> bool {
         matches!(
             self.earlier_attempt(&self.targets.list[position]),
@@ -169,13 +182,14 @@ impl Applier<'_> {
         )
     }
 
+    /// Applies the selected targets in order, and writes the last updates to the record.
     fn run(&self) -> ApplySummary {
         let schedule = &self.targets.schedule;
         self.session
             .host
-            .progress(Progress::Total(schedule.positions().filter(|&it| self.is_taken(it)).count()));
+            .progress(Progress::Total(schedule.positions().filter(|&it| self.is_selected(it)).count()));
         schedule.run(self.session.options.threads, |position, earlier| {
-            if !self.is_taken(position) {
+            if !self.is_selected(position) {
                 return graph::Outcome::Passed;
             }
             let outcome = *self.outcomes[position].get_or_init(|| self.work_on(position, earlier));
@@ -195,7 +209,7 @@ impl Applier<'_> {
             }
         }
         if summary.left_out.is_empty() && !summary.has_failed() {
-            self.recorder.forget_moved(&self.request.review.whole.moved);
+            self.recorder.forget_moved(&self.request.review.merged.moved);
         }
         if let Err(error) = self.recorder.finish() {
             self.session.report(error);
@@ -204,6 +218,8 @@ impl Applier<'_> {
         summary
     }
 
+    /// Applies one target, unless it is done, has to wait, or follows a failure. `earlier` is how those before it
+    /// ended.
     fn work_on(&self, position: Position, earlier: Earlier) -> Outcome {
         let target = &self.targets.list[position];
         let reviewed = self.reviewed[position];
@@ -221,24 +237,27 @@ impl Applier<'_> {
         if reviewed.status == Status::Failed {
             return Outcome::Failed;
         }
-        if is_stopped || follows_a_failure || self.recorder.is_out_of_reach() {
+        if is_stopped || follows_a_failure || self.recorder.is_unreachable() {
             return Outcome::Skipped;
         }
-        if self.overtaken.contains(&target.name) {
+        if self.changed_later.contains(&target.name) {
             let error =
                 Diagnostic::error(format!("a later commit of the default branch changes {}", target.name));
             self.session.report(error.hint("it stays pending, for the review of that commit"));
             return Outcome::Refused;
         }
-        if earlier != Earlier::Succeeded || reviewed.status == Status::Deferred || !target.held_by.is_empty()
+        if earlier != Earlier::Succeeded
+            || reviewed.status == Status::Deferred
+            || !target.blocked_by.is_empty()
         {
-            self.recorder.note_untouched(target, Attempt::Deferred);
+            self.recorder.record_untouched(target, Attempt::Deferred);
             return Outcome::Deferred;
         }
         self.session.host.progress(Progress::Started(&target.name));
         self.apply_stack(position)
     }
 
+    /// The stacks outside the review that read an output which this apply has changed.
     fn pending_readers(&self) -> Vec<String> {
         let existing = self.targets.existing;
         let mut readers = Vec::new();

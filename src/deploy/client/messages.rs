@@ -1,4 +1,4 @@
-//! What Terraform prints with `-json`: one message on each line.
+//! Reads what Terraform prints with `-json`, which is one message on each line.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 /// An error or a warning of Terraform.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(crate) struct Problem {
+pub(crate) struct TerraformDiagnostic {
     severity: String,
     pub summary: String,
     pub detail: String,
@@ -20,6 +20,7 @@ pub(crate) struct Problem {
     snippet: Option<Snippet>,
 }
 
+/// Where in the code a diagnostic is.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Range {
@@ -33,6 +34,7 @@ struct Position {
     line: usize,
 }
 
+/// The code that a diagnostic quotes.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Snippet {
@@ -40,17 +42,18 @@ struct Snippet {
     context: Option<String>,
     code: String,
     start_line: usize,
-    values: Vec<Observation>,
+    values: Vec<ExpressionValue>,
 }
 
+/// What a diagnostic says about one reference in the code, such as that `var.size` "is 2".
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Observation {
+struct ExpressionValue {
     traversal: String,
     statement: String,
 }
 
-impl Problem {
+impl TerraformDiagnostic {
     pub fn is_error(&self) -> bool {
         self.severity == "error"
     }
@@ -67,6 +70,7 @@ impl Problem {
         self.address.as_deref().filter(is_data).or(of_result).map(str::to_owned).or(postcondition)
     }
 
+    /// Whether the code has asked for an attribute or a key that a value does not have.
     pub fn is_missing_attribute(&self) -> bool {
         matches!(&*self.summary, "Unsupported attribute" | "Invalid index")
     }
@@ -79,21 +83,21 @@ impl Problem {
             .any(|words| detail.contains(words))
     }
 
-    /// The problem without the parts that may quote a value.
+    /// The diagnostic without the parts that may quote a value.
     pub fn without_values(&self) -> Self {
         let snippet = self.snippet.clone().map(|snippet| Snippet { values: Vec::new(), ..snippet });
         let detail = if self.needs_a_known_value() { self.detail.clone() } else { String::new() };
         Self { detail, snippet, ..self.clone() }
     }
 
-    /// The head of the block that it is in, such as `data "aws_vpc" "main"`.
+    /// The head of the block that the diagnostic is in, such as `data "aws_vpc" "main"`.
     pub fn block(&self) -> &str {
         self.snippet.as_ref().and_then(|snippet| snippet.context.as_deref()).unwrap_or_default()
     }
 }
 
-/// The problem as Terraform itself would print it, without colour.
-impl fmt::Display for Problem {
+/// The diagnostic as Terraform itself would print it, without colour.
+impl fmt::Display for TerraformDiagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", if self.is_error() { "Error" } else { "Warning" }, self.summary)?;
         if let Some(address) = &self.address {
@@ -109,7 +113,7 @@ impl fmt::Display for Problem {
             for (offset, line) in snippet.code.lines().enumerate() {
                 write!(f, "\n  {:>3}: {line}", snippet.start_line.saturating_add(offset))?;
             }
-            for Observation { traversal, statement } in &snippet.values {
+            for ExpressionValue { traversal, statement } in &snippet.values {
                 write!(f, "\n       {traversal} {statement}")?;
             }
         }
@@ -126,19 +130,21 @@ impl fmt::Display for Problem {
     }
 }
 
+/// One line of Terraform's JSON output.
 #[derive(Deserialize)]
 struct Message {
     #[serde(rename = "@message")]
     text: String,
     #[serde(rename = "type", default)]
     kind: String,
-    diagnostic: Option<Problem>,
+    diagnostic: Option<TerraformDiagnostic>,
     changes: Option<Summary>,
     outputs: Option<BTreeMap<String, PrintedOutput>>,
     tofu: Option<String>,
     terraform: Option<String>,
 }
 
+/// The count of changes that ends a plan or an apply.
 #[derive(Deserialize)]
 struct Summary {
     operation: String,
@@ -152,28 +158,29 @@ struct PrintedOutput {
 
 /// What the messages of one command say about its outcome.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Report {
-    pub problems: Vec<Problem>,
-    /// Terraform has said that its apply ran to the end.
+pub(crate) struct MessageReport {
+    pub diagnostics: Vec<TerraformDiagnostic>,
+    /// Whether Terraform has said that its apply ran to the end.
     pub has_applied: bool,
     /// The program that really ran, whatever a wrapper is called.
-    pub program: Option<Program>,
+    pub program: Option<ProgramVersion>,
 }
 
+/// The name and the version that OpenTofu or Terraform reports for itself.
 #[derive(Clone, Debug)]
-pub(crate) struct Program {
+pub(crate) struct ProgramVersion {
     /// `tofu` or `terraform`
     pub name: &'static str,
     pub version: String,
 }
 
-impl Report {
-    pub fn errors(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(|problem| problem.is_error())
+impl MessageReport {
+    pub fn errors(&self) -> impl Iterator<Item = &TerraformDiagnostic> {
+        self.diagnostics.iter().filter(|diagnostic| diagnostic.is_error())
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(|problem| !problem.is_error())
+    pub fn warnings(&self) -> impl Iterator<Item = &TerraformDiagnostic> {
+        self.diagnostics.iter().filter(|diagnostic| !diagnostic.is_error())
     }
 
     /// Takes in one line of output, and returns what a person should see in its place.
@@ -183,16 +190,17 @@ impl Report {
         let Ok(message) = serde_json::from_str::<Message>(&line[start..]) else {
             return Some(line.to_owned());
         };
-        if let Some(problem) = message.diagnostic {
-            let text = format!("\n{problem}\n");
-            self.problems.push(problem);
+        if let Some(diagnostic) = message.diagnostic {
+            let text = format!("\n{diagnostic}\n");
+            self.diagnostics.push(diagnostic);
             return Some(text);
         }
         match &*message.kind {
             // A wrapper that tries again starts another Terraform, and only the last one counts.
             "version" => {
-                let tofu = message.tofu.map(|version| Program { name: "tofu", version });
-                let terraform = message.terraform.map(|version| Program { name: "terraform", version });
+                let tofu = message.tofu.map(|version| ProgramVersion { name: "tofu", version });
+                let terraform =
+                    message.terraform.map(|version| ProgramVersion { name: "terraform", version });
                 *self = Self { program: tofu.or(terraform), ..Self::default() };
                 None
             }
@@ -206,6 +214,7 @@ impl Report {
     }
 }
 
+/// The outputs as a list for people, without the values of sensitive ones, or `None` if there is nothing to show.
 fn outputs_text(outputs: &BTreeMap<String, PrintedOutput>) -> Option<String> {
     let mut text = String::new();
     for (name, output) in outputs {
@@ -219,38 +228,41 @@ fn outputs_text(outputs: &BTreeMap<String, PrintedOutput>) -> Option<String> {
 }
 
 /// A writer that takes Terraform's messages, and passes them on as text for people.
-pub(super) struct Narrator<'a> {
-    audience: &'a mut (dyn Write + Send),
+pub(super) struct MessageWriter<'a> {
+    inner: &'a mut (dyn Write + Send),
+    /// The bytes of a line that has not ended yet.
     unfinished: Vec<u8>,
-    report: Report,
+    report: MessageReport,
 }
 
-impl<'a> Narrator<'a> {
-    pub fn new(audience: &'a mut (dyn Write + Send)) -> Self {
-        Self { audience, unfinished: Vec::new(), report: Report::default() }
+impl<'a> MessageWriter<'a> {
+    pub fn new(inner: &'a mut (dyn Write + Send)) -> Self {
+        Self { inner, unfinished: Vec::new(), report: MessageReport::default() }
     }
 
-    pub fn finish(mut self) -> Report {
-        self.tell(self.unfinished.len());
+    /// Passes on the last line, and returns what all messages have said.
+    pub fn finish(mut self) -> MessageReport {
+        self.pass_on(self.unfinished.len());
         self.report
     }
 
-    fn tell(&mut self, length: usize) {
+    /// Reads the first `length` bytes that are held back as messages, and writes their text.
+    fn pass_on(&mut self, length: usize) {
         let bytes: Vec<u8> = self.unfinished.drain(..length).collect();
         for line in String::from_utf8_lossy(&bytes).lines() {
             if let Some(text) = self.report.read_line(line) {
-                // An audience that has gone away must not cost us the report.
-                _ = self.audience.write_all(format!("{text}\n").as_bytes());
+                // A reader that has gone away must not cost us the report.
+                _ = self.inner.write_all(format!("{text}\n").as_bytes());
             }
         }
     }
 }
 
-impl Write for Narrator<'_> {
+impl Write for MessageWriter<'_> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         self.unfinished.extend(bytes);
         if let Some(end) = memchr::memrchr(b'\n', bytes) {
-            self.tell(self.unfinished.len() - bytes.len() + end + 1);
+            self.pass_on(self.unfinished.len() - bytes.len() + end + 1);
         }
         Ok(bytes.len())
     }

@@ -1,8 +1,8 @@
-//! The one client of OpenTofu and Terraform. It builds their command lines, and gives typed results from their JSON.
+//! Builds the command lines of OpenTofu and Terraform, and turns their JSON into typed results. It is the only client.
 //!
 //! Where and how the program starts is up to a [`Launcher`]: in a stack, through Terragrunt, in a pod or in a layer.
 
-mod for_people;
+mod human_output;
 mod messages;
 mod state_file;
 
@@ -12,9 +12,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-pub(crate) use self::for_people::Style;
-use self::messages::Narrator;
-pub(crate) use self::messages::{Problem, Program, Report};
+pub(crate) use self::human_output::Style;
+use self::messages::MessageWriter;
+pub(crate) use self::messages::{MessageReport, ProgramVersion, TerraformDiagnostic};
 pub(crate) use self::state_file::{OutputValue, Outputs, StateFile, add_secret_outputs};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::process::{self, Output};
@@ -41,14 +41,16 @@ pub(crate) trait Launcher {
 pub(crate) struct Failure {
     pub message: String,
     /// The errors that Terraform reported as JSON.
-    pub errors: Vec<Problem>,
+    pub errors: Vec<TerraformDiagnostic>,
     /// What it printed on standard error.
-    pub complaint: String,
+    pub stderr: String,
+    /// Whether Terragrunt could plan only with the `mock_outputs` of a dependency.
+    pub has_used_mocks: bool,
 }
 
 impl Failure {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), errors: Vec::new(), complaint: String::new() }
+        Self { message: message.into(), errors: Vec::new(), stderr: String::new(), has_used_mocks: false }
     }
 }
 
@@ -58,8 +60,8 @@ impl std::fmt::Display for Failure {
         for error in &self.errors {
             write!(f, "\n{error}")?;
         }
-        if !self.complaint.is_empty() {
-            write!(f, "\n{}", self.complaint)?;
+        if !self.stderr.is_empty() {
+            write!(f, "\n{}", self.stderr)?;
         }
         Ok(())
     }
@@ -67,7 +69,7 @@ impl std::fmt::Display for Failure {
 
 impl From<Diagnostics> for Failure {
     fn from(errors: Diagnostics) -> Self {
-        let texts: Vec<_> = errors.iter().map(|error| error.render(false)).collect();
+        let texts: Vec<_> = errors.iter().map(|error| error.render()).collect();
         Self::new(texts.join("\n").trim_start_matches("error: ").trim_end())
     }
 }
@@ -78,19 +80,31 @@ impl From<Diagnostic> for Failure {
     }
 }
 
-/// What a command has printed.
-pub(crate) struct Answer {
+/// The exit code of a command, and what it has printed.
+pub(crate) struct CapturedOutput {
     pub exit_code: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-/// A `plan` that reported no error.
-pub(crate) struct PlanRun {
-    pub report: Report,
-    pub answer: Answer,
+impl CapturedOutput {
+    /// Takes the bytes that a command has printed, and drops the colours of its standard error.
+    fn new(exit_code: i32, stdout: &[u8], stderr: &[u8]) -> Self {
+        Self {
+            exit_code,
+            stdout: String::from_utf8_lossy(stdout).into_owned(),
+            stderr: anstream::adapter::strip_str(&String::from_utf8_lossy(stderr)).to_string(),
+        }
+    }
 }
 
+/// A `plan` that reported no error.
+pub(crate) struct PlanRun {
+    pub report: MessageReport,
+    pub captured: CapturedOutput,
+}
+
+/// Runs Terraform's commands through one launcher.
 pub(crate) struct Client<'a> {
     launcher: &'a dyn Launcher,
 }
@@ -100,21 +114,27 @@ impl<'a> Client<'a> {
         Self { launcher }
     }
 
-    /// Runs a subcommand, such as `state pull`, out of sight. Any exit code but 0 is a failure.
-    pub fn run(&self, verb: &str, arguments: &[String], env: &[(&str, &str)]) -> Result<Answer, Failure> {
-        let answer = self.capture(verb, arguments, env)?;
-        if answer.exit_code != 0 {
-            return Err(self.failure(verb, &answer, &Report::default()));
+    /// Runs a subcommand, such as `state pull`, and captures its output. Any exit code but 0 is a failure.
+    pub fn run(
+        &self,
+        verb: &str,
+        arguments: &[String],
+        env: &[(&str, &str)],
+    ) -> Result<CapturedOutput, Failure> {
+        let captured = self.run_captured(verb, arguments, env)?;
+        if captured.exit_code != 0 {
+            return Err(self.failure(verb, &captured, &MessageReport::default()));
         }
-        Ok(answer)
+        Ok(captured)
     }
 
     /// Runs a subcommand with `-json`, and reads the one document that it prints.
     pub fn json<T: DeserializeOwned>(&self, verb: &str, arguments: &[String]) -> Result<T, Failure> {
-        let answer = self.run(verb, &[&["-json".to_owned()], arguments].concat(), &[])?;
-        document_in(&answer.stdout).map(|(document, _)| document).ok_or_else(|| self.unreadable(verb))
+        let captured = self.run(verb, &[&["-json".to_owned()], arguments].concat(), &[])?;
+        document_in(&captured.stdout).map(|(document, _)| document).ok_or_else(|| self.unreadable(verb))
     }
 
+    /// Runs `init`, which may ask no questions.
     pub fn init(&self, arguments: &[String], env: &[(&str, &str)]) -> Result<(), Failure> {
         self.run("init", &[&["-input=false".to_owned()], arguments].concat(), env).map(drop)
     }
@@ -125,16 +145,16 @@ impl<'a> Client<'a> {
         let mut words = words(&["-input=false", "-json", "-detailed-exitcode"]);
         words.push(format!("-out={}", file.display()));
         words.extend_from_slice(arguments);
-        let answer = self.capture("plan", &words, &[])?;
-        let mut report = Report::default();
-        for line in answer.stdout.lines() {
+        let captured = self.run_captured("plan", &words, &[])?;
+        let mut report = MessageReport::default();
+        for line in captured.stdout.lines() {
             report.read_line(line);
         }
         // A wrapper may hide the exit code, but not the errors.
-        if !matches!(answer.exit_code, 0 | HAS_CHANGES) || report.errors().next().is_some() {
-            return Err(self.failure("plan", &answer, &report));
+        if !matches!(captured.exit_code, 0 | HAS_CHANGES) || report.errors().next().is_some() {
+            return Err(self.failure("plan", &captured, &report));
         }
-        Ok(PlanRun { report, answer })
+        Ok(PlanRun { report, captured })
     }
 
     /// The JSON of a saved plan, as Terraform prints it. `variables` are flags that decrypting it may need.
@@ -144,8 +164,9 @@ impl<'a> Client<'a> {
             format_version: String,
         }
         let arguments = [&["-json".to_owned()], variables, &[file.display().to_string()]].concat();
-        let answer = self.run("show", &arguments, &[("TF_CLI_ARGS", ""), ("TF_CLI_ARGS_show", "")])?;
-        let (header, text) = document_in::<Header>(&answer.stdout).ok_or_else(|| self.unreadable("show"))?;
+        let captured = self.run("show", &arguments, &[("TF_CLI_ARGS", ""), ("TF_CLI_ARGS_show", "")])?;
+        let (header, text) =
+            document_in::<Header>(&captured.stdout).ok_or_else(|| self.unreadable("show"))?;
         if !header.format_version.starts_with("1.") {
             return Err(Failure::new(format!(
                 "the plan has the format {}, which this release of terrace cannot read",
@@ -162,10 +183,10 @@ impl<'a> Client<'a> {
         env: &[(&str, &str)],
     ) -> Result<Option<(StateFile, String)>, Failure> {
         let env = [&[("TF_CLI_ARGS", "")], env].concat();
-        let answer = self.run("state pull", variables, &env)?;
-        let Some((state, text)) = document_in::<StateFile>(&answer.stdout) else {
+        let captured = self.run("state pull", variables, &env)?;
+        let Some((state, text)) = document_in::<StateFile>(&captured.stdout) else {
             // Taking a state that cannot be read for an empty one would build everything again.
-            let seems_to_be_one = answer.stdout.contains("\"lineage\"");
+            let seems_to_be_one = captured.stdout.contains("\"lineage\"");
             return if seems_to_be_one { Err(self.unreadable("state pull")) } else { Ok(None) };
         };
         // Some backends store a blank state as soon as a workspace is opened.
@@ -175,9 +196,9 @@ impl<'a> Client<'a> {
 
     /// The names of the backend's workspaces.
     pub fn workspaces(&self, variables: &[String], env: &[(&str, &str)]) -> Result<Vec<String>, Failure> {
-        let answer = self.run("workspace list", variables, &[&[("TF_CLI_ARGS", "")], env].concat())?;
+        let captured = self.run("workspace list", variables, &[&[("TF_CLI_ARGS", "")], env].concat())?;
         let marked =
-            answer.stdout.lines().filter_map(|line| line.strip_prefix("* ").or(line.strip_prefix("  ")));
+            captured.stdout.lines().filter_map(|line| line.strip_prefix("* ").or(line.strip_prefix("  ")));
         Ok(marked.filter(|name| !name.is_empty() && !name.contains(' ')).map(str::to_owned).collect())
     }
 
@@ -188,23 +209,29 @@ impl<'a> Client<'a> {
         arguments: &[String],
         env: &[(&str, &str)],
         output: Output,
-    ) -> Result<Report, Failure> {
+    ) -> Result<MessageReport, Failure> {
         let mut words = words(&["apply", "-no-color", "-input=false"]);
         words.extend_from_slice(arguments);
         words.push(file.display().to_string());
-        let mut narrator = Narrator::new(output.stdout);
+        let mut messages = MessageWriter::new(output.stdout);
         let call = Call { words: &words, env };
         let exit_code =
-            self.launcher.launch(&call, Output { stdout: &mut narrator, stderr: output.stderr })?;
-        let report = narrator.finish();
+            self.launcher.launch(&call, Output { stdout: &mut messages, stderr: output.stderr })?;
+        let report = messages.finish();
         if exit_code != 0 || report.errors().next().is_some() {
-            let answer = Answer { exit_code, stdout: String::new(), stderr: String::new() };
-            return Err(self.failure("apply", &answer, &report));
+            let captured = CapturedOutput { exit_code, stdout: String::new(), stderr: String::new() };
+            return Err(self.failure("apply", &captured, &report));
         }
         Ok(report)
     }
 
-    fn capture(&self, verb: &str, arguments: &[String], env: &[(&str, &str)]) -> Result<Answer, Failure> {
+    /// Runs a subcommand without colours, and captures its output, whatever its exit code.
+    fn run_captured(
+        &self,
+        verb: &str,
+        arguments: &[String],
+        env: &[(&str, &str)],
+    ) -> Result<CapturedOutput, Failure> {
         process::check_stop()?;
         let mut words: Vec<String> = verb.split(' ').map(str::to_owned).collect();
         words.push("-no-color".to_owned());
@@ -214,27 +241,25 @@ impl<'a> Client<'a> {
         let output = Output { stdout: &mut stdout, stderr: &mut stderr };
         let exit_code = self.launcher.launch(&Call { words: &words, env }, output)?;
         process::check_stop()?;
-        Ok(Answer {
-            exit_code,
-            stdout: String::from_utf8_lossy(&stdout).into_owned(),
-            stderr: anstream::adapter::strip_str(&String::from_utf8_lossy(&stderr)).to_string(),
-        })
+        Ok(CapturedOutput::new(exit_code, &stdout, &stderr))
     }
 
-    fn failure(&self, verb: &str, answer: &Answer, report: &Report) -> Failure {
+    /// The failure of a subcommand that has ended with an error.
+    fn failure(&self, verb: &str, captured: &CapturedOutput, report: &MessageReport) -> Failure {
         let program = self.launcher.name();
-        let message = match answer.exit_code {
+        let message = match captured.exit_code {
             0 => format!("`{program} {verb}` reported an error"),
             code => format!("`{program} {verb}` exited with {code}"),
         };
         Failure {
-            message,
             errors: report.errors().cloned().collect(),
-            complaint: answer.stderr.trim().to_owned(),
+            stderr: captured.stderr.trim().to_owned(),
+            ..Failure::new(message)
         }
     }
 
-    /// The parser's own error is left out, since it could quote a secret.
+    /// The failure of a subcommand whose JSON cannot be read. The parser's own error is left out, since it could quote
+    /// a secret.
     fn unreadable(&self, verb: &str) -> Failure {
         Failure::new(format!("`{} {verb}` did not print the JSON that terrace expects", self.launcher.name()))
     }

@@ -1,4 +1,4 @@
-//! A state, as `state pull` prints it, and outputs, as a state and `output -json` have them.
+//! Reads a state as `state pull` prints it, and outputs as a state and `output -json` have them.
 
 use std::collections::BTreeMap;
 
@@ -15,29 +15,31 @@ use crate::analysis::terraform::Secrets;
 pub(crate) struct StateFile<R = Resource> {
     /// The format of the file. An encrypted state has none.
     pub version: Option<u64>,
-    /// Terraform draws it when it first writes a state, and keeps it from then on.
+    /// The id that Terraform draws when it first writes a state, and keeps from then on.
     pub lineage: String,
-    /// Grows with each write that changes the state.
+    /// A counter that grows with each write that changes the state.
     pub serial: u64,
     #[serde(default)]
     pub outputs: Outputs,
-    /// It is `None` in an encrypted state, and in the formats before version 4.
+    /// The resources, or `None` in an encrypted state and in the formats before version 4.
     pub resources: Option<Vec<R>>,
 }
 
+/// The outputs of a root module, by name.
 pub(crate) type Outputs = BTreeMap<String, OutputValue>;
 
-/// Layers store outputs in this form, and take a digest of it.
+/// One output with its type. Layers store outputs in this form, and take a digest of it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(crate) struct OutputValue {
     #[serde(default)]
     pub sensitive: bool,
     #[serde(rename = "type", default)]
     pub kind: Box<RawValue>,
-    /// The text is kept, since a number may have more digits than a float. It is `None` for null.
+    /// The value as JSON text, since a number may have more digits than a float. It is `None` for null.
     pub value: Option<Box<RawValue>>,
 }
 
+/// A resource or a data source in a state, with only what identifies its instances.
 #[derive(Clone, Deserialize)]
 pub(crate) struct Resource {
     module: Option<String>,
@@ -66,6 +68,7 @@ struct Attributes {
 pub(crate) struct StateObject<'a> {
     /// The address of its resource, without the instance's key.
     pub resource: String,
+    /// The instance's key from `count` or `for_each`.
     pub key: Option<&'a Value>,
     pub id: &'a Value,
 }
@@ -92,12 +95,13 @@ impl StateFile {
 }
 
 impl OutputValue {
+    /// The output's value as JSON text.
     pub fn json(&self) -> &str {
         self.value.as_deref().map_or("null", RawValue::get)
     }
 }
 
-/// Adds the sensitive outputs, which lose their mark in the stacks that read them.
+/// Adds the values of the sensitive outputs to `secrets`, since they lose their mark in the stacks that read them.
 pub(crate) fn add_secret_outputs(outputs: &Outputs, secrets: &mut Secrets) {
     for output in outputs.values().filter(|output| output.sensitive) {
         secrets.add(&serde_json::from_str(output.json()).unwrap_or_default());

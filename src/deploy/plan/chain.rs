@@ -1,21 +1,24 @@
-//! How the plans of one review bear on each other: whose outputs a stack is planned with, and whom it would strand.
+//! Works out how the plans of one review affect each other: whose outputs a stack is planned with, and which readers a
+//! plan would break.
+//!
+//! A *producer* is a stack whose outputs another reads, and that other stack is its *reader*.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Planner;
-use super::draft::Draft;
+use super::raw_plan::RawPlan;
 use crate::analysis::deployments::{Dependency, DependencyKind, DeploymentId};
 use crate::base::diagnostic::{Diagnostic, Result, listing};
-use crate::base::graph::{Graph, Node, Position, Schedule};
+use crate::base::graph::{Earlier, Graph, Node, Outcome, Position, Schedule};
+use crate::deploy::operation::targets::{DeployTarget, SourceTree};
 use crate::deploy::preview::{PlannedOutputs, UnitOutputs, Upstreams};
 use crate::deploy::review::Status;
-use crate::deploy::state_move::Former;
-use crate::deploy::targets::{Site, Target};
+use crate::deploy::stack::state_move::FormerDeployment;
 
-/// The deployments that read the outputs of each.
-pub(super) fn readers_by_owner(site: &Site) -> FxHashMap<DeploymentId, Vec<DeploymentId>> {
+/// For each deployment of `tree`, the deployments that read its outputs.
+pub(super) fn readers_by_owner(tree: &SourceTree) -> FxHashMap<DeploymentId, Vec<DeploymentId>> {
     let mut readers: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for (dependency, owner) in site.dependencies().edges().filter(|(it, _)| it.kind.passes_outputs()) {
+    for (dependency, owner) in tree.dependencies().edges().filter(|(it, _)| it.kind.passes_outputs()) {
         let known = readers.entry(owner).or_default();
         if known.last() != Some(&dependency.reader) {
             known.push(dependency.reader);
@@ -24,9 +27,10 @@ pub(super) fn readers_by_owner(site: &Site) -> FxHashMap<DeploymentId, Vec<Deplo
     readers
 }
 
-/// Planning changes nothing, so a stack waits only for the plans of those whose outputs it reads.
+/// The order of the plans. Planning changes nothing, so a stack waits only for those whose outputs it reads.
 pub(super) struct ReadOrder(Schedule<Position>);
 
+/// Builds the [`ReadOrder`] of the planner's targets.
 pub(super) fn order_of_reads(planner: &Planner) -> ReadOrder {
     let mut graph = Graph::default();
     let nodes: Vec<_> =
@@ -40,11 +44,8 @@ pub(super) fn order_of_reads(planner: &Planner) -> ReadOrder {
 }
 
 impl ReadOrder {
-    pub fn run(
-        &self,
-        threads: usize,
-        work: impl Fn(Position, crate::base::graph::Earlier) -> crate::base::graph::Outcome + Sync,
-    ) {
+    /// Calls `work` with the position of each target, on up to `threads` threads.
+    pub fn run(&self, threads: usize, work: impl Fn(Position, Earlier) -> Outcome + Sync) {
         self.0.run(threads, |own, earlier| work(self.0.items()[own], earlier));
     }
 }
@@ -52,18 +53,20 @@ impl ReadOrder {
 /// A stack that is applied before a reader of its outputs.
 pub(super) struct Producer<'a> {
     pub position: Position,
-    /// Its id in the reader's own site.
+    /// The producer's id in the reader's own source tree.
     pub id: DeploymentId,
+    /// How the reader depends on it.
     pub read: &'a Dependency,
 }
 
 impl<'a> Planner<'a> {
+    /// The targets whose outputs the one at `position` reads, and that come before it in the order.
     pub(super) fn producers(&self, position: Position) -> Vec<Producer<'a>> {
-        let Target { site, deployment, .. } = &self.targets.list[position];
+        let DeployTarget { tree, deployment, .. } = &self.targets.list[position];
         let mut producers = Vec::new();
-        for read in site.dependencies().of(deployment.id).iter().filter(|it| it.kind.passes_outputs()) {
+        for read in tree.dependencies().of(deployment.id).iter().filter(|it| it.kind.passes_outputs()) {
             for &id in &read.owners {
-                let earlier = self.targets.position_of(&site.selection.all[id]).filter(|it| *it < position);
+                let earlier = self.targets.position_of(&tree.selection.all[id]).filter(|it| *it < position);
                 producers.extend(earlier.map(|position| Producer { position, id, read }));
             }
         }
@@ -74,7 +77,7 @@ impl<'a> Planner<'a> {
     pub(super) fn upstreams(&self, position: Position) -> Upstreams {
         let mut upstreams = Upstreams::new();
         for producer in self.producers(position) {
-            let Some(planned) = self.draft(producer.position).and_then(|it| it.outputs.as_ref()) else {
+            let Some(planned) = self.raw_plan(producer.position).and_then(|it| it.outputs.as_ref()) else {
                 continue;
             };
             if !planned.has_state || planned.changed_among(producer.read.used.as_deref()).next().is_some() {
@@ -95,7 +98,7 @@ impl<'a> Planner<'a> {
                     continue;
                 }
                 pending.push(producer.position);
-                let planned = self.draft(producer.position).and_then(|draft| draft.outputs.clone());
+                let planned = self.raw_plan(producer.position).and_then(|raw_plan| raw_plan.outputs.clone());
                 let dir = &self.targets.list[producer.position].deployment.stack.dir;
                 outputs.extend(planned.map(|planned| (dir.clone(), planned)));
             }
@@ -114,7 +117,7 @@ impl<'a> Planner<'a> {
     /// The deferred stacks whose outputs this one reads. Nothing can be told of those outputs.
     pub(super) fn deferred_producers(&self, position: Position) -> Vec<&str> {
         let is_deferred =
-            |it: &Producer| self.draft(it.position).is_some_and(|it| it.status == Status::Deferred);
+            |it: &Producer| self.raw_plan(it.position).is_some_and(|it| it.status == Status::Deferred);
         let deferred = self.producers(position).into_iter().filter(is_deferred);
         let mut names: Vec<&str> = deferred.map(|it| &*self.targets.list[it.position].name).collect();
         names.sort_unstable();
@@ -122,8 +125,8 @@ impl<'a> Planner<'a> {
         names
     }
 
-    /// Whether any stack reads the outputs of this one, now or in the commit of a removed stack.
-    pub(super) fn is_read(&self, target: &Target) -> bool {
+    /// Whether any stack may read the outputs of `target`, now or in the commit of a removed stack.
+    pub(super) fn is_read(&self, target: &DeployTarget) -> bool {
         !target.is_removed()
             && (self.readers.contains_key(&target.deployment.id) || !self.selected.removed.is_empty())
     }
@@ -131,15 +134,15 @@ impl<'a> Planner<'a> {
     /// Names the readers that this review leaves out, and refuses to take an output away from one of them.
     pub(super) fn check_readers_outside(
         &self,
-        target: &Target,
+        target: &DeployTarget,
         planned: &PlannedOutputs,
-        draft: &mut Draft,
+        raw_plan: &mut RawPlan,
     ) -> Result<()> {
-        let site = target.site;
+        let tree = target.tree;
         let readers = self.readers.get(&target.deployment.id).into_iter().flatten();
         let mut stranded = Vec::new();
-        for reader in readers.map(|&id| &site.selection.all[id]).filter(|it| !site.selection.has(it)) {
-            let reads = site.dependencies().of(reader.id).iter();
+        for reader in readers.map(|&id| &tree.selection.all[id]).filter(|it| !tree.selection.has(it)) {
+            let reads = tree.dependencies().of(reader.id).iter();
             let reads: Vec<_> = reads
                 .filter(|it| it.kind.passes_outputs() && it.owners.contains(&target.deployment.id))
                 .collect();
@@ -149,7 +152,7 @@ impl<'a> Planner<'a> {
             names.dedup();
             if !names.is_empty() {
                 let names = names.join(", ");
-                draft.notes.push(format!(
+                raw_plan.notes.push(format!(
                     "{reader} reads {names}, and is not in this review; it will be pending afterwards"
                 ));
             }
@@ -166,9 +169,9 @@ impl<'a> Planner<'a> {
         Err(error.note(listing(&stranded)).hint("keep the output until those stacks no longer read it"))
     }
 
-    /// A living stack whose code still reads the removed one could not be planned afterwards.
-    pub(super) fn refuse_removal_that_is_read(&self, target: &Target) -> Result<()> {
-        let mut readers = self.readers_of_former_state(target.site, target.deployment.id);
+    /// Fails if an existing stack still reads the removed `target`, since it could not be planned afterwards.
+    pub(super) fn refuse_removal_that_is_read(&self, target: &DeployTarget) -> Result<()> {
+        let mut readers = self.readers_of_former_state(target.tree, target.deployment.id);
         readers.extend(self.readers_of_stale_copies(target));
         let dir = &target.deployment.stack.dir;
         let units = self.targets.existing.units.values();
@@ -177,16 +180,16 @@ impl<'a> Planner<'a> {
         if readers.is_empty() {
             return Ok(());
         }
-        let error = Diagnostic::error("it is removed, but living stacks still read its state")
-            .note(listing(&readers));
+        let error =
+            Diagnostic::error("it is removed, but other stacks still read its state").note(listing(&readers));
         Err(error.hint(format!(
             "remove those reads, or pass `--keep-deleted {}` to leave it for now",
             target.name
         )))
     }
 
-    /// The living stacks that read a place from which the state of `target` has once been moved.
-    fn readers_of_stale_copies(&self, target: &Target) -> Vec<String> {
+    /// The existing stacks that read a location from which the state of `target` has once been moved.
+    fn readers_of_stale_copies(&self, target: &DeployTarget) -> Vec<String> {
         let Some(entry) = target.entry.filter(|entry| !entry.former_states.is_empty()) else {
             return Vec::new();
         };
@@ -197,9 +200,9 @@ impl<'a> Planner<'a> {
         reads.map(|read| existing.selection.all[read.reader].to_string()).collect()
     }
 
-    /// A stack that went on reading the old place of a moved state would get stale outputs for ever.
-    pub(super) fn refuse_move_that_is_read(&self, former: &Former) -> Result<()> {
-        let readers = self.readers_of_former_state(former.site, former.deployment);
+    /// Fails if a stack still reads the old location of a state that moves, since it would get stale outputs for ever.
+    pub(super) fn refuse_move_that_is_read(&self, former: &FormerDeployment) -> Result<()> {
+        let readers = self.readers_of_former_state(former.tree, former.deployment);
         if readers.is_empty() {
             return Ok(());
         }
@@ -207,9 +210,9 @@ impl<'a> Planner<'a> {
         Err(error.note(listing(&readers)).hint("point those reads at the new place, in the same change"))
     }
 
-    /// The living stacks that read the state which a deployment of an earlier commit had, and which none has now.
-    fn readers_of_former_state(&self, site: &Site, deployment: DeploymentId) -> Vec<String> {
-        let state = site.analysis.state_location(&site.selection.all[deployment]).default_state();
+    /// The existing stacks that read the state which a deployment of an earlier commit had, and which none has now.
+    fn readers_of_former_state(&self, tree: &SourceTree, deployment: DeploymentId) -> Vec<String> {
+        let state = tree.analysis.state_location(&tree.selection.all[deployment]).default_state();
         let existing = self.targets.existing;
         let is_reader =
             |read: &&Dependency| state.has_known_name() && read.foreign.iter().any(|it| it.may_be(&state));

@@ -1,24 +1,26 @@
-//! Whether a plan that has failed only has to wait.
+//! Decides whether a stack whose plan has failed is only deferred.
 //!
-//! It waits only if every one of its errors is about a value or a lookup that an earlier stack is about to provide.
+//! It is deferred only if every one of its errors is about a value or a lookup that an earlier stack is about to
+//! provide.
 
 use super::Planner;
-use super::draft::Draft;
+use super::raw_plan::RawPlan;
 use crate::base::graph::Position;
-use crate::deploy::client::{Failure, Problem};
+use crate::deploy::client::{Failure, TerraformDiagnostic};
 use crate::deploy::review::{Action, Status};
+use crate::deploy::stack::terragrunt;
 
 impl Planner<'_> {
-    /// A sentence for each thing that the stack waits for. There are none if the failure is its own.
-    pub(super) fn awaited(&self, position: Position, draft: &Draft, failure: &Failure) -> Vec<String> {
-        if crate::deploy::terragrunt::lacks_outputs(failure) {
+    /// A sentence for each thing that the stack at `position` waits for, or none if `failure` is a real one.
+    pub(super) fn waits_for(&self, position: Position, raw_plan: &RawPlan, failure: &Failure) -> Vec<String> {
+        if terragrunt::lacks_outputs(failure) {
             let producers = self.deferred_producers(position).into_iter();
             return producers.map(|name| format!("it needs outputs that {name} does not have yet")).collect();
         }
         let mut sentences = Vec::new();
         for error in &failure.errors {
-            let found = unknown_values(draft, error)
-                .or_else(|| self.provider_of(position, draft, error).map(|it| vec![it]));
+            let found = unknown_values(raw_plan, error)
+                .or_else(|| self.awaited_stack(position, raw_plan, error).map(|it| vec![it]));
             let Some(found) = found else { return Vec::new() };
             sentences.extend(found);
         }
@@ -27,8 +29,14 @@ impl Planner<'_> {
         sentences
     }
 
-    /// The earlier stack whose apply may let a lookup succeed.
-    fn provider_of(&self, position: Position, draft: &Draft, error: &Problem) -> Option<String> {
+    /// A sentence that names the earlier stack whose apply may fix `error`, if that is a failed lookup or a missing
+    /// output.
+    fn awaited_stack(
+        &self,
+        position: Position,
+        raw_plan: &RawPlan,
+        error: &TerraformDiagnostic,
+    ) -> Option<String> {
         let lookup = error.failed_lookup();
         // Only an output that is asked for by name is worth planning the stacks of other shards for.
         if lookup.is_none() && !error.is_missing_attribute() {
@@ -36,9 +44,9 @@ impl Planner<'_> {
         }
         self.targets.schedule.earlier_than(&[position]).into_iter().rev().find_map(|earlier| {
             let name = &self.targets.list[earlier].name;
-            let other = self.draft(earlier)?;
+            let other = self.raw_plan(earlier)?;
             // The preview has shown all that this stack's outputs will give.
-            let is_previewed = draft.previewed_with.contains(name);
+            let is_previewed = raw_plan.previewed_with.contains(name);
             match &lookup {
                 Some(lookup) if !reads_a_state(lookup) => {
                     let provides = |(_, action): &(String, Action)| {
@@ -52,7 +60,7 @@ impl Planner<'_> {
                     may_provide.then(|| format!("{lookup} looks up what {name} may be about to provide"))
                 }
                 _ if is_previewed || other.status != Status::Changed => None,
-                Some(lookup) if other.basis.state.as_ref().is_some_and(|state| state.lineage.is_none()) => {
+                Some(lookup) if other.setup.state.as_ref().is_some_and(|state| state.lineage.is_none()) => {
                     Some(format!("{lookup} reads a state, and {name} is about to get its first"))
                 }
                 _ => {
@@ -65,18 +73,19 @@ impl Planner<'_> {
     }
 }
 
+/// Whether the data source at the address `lookup` reads the outputs of a state.
 fn reads_a_state(lookup: &str) -> bool {
     lookup.contains("data.terraform_remote_state.") || lookup.contains("data.tfe_outputs.")
 }
 
-/// The unknown outputs in a preview, if the error is that Terraform needs a known value.
-fn unknown_values(draft: &Draft, error: &Problem) -> Option<Vec<String>> {
+/// A sentence for each unknown output in a preview, if `error` is that Terraform needs a known value.
+fn unknown_values(raw_plan: &RawPlan, error: &TerraformDiagnostic) -> Option<Vec<String>> {
     // A provider that is configured with an unknown value fails in words of its own.
     let is_from_provider = error.address.is_some() || error.block().starts_with("provider ");
-    if !(error.needs_a_known_value() || (draft.has_unknown_provider && is_from_provider)) {
+    if !(error.needs_a_known_value() || (raw_plan.has_unknown_provider && is_from_provider)) {
         return None;
     }
-    let unknown = draft.upstream.iter().filter(|upstream| !upstream.is_known);
+    let unknown = raw_plan.upstream.iter().filter(|upstream| !upstream.is_known);
     let sentences: Vec<String> = unknown
         .map(|it| {
             format!(

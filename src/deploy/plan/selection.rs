@@ -1,4 +1,4 @@
-//! What `plan` works on: the selected stacks, the removed ones, and the readers that a change may reach.
+//! Chooses what `plan` works on: the selected stacks, the removed ones, and the readers that a change may reach.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -8,10 +8,11 @@ use crate::analysis::deployments::{DeploymentId, unmatched_members};
 use crate::analysis::select::{Selection, Selector, Wanted};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::git::Repository;
-use crate::deploy::session::Session;
+use crate::deploy::operation::session::Session;
 
-pub(super) struct Selected<'p> {
-    /// With the readers in `joined`.
+/// The deployments that one `plan` works on, in all of its shards.
+pub(super) struct PlanSelection<'p> {
+    /// The selection in the working tree, which includes the readers in `joined`.
     pub existing: Selection<'p>,
     /// The readers that are planned only if an output that they use changes.
     pub joined: FxHashSet<DeploymentId>,
@@ -19,7 +20,7 @@ pub(super) struct Selected<'p> {
     pub removed: Vec<Selection<'p>>,
 }
 
-impl<'p> Selected<'p> {
+impl<'p> PlanSelection<'p> {
     pub fn new(
         session: &Session<'p>,
         analysis: &Analysis<'p>,
@@ -61,11 +62,13 @@ impl<'p> Selected<'p> {
 
     /// For each stack that has moved without an id, the name of the entry that it takes over.
     pub fn inherited(&self) -> FxHashMap<String, String> {
-        let moved = self.removed.iter().flat_map(|part| &part.moved);
+        let moved = self.removed.iter().flat_map(|removed| &removed.moved);
         moved.map(|moved| (moved.successor.clone(), moved.name.clone())).collect()
     }
 }
 
+/// Fails if an entry in the `stacks` of a `deployment` block matches no stack.
+///
 /// A stack that a misspelt entry leaves out of its deployment would be planned in the default workspace.
 fn refuse_unmatched_members(session: &Session) -> Result<(), Diagnostics> {
     let unmatched = unmatched_members(session.project);

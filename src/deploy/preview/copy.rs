@@ -1,4 +1,4 @@
-//! The private copy that a preview is planned in.
+//! Makes the private copy that a preview is planned in.
 //!
 //! It looks like the whole project and its surroundings. Only the stack and the modules that are rewritten are really
 //! copied; all else is a link.
@@ -18,7 +18,9 @@ use crate::base::path::ProjectPath;
 use crate::deploy::run::{ChangedFile, Executor, Job, Local};
 use crate::language::syntax::quote;
 
+/// The start of the name of a directory that stands in for all above the project's root.
 const SURROUNDINGS: &str = "terrace-surroundings-";
+/// The start of the name of a copy of the project.
 const COPY: &str = "terrace-preview-";
 
 /// Runs commands on this machine, and those with changed files in a copy.
@@ -69,6 +71,7 @@ impl Executor for LocalWithPreviews<'_> {
     }
 }
 
+/// A new name that starts with `prefix`.
 fn unique(prefix: &str) -> String {
     format!("{prefix}{}", uuid::Uuid::new_v4().simple())
 }
@@ -160,6 +163,8 @@ impl ProjectCopy {
     }
 }
 
+/// Copies a file or a directory to `at`. What belongs to git, to Terraform or to another root module is only linked.
+///
 /// Providers that pack a directory tell files from links, and what they write must not reach the project.
 fn copy_entry(entry: &fs::DirEntry, at: &Path) -> io::Result<()> {
     let name = entry.file_name();

@@ -1,35 +1,37 @@
-//! Which blocks of a root module one output of another stack reaches, by following the references in its code.
+//! Finds the blocks of a root module that one output of another stack reaches, by following the references in its code.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::PlannedOutputs;
 use crate::analysis::deployments::{Dependency, DependencyKind, DeploymentId};
-use crate::deploy::runner::Runner;
+use crate::deploy::stack::runner::StackRunner;
 use crate::language::syntax::{Block, Expr, Step};
 
-/// Stands for all `provider` blocks.
+/// The name that stands for all `provider` blocks.
 const PROVIDERS: &str = "provider";
 
-/// A reference from one object of the module to another, with the names in its steps.
-struct Use {
+/// A reference from one object of the module to another.
+struct ObjectReference {
+    /// The object that has the reference.
     user: String,
+    /// The names that follow that of the used object, such as `outputs` and `id` in `data.a.b.outputs.id`.
     names: Vec<String>,
 }
 
 /// The references of one root module. Objects are named as in `local.x`, `data.a.b`, `aws_vpc.main` and `module.m`.
-pub(in crate::deploy) struct Effects<'a> {
-    runner: &'a Runner<'a>,
-    /// By the object that is used.
-    uses: FxHashMap<String, Vec<Use>>,
+pub(in crate::deploy) struct OutputEffects<'a> {
+    runner: &'a StackRunner<'a>,
+    /// The references to each object.
+    uses: FxHashMap<String, Vec<ObjectReference>>,
 }
 
 /// The objects that one output reaches.
-pub(in crate::deploy) struct Reached(FxHashSet<String>);
+pub(in crate::deploy) struct ReachedObjects(FxHashSet<String>);
 
-impl<'a> Effects<'a> {
-    pub fn new(runner: &'a Runner<'a>) -> Self {
+impl<'a> OutputEffects<'a> {
+    pub fn new(runner: &'a StackRunner<'a>) -> Self {
         let mut effects = Self { runner, uses: FxHashMap::default() };
-        for block in &runner.site.analysis.reader.module(runner.code_dir()).code().blocks {
+        for block in &runner.tree.analysis.reader.module(runner.code_dir()).code().blocks {
             if &*block.kind == "locals" {
                 for local in &block.body.attributes {
                     effects.add(&format!("local.{}", local.name), &local.value);
@@ -41,6 +43,7 @@ impl<'a> Effects<'a> {
         effects
     }
 
+    /// Notes each reference in `expr`, which is part of the object `user`.
     fn add(&mut self, user: &str, expr: &Expr) {
         expr.for_each_reference(&mut |root, steps, _| {
             let names: Vec<String> = steps.iter().filter_map(Step::name).map(ToString::to_string).collect();
@@ -50,15 +53,16 @@ impl<'a> Effects<'a> {
                 self.uses
                     .entry(used)
                     .or_default()
-                    .push(Use { user: user.to_owned(), names: names[length..].to_vec() });
+                    .push(ObjectReference { user: user.to_owned(), names: names[length..].to_vec() });
             }
         });
     }
 
-    pub fn of(&self, producer: DeploymentId, planned: &PlannedOutputs, output: &str) -> Reached {
+    /// The objects whose values may depend on one `output` of `producer`.
+    pub fn of(&self, producer: DeploymentId, planned: &PlannedOutputs, output: &str) -> ReachedObjects {
         let may_use =
             |it: &&Dependency| it.used.as_ref().is_none_or(|used| used.iter().any(|name| **name == *output));
-        let dependencies = self.runner.site.dependencies().of(self.runner.deployment.id).iter();
+        let dependencies = self.runner.tree.dependencies().of(self.runner.deployment.id).iter();
         let reads = dependencies.filter(|it| it.owners.contains(&producer)).filter(may_use);
         // Each object comes with whether it still holds all outputs, so that a reference to it chooses among them.
         let mut pending: Vec<(String, bool)> = reads.flat_map(|read| self.sources_of(read, output)).collect();
@@ -72,18 +76,19 @@ impl<'a> Effects<'a> {
                 }
             }
         }
-        Reached(seen.into_iter().map(|(object, _)| object).collect())
+        ReachedObjects(seen.into_iter().map(|(object, _)| object).collect())
     }
 
-    /// The objects through which one output of a dependency enters the root module.
+    /// The objects through which one output of a dependency enters the root module, each with whether it holds all
+    /// outputs.
     fn sources_of(&self, read: &Dependency, output: &str) -> Vec<(String, bool)> {
         let runner = self.runner;
-        let module = runner.site.analysis.reader.module(runner.code_dir());
+        let module = runner.tree.analysis.reader.module(runner.code_dir());
         let all_of =
             |kind| module.code().blocks_of(kind).filter_map(object_of).map(|it| (it, false)).collect();
         match read.kind {
             DependencyKind::Input => {
-                let inputs = runner.site.project().directory_of(runner.deployment.stack).inputs();
+                let inputs = runner.tree.project().directory_of(runner.deployment.stack).inputs();
                 let own = inputs.filter(|input| {
                     input.span.source().name == read.span.source().name
                         && input.span.range().contains(&read.span.range().start)
@@ -110,7 +115,7 @@ impl<'a> Effects<'a> {
     }
 }
 
-impl Reached {
+impl ReachedObjects {
     /// Whether the resource at `address` is reached, or the module call that it is in.
     pub fn includes(&self, address: &str) -> bool {
         let mut names = address.split(['.', '[']);
@@ -123,6 +128,7 @@ impl Reached {
     }
 }
 
+/// The name by which expressions refer to `block`, if they can.
 fn object_of(block: &Block) -> Option<String> {
     let labels = block.labels.iter().map(|label| &*label.text).collect::<Vec<_>>().join(".");
     match &*block.kind {

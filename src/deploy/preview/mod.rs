@@ -1,7 +1,8 @@
-//! Planning a stack with the outputs that earlier stacks are about to have.
+//! Lets a stack be planned with the outputs that earlier stacks are about to have. Such a plan is a *preview*.
 //!
-//! Terraform cannot be given an unknown value from outside. So the stack is planned in a private copy of its code, in
-//! which each read of such a stack is replaced by a local with the planned values. A preview is only ever shown.
+//! Terraform cannot be given an unknown value from outside. So the stack is planned in a private [`copy`] of its code,
+//! in which [`rewrite`] replaces each of its [`reads`] of such a stack by a local with the planned [`outputs`]. A
+//! Terragrunt [`mod@unit`] takes another way. A preview is only ever shown, and never applied.
 
 mod copy;
 mod effects;
@@ -15,15 +16,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(super) use self::copy::{LocalWithPreviews, ProjectCopy};
-pub(super) use self::effects::Effects;
+pub(super) use self::effects::OutputEffects;
 pub(super) use self::outputs::{PlannedOutputs, as_value};
 use self::rewrite::ModuleRewrite;
 pub(super) use self::rewrite::is_stand_in;
 pub(super) use self::unit::{NoUnitPreview, UnitOutputs, UnitPreview};
-use super::inputs::UnknownVariables;
-use super::runner::Runner;
 use crate::analysis::deployments::DeploymentId;
 use crate::deploy::run::ChangedFile;
+use crate::deploy::stack::inputs::UnknownVariables;
+use crate::deploy::stack::runner::StackRunner;
 
 /// An expression whose value and type Terraform knows only at the apply.
 pub(super) const UNKNOWN_EXPRESSION: &str = r#"jsondecode(timestamp() == "" ? "1" : "2")"#;
@@ -34,9 +35,11 @@ pub(super) type Upstreams = BTreeMap<DeploymentId, Arc<PlannedOutputs>>;
 /// Why terrace cannot stand in for a read, as a sentence without its full stop.
 pub(super) struct CannotPreview(pub String);
 
-/// The files to plan a stack with that is no Terragrunt unit. There are none if the planned values can all be passed as variables.
+/// The rewritten files for the preview of a stack that is not a Terragrunt unit.
+///
+/// There are none if the planned values can all be passed as variables.
 pub(super) fn changed_files(
-    runner: &Runner,
+    runner: &StackRunner,
     upstreams: &Upstreams,
     unknown_variables: &UnknownVariables,
 ) -> Result<Vec<ChangedFile>, CannotPreview> {
@@ -58,7 +61,7 @@ pub(super) fn changed_files(
             variables: if module.dir == *root_module { unknown_variables } else { &no_variables },
             defaults: &no_variables,
             root_module,
-            project_root: runner.site.project().root(),
+            project_root: runner.tree.project().root(),
         };
         files.extend(rewrite.changed_files()?);
     }

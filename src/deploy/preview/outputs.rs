@@ -1,4 +1,4 @@
-//! The outputs that a stack will have once its plan is applied.
+//! Works out the outputs that a stack will have once its plan is applied, and spells them for a preview.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,27 +7,29 @@ use serde_json::Value;
 
 use super::UNKNOWN_EXPRESSION;
 use super::placeholders::{Placeholders, implied_type};
-use crate::analysis::changes::hash;
 use crate::analysis::terraform::{PlanValue, State};
+use crate::base::hash::sha256_hex;
 use crate::base::path::ProjectPath;
 use crate::deploy::client::StateFile;
 use crate::deploy::run::{ChangedFile, parse_json};
-use crate::deploy::stack_plan::SavedPlan;
+use crate::deploy::stack::plan::SavedPlan;
 use crate::language::syntax::{Name, quote};
 use crate::language::value;
 
+/// All outputs of one stack as they will be after its apply.
 pub(in crate::deploy) struct PlannedOutputs {
     /// The stack that has them, as in `/network@production`.
     pub stack: String,
     /// Its state, as a reader's code would name it.
     pub state: State,
-    /// The stack has a state already, which a reader could be planned with.
+    /// Whether the stack has a state already, which a reader could be planned with.
     pub has_state: bool,
     /// The outputs that are created, changed or removed.
     pub changed: BTreeSet<String>,
     pub(super) outputs: BTreeMap<String, PlannedOutput>,
 }
 
+/// One output as it will be after the apply.
 pub(super) struct PlannedOutput {
     pub value: PlanValue,
     /// Its type as a state spells it. For a value that is not wholly known it is the former type, or null.
@@ -35,6 +37,7 @@ pub(super) struct PlannedOutput {
     pub is_sensitive: bool,
 }
 
+/// The part of a plan's JSON that has the types of the outputs.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Types {
@@ -56,6 +59,7 @@ struct OutputType {
 }
 
 impl PlannedOutputs {
+    /// Lays the output changes of the `saved` plan over the outputs of the `current` state.
     pub fn new(stack: String, state: State, current: Option<&StateFile>, saved: &SavedPlan) -> Self {
         let mut outputs = BTreeMap::new();
         for (name, output) in current.iter().flat_map(|file| &file.outputs) {
@@ -87,6 +91,7 @@ impl PlannedOutputs {
         self.changed.iter().filter(move |name| used.is_none_or(|used| used.iter().any(|it| **it == **name)))
     }
 
+    /// Whether the stack will have the output `name`.
     pub fn has(&self, name: &str) -> bool {
         self.outputs.contains_key(name)
     }
@@ -96,6 +101,7 @@ impl PlannedOutputs {
         self.outputs.get(name).is_some_and(|output| output.value.has_unknown())
     }
 
+    /// Whether any part of any output is not known yet.
     pub fn has_unknown(&self) -> bool {
         self.outputs.values().any(|output| output.value.has_unknown())
     }
@@ -112,7 +118,7 @@ impl PlannedOutputs {
         object_json(self.outputs.iter().map(|(name, output)| (name, printed(output))))
     }
 
-    /// The outputs as an `input` block sees them.
+    /// All outputs as a value of terrace's own evaluator, in the shape that `output -json` has.
     pub fn as_value(&self) -> value::Value {
         let output = |(name, output): (&String, &PlannedOutput)| {
             let kind = parse_json(&output.kind.to_string()).unwrap_or(value::Value::NULL);
@@ -126,8 +132,11 @@ impl PlannedOutputs {
         value::Value::object(self.outputs.iter().map(output).collect::<Vec<_>>())
     }
 
+    /// Where [`Self::stand_in_state`] lies in the copy of the project.
     pub(super) fn stand_in_path(&self) -> ProjectPath {
-        ProjectPath::root().child(".terrace-preview").child(&format!("{}.json", &hash(&self.stack)[..16]))
+        ProjectPath::root()
+            .child(".terrace-preview")
+            .child(&format!("{}.json", &sha256_hex(&self.stack)[..16]))
     }
 
     /// A state with the known outputs. Read from a state, a value has exactly the type that the real read gives it.
@@ -145,6 +154,7 @@ impl PlannedOutputs {
 }
 
 impl PlannedOutput {
+    /// Whether the value and its type are wholly known, so that a state can hold the output.
     pub fn is_in_stand_in(&self) -> bool {
         !self.value.has_unknown() && !self.kind.is_null()
     }
@@ -156,7 +166,7 @@ impl PlannedOutput {
     }
 }
 
-/// A value of a plan for terrace's own evaluator.
+/// Converts a value of a plan into one of terrace's own evaluator.
 pub(in crate::deploy) fn as_value(planned: &PlanValue) -> value::Value {
     match planned {
         PlanValue::Null => value::Value::NULL,
@@ -172,6 +182,7 @@ pub(in crate::deploy) fn as_value(planned: &PlanValue) -> value::Value {
     }
 }
 
+/// The value with no part marked as sensitive.
 fn without_marks(value: &PlanValue) -> PlanValue {
     match value.unmarked() {
         PlanValue::List(items) => PlanValue::List(items.iter().map(without_marks).collect()),
@@ -182,12 +193,13 @@ fn without_marks(value: &PlanValue) -> PlanValue {
     }
 }
 
+/// A JSON object of keys and values that are JSON text already.
 fn object_json<'a>(entries: impl Iterator<Item = (&'a String, String)>) -> String {
     let entries: Vec<String> = entries.map(|(key, json)| format!("{}:{json}", Value::from(&**key))).collect();
     format!("{{{}}}", entries.join(","))
 }
 
-/// It is meant for a value with no unknown part.
+/// The value as JSON text. It is meant for a value with no unknown part, and writes null for any.
 fn value_json(value: &PlanValue) -> String {
     match value {
         PlanValue::Null | PlanValue::Unknown => "null".to_owned(),

@@ -1,6 +1,7 @@
-//! Made-up values for unknown outputs, since Terragrunt cannot be given an unknown one.
+//! Makes up values for unknown outputs, since Terragrunt cannot be given an unknown one.
 //!
-//! A unit's configuration is evaluated twice, with two sets of placeholders. What comes out different rests on an unknown.
+//! A unit's configuration is evaluated twice, with two sets of placeholders. What comes out different rests on an
+//! unknown.
 
 use serde_json::{Value, json};
 
@@ -8,7 +9,8 @@ use super::UNKNOWN_EXPRESSION;
 use crate::analysis::terraform::PlanValue;
 use crate::language::syntax::{Expr, ExprKind, quote};
 
-/// The two sets differ in length, in their first and last letters, and in how they sort among real values.
+/// One of two sets of made-up values, which differ in length, in their first and last letters, and in how they sort
+/// among real values.
 #[derive(Clone, Copy)]
 pub(super) enum Placeholders {
     Low,
@@ -37,7 +39,8 @@ impl Placeholders {
         }
     }
 
-    /// A map gets a string, since no made-up keys could be the right ones. Looking into it then fails.
+    /// A placeholder of the type `kind`. A map gets a string, since no made-up keys could be the right ones, so looking
+    /// into it fails.
     fn of_type(self, kind: &Value) -> PlanValue {
         let (text, number, length) = match self {
             Self::Low => ("0-not-known-yet", "10001", 8),
@@ -98,7 +101,8 @@ pub(super) struct PartlyKnown {
 }
 
 impl PartlyKnown {
-    /// `reference` names the value in the code, and `constraint` is its declared type.
+    /// Splits `value` into its known part and an expression. `reference` names it in the code, and `constraint` is its
+    /// declared type.
     pub fn new(reference: &str, value: &PlanValue, constraint: Option<&Expr>) -> Self {
         let (constructor, inner) = match constraint.map(|constraint| (&constraint.kind, constraint.keyword()))
         {

@@ -1,4 +1,4 @@
-//! The code of one module as a preview plans it.
+//! Rewrites the code of one module for a preview.
 //!
 //! Each reference to a replaced read becomes a reference to a local. That local has, for each instance of the block,
 //! either the planned outputs or what the real block reads. The real block keeps only the instances of the second kind.
@@ -11,21 +11,24 @@ use std::sync::Arc;
 
 use super::CannotPreview;
 use super::copy::real_path_expression;
-use super::outputs::expression;
-use super::reads::{Read, StandIn};
+use super::outputs::{PlannedOutput, expression};
+use super::reads::{ReadReplacement, ReplacedRead};
 use crate::analysis::terraform::{Module, is_override_file, parse_blocks};
 use crate::base::diagnostic::Source;
 use crate::base::path::ProjectPath;
-use crate::deploy::inputs::UnknownVariables;
 use crate::deploy::run::ChangedFile;
+use crate::deploy::stack::inputs::UnknownVariables;
 use crate::language::syntax::{Block, Body, Expr, ExprKind, Step, quote};
 
 /// The start of each name that a preview adds to the code.
 const NAME_PREFIX: &str = "terrace_preview_";
 
+/// One module, and what a preview changes in it.
 pub(super) struct ModuleRewrite<'a> {
     pub module: &'a Module,
-    pub reads: Vec<&'a Read<'a>>,
+    /// The blocks of this module that are replaced.
+    pub reads: Vec<&'a ReplacedRead<'a>>,
+    /// The variables whose references are replaced by an expression with unknown parts.
     pub variables: &'a UnknownVariables,
     /// The variables that get their known parts as a default, each with the expression of that.
     pub defaults: &'a BTreeMap<String, String>,
@@ -37,6 +40,7 @@ pub(super) struct ModuleRewrite<'a> {
 type Edit = (Range<usize>, String);
 
 impl ModuleRewrite<'_> {
+    /// The files of the module that differ in the preview, with their new content.
     pub fn changed_files(&self) -> Result<Vec<ChangedFile>, CannotPreview> {
         let mut files = Vec::new();
         for (path, source) in self.module.sources() {
@@ -62,7 +66,8 @@ impl ModuleRewrite<'_> {
         Ok(files)
     }
 
-    fn read_of(&self, block: &Block) -> Option<&Read<'_>> {
+    /// The replaced read that `block` is, if it is one.
+    fn read_of(&self, block: &Block) -> Option<&ReplacedRead<'_>> {
         let labels = || block.labels.iter().map(|label| &*label.text);
         self.reads.iter().copied().find(|read| &*block.kind == "data" && labels().eq(&read.labels))
     }
@@ -72,11 +77,11 @@ impl ModuleRewrite<'_> {
         let mut edits = Vec::new();
         // These blocks are evaluated before any local is.
         for block in blocks.iter().filter(|block| !matches!(&*block.kind, "terraform" | "variable")) {
-            let counts = self.read_of(block).is_some();
+            let is_in_read = self.read_of(block).is_some();
             for_each_evaluated(&block.body, &mut |expr| {
                 expr.for_each_reference(&mut |root, steps, span| {
                     let start = span.range().start;
-                    if let Some((end, text)) = self.redirection(root, steps, counts) {
+                    if let Some((end, text)) = self.redirection(root, steps, is_in_read) {
                         edits.push((start..end, text));
                     }
                 });
@@ -92,7 +97,10 @@ impl ModuleRewrite<'_> {
         edits
     }
 
-    /// The end of the reference's head, and the text for that head. In a replaced block, `for_each` takes over `count`.
+    /// The new text for the head of one reference, and the offset at which that head ends. It is `None` if the
+    /// reference stays.
+    ///
+    /// Inside a replaced block, `count.index` changes too, since `for_each` takes over from `count`.
     fn redirection(&self, root: &str, steps: &[Step], is_in_read: bool) -> Option<(usize, String)> {
         match (root, steps) {
             ("data", [Step::Attribute(kind, _), Step::Attribute(name, end), ..]) => {
@@ -111,6 +119,7 @@ impl ModuleRewrite<'_> {
         }
     }
 
+    /// The text of `source` with its replaced reads and its variables rewritten, or `None` if it cannot be parsed.
     fn with_blocks_replaced(&self, source: &Arc<Source>) -> Option<String> {
         let mut edits = Vec::new();
         let mut added = String::new();
@@ -123,7 +132,7 @@ impl ModuleRewrite<'_> {
             let name = local_name(read);
             let unreplaced = format!(
                 "for_each = {{ for each in local.{name}_instances : each.key => each.value if local.{name}_choice[each.key] == {} }}",
-                read.stand_ins.len()
+                read.replacements.len()
             );
             edits.push(match block.body.attribute("for_each").or(block.body.attribute("count")) {
                 Some(repeat) => (repeat.name_span.range().start..repeat.value.span.range().end, unreplaced),
@@ -148,10 +157,10 @@ impl ModuleRewrite<'_> {
     }
 
     /// The locals that stand for one block, and a block for each stand-in state.
-    fn definitions(&self, read: &Read, block: &Block) -> String {
+    fn definitions(&self, read: &ReplacedRead, block: &Block) -> String {
         let name = local_name(read);
         let written = |attribute: &str| written(block, attribute);
-        let (instances, whole) = match (written("for_each"), written("count")) {
+        let (instances, value_of_block) = match (written("for_each"), written("count")) {
             (Some(each), _) => (
                 format!("[for key, value in {each} : {{ key = key, value = value }}]"),
                 format!("local.{name}_all"),
@@ -169,14 +178,14 @@ impl ModuleRewrite<'_> {
         let mut code = String::new();
         let mut tests = String::new();
         let mut values = String::new();
-        for (number, stand_in) in read.stand_ins.iter().enumerate() {
-            let path = quote(&stand_in.outputs.stand_in_path().relative_to(self.root_module));
+        for (number, replacement) in read.replacements.iter().enumerate() {
+            let path = quote(&replacement.outputs.stand_in_path().relative_to(self.root_module));
             code += &format!(
                 "\ndata \"terraform_remote_state\" \"{name}_{number}\" {{\nbackend = \"local\"\nconfig = {{ path = {path} }}\n{}\n}}\n",
                 waiting.as_deref().unwrap_or_default()
             );
-            tests += &format!("{}, ", test_for(stand_in, block));
-            values += &format!("{}, ", value_of(stand_in, block, &format!("{name}_{number}")));
+            tests += &format!("{}, ", test_for(replacement, block));
+            values += &format!("{}, ", value_of(replacement, block, &format!("{name}_{number}")));
         }
         let real = format!("lookup(data.{}.{}, each.key, null)", read.labels[0], read.labels[1]);
         let for_each = format!("for each in local.{name}_instances : each.key =>");
@@ -185,7 +194,7 @@ impl ModuleRewrite<'_> {
              {name}_instances = {instances}\n\
              {name}_choice = {{ {for_each} index([{tests}true], true) }}\n\
              {name}_all = {{ {for_each} [{values}{real}][local.{name}_choice[each.key]] }}\n\
-             {name} = {whole}\n\
+             {name} = {value_of_block}\n\
              }}\n"
         )
     }
@@ -196,7 +205,8 @@ pub(in crate::deploy) fn is_stand_in(name: &str) -> bool {
     name.starts_with(NAME_PREFIX)
 }
 
-fn local_name(read: &Read) -> String {
+/// The name of the local that stands for a replaced read.
+fn local_name(read: &ReplacedRead) -> String {
     format!("{NAME_PREFIX}{}_{}", read.labels[0], read.labels[1])
 }
 
@@ -205,10 +215,10 @@ fn written(block: &Block, attribute: &str) -> Option<String> {
     Some(format!("(\n{}\n)", block.body.attribute(attribute)?.value.span.text()))
 }
 
-/// An expression that is true for the instances of `block` that read the stack of `stand_in`.
-fn test_for(stand_in: &StandIn, block: &Block) -> String {
+/// An expression that is true for the instances of `block` that read the stack of `replacement`.
+fn test_for(replacement: &ReadReplacement, block: &Block) -> String {
     let mut tests = vec!["true".to_owned()];
-    for (setting, value) in &stand_in.settings {
+    for (setting, value) in &replacement.settings {
         let mut steps = setting.split('.');
         let Some(attribute) = steps.next().and_then(|name| written(block, name)) else { continue };
         let steps: String = steps.map(|step| format!("[{}]", quote(step))).collect();
@@ -218,12 +228,10 @@ fn test_for(stand_in: &StandIn, block: &Block) -> String {
 }
 
 /// An expression for one instance of `block`, with the planned outputs. `state` names the stand-in's own block.
-fn value_of(stand_in: &StandIn, block: &Block, state: &str) -> String {
-    let object = |with_sensitive: bool| {
+fn value_of(replacement: &ReadReplacement, block: &Block, state: &str) -> String {
+    let object_of = |is_included: fn(&PlannedOutput) -> bool| {
         let mut entries = Vec::new();
-        for (name, output) in
-            stand_in.outputs.outputs.iter().filter(|(_, it)| with_sensitive || !it.is_sensitive)
-        {
+        for (name, output) in replacement.outputs.outputs.iter().filter(|(_, it)| is_included(it)) {
             let value = if output.is_in_stand_in() {
                 format!("data.terraform_remote_state.{state}.outputs[{}]", quote(name))
             } else {
@@ -233,16 +241,14 @@ fn value_of(stand_in: &StandIn, block: &Block, state: &str) -> String {
         }
         format!("{{ {} }}", entries.join(", "))
     };
+    let all = object_of(|_| true);
     if &*block.labels[0].text == "tfe_outputs" {
-        return format!(
-            "{{ values = sensitive({}), nonsensitive_values = {} }}",
-            object(true),
-            object(false)
-        );
+        let nonsensitive = object_of(|output| !output.is_sensitive);
+        return format!("{{ values = sensitive({all}), nonsensitive_values = {nonsensitive} }}");
     }
     let outputs = match written(block, "defaults") {
-        Some(defaults) => format!("merge({defaults}, {})", object(true)),
-        None => object(true),
+        Some(defaults) => format!("merge({defaults}, {all})"),
+        None => all,
     };
     let setting = |name: &str| format!("{name} = {}", written(block, name).as_deref().unwrap_or("null"));
     format!(
@@ -270,6 +276,7 @@ fn is_absolute_path(expr: &Expr) -> bool {
     }
 }
 
+/// `text` with all `edits` made.
 fn edited(text: &str, mut edits: Vec<Edit>) -> String {
     edits.sort_by_key(|(range, _)| (range.start, range.end));
     let mut result = String::new();

@@ -1,4 +1,4 @@
-//! The preview of a Terragrunt unit.
+//! Previews a Terragrunt unit.
 //!
 //! Terragrunt itself runs in the unit as always, with a stand-in for Terraform that gives it the planned outputs.
 //! Unknown outputs become placeholders, and the inputs that those reach are made unknown again in a copy of the code.
@@ -21,9 +21,9 @@ use crate::base::files::Disk;
 use crate::base::path::ProjectPath;
 use crate::base::process::{self, Output};
 use crate::deploy::client::{Call, Failure, document_in};
-use crate::deploy::inputs::UnknownVariables;
-use crate::deploy::runner::Runner;
-use crate::deploy::terragrunt::{Instructions, PlannedCopy, StandIn};
+use crate::deploy::stack::inputs::UnknownVariables;
+use crate::deploy::stack::runner::StackRunner;
+use crate::deploy::stack::terragrunt::{Instructions, PlannedCopy, StandIn};
 
 /// The planned outputs of each unit that Terragrunt may look up, by its directory.
 ///
@@ -43,11 +43,12 @@ impl<T: Into<Failure>> From<T> for NoUnitPreview {
     }
 }
 
+/// The outcome that the unit is deferred for `reason`.
 fn waits(reason: impl Into<String>) -> NoUnitPreview {
     NoUnitPreview::Waits(CannotPreview(reason.into()))
 }
 
-/// The runner's commands go through the stand-in for as long as this lasts.
+/// The preview of one unit. The runner's commands go through the stand-in for as long as this lasts.
 pub(in crate::deploy) struct UnitPreview {
     stand_in: StandIn,
     instructions: Instructions,
@@ -56,9 +57,11 @@ pub(in crate::deploy) struct UnitPreview {
 }
 
 impl UnitPreview {
+    /// Installs the stand-in for `runner`, and finds the inputs that rest on an unknown output.
+    ///
     /// Call it before `init`, which already needs the outputs.
     pub fn begin(
-        runner: &mut Runner,
+        runner: &mut StackRunner,
         upstreams: &Upstreams,
         outputs: &UnitOutputs,
     ) -> Result<Self, NoUnitPreview> {
@@ -69,13 +72,13 @@ impl UnitPreview {
             stand_in: StandIn::install(runner.session.scratch.path()).map_err(cannot_prepare)?,
             instructions: Instructions {
                 program: named_program.clone().unwrap_or_else(|| runner.program.clone()),
-                root: runner.site.project().root().to_owned(),
+                root: runner.tree.project().root().to_owned(),
                 outputs: BTreeMap::new(),
                 copy: None,
             },
             unknown_inputs: BTreeMap::new(),
         };
-        crate::deploy::terragrunt::generate(runner)?;
+        crate::deploy::stack::terragrunt::generate(runner)?;
         runner.env.insert("TG_TF_PATH".to_owned(), preview.stand_in.program().display().to_string());
         runner.env.insert("TG_DEPENDENCY_FETCH_OUTPUT_FROM_STATE".to_owned(), "false".to_owned());
         runner.env.insert("TG_NO_DEPENDENCY_FETCH_OUTPUT_FROM_STATE".to_owned(), "true".to_owned());
@@ -93,6 +96,7 @@ impl UnitPreview {
         Ok(preview)
     }
 
+    /// Passes the present instructions to the stand-in.
     fn instruct(&self) -> Result<(), Diagnostic> {
         self.stand_in.instruct(&self.instructions).map_err(cannot_prepare)
     }
@@ -100,7 +104,7 @@ impl UnitPreview {
     /// The unit's whole configuration, as Terragrunt evaluates it with the planned outputs.
     fn render(
         &mut self,
-        runner: &Runner,
+        runner: &StackRunner,
         upstreams: &Upstreams,
         outputs: &UnitOutputs,
         placeholders: Placeholders,
@@ -115,7 +119,7 @@ impl UnitPreview {
 
         let rendered = rendered.map_err(|failure| {
             // An object has all of its attributes, even while their values are unknown.
-            let is_misspelt = failure.complaint.contains("does not have an attribute named");
+            let is_misspelt = failure.stderr.contains("does not have an attribute named");
             if !is_misspelt && outputs.values().any(|planned| planned.has_unknown()) {
                 return waits("Terragrunt needs the value of one that is not known yet");
             }
@@ -138,7 +142,7 @@ impl UnitPreview {
     /// Returns `variables`, which come from `input` blocks, with those that unknown inputs reach.
     pub fn rewrite_code(
         &mut self,
-        runner: &Runner,
+        runner: &StackRunner,
         upstreams: &Upstreams,
         mut variables: UnknownVariables,
     ) -> Result<UnknownVariables, NoUnitPreview> {
@@ -146,7 +150,7 @@ impl UnitPreview {
         if reads.is_empty() && self.unknown_inputs.is_empty() && variables.is_empty() {
             return Ok(variables);
         }
-        let root = runner.site.project().root();
+        let root = runner.tree.project().root();
         let working_dir = ProjectPath::from_host(root, &runner.working_dir())
             .ok_or_else(|| waits("Terragrunt keeps its code outside the project"))?;
         // Terragrunt has copied the code with the modules around it.
@@ -220,18 +224,18 @@ fn cannot_prepare(cause: std::io::Error) -> Diagnostic {
 
 /// The directories of the units among `upstreams` that the runner's unit has a `dependency` on.
 fn dependency_dirs<'r>(
-    runner: &'r Runner,
+    runner: &'r StackRunner,
     upstreams: &'r Upstreams,
 ) -> impl Iterator<Item = &'r ProjectPath> {
-    let dependencies = runner.site.dependencies().of(runner.deployment.id).iter();
+    let dependencies = runner.tree.dependencies().of(runner.deployment.id).iter();
     let owners = dependencies.filter(|it| it.kind == DependencyKind::UnitOutputs).flat_map(|it| &it.owners);
     owners
         .filter(|owner| upstreams.contains_key(owner))
-        .map(|&owner| &runner.site.selection.all[owner].stack.dir)
+        .map(|&owner| &runner.tree.selection.all[owner].stack.dir)
 }
 
 /// Runs `terragrunt render`.
-fn render(runner: &Runner) -> Result<PlanValue, Failure> {
+fn render(runner: &StackRunner) -> Result<PlanValue, Failure> {
     /// `run_cmd` may print documents of its own.
     #[derive(Deserialize)]
     struct Configuration {
@@ -249,7 +253,7 @@ fn render(runner: &Runner) -> Result<PlanValue, Failure> {
     match document.and_then(|(_, text)| serde_json::from_str::<&RawValue>(text).ok()) {
         Some(json) => Ok(PlanValue::from_json(json)),
         None => Err(Failure {
-            complaint: anstream::adapter::strip_str(String::from_utf8_lossy(&stderr).trim()).to_string(),
+            stderr: anstream::adapter::strip_str(String::from_utf8_lossy(&stderr).trim()).to_string(),
             ..Failure::new("Terragrunt cannot evaluate the unit with the planned outputs of its dependencies")
         }),
     }

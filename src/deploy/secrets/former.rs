@@ -1,17 +1,17 @@
-//! The former values of secrets that came in a variable, from an `input` block or a Terragrunt dependency.
+//! Finds the former values of secrets that came in a variable, from an `input` block or a Terragrunt dependency.
 //!
-//! No state keeps such a value with its mark. The record keeps its place, if it has seen the last apply end.
+//! No state marks such a value as sensitive. The record knows where it stands, if it has seen the last apply end.
 //! Otherwise it may stand where the plan puts the new secret, or anywhere else.
 
 use rustc_hash::FxHashSet;
 
 use crate::analysis::deployments::DependencyKind;
 use crate::analysis::terraform::{Plan, PlanValue, Secrets};
-use crate::deploy::runner::Runner;
-use crate::deploy::stack_plan::Opened;
+use crate::deploy::stack::prepare::PreparedStack;
+use crate::deploy::stack::runner::StackRunner;
 
 /// The secrets in a state that only the record knew of.
-pub(in crate::deploy) struct Recalled {
+pub(in crate::deploy) struct RecordOnlySecrets {
     pub secrets: Vec<String>,
     /// The outputs that the plan has read from other states, as JSON.
     pub outputs_read: Vec<String>,
@@ -20,22 +20,28 @@ pub(in crate::deploy) struct Recalled {
 /// What a plan tells of the secrets that earlier applies have left in the state.
 #[derive(Default)]
 pub(in crate::deploy) struct FormerSecrets {
-    /// The state may hold a secret that could not be learnt.
+    /// Whether the state may hold a secret that could not be learnt.
     pub may_be_unknown: bool,
-    /// The stack gets secrets in variables that are not sensitive, so an apply may leave them in the state unmarked.
+    /// Whether the stack gets secrets in variables that are not sensitive, so that an apply may leave them in the state
+    /// unmarked.
     pub gets_new_ones: bool,
-    /// The recalled secrets that the record may forget after a whole apply.
+    /// The secrets that only the record knew of, and that it may forget after a complete apply.
     pub outdated: Vec<String>,
 }
 
-impl Runner<'_> {
+impl StackRunner<'_> {
     /// Learns the former secrets that the plan replaces, and tells whether the state may hold others.
-    pub fn learn_former_secrets(&self, opened: &Opened, plan: &Plan, recalled: Recalled) -> FormerSecrets {
-        let recorded = &opened.recorded_secrets;
+    pub fn learn_former_secrets(
+        &self,
+        prepared: &PreparedStack,
+        plan: &Plan,
+        record_only: RecordOnlySecrets,
+    ) -> FormerSecrets {
+        let recorded = &prepared.recorded_secrets;
         let received = self.secrets_in_plain_variables(plan);
         let mut may_be_unknown = recorded.are_known_to_be_incomplete;
         if !recorded.are_complete && !received.is_empty() {
-            let state = opened.effective_state();
+            let state = prepared.effective_state();
             let is_new = |secret: &String| !state.text.contains(&in_json(secret));
             may_be_unknown |= !state.is_blank() && received.iter().any(is_new);
             may_be_unknown |= self.learn_replaced_secrets(plan);
@@ -43,12 +49,12 @@ impl Runner<'_> {
 
         // A secret outlives an apply under `ignore_changes`, so the record keeps its place unless it is public now.
         // From another version of the state, the record's places may have given texts that never were secret.
-        let mut outdated = recalled.secrets;
+        let mut outdated = record_only.secrets;
         if recorded.are_complete {
             let variables =
                 plan.variables.values().flat_map(|variable| &variable.value).map(|json| json.get());
             let taken: Vec<&str> =
-                variables.chain(recalled.outputs_read.iter().map(String::as_str)).collect();
+                variables.chain(record_only.outputs_read.iter().map(String::as_str)).collect();
             outdated.retain(|secret| taken.iter().any(|json| json.contains(&in_json(secret))));
         }
         FormerSecrets { may_be_unknown, gets_new_ones: !received.is_empty(), outdated }
@@ -56,7 +62,7 @@ impl Runner<'_> {
 
     /// The secrets of other stacks in the variables that Terraform does not treat as sensitive.
     fn secrets_in_plain_variables(&self, plan: &Plan) -> Vec<String> {
-        let mut dependencies = self.site.dependencies().of(self.deployment.id).iter();
+        let mut dependencies = self.tree.dependencies().of(self.deployment.id).iter();
         if !dependencies.any(|it| matches!(it.kind, DependencyKind::Input | DependencyKind::UnitOutputs)) {
             return Vec::new();
         }

@@ -1,4 +1,8 @@
-//! One set of secrets for a whole run. All text passes through it before it leaves `deploy`.
+//! Collects the secrets of a whole run in one set. All text is masked with it before it leaves `deploy`.
+//!
+//! Terraform marks sensitive values in a plan, but an output loses that mark when another stack reads it. So terrace
+//! *learns* the text of each secret, and masks it wherever it appears. [`remote_states`] finds the secrets that a stack
+//! reads now. [`places`] and [`former`] find those that earlier applies have left in its state.
 
 mod former;
 mod places;
@@ -9,19 +13,20 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::former::FormerSecrets;
-use self::former::Recalled;
+use self::former::RecordOnlySecrets;
 use self::remote_states::RemoteRead;
-use super::runner::Runner;
-use super::stack_plan::Opened;
-use super::state::State;
 use crate::analysis::changes::{Entry, SecretPlace};
 use crate::analysis::deployments::{Dependency, DependencyKind, DeploymentId};
-use crate::analysis::terraform::{self, InputKind, Owners, PlanValue, Secrets};
+use crate::analysis::terraform::{self, PlanValue, Secrets, StateIndex};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::files::Memo;
-use crate::deploy::client::{Failure, Outputs, Problem, add_secret_outputs};
+use crate::deploy::client::{Failure, Outputs, TerraformDiagnostic, add_secret_outputs};
 use crate::deploy::review::MaskLines;
+use crate::deploy::stack::prepare::PreparedStack;
+use crate::deploy::stack::runner::StackRunner;
+use crate::deploy::stack::state::PulledState;
 
+/// All secrets that this run has learnt so far.
 #[derive(Default)]
 pub(super) struct RunSecrets {
     secrets: RwLock<Secrets>,
@@ -32,15 +37,16 @@ pub(super) struct RunSecrets {
 /// What the record knows of the secrets in a stack's state.
 #[derive(Default)]
 pub(super) struct RecordedSecrets {
+    /// Where the state held secrets of other stacks after the last apply.
     places: Vec<SecretPlace>,
-    /// The places were noted for this very version of the state, so it has no others.
+    /// Whether the places were noted for this very version of the state, so that it has no others.
     are_complete: bool,
-    /// The record itself says that the state may have others.
+    /// Whether the record itself says that the state may have others.
     are_known_to_be_incomplete: bool,
 }
 
 impl RecordedSecrets {
-    pub fn new(entry: Option<&Entry>, state: &State) -> Self {
+    pub fn new(entry: Option<&Entry>, state: &PulledState) -> Self {
         let Some(entry) = entry else { return Self::default() };
         let is_same_version = entry
             .state_seen
@@ -64,14 +70,17 @@ impl From<Masked> for Diagnostics {
 }
 
 impl RunSecrets {
+    /// Lets `add` put more secrets into the set.
     pub fn learn(&self, add: impl FnOnce(&mut Secrets)) {
         add(&mut self.secrets.write());
     }
 
+    /// The secrets learnt so far. No thread can learn more while the result is held.
     pub fn known(&self) -> RwLockReadGuard<'_, Secrets> {
         self.secrets.read()
     }
 
+    /// Hides the known secrets in all texts of `diagnostics`.
     pub fn mask(&self, diagnostics: impl Into<Diagnostics>) -> Masked {
         let secrets = self.known();
         let hide = |diagnostic: Diagnostic| diagnostic.with_texts(|text| secrets.hide_in(text));
@@ -87,41 +96,45 @@ impl MaskLines for RunSecrets {
 
 /// Whether the sensitive outputs of all the stacks that one reads have been learnt.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ReadSecrets {
+pub(super) enum ProducerSecrets {
     Learnt,
     Unknown,
 }
 
-impl Runner<'_> {
+impl StackRunner<'_> {
     /// Learns the sensitive outputs of the stacks that this one reads, whether or not they are selected.
     /// An output loses its mark when another stack reads it.
-    pub fn learn_secrets_of_producers(&self) -> ReadSecrets {
-        let mut outcome = ReadSecrets::Learnt;
-        for producer in self.unmarking_reads().flat_map(|read| &read.owners) {
+    pub fn learn_secrets_of_producers(&self) -> ProducerSecrets {
+        let mut outcome = ProducerSecrets::Learnt;
+        for producer in self.reads_that_lose_marks().flat_map(|read| &read.owners) {
             if self.sensitive_outputs_of(*producer).is_none() {
-                outcome = ReadSecrets::Unknown;
+                outcome = ProducerSecrets::Unknown;
             }
         }
         outcome
     }
 
-    /// The reads that do not tell which outputs are sensitive. The command that fetches an `input` does tell.
-    fn unmarking_reads(&self) -> impl Iterator<Item = &Dependency> {
-        let dependencies = self.site.dependencies().of(self.deployment.id).iter();
+    /// The stack's reads that do not tell which outputs are sensitive. The command that fetches an `input` does tell.
+    fn reads_that_lose_marks(&self) -> impl Iterator<Item = &Dependency> {
+        let dependencies = self.tree.dependencies().of(self.deployment.id).iter();
         dependencies.filter(|it| matches!(it.kind, DependencyKind::StateRead | DependencyKind::UnitOutputs))
     }
 
     /// Whether the stack's code may read a state that no stack of the project is known to have.
     pub fn may_read_outside_states(&self) -> bool {
-        self.unmarking_reads().any(|read| !read.is_certain || !read.foreign.is_empty())
+        self.reads_that_lose_marks().any(|read| !read.is_certain || !read.foreign.is_empty())
     }
 
     /// Learns the secrets among all that `terraform_remote_state` has read: in `plan`, and at the last apply.
     /// Returns the secrets that only the record knew of.
     ///
     /// A secret of the last apply may have been rotated since, or may no longer be read. A plan shows it as an old value.
-    pub fn learn_secrets_that_were_read(&self, opened: &Opened, plan: Option<&str>) -> Recalled {
-        let own_state = &opened.effective_state().text;
+    pub fn learn_secrets_that_were_read(
+        &self,
+        prepared: &PreparedStack,
+        plan: Option<&str>,
+    ) -> RecordOnlySecrets {
+        let own_state = &prepared.effective_state().text;
         let stored = RemoteRead::all_in_state(own_state);
         let current = match plan {
             Some(json) => RemoteRead::all_in_plan(json),
@@ -129,7 +142,7 @@ impl Runner<'_> {
             None => Vec::new(),
         };
         let producers = if stored.is_empty() && current.is_empty() {
-            Owners::default()
+            StateIndex::default()
         } else {
             self.producers_by_state()
         };
@@ -139,7 +152,7 @@ impl Runner<'_> {
             let state = read.state(self);
             let sensitive = self
                 .sensitive_outputs_in(&producers, &state)
-                .unwrap_or_else(|| self.sensitive_outputs_behind(read));
+                .unwrap_or_else(|| self.sensitive_outputs_read_by(read));
             self.learn_outputs(read, sensitive.as_deref());
             sensitive_by_state.insert(state, sensitive);
             still_read.extend(&read.outputs);
@@ -151,40 +164,42 @@ impl Runner<'_> {
                 .sensitive_outputs_in(&producers, &state)
                 .or_else(|| sensitive_by_state.get(&state).cloned())
                 .flatten();
-            if sensitive.is_none() && opened.recorded_secrets.are_complete {
+            if sensitive.is_none() && prepared.recorded_secrets.are_complete {
                 continue;
             }
             read.outputs.retain(|name, value| !still_read.contains(&(name, &*value)));
             self.learn_outputs(&read, sensitive.as_deref());
         }
 
-        let mut recalled = places::texts_at(own_state, &opened.recorded_secrets.places);
+        let mut record_only = places::texts_at(own_state, &prepared.recorded_secrets.places);
         self.session.secrets.learn(|secrets| {
-            recalled.retain(|text| secrets.hide_value(text) != terraform::MASK);
-            for text in &recalled {
+            record_only.retain(|text| secrets.hide_value(text) != terraform::MASK);
+            for text in &record_only {
                 secrets.add_text(text);
             }
         });
         let outputs = current.iter().flat_map(|read| read.outputs.values());
         let outputs_read =
-            if recalled.is_empty() { Vec::new() } else { outputs.map(ToString::to_string).collect() };
-        Recalled { secrets: recalled, outputs_read }
+            if record_only.is_empty() { Vec::new() } else { outputs.map(ToString::to_string).collect() };
+        RecordOnlySecrets { secrets: record_only, outputs_read }
     }
 
     /// The states of the stacks that this one is known to read.
-    fn producers_by_state(&self) -> Owners {
-        let mut producers = Owners::default();
-        for &producer in self.unmarking_reads().filter(|read| read.is_certain).flat_map(|read| &read.owners) {
-            let state_location = self.site.analysis.state_location(&self.site.selection.all[producer]);
+    fn producers_by_state(&self) -> StateIndex {
+        let mut producers = StateIndex::default();
+        for &producer in
+            self.reads_that_lose_marks().filter(|read| read.is_certain).flat_map(|read| &read.owners)
+        {
+            let state_location = self.tree.analysis.state_location(&self.tree.selection.all[producer]);
             producers.add(state_location.default_state(), producer.index());
         }
         producers
     }
 
-    /// What [`Self::sensitive_outputs_of`] says of the producer that has `state`, if one of them has it.
+    /// The result of [`Self::sensitive_outputs_of`] for the producer that has `state`, or `None` if none surely has it.
     fn sensitive_outputs_in(
         &self,
-        producers: &Owners,
+        producers: &StateIndex,
         state: &terraform::State,
     ) -> Option<Option<Vec<String>>> {
         match producers.of(state) {
@@ -204,39 +219,45 @@ impl Runner<'_> {
         });
     }
 
-    /// The places for the record to keep. There are none to look for in a stack that takes nothing from others.
+    /// Where `state` holds known secrets other than those in `except`, for the record to keep.
+    ///
+    /// It is `None` for a stack that takes nothing from others.
     pub fn secret_places(
         &self,
-        opened: &Opened,
-        state: &State,
+        prepared: &PreparedStack,
+        state: &PulledState,
         except: &[String],
     ) -> Option<Vec<SecretPlace>> {
-        let dependencies = self.site.dependencies().of(self.deployment.id);
+        let dependencies = self.tree.dependencies().of(self.deployment.id);
         let may_hold_secrets = dependencies.iter().any(|it| it.kind.passes_outputs())
-            || !opened.recorded_secrets.places.is_empty()
-            || RemoteRead::may_be_in(&opened.state.text)
+            || !prepared.recorded_secrets.places.is_empty()
+            || RemoteRead::may_be_in(&prepared.state.text)
             || RemoteRead::may_be_in(&state.text);
         may_hold_secrets.then(|| places::find(&state.text, &self.session.secrets.known(), except))
     }
 
+    /// The result of [`Self::learn_secrets_of`], which is worked out once for each producer.
     fn sensitive_outputs_of(&self, producer: DeploymentId) -> Option<Vec<String>> {
-        self.site.secrets_learnt.get(producer, || self.learn_secrets_of(producer))
+        self.tree.secrets_learnt.get(producer, || self.learn_secrets_of(producer))
     }
 
-    /// Returns the names of the producer's sensitive outputs, or `None` if its state cannot be read.
+    /// Learns the producer's sensitive outputs, and returns their names, or `None` if its state cannot be read.
     fn learn_secrets_of(&self, producer: DeploymentId) -> Option<Vec<String>> {
-        let module = self.site.analysis.reader.module(&self.site.selection.all[producer].stack.dir);
+        let module = self.tree.analysis.reader.module(&self.tree.selection.all[producer].stack.dir);
         // Terraform makes a root module say `sensitive` for each output that is.
         if !module.is_unit && !module.mentions(&["sensitive"]) {
             return Some(Vec::new());
         }
-        let state = self.neighbour(producer).and_then(|producer| producer.read_state(&*producer.init()?));
+        let state =
+            self.for_deployment(producer).and_then(|producer| producer.read_state(&*producer.init()?));
         Some(state.ok()?.sensitive_outputs())
     }
 
-    /// Spares the readers of this stack from reading its state again. In a preview they may not be able to.
-    pub fn note_sensitive_outputs(&self, state: &State) {
-        self.site.secrets_learnt.get(self.deployment.id, || Some(state.sensitive_outputs()));
+    /// Remembers the sensitive outputs of this stack's `state`, so that its readers need not read it again.
+    ///
+    /// In a preview they may not be able to.
+    pub fn note_sensitive_outputs(&self, state: &PulledState) {
+        self.tree.secrets_learnt.get(self.deployment.id, || Some(state.sensitive_outputs()));
     }
 
     /// Takes all variables of a unit for secrets, since Terragrunt passes the outputs of dependencies in them.
@@ -251,24 +272,6 @@ impl Runner<'_> {
         });
     }
 
-    /// The root module and the local modules that it calls, however indirectly.
-    pub fn local_modules(&self) -> Vec<std::sync::Arc<terraform::Module>> {
-        let reader = &self.site.analysis.reader;
-        let options = terraform::Options {
-            is_foreign: Some(&|_| true),
-            skip_file_reads: true,
-            skip_tests: true,
-            invocation: Some(&self.deployment.invocation),
-            ..Default::default()
-        };
-        let inputs = reader.inputs_of(reader.module(self.code_dir()), options).list;
-        let mut called: Vec<_> =
-            inputs.iter().filter(|it| it.kind == InputKind::Module).map(|it| &it.path).collect();
-        called.sort_unstable();
-        called.dedup();
-        [self.code_dir()].into_iter().chain(called).map(|dir| reader.module(dir)).collect()
-    }
-
     /// Learns the sensitive ones among the outputs of a state.
     pub fn learn_secret_outputs(&self, outputs: &Outputs) {
         self.session.secrets.learn(|secrets| add_secret_outputs(outputs, secrets));
@@ -277,8 +280,8 @@ impl Runner<'_> {
 
 /// A failure without the parts that may quote values, for a stack whose secrets are not all known.
 pub(super) fn without_values(failure: Failure) -> Failure {
-    let errors = failure.errors.iter().map(Problem::without_values).collect();
+    let errors = failure.errors.iter().map(TerraformDiagnostic::without_values).collect();
     let note =
         "The details are hidden, since the sensitive outputs of a stack that it reads could not be learnt.";
-    Failure { errors, complaint: note.to_owned(), ..failure }
+    Failure { errors, stderr: note.to_owned(), ..failure }
 }

@@ -1,4 +1,4 @@
-//! Where in a state the secrets of other stacks have come to rest.
+//! Finds where in a state the secrets of other stacks stand.
 //!
 //! Once such a secret is rotated, or is no longer read, nothing marks it. A plan would still show it as an old value.
 //! So each apply notes those places in the record, and the next plan takes what stands there for a secret.
@@ -72,6 +72,7 @@ fn for_each_string(state: &str, visit: &mut dyn FnMut(&str, &str)) {
     }
 }
 
+/// Visits each string in `value`, whose own path is `path`.
 fn walk(value: &Value, path: &mut String, visit: &mut dyn FnMut(&str, &str)) {
     let parts: Vec<&Value> = match value {
         Value::Array(items) => items.iter().collect(),

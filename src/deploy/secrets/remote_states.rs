@@ -1,4 +1,4 @@
-//! The secrets in what a stack reads with `terraform_remote_state`, which drops the mark of a sensitive output.
+//! Finds the secrets in what a stack reads with `terraform_remote_state`, which drops the mark of a sensitive output.
 //!
 //! The read's own settings lead to the state that still has the marks, whether or not it is one of this project.
 
@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::analysis::terraform::{LOCAL_STATE, Location, State, WORKSPACE_STATES};
+use crate::analysis::terraform::{BackendLocation, LOCAL_STATE, State, WORKSPACE_STATES};
 use crate::base::process::Output;
 use crate::deploy::client::{Call, Client, Failure, Launcher, StateFile, document_in};
-use crate::deploy::init::DEFAULT_WORKSPACE;
 use crate::deploy::preview::is_stand_in;
-use crate::deploy::runner::Runner;
+use crate::deploy::stack::init::DEFAULT_WORKSPACE;
+use crate::deploy::stack::runner::StackRunner;
 
 const DATA_SOURCE: &str = "terraform_remote_state";
 
@@ -26,7 +26,7 @@ pub(super) struct RemoteRead {
 }
 
 impl RemoteRead {
-    /// A quick test of a state or a plan, which spares most of them from being parsed again.
+    /// Whether the JSON of a state or a plan may have a read. This quick test spares most from being parsed again.
     pub fn may_be_in(json: &str) -> bool {
         json.contains(DATA_SOURCE)
     }
@@ -84,20 +84,22 @@ impl RemoteRead {
     }
 
     /// The state that is read, as the analysis of the project names it.
-    pub fn state(&self, reader: &Runner) -> State {
+    pub fn state(&self, reader: &StackRunner) -> State {
         let dir = &reader.deployment.stack.dir;
-        let location = Location::from_json(&self.backend, &self.config, reader.site.project().root(), dir);
+        let location =
+            BackendLocation::from_json(&self.backend, &self.config, reader.tree.project().root(), dir);
         location.state(dir, Some(&self.workspace.as_str().into()))
     }
 }
 
+/// The items of a JSON array, or none for any other value.
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-impl Runner<'_> {
+impl StackRunner<'_> {
     /// The names of the sensitive outputs in the state that `read` means, or `None` if that state cannot be read.
-    pub(super) fn sensitive_outputs_behind(&self, read: &RemoteRead) -> Option<Vec<String>> {
+    pub(super) fn sensitive_outputs_read_by(&self, read: &RemoteRead) -> Option<Vec<String>> {
         // Only the pods have the files and the credentials.
         if self.session.options.is_remote {
             return None;
@@ -112,6 +114,7 @@ impl Runner<'_> {
             .get(key, || self.pull_remote_state(read).map(|state| state.sensitive_outputs()))
     }
 
+    /// Reads the file that a read with the `local` backend names. An encrypted state gives `None`.
     fn read_local_state(&self, read: &RemoteRead) -> Option<StateFile> {
         let setting = |name: &str, default| read.config[name].as_str().unwrap_or(default);
         let file = match read.workspace.as_str() {
@@ -130,7 +133,7 @@ impl Runner<'_> {
         let code = json!({ "terraform": { "backend": { &read.backend: read.config } } });
         std::fs::write(dir.path().join("main.tf.json"), code.to_string()).ok()?;
 
-        let mut runner = self.neighbour(self.deployment.id).ok()?;
+        let mut runner = self.for_deployment(self.deployment.id).ok()?;
         runner.unit = None;
         let launcher = InDirectory { runner, dir: dir.path().display().to_string() };
         let workspace = if read.workspace == DEFAULT_WORKSPACE { "" } else { &read.workspace };
@@ -149,7 +152,7 @@ impl Runner<'_> {
 
 /// Starts Terraform with a stack's program and credentials, in another directory.
 struct InDirectory<'a> {
-    runner: Runner<'a>,
+    runner: StackRunner<'a>,
     dir: String,
 }
 
