@@ -1,4 +1,4 @@
-//! What holds for the crate as a whole.
+//! Tests of the crate as a whole, and helpers for the tests of any module.
 
 mod module_order;
 pub(crate) mod mutation;
@@ -6,9 +6,11 @@ mod readers;
 
 use std::fs;
 
+/// The root of the repository.
 const TOP: &str = env!("CARGO_MANIFEST_DIR");
 
-/// For the pages in `docs/` that are written from declarations.
+/// Checks that the page `name` in `docs/`, which is written from declarations, has the text `page`. With `UPDATE_DOCS`
+/// set, it writes the page first.
 #[track_caller]
 pub(crate) fn assert_page_is_current(name: &str, page: &str) {
     let path = format!("{TOP}/docs/{name}");

@@ -9,7 +9,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 ///
 /// A path belongs to the longest name here that it starts with. So `deploy` stands for the rest of that folder.
 const ORDER: &[&[&str]] = &[
-    &["base::path"],
+    &["base::hash", "base::path", "base::retry", "base::table"],
     &["base::diagnostic"],
     &["base::graph"],
     &["base::files"],
@@ -43,7 +43,7 @@ const ORDER: &[&[&str]] = &[
 type ItemPath = Vec<String>;
 
 /// The row and the name in [`ORDER`] that a path belongs to.
-fn place_of(path: &[String]) -> Option<(usize, &'static str)> {
+fn row_of(path: &[String]) -> Option<(usize, &'static str)> {
     let path = format!("{}::", path.join("::"));
     let names = ORDER.iter().enumerate().flat_map(|(row, names)| names.iter().map(move |name| (row, *name)));
     names.filter(|(_, name)| path.starts_with(&format!("{name}::"))).max_by_key(|(_, name)| name.len())
@@ -139,13 +139,15 @@ fn after_item(tokens: &[TokenTree]) -> &[TokenTree] {
 fn wrong_uses(code: &str, module: &[String]) -> Vec<String> {
     let mut paths = Vec::new();
     collect_paths(code.parse().unwrap(), module, &mut paths);
-    let Some((own_row, own_name)) = place_of(module) else {
+    // Any module may use the helpers in `crate::tests`, which exist only in a test build.
+    paths.retain(|path| path.first().is_none_or(|first| first != "tests"));
+    let Some((own_row, own_name)) = row_of(module) else {
         // The `mod.rs` of a folder such as `base` only lists its modules.
         assert!(module.len() == 1 && paths.is_empty(), "{} has no place in ORDER", module.join("::"));
         return Vec::new();
     };
     let is_wrong =
-        |path: &ItemPath| place_of(path).is_none_or(|(row, name)| row >= own_row && name != own_name);
+        |path: &ItemPath| row_of(path).is_none_or(|(row, name)| row >= own_row && name != own_name);
     paths.into_iter().filter(is_wrong).map(|path| path.join("::")).collect()
 }
 
@@ -181,9 +183,19 @@ fn every_form_of_use_is_seen() {
         fn call() { assert!(crate::cli::main()); }
         mod inner { use super::super::super::eval; }
         pub(in crate::language) struct Fine;
+        use crate::tests::mutation;
+        pub use self::super::super::eval::*;
+        macro_rules! call { () => { $crate::edit::call() }; }
         #[cfg(test)]
         mod tests { use crate::edit; }";
-    let wrong = ["language::eval::Scope", "language::config_merge", "cli::main", "language::eval"];
+    let wrong = [
+        "language::eval::Scope",
+        "language::config_merge",
+        "cli::main",
+        "language::eval",
+        "language::eval",
+        "edit::call",
+    ];
     assert_eq!(wrong_uses(code, &module), wrong);
     assert_eq!(wrong_uses("use crate::lsp::Server;", &["layers".to_owned()]), ["lsp::Server"]);
 }

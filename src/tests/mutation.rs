@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 const USUAL_SEEDS: u64 = 300;
 const TOO_SLOW: Duration = Duration::from_secs(10);
 
+/// The number in an environment variable, if that is set.
 fn setting(name: &str) -> Option<u64> {
     Some(std::env::var(name).ok()?.parse().expect("the setting is a number"))
 }
@@ -94,6 +95,7 @@ pub(crate) fn mutated_json(sample: &Value, random: &mut Rng) -> Value {
     document
 }
 
+/// Collects a JSON pointer to `value`, which is at `pointer`, and to each of its parts.
 fn collect_pointers(value: &Value, pointer: &str, pointers: &mut Vec<String>) {
     pointers.push(pointer.to_owned());
     for (at, item) in value.as_array().into_iter().flatten().enumerate() {
@@ -108,7 +110,8 @@ fn collect_pointers(value: &Value, pointer: &str, pointers: &mut Vec<String>) {
     }
 }
 
-/// Most mutations keep the part's type, so that they get past the parser.
+/// Damages one part of a document, maybe with `other`, which is another part. Most mutations keep the part's type, so
+/// that they get past the parser.
 fn mutate_part(part: &mut Value, other: Value, random: &mut Rng) {
     let awkward = random.choice(AWKWARD_TEXTS).expect("there are some");
     match (random.u8(0..8), &mut *part) {

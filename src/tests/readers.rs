@@ -6,14 +6,17 @@ use serde_json::{Value, json};
 
 use super::TOP;
 use super::mutation::{fuzz, mutated_files, mutated_json};
-use crate::analysis::terraform::{Options, Plan, Secrets};
-use crate::analysis::terragrunt::{Reader, find_units};
+use crate::analysis::terraform::{InputOptions, Plan, Secrets};
+use crate::analysis::terragrunt::{StackReader, find_units};
+use crate::base::diagnostic::Diagnostics;
 use crate::base::path::ProjectPath;
 use crate::codegen::generate;
 use crate::codegen::project::Project;
 use crate::codegen::project::tests::in_memory;
 use crate::deploy::review::tests::{every_form, masked, review_of, stack_of};
-use crate::deploy::review::{Allowance, Object, PlanKind, RawChanges, Review, Sealer, Volatile, differences};
+use crate::deploy::review::{
+    ChangeHasher, PlanKind, RawChanges, RealObject, Review, Tolerance, Volatile, differences,
+};
 
 const TERRAGRUNT: &[(&str, &str)] = &[
     (
@@ -130,21 +133,26 @@ define bundle {
 fn project_of(files: &[(&'static str, String)]) -> Option<Project> {
     let mut all: Vec<(&str, &str)> = files.iter().map(|(name, text)| (*name, text.as_str())).collect();
     all.extend(DEFINITIONS);
-    let shown =
-        |errors: crate::base::diagnostic::Diagnostics| errors.iter().for_each(|it| _ = it.render(false));
-    in_memory(&all).map_err(shown).ok()
+    in_memory(&all).inspect_err(render_all).ok()
+}
+
+/// Renders each diagnostic, which must not panic either.
+fn render_all(diagnostics: &Diagnostics) {
+    for diagnostic in diagnostics.iter() {
+        _ = diagnostic.render();
+    }
 }
 
 #[test]
 fn damaged_terragrunt_files_are_read_or_refused() {
     fuzz(|random| {
         let Some(project) = project_of(&mutated_files(TERRAGRUNT, random)) else { return false };
-        let reader = Reader::new(project.listed_files());
+        let reader = StackReader::new(project.listed_files());
         let mut is_clean = true;
         for unit in find_units(&project, &reader) {
             let module = reader.module(&unit.dir);
             reader.backend(&module, &project.config);
-            reader.all_inputs(module, Options::default()).warnings.iter().for_each(|it| _ = it.render(false));
+            render_all(&reader.all_inputs(module, InputOptions::default()).warnings);
             is_clean &= unit.errors.is_empty();
         }
         is_clean
@@ -155,8 +163,8 @@ fn damaged_terragrunt_files_are_read_or_refused() {
 fn damaged_bundle_instances_are_read_or_refused() {
     fuzz(|random| {
         let Some(project) = project_of(&mutated_files(BUNDLES, random)) else { return false };
-        let errors = generate::Plan::new(&project, &ProjectPath::root()).errors();
-        errors.iter().for_each(|error| _ = error.render(false));
+        let errors = generate::Generation::new(&project, &ProjectPath::root()).errors();
+        render_all(&errors);
         errors.is_empty()
     });
 }
@@ -195,8 +203,8 @@ fn sample_as_plan() -> Plan {
     serde_json::from_str(&sample_plan().to_string()).unwrap()
 }
 
-const EXACT: Allowance = Allowance { is_retry: false, is_preview: false };
-const LENIENT: Allowance = Allowance { is_retry: true, is_preview: true };
+const EXACT: Tolerance = Tolerance { is_retry: false, is_preview: false };
+const LENIENT: Tolerance = Tolerance { is_retry: true, is_preview: true };
 
 #[test]
 fn a_damaged_plan_is_refused_or_gives_a_review_that_it_is_within() {
@@ -205,14 +213,14 @@ fn a_damaged_plan_is_refused_or_gives_a_review_that_it_is_within() {
         let json = mutated_json(&sample, random).to_string();
         let Ok(plan) = serde_json::from_str::<Plan>(&json) else { return false };
         every_form(&review_of(vec![stack_of("/a", &plan)]));
-        Object::all_in(&plan);
+        RealObject::all_in(&plan);
         // Checking a secret is slow on purpose.
         if random.u8(..32) == 0 {
-            let sealer = Sealer::default();
-            let reviewed = masked(&plan, &sealer, &Volatile::default());
+            let hasher = ChangeHasher::default();
+            let reviewed = masked(&plan, &hasher, &Volatile::default());
             let again = RawChanges::of(&plan, PlanKind::Normal);
             assert_eq!(
-                differences(&reviewed, &again, &EXACT, &Secrets::default(), &sealer),
+                differences(&reviewed, &again, &EXACT, &Secrets::default(), &hasher),
                 [""; 0],
                 "{json}"
             );
@@ -230,7 +238,7 @@ fn a_damaged_review_is_refused_or_shown() {
     let plain: Plan = serde_json::from_str(&plain).unwrap();
     let mut later = stack_of("/b", &sample_as_plan());
     later.after = vec!["/a".to_owned()];
-    let current = serde_json::to_value(review_of(vec![stack_of("/a", &plain), later]).whole).unwrap();
+    let current = serde_json::to_value(review_of(vec![stack_of("/a", &plain), later]).merged).unwrap();
     let released =
         std::fs::read(format!("{TOP}/fixtures/released/c4ffd96/review/terrace-review-1-of-2.json"));
     let samples = [current, serde_json::from_slice(&released.unwrap()).unwrap()];
@@ -243,7 +251,7 @@ fn a_damaged_review_is_refused_or_shown() {
         let now = RawChanges::of(&plain, PlanKind::Normal);
         let names: BTreeSet<String> = review.stacks().iter().map(|stack| stack.name()).collect();
         if let Some(stack) = review.stacks().first().filter(|_| names.first().is_some_and(|it| it == "/a")) {
-            differences(&stack.changes, &now, &LENIENT, &Secrets::default(), review.sealer_of(stack));
+            differences(&stack.changes, &now, &LENIENT, &Secrets::default(), review.hasher_of(stack));
         }
         true
     });

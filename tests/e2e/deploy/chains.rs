@@ -9,6 +9,7 @@ fn outputs_of(name: &str) -> String {
     format!("data.terraform_remote_state.{name}.outputs")
 }
 
+/// The code of a `terraform_remote_state` block that reads the stack `name`.
 fn reads(repo: &Sandbox, name: &str) -> String {
     format!(
         "data \"terraform_remote_state\" \"{name}\" {{\n backend = \"local\"\n config = {{ path = \"{}\" }}\n}}\n",
@@ -20,6 +21,7 @@ fn output(name: &str, value: &str) -> String {
     format!("output \"{name}\" {{\n value = {value}\n}}\n")
 }
 
+/// The code of a resource that is replaced whenever the expression `value` changes.
 fn replaced_with(name: &str, value: &str) -> String {
     format!("resource \"terraform_data\" \"{name}\" {{\n triggers_replace = {value}\n}}\n")
 }
@@ -160,7 +162,8 @@ fn what_terraform_cannot_plan_yet_is_deferred_and_a_misspelt_output_fails() {
         "{shown}"
     );
     deploy(&repo, "").ok();
-    assert_eq!((repo.terrace("list --pending").ok(), deployed(&repo, "app").len()), (String::new(), 1));
+    assert_eq!(repo.terrace("list --pending").ok(), "");
+    assert_eq!(deployed(&repo, "app").len(), 1);
 }
 
 #[test]
@@ -243,7 +246,7 @@ fn the_sensitive_outputs_of_a_state_outside_the_project_are_hidden() {
     }
 }
 
-fn s3_place(key: &str) -> String {
+fn s3_settings(key: &str) -> String {
     format!(
         "bucket = \"{BUCKET}\"\n key = \"{key}\"\n use_path_style = true
          skip_credentials_validation = true\n skip_requesting_account_id = true\n"
@@ -251,21 +254,23 @@ fn s3_place(key: &str) -> String {
 }
 
 fn s3_backend(key: &str) -> String {
-    format!("terraform {{\n backend \"s3\" {{\n {}}}\n}}\n", s3_place(key))
+    format!("terraform {{\n backend \"s3\" {{\n {}}}\n}}\n", s3_settings(key))
 }
 
 /// A block named `up` that reads the state at `key`.
 fn s3_read(key: &str) -> String {
     format!(
         "data \"terraform_remote_state\" \"up\" {{\n backend = \"s3\"\n config = {{\n {}}}\n}}\n",
-        s3_place(key)
+        s3_settings(key)
     )
 }
 
 #[test]
 #[ignore = "needs OpenTofu, Terraform and MinIO"]
 fn sixteen_stacks_in_three_levels_take_one_round_and_so_does_a_new_range() {
-    PROGRAMS.into_iter().for_each(deploy_sixteen_stacks_twice);
+    for program in PROGRAMS {
+        deploy_sixteen_stacks_twice(program);
+    }
 }
 
 fn deploy_sixteen_stacks_twice(program: &str) {

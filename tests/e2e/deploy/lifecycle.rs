@@ -1,8 +1,10 @@
+//! Stacks through their whole life: applied, changed, stopped half way, moved and removed.
+
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::*;
-use crate::deploy::run::job::{Job, Target};
+use crate::deploy::run::job::{Job, Streams, Target};
 
 const TEMPLATE: &str = r#"generate_hcl "app.tf" {
   content {
@@ -13,6 +15,7 @@ const TEMPLATE: &str = r#"generate_hcl "app.tf" {
 }
 "#;
 
+/// Commits the generated code for a new `version` of all stacks.
 fn release(repo: &Sandbox, version: u32) {
     repo.write("globals.tm", format!("globals {{\n version = {version}\n}}\n"));
     repo.terrace("generate").ok();
@@ -34,9 +37,9 @@ fn twenty_four_stacks_match_their_code_after_a_failure_a_revert_a_move_and_a_rem
         repo.attempt(&format!("terrace plan --pending -j 4 --out plans; terrace apply plans -j 4 {flags}"))
     };
     let all_have = |names: &[String], version: u32| {
-        names.iter().for_each(|name| {
-            assert_eq!(deployed(&repo, name), [("app".to_owned(), json!(version))], "{name}")
-        });
+        for name in names {
+            assert_eq!(deployed(&repo, name), [("app".to_owned(), json!(version))], "{name}");
+        }
         assert_eq!(repo.terrace("list --pending").ok(), "");
     };
     assert!(deploy("").ok().contains("Stacks: 24 applied"));
@@ -65,7 +68,8 @@ fn twenty_four_stacks_match_their_code_after_a_failure_a_revert_a_move_and_a_rem
     repo.sh("git push -q origin HEAD:main; git clone -q --no-local ../origin ../fresh; cd ../fresh; terrace plan --pending --out ../last");
     let last = review(&repo, "../last");
     assert_eq!(statuses(&last), ["/moved unchanged", "/s23 changed"]);
-    assert_eq!((&last["stacks"][1]["removed"], &last["counts"]["delete"]), (&json!(true), &json!(1)));
+    assert_eq!(last["stacks"][1]["removed"], true);
+    assert_eq!(last["counts"]["delete"], 1);
     repo.terrace("apply ../last --allow-destroy").ok();
     all_have(&names[..23], 2);
     assert_eq!(deployed(&repo, "s23"), []);
@@ -88,18 +92,17 @@ fn a_stopped_apply_goes_on_where_it_was() {
         add_stack(&repo, "c", "after = [\"/b\"]", &resource("x", "1"));
         repo.branch_off();
         repo.sh("terrace plan --out ../plans; terrace apply ../plans; sed -i 's/= 1/= 0/' */main.tf; git commit -qam zero; terrace plan --out ../plans");
-        let mut job = Job::start(&repo, &[TERRACE, "apply", "../plans", "--allow-destroy"], false);
+        let mut job = Job::start(&repo, &[TERRACE, "apply", "../plans", "--allow-destroy"], Streams::Pipe);
         job.await_text("(local-exec): halfway", 1);
         job.signal(target, signal);
         assert_eq!(job.finish(), Some(1), "{}", job.shown);
         assert!(job.shown.contains("skipped: /c"), "{}", job.shown);
-        assert_eq!(
-            (repo.terrace("list --pending").ok(), deployed(&repo, "b").len()),
-            ("b\nc\n".to_owned(), 1)
-        );
+        assert_eq!(repo.terrace("list --pending").ok(), "b\nc\n");
+        assert_eq!(deployed(&repo, "b").len(), 1);
         repo.write("../go", "");
         assert!(repo.terrace("apply ../plans --allow-destroy").ok().contains("2 applied, 1 unchanged"));
-        assert_eq!((repo.terrace("list --pending").ok(), deployed(&repo, "b").len()), (String::new(), 0));
+        assert_eq!(repo.terrace("list --pending").ok(), "");
+        assert_eq!(deployed(&repo, "b"), []);
     }
 }
 

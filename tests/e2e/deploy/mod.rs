@@ -23,6 +23,7 @@ const PROGRAMS: [&str; 2] = ["tofu", "terraform"];
 const IGNORED: (&str, &str) = (".gitignore", ".terraform*\n");
 const SHARED_RECORD: (&str, &str) = ("terrace.hcl", "record {\n  remote = \"origin\"\n}\n");
 
+/// The code of a `terraform_data` whose `input` is the expression `input`.
 fn resource(name: &str, input: &str) -> String {
     format!("resource \"terraform_data\" \"{name}\" {{\n  input = {input}\n}}\n")
 }
@@ -38,7 +39,8 @@ fn state_file(repo: &Sandbox, name: &str) -> String {
     format!("{}/states/{name}.tfstate", repo.dir.parent().unwrap().display())
 }
 
-/// Its state is beside the repository, where any checkout finds it.
+/// Writes a stack whose state is beside the repository, where any checkout finds it. `attributes` go in its `stack`
+/// block.
 fn add_stack(repo: &Sandbox, name: &str, attributes: &str, code: &str) {
     let backend =
         format!("terraform {{\n backend \"local\" {{\n path = \"{}\"\n}}\n}}\n", state_file(repo, name));
@@ -52,14 +54,13 @@ fn deployed(repo: &Sandbox, name: &str) -> Vec<(String, Value)> {
     let state: Value = std::fs::read(state_file(repo, name))
         .map_or(Value::Null, |bytes| serde_json::from_slice(&bytes).unwrap_or_default());
     let managed = state["resources"].as_array().into_iter().flatten().filter(|it| it["mode"] == "managed");
-    managed
-        .map(|it| {
-            (
-                it["name"].as_str().unwrap().to_owned(),
-                it["instances"][0]["attributes"]["input"]["value"].clone(),
-            )
-        })
-        .collect()
+    let mut resources = Vec::new();
+    for resource in managed {
+        let name = resource["name"].as_str().unwrap().to_owned();
+        let input = resource["instances"][0]["attributes"]["input"]["value"].clone();
+        resources.push((name, input));
+    }
+    resources
 }
 
 /// Plans what is pending into `../plans`, and applies it. Both commands get `flags`.
@@ -67,6 +68,7 @@ fn deploy(repo: &Sandbox, flags: &str) -> Output {
     repo.attempt(&format!("terrace plan --pending {flags} --out ../plans; terrace apply {flags} ../plans"))
 }
 
+/// The review in `dirs` as JSON.
 fn review(repo: &Sandbox, dirs: &str) -> Value {
     serde_json::from_str(&repo.terrace(&format!("review {dirs} --format json")).ok()).unwrap()
 }

@@ -24,10 +24,10 @@ const BACKEND: &str = r#"generate_hcl "backend.tf" {
 "#;
 
 /// A project with the accounts `dev` and `prod`.
-fn with_two_accounts(servers: [&Minio; 2]) -> Sandbox {
+fn with_two_accounts(dev: &Minio, prod: &Minio) -> Sandbox {
     let repo = Sandbox::new(&[IGNORED, ("accounts/backend.tm", BACKEND)]);
     let mut credentials = String::new();
-    for (account, server) in ["dev", "prod"].into_iter().zip(servers) {
+    for (account, server) in [("dev", dev), ("prod", prod)] {
         let globals =
             format!("globals {{\n account = \"{account}\"\n server = \"http://{}\"\n}}\n", server.address);
         repo.write(&format!("accounts/{account}/account.tm"), globals);
@@ -52,8 +52,9 @@ const DATABASE: &str =
 #[ignore = "needs OpenTofu, Terraform and MinIO"]
 fn a_state_moves_to_another_account_and_its_old_copy_is_never_used_again() {
     for program in PROGRAMS {
-        let (dev, prod) = (Minio::start_as("dev-user"), Minio::start_as("prod-user"));
-        let repo = with_two_accounts([&dev, &prod]);
+        let dev = Minio::start_as("dev-user");
+        let prod = Minio::start_as("prod-user");
+        let repo = with_two_accounts(&dev, &prod);
         repo.write("accounts/dev/db/stack.tm", "stack {\n id = \"db\"\n}\n");
         repo.write("accounts/dev/db/main.tf", DATABASE);
         repo.terrace("generate").ok();
@@ -68,7 +69,8 @@ fn a_state_moves_to_another_account_and_its_old_copy_is_never_used_again() {
         repo.commit();
         repo.terrace(&format!("plan --pending {flags} --out ../plans")).ok();
         let planned = review(&repo, "../plans");
-        assert_eq!((&planned["counts"]["create"], &planned["counts"]["delete"]), (&1.into(), &0.into()));
+        assert_eq!(planned["counts"]["create"], 1);
+        assert_eq!(planned["counts"]["delete"], 0);
         assert!(!prod.bucket_dir().join("db").exists(), "`plan` copies nothing");
 
         repo.sh("git clone -q . ../runner; cd ../runner; git remote set-url origin ../origin; terrace apply ../plans");
@@ -86,7 +88,7 @@ fn a_state_moves_to_another_account_and_its_old_copy_is_never_used_again() {
 fn the_local_state_of_a_flat_repository_moves_to_a_bucket() {
     for program in PROGRAMS {
         let server = Minio::start();
-        let repo = with_two_accounts([&server, &server]);
+        let repo = with_two_accounts(&server, &server);
         repo.write(".gitignore", ".terraform*\n*.tfstate*\n");
         repo.write("legacy/main.tf", DATABASE);
         repo.branch_off();
@@ -122,5 +124,6 @@ fn what_one_stack_imports_no_other_destroys() {
     repo.write("old/main.tf", "removed {\n from = terraform_data.db\n lifecycle {\n destroy = false\n}\n}\n");
     repo.commit();
     deploy(&repo, "").ok();
-    assert_eq!((id_in_state(&repo, "new", "tofu"), deployed(&repo, "old")), (id, vec![]));
+    assert_eq!(id_in_state(&repo, "new", "tofu"), id);
+    assert_eq!(deployed(&repo, "old"), []);
 }

@@ -1,3 +1,5 @@
+//! All stacks share one copy of each provider.
+
 use super::*;
 
 const USES_PROVIDER: &str = "data \"external\" \"x\" {\n program = [\"echo\", \"{}\"]\n}\n";
@@ -20,9 +22,9 @@ fn with_packed_mirror() -> Sandbox {
         "../home/.tofurc",
         format!("provider_installation {{\n filesystem_mirror {{\n path = {mirror:?}\n}}\n}}\n"),
     );
-    ["a", "b", "c", "d"]
-        .iter()
-        .for_each(|name| add_stack(&repo, name, "", &(USES_PROVIDER.to_owned() + &resource("x", "1"))));
+    for name in ["a", "b", "c", "d"] {
+        add_stack(&repo, name, "", &(USES_PROVIDER.to_owned() + &resource("x", "1")));
+    }
     repo.branch_off();
     repo
 }
@@ -41,7 +43,8 @@ fn a_provider_is_on_the_disk_once_and_lock_files_still_count() {
         repo.sh("git clean -qxdf");
         repo.terrace(&plan).ok();
         repo.terrace("apply -j 4 ../plans").ok();
-        assert_eq!((copies(), repo.sh("git status --short")), (1, String::new()), "with lock files");
+        assert_eq!(copies(), 1, "with lock files");
+        assert_eq!(repo.sh("git status --short"), "");
 
         repo.sh("find . -type f -name 'terraform-provider-external*' -exec truncate -s 20 {} +");
         repo.terrace(&plan).ok();

@@ -8,7 +8,7 @@ const VARIABLES: &str = "export PATH=$PWD/../bin:$PATH GITHUB_STEP_SUMMARY=$PWD/
     export NUMBER=1 DEPLOY_TOKEN=token STATE_KEY=key SELECTION=--pending
     export CI_SERVER_FQDN=forge.invalid CI_PROJECT_PATH=infra CI_MERGE_REQUEST_DIFF_BASE_SHA=$(git rev-parse origin/main)";
 
-/// GitHub's and then GitLab's.
+/// The pipelines in the manual: GitHub's and then GitLab's.
 fn recipes() -> Vec<&'static str> {
     include_str!("../../../docs/ci.md")
         .split("```yaml\n")
@@ -48,7 +48,9 @@ fn each_recipe_comments_deploys_and_reports_drift() {
             ("../poster", "#!/bin/sh\ncp plans/review.md ../comment\n"),
         ]);
         let code = "variable \"name\" {}\n".to_owned() + &resource("x", "var.name");
-        ["stacks/dev/a", "stacks/prod/b"].iter().for_each(|name| add_stack(&repo, name, "", &code));
+        for name in ["stacks/dev/a", "stacks/prod/b"] {
+            add_stack(&repo, name, "", &code);
+        }
         repo.write("../pipeline/ci.yml", recipe);
         repo.write("../pipeline/terramate.tm", "terramate {\n required_version = \">= 0.1\"\n}\n");
         repo.branch_off();

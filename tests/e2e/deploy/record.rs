@@ -1,5 +1,8 @@
+//! The record: which stacks it makes pending, and how it is shared between clones.
+
 use super::*;
 
+/// A project with the stacks `a` and `b`, which `record seed` has marked as applied.
 fn seeded() -> Sandbox {
     let env = "terramate {\n config {\n run {\n env {\n TF_VAR_root = terramate.root.path.fs.absolute\n TF_VAR_user = env.WHO\n TF_VAR_size = 1\n}\n}\n}\n}\n";
     let repo = Sandbox::new(&[
@@ -57,7 +60,9 @@ fn writers_that_race_lose_no_entry() {
 #[ignore = "needs OpenTofu"]
 fn nothing_is_applied_that_cannot_be_recorded() {
     let repo = Sandbox::new(&[IGNORED, SHARED_RECORD, ("../hook", "#!/bin/sh\necho read only\nexit 1\n")]);
-    ["a", "b"].iter().for_each(|name| add_stack(&repo, name, "", &resource("x", "1")));
+    for name in ["a", "b"] {
+        add_stack(&repo, name, "", &resource("x", "1"));
+    }
     repo.branch_off();
     repo.sh("install -D ../hook ../origin/hooks/pre-receive; terrace plan --out ../plans");
     repo.terrace("apply ../plans").refused(&["cannot write the record", "read only", "skipped: /b"]);

@@ -1,3 +1,5 @@
+//! `apply` refuses what was not reviewed, and shows no secret when it does.
+
 use serde_json::json;
 
 use super::*;
@@ -20,7 +22,8 @@ fn another_plan_than_the_reviewed_one_holds_back_its_stack_and_what_follows() {
         "refused: /a",
         "skipped: /b",
     ]);
-    assert_eq!((deployed(&repo, "a"), deployed(&repo, "b")), (vec![], vec![]));
+    assert_eq!(deployed(&repo, "a"), []);
+    assert_eq!(deployed(&repo, "b"), []);
 
     repo.write("b/main.tf", resource("x", "2"));
     repo.commit();

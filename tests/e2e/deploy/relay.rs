@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use super::*;
 
-/// A provider's child whose parent's parent is terrace, and not Terraform, is being served by the relay.
+/// A data source that notes which program has started its provider. With the relay that is terrace, and not Terraform.
 const NOTES_ITS_STARTER: &str = r#"data "external" "starter" {
   program = ["sh", "-c", "ps -o comm= -p $(ps -o ppid= -p $PPID) >> $HOME/starters; echo {}"]
 }
 "#;
 
+/// A project with these stacks, each a name and its code, whose providers come from the mirror.
 fn with_stacks(stacks: &[(&str, &str)]) -> Sandbox {
     let repo = Sandbox::new(&[(".gitignore", ".terraform/\n.terragrunt-cache/\n")]);
     let mirror = std::env::var("TF_PROVIDER_MIRROR").expect("TF_PROVIDER_MIRROR names a mirror");

@@ -62,7 +62,8 @@ fn a_wrapper_that_hides_exit_codes_cannot_fake_an_apply() {
          terrace plan --out ../plans; terrace apply ../plans",
     );
     shown.refused(&["applied: /a", "failed: /b"]);
-    assert_eq!((deployed(&repo, "a").len(), repo.terrace("list --pending").ok()), (1, "b\n".to_owned()));
+    assert_eq!(deployed(&repo, "a").len(), 1);
+    assert_eq!(repo.terrace("list --pending").ok(), "b\n");
 }
 
 #[test]

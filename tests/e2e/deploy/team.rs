@@ -132,7 +132,8 @@ fn drift_is_repaired_and_the_history_says_by_whom_with_no_value() {
     repo.sh("GITHUB_ACTOR=second CI_JOB_URL=https://ci.example.com/7 terrace apply ../plans");
 
     let history = repo.terrace("history a --format json").ok();
-    let (second, first) = (history.find("\"second\""), history.find("\"first\""));
+    let first = history.find("\"first\"");
+    let second = history.find("\"second\"");
     assert!(second.is_some() && second < first, "{history}");
     assert!(history.contains("https://ci.example.com/7") && !history.contains("some-value"), "{history}");
 }

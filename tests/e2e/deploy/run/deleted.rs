@@ -1,4 +1,4 @@
-//! `--deleted` never reaches the resources of a living stack.
+//! `--deleted` never reaches the resources of an existing stack.
 
 use crate::analysis::check::backend;
 use crate::sandbox::{STACK, Sandbox};

@@ -1,4 +1,4 @@
-//! One stack in several environments, waves, and order from state reads.
+//! Tests one stack in several environments, waves, and order from state reads.
 
 use crate::sandbox::{STACK, Sandbox};
 
@@ -86,13 +86,13 @@ fn a_var_file_selects_its_deployment_and_then_its_readers() {
 #[test]
 fn a_failed_wave_holds_back_the_next_until_it_is_resumed() {
     let repo = apps();
-    let run = "terrace run --continue-on-error --report ~/r.json $FLAGS -- sh -c 'echo ${PWD##*/}@$TF_WORKSPACE; test ${PWD##*/} != web || test -e ~/mended'";
+    let run = "terrace run --continue-on-error --report ~/r.json $FLAGS -- sh -c 'echo ${PWD##*/}@$TF_WORKSPACE; test ${PWD##*/} != web || test -e ~/fixed'";
     assert_eq!(
         repo.attempt(run).refused(&["failed: /apps/web@staging"]).stdout,
         "web@staging\ndns@\napi@staging\n"
     );
     assert_eq!(
-        repo.sh(&format!("touch ~/mended; FLAGS='--resume ../home/r.json'; {run}")),
+        repo.sh(&format!("touch ~/fixed; FLAGS='--resume ../home/r.json'; {run}")),
         "web@staging\nweb@production\napi@production\n"
     );
 }
@@ -122,7 +122,9 @@ fn a_deployment_that_is_dropped_is_removed_unless_it_is_renamed() {
 #[test]
 fn a_matrix_has_the_wanted_stacks_and_heeds_its_limit() {
     let repo = Sandbox::new(&[("a/stack.tm", "stack {\n wants = [\"/s1\"]\n}\n")]);
-    (0..256).for_each(|number| repo.write(&format!("s{number}/stack.tm"), STACK));
+    for number in 0..256 {
+        repo.write(&format!("s{number}/stack.tm"), STACK);
+    }
     assert_eq!(repo.terrace("-C a list --format matrix").ok().matches("path").count(), 2);
     assert!(repo.terrace("list --format matrix").stderr.contains("--shard 1/2"));
     let [first, second] = [1, 2].map(|part| repo.terrace(&format!("list --format matrix --shard {part}/2")));

@@ -1,3 +1,4 @@
+//! Tests how commands run: their arguments, environment, failures, output and reports.
 use serde_json::{Value, json};
 
 use super::{assert_runs, config, stacks};
@@ -58,7 +59,7 @@ fn a_report_lets_a_run_resume() {
     };
     assert_runs(&repo, "--report run.json", 1, "a b");
     assert_eq!(outcomes(), json!([["/a", "succeeded", 0], ["/b", "failed", 37], ["/c", "skipped", null]]));
-    repo.sh("git rm -q b/status; git commit -qm mend");
+    repo.sh("git rm -q b/status; git commit -qm fix");
     assert_runs(&repo, "--resume run.json --report run.json", 0, "b c");
     assert_eq!(outcomes(), json!([["/a", "succeeded", 0], ["/b", "succeeded", 0], ["/c", "succeeded", 0]]));
 }

@@ -1,4 +1,6 @@
+//! Tests the spellings of flags, their variables, and the flags of Terramate Cloud.
 use super::{NOTE, assert_runs, stacks};
+use crate::sandbox::generating;
 
 #[test]
 fn flags_come_from_variables_and_in_terramates_spellings() {
@@ -46,7 +48,7 @@ fn a_log_of_one_line_keeps_the_stack_and_the_notes() {
         repo.terrace("--log-fmt text run --quiet -- false").stderr,
         "error: `false` exited with 1; in stack /a\n"
     );
-    repo.write("a/g.tm", crate::sandbox::generating("1"));
+    repo.write("a/g.tm", generating("1"));
     let refusal = repo.terrace("--log-fmt text run -- true").refused(&["outdated; a/g.tf; hint: "]);
     assert_eq!(refusal.stderr.lines().count(), 1);
 }

@@ -1,4 +1,4 @@
-//! A command in a session of its own, with or without a terminal, that a test watches and signals.
+//! Starts a command in a session of its own, with or without a terminal, for a test to watch and signal.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -12,6 +12,7 @@ use rustix::pty::{self, OpenptFlags};
 
 use crate::sandbox::Sandbox;
 
+/// Who gets a signal: the process, or its group.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Process,
@@ -20,6 +21,14 @@ pub enum Target {
     Both,
 }
 
+/// What a command reads from and writes to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Streams {
+    Pipe,
+    Terminal,
+}
+
+/// A running command, and all that it has shown so far.
 pub struct Job {
     child: Child,
     /// The other end of both outputs, and the keyboard of a terminal.
@@ -28,9 +37,9 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn start(repo: &Sandbox, words: &[&str], on_terminal: bool) -> Self {
+    pub fn start(repo: &Sandbox, words: &[&str], streams: Streams) -> Self {
         let mut command = repo.command("setsid");
-        let (ours, theirs): (OwnedFd, OwnedFd) = if on_terminal {
+        let (ours, theirs): (OwnedFd, OwnedFd) = if streams == Streams::Terminal {
             let ours = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
             pty::grantpt(&ours).and_then(|()| pty::unlockpt(&ours)).unwrap();
             let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
@@ -50,7 +59,8 @@ impl Job {
     pub fn await_that(&mut self, is_reached: impl Fn(&str) -> bool) {
         let start = Instant::now();
         loop {
-            let (has_ended, mut bytes) = (self.child.try_wait().unwrap().is_some(), Vec::new());
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            let mut bytes = Vec::new();
             _ = self.screen.as_mut().map(|screen| screen.read_to_end(&mut bytes));
             self.shown += &String::from_utf8_lossy(&bytes).replace('\r', "");
             if has_ended || is_reached(&self.shown) {

@@ -1,4 +1,4 @@
-//! `run`, scripts, and the commands around them.
+//! Tests `run`, scripts, and the commands around them.
 
 mod deleted;
 mod deployments;

@@ -1,4 +1,6 @@
+//! Tests the checks that refuse a run.
 use super::{assert_runs, config, stacks};
+use crate::analysis::check::backend;
 
 #[test]
 fn untracked_and_uncommitted_files_block_a_run() {
@@ -37,10 +39,7 @@ fn a_branch_that_lacks_commits_of_the_default_one_is_out_of_sync() {
 fn what_may_change_a_shared_state_is_refused() {
     let repo = stacks(&[("a", ""), ("copy", ""), ("other", "")]);
     for dir in ["a", "copy"] {
-        repo.write(
-            &format!("{dir}/main.tf"),
-            crate::analysis::check::backend("s3", "bucket = \"b\"; key = \"k\""),
-        );
+        repo.write(&format!("{dir}/main.tf"), backend("s3", "bucket = \"b\"; key = \"k\""));
     }
     for flags in ["", "-C a", "-C copy --no-recursive", "--dry-run"] {
         assert_runs(&repo, flags, 1, "");

@@ -1,3 +1,4 @@
+//! Tests running and describing scripts.
 use super::{config, stacks};
 use crate::sandbox::Sandbox;
 

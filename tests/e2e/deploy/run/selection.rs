@@ -1,4 +1,6 @@
+//! Tests which stacks a run selects, and their order.
 use super::{assert_runs, stacks};
+use crate::sandbox::Sandbox;
 
 #[test]
 fn order_holds_through_tags_parents_and_unselected_stacks() {
@@ -61,7 +63,7 @@ fn the_older_dependency_flags_are_the_direct_ones() {
     let input = |id: &str| {
         format!("input \"{id}\" {{\n backend = \"b\"\n from_stack_id = \"{id}\"\n value = 1\n}}\n")
     };
-    let repo = crate::sandbox::Sandbox::new(&[
+    let repo = Sandbox::new(&[
         ("root.tm", "terramate {\n config {\n experiments = [\"outputs-sharing\"]\n }\n}\n"),
         ("a/stack.tm", &("stack {\n after = [\"/z\"]\n}\n".to_owned() + &input("z") + &input("unknown"))),
         ("z/stack.tm", "stack {\n id = \"z\"\n}\n"),
@@ -73,10 +75,10 @@ fn the_older_dependency_flags_are_the_direct_ones() {
 
 #[test]
 fn tag_filters_add_up_around_the_command() {
-    let repo = crate::sandbox::Sandbox::new(&[]);
-    ["db", "prod", "web"].iter().for_each(|name| {
-        repo.write(&format!("{name}/stack.tm"), format!("stack {{\n tags = [\"{name}\"]\n}}\n"))
-    });
+    let repo = Sandbox::new(&[]);
+    for name in ["db", "prod", "web"] {
+        repo.write(&format!("{name}/stack.tm"), format!("stack {{\n tags = [\"{name}\"]\n}}\n"));
+    }
     assert_eq!(repo.terrace("--no-tags prod,db list --no-tags prod").ok(), "web\n");
     assert_eq!(repo.terrace("--tags prod --tags db list --tags prod").ok(), "db\nprod\n");
     assert_eq!(repo.terrace("--tags db run --tags db echo --tags web").ok(), "--tags web\n");

@@ -1,3 +1,4 @@
+//! Tests passing outputs between stacks through `input` blocks.
 use super::{assert_runs, config, stacks};
 use crate::sandbox::Sandbox;
 
@@ -38,7 +39,7 @@ fn an_input_is_an_output_or_else_a_reported_mock() {
     assert_eq!(run("--mock-on-fail --report ../r.json").ok(), "\n[1,\"$${x}\"]\n[\"fake\"]\n");
     let report: serde_json::Value = serde_json::from_str(&repo.read("../r.json")).unwrap();
     assert_eq!(
-        [1, 2].map(|place| report["stacks"][place]["mocked_inputs"].to_string()),
+        [1, 2].map(|position| report["stacks"][position]["mocked_inputs"].to_string()),
         ["[]", "[\"from\"]"]
     );
     assert_eq!(run("--dry-run").ok(), "");

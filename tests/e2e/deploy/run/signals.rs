@@ -1,9 +1,10 @@
+//! Tests that a request to stop reaches each command once, and that prompts work.
 use std::thread::{scope, sleep};
 use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::job::{Job, Target};
+use super::job::{Job, Streams, Target};
 use super::{config, stacks};
 use crate::sandbox::Sandbox;
 
@@ -18,7 +19,7 @@ const RUN: &str = "terrace run --quiet -- sh ../../script";
 const GRACE: Duration = Duration::from_millis(800);
 
 /// Runs a command line that starts `script` in two stacks. bash gives its own process to a single command.
-fn start(line: &str, script: &str, on_terminal: bool) -> (Sandbox, Job) {
+fn start(line: &str, script: &str, streams: Streams) -> (Sandbox, Job) {
     let repo = stacks(&[("a", r#"id = "a""#), ("b", "")]);
     repo.write("../script", script);
     let blocks = r#"script "go" {
@@ -39,7 +40,7 @@ fn start(line: &str, script: &str, on_terminal: bool) -> (Sandbox, Job) {
         );
     }
     repo.terrace("generate").ok();
-    let job = Job::start(&repo, &["bash", "-c", line], on_terminal);
+    let job = Job::start(&repo, &["bash", "-c", line], streams);
     (repo, job)
 }
 
@@ -58,24 +59,24 @@ fn finish(repo: &Sandbox, job: &mut Job) -> (Option<i32>, String) {
     (job.finish(), seen(repo))
 }
 
-fn assert_arrives_once(line: &str, commands: usize, on_terminal: bool, target: Target, signal: Signal) {
-    let (repo, mut job) = start(line, SAVER, on_terminal);
+fn assert_arrives_once(line: &str, commands: usize, streams: Streams, target: Target, signal: Signal) {
+    let (repo, mut job) = start(line, SAVER, streams);
     await_seen(&repo, &mut job, "ready", commands);
     job.signal(target, signal);
     await_seen(&repo, &mut job, "got", commands);
     sleep(GRACE);
     let once = format!("ready, got {}, saved", if signal == Signal::INT { "INT" } else { "TERM" });
     let expected = format!("{once}; {}", if commands == 2 { &once } else { "" });
-    assert_eq!(finish(&repo, &mut job), (Some(1), expected), "{line}, {on_terminal}, {target:?}, {signal:?}");
+    assert_eq!(finish(&repo, &mut job), (Some(1), expected), "{line}, {streams:?}, {target:?}, {signal:?}");
 }
 
 #[test]
 fn one_request_arrives_once_and_fails_the_run_however_it_is_sent() {
     for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
         scope(|scope| {
-            for on_terminal in [false, true] {
+            for streams in [Streams::Pipe, Streams::Terminal] {
                 for target in [Target::Process, Target::Group, Target::Both] {
-                    scope.spawn(move || assert_arrives_once(RUN, 1, on_terminal, target, signal));
+                    scope.spawn(move || assert_arrives_once(RUN, 1, streams, target, signal));
                 }
             }
         });
@@ -91,10 +92,8 @@ fn scripts_parallel_runs_and_sharing_backends_get_it_once_too() {
     ];
     scope(|scope| {
         for (line, commands) in lines {
-            for on_terminal in [false, true] {
-                scope.spawn(move || {
-                    assert_arrives_once(line, commands, on_terminal, Target::Both, Signal::TERM)
-                });
+            for streams in [Streams::Pipe, Streams::Terminal] {
+                scope.spawn(move || assert_arrives_once(line, commands, streams, Target::Both, Signal::TERM));
             }
         }
     });
@@ -102,8 +101,8 @@ fn scripts_parallel_runs_and_sharing_backends_get_it_once_too() {
 
 #[test]
 fn a_second_request_is_passed_on_and_a_third_kills_but_a_hang_up_is_neither() {
-    for on_terminal in [false, true] {
-        let (repo, mut job) = start(RUN, SAVER, on_terminal);
+    for streams in [Streams::Pipe, Streams::Terminal] {
+        let (repo, mut job) = start(RUN, SAVER, streams);
         await_seen(&repo, &mut job, "ready", 1);
         for (signal, times) in [(Signal::TERM, 1), (Signal::HUP, 1), (Signal::TERM, 2)] {
             job.signal(Target::Process, signal);
@@ -118,7 +117,7 @@ fn a_second_request_is_passed_on_and_a_third_kills_but_a_hang_up_is_neither() {
 #[test]
 fn ctrl_c_arrives_once_and_only_the_third_kills() {
     for (presses, saves) in [(2, 1), (3, 0)] {
-        let (repo, mut job) = start(RUN, SAVER, true);
+        let (repo, mut job) = start(RUN, SAVER, Streams::Terminal);
         job.await_text("ready", 1);
         for press in 1..=presses {
             // Signals that come too close together merge into one.
@@ -135,7 +134,7 @@ fn ctrl_c_arrives_once_and_only_the_third_kills() {
 
 #[test]
 fn a_run_under_nohup_outlives_a_hang_up() {
-    let (repo, mut job) = start(&format!("nohup {RUN}"), SAVER, false);
+    let (repo, mut job) = start(&format!("nohup {RUN}"), SAVER, Streams::Pipe);
     await_seen(&repo, &mut job, "ready", 1);
     job.signal(Target::Group, Signal::HUP);
     sleep(GRACE);
@@ -145,7 +144,7 @@ fn a_run_under_nohup_outlives_a_hang_up() {
 #[test]
 fn a_run_waits_for_the_terraform_of_a_shell_that_has_died() {
     let script = format!("{SAVER}; sleep 0.5; note gone");
-    let (repo, mut job) = start("terrace run -- sh -c 'sh ../../script; true'", &script, false);
+    let (repo, mut job) = start("terrace run -- sh -c 'sh ../../script; true'", &script, Streams::Pipe);
     await_seen(&repo, &mut job, "ready", 1);
     job.signal(Target::Both, Signal::TERM);
     await_seen(&repo, &mut job, "got", 1);
@@ -157,7 +156,7 @@ fn without_a_terminal_terraform_is_left_to_stop_its_providers() {
     for command in ["run -- ../../tofu", "layer configure --terraform ../tofu"] {
         let setup = r#"printf '#!/bin/sh\ncd ~/../repo/b; sh ../../script & cd ../a; . ../../script; wait' > ../tofu; chmod +x ../tofu
             touch a/main.tf; echo '{"layers": [{"name": "app", "files": ["a/main.tf"]}]}' > layerform.json"#;
-        let (repo, mut job) = start(&format!("{setup}; exec terrace {command}"), SAVER, false);
+        let (repo, mut job) = start(&format!("{setup}; exec terrace {command}"), SAVER, Streams::Pipe);
         await_seen(&repo, &mut job, "ready", 2);
         job.signal(Target::Both, Signal::TERM);
         await_seen(&repo, &mut job, "got", 1);
@@ -173,7 +172,7 @@ const PROMPT: &str = "printf 'sure%s ' '?'; read answer; test $answer = yes";
 
 #[test]
 fn a_prompt_is_answered_and_a_summary_follows() {
-    let (_repo, mut job) = start("terrace run -- sh ../../script", PROMPT, true);
+    let (_repo, mut job) = start("terrace run -- sh ../../script", PROMPT, Streams::Terminal);
     for (times, answer) in [(1, "yes\n"), (2, "no\n")] {
         job.await_text("sure? ", times);
         job.press(answer);
@@ -184,7 +183,8 @@ fn a_prompt_is_answered_and_a_summary_follows() {
 
 #[test]
 fn a_run_is_suspended_and_brought_back_with_its_prompt() {
-    let (_repo, mut job) = start(&format!("bash -mc '{RUN}; echo suspended with $?; fg'"), PROMPT, true);
+    let (_repo, mut job) =
+        start(&format!("bash -mc '{RUN}; echo suspended with $?; fg'"), PROMPT, Streams::Terminal);
     job.await_text("sure? ", 1);
     job.press("\x1a");
     job.await_text("suspended with 148", 1);

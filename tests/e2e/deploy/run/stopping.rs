@@ -1,10 +1,10 @@
-//! Real applies, stopped at random moments: every resource that was made must be in a state.
+//! Stops real applies at random moments: every resource that was made must be in a state.
 
 use std::time::Duration;
 
 use rustix::process::Signal;
 
-use super::job::{Job, Target};
+use super::job::{Job, Streams, Target};
 use crate::sandbox::{STACK, Sandbox};
 
 const MOMENTS: usize = 50;
@@ -19,21 +19,21 @@ enum Stop {
     LoseOutput(Option<Signal>),
 }
 
-/// Each with whether there is a terminal.
-const MANNERS: [(Stop, bool); 13] = [
-    (Stop::Send(Target::Both, Signal::TERM), true),
-    (Stop::Send(Target::Both, Signal::TERM), false),
-    (Stop::Send(Target::Both, Signal::INT), true),
-    (Stop::Send(Target::Process, Signal::TERM), true),
-    (Stop::Send(Target::Process, Signal::TERM), false),
-    (Stop::Send(Target::Group, Signal::TERM), true),
-    (Stop::Send(Target::Group, Signal::TERM), false),
-    (Stop::Send(Target::Group, Signal::INT), false),
-    (Stop::CtrlC, true),
-    (Stop::LoseOutput(None), false),
-    (Stop::LoseOutput(Some(Signal::INT)), false),
-    (Stop::LoseOutput(Some(Signal::HUP)), false),
-    (Stop::LoseOutput(Some(Signal::HUP)), true),
+/// The ways to stop that the rounds take in turn.
+const WAYS_TO_STOP: [(Stop, Streams); 13] = [
+    (Stop::Send(Target::Both, Signal::TERM), Streams::Terminal),
+    (Stop::Send(Target::Both, Signal::TERM), Streams::Pipe),
+    (Stop::Send(Target::Both, Signal::INT), Streams::Terminal),
+    (Stop::Send(Target::Process, Signal::TERM), Streams::Terminal),
+    (Stop::Send(Target::Process, Signal::TERM), Streams::Pipe),
+    (Stop::Send(Target::Group, Signal::TERM), Streams::Terminal),
+    (Stop::Send(Target::Group, Signal::TERM), Streams::Pipe),
+    (Stop::Send(Target::Group, Signal::INT), Streams::Pipe),
+    (Stop::CtrlC, Streams::Terminal),
+    (Stop::LoseOutput(None), Streams::Pipe),
+    (Stop::LoseOutput(Some(Signal::INT)), Streams::Pipe),
+    (Stop::LoseOutput(Some(Signal::HUP)), Streams::Pipe),
+    (Stop::LoseOutput(Some(Signal::HUP)), Streams::Terminal),
 ];
 
 /// Two chains of resources, each of which writes its id to `~/ledger`.
@@ -56,11 +56,12 @@ fn stop_once(line: &str, state_file: &str, round: usize, seed: u64) -> bool {
     if line.contains("layer") {
         repo.terrace("layer configure --terraform true").ok();
     }
-    let ((stop, on_terminal), mut random) =
-        (MANNERS[round % MANNERS.len()], fastrand::Rng::with_seed(seed + round as u64));
-    let (made, ledger) = (random.usize(0..RESOURCES), || repo.read("../home/ledger"));
+    let (stop, streams) = WAYS_TO_STOP[round % WAYS_TO_STOP.len()];
+    let mut random = fastrand::Rng::with_seed(seed + round as u64);
+    let made = random.usize(0..RESOURCES);
+    let ledger = || repo.read("../home/ledger");
 
-    let mut job = Job::start(&repo, &line.split(' ').collect::<Vec<_>>(), on_terminal);
+    let mut job = Job::start(&repo, &line.split(' ').collect::<Vec<_>>(), streams);
     job.await_that(|shown| !shown.is_empty() && ledger().lines().count() >= made);
     std::thread::sleep(Duration::from_millis(random.u64(0..300)));
     match stop {
@@ -68,16 +69,17 @@ fn stop_once(line: &str, state_file: &str, round: usize, seed: u64) -> bool {
         Stop::CtrlC => job.press("\x03"),
         Stop::LoseOutput(signal) => {
             job.close_output();
-            signal.into_iter().for_each(|signal| job.signal(Target::Group, signal));
+            if let Some(signal) = signal {
+                job.signal(Target::Group, signal);
+            }
         }
     }
     job.finish();
 
     let state = std::fs::read_to_string(repo.path(state_file)).unwrap_or_default();
-    let story =
-        format!("`{line}`, round {round} of seed {seed}, {stop:?}, terminal: {on_terminal}\n{}", job.shown);
-    assert!(ledger().lines().all(|id| state.contains(id)), "a resource is lost: {story}");
-    assert!(!job.shown.contains("Two interrupts"), "{story}");
+    let context = format!("`{line}`, round {round} of seed {seed}, {stop:?}, {streams:?}\n{}", job.shown);
+    assert!(ledger().lines().all(|id| state.contains(id)), "a resource is lost: {context}");
+    assert!(!job.shown.contains("Two interrupts"), "{context}");
     (1..RESOURCES).contains(&ledger().lines().count())
 }
 

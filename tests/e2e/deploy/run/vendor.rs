@@ -1,9 +1,12 @@
+//! Tests vendoring modules from local git repositories.
 use super::stacks;
 use crate::sandbox::Sandbox;
 
 /// Makes a repository beside the project, tagged `v1`, and gives its source and its place below a vendor directory.
 fn publish(repo: &Sandbox, name: &str, files: &[(&str, &str)]) -> (String, String) {
-    files.iter().for_each(|(file, text)| repo.write(&format!("../{name}/{file}"), text));
+    for (file, text) in files {
+        repo.write(&format!("../{name}/{file}"), text);
+    }
     let dir = repo
         .sh(&format!("cd ../{name}; git init -q; git add -A; git commit -qm one; git tag v1; echo {name}"));
     let dir = repo.dir.with_file_name(dir.trim()).display().to_string();
