@@ -78,10 +78,10 @@ impl InstanceChange<'_> {
 
         let mut terraform = self.layers.terraform_in(&root_module.root)?;
         terraform.relay.note_state(&state);
-        let inputs = VariableValues::gather(self, &root_module, flags, &terraform.environment)?;
-        inputs.add_secrets(&mut terraform.secrets);
-        let arguments = inputs.arguments(&self.session.dir)?;
-        terraform.removed.extend(inputs.ignored_environment(&terraform.environment));
+        let values = VariableValues::gather(self, &root_module, flags, &terraform.environment)?;
+        values.add_secrets(&mut terraform.secrets);
+        let arguments = values.arguments(&self.session.dir)?;
+        terraform.removed.extend(values.ignored_environment(&terraform.environment));
         self.save_plan(&root_module, &terraform, &arguments)
             .map_err(|error| root_module.with_origins(error))?;
 
@@ -89,18 +89,18 @@ impl InstanceChange<'_> {
         let plan: Plan = serde_json::from_str(&plan)
             .map_err(|_| Diagnostic::error("cannot understand the plan that Terraform shows"))?;
         owners.check(self.action, &self.record.name, &plan)?;
-        let variables = inputs.taken_by(&plan, &mut terraform.secrets);
+        let variables = values.taken_by(&plan, &mut terraform.secrets);
         plan.add_old_secrets(&mut terraform.secrets);
         let text = terraform.run(|client| client.describe(&self.plan_file(), terraform.style))?;
         let text = terraform.secrets.hide_in(&text);
         let mut sensitive = SensitiveValues::default();
         if self.action != Action::Kill {
-            sensitive = inputs.remember(variables, &mut self.record);
+            sensitive = values.remember(variables, &mut self.record);
             sensitive.remember_or_withhold(&mut self.record, self.bases);
         }
-        terraform.removed.extend(inputs.held_by_plan());
+        terraform.removed.extend(values.held_by_plan());
         let apply_arguments =
-            if inputs.are_needed_again(&plan, &root_module) { arguments } else { Vec::new() };
+            if values.are_needed_again(&plan, &root_module) { arguments } else { Vec::new() };
         Ok(CheckedPlan {
             terraform,
             apply_arguments,

@@ -86,6 +86,7 @@ impl AllBases {
         Ok(walk.found)
     }
 
+    /// The names of all bases, whether they exist or not.
     pub fn names(&self) -> impl Iterator<Item = &InstanceName> {
         self.existing.iter().map(|record| &record.name).chain(&self.missing)
     }

@@ -54,6 +54,7 @@ impl DefaultStore {
         Self { visible, hidden }
     }
 
+    /// Whether the store is in the working tree or under `.git`.
     fn exists(&self) -> bool {
         self.visible.exists() || self.hidden.as_ref().is_some_and(|hidden| hidden.exists())
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
 use super::Layers;
-use super::outline::{Block, ConfigFile, is_config};
+use super::config_file::{Block, ConfigFile, is_config};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::cloud::store::Document;
 

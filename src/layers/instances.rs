@@ -66,6 +66,7 @@ impl Layers<'_> {
         Ok(self.store.list(INSTANCES)?.iter().filter_map(|key| name_at(key)).collect())
     }
 
+    /// The names of the instances of `layer`.
     pub(super) fn instances_of(&self, layer: &str) -> Result<Vec<InstanceName>> {
         Ok(self.instance_names()?.into_iter().filter(|name| name.layer == layer).collect())
     }

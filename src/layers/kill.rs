@@ -155,7 +155,7 @@ impl Layers<'_> {
     }
 }
 
-/// The locks for a kill: exclusive ones on `doomed`, and shared ones on their bases.
+/// The locks for a kill: exclusive ones on `to_kill`, and shared ones on their bases.
 fn claim_to_kill(graph: &InstanceGraph, to_kill: &[InstanceName]) -> Claim {
     claim(to_kill, to_kill.iter().flat_map(|name| graph.ancestors(name)))
 }

@@ -31,7 +31,8 @@ pub(super) struct ManifestString {
 
 type Object<'a> = BTreeMap<String, &'a RawValue>;
 
-/// Reads the manifest at `path`, called `name` in messages. An unknown key is a warning, unless it looks like a misspelling.
+/// Reads the manifest at `path`, called `name` in messages. An unknown key is a warning, unless it looks like a
+/// misspelling.
 pub(super) fn read(
     path: &Path,
     name: &str,

@@ -10,6 +10,7 @@
 mod apply;
 mod bases;
 mod cascade;
+mod config_file;
 mod configure;
 mod default_store;
 mod definition;
@@ -17,10 +18,9 @@ mod environment;
 mod instances;
 mod kill;
 mod layerform;
-mod layout;
 mod manifest;
+mod module_files;
 mod name;
-mod outline;
 mod outputs;
 mod ownership;
 mod reads;
@@ -53,7 +53,7 @@ pub(crate) use outputs::render as render_outputs;
 pub(crate) use relaying::SharedRelay;
 pub(crate) use settings::Settings;
 pub(crate) use spawn::{Expiry, Mode, Request};
-pub(crate) use takeover::Donor;
+pub(crate) use takeover::TakeFrom;
 pub(crate) use variables::Assignment;
 
 use crate::base::diagnostic::{Diagnostic, Result};

@@ -39,6 +39,7 @@ impl<'a> Ownership<'a> {
             .hint(format!("run {} first", record.name.command("refresh"))))
     }
 
+    /// The blocks of all bases together.
     pub fn base_blocks(&self) -> BTreeSet<String> {
         self.0.iter().flat_map(|(_, blocks)| blocks).cloned().collect()
     }

@@ -19,7 +19,7 @@ mod with_relay {
     #[derive(Default)]
     pub(crate) struct SharedRelay(Option<Arc<Relay>>);
 
-    /// The relay as the root module of one instance uses it.
+    /// The relay as the root module of one instance uses it, or `None` if it is switched off.
     pub(crate) struct ModuleRelay(Option<StackRelay>);
 
     impl SharedRelay {
@@ -28,6 +28,7 @@ mod with_relay {
             Self(Some(Arc::new(Relay::new(Cache::none()))))
         }
 
+        /// A handle on this relay for one root module.
         pub fn for_module(&self) -> ModuleRelay {
             ModuleRelay(self.0.clone().map(StackRelay::new))
         }
@@ -41,7 +42,8 @@ mod with_relay {
             }
         }
 
-        /// Does what `direct.launch` does. `command` is what that would start.
+        /// Runs `call` through the relay, or with `direct` alone if the relay is switched off. `command` is the process
+        /// that `direct` would start, and tells the relay its directory and its environment.
         pub fn launch(
             &self,
             direct: &dyn Launcher,
@@ -76,7 +78,7 @@ mod without_relay {
     use crate::base::process::Output;
     use crate::deploy::client::{Call, Failure, Launcher};
 
-    /// Terraform starts its providers itself.
+    /// The stand-in for a build without a relay, in which Terraform starts its providers itself.
     #[derive(Default)]
     pub(crate) struct SharedRelay {}
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::config_file::{Block, ConfigFile};
 use super::definition::FilePath;
-use super::outline::{Block, ConfigFile};
 use super::state::set_aside_name;
 
 type Files<'a> = BTreeMap<&'a FilePath, ConfigFile>;

@@ -27,7 +27,8 @@ struct Requirement {
 }
 
 impl Requirements {
-    /// Adds an entry. Every layer's constraint has to hold, unless `first_wins`.
+    /// Adds an entry, and joins its version constraint to that of any earlier layer. Fails if the two mean different
+    /// providers. With `first_wins`, an earlier entry keeps its source and its constraint.
     pub fn add(&mut self, entry: &Attribute, first_wins: bool) -> Result<()> {
         let new = Requirement::read(entry)?;
         let Some(old) = self.0.get_mut(&*entry.name) else {
@@ -54,6 +55,7 @@ impl Requirements {
         Ok(())
     }
 
+    /// The content of a `.tf.json` file with the merged block.
     pub fn to_json(&self) -> Value {
         json!({ "terraform": { "required_providers": self.0 } })
     }

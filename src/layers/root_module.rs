@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use super::config_file::Block;
 use super::definition::Definition;
-use super::layout::{Layout, padding_dirs};
+use super::module_files::{ModuleFiles, padding_dirs};
 use super::name::DEFAULT_ID;
-use super::outline::Block;
 use super::record::InstanceRecord;
 use super::session::STATE_FILE;
 use super::variables::NAMES_VARIABLE;
@@ -75,17 +75,17 @@ pub(super) struct WrittenLayer {
 impl RootModule {
     /// Writes `parts`, lowest first, in place of any earlier root module of the session in `session_dir`.
     pub fn write(session_dir: &Path, parts: &[LayerToWrite], action: Action) -> Result<Self, Diagnostics> {
-        let mut layout = Layout::for_parts(parts, action)?;
-        let members = parts.iter().map(|part| layout.add(part)).collect::<Result<Vec<_>, _>>()?;
+        let mut module_files = ModuleFiles::for_parts(parts, action)?;
+        let members = parts.iter().map(|part| module_files.add(part)).collect::<Result<Vec<_>, _>>()?;
 
         let tree = session_dir.join("tree");
         if tree.exists() {
             fs::remove_dir_all(&tree).map_err(|cause| Diagnostic::io("remove", tree.display(), &cause))?;
         }
         let reach = parts.iter().map(|part| part.definition.reach()).max().unwrap_or(0);
-        let has_variable_files = layout.has_variable_files();
-        let origins = layout.origins();
-        let renamed = layout.renamed(parts);
+        let has_variable_files = module_files.has_variable_files();
+        let origins = module_files.origins();
+        let renamed = module_files.renamed(parts);
         let root_module = Self {
             root: tree.join(padding_dirs(reach)),
             tree,
@@ -100,10 +100,11 @@ impl RootModule {
             settings["variable"] = json!({ NAMES_VARIABLE: { "type": "map(string)" } });
         }
         write_json(&root_module.root.join(format!("{GENERATED}.tf.json")), &settings)?;
-        layout.write(&root_module.root)?;
+        module_files.write(&root_module.root)?;
         Ok(root_module)
     }
 
+    /// The blocks of all layers, lowest layer first.
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.members.iter().flat_map(|member| &member.blocks)
     }
@@ -145,7 +146,7 @@ pub(super) fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<(
 mod tests {
     use serde_json::Value;
 
-    use super::super::layout::PROVIDER_FILES;
+    use super::super::module_files::PROVIDER_FILES;
     use super::super::name::list;
     use super::*;
     use crate::analysis::terraform::LOCK_FILE;

@@ -8,10 +8,10 @@ use std::path::{Component, Path, PathBuf};
 use itertools::Itertools;
 use walkdir::WalkDir;
 
+use super::config_file::{ConfigFile, is_config};
 use super::definition::{Definition, File};
 use super::manifest::{LayerEntry, ManifestString};
 use super::name::list;
-use super::outline::{ConfigFile, is_config};
 use super::reads;
 use super::variable_files::{VariableFile, is_auto_loaded};
 use crate::analysis::terraform::{LOCK_FILE, is_state};

@@ -10,7 +10,7 @@ use super::definition::{Definition, Definitions};
 use super::name::{DEFAULT_ID, list};
 use super::record::{InstanceRecord, InstanceStatus, timestamp};
 use super::session::{Session, claim};
-use super::takeover::{self, Donor, ReceivingBase, Takeover};
+use super::takeover::{self, ReceivingBase, TakeFrom, Takeover};
 use super::variables::{Assignment, check_declared};
 use super::{Action, Event, InstanceName, Layers};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
@@ -26,7 +26,7 @@ pub(crate) struct Request {
     pub tags: Option<bool>,
     /// When the instance expires. `None` keeps what the instance has.
     pub expiry: Option<Expiry>,
-    pub donor: Donor,
+    pub take_from: TakeFrom,
 }
 
 impl Request {
@@ -38,7 +38,7 @@ impl Request {
             variables: Vec::new(),
             tags: None,
             expiry: None,
-            donor: Donor::default(),
+            take_from: TakeFrom::default(),
         }
     }
 }
@@ -68,7 +68,6 @@ struct Step {
     record: InstanceRecord,
     /// The published definition, which the instance is brought to.
     definition: Definition,
-    /// The instances named with `--base`.
     /// The direct bases that the instance will have.
     bases: Vec<InstanceName>,
     all_bases: AllBases,
@@ -111,7 +110,7 @@ impl Layers<'_> {
     /// Plans, applies or cascades, as the request's mode says.
     fn run_request(&self, action: Action, request: &Request) -> Result<(), Diagnostics> {
         match request.mode {
-            Mode::PlanOnly => self.planner(action, request)?.preview(),
+            Mode::PlanOnly => self.planner(action, request)?.plan_only(),
             Mode::Cascade => self.cascade(request, &self.apply_request(action, request)?),
             Mode::Apply | Mode::Follow => self.apply_request(action, request).map(drop),
         }
@@ -181,7 +180,7 @@ impl<'a> StepPlanner<'a> {
 
     /// The step for the requested instance itself. This also checks the request as a whole.
     fn last_step(&self) -> Result<Step, Diagnostics> {
-        let Request { name, variables, donor, .. } = self.request;
+        let Request { name, variables, take_from, .. } = self.request;
         let stored = match (self.action, self.layers.find_record(name)?) {
             (Action::Spawn, Some(record)) => return Err(already_exists(&record).into()),
             (Action::Refresh, None) => return Err(self.layers.no_such_instance(name).into()),
@@ -197,7 +196,7 @@ impl<'a> StepPlanner<'a> {
         if self.action == Action::Refresh {
             takeover::check_bases_come_first(&step.record, &all_bases.existing, &self.published)?;
             let (dependants, unreadable) = self.layers.readable_dependants(name, all_bases)?;
-            step.takeover = self.takeover(&step, &dependants, donor)?;
+            step.takeover = self.takeover(&step, &dependants, take_from)?;
             step.dependants = dependants;
             step.warnings.extend(unreadable);
         }
@@ -219,20 +218,24 @@ impl<'a> StepPlanner<'a> {
         &self,
         step: &Step,
         above: &[InstanceRecord],
-        donor: &Donor,
+        take_from: &TakeFrom,
     ) -> Result<Takeover, Diagnostics> {
         let Step { record, definition, all_bases, .. } = step;
         Takeover::find(
             &ReceivingBase { record, definition, below: &all_bases.existing, above },
             &self.published,
-            donor,
+            take_from,
         )
     }
 
     /// The objects that a base which has yet to be spawned takes over from `top`, as when a layer is split in two.
     fn takeover_by_new_base(&self, top: &InstanceRecord, base: &Step) -> Result<Takeover, Diagnostics> {
-        let donor = if matches!(self.request.donor, Donor::Nobody) { Donor::Nobody } else { Donor::Sole };
-        self.takeover(base, std::slice::from_ref(top), &donor)
+        let take_from = if matches!(self.request.take_from, TakeFrom::Nobody) {
+            TakeFrom::Nobody
+        } else {
+            TakeFrom::Sole
+        };
+        self.takeover(base, std::slice::from_ref(top), &take_from)
     }
 
     /// A warning that `base` is about to be built although its layer has other instances.
@@ -248,7 +251,7 @@ impl<'a> StepPlanner<'a> {
     }
 
     /// Shows one plan for the instance and the bases that it lacks, without locking or storing anything.
-    fn preview(&self) -> Result<(), Diagnostics> {
+    fn plan_only(&self) -> Result<(), Diagnostics> {
         let mut step = self.last_step()?;
         let name = &self.request.name;
         if step.record.attempt.is_some() {

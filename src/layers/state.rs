@@ -59,6 +59,7 @@ impl Resource {
         self.0.insert("provider".into(), raw(&change(&provider)));
     }
 
+    /// The entries of the resource's `instances`, one for each real object.
     fn objects(&self) -> Vec<Object> {
         self.0.get("instances").and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
     }
@@ -101,6 +102,7 @@ impl Resource {
 /// One entry of a resource's `instances`.
 type Object = BTreeMap<String, Box<RawValue>>;
 
+/// `value` as raw JSON.
 fn raw(value: &impl Serialize) -> Box<RawValue> {
     to_raw_value(value).expect("maps with string keys always serialize")
 }
@@ -207,6 +209,7 @@ impl State {
         self.resources.iter().map(Resource::block).chain(outputs)
     }
 
+    /// The resources, without the data sources.
     pub fn managed(&self) -> impl Iterator<Item = &Resource> {
         self.resources.iter().filter(|resource| resource.is_managed())
     }

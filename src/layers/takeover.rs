@@ -14,7 +14,7 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 /// The choice of the instance whose objects a base takes over, from `--take-from`.
 #[derive(Clone, Default)]
-pub(crate) enum Donor {
+pub(crate) enum TakeFrom {
     /// Take over each block that exactly one instance has objects of.
     #[default]
     Sole,
@@ -52,17 +52,21 @@ impl Takeover {
     /// Works out what `base` takes over from the instances above it.
     ///
     /// The incoming blocks are those that the new definition claims and that neither a lower base nor this one has
-    /// yet. `donor` decides whose objects of them are taken. Objects that both the base and an instance hold are left
-    /// over from an interrupted takeover, and only need removing from that instance.
-    pub fn find(base: &ReceivingBase, published: &Definitions, donor: &Donor) -> Result<Self, Diagnostics> {
+    /// yet. `take_from` decides whose objects of them are taken. Objects that both the base and an instance hold are
+    /// left over from an interrupted takeover, and only need removing from that instance.
+    pub fn find(
+        base: &ReceivingBase,
+        published: &Definitions,
+        take_from: &TakeFrom,
+    ) -> Result<Self, Diagnostics> {
         let mut takeover = Self::default();
-        if base.above.is_empty() && !matches!(donor, Donor::Named(_)) {
+        if base.above.is_empty() && !matches!(take_from, TakeFrom::Named(_)) {
             return Ok(takeover);
         }
         let claims = &base.definition.claims()? - &claims_of(base.below)?;
         let held = base.record.state.managed_blocks();
-        let already_owned = match (donor, base.record.status) {
-            (Donor::Sole | Donor::Nobody, InstanceStatus::Alive) => {
+        let already_owned = match (take_from, base.record.status) {
+            (TakeFrom::Sole | TakeFrom::Nobody, InstanceStatus::Alive) => {
                 &held | &base.record.definition.claims()?
             }
             _ => held,
@@ -76,11 +80,12 @@ impl Takeover {
         let holdings: Vec<_> = holders.iter().map(|it| &it.state.managed_blocks() & &incoming).collect();
 
         for (&holder, holding) in holders.iter().zip(&holdings) {
-            let (taken, kept): (BTreeSet<_>, _) = holding.iter().cloned().partition(|block| match donor {
-                Donor::Sole => holdings.iter().filter(|other| other.contains(block)).count() == 1,
-                Donor::Named(name) => *name == holder.name,
-                Donor::Nobody => false,
-            });
+            let (taken, kept): (BTreeSet<_>, _) =
+                holding.iter().cloned().partition(|block| match take_from {
+                    TakeFrom::Sole => holdings.iter().filter(|other| other.contains(block)).count() == 1,
+                    TakeFrom::Named(name) => *name == holder.name,
+                    TakeFrom::Nobody => false,
+                });
             for block in kept {
                 takeover.kept.entry(block).or_default().push(holder.name.clone());
             }
@@ -94,8 +99,8 @@ impl Takeover {
                 });
             }
         }
-        match donor {
-            Donor::Named(name)
+        match take_from {
+            TakeFrom::Named(name)
                 if !takeover.previous_owners().any(|previous_owner| previous_owner == name) =>
             {
                 let message = format!("{name} has nothing that {} could take over", base.record.name);

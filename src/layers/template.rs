@@ -31,6 +31,7 @@ pub(super) fn render(source: &Arc<Source>, data: &Value, withheld: &[&str]) -> R
     Ok(renderer.output)
 }
 
+/// A reader of a template's tags, from `position` on.
 struct TemplateParser<'a> {
     source: &'a Arc<Source>,
     position: usize,
@@ -92,6 +93,7 @@ impl<'a> TemplateParser<'a> {
     }
 }
 
+/// A writer of parsed nodes, which looks names up in the open sections.
 struct TemplateRenderer<'a> {
     /// The whole data, and then the current item of each open section.
     scopes: Vec<&'a Value>,
@@ -157,6 +159,7 @@ impl<'a> TemplateRenderer<'a> {
         Ok(keys.try_fold(&self.scopes[depth][first], |value, key| value.get(key)))
     }
 
+    /// The error for a `name` that has no value, which suggests a near one.
     fn missing(&self, name: &TagName) -> Diagnostic {
         let outputs = self.scopes[0].as_object().into_iter().flat_map(|outputs| outputs.keys());
         let known: Vec<_> = outputs.map(|output| format!("{output}.value")).collect();

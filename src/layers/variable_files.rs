@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 use walkdir::{DirEntry, WalkDir};
 
-use super::outline::{is_config, json_body};
+use super::config_file::{is_config, json_body};
 use super::root_module::{GENERATED, RootModule, write_file};
 use crate::analysis::terraform::{automatic_file_rank, is_automatic_variable_file, json_error};
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -37,7 +37,7 @@ impl VariableFile {
         Ok(copy)
     }
 
-    /// Whether the two look like one file for two environments, as `envs/dev/terraform.tfvars` and
+    /// Whether this file and `other` look like one file for two environments, as `envs/dev/terraform.tfvars` and
     /// `envs/prod/terraform.tfvars` do.
     fn is_alternative_to(&self, other: &Self) -> bool {
         let is_sibling =
@@ -60,12 +60,14 @@ pub(super) fn find(working_dir: &Path, layer_dirs: &[&str]) -> Vec<Result<Variab
     auto_loaded_files(working_dir, layer_dirs).into_iter().map(read).collect()
 }
 
-/// Refuses to choose between directories whose files disagree about a variable for which `is_open` holds.
-pub(super) fn check_agreement(files: &[VariableFile], is_open: impl Fn(&str) -> bool) -> Result<()> {
+/// Refuses to choose between directories whose files disagree about a variable that `is_left_to_files`.
+///
+/// Two files disagree if they give different values, or if they look like alternatives and only one gives a value.
+pub(super) fn check_agreement(files: &[VariableFile], is_left_to_files: impl Fn(&str) -> bool) -> Result<()> {
     // Within a directory the last file wins, as in Terraform.
     let mut by_variable: BTreeMap<&str, BTreeMap<Option<&Path>, &VariableFile>> = BTreeMap::new();
     for file in files {
-        for name in file.values.keys().filter(|name| is_open(name)) {
+        for name in file.values.keys().filter(|name| is_left_to_files(name)) {
             by_variable.entry(name).or_default().insert(file.name.parent(), file);
         }
     }
@@ -96,7 +98,9 @@ fn disagreement(variable: &str, first: &VariableFile, second: &VariableFile) -> 
         .hint(format!("work in one directory, as with `terrace -C {dir} layer`, or give `--var {variable}=VALUE`"))
 }
 
-/// Puts the files that set a variable of `workspace` where Terraform reads them, after those of the layers.
+/// Puts the files that set a variable of `root_module` where Terraform reads them, after those of the layers.
+///
+/// Validation needs values only to find modules, so nothing is written unless a module's `source` is computed.
 pub(super) fn write_for_validation(files: &[VariableFile], root_module: &RootModule) -> Result<()> {
     let is_computed = |source: &str| source.contains("${");
     let calls = root_module.blocks().filter(|block| block.kind == "module");
@@ -150,8 +154,11 @@ fn read_values(path: &Path, shown: &Path) -> Result<(String, Map<String, Value>)
     let name = shown.display().to_string();
     let bytes = fs::read(path).map_err(|cause| Diagnostic::io("read", &name, &cause))?;
     let source = syntax::decode(&name, without_byte_order_mark(&bytes).to_vec()).map_err(|error| {
-        let plain = Diagnostic::error(error.to_string());
-        error.hint.iter().fold(plain, Diagnostic::hint)
+        let without_snippet = Diagnostic::error(error.to_string());
+        match &error.hint {
+            Some(hint) => without_snippet.hint(hint),
+            None => without_snippet,
+        }
     })?;
     let values = if name.ends_with(".json") {
         serde_json::from_str(&source.text).map_err(|cause| json_error(&source, &cause))

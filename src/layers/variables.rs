@@ -79,7 +79,7 @@ impl VariableValues {
         flags: &[Assignment],
         stored_environment: &BTreeMap<String, String>,
     ) -> Result<Self> {
-        let mut inputs = Self {
+        let mut values = Self {
             declared: declarations(root_module, change),
             inherited: BTreeMap::new(),
             kept: BTreeMap::new(),
@@ -90,22 +90,22 @@ impl VariableValues {
             sensitive_values: Vec::new(),
             keeps_variables: change.keeps_variables,
         };
-        inputs.supply_environment(stored_environment);
+        values.supply_environment(stored_environment);
         if !change.keeps_variables {
-            inputs.supply_files(change)?;
+            values.supply_files(change)?;
         }
         for (name, value) in flags {
-            if inputs.supply(name, &value.as_str().into(), VariableOrigin::Flag) {
-                inputs.flags.push((name.clone(), value.clone()));
+            if values.supply(name, &value.as_str().into(), VariableOrigin::Flag) {
+                values.flags.push((name.clone(), value.clone()));
             }
         }
-        inputs.add_stored_values(change);
-        variable_files::check_agreement(&inputs.files, |name| inputs.is_left_to_files(name))?;
-        inputs.check_withheld_are_given(change)?;
-        for file in &inputs.files {
+        values.add_stored_values(change);
+        variable_files::check_agreement(&values.files, |name| values.is_left_to_files(name))?;
+        values.check_withheld_are_given(change)?;
+        for file in &values.files {
             change.layers.user.notify(Event::ReadingVariables { file: &file.name });
         }
-        Ok(inputs)
+        Ok(values)
     }
 
     /// Notes that this command gives a value to `name`. Returns `false` if the value is not taken, because the
@@ -213,6 +213,7 @@ impl VariableValues {
         self.sensitive_values.extend(sensitive.map(|(_, variable)| parsed(&variable.value)));
     }
 
+    /// Adds every value of a sensitive variable to `secrets`, so that it is hidden in output.
     pub fn add_secrets(&self, secrets: &mut Secrets) {
         for value in &self.sensitive_values {
             secrets.add(value);
@@ -339,8 +340,11 @@ pub(super) fn check_declared<'a>(
     flags: &[Assignment],
     layers: impl Iterator<Item = &'a Definition>,
 ) -> Result<(), Diagnostics> {
+    if flags.is_empty() {
+        return Ok(());
+    }
     let mut declared = BTreeSet::new();
-    for layer in layers.filter(|_| !flags.is_empty()) {
+    for layer in layers {
         let blocks = layer.configs()?.into_values().flat_map(|config| config.blocks);
         declared.extend(blocks.filter_map(|block| block.name_if("variable").map(String::from)));
     }

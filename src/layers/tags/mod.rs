@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use self::modules::{InstalledModule, installed_modules};
 use self::schema::Schemas;
-use super::outline::Block;
+use super::config_file::Block;
 use super::root_module::{GENERATED, RootModule, WrittenLayer, write_file, write_json};
 use super::terraform::Terraform;
 use crate::base::diagnostic::Result;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::layers::outline::{self, Block, ConfigFile, is_config};
+use crate::layers::config_file::{self, Block, ConfigFile, is_config};
 use crate::layers::root_module::RootModule;
 
 /// A module at any depth, local or downloaded.
@@ -60,5 +60,5 @@ fn blocks_in(dir: &Path) -> Result<Vec<Block>> {
         let bytes = fs::read(&path).map_err(|cause| Diagnostic::io("read", path.display(), &cause))?;
         ConfigFile::parse(&path.display().to_string(), &bytes)
     });
-    Ok(outline::merge(files.collect::<Result<Vec<_>>>()?))
+    Ok(config_file::merge(files.collect::<Result<Vec<_>>>()?))
 }

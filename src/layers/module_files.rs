@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use super::config_file::{self, Block, ConfigFile, is_config};
 use super::definition::{Definition, File, FilePath};
 use super::name::list;
-use super::outline::{self, Block, ConfigFile, is_config};
 use super::repeats::EarlierBlocks;
 use super::requirements::Requirements;
 use super::root_module::{GENERATED, LayerToWrite, WrittenLayer, write_file, write_json};
@@ -30,7 +30,7 @@ pub(super) fn padding_dirs(levels: usize) -> String {
 
 /// The files of a root module in memory, built up layer by layer from the lowest base.
 #[derive(Default)]
-pub(super) struct Layout<'a> {
+pub(super) struct ModuleFiles<'a> {
     /// The files to write, by their path from the root module.
     files: BTreeMap<String, LayerFile<'a>>,
     /// Overrides for the `source` of module calls, by their name.
@@ -64,8 +64,8 @@ impl LayerFile<'_> {
     }
 }
 
-impl<'a> Layout<'a> {
-    /// An empty layout, to which each of `parts` is then added.
+impl<'a> ModuleFiles<'a> {
+    /// An empty set of files, to which each of `parts` is then added.
     pub fn for_parts(parts: &[LayerToWrite], action: Action) -> Result<Self, Diagnostics> {
         let mut requiring = 0;
         for part in parts {
@@ -86,18 +86,18 @@ impl<'a> Layout<'a> {
         let clashing_modules = self.clashing_modules(layer);
         let mut names = BTreeMap::new();
         for (path, file) in &layer.files {
-            let placed = LayerFile { layer, path, file };
+            let layer_file = LayerFile { layer, path, file };
             let is_read_by_root =
                 || !is_config(path.name()) && configs.values().any(|it| it.text().contains(path.name()));
             if path.as_str() == LOCK_FILE {
-                self.add_provider_locks(placed)?;
+                self.add_provider_locks(layer_file)?;
             } else if path.is_root_config() || is_auto_loaded(path.as_str()) {
-                if let Some(name) = self.add_loaded_file(part, placed, configs.get(path))? {
+                if let Some(name) = self.add_loaded_file(part, layer_file, configs.get(path))? {
                     names.insert(path, name);
                 }
             } else if !clashing_modules.iter().any(|dir| path.as_str().starts_with(dir)) || is_read_by_root()
             {
-                self.add_at(path.as_str().to_owned(), placed)?;
+                self.add_at(path.as_str().to_owned(), layer_file)?;
             }
         }
         configs.retain(|path, _| names.contains_key(path));
@@ -109,7 +109,7 @@ impl<'a> Layout<'a> {
         for (path, config) in &mut configs {
             self.finish_config(&names[path], config);
         }
-        let blocks = outline::merge(configs.into_values());
+        let blocks = config_file::merge(configs.into_values());
         self.seen.add(&blocks, layer.claims()?);
         // Tags are written into modules, so a tagged layer cannot share them either.
         if part.tagged || !clashing_modules.is_empty() {
@@ -120,9 +120,9 @@ impl<'a> Layout<'a> {
 
     /// Takes the `required_providers` out of the file at `name`, and notes the text that is left.
     fn finish_config(&mut self, name: &str, config: &mut ConfigFile) {
-        let placed = self.files[name];
+        let layer_file = self.files[name];
         if self.merges_providers && config.requires_providers() {
-            self.required_providers.push((placed, config.take_required_providers()));
+            self.required_providers.push((layer_file, config.take_required_providers()));
         }
         if let Some(text) = config.edited() {
             self.edited.insert(name.to_owned(), text);
@@ -138,10 +138,14 @@ impl<'a> Layout<'a> {
                 path.to_owned()
             }
         };
-        let merged = list(self.required_providers.iter().map(|(placed, _)| placed.origin()));
+        let merged = list(self.required_providers.iter().map(|(layer_file, _)| layer_file.origin()));
         let merged = PROVIDER_FILES
             .map(|name| (name.to_owned(), format!("the `required_providers` of {merged}, merged,")));
-        self.files.iter().map(|(path, placed)| (as_shown(path), placed.origin())).chain(merged).collect()
+        self.files
+            .iter()
+            .map(|(path, layer_file)| (as_shown(path), layer_file.origin()))
+            .chain(merged)
+            .collect()
     }
 
     /// The new names of the top layer's Terraform files that had to be renamed.
@@ -245,14 +249,16 @@ impl<'a> Layout<'a> {
 
     /// Adds the providers of a lock file. A base's choice stands, since another version could see changes in its
     /// resources.
-    fn add_provider_locks(&mut self, placed: LayerFile) -> Result<()> {
-        for block in syntax::parse_file(&placed.origin(), placed.file.content.clone())?.blocks {
+    fn add_provider_locks(&mut self, layer_file: LayerFile) -> Result<()> {
+        for block in syntax::parse_file(&layer_file.origin(), layer_file.file.content.clone())?.blocks {
             let provider = block.labels.first().map(|label| label.text.to_string()).unwrap_or_default();
             self.provider_locks.entry(provider).or_insert_with(|| format!("{}\n", block.span.text()));
         }
         Ok(())
     }
 
+    /// Writes the merged `required_providers` twice: from the files that Terraform reads, and from those that
+    /// OpenTofu reads.
     fn write_required_providers(&self, root: &Path) -> Result<()> {
         if !self.merges_providers {
             return Ok(());
@@ -264,7 +270,7 @@ impl<'a> Layout<'a> {
         };
         for (name, reads) in PROVIDER_FILES.into_iter().zip([terraform_reads, tofu_reads]) {
             let mut merged = Requirements::default();
-            for (_, entries) in self.required_providers.iter().filter(|(placed, _)| reads(placed)) {
+            for (_, entries) in self.required_providers.iter().filter(|(layer_file, _)| reads(layer_file)) {
                 for entry in entries {
                     merged.add(entry, self.bases_win)?;
                 }

@@ -124,16 +124,20 @@ impl ConfigFile {
     /// them.
     fn provider_lists(&self) -> Vec<ProviderList> {
         const KIND: &str = "required_providers";
+        if self.is_override {
+            return Vec::new();
+        }
+        let is_json = self.source.name.ends_with(".json");
         let mut lists = Vec::new();
-        for Block { parsed, .. } in
-            self.blocks.iter().filter(|it| it.kind == "terraform" && !self.is_override)
-        {
+        for Block { parsed, .. } in self.blocks.iter().filter(|it| it.kind == "terraform") {
             for block in parsed.body.blocks_of(KIND) {
                 let entries = block.body.attributes.clone();
                 lists.push(ProviderList { entries, span: block.span.clone(), replacement: "" });
             }
-            let in_json = parsed.body.attributes.iter().filter(|it| &*it.name == KIND);
-            for Attribute { value, .. } in in_json.filter(|_| self.source.name.ends_with(".json")) {
+            if !is_json {
+                continue;
+            }
+            for Attribute { value, .. } in parsed.body.attributes.iter().filter(|it| &*it.name == KIND) {
                 let entries = match &value.kind {
                     ExprKind::Tuple(repeats) => repeats.iter().flat_map(json_members).collect(),
                     _ => json_members(value),
