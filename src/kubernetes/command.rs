@@ -49,6 +49,7 @@ pub(super) enum Preparation {
 }
 
 impl CommandKind {
+    /// Whether the command opens the backend, to read the state or to change it.
     pub fn uses_state(&self) -> bool {
         self.name == "init" || matches!(self.needs, Backend | BackendIfPossible)
     }
@@ -59,14 +60,17 @@ impl CommandKind {
     }
 }
 
+/// A command that can change state, and so waits in the queue.
 const fn queued(name: &'static str, needs: Preparation) -> CommandKind {
     CommandKind { name, queued: true, needs, reveals: false }
 }
 
+/// A command that changes no state, and so starts at once.
 const fn immediate(name: &'static str, needs: Preparation) -> CommandKind {
     CommandKind { name, queued: false, needs, reveals: false }
 }
 
+/// A command that starts at once, and prints values from the state.
 const fn revealing(name: &'static str) -> CommandKind {
     CommandKind { name, queued: false, needs: Backend, reveals: true }
 }
@@ -193,6 +197,7 @@ pub(super) fn is_plugin_dir(arg: &str) -> bool {
     Flags::parse(&[arg]).has("plugin-dir")
 }
 
+/// Whether the one word `arg` is among the [`LASTING_INIT_FLAGS`], with its value.
 pub(super) fn is_lasting_init_flag(arg: &str) -> bool {
     Flags::parse(&[arg]).iter().any(|flag| flag.value.is_some() && flag.is_one_of(&LASTING_INIT_FLAGS))
 }

@@ -25,7 +25,7 @@ pub(crate) struct Settings {
     pub template: Option<WorkspaceRef>,
     /// The image for new workspaces, in place of the template's.
     pub image: Option<String>,
-    pub patience: Timeouts,
+    pub timeouts: Timeouts,
     /// Whether to use a workspace even if it holds the resources of another root module.
     pub takes_over: bool,
     pub purpose: Purpose,
@@ -83,7 +83,7 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
     }
 
     fn workspaces(&self) -> Result<&[Workspace]> {
-        let list = || self.cluster()?.workspaces(self.settings.namespace.as_deref(), false);
+        let list = || self.cluster()?.workspaces(self.settings.namespace.as_deref());
         self.workspaces.get_or_init(list).as_deref().map_err(Clone::clone)
     }
 
@@ -130,7 +130,7 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
         let found = cluster.find_workspace(&choice.workspace)?;
         if found.is_none() && choice.reason == Reason::StackId {
             let spec = self.new_spec()?;
-            let timeout = self.settings.patience.operator;
+            let timeout = self.settings.timeouts.operator;
             if let Some(created) =
                 cluster.create_workspace(&choice.workspace, spec, Some(module.identity()), timeout, &say)?
             {
@@ -143,7 +143,7 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
             say(choice.announce(cluster));
             if self.settings.purpose != Purpose::Run {
                 let time_left = process::deadline().map(|it| it.saturating_duration_since(Instant::now()));
-                let timeout = self.settings.patience.start.min(time_left.unwrap_or(Duration::MAX));
+                let timeout = self.settings.timeouts.start.min(time_left.unwrap_or(Duration::MAX));
                 cluster.await_quiet(&workspace, timeout, &say)?;
             }
         }
@@ -236,10 +236,11 @@ impl<F: Frontend> Executor for RemoteExecutor<'_, F> {
             (Event::Progress(line), _) => self.frontend.show(Event::Progress(format!("{module}: {line}"))),
             (event, _) => self.frontend.show(event),
         };
-        Ok(self.cluster()?.execute(job, &workspace, self.settings.patience, controls, &mut show)?)
+        Ok(self.cluster()?.execute(job, &workspace, self.settings.timeouts, controls, &mut show)?)
     }
 }
 
+/// The error for a stack that needs a workspace and has no id to name it after.
 fn no_id(stack: &Stack) -> Diagnostic {
     Diagnostic::error(format!("the stack {} has no id, which is what names its workspace", stack.dir))
         .at(&stack.span)

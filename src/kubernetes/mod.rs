@@ -13,9 +13,9 @@ mod command;
 pub(crate) mod executor;
 mod hidden;
 pub(crate) mod install;
-mod layout;
 pub(crate) mod operator;
 mod operator_task;
+mod pod_paths;
 mod protocol;
 #[cfg(test)]
 mod released_tests;

@@ -81,6 +81,7 @@ impl Frame {
         [&[tag][..], &(payload.len() as u64).to_be_bytes(), payload].concat()
     }
 
+    /// The frame with this tag and payload, or `None` for an unknown tag.
     fn decode(tag: u8, mut payload: Vec<u8>) -> io::Result<Option<Self>> {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Ok(Some(match tag {

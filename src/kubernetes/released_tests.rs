@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::client::Memory;
+use super::client::SavedSettings;
 use super::protocol::Frame;
 use super::resources::{Parts, Run, Transcript, Upload, Workspace};
 use super::{api, archive, state};
@@ -84,7 +84,7 @@ fn the_state_its_backup_and_the_selection_open_whole() {
         dir.path().join(".terraform/terrace.json"),
     )
     .unwrap();
-    assert_eq!(Memory::load(dir.path()).unwrap().selected().unwrap(), Some(workspace.reference()));
+    assert_eq!(SavedSettings::load(dir.path()).unwrap().selected().unwrap(), Some(workspace.reference()));
 }
 
 #[test]
@@ -115,6 +115,6 @@ fn the_objects_and_backups_of_the_second_release_open_whole() {
     std::fs::create_dir(dir.path().join(".terraform")).unwrap();
     let selection = fixture("c4ffd96/cluster/project/selected-workspace.json");
     std::fs::copy(selection, dir.path().join(".terraform/terrace.json")).unwrap();
-    let memory = Memory::load(dir.path()).unwrap();
-    assert_eq!(memory.selected().unwrap(), Some(workspace.reference()));
+    let saved_settings = SavedSettings::load(dir.path()).unwrap();
+    assert_eq!(saved_settings.selected().unwrap(), Some(workspace.reference()));
 }

@@ -74,6 +74,7 @@ pub(super) fn parts<'a>(workspace: &str, secrets: &'a [Secret]) -> Vec<&'a Secre
     names.map_while(|name| secrets.iter().find(|secret| secret.name_any() == name)).collect()
 }
 
+/// The bytes of the state that `secret` holds, which are none if it is still empty.
 fn content(secret: &Secret) -> &[u8] {
     secret.data.as_ref().and_then(|data| data.get(KEY)).map_or(&[], |bytes| &bytes.0)
 }
@@ -138,6 +139,7 @@ impl StoredState {
         Self::join(parts.into_iter())
     }
 
+    /// Joins the parts in their order. It is `None` if they hold nothing.
     fn join<'a>(parts: impl Iterator<Item = &'a Secret>) -> Option<Self> {
         let mut stored = Self { secrets: Vec::new(), gzipped: Vec::new() };
         for secret in parts {
@@ -170,6 +172,7 @@ pub(super) fn rescue_secrets(workspace: &str, gzipped: &[u8]) -> Vec<Secret> {
     gzipped.chunks(SECRET_SIZE).enumerate().map(part).collect()
 }
 
+/// A Secret with `data` as its state, labelled as one of `workspace`.
 fn secret(name: String, workspace: &str, labels: &[(&str, &str)], data: &[u8]) -> Secret {
     let labels = labels.iter().map(|&(key, value)| (key.to_owned(), value.to_owned()));
     let metadata = ObjectMeta {

@@ -12,7 +12,7 @@ use crate::kubernetes::resources::{BackupSummary, Run, RunSpec, Workspace};
 
 /// The timeouts, input and output of a user who waits for an operator task.
 pub(crate) struct Waiter<'a> {
-    pub patience: Timeouts,
+    pub timeouts: Timeouts,
     pub controls: Controls<'a>,
     pub on_event: &'a mut dyn FnMut(Event),
 }
@@ -62,7 +62,8 @@ impl Cluster {
             .or_cannot("create the run")
     }
 
-    async fn follow(&self, run: Run, Waiter { patience, controls, on_event }: Waiter<'_>) -> Result<i32> {
-        Follower::new(self, run, None, controls, on_event).follow(Some(patience)).await
+    /// Waits for the operator to end `run`, and returns its exit code.
+    async fn follow(&self, run: Run, Waiter { timeouts, controls, on_event }: Waiter<'_>) -> Result<i32> {
+        Follower::new(self, run, None, controls, on_event).follow(Some(timeouts)).await
     }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use kube::ResourceExt;
 
-use super::{Cluster, Memory, RootModule};
+use super::{Cluster, RootModule, SavedSettings};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::kubernetes::resources::{Workspace, WorkspaceRef};
 
@@ -51,7 +51,7 @@ impl RootModule<'_> {
         if self.identity().variant.is_some() {
             return Ok(None);
         }
-        let Some(mut workspace) = Memory::load(&self.host_dir())?.selected()? else { return Ok(None) };
+        let Some(mut workspace) = SavedSettings::load(&self.host_dir())?.selected()? else { return Ok(None) };
         workspace.namespace = namespace.map(str::to_owned).or(workspace.namespace);
         Ok(Some(Choice { workspace, reason: Reason::Selected }))
     }
@@ -81,24 +81,29 @@ impl RootModule<'_> {
     }
 
     /// Chooses the selected workspace, or else the root module's own, or else `default`.
+    ///
+    /// A workspace that is named after the stack's id always comes before `default`. Any other that is meant for this
+    /// root module comes before `default` only if `default` is not meant for it too. The choice between the two is
+    /// refused if `default` has resources with no recorded owner.
     pub fn choose(&self, cluster: &Cluster, namespace: Option<&str>) -> Result<Choice> {
         if let Some(selected) = self.selection(namespace)? {
             return Ok(selected);
         }
-        let all = cluster.workspaces(namespace, false)?;
+        let all = cluster.workspaces(namespace)?;
         let default = all.iter().find(|workspace| workspace.name_any() == DEFAULT);
         let fallback = Choice {
             workspace: WorkspaceRef { namespace: namespace.map(str::to_owned), name: DEFAULT.into() },
             reason: Reason::Default,
         };
         let found = self.find_among(&all);
-        let (Some(default), Ok(Some(Choice { reason: Reason::Own, .. })) | Err(_)) = (default, &found) else {
+        let may_yield_to_default = matches!(found, Ok(Some(Choice { reason: Reason::Own, .. })) | Err(_));
+        let Some(default) = default.filter(|_| may_yield_to_default) else {
             return Ok(found?.unwrap_or(fallback));
         };
         if default.is_meant_for(self.identity()) {
             return Ok(fallback);
         }
-        // Its resources may be this root module's, from before owners were recorded.
+        // The resources in `default` may be this root module's, from before owners were recorded.
         if default.owner().is_none() && default.may_track_resources() {
             let own = all.iter().filter(|workspace| workspace.is_meant_for(self.identity()));
             return Err(self.ambiguous(&own.chain([default]).collect::<Vec<_>>()));
@@ -106,6 +111,7 @@ impl RootModule<'_> {
         Ok(found?.unwrap_or(fallback))
     }
 
+    /// The error for a root module that could use any of `candidates`.
     fn ambiguous(&self, candidates: &[&Workspace]) -> Diagnostic {
         let names = candidates.iter().map(|workspace| workspace.reference()).join(", ");
         Diagnostic::error(format!("{self} could use any of the workspaces {names}"))
@@ -118,8 +124,8 @@ impl RootModule<'_> {
         if self.backend().is_some() {
             return Ok(Diagnostics::default());
         }
-        if let Some(objection) = workspace.owner_conflict(self.identity()) {
-            let error = Diagnostic::error(objection).note("a plan here would destroy them");
+        if let Some(conflict) = workspace.owner_conflict(self.identity()) {
+            let error = Diagnostic::error(conflict).note("a plan here would destroy them");
             if takes_over {
                 return Ok(error.into_warning().into());
             }

@@ -12,7 +12,7 @@ use crate::analysis::terraform;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::path::ProjectPath;
 use crate::kubernetes::archive::ArchiveEntry;
-use crate::kubernetes::layout;
+use crate::kubernetes::pod_paths;
 
 const IGNORE_FILE: &str = ".terraformignore";
 /// The directories that are never uploaded along with the one that holds them.
@@ -192,8 +192,8 @@ impl UploadFiles {
     /// Each entry with its name in the archive.
     pub fn for_archive(&self) -> impl Iterator<Item = (PathBuf, &ArchiveEntry)> {
         self.entries.iter().map(|(local, entry)| {
-            let pod = layout::to_pod(&self.root, local);
-            (pod.strip_prefix(layout::UPLOAD).unwrap_or(&pod).into(), entry)
+            let pod = pod_paths::to_pod(&self.root, local);
+            (pod.strip_prefix(pod_paths::UPLOAD).unwrap_or(&pod).into(), entry)
         })
     }
 }

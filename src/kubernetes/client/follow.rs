@@ -134,8 +134,8 @@ impl<'a> Follower<'a> {
     }
 
     /// Follows the run to its end, and returns its exit code. Without timeouts, it waits for the start for ever.
-    pub async fn follow(mut self, patience: Option<Timeouts>) -> Result<i32> {
-        let code = match self.await_start(patience).await? {
+    pub async fn follow(mut self, timeouts: Option<Timeouts>) -> Result<i32> {
+        let code = match self.await_start(timeouts).await? {
             Some(code) => code,
             None if self.run.operator_task().is_some() => self.report_operator_task()?,
             None => self.await_end().await?,
@@ -145,7 +145,7 @@ impl<'a> Follower<'a> {
 
     /// Waits until the run is running or has ended, and reports what holds it up. Returns an exit code if the user
     /// stops waiting.
-    async fn await_start(&mut self, patience: Option<Timeouts>) -> Result<Option<i32>> {
+    async fn await_start(&mut self, timeouts: Option<Timeouts>) -> Result<Option<i32>> {
         let name = self.run.name_any();
         let began = Instant::now();
         let mut updates = pin!(watch_object(self.runs(), &name).default_backoff());
@@ -169,7 +169,7 @@ impl<'a> Follower<'a> {
                 },
                 () = sleep_until(next_report) => {
                     let obstacle = self.obstacle().await;
-                    if patience.is_some_and(|patience| began.elapsed() > patience.limit(self.run.status.phase)) {
+                    if timeouts.is_some_and(|timeouts| began.elapsed() > timeouts.limit(self.run.status.phase)) {
                         self.cancel().await?;
                         let reason = obstacle.unwrap_or_else(|| "its pod is still starting".into());
                         return Err(Diagnostic::error(format!("{name} did not start in time: {reason}")));
@@ -252,6 +252,7 @@ impl<'a> Follower<'a> {
         }
     }
 
+    /// Deletes the run, and tells the user.
     async fn cancel(&mut self) -> Result<()> {
         let name = self.run.name_any();
         delete_if_present(&self.runs(), &name).await.or_cannot(&format!("cancel {name}"))?;
@@ -266,6 +267,7 @@ impl<'a> Follower<'a> {
         DETACHED
     }
 
+    /// The error for a run that someone has deleted.
     fn was_cancelled(&self) -> Diagnostic {
         Diagnostic::error(format!("{} was cancelled", self.run.name_any()))
     }
@@ -309,6 +311,7 @@ impl<'a> Follower<'a> {
         }
     }
 
+    /// The error for a run of another user that this one may not read.
     fn not_yours(&self) -> Diagnostic {
         Diagnostic::error(format!(
             "{} belongs to {}, and is forbidden to you",

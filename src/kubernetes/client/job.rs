@@ -2,17 +2,16 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::arguments::{self, Access};
 use super::files::UploadFiles;
-use super::memory::Memory;
 use super::returns::ReturnedFiles;
 use super::root_module::RootModule;
-use crate::analysis::terraform::{Argument, Flags, quote_word, split_words};
+use super::saved_settings::SavedSettings;
+use crate::analysis::terraform::{Argument, DataDir, Flags, quote_word, split_words};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 use crate::base::path::{ProjectPath, clean};
@@ -20,7 +19,7 @@ use crate::deploy::run::ChangedFile;
 use crate::kubernetes::archive::{self, UploadManifest};
 use crate::kubernetes::command::{Invocation, is_plugin_dir};
 use crate::kubernetes::hidden;
-use crate::kubernetes::layout;
+use crate::kubernetes::pod_paths;
 use crate::kubernetes::protocol::WindowSize;
 use crate::kubernetes::resources::{Input, Owner, Parts, Upload, Workspace};
 
@@ -42,7 +41,7 @@ pub(crate) struct Job<'a> {
     files: UploadFiles,
     warnings: Diagnostics,
     /// The remembered flags to save if this is an `init` and it succeeds.
-    memory: Option<Memory>,
+    saved_settings: Option<SavedSettings>,
     /// Whether the command may use the state of another root module.
     pub takes_over: bool,
 }
@@ -59,9 +58,9 @@ impl<'a> Job<'a> {
         }
         let (files, mut warnings) = module.files()?;
         warnings.extend(module.unlocked_merger());
-        // One that is ignored stays missing, so that its loss is not silent.
+        // A level of merged YAML that is ignored stays missing in the pod, so that its loss is not silent.
         let levels = files.levels.iter().filter(|dir| !files.ignored.contains(*dir));
-        let directories = levels.map(|dir| layout::to_pod(&module.root, dir)).collect();
+        let directories = levels.map(|dir| pod_paths::to_pod(&module.root, dir)).collect();
         let manifest = UploadManifest {
             own_backend: module.backend().is_some(),
             environment,
@@ -75,7 +74,7 @@ impl<'a> Job<'a> {
             manifest,
             files,
             warnings,
-            memory: None,
+            saved_settings: None,
             takes_over: false,
         };
         job.add_init_flags()?;
@@ -86,13 +85,14 @@ impl<'a> Job<'a> {
         let mut returns = ReturnedFiles::of(module, &job.invocation).files;
         if job.invocation.command().name == "fmt" {
             let formatted = job.files.paths().filter(|path| is_formatted(path));
-            returns.extend(formatted.map(|path| layout::to_pod(&module.root, path)));
+            returns.extend(formatted.map(|path| pod_paths::to_pod(&module.root, path)));
         }
         returns.extend(job.manifest.returns.drain(..));
         job.manifest.returns = returns.into_iter().collect();
         Ok(job)
     }
 
+    /// Gives the command this kind of standard input, and the size of the user's terminal.
     pub fn with_input(mut self, input: Input, window: Option<WindowSize>) -> Self {
         self.input = input;
         self.manifest.window = window;
@@ -110,8 +110,8 @@ impl<'a> Job<'a> {
     /// Adds the remembered flags of the last `init`, and updates them if this command is one. Locally they would stay
     /// in `.terraform`, but each pod starts without that.
     fn add_init_flags(&mut self) -> Result<()> {
-        let mut memory = self.module.memory()?;
-        let mut recalled = memory.init_args.clone();
+        let mut saved_settings = self.module.saved_settings()?;
+        let mut recalled = saved_settings.init_args.clone();
         if self.invocation.command().name == "init" {
             // As in Terraform, the directories of plugins last until they are given again.
             let given = arguments::lasting_init_args(&self.invocation.args);
@@ -121,9 +121,9 @@ impl<'a> Job<'a> {
             recalled.retain(|arg| if is_plugin_dir(arg) { !has_plugins } else { !starts_over });
             let given = given.into_iter().filter(|arg| arg != "-plugin-dir=");
             let lasting: Vec<String> = recalled.iter().cloned().chain(given).collect();
-            if memory.init_args != lasting {
-                memory.init_args = lasting;
-                self.memory = Some(memory);
+            if saved_settings.init_args != lasting {
+                saved_settings.init_args = lasting;
+                self.saved_settings = Some(saved_settings);
             }
         }
         recalled.retain(|arg| self.manifest.own_backend || !Flags::parse(&[arg]).has("backend-config"));
@@ -135,22 +135,28 @@ impl<'a> Job<'a> {
     fn add_named_files(&mut self) -> Result<()> {
         let root = &self.module.root;
         let dir = self.module.host_dir();
-        let mut outcome = Ok(());
+        let mut last_error = None;
         let mut visit = |access, path: &Path| {
             let local = clean(&dir.join(path));
             let exists = match access {
                 Access::Read => self.files.add_named(&local),
                 Access::ReadDirectory => self.files.add_named_directory(&local),
                 Access::Write => {
-                    self.manifest.returns.push(layout::to_pod(root, &local));
+                    self.manifest.returns.push(pod_paths::to_pod(root, &local));
                     Ok(true)
                 }
             };
-            let exists = exists.map_err(|error| outcome = Err(error)).ok()?;
+            let exists = match exists {
+                Ok(exists) => exists,
+                Err(error) => {
+                    last_error = Some(error);
+                    return None;
+                }
+            };
             let works_as_given = path
                 .to_str()
                 .is_some_and(|text| path.is_relative() && self.module.dir.resolve(text).is_some());
-            (exists && !works_as_given).then(|| layout::to_pod(root, &local))
+            (exists && !works_as_given).then(|| pod_paths::to_pod(root, &local))
         };
         arguments::visit_command(&mut self.invocation, &mut visit);
         arguments::visit_paths("init", &mut self.manifest.init_args, &mut visit);
@@ -174,7 +180,7 @@ impl<'a> Job<'a> {
                 }
             }
         }
-        outcome
+        last_error.map_or(Ok(()), Err)
     }
 
     /// Moves the values of sensitive variables from the command line, which every user can read, to the upload.
@@ -206,7 +212,7 @@ impl<'a> Job<'a> {
         let root = &self.module.root;
         for value in self.manifest.environment.values_mut() {
             if let Ok(inside) = Path::new(value).strip_prefix(root) {
-                *value = clean(&Path::new(layout::PROJECT).join(inside)).display().to_string();
+                *value = clean(&Path::new(pod_paths::PROJECT).join(inside)).display().to_string();
             }
         }
     }
@@ -223,9 +229,9 @@ impl<'a> Job<'a> {
                 .or_else(|| std::env::var(name).ok())
                 .filter(|value| !value.is_empty())
         };
-        let data_dir = self.module.host_dir().join(variable("TF_DATA_DIR").unwrap_or(".terraform".into()));
-        let selected = || Some(fs::read_to_string(data_dir.join("environment")).ok()?.trim().to_owned());
-        let Some(chosen) = variable(NAME).or_else(selected).filter(|name| !name.is_empty()) else {
+        let data_dir = variable("TF_DATA_DIR").unwrap_or(".terraform".into());
+        let data_dir = DataDir(self.module.host_dir().join(data_dir));
+        let Some(chosen) = variable(NAME).or_else(|| data_dir.selected_workspace()) else {
             environment.remove(NAME);
             return;
         };
@@ -339,6 +345,6 @@ impl<'a> Job<'a> {
 
     /// Saves the flags of an `init` for later commands.
     pub(super) fn remember(&self) -> Result<()> {
-        self.memory.as_ref().map_or(Ok(()), Memory::save)
+        self.saved_settings.as_ref().map_or(Ok(()), SavedSettings::save)
     }
 }

@@ -6,10 +6,10 @@ mod choice;
 mod files;
 mod follow;
 mod job;
-mod memory;
 mod returns;
 mod root_module;
 mod runs;
+mod saved_settings;
 mod workspaces;
 
 pub(crate) use backups::Waiter;
@@ -18,8 +18,8 @@ pub(crate) use follow::{Control, Controls, Event, Timeouts};
 pub(crate) use job::Job;
 use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Resource};
-pub(crate) use memory::Memory;
 pub(crate) use root_module::RootModule;
+pub(crate) use saved_settings::SavedSettings;
 use tokio::runtime::Runtime;
 use tokio::sync::OnceCell;
 

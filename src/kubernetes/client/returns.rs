@@ -12,7 +12,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{write_file, write_with_mode};
 use crate::base::path::clean;
 use crate::kubernetes::command::Invocation;
-use crate::kubernetes::layout::{self, ERRORED_STATE};
+use crate::kubernetes::pod_paths::{self, ERRORED_STATE};
 
 /// The files that a run may write on this machine. A pod that sends any other is not obeyed.
 pub(super) struct ReturnedFiles {
@@ -25,7 +25,7 @@ pub(super) struct ReturnedFiles {
 impl ReturnedFiles {
     /// The files that `invocation` names as outputs, and the lock file if the command may write it.
     pub fn of(module: &RootModule, invocation: &Invocation) -> Self {
-        let dir = layout::in_project(&module.dir);
+        let dir = pod_paths::in_project(&module.dir);
         let mut files = BTreeSet::new();
         arguments::visit_command(&mut invocation.clone(), |access, path| {
             if access == Access::Write {
@@ -44,7 +44,9 @@ impl ReturnedFiles {
     pub fn write(&self, pod_path: &str, content: &[u8]) -> Result<()> {
         let pod_path = Path::new(pod_path);
         let expected = self.files.contains(pod_path) || pod_path == self.errored_state;
-        let Some(local) = layout::to_local(&self.root, pod_path).filter(|_| expected) else { return Ok(()) };
+        let Some(local) = pod_paths::to_local(&self.root, pod_path).filter(|_| expected) else {
+            return Ok(());
+        };
         // A lock file is often a link to a shared one, and a plan is often sent to /dev/null.
         let target = local.canonicalize().unwrap_or(local);
         let is_source = is_formatted(&target);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use super::Memory;
+use super::SavedSettings;
 use super::files::UploadFiles;
 use crate::analysis::deployments::{DeclaredDeployment, Deployment};
 use crate::analysis::terraform::{
@@ -41,6 +41,7 @@ impl<'p> RootModule<'p> {
         }
     }
 
+    /// The root module of one deployment of a stack.
     pub fn deployed(project: &'p Project, deployment: &'p Deployment<'p>) -> Self {
         Self { deployment: Some(deployment), ..Self::in_project(project, deployment.stack.dir.clone()) }
     }
@@ -82,6 +83,7 @@ impl<'p> RootModule<'p> {
         })
     }
 
+    /// Finds the root module's sensitive variables, and whether a module that it calls may have some.
     pub(super) fn secret_variables(&self) -> SecretVariables {
         let disk = Disk::new(&self.root);
         let reader = ModuleReader::new(&disk);
@@ -149,10 +151,10 @@ impl<'p> RootModule<'p> {
     }
 
     /// The remembered settings of this directory, or of this deployment if it is initialized apart.
-    pub(super) fn memory(&self) -> Result<Memory> {
+    pub(super) fn saved_settings(&self) -> Result<SavedSettings> {
         match self.separate_deployment() {
-            Some(declared) => Memory::of_deployment(&self.host_dir(), &declared.name),
-            None => Memory::load(&self.host_dir()),
+            Some(declared) => SavedSettings::of_deployment(&self.host_dir(), &declared.name),
+            None => SavedSettings::load(&self.host_dir()),
         }
     }
 
@@ -179,6 +181,7 @@ impl<'p> RootModule<'p> {
             .hint("declare a backend, or use a variable instead"))
     }
 
+    /// The backend that the root module's own code declares, if any.
     pub(in crate::kubernetes) fn backend(&self) -> Option<Backend> {
         Module::read(&Disk::new(&self.root), &self.dir).last_backend()
     }

@@ -34,7 +34,7 @@ impl Cluster {
         &self,
         job: Job,
         workspace: &Workspace,
-        patience: Timeouts,
+        timeouts: Timeouts,
         mut controls: Controls<'_>,
         on_event: &mut dyn FnMut(Event),
     ) -> Result<i32> {
@@ -49,7 +49,7 @@ impl Cluster {
             };
             let api = self.api::<Run>(workspace.namespace().as_deref());
             let run = api.create(&PostParams::default(), &run).await.or_cannot("create the run")?;
-            Follower::new(self, run, Some(job.returns()), controls, on_event).follow(Some(patience)).await
+            Follower::new(self, run, Some(job.returns()), controls, on_event).follow(Some(timeouts)).await
         })?;
         // The operator tries the bucket when a run leaves the queue, which is after the warnings above.
         if job.invocation.command().queued
@@ -102,8 +102,8 @@ impl Cluster {
 
     /// Writes the approval of `run` on the workspace, which takes the right to update that.
     async fn approve(&self, run: &Run, workspace: &Workspace) -> Result<()> {
-        let (key, digest) = run.approval();
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {key: digest}}}));
+        let approval = run.approval();
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {approval.key: approval.digest}}}));
         let api = self.api::<Workspace>(workspace.namespace().as_deref());
         match api.patch(&workspace.name_any(), &PatchParams::default(), &patch).await {
             Ok(_) => Ok(()),
@@ -157,6 +157,7 @@ impl Cluster {
         })
     }
 
+    /// Whether this user has created `run`.
     pub fn is_own(&self, run: &Run) -> Result<bool> {
         Ok(*self.block_on(self.user())? == run.spec.user)
     }

@@ -23,8 +23,16 @@ impl Cluster {
         self.api(workspace.namespace.as_deref())
     }
 
-    pub fn workspaces(&self, namespace: Option<&str>, all_namespaces: bool) -> Result<Vec<Workspace>> {
-        let api = if all_namespaces { Api::all(self.client.clone()) } else { self.api(namespace) };
+    /// The workspaces in `namespace`, or else in the namespace of the kubeconfig's context.
+    pub fn workspaces(&self, namespace: Option<&str>) -> Result<Vec<Workspace>> {
+        self.list_workspaces(&self.api(namespace))
+    }
+
+    pub fn workspaces_in_all_namespaces(&self) -> Result<Vec<Workspace>> {
+        self.list_workspaces(&Api::all(self.client.clone()))
+    }
+
+    fn list_workspaces(&self, api: &Api<Workspace>) -> Result<Vec<Workspace>> {
         Ok(self.block_on(api.list(&ListParams::default())).or_cannot("list the workspaces")?.items)
     }
 
@@ -39,7 +47,7 @@ impl Cluster {
             return Ok(found);
         }
         let others: Vec<String> =
-            self.workspaces(workspace.namespace.as_deref(), false)?.iter().map(Workspace::name_any).collect();
+            self.workspaces(workspace.namespace.as_deref())?.iter().map(Workspace::name_any).collect();
         Err(Diagnostic::error(format!("there is no workspace {}", self.qualify(workspace)))
             .hint("`terrace remote workspace new NAME` makes one, and `select NAME` chooses one for this directory")
             .suggest(&workspace.name, others.iter().map(String::as_str)))
@@ -58,7 +66,9 @@ impl Cluster {
         let api = self.workspace_api(workspace);
         let full_name = self.qualify(workspace);
         let mut new = Workspace::new(&workspace.name, spec);
-        new.annotations_mut().extend(made_for.map(|module| (Owner::MADE_FOR.into(), module.encode())));
+        if let Some(module) = made_for {
+            new.annotations_mut().insert(Owner::MADE_FOR.into(), module.encode());
+        }
         match self.block_on(api.create(&PostParams::default(), &new)) {
             Err(cause) if has_code(&cause, 409) => return Ok(None),
             Err(cause) => return Err(explain(&format!("create the workspace {full_name}"), &cause)),

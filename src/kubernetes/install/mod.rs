@@ -41,6 +41,7 @@ pub(crate) struct Installation {
 }
 
 impl Installation {
+    /// The manifests as one YAML text, for `--dry-run`.
     pub fn to_yaml(&self) -> Result<String> {
         let document = |object: Value| serde_saphyr::to_string(&object).map(|yaml| format!("---\n{yaml}"));
         let documents: Result<String, _> = self.manifests()?.into_iter().map(document).collect();
@@ -95,6 +96,7 @@ impl Installation {
         })
     }
 
+    /// The objects of the installation, in the order in which they are applied.
     fn manifests(&self) -> Result<Vec<Value>> {
         let mut manifests = documents(CRDS)?;
         if !self.crds_only {
@@ -113,7 +115,9 @@ impl Installation {
 
     /// The operator's container, as it would run `terrace remote COMMAND ARGS`.
     fn container(&self, name: &str, command: &str, mut args: Vec<String>) -> Value {
-        args.extend(self.backups.iter().map(|location| escape_dollars(&format!("--backups={location}"))));
+        if let Some(location) = &self.backups {
+            args.push(escape_dollars(&format!("--backups={location}")));
+        }
         json!({
             "name": name,
             "image": self.image,
@@ -129,6 +133,7 @@ impl Installation {
         })
     }
 
+    /// The manifest of the operator's Deployment.
     fn deployment(&self) -> Value {
         let labels = json!({"app.kubernetes.io/name": OPERATOR});
         let args = vec![
@@ -175,7 +180,7 @@ pub(crate) fn uninstall(
                 listed => listed.or_cannot("list the workspaces")?.items,
             };
         if !force {
-            workspaces.iter().filter_map(objection).collect::<Diagnostics>().or_ok(())?;
+            workspaces.iter().filter_map(obstacle_to_uninstalling).collect::<Diagnostics>().or_ok(())?;
         }
         let remove = async |manifest| {
             let object: DynamicObject = from_manifest(manifest)?;
@@ -222,7 +227,7 @@ async fn apply_manifest(client: &Client, manifest: Value) -> Result<String> {
 }
 
 /// The error for a workspace that stands in the way of uninstalling, if this one does.
-fn objection(workspace: &Workspace) -> Option<Diagnostic> {
+fn obstacle_to_uninstalling(workspace: &Workspace) -> Option<Diagnostic> {
     let reason = workspace.reason_to_keep()?;
     let error = Diagnostic::error(format!("the workspace {} {reason}", workspace.reference()));
     Some(error.hint("`--force` uninstalls all the same, and leaves each state in its Secret"))
@@ -245,6 +250,7 @@ fn operator_binding(namespace: &str) -> Value {
     })
 }
 
+/// Parses each document of a YAML text.
 fn documents(yaml: &str) -> Result<Vec<Value>> {
     serde_saphyr::from_multiple(yaml).map_err(|cause| Diagnostic::error(format!("invalid manifest: {cause}")))
 }

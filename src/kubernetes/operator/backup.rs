@@ -207,6 +207,7 @@ pub(super) fn describe(
     for (number, key) in newest_first(store, directory)?.into_iter().filter(|it| it.0 <= newest).take(limit) {
         let Some(object) = store.get(&key)? else { continue };
         let history = state::history(&object.bytes);
+        let lineage = history.as_ref().map_or("", |history| &history.lineage);
         summaries.push(BackupSummary {
             number,
             key,
@@ -214,11 +215,7 @@ pub(super) fn describe(
             current: false,
             damaged: history.is_none(),
             serial: history.as_ref().map_or(0, |history| history.serial),
-            lineage: history
-                .iter()
-                .flat_map(|history| history.lineage.chars())
-                .take(LONGEST_LINEAGE)
-                .collect(),
+            lineage: lineage.chars().take(LONGEST_LINEAGE).collect(),
             resources: state::summarize_gzipped(&object.bytes).resources,
         });
     }

@@ -103,7 +103,7 @@ impl Bucket {
         let this = self.clone();
         let began = Instant::now();
         let task = tokio::task::spawn_blocking(move || {
-            let open = || Store::open_with_patience(&this.location, Path::new("/"), RETRY_FOR);
+            let open = || Store::open_with_retry_timeout(&this.location, Path::new("/"), RETRY_FOR);
             call(this.store.get_or_init(open).as_ref().map_err(Clone::clone)?)
         });
         match tokio::time::timeout(TIMEOUT, task).await {
@@ -134,7 +134,7 @@ impl Bucket {
 
 /// Tries all that the operator does with the bucket at `location`: list, create and read.
 pub(crate) fn check_bucket(location: &str) -> Result<()> {
-    let store = Store::open_with_patience(location, Path::new("/"), RETRY_FOR)?;
+    let store = Store::open_with_retry_timeout(location, Path::new("/"), RETRY_FOR)?;
     store.list(PROBED)?;
     store.put_if(CHECKED, b"terrace can write here.\n", None)?;
     store.get(CHECKED).map(drop)

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::base::diagnostic::Result;
 use crate::kubernetes::api::{escape_dollars, from_manifest, seconds_since};
-use crate::kubernetes::layout;
+use crate::kubernetes::pod_paths;
 use crate::kubernetes::resources::{ACCOUNT, Parts, RUN_LABEL, Run, Transcript, WORKSPACE_LABEL, Workspace};
 
 /// The label on the pods of state-changing commands.
@@ -23,11 +23,13 @@ const USER: u32 = 65532;
 const GRACE_SECONDS: u32 = 3600;
 const PULL_TIMEOUT_SECONDS: u64 = 60;
 
+/// The `securityContext` of every pod, which meets Kubernetes' `restricted` standard.
 pub(in crate::kubernetes) fn pod_security() -> Value {
     json!({"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
         "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"}})
 }
 
+/// The `securityContext` of every container.
 pub(in crate::kubernetes) fn container_security() -> Value {
     json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
 }
@@ -44,7 +46,7 @@ pub(super) fn build(run: &Run, workspace: &Workspace, own_image: &str) -> Result
         labels[QUEUED_LABEL] = "true".into();
     }
     // ssh refuses to work for a user who has no name, and the image is read-only.
-    let passwd = format!("root:x:0:0::/root:/bin/sh\nterrace:x:{USER}:{USER}::{}:/bin/sh\n", layout::HOME);
+    let passwd = format!("root:x:0:0::/root:/bin/sh\nterrace:x:{USER}:{USER}::{}:/bin/sh\n", pod_paths::HOME);
     let from_annotation = json!({"fieldPath": format!("metadata.annotations['{PASSWD_ANNOTATION}']")});
     let mut volumes = vec![
         json!({"name": "scratch", "emptyDir": {}}),
@@ -87,11 +89,11 @@ pub(super) fn build(run: &Run, workspace: &Workspace, own_image: &str) -> Result
 /// The containers of a run's pod. An image other than the operator's gets terrace from a second container. An init
 /// container would be simpler, but the kubelet takes a second or two to notice that one has ended.
 fn containers(run: &Run, workspace: &Workspace, own_image: &str) -> Vec<Value> {
-    let scratch = json!({"name": "scratch", "mountPath": layout::SCRATCH});
+    let scratch = json!({"name": "scratch", "mountPath": pod_paths::SCRATCH});
     let mut mounts = vec![scratch.clone(), json!({"name": "tmp", "mountPath": "/tmp"})];
     mounts.push(json!({"name": "users", "mountPath": "/etc/passwd", "subPath": "passwd", "readOnly": true}));
     if workspace.spec.cache.is_some() {
-        mounts.push(json!({"name": "cache", "mountPath": layout::CACHE}));
+        mounts.push(json!({"name": "cache", "mountPath": pod_paths::CACHE}));
     }
     let image = workspace.spec.image.as_deref().unwrap_or(own_image);
     // Without requests the scheduler would see no reason to spread pods, nor an autoscaler to add nodes.
@@ -104,7 +106,7 @@ fn containers(run: &Run, workspace: &Workspace, own_image: &str) -> Vec<Value> {
         "args": ["remote", "runner", escape_dollars(&run_json(run))],
         "envFrom": [{"secretRef": {"name": ACCOUNT, "optional": true}}],
         "env": environment(workspace),
-        "workingDir": layout::SCRATCH,
+        "workingDir": pod_paths::SCRATCH,
         "volumeMounts": mounts,
         "resources": {"requests": requests},
         "securityContext": container_security(),
@@ -113,7 +115,7 @@ fn containers(run: &Run, workspace: &Workspace, own_image: &str) -> Vec<Value> {
         main["imagePullPolicy"] = "IfNotPresent".into();
         return vec![main];
     }
-    let terrace = format!("{}/terrace", layout::BIN);
+    let terrace = format!("{}/terrace", pod_paths::BIN);
     let wait =
         format!("trap 'exit 143' TERM; until [ -x {terrace} ]; do sleep 0.05; done; exec {terrace} \"$@\"");
     main["command"] = json!(["sh", "-c", wait, "sh"]);
@@ -181,6 +183,7 @@ pub(in crate::kubernetes) enum PodProgress {
     Broken(String),
 }
 
+/// Reads from the status of `pod` how far its command has come.
 pub(in crate::kubernetes) fn progress(pod: &Pod) -> PodProgress {
     let Some(status) = &pod.status else { return PodProgress::Pending(String::new()) };
     if status.phase.as_deref() == Some("Failed") && status.reason.is_some() {
@@ -230,6 +233,7 @@ fn containers_of(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status.iter().flat_map(|status| &status.container_statuses).flatten()
 }
 
+/// Joins the reason and the message that Kubernetes gives for a state.
 fn describe(reason: &Option<String>, message: &Option<String>) -> String {
     reason.iter().chain(message).join(": ")
 }

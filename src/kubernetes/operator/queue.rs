@@ -19,8 +19,8 @@ pub(super) fn sort(runs: &mut [Run]) {
 
 /// The status of a new run. Approval is read here once, and then withdrawn from the workspace.
 pub(super) fn admit(run: &Run, workspace: &Workspace, ticket: u64) -> RunStatus {
-    let (key, digest) = run.approval();
-    let approved = workspace.annotations().get(&key) == Some(&digest);
+    let approval = run.approval();
+    let approved = workspace.annotations().get(&approval.key) == Some(&approval.digest);
     RunStatus { phase: Phase::Queued, ticket, approved, ..RunStatus::default() }
 }
 
@@ -34,10 +34,10 @@ pub(super) fn refusal(run: &Run, workspace: &Workspace) -> Option<String> {
             command.name
         ));
     }
-    if let Some(objection) = run.root_module().and_then(|module| workspace.owner_conflict(&module))
+    if let Some(conflict) = run.root_module().and_then(|module| workspace.owner_conflict(&module))
         && !run.takes_over()
     {
-        return Some(objection);
+        return Some(conflict);
     }
     let stale = !workspace.status.rescued.is_empty() && command.queued && !RECOVERY.contains(&command.name);
     stale.then(|| "a rescued state is newer than the stored one, and must be pushed first".into())
@@ -104,7 +104,8 @@ mod tests {
         let approved = run("a", "tofu plan -out=x");
         let mut workspace = guarded("plan");
         assert!(is_refused(approved.clone(), &workspace));
-        workspace.annotations_mut().extend([approved.approval()]);
+        let approval = approved.approval();
+        workspace.annotations_mut().insert(approval.key, approval.digest);
         assert!(!is_refused(approved.clone(), &workspace));
         let changes: [fn(&mut Run); 7] = [
             |run| run.metadata.name = Some("b".into()),

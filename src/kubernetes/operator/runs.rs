@@ -81,7 +81,7 @@ impl WorkspacePass<'_> {
 
     /// Removes the approvals of `runs` from the workspace, since an approval is good for one run only.
     async fn withdraw_approvals(&self, runs: &[Run], workspace: &Workspace) -> Result<()> {
-        let keys = runs.iter().map(|run| run.approval().0);
+        let keys = runs.iter().map(|run| run.approval().key);
         let used: Map<_, _> = keys
             .filter(|key| workspace.annotations().contains_key(key))
             .map(|key| (key, Value::Null))

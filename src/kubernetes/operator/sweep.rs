@@ -25,6 +25,7 @@ pub(super) async fn forever(operator: &Operator) {
     }
 }
 
+/// Deletes the old runs that have no workspace, and the old uploads that have no unfinished run.
 async fn sweep(operator: &Operator) -> kube::Result<()> {
     let client = &operator.client;
     let all = ListParams::default();

@@ -50,6 +50,7 @@ impl WorkspacePass<'_> {
         self.set_status(run, status).await
     }
 
+    /// Summarizes the newest `limit` backups up to the number `newest`, and marks that of the current state.
     async fn list_backups(
         &self,
         workspace: &Workspace,
@@ -159,7 +160,9 @@ impl WorkspacePass<'_> {
         if let Some(current) = current {
             let kept =
                 bucket.call(move |store| Ok(number_of(&directory, &append(store, &directory, &current)?)));
-            report.extend(kept.await?.map(|kept| format!("; the state before it is backup {kept}")));
+            if let Some(kept) = kept.await? {
+                report += &format!("; the state before it is backup {kept}");
+            }
         }
         Ok(Replacement { gzipped, report })
     }

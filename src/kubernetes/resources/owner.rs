@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Run, Workspace};
+use crate::analysis::deployments::full_name;
 use crate::kubernetes::command::Preparation;
 
 const VERSION: u32 = 1;
@@ -87,10 +88,14 @@ impl Owner {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = self.directory.clone();
-        text.extend(self.variant.iter().map(|variant| format!("@{variant}")));
-        text.extend(self.names().next().filter(|name| !name.is_empty()).map(|name| format!(" in {name}")));
-        text.extend(self.stack.iter().map(|id| format!(" (stack {id})")));
+        let mut text = full_name(&self.directory, self.variant.as_deref());
+        let project = self.repository.as_ref().unwrap_or(&self.checkout);
+        if !project.is_empty() {
+            text += &format!(" in {project}");
+        }
+        if let Some(id) = &self.stack {
+            text += &format!(" (stack {id})");
+        }
         // Other users wrote this text, and it goes to a terminal.
         f.write_str(&text.replace(char::is_control, " "))
     }
@@ -130,11 +135,13 @@ impl Run {
         Owner::read(self, Owner::ANNOTATION)
     }
 
+    /// Whether the run may use the state of another root module.
     pub fn takes_over(&self) -> bool {
         self.annotations().contains_key(Owner::TAKE_OVER)
     }
 
-    /// Whether its success shows that the state is now its root module's. A shell may not have touched it.
+    /// Whether the run's success shows that the state now belongs to the run's root module. A shell may not have
+    /// touched the state.
     pub fn proves_ownership(&self) -> bool {
         let command = self.spec.invocation.command();
         command.queued && (command.needs == Preparation::Backend || self.takes_over())

@@ -94,6 +94,13 @@ impl BackupSummary {
     pub const MOST_LISTED: usize = 100;
 }
 
+/// An annotation on a workspace that lets one privileged run start.
+pub(crate) struct Approval {
+    pub key: String,
+    /// The annotation's value: a hash of the run's name and of all in its spec.
+    pub digest: String,
+}
+
 /// The stage that a run has reached.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Phase {
@@ -138,12 +145,15 @@ impl Run {
         format!("terrace-{}-{}", self.name_any(), uid.rsplit('-').next().unwrap_or(""))
     }
 
-    /// The annotation of the workspace that approves exactly this run: its key and its value.
-    pub fn approval(&self) -> (String, String) {
+    /// The annotation of the workspace that approves exactly this run.
+    pub fn approval(&self) -> Approval {
         let RunSpec { workspace, user, invocation, directory, upload, input } = &self.spec;
         let Invocation { program, args } = invocation;
         let bound =
             serde_json::json!([self.name_any(), workspace, user, program, args, directory, upload, input]);
-        (format!("approvals.terrace.dev/{}", self.name_any()), sha256_hex(bound.to_string().as_bytes()))
+        Approval {
+            key: format!("approvals.terrace.dev/{}", self.name_any()),
+            digest: sha256_hex(bound.to_string().as_bytes()),
+        }
     }
 }

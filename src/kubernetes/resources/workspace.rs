@@ -163,6 +163,7 @@ fn check_name(name: &str) -> Result<String, String> {
     check_label(name, LONGEST_NAME)
 }
 
+/// Returns `name` if it is a DNS label of at most `longest` characters.
 fn check_label(name: &str, longest: usize) -> Result<String, String> {
     let valid = (1..=longest).contains(&name.len())
         && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))

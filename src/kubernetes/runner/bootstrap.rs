@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::write_with_mode;
-use crate::kubernetes::layout::BIN;
+use crate::kubernetes::pod_paths::BIN;
 
 /// Copies this program to the pod's shared volume. It is the command of the pod's second container.
 pub(crate) fn bootstrap() -> Result<()> {
     copy_self(Path::new(BIN)).map_err(|cause| Diagnostic::io("copy terrace to", BIN, &cause))
 }
 
+/// Copies this program and its libraries into `dir`, with a script `terrace` that starts the copy.
 fn copy_self(dir: &Path) -> io::Result<()> {
     fs::create_dir_all(dir)?;
     let program = std::env::current_exe()?;

@@ -6,8 +6,8 @@
 mod bootstrap;
 mod launcher;
 mod process;
-mod relay;
 mod rescue;
+mod server;
 mod workdir;
 
 use std::path::Path;
@@ -17,12 +17,12 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client, Resource, ResourceExt};
 
 use self::process::Session;
-use self::relay::Relay;
+use self::server::RunServer;
 use self::workdir::Workdir;
 use super::api::{self, OrCannot};
 use super::protocol::Frame;
 use super::resources::{Parts, Run, Transcript, Upload};
-use super::{archive, layout};
+use super::{archive, pod_paths};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::hash::sha256_hex;
 
@@ -35,13 +35,13 @@ pub(crate) fn execute(run_json: &str, log: Log) -> Result<i32> {
         serde_json::from_str(run_json).map_err(|cause| Diagnostic::error(format!("invalid run: {cause}")))?;
     api::runtime()?.block_on(async {
         let session = Session::begin().map_err(|cause| Diagnostic::io("handle", "signals", &cause))?;
-        let relay = Relay::listen(&session, log).await?;
+        let server = RunServer::listen(&session, log).await?;
         let client = api::connect(None).await?;
-        let code = perform(&run, &client, session, &relay).await.unwrap_or_else(|error| {
-            relay.transcript.notice(error.render(false));
+        let code = perform(&run, &client, session, &server).await.unwrap_or_else(|error| {
+            server.transcript.notice(error.render());
             1
         });
-        let frames = relay.finish(code).await;
+        let frames = server.finish(code).await;
         if let Err(error) = store_transcript(&run, &client, &frames).await {
             log(format!("{error}\n").as_bytes());
         }
@@ -50,15 +50,15 @@ pub(crate) fn execute(run_json: &str, log: Log) -> Result<i32> {
 }
 
 /// Unpacks the upload, runs `init` and the command, and sends back the files that changed. Returns the exit code.
-async fn perform(run: &Run, client: &Client, session: Session, relay: &Relay) -> Result<i32> {
+async fn perform(run: &Run, client: &Client, session: Session, server: &RunServer) -> Result<i32> {
     let namespace = run.namespace().unwrap_or_default();
     let upload = Upload::read(&Api::namespaced(client.clone(), &namespace), &run.name_any()).await;
     let upload = upload.or_cannot("read the upload")?;
     if sha256_hex(&upload) != run.spec.upload {
         return Err(Diagnostic::error("the upload is not the one that this run was created with"));
     }
-    let manifest = archive::unpack(&upload, Path::new(layout::UPLOAD))?;
-    let transcript = &relay.transcript;
+    let manifest = archive::unpack(&upload, Path::new(pod_paths::UPLOAD))?;
+    let transcript = &server.transcript;
     let workdir = Workdir::prepare(run, manifest, transcript)?;
     if !workdir.may_reveal() {
         transcript.make_public();

@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use rustix::termios::{Winsize, tcsetwinsize};
 use tokio::task::spawn_blocking;
 
-use super::relay::LiveTranscript;
+use super::server::LiveTranscript;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::process::session::{self, Ends};
 use crate::base::process::{self, Stream};

@@ -8,11 +8,11 @@ use itertools::Itertools;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, ResourceExt};
 
-use super::relay::LiveTranscript;
+use super::server::LiveTranscript;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::kubernetes::api::{OrCannot, create_if_missing};
 use crate::kubernetes::archive::{gunzip, gzip};
-use crate::kubernetes::layout::ERRORED_STATE;
+use crate::kubernetes::pod_paths::ERRORED_STATE;
 use crate::kubernetes::protocol::Frame;
 use crate::kubernetes::resources::Run;
 use crate::kubernetes::state::{self, StoredState};
@@ -73,7 +73,7 @@ impl StateRescue {
                 error.note(format!("the only copy of the new state is {ERRORED_STATE}, on your machine"))
             }
         };
-        transcript.notice(report.render(false));
+        transcript.notice(report.render());
     }
 
     /// Creates the Secrets `parts`, with retries, and returns their names.

@@ -10,7 +10,7 @@ use kube::ResourceExt;
 
 use super::launcher::PodLauncher;
 use super::process::{INTERRUPTED, off_thread};
-use super::relay::LiveTranscript;
+use super::server::LiveTranscript;
 use crate::analysis::terraform::{Flags, locked_providers, split_words};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::Disk;
@@ -23,7 +23,7 @@ use crate::kubernetes::archive::UploadManifest;
 use crate::kubernetes::command::{Invocation, Preparation, is_lasting_init_flag, is_plugin_dir};
 use crate::kubernetes::protocol::{Frame, WindowSize};
 use crate::kubernetes::resources::Run;
-use crate::kubernetes::{hidden, layout, state};
+use crate::kubernetes::{hidden, pod_paths, state};
 
 const BACKEND_FILE: &str = "terrace_backend.tf.json";
 /// The variables that are not taken from an upload. They describe the client's machine, or choose which code a known
@@ -57,11 +57,12 @@ impl Workdir {
     /// Creates the directories that the command needs, adds the backend and terrace's provider, and finds Terraform.
     pub fn prepare(run: &Run, manifest: UploadManifest, transcript: &LiveTranscript) -> Result<Self> {
         let module = ProjectPath::root().resolve(&run.spec.directory);
-        let dir =
-            layout::in_project(&module.ok_or_else(|| Diagnostic::error("the directory leaves the project"))?);
+        let dir = pod_paths::in_project(
+            &module.ok_or_else(|| Diagnostic::error("the directory leaves the project"))?,
+        );
         let parents = manifest.returns.iter().filter_map(|file| file.parent());
         let levels = manifest.directories.iter().map(PathBuf::as_path);
-        for needed in [&dir, Path::new(layout::HOME)].into_iter().chain(parents).chain(levels) {
+        for needed in [&dir, Path::new(pod_paths::HOME)].into_iter().chain(parents).chain(levels) {
             fs::create_dir_all(needed).map_err(|cause| Diagnostic::io("create", needed.display(), &cause))?;
         }
         if !manifest.own_backend {
@@ -119,6 +120,7 @@ impl Workdir {
         self.manifest.init_args.iter().filter(|arg| is_lasting_init_flag(arg))
     }
 
+    /// A launcher for `program` in the root module, with the run's environment.
     fn in_module(&self, program: &Path) -> PodLauncher {
         PodLauncher {
             program: program.to_owned(),
@@ -183,7 +185,7 @@ fn prepare(client: &Client, needs: Preparation, arguments: &[String]) -> Result<
             _ => client.init(arguments, &[]),
         };
         match outcome {
-            Err(failure) if attempt < INIT_ATTEMPTS && failure.complaint.contains(LOCKED) => {
+            Err(failure) if attempt < INIT_ATTEMPTS && failure.stderr.contains(LOCKED) => {
                 std::thread::sleep(Duration::from_millis(300) * attempt);
             }
             outcome => return outcome,
@@ -196,10 +198,11 @@ fn prepare(client: &Client, needs: Preparation, arguments: &[String]) -> Result<
 pub(super) struct WatchedFiles(Vec<(PathBuf, Option<String>)>);
 
 impl WatchedFiles {
+    /// Adds to the transcript each file that the command has created or changed.
     pub fn send_changed(self, transcript: &LiveTranscript) {
         for (path, before) in self.0 {
             // The manifest could name any file, such as the pod's token.
-            let uploaded = path.canonicalize().ok().filter(|real| real.starts_with(layout::UPLOAD));
+            let uploaded = path.canonicalize().ok().filter(|real| real.starts_with(pod_paths::UPLOAD));
             let content = uploaded.and_then(|real| fs::read(real).ok());
             if let Some(content) = content.filter(|content| Some(sha256_hex(content)) != before) {
                 transcript.push(Frame::File(path.display().to_string(), content));
@@ -249,18 +252,18 @@ fn supply_provider(dir: &Path) -> Result<()> {
         return Ok(());
     }
     // A copy for another image runs only through its script.
-    let script = Path::new(layout::BIN).join("terrace");
+    let script = Path::new(pod_paths::BIN).join("terrace");
     let program = if script.exists() { Ok(script) } else { std::env::current_exe() };
     let program = program.map_err(|cause| Diagnostic::io("find", "terrace itself", &cause))?;
-    mirror::install(&Path::new(layout::HOME).join(".terraform.d/plugins"), &program)
+    mirror::install(&Path::new(pod_paths::HOME).join(".terraform.d/plugins"), &program)
 }
 
 /// The variables that the command gets on top of the pod's.
 fn environment(manifest: &UploadManifest, plugin_cache: Option<&Path>) -> BTreeMap<String, String> {
     let mut environment = manifest.environment.clone();
     environment.retain(|name, _| !LOCAL_VARIABLES.contains(&name.as_str()) && !name.starts_with("LD_"));
-    environment.insert("HOME".into(), layout::HOME.into());
-    environment.insert(PROJECT_VARIABLE.into(), layout::PROJECT.into());
+    environment.insert("HOME".into(), pod_paths::HOME.into());
+    environment.insert(PROJECT_VARIABLE.into(), pod_paths::PROJECT.into());
     environment.insert("CHECKPOINT_DISABLE".into(), "1".into());
     if let Some(cache) = plugin_cache {
         environment.insert("TF_PLUGIN_CACHE_DIR".into(), cache.display().to_string());
@@ -278,7 +281,7 @@ fn environment(manifest: &UploadManifest, plugin_cache: Option<&Path>) -> BTreeM
 
 /// Creates the plugin cache on the workspace's cache volume, if it has a usable one.
 fn plugin_cache(transcript: &LiveTranscript) -> Option<PathBuf> {
-    let dir = Some(Path::new(layout::CACHE)).filter(|volume| volume.is_dir())?.join("plugins");
+    let dir = Some(Path::new(pod_paths::CACHE)).filter(|volume| volume.is_dir())?.join("plugins");
     let created = fs::create_dir_all(&dir);
     created.map_err(|cause| transcript.notice(format!("the cache volume is not used: {cause}"))).ok()?;
     Some(dir)

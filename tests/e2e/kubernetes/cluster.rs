@@ -3,8 +3,10 @@
 use std::any::Any;
 use std::net::IpAddr;
 use std::ops::Deref;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
 
 use crate::layers::minio::{BUCKET, Minio};
 use crate::sandbox::{Output, Sandbox, TERRACE};
@@ -26,6 +28,7 @@ static OPERATOR: RwLock<()> = RwLock::new(());
 
 pub static BACKUPS: LazyLock<Minio> = LazyLock::new(|| Minio::start_on(host_ip()));
 
+/// The images and the installation, which the first test makes for all.
 static INSTALLED: LazyLock<()> = LazyLock::new(|| {
     let admin = connected_sandbox(&[]);
     let credentials: String = BACKUPS
@@ -51,6 +54,7 @@ pub fn host_ip() -> IpAddr {
     std::env::var("TEST_CLUSTER_HOST_IP").expect("run this test with .ci/cluster-tests").parse().unwrap()
 }
 
+/// Runs `remote install` with the test image, the bucket for backups and more `flags`.
 pub fn install(admin: &Sandbox, flags: &str) {
     let backups =
         format!("--s3-bucket {BUCKET} --s3-region us-east-1 --s3-endpoint http://{}", BACKUPS.address);
@@ -66,6 +70,7 @@ pub fn put_backup(sandbox: &Sandbox, key: &str, file: &str) {
     sandbox.capture(sandbox.command("bash").args(["-c", &script]).envs(BACKUPS.env())).ok();
 }
 
+/// A sandbox with `files`, whose kubeconfig leads to the test cluster. Panics if there is no such cluster.
 fn connected_sandbox(files: &[(&str, &str)]) -> Sandbox {
     host_ip();
     let sandbox = Sandbox::new(files);
@@ -83,12 +88,12 @@ pub struct Team {
 
 impl Team {
     pub fn new(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_guard(Box::new(OPERATOR.read().unwrap_or_else(PoisonError::into_inner)), namespace, files)
+        Self::with_guard(Box::new(OPERATOR.read()), namespace, files)
     }
 
     /// A team beside which no other test runs.
     pub fn alone(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_guard(Box::new(OPERATOR.write().unwrap_or_else(PoisonError::into_inner)), namespace, files)
+        Self::with_guard(Box::new(OPERATOR.write()), namespace, files)
     }
 
     fn with_guard(operator_guard: Box<dyn Any>, namespace: &str, files: &[(&str, &str)]) -> Self {

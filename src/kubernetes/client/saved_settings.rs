@@ -16,7 +16,7 @@ const VERSION: u32 = 1;
 /// The settings that one directory, or one deployment in it, remembers.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Memory {
+pub(crate) struct SavedSettings {
     #[serde(skip)]
     file: PathBuf,
     version: u32,
@@ -25,7 +25,7 @@ pub(crate) struct Memory {
     pub(super) init_args: Vec<String>,
 }
 
-impl Memory {
+impl SavedSettings {
     /// Loads the settings of the root module in `dir`. They are empty if none were saved.
     pub fn load(dir: &Path) -> Result<Self> {
         Self::read(dir.join(".terraform").join(FILE))
@@ -51,6 +51,7 @@ impl Memory {
         }
     }
 
+    /// The workspace that `workspace select` or `workspace new` has chosen, if any.
     pub fn selected(&self) -> Result<Option<WorkspaceRef>> {
         let invalid =
             |why| Diagnostic::error(format!("{} names no valid workspace: {why}", self.file.display()));

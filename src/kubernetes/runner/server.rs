@@ -39,6 +39,7 @@ struct TranscriptContent {
 }
 
 impl LiveTranscript {
+    /// Appends `frame`. A notice goes to the container's log too, and so does output that is public.
     pub fn push(&self, frame: Frame) {
         let public = self.content.borrow().public;
         match &frame {
@@ -71,31 +72,32 @@ struct Clients {
 
 /// The server that clients reach through a forwarded port.
 #[derive(Clone)]
-pub(super) struct Relay {
+pub(super) struct RunServer {
     pub transcript: LiveTranscript,
     clients: watch::Sender<Clients>,
     keyboard: std::sync::mpsc::Sender<Frame>,
     started: Instant,
 }
 
-impl Relay {
+impl RunServer {
+    /// Starts to accept clients in the background, and passes their input to `session`.
     pub async fn listen(session: &Session, log: Log) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await;
         let listener = listener.map_err(|cause| Diagnostic::io("listen on port", PORT, &cause))?;
-        let relay = Self {
+        let server = Self {
             transcript: LiveTranscript { content: watch::Sender::default(), log },
             clients: watch::Sender::default(),
             keyboard: session.keyboard.clone(),
             started: Instant::now(),
         };
-        tokio::spawn(relay.clone().end_input_when_abandoned());
-        let server = relay.clone();
+        tokio::spawn(server.clone().end_input_when_abandoned());
+        let acceptor = server.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(server.clone().serve(stream));
+                tokio::spawn(acceptor.clone().serve(stream));
             }
         });
-        Ok(relay)
+        Ok(server)
     }
 
     /// Ends the transcript, lets clients fetch it, and returns what has to be stored of it.
@@ -114,6 +116,7 @@ impl Relay {
         content.frames.iter().filter(|frame| !(delivered && is_secret(frame))).cloned().collect()
     }
 
+    /// Ends the command's input whenever no client has been connected for [`ABANDONED`].
     async fn end_input_when_abandoned(self) {
         let mut clients = self.clients.subscribe();
         while clients.wait_for(|clients| clients.connected == 0).await.is_ok() {
