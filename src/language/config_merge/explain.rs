@@ -51,6 +51,7 @@ fn operator_of(node: &Node) -> Option<&Node> {
     node.previous.as_deref().filter(|previous| previous.as_call().is_some() && previous.origin == node.origin)
 }
 
+/// `node` with the file and the line that set it.
 fn definition(node: &Node) -> Definition {
     let origin = node.origin.as_ref();
     Definition {

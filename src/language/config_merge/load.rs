@@ -96,6 +96,7 @@ impl<'a> YamlLoader<'a> {
         Ok(Node::new(kind, Some(origin)))
     }
 
+    /// Converts the content of `node`, and all below it.
     fn kind(&mut self, node: &yaml::Node<'a>) -> Result<NodeKind> {
         match &node.content {
             Content::Scalar(text, style) => self.scalar(node, text, *style),
@@ -162,6 +163,7 @@ impl<'a> YamlLoader<'a> {
         Ok(NodeKind::map(merged))
     }
 
+    /// Converts the key of a map, which must be a scalar.
     fn key(&mut self, node: &yaml::Node) -> Result<MapKey> {
         let Content::Scalar(text, style) = &node.content else {
             return Err(self

@@ -45,6 +45,7 @@ impl Marker {
         item.as_call().and_then(Marker::parse)
     }
 
+    /// The list marker that `call` is, such as `(( append ))`, or `None` for any other call.
     fn parse(call: &Call) -> Option<Marker> {
         let (word, rest) = call.rest.split_once(char::is_whitespace).unwrap_or((&call.rest, ""));
         match (call.name.as_str(), word, rest.trim()) {

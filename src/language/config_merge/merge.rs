@@ -75,6 +75,7 @@ impl Merger {
         Self { append_lists: true, path, ..Self::default() }
     }
 
+    /// An error at `node`, which starts with the path that is being merged.
     fn error(&self, node: &Node, message: impl Display) -> Diagnostic {
         node.error(format!("{}: {message}", self.path.join(".")))
     }

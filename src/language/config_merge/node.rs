@@ -262,6 +262,7 @@ impl Node {
         self.child(self.position(key)?)
     }
 
+    /// The item of a list, or the value of a map, at `position`.
     pub(super) fn child(&self, position: usize) -> Option<&Node> {
         match &self.kind {
             NodeKind::List(items) => items.get(position),

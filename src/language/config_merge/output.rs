@@ -40,6 +40,7 @@ impl Node {
     }
 }
 
+/// Converts a map's `entries` to an HCL object.
 fn object(entries: &[(MapKey, Node)]) -> Result<Value, Error> {
     let mut fields = Vec::with_capacity(entries.len());
     for (key, node) in entries {

@@ -85,6 +85,7 @@ fn is_replace(item: &Node) -> bool {
     matches!(Marker::of(item), Some(Marker::Replace))
 }
 
+/// Whether every marker among `items` is `(( append ))`.
 fn only_appends(items: &[Node]) -> bool {
     markers(items).all(|marker| matches!(marker, Marker::Append))
 }

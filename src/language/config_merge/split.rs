@@ -109,6 +109,7 @@ impl SplitTree {
     }
 }
 
+/// The entries of `map`, or none if it is not a map.
 fn entries(map: &Node) -> &[(MapKey, Node)] {
     map.as_map().unwrap_or_default()
 }

@@ -114,6 +114,7 @@ impl Assigned {
         map.for_each_inner_reference(visit);
     }
 
+    /// The assigned value. `unset` and a block without attributes give an empty object.
     pub(super) fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
         match self {
             Self::Expression(expr) => evaluator.evaluate(expr),
@@ -158,6 +159,7 @@ impl MapBlock {
         }
     }
 
+    /// Evaluates the block to an object, or reuses the result of another stack.
     fn evaluate(&self, evaluator: &mut Evaluator) -> Result<Value> {
         let collection = evaluator.evaluate(&self.for_each)?;
         evaluator.share_loop(Loop::Map(self), &collection, &self.for_each.span, |evaluator| {

@@ -122,6 +122,7 @@ pub(super) struct LoopResults {
 }
 
 impl LoopResults {
+    /// Adds the result of one iteration. Fails if the collection gets too large.
     pub fn push(&mut self, key: Option<Name>, value: Value, span: &Span) -> Result<()> {
         self.weight.total = self.weight.total.saturating_add(key.as_ref().map_or(0, |key| key.len()));
         let value = self.weight.add(value, span)?;

@@ -160,6 +160,7 @@ fn add_to_subtrees<'a>(
 /// The nodes, each after its dependencies, and the cycles that were met. This is a depth-first search with an explicit
 /// stack, since chains can be long.
 fn topological_sort(nodes: &[Node]) -> (Vec<usize>, Vec<Vec<usize>>) {
+    /// The state of a node in the search. `OnStack` holds its depth.
     #[derive(Clone, Copy, PartialEq)]
     enum Mark {
         New,

@@ -3,14 +3,14 @@
 use super::scan::{Scanner, Token, TokenKind};
 
 /// The word at the cursor, and the syntax around it.
-pub(crate) struct Typing<'t> {
-    pub spot: Spot<'t>,
+pub(crate) struct WordAtCursor<'t> {
+    pub role: WordRole<'t>,
     /// The part of the word that has been typed, which may be empty.
     pub word: &'t str,
 }
 
 /// The kind of thing that the word at the cursor is.
-pub(crate) enum Spot<'t> {
+pub(crate) enum WordRole<'t> {
     /// The name of an attribute or block, or after these words a label with no quotes.
     Name(Vec<&'t str>),
     /// A quoted label, after these words.
@@ -23,7 +23,7 @@ pub(crate) enum Spot<'t> {
 
 /// Finds what is being typed at the end of `text`, which runs from the start of an attribute, a block or a line to the
 /// cursor. `None` where nothing can be completed, as in a comment.
-pub(crate) fn typing(text: &str) -> Option<Typing<'_>> {
+pub(crate) fn word_at_cursor(text: &str) -> Option<WordAtCursor<'_>> {
     use TokenKind::*;
     let all: Vec<Token> = Scanner::code(text).collect();
     let is_unfinished_comment =
@@ -40,11 +40,11 @@ pub(crate) fn typing(text: &str) -> Option<Typing<'_>> {
     let last = before.last().map(|token| token.kind);
     let in_text = matches!(last, Some(OpenHeredoc | Text | CloseSequence | Invalid));
     let sign = before.iter().position(|token| token.kind == Assign);
-    let spot = match sign.and_then(|sign| before[..sign].last()) {
+    let role = match sign.and_then(|sign| before[..sign].last()) {
         _ if in_text => return None,
-        Some(attribute) if last == Some(OpenQuote) => Spot::Text(attribute.text),
-        Some(attribute) => Spot::Code(attribute.text, reference_steps(before)?),
-        None if last == Some(Dot) => Spot::Code("", reference_steps(before)?),
+        Some(attribute) if last == Some(OpenQuote) => WordRole::Text(attribute.text),
+        Some(attribute) => WordRole::Code(attribute.text, reference_steps(before)?),
+        None if last == Some(Dot) => WordRole::Code("", reference_steps(before)?),
         None => {
             let header = before.rsplit(|token| token.kind == OpenBrace).next().unwrap_or_default();
             if header.iter().any(|token| token.kind == CloseBrace) {
@@ -52,10 +52,10 @@ pub(crate) fn typing(text: &str) -> Option<Typing<'_>> {
             }
             let words = header.iter().filter(|token| matches!(token.kind, Identifier | Text));
             let words = words.map(|token| token.text).collect();
-            if last == Some(OpenQuote) { Spot::Label(words) } else { Spot::Name(words) }
+            if last == Some(OpenQuote) { WordRole::Label(words) } else { WordRole::Name(words) }
         }
     };
-    Some(Typing { spot, word })
+    Some(WordAtCursor { role, word })
 }
 
 /// The names in the reference that `tokens` end with, up to its last dot. `None` if it is computed.

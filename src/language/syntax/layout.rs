@@ -173,6 +173,7 @@ impl Indentation {
     }
 }
 
+/// Appends the tokens of `cell` to `out`, with a space wherever the format has one.
 fn write_cell(cell: &[Token], out: &mut String) {
     for (index, token) in cell.iter().enumerate() {
         if is_spaced(cell, index) {

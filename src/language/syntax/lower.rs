@@ -33,6 +33,7 @@ impl<'a> Lowering<'a> {
         Self { source, tokens, mask, shift, hidden_nesting: 0 }
     }
 
+    /// Converts hcl-edit's body to terrace's.
     pub fn body(&mut self, body: &structure::Body) -> Result<Body> {
         let attribute_count = body.attributes().count();
         let mut lowered = Body {
@@ -58,6 +59,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Converts an attribute. Fails if its value goes on after the end of the line.
     fn attribute(&mut self, attribute: &structure::Attribute) -> Result<Attribute> {
         // After a tuple or a call, hcl-edit lets an expression go on past the end of its line.
         let value = self.range(&attribute.value);
@@ -71,6 +73,7 @@ impl<'a> Lowering<'a> {
         Ok(Attribute { name: name_span.text().into(), name_span, value: self.expression(&attribute.value)? })
     }
 
+    /// Converts a block, and reads its labels from the source.
     fn block(&mut self, block: &structure::Block) -> Result<Block> {
         let labels = block.labels.iter().map(|label| {
             let span = self.span(label);
@@ -89,6 +92,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// Converts an expression. Names and literals are read from the source, since hcl-edit saw only the mask.
     pub fn expression(&mut self, expression: &Expression) -> Result<Expr> {
         let span = self.span(expression);
         let kind = match expression {
@@ -191,12 +195,14 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// The literal for the number `token`.
     fn number(&self, token: &Token) -> Result<Expr> {
         let span = Span::new(self.source, token.range());
         let number = Number::parse(token.text).map_err(|cause| Diagnostic::error(cause.message).at(&span))?;
         Ok(Expr { kind: ExprKind::Literal(Value::Number(number)), span })
     }
 
+    /// Converts an expression that is followed by attributes, indexes or splats.
     fn traversal(&mut self, traversal: &edit::Traversal, span: Span) -> Result<Expr> {
         let steps = self.steps(&traversal.operators)?;
         if traversal.expr.is_number() {
@@ -260,6 +266,7 @@ impl<'a> Lowering<'a> {
         Span::new(self.source, end.saturating_sub(name.len())..end)
     }
 
+    /// Converts a function call, whose name may have a namespace.
     fn call(&mut self, call: &edit::FuncCall) -> Result<Call> {
         let namespace = &call.name.namespace;
         let last = &call.name.name;
@@ -281,6 +288,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// Converts a `for` expression.
     fn for_loop(&mut self, each: &edit::ForExpr) -> Result<For> {
         let condition = each.cond.as_ref().map(|condition| self.expression(&condition.expr)).transpose()?;
         if let Some(condition) = &condition {

@@ -340,6 +340,7 @@ impl Masker<'_> {
         }
     }
 
+    /// Makes `context` the current one, and remembers the outer one with the `opener` that began the new one.
     fn enter(&mut self, opener: usize, context: MaskContext) {
         self.outer.push((opener, std::mem::replace(&mut self.context, context)));
     }
@@ -382,6 +383,7 @@ impl ObjectItem {
     }
 }
 
+/// The kind of token that closes `opener`.
 fn closer_of(opener: TokenKind) -> TokenKind {
     match opener {
         TokenKind::OpenBrace => TokenKind::CloseBrace,
@@ -393,6 +395,7 @@ fn closer_of(opener: TokenKind) -> TokenKind {
     }
 }
 
+/// The error for an `opener` that is never closed.
 fn unclosed(opener: &Token) -> SyntaxError {
     SyntaxError::at(opener, format!("this `{}` is never closed", opener.text.trim_end()))
 }

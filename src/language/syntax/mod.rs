@@ -25,7 +25,7 @@ mod text;
 mod tree;
 
 #[cfg(feature = "lsp")]
-pub(crate) use cursor::{Spot, Typing, typing};
+pub(crate) use cursor::{WordAtCursor, WordRole, word_at_cursor};
 pub(crate) use decode::{MAX_FILE_BYTES, decode, encode_like, is_encrypted, read_body, read_source};
 pub(crate) use layout::{check_generated_size, format, format_generated};
 pub(crate) use parse::{parse_body, parse_expression, parse_file, parse_template};

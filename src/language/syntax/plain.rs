@@ -17,7 +17,7 @@ use crate::language::value::{Number, Value, normalize};
 const MAX_DEPTH: usize = 16;
 const MAX_BYTES: usize = 1 << 20;
 
-/// The tree that the parser would give, or `None` if the file needs the parser.
+/// Parses a file that holds only constants. `None` leaves the file to the full parser.
 pub(super) fn body(source: &Arc<Source>) -> Option<Body> {
     if source.text.len() > MAX_BYTES {
         return None;
@@ -81,6 +81,7 @@ impl<'a> ConstantParser<'a> {
         Some(Block { kind: kind.text.into(), kind_span, labels, body, span })
     }
 
+    /// Reads a constant expression that is nested `depth` levels deep.
     fn constant(&mut self, depth: usize) -> Option<Expr> {
         if depth >= MAX_DEPTH {
             return None;
@@ -98,6 +99,7 @@ impl<'a> ConstantParser<'a> {
         Some(Expr { kind, span: self.span_since(&first) })
     }
 
+    /// Reads a tuple of constants, with its brackets.
     fn tuple(&mut self, depth: usize) -> Option<Vec<Expr>> {
         self.take(TokenKind::OpenBracket)?;
         let mut items = Vec::new();
@@ -115,6 +117,7 @@ impl<'a> ConstantParser<'a> {
         Some(items)
     }
 
+    /// Reads an object of constants, with its braces.
     fn object(&mut self, depth: usize) -> Option<Vec<(Expr, Expr)>> {
         self.take(TokenKind::OpenBrace)?;
         let mut items = Vec::new();
@@ -135,6 +138,7 @@ impl<'a> ConstantParser<'a> {
         Some(items)
     }
 
+    /// Reads an object's key, which is a word or a string.
     fn key(&mut self) -> Option<Expr> {
         let first = *self.tokens.peek()?;
         let kind = match self.word().map(|word| word.text) {

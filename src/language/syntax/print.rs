@@ -73,6 +73,7 @@ impl<'a> Printer<'a> {
         Self { out, context: PrintContext::default() }
     }
 
+    /// Prints `value` as HCL. Fails for one that has no literal, such as infinity.
     pub fn value(&mut self, value: &Value) -> Printed {
         match value {
             Value::Null(_) => self.out.push_str("null"),
@@ -169,6 +170,7 @@ impl<'a> Printer<'a> {
         }
     }
 
+    /// Prints the attributes, indexes and splats of a traversal.
     fn steps(&mut self, steps: &[Step]) -> Printed {
         for (index, step) in steps.iter().enumerate() {
             match step {

@@ -78,6 +78,7 @@ impl Token<'_> {
         self.start as usize..self.start as usize + self.text.len()
     }
 
+    /// Whether the token is the identifier `word`.
     pub fn is_word(&self, word: &str) -> bool {
         self.kind == TokenKind::Identifier && self.text == word
     }
@@ -131,10 +132,12 @@ impl<'a> Scanner<'a> {
         Self { text, position, mode, outer_modes: Vec::new() }
     }
 
+    /// Switches to `mode`, until the matching [`Self::leave`].
     fn enter(&mut self, mode: ScanMode<'a>) {
         self.outer_modes.push(std::mem::replace(&mut self.mode, mode));
     }
 
+    /// Returns to the mode from before the last [`Self::enter`].
     fn leave(&mut self) {
         self.mode = self.outer_modes.pop().unwrap_or(ScanMode::Braces);
     }

@@ -33,6 +33,7 @@ fn backwards(text: &str) -> Vec<u8> {
 }
 
 impl TextIndex {
+    /// Adds `text` under `number`, by which [`Self::candidates`] refers to it.
     pub fn add(&mut self, text: &Text, number: usize) {
         self.by_start.add(text.start().into(), text.has_gaps(), number);
         self.by_end.add(backwards(text.end()), text.has_gaps(), number);

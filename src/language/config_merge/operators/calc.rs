@@ -27,6 +27,7 @@ enum CalcValue {
     Bool(bool),
 }
 
+/// The operator `(( calc "expression" ))`.
 pub(super) fn calc(call: &mut Invocation) -> Outcome<NodeKind> {
     let text = match &call.arguments[0].0[0] {
         Term::Literal(node) => node.as_text(),
@@ -71,6 +72,7 @@ impl<'c> Calculator<'c> {
         true
     }
 
+    /// Consumes `token`, and fails if it does not come next.
     fn expect(&mut self, token: &str) -> Outcome<()> {
         if self.skip(token) { Ok(()) } else { self.expected(&format!("`{token}`")) }
     }
@@ -191,6 +193,7 @@ impl<'c> Calculator<'c> {
     }
 }
 
+/// `result` as a number. Fails for a boolean.
 fn number(result: CalcValue) -> Outcome<f64> {
     match result {
         CalcValue::Number(number) => Ok(number),
@@ -198,6 +201,7 @@ fn number(result: CalcValue) -> Outcome<f64> {
     }
 }
 
+/// `result` as a boolean. Fails for a number.
 fn boolean(result: CalcValue) -> Outcome<bool> {
     match result {
         CalcValue::Bool(value) => Ok(value),
@@ -220,6 +224,7 @@ fn apply(left: CalcValue, symbol: &str, right: CalcValue) -> Outcome<CalcValue> 
     }))
 }
 
+/// The result of the binary operator `symbol` for two numbers.
 fn arithmetic(a: f64, symbol: &str, b: f64) -> f64 {
     match symbol {
         "+" => a + b,

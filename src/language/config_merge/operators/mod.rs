@@ -48,6 +48,7 @@ const OPERATORS: &[Operator] = &[
     ("vault", 1..=ANY, |call| external::secret(call, SecretStore::Vault)),
 ];
 
+/// Whether there is an operator called `name`.
 pub(super) fn is_known(name: &str) -> bool {
     OPERATORS.iter().any(|(known, ..)| *known == name)
 }

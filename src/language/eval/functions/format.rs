@@ -137,6 +137,7 @@ impl<'a> Verb<'a> {
         Ok(Verb { flags, width, precision, index, letter })
     }
 
+    /// Whether the verb has `flag`.
     fn has(&self, flag: char) -> bool {
         self.flags.contains(flag)
     }
@@ -191,6 +192,7 @@ impl<'a> Verb<'a> {
         }
     }
 
+    /// Appends a whole `number` for `%b`, `%d`, `%o`, `%x` or `%X`.
     fn write_integer(&self, number: &Number, out: &mut String) -> Result<(), Error> {
         let size = number
             .truncated()
@@ -217,6 +219,7 @@ impl<'a> Verb<'a> {
         Ok(())
     }
 
+    /// Appends `number` for `%e`, `%f`, `%g` or their capital forms.
     fn write_float(&self, number: &Number, out: &mut String) -> Result<(), Error> {
         if number.is_infinite() {
             let sign = if number.is_negative() {

@@ -95,6 +95,7 @@ impl JsonReader<'_> {
         Ok((key.into(), self.value(depth)?))
     }
 
+    /// Reads a number in JSON's syntax, with all its digits.
     fn number(&mut self) -> Result<Number, Error> {
         let end =
             self.rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)).unwrap_or(self.rest.len());

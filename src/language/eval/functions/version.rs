@@ -70,6 +70,8 @@ struct Version<'a> {
 }
 
 impl<'a> Version<'a> {
+    /// Reads a version. HashiCorp's rules also allow a leading `v`, more than three numbers, and no dash before a
+    /// prerelease.
     fn parse(text: &'a str, rules: Rules) -> Option<Self> {
         let lenient = rules == Rules::HashiCorp;
         let text = text.strip_prefix('v').filter(|_| lenient).unwrap_or(text);

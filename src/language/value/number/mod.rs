@@ -43,6 +43,7 @@ enum Repr {
 }
 
 impl Number {
+    /// The whole number `value`, with a `precision` in bits.
     fn small(value: i64, precision: u32) -> Number {
         Number(Repr::Small { value, precision })
     }

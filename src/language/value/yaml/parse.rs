@@ -95,11 +95,13 @@ fn byte_range(span: Span) -> Range<usize> {
     span.start.byte_offset().unwrap_or(0)..span.end.byte_offset().unwrap_or(0)
 }
 
+/// The text of `tag`, with the standard prefix shortened to `!!`.
 fn tag_name(tag: Option<Cow<Tag>>) -> Option<String> {
     tag.map(|tag| [tag.handle(), tag.suffix()].concat().replacen("tag:yaml.org,2002:", "!!", 1))
 }
 
 impl<'a> TreeBuilder<'a> {
+    /// Adds one event of the parser to the tree.
     fn add_event(&mut self, event: Event<'a>, span: Range<usize>) -> Result<(), Error> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
