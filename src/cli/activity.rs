@@ -38,6 +38,7 @@ pub(super) struct Activity<'a> {
     state: Mutex<Counts>,
 }
 
+/// How many stacks there are, how many are done, and which are running.
 #[derive(Default)]
 struct Counts {
     total: usize,

@@ -55,8 +55,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     cx.report(cloning.warnings.clone());
     if !args.no_generate {
         cx.print("Generating code on the new cloned stack(s)\n")?;
-        generate::note_new_configuration(&cloning.plan, cx);
-        vendor::satisfy(cx, &cloning.project, &cloning.plan.vendor_requests)?;
+        generate::note_new_configuration(&cloning.generation, cx);
+        vendor::download_missing(cx, &cloning.project, &cloning.generation.vendor_requests)?;
     }
     for file in cloning.shared_settings() {
         cx.say(format!(

@@ -103,6 +103,7 @@ fn is_set(value: &Option<String>) -> bool {
     value.as_ref().is_some_and(|value| !value.is_empty())
 }
 
+/// The warning for flags of Terramate Cloud that were given and have no effect.
 pub(super) fn ignored_warning() -> Diagnostic {
     Diagnostic::warning("the options for Terramate Cloud are ignored: terrace sends nothing there")
 }

@@ -179,7 +179,8 @@ impl Context {
         }
     }
 
-    /// Writes data to standard output byte for byte, such as a file or a value. A reader that has gone away is no error.
+    /// Writes data to standard output byte for byte, such as a file or a value. A reader that has gone away is no
+    /// error.
     pub fn print_exact(&self, data: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
         let mut out = std::io::stdout().lock();
         match out.write_all(data.as_ref()).and_then(|()| out.flush()) {

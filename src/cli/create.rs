@@ -126,7 +126,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         if cx.args.verbose > 0 && args.path.is_some() {
             cx.print(generate::report::brief(&generation))?;
         }
-        vendor::satisfy(cx, project, &generation.vendor_requests)?;
+        vendor::download_missing(cx, project, &generation.vendor_requests)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -193,6 +193,7 @@ fn create_and_generate(
     Ok(generation)
 }
 
+/// `errors` of generating, with a last one that says that nothing was created, and how to go on.
 fn with_no_generate_hint(mut errors: Diagnostics) -> Diagnostics {
     let summary = Diagnostic::error("no stack was created, because generating code failed");
     errors.push(

@@ -98,7 +98,7 @@ fn globals_of(stack: &Stack, globals: &Globals) -> Result<String, Diagnostics> {
 
 /// The variables that `run` sets in `stack`, under a heading.
 fn environment_of(stack: &Stack, task_builder: &TaskBuilder) -> Result<String, Diagnostics> {
-    let runs = task_builder.plan(&[Deployment::plain(stack)], |_, _| Ok(Vec::new()))?;
+    let runs = task_builder.build(&[Deployment::plain(stack)], |_, _| Ok(Vec::new()))?;
     let lines = runs.iter().flat_map(|run| &run.env).map(|(name, value)| format!("\t{name}={value}\n"));
     Ok(std::iter::once(heading(stack)).chain(lines).collect())
 }

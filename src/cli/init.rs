@@ -31,12 +31,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
-    let (is_git, (project, lock)) = match cx.root() {
-        Ok(root) => (root.is_git, cx.locked_project()?),
+    let root = cx.root();
+    let is_git = root.as_ref().is_ok_and(|root| root.is_git);
+    let (project, lock) = match root {
+        Ok(_) => cx.locked_project()?,
         // The layout makes the working directory a project.
         Err(_) if args.backend.is_some() => {
             let lock = ProjectLock::acquire(&cx.working_dir, || ());
-            (false, (cx.load(Arc::new(Disk::new(&cx.working_dir)))?, lock))
+            (cx.load(Arc::new(Disk::new(&cx.working_dir)))?, lock)
         }
         Err(error) => return Err(error.into()),
     };

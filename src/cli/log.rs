@@ -77,7 +77,7 @@ pub(super) fn write(diagnostic: &Diagnostic) -> bool {
         return false;
     }
     let line = match settings.log_fmt {
-        Format::Console => diagnostic.render(true),
+        Format::Console => diagnostic.render_styled(),
         Format::Text => format!("{}: {}", if is_warning { "warning" } else { "error" }, one_line(diagnostic)),
         Format::Json => printable_json(serde_json::to_string(diagnostic).unwrap_or_default()),
     } + "\n";

@@ -142,7 +142,7 @@ fn parse_and_run(context: &mut Option<Context>) -> ExitCode {
     if provider::is_started_as_plugin() {
         return provider::serve();
     }
-    if let Some(status) = stand_in::run_if_started_so() {
+    if let Some(status) = stand_in::run_if_started_by_terragrunt() {
         return status;
     }
     let cli = match flags::parse(lsp::translated(std::env::args_os().collect())) {

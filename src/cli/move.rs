@@ -70,7 +70,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         cx.report(state_report(&planned.state_moves, stage).into_warning());
     }
     if is_done {
-        vendor::satisfy(cx, &planned.project, &planned.plan.vendor_requests)?;
+        vendor::download_missing(cx, &planned.project, &planned.generation.vendor_requests)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -110,7 +110,7 @@ fn changes(planned: &Move) -> Result<Vec<String>> {
         .links()
         .map(|(path, target)| Ok(format!("link {} -> {}\n", path.relative(), target.display())));
     let generated =
-        planned.plan.changes().map(|change| diff::unified(planned.project.files().as_ref(), change));
+        planned.generation.changes().map(|change| diff::unified(planned.project.files().as_ref(), change));
     let sections = [
         ("Edited", edits.chain(links).collect::<Result<String>>()?),
         ("Regenerated", generated.collect::<Result<String>>()?),

@@ -60,7 +60,7 @@ impl TypedValueParser for OnlyOff {
         if value == "false" {
             return Ok(false);
         }
-        let text = refusal().render(false) + "\n";
+        let text = refusal().render() + "\n";
         Err(clap::Error::raw(ErrorKind::InvalidValue, text.trim_start_matches("error: ")))
     }
 }

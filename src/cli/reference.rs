@@ -49,7 +49,7 @@ fn row(argument: &Arg) -> String {
     if takes_value && !choices.is_empty() {
         help += &format!(" ({})", choices.join(", "));
     }
-    if let (true, [default]) = (takes_value, argument.get_default_values()) {
+    if takes_value && let [default] = argument.get_default_values() {
         help += &format!(" [default: {}]", default.display());
     }
     if let Some(variable) = argument.get_env() {

@@ -152,6 +152,7 @@ impl SelectionArgs {
         }
     }
 
+    /// The filter that the `--include-*`, `--only-*` and `--exclude-*` flags make.
     fn dependency_filter(&self) -> DependencyFilter {
         use Reach::{All, Direct};
         use Relation::{Dependencies, Dependents};

@@ -9,7 +9,7 @@ use super::context;
 use crate::deploy::{StandInAnswer, answer_terragrunt, is_stand_in_program};
 
 /// Answers Terragrunt and gives the exit status, or `None` if this process was started in any other way.
-pub(super) fn run_if_started_so() -> Option<ExitCode> {
+pub(super) fn run_if_started_by_terragrunt() -> Option<ExitCode> {
     let mut words = std::env::args_os();
     let program = PathBuf::from(words.next()?);
     if !is_stand_in_program(&program) {

@@ -58,7 +58,9 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     } else {
         (TriggerKind::Changed, "change")
     };
-    trigger::create(project, &WorkingTree::new(cx.root()?, false), &stacks, kind, &args.reason)?;
+    let needs_git_status = false;
+    let tree = WorkingTree::new(cx.root()?, needs_git_status);
+    trigger::create(project, &tree, &stacks, kind, &args.reason)?;
     for stack in stacks {
         cx.print(format!("Created {name} trigger for stack {}\n", go_quote(stack.dir.as_str())))?;
     }

@@ -53,9 +53,8 @@ pub(super) fn run(
             .ok_or_else(|| Diagnostic::error(format!("{dir} is outside the project")))?,
         None => project.vendor.dir(),
     };
-    let is_requested = |failed: &str| failed == source.text;
     let failed = download(cx, project, vendor_dir, vec![source.clone()])?;
-    Ok(if failed.iter().any(|failed| is_requested(failed)) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if failed.contains(&source.text) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// The sources among `requests` that are not vendored yet.
@@ -66,8 +65,13 @@ pub(super) fn missing<'r>(project: &Project, requests: &'r [String]) -> Vec<&'r 
     requests.iter().filter(|source| !is_there(source)).collect()
 }
 
-/// Downloads what is missing and reports on it. Returns whether there was anything to do.
-pub(super) fn satisfy(cx: &Context, project: &Project, requests: &[String]) -> Result<bool, Diagnostics> {
+/// Downloads the modules among `requests` that are not vendored yet, and prints the report. Returns whether there
+/// were any.
+pub(super) fn download_missing(
+    cx: &Context,
+    project: &Project,
+    requests: &[String],
+) -> Result<bool, Diagnostics> {
     let mut dirs = FxHashSet::default();
     let distinct = missing(project, requests)
         .into_iter()

@@ -6,6 +6,7 @@ use super::CheckResult;
 use crate::analysis::check::{Finding, RULES};
 use crate::base::diagnostic::{Severity, Span};
 
+/// The report for `--format json`.
 pub(super) fn json(result: &CheckResult) -> Value {
     let finding = |finding: &Finding| {
         let diagnostic = &finding.diagnostic;
@@ -36,12 +37,13 @@ pub(super) fn json(result: &CheckResult) -> Value {
     })
 }
 
+/// The report for `--format sarif`, with a description of every rule.
 pub(super) fn sarif(result: &CheckResult) -> Value {
     let rules = RULES.iter().map(|rule| {
         json!({
             "id": rule.name,
             "shortDescription": { "text": rule.summary },
-            "help": { "text": format!("Finds: {}\nDoes not report: {}", rule.finds, rule.spares) },
+            "help": { "text": format!("Finds: {}\nDoes not report: {}", rule.finds, rule.ignores) },
             "defaultConfiguration": { "level": rule.severity },
         })
     });
@@ -77,7 +79,7 @@ fn sarif_result(result: &CheckResult, finding: &Finding) -> Value {
         "message": { "text": lines.join("\n") },
         "locations": [{ "physicalLocation": diagnostic.span.as_ref().map_or_else(whole_project, physical_location) }],
         "relatedLocations": related.collect::<Vec<_>>(),
-        "suppressions": Vec::from_iter(result.allows(finding).then(|| json!({ "kind": "external" }))),
+        "suppressions": if result.allows(finding) { json!([{ "kind": "external" }]) } else { json!([]) },
         "properties": { "stacks": diagnostic.stacks },
     })
 }

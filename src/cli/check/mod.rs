@@ -123,7 +123,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
 
 /// Loads the project, and runs all rules for the working directory.
 fn examine(cx: &Context) -> Result<CheckReport, Diagnostics> {
-    let tree = WorkingTree::new(cx.root()?, true);
+    let needs_git_status = true;
+    let tree = WorkingTree::new(cx.root()?, needs_git_status);
     let project = cx.project()?;
     let scope = &cx.current_directory(project)?.path;
     let generation = Generation::new(project, &ProjectPath::root());
@@ -131,6 +132,7 @@ fn examine(cx: &Context) -> Result<CheckReport, Diagnostics> {
     check::check(project, &generation, &tree, cx.args.git_change_base.as_deref(), scope)
 }
 
+/// Prints the findings in `format`. The formats for people end with the totals.
 fn print(result: &CheckResult, format: Format, cx: &Context) -> Result<(), Diagnostic> {
     let shown = result.report.findings.iter().map(|finding| result.shown(finding));
     let findings: String = match format {
@@ -139,8 +141,13 @@ fn print(result: &CheckResult, format: Format, cx: &Context) -> Result<(), Diagn
         Format::Github => shown.map(|finding| finding.github_annotation() + "\n").collect(),
         Format::Text => {
             let is_coloured = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
-            let annotated = shown.inspect(|finding| context::annotate(|| finding.github_annotation()));
-            annotated.map(|finding| finding.render(is_coloured) + "\n\n").collect()
+            let mut text = String::new();
+            for finding in shown {
+                context::annotate(|| finding.github_annotation());
+                text += &if is_coloured { finding.render_styled() } else { finding.render() };
+                text += "\n\n";
+            }
+            text
         }
     };
     cx.print_exact(findings + &result.summary())

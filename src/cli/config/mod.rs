@@ -1,4 +1,4 @@
-//! `terrace config` merges layered YAML from the command line.
+//! `terrace config` merges a tree of YAML files from the command line.
 
 mod explain;
 mod external;
@@ -6,7 +6,7 @@ mod merge;
 
 use super::{Context, Outcome};
 
-/// Merge layered YAML configuration
+/// Merge a tree of YAML files
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  terrace config merge config/prod/eu --layout 'config/{{facts.environment}}/{{facts.region}}'"

@@ -46,7 +46,7 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> cli::Outcome {
     let review = Review::read(&dirs)?;
     let mut selector = SelectionArgs::with_filters(&args.conditions, &args.deployment).selector(cx)?;
     let project = cx.project_to_deploy()?;
-    args.engine.configure(&mut selector, project, &dirs, &review.whole.arguments);
+    args.engine.configure(&mut selector, project, &dirs, &review.merged.arguments);
     let consent = match args.allow_destroy.iter().any(|entry| entry == EVERYTHING) {
         true => DestroyConsent::to_everything(),
         false => DestroyConsent::parse(&args.allow_destroy, &selector.criteria.dir)?,

@@ -45,9 +45,14 @@ fn text(event: &Event) -> String {
     let actor = event.actor.as_deref().unwrap_or("someone unknown");
     let head =
         format!("{}  {}  {} by {actor} at {}", event.time, event.name(), event.outcome, event.commit.short());
-    let job = event.job.iter().map(|job| format!("  job: {job}"));
-    let changes = event.changes.iter().map(|change| format!("  {:8} {}", change.action, change.address));
-    [head].into_iter().chain(job).chain(changes).map(|line| format!("{}\n", printable(&line))).collect()
+    let mut lines = vec![head];
+    if let Some(job) = &event.job {
+        lines.push(format!("  job: {job}"));
+    }
+    for change in &event.changes {
+        lines.push(format!("  {:8} {}", change.action, change.address));
+    }
+    lines.iter().map(|line| format!("{}\n", printable(line))).collect()
 }
 
 fn as_json(event: &Event) -> serde_json::Value {

@@ -8,7 +8,7 @@ use crate::analysis::select::Shard;
 use crate::cli::activity::Activity;
 use crate::cli::selection::SelectionArgs;
 use crate::cli::{Context, HAS_CHANGES, Outcome};
-use crate::deploy::review::{Part, Review, Status, render};
+use crate::deploy::review::{Review, ShardFile, Status, render};
 use crate::deploy::{self, PlanRequest, Scope};
 
 /// Plan each selected stack, and show it all as one review
@@ -48,7 +48,7 @@ pub(in crate::cli) struct Args {
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let out = absolute_paths(cx, args.out.as_slice());
     if let Some(dir) = out.first() {
-        Part::prepare(dir, args.shard)?;
+        ShardFile::prepare(dir, args.shard)?;
     }
     let mut selector = args.selection.selector(cx)?;
     let project = cx.project_to_deploy()?;

@@ -41,16 +41,17 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let project = cx.project_to_deploy()?;
     let mut store = RecordStore::open(project)?;
     cx.report(store.warnings.clone());
-    let (verb, count) = match args.command {
+    let verb = if matches!(args.command, Command::Seed { .. }) { "Recorded" } else { "Forgot" };
+    let count = match args.command {
         Command::Seed { revision } => {
-            ("Recorded", deploy::seed(project, &selector, &mut store, &resolve(project, &revision)?)?)
+            deploy::seed(project, &selector, &mut store, &resolve(project, &revision)?)?
         }
         Command::Forget { stacks } => {
             let outside = |name: &String| Diagnostic::error(format!("{name} is outside the project"));
             let names = stacks.iter().map(|name| {
                 Ok(selector.criteria.dir.resolve(name).ok_or_else(|| outside(name))?.to_string())
             });
-            ("Forgot", changes::forget(&mut store, &names.collect::<Result<Vec<_>>>()?)?)
+            changes::forget(&mut store, &names.collect::<Result<Vec<_>>>()?)?
         }
     };
     cx.say(format!("{verb} {count} stack{}", if count == 1 { "" } else { "s" }));

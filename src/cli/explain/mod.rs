@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use super::r#move::locate;
 use super::{Context, Outcome, eval, selection};
 use crate::base::diagnostic::{Diagnostic, Result};
-use crate::codegen::explain::{Explainer, by_value, file_story, name_of};
+use crate::codegen::explain::{Explainer, by_value, explain_file, name_of};
 use crate::codegen::globals::Globals;
 use crate::codegen::project::{Directory, Project};
 use crate::language::syntax::{Name, Step};
@@ -58,7 +58,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
             if is_json { cx.print_json(&groups) } else { cx.print(text::groups(&name_of(&path), &groups)) }?;
         }
         (Some(path), false) => {
-            let story = Explainer::new(&globals, directory).asked(&path)?;
+            let story = Explainer::new(&globals, directory).explain_global(&path)?;
             if is_json { cx.print_json(&story) } else { cx.print(text::global(&story, &directory.path)) }?;
         }
         (None, true) => {
@@ -69,7 +69,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
                 Some(_) => directory.path.resolve_clamped(&args.subject),
                 None => locate(&args.subject, project, cx)?,
             };
-            let story = file_story(&globals, &path)?;
+            let story = explain_file(&globals, &path)?;
             if is_json { cx.print_json(&story) } else { cx.print(text::file(&story)) }?;
         }
     }

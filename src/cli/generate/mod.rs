@@ -88,7 +88,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         }
     }
     let vendoring = if args.writes() {
-        vendor::satisfy(cx, project, &generation.vendor_requests)
+        vendor::download_missing(cx, project, &generation.vendor_requests)
     } else {
         Ok(lacks_modules(project, &generation, cx))
     };
@@ -96,7 +96,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     errors.or_ok(if signals_changes && has_changes { HAS_CHANGES.into() } else { ExitCode::SUCCESS })
 }
 
-/// Loads the project, plans, and applies the plan unless this is a check.
+/// Loads the project, renders it, and writes the changes unless this is a check.
 fn prepare<'c>(args: &Args, cx: &'c Context) -> Result<(&'c Project, Generation), Diagnostics> {
     let (project, lock) = if args.writes() {
         cx.locked_project().map(|(project, lock)| (project, Some(lock)))?
@@ -122,14 +122,14 @@ fn staged_project(cx: &Context) -> Result<&Project, Diagnostics> {
     cx.load(Arc::new(Snapshot::of_index(&root.dir)?))
 }
 
-/// Plans with progress on a terminal, and shows the warnings.
+/// Renders with progress on a terminal, and shows the warnings.
 pub(super) fn render(project: &Project, targets: &[ProjectPath], cx: &Context) -> Generation {
     let generation = render_quietly(project, targets, cx);
     cx.report(generation.warnings.clone());
     generation
 }
 
-/// Plans `targets` with progress on a terminal, and leaves the warnings in the plan.
+/// Renders `targets` with progress on a terminal, and leaves the warnings in the result.
 fn render_quietly(project: &Project, targets: &[ProjectPath], cx: &Context) -> Generation {
     let total = targets.iter().map(|target| project.stacks_within(target).count()).sum();
     let mut generation = Progress::during(cx, "Generating", Some(total), |progress| {
@@ -188,6 +188,7 @@ fn stale_annotation(change: &Change) -> String {
     github_annotation(Severity::Error, Some((change.path.relative(), 1, 1)), &text)
 }
 
+/// Prints the report for `--format json`, which takes the warnings out of `plan`.
 fn print_json(
     args: &Args,
     project: &Project,

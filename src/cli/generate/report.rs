@@ -9,7 +9,7 @@ use crate::codegen::generate::{ChangeKind, DirectoryChanges, Generation};
 /// How many directories with the same errors are named. One mistake in a shared template fails every stack.
 const SAME_FAILURES_SHOWN: usize = 10;
 
-/// Whether a plan has been written to the disk, or only checked.
+/// Whether generated code has been written to the disk, or only checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum GenerationUse {
     Written,

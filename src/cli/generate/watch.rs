@@ -59,7 +59,11 @@ pub(super) fn run(cx: &Context) -> Outcome {
 impl WatchSession<'_> {
     /// Waits for a change that is not terrace's own, and then for a pause. Returns false if terrace was asked to stop.
     fn wait(&self, changes: &Receiver<PathBuf>) -> bool {
-        changes.iter().find(|path| !self.is_as_written(path));
+        for path in changes {
+            if !self.is_as_written(&path) {
+                break;
+            }
+        }
         let start = Instant::now();
         while start.elapsed() < LONGEST_WAIT && changes.recv_timeout(PAUSE).is_ok() {}
         process::check_stop().is_ok()
@@ -105,7 +109,7 @@ impl WatchSession<'_> {
         }
         drop(lock);
         if let Some(generation) = &generation {
-            problems.keep(vendor::satisfy(cx, &project, &generation.vendor_requests));
+            problems.keep(vendor::download_missing(cx, &project, &generation.vendor_requests));
         }
         self.project = Some(project);
         self.show(generation.as_ref(), problems)?;
@@ -118,7 +122,7 @@ impl WatchSession<'_> {
 
     /// Prints the files that `generation` changed, and the `problems` unless they are those of the last run.
     fn show(&mut self, generation: Option<&Generation>, problems: Diagnostics) -> Result<(), Diagnostic> {
-        let texts = Some(problems.iter().map(|problem| problem.render(false)).collect());
+        let texts = Some(problems.iter().map(|problem| problem.render()).collect());
         let has_other_problems = std::mem::replace(&mut self.shown, texts) != self.shown;
         if let Some(generation) = generation {
             let is_idle = has_other_problems && generation.directories.is_empty();

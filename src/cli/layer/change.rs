@@ -8,7 +8,9 @@ use super::InstanceArgs;
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::cli::Context;
 use crate::cli::flags::duration;
-use crate::layers::{Assignment, Donor, Expiry, InstanceName, Layers, Mode, Request, Settings, parse_name};
+use crate::layers::{
+    Assignment, Expiry, InstanceName, Layers, Mode, Request, Settings, TakeFrom, parse_name,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Spawn {
@@ -43,15 +45,15 @@ pub(super) struct Refresh {
     #[arg(long, conflicts_with = "plan_only")]
     cascade: bool,
     /// Take over this instance's objects for resources that moved down; or `none`
-    #[arg(long, value_name = "LAYER=ID", value_parser = parse_donor)]
-    take_from: Option<Donor>,
+    #[arg(long, value_name = "LAYER=ID", value_parser = parse_take_from)]
+    take_from: Option<TakeFrom>,
 }
 
 impl Refresh {
     pub fn run(self, layers: &Layers) -> Result<(), Diagnostics> {
         let request = self.options.request(self.target.name())?;
         let mode = if self.cascade { Mode::Cascade } else { request.mode };
-        layers.refresh(&Request { mode, donor: self.take_from.unwrap_or_default(), ..request })
+        layers.refresh(&Request { mode, take_from: self.take_from.unwrap_or_default(), ..request })
     }
 }
 
@@ -76,6 +78,7 @@ struct ApplyArgs {
 }
 
 impl ApplyArgs {
+    /// The request that the flags make for the instance `name`.
     fn request(self, name: InstanceName) -> Result<Request> {
         Ok(Request {
             bases: self.base,
@@ -143,8 +146,8 @@ fn parse_base(text: &str) -> Result<InstanceName, String> {
 }
 
 /// Parses the value of `--take-from`: `LAYER=ID` or `none`.
-fn parse_donor(text: &str) -> Result<Donor, String> {
-    if text == "none" { Ok(Donor::Nobody) } else { parse_base(text).map(Donor::Named) }
+fn parse_take_from(text: &str) -> Result<TakeFrom, String> {
+    if text == "none" { Ok(TakeFrom::Nobody) } else { parse_base(text).map(TakeFrom::Named) }
 }
 
 /// Parses the value of `--ttl`: a duration or `never`.

@@ -140,7 +140,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         Command::Output(_) | Command::List(_) | Command::SetEnv { .. } | Command::UnsetEnv { .. }
     );
     if cleans_up {
-        process::pass_on_stops(Grouping::Tethered.unless_on_terminal())?;
+        process::pass_on_stops(Grouping::ApartWithWatchdog.unless_on_terminal())?;
     }
     let layers = Layers {
         store,
@@ -171,6 +171,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Publishes the layers of the manifest `file`, and says how many there are.
 fn configure(file: &Path, layers: &Layers, cx: &Context) -> Result<(), Diagnostics> {
     let count = layers.configure(file)?.layers.len();
     cx.say(format!("Published {count} layer{} to {}", if count == 1 { "" } else { "s" }, layers.store));

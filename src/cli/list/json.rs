@@ -83,6 +83,7 @@ pub(super) fn listing<'a>(
     entries.iter().map(listed).collect()
 }
 
+/// `reason` as the JSON has it, with the steps that lead from the stack to the change.
 fn reason(reason: &Reason) -> ListedReason<'_> {
     let (kind, chain) = match reason {
         Reason::OwnFile(_) => ("own-file", &[][..]),

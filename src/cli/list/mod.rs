@@ -74,17 +74,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         );
     }
     let mut selector = args.selection.selector(cx)?;
-    selector.criteria.all_reasons = args.format == Format::Json;
-    selector.criteria.by_deployment = args.deployments
-        || args.selection.pending
-        || (!args.selection.deleted && (args.run_order || args.format == Format::Json));
-    selector.criteria.takes_removed = args.selection.pending && args.format != Format::Matrix && !args.tree;
-    // Each job of a matrix runs in one stack, so `run` cannot add those that are wanted.
-    selector.criteria.follows_wants = args.format == Format::Matrix;
-    if !args.affected_by.is_empty() {
-        selector.criteria.wanted =
-            Wanted::AffectedBy(named_paths(cx, &selector.tree.root.dir, &args.affected_by)?);
-    }
+    set_criteria(&mut selector, &args, cx)?;
     if args.target.is_some() {
         cx.report(cloud::ignored_warning());
     }
@@ -140,6 +130,22 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Adds to the criteria of `selector` what the flags and the format of `list` ask for.
+fn set_criteria(selector: &mut Selector, args: &Args, cx: &Context) -> Result<(), Diagnostic> {
+    selector.criteria.all_reasons = args.format == Format::Json;
+    selector.criteria.by_deployment = args.deployments
+        || args.selection.pending
+        || (!args.selection.deleted && (args.run_order || args.format == Format::Json));
+    selector.criteria.takes_removed = args.selection.pending && args.format != Format::Matrix && !args.tree;
+    // Each job of a matrix runs in one stack, so `run` cannot add those that are wanted.
+    selector.criteria.follows_wants = args.format == Format::Matrix;
+    if !args.affected_by.is_empty() {
+        selector.criteria.wanted =
+            Wanted::AffectedBy(named_paths(cx, &selector.tree.root.dir, &args.affected_by)?);
+    }
+    Ok(())
 }
 
 /// A stack with all its selected deployments, or one of them.

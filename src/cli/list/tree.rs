@@ -46,8 +46,9 @@ impl Branch<'_> {
         for (index, (name, mut child)) in self.children.iter().enumerate() {
             // Directories that only lead on share a line.
             let mut name = name.clone();
-            while let (None, 1, Some((inner_name, inner))) =
-                (child.stack, child.children.len(), child.children.first_key_value())
+            while child.stack.is_none()
+                && child.children.len() == 1
+                && let Some((inner_name, inner)) = child.children.first_key_value()
                 && inner.stack.is_none()
             {
                 name = format!("{name}/{inner_name}");

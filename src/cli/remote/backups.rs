@@ -54,7 +54,7 @@ pub(super) fn list(args: List, cluster: &Cluster, target: &ClusterArgs, cx: &Con
     let (mut console, controls) =
         Attachment::open(cx, &Invocation::default(), Input::None, OnInterrupt::Interrupt)?;
     let waiter =
-        Waiter { patience: args.timeouts.timeouts(), controls, on_event: &mut |event| console.show(event) };
+        Waiter { timeouts: args.timeouts.timeouts(), controls, on_event: &mut |event| console.show(event) };
     let backups = match cluster.backups(&workspace, args.limit.into(), newest, waiter)? {
         Ok(backups) => backups,
         Err(code) => return Ok(exit_with(code)),
@@ -89,9 +89,9 @@ pub(super) fn restore(args: Restore, cluster: &Cluster, target: &ClusterArgs, cx
     let workspace = cluster.workspace(&choice.workspace)?;
     cx.say(choice.announce(cluster));
     // Signals are not handled until the question is answered, so that Ctrl-C ends it.
-    let patience = args.timeouts.timeouts();
+    let timeouts = args.timeouts.timeouts();
     let waiter = Waiter {
-        patience,
+        timeouts,
         controls: Controls::new(futures_util::stream::empty()),
         on_event: &mut |event| Console::new(cx).show(event),
     };
@@ -108,7 +108,7 @@ pub(super) fn restore(args: Restore, cluster: &Cluster, target: &ClusterArgs, cx
     }
     let (mut console, controls) =
         Attachment::open(cx, &Invocation::default(), Input::None, OnInterrupt::Interrupt)?;
-    let waiter = Waiter { patience, controls, on_event: &mut |event| console.show(event) };
+    let waiter = Waiter { timeouts, controls, on_event: &mut |event| console.show(event) };
     Ok(exit_with(cluster.restore(&workspace, &backup, args.force, waiter)?))
 }
 

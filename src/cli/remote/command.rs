@@ -166,8 +166,12 @@ pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outco
     }
     let module = target.root_module(cx)?;
     let input = console::input(&invocation, no_tty);
-    let terminal = std::env::var("TERM").ok().filter(|_| input == Input::Terminal);
-    let environment = BTreeMap::from_iter(terminal.map(|terminal| ("TERM".to_owned(), terminal)));
+    let mut environment = BTreeMap::new();
+    if input == Input::Terminal
+        && let Ok(terminal) = std::env::var("TERM")
+    {
+        environment.insert("TERM".to_owned(), terminal);
+    }
     let mut job = Job::new(&module, invocation.clone(), environment)?.with_input(input, console::window());
     job.takes_over = take_over;
     list_upload(&job, cx);
@@ -179,7 +183,7 @@ pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outco
         cx.report(module.check_use(&workspace, choice.reason, take_over)?);
     }
     if choice.reason == Reason::Selected && job.acts_on_workspace() && module.stack().is_some() {
-        let neighbours = cluster.workspaces(choice.workspace.namespace.as_deref(), false)?;
+        let neighbours = cluster.workspaces(choice.workspace.namespace.as_deref())?;
         if let Some(warning) = module.second_state(&workspace, &neighbours) {
             cx.report(warning);
         }

@@ -83,7 +83,7 @@ impl RemoteArgs {
                 .clone()
                 .map(|template| template.or_in(self.namespace.as_deref())),
             image: self.toolchain.image(),
-            patience: self.timeouts.timeouts(),
+            timeouts: self.timeouts.timeouts(),
             takes_over: self.take_over,
             purpose,
         };

@@ -9,7 +9,7 @@ use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::Disk;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::find_root;
-use crate::kubernetes::client::{Choice, Cluster, Memory, Reason, RootModule, Timeouts};
+use crate::kubernetes::client::{Choice, Cluster, Reason, RootModule, SavedSettings, Timeouts};
 use crate::kubernetes::{WorkspaceRef, check_namespace};
 
 #[derive(clap::Args)]
@@ -85,7 +85,7 @@ impl ClusterArgs {
 
     /// The namespace of the workspace, for a command that needs no more than that.
     pub fn namespace_here(&self, cx: &Context) -> Result<Option<String>> {
-        let selected = || Memory::load(&self.dir(cx)?)?.selected();
+        let selected = || SavedSettings::load(&self.dir(cx)?)?.selected();
         Ok(match &self.workspace {
             Some(given) => self.in_namespace(given.clone()).namespace,
             None => self.namespace.clone().or(selected()?.and_then(|selected| selected.namespace)),

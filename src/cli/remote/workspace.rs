@@ -10,7 +10,7 @@ use super::target::ClusterArgs;
 use super::values::{self, Pairs};
 use super::{Context, Outcome, backups, table_under};
 use crate::base::diagnostic::Diagnostic;
-use crate::kubernetes::client::{Memory, RootModule};
+use crate::kubernetes::client::{RootModule, SavedSettings};
 use crate::kubernetes::{Cache, Workspace, WorkspaceRef, WorkspaceSpec, check_command_name};
 
 const NAME: &str = "[NAMESPACE/]NAME";
@@ -131,6 +131,7 @@ impl Toolchain {
 }
 
 impl WorkspaceArgs {
+    /// The settings of the new workspace. Either flag for a cache volume asks for one.
     fn into_spec(self) -> WorkspaceSpec {
         let cached = self.size.is_some() || self.storage_class.is_some();
         let cache =
@@ -153,7 +154,7 @@ impl WorkspaceArgs {
 
 pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outcome {
     let cluster = target.connect()?;
-    let memory = Memory::load(&target.dir(cx)?)?;
+    let saved_settings = SavedSettings::load(&target.dir(cx)?)?;
     match command {
         Command::New { name, settings, timeout } => {
             let name = cluster.qualify(&target.in_namespace(name));
@@ -171,7 +172,7 @@ pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outco
                         "`terrace remote workspace select {name}` chooses it for this directory"
                     ))
                 })?;
-            memory.select(Some(&name))?;
+            saved_settings.select(Some(&name))?;
             let restored = created
                 .status
                 .state
@@ -179,10 +180,12 @@ pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outco
             cx.say(format!("Created and selected the workspace {name}{}", restored.unwrap_or_default()));
         }
         Command::List { all_namespaces, json } => {
-            let all = cluster.workspaces(
-                target.namespace.clone().or(target.namespace_here(cx)?).as_deref(),
-                all_namespaces,
-            )?;
+            let namespace = target.namespace.clone().or(target.namespace_here(cx)?);
+            let all = if all_namespaces {
+                cluster.workspaces_in_all_namespaces()?
+            } else {
+                cluster.workspaces(namespace.as_deref())?
+            };
             // The list is how one finds out which to select, so it does not fail for want of a choice.
             let current = target.workspace_here(&cluster, cx).ok().map(|current| cluster.qualify(&current));
             if json {
@@ -194,7 +197,7 @@ pub(super) fn run(command: Command, target: &ClusterArgs, cx: &Context) -> Outco
         }
         Command::Select { name } => {
             let name = cluster.workspace(&target.in_namespace(name))?.reference();
-            memory.select(Some(&name))?;
+            saved_settings.select(Some(&name))?;
             cx.say(format!("Selected the workspace {name}"));
         }
         Command::Show { name, json } => {

@@ -37,6 +37,7 @@ impl RunTerminal<'_> {
         Ok(summary::exit_code(reports))
     }
 
+    /// The options that the flags give. Fails for flags that do not go together.
     fn options(&self) -> Result<RunOptions<'_>, Diagnostic> {
         let flags = self.flags;
         let Some(on_failure) = flags.on_failure() else {

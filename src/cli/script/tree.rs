@@ -52,7 +52,11 @@ impl ScriptTree<'_> {
             _ = writeln!(text, "{margin}* {}: ", name_of(script));
             *text += &captions(&format!("{margin}    "), &script.name, &script.description, usize::MAX);
         }
-        text.extend(inherited.iter().filter(|_| is_stack).map(|name| format!("{margin}~ {name}\n")));
+        if is_stack {
+            for name in &inherited {
+                _ = writeln!(text, "{margin}~ {name}");
+            }
+        }
         inherited.extend(directory.scripts().map(name_of));
         for (position, child) in children.iter().enumerate() {
             let (branch, rail) = if position + 1 == children.len() {

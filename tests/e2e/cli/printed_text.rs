@@ -1,4 +1,4 @@
-//! A stack's name, a value or an error stays text in what any command prints.
+//! Tests that no stack name, value or error can steer a terminal or a CI runner through what a command prints.
 
 use crate::sandbox::Sandbox;
 
