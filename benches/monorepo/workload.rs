@@ -102,6 +102,7 @@ generate_file "owners.json" {
 }
 "#;
 
+/// The template of the backend. Each `version` names another bucket, so that every stack's file changes.
 pub fn backend(version: usize) -> String {
     let settings =
         format!("bucket = \"state{version}-${{global.account}}\"\nkey = \"${{terramate.stack.id}}.tfstate\"");

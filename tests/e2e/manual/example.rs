@@ -1,9 +1,10 @@
-//! The everyday jobs, on the example monorepo in `stacks/` and `modules/`.
+//! Tests the everyday jobs on the example monorepo in `stacks/` and `modules/`.
 
 use crate::sandbox::Sandbox;
 
 const DEVELOPMENT: &str = "stacks/aws/acme-development";
 
+/// A copy of the example, committed, on a branch of its own.
 fn example() -> Sandbox {
     let repo = Sandbox::copy_of(&["terramate.tm.hcl", "stacks", "modules"]);
     repo.branch_off();

@@ -1,4 +1,4 @@
-//! The guides, followed as they are written.
+//! Tests the guides by following them as they are written.
 //!
 //! An `sh` block is run, and an `hcl` block that starts with `# PATH` is saved there. Any other block shows lines
 //! that the commands before it print, in that order, where `…` stands for any text.
@@ -13,6 +13,7 @@ fn section<'a>(page: &'a str, heading: &str) -> &'a str {
     page.split("\n## ").find(|section| section.starts_with(heading)).expect(heading)
 }
 
+/// Carries out the code blocks of `text` in order. Each starts in the directory where the one before it ended.
 fn follow(text: &str, sandbox: &Sandbox) {
     sandbox.write("../cwd", sandbox.dir.to_str().unwrap());
     let cwd_file = sandbox.path("../cwd");
@@ -32,6 +33,7 @@ fn follow(text: &str, sandbox: &Sandbox) {
     }
 }
 
+/// Asserts that the lines of `shown` are among those of `printed`, in the same order.
 fn assert_shows(shown: &str, printed: &str) {
     let mut lines = printed.lines();
     for wanted in shown.lines().filter(|line| !line.is_empty()) {
@@ -56,6 +58,7 @@ fn states(repo: &Sandbox) -> String {
     repo.sh("find . -name '.terra*' -prune -o -name '*.tfstate' -exec cksum {} + | sort")
 }
 
+/// Follows the guide's section under `heading`, and asserts that no state changes and nothing is left pending.
 fn adopt(repo: &Sandbox, heading: &str, state_count: usize) {
     let before = states(repo);
     assert_eq!(before.lines().count(), state_count);

@@ -1,4 +1,4 @@
-//! The manual agrees with the repository.
+//! Tests that the manual agrees with the repository.
 
 mod example;
 mod guides;
@@ -16,6 +16,7 @@ fn files(dirs: &[&str]) -> Vec<(PathBuf, String)> {
         .collect()
 }
 
+/// The pieces of `page` between its fenced code blocks.
 fn outside_code(page: &str) -> impl Iterator<Item = &str> {
     page.split("```").step_by(2)
 }
@@ -56,13 +57,13 @@ fn every_difference_from_terramate_has_a_test() {
     let ended = [&lines[..], &[""]].concat();
     let rows: BTreeSet<_> =
         ended.windows(2).filter(is_row).map(|pair| pair[0][2..].split(" | ").next().unwrap()).collect();
-    let held: Vec<_> =
+    let tests_by_row: Vec<_> =
         include_str!("../../differences.tsv").lines().filter_map(|line| line.split_once('\t')).collect();
-    let unmatched = &rows ^ &held.iter().map(|(row, _)| *row).collect();
+    let unmatched = &rows ^ &tests_by_row.iter().map(|(row, _)| *row).collect();
     assert!(unmatched.is_empty(), "in only one of the page and tests/differences.tsv: {unmatched:#?}");
 
     let sources = files(&["src", "tests/e2e", "fixtures/meaning"]);
-    for name in held.iter().flat_map(|(_, names)| names.split(' ')) {
+    for name in tests_by_row.iter().flat_map(|(_, names)| names.split(' ')) {
         let start = name.trim_end_matches('*');
         let module = name.replace("::", "/");
         let has_it = |(path, text): &(PathBuf, String)| {

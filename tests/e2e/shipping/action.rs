@@ -1,4 +1,4 @@
-//! `action.yml`, run as a runner would, and how the recipes of `docs/ci.md` install terrace.
+//! Tests `action.yml` by running it as a runner would, and how the recipes of `docs/ci.md` install terrace.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! `.ci/release` packs the archives of a release, and prints its notes.
+//! Tests that `.ci/release` packs the archives of a release, and prints its notes.
 
 use super::*;
 use crate::sandbox::TERRACE;

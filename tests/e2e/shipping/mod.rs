@@ -1,4 +1,5 @@
-//! From a program to a runner that has it: `.ci/release`, `install.sh`, `action.yml` and the recipes' first steps.
+//! Tests how a release is packed and installed: `.ci/release`, `install.sh`, `action.yml` and the first steps of the
+//! CI recipes.
 
 mod action;
 mod archives;
@@ -24,13 +25,15 @@ const TARGETS: [&str; 5] = [
 /// Where the site keeps the files of this version.
 const FILES: &str = concat!("site/files/v", env!("CARGO_PKG_VERSION"));
 
-/// What a release is made from, and a server with a forge's addresses for the directory `site`.
+/// A sandbox with the files that a release is made from, and a local server that offers its directory `site` under
+/// GitHub's URLs for releases.
 struct Site {
     sandbox: Sandbox,
     url: String,
 }
 
 impl Site {
+    /// A site with no release yet.
     fn empty() -> Self {
         let sandbox = Sandbox::copy_of(&["Cargo.toml", "LICENSE", "README.md", "install.sh", "action.yml"]);
         sandbox.sh(&format!("mkdir .ci; cp '{}/.ci/release' .ci", env!("CARGO_MANIFEST_DIR")));
@@ -74,6 +77,7 @@ impl Site {
         self.attempt(&format!("{variables}\n{script}"))
     }
 
+    /// Parses YAML `text` with terrace's own `tm_yamldecode`.
     fn yaml(&self, text: &str) -> Value {
         self.write("../read.yml", text);
         let read =

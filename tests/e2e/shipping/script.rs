@@ -1,4 +1,4 @@
-//! `install.sh` installs the right archive, or leaves the installed program alone.
+//! Tests that `install.sh` installs the right archive, or leaves the installed program alone.
 
 use super::*;
 
