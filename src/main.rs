@@ -1,3 +1,5 @@
+//! The `terrace` program, which chooses an allocator and calls the library.
+
 // With the system's allocator, a fifth of `generate` is spent in `malloc` and `free`.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -63,6 +63,8 @@ impl ProjectPath {
         self.walk(path, AboveRoot::Stay).unwrap_or_else(Self::root)
     }
 
+    /// Follows the names of `path` from this directory, or from the root if `path` starts with `/`. Links are not
+    /// looked at.
     fn walk(&self, path: &str, above_root: AboveRoot) -> Option<Self> {
         let mut text = String::with_capacity(self.0.len() + path.len() + 1);
         if !path.starts_with('/') && !self.is_root() {

@@ -39,7 +39,7 @@ impl<'p> ProjectBefore<'p> {
         called.filter(|dir| self.project.stack_at(dir.as_str()).is_none()).collect()
     }
 
-    /// Loads the project from `moved` with these files `written`, and plans the generated code that changes because of
+    /// Loads the project from `moved` with these files `written`, and finds the generated code that changes because of
     /// that. Code that is out of date for other reasons is left alone.
     pub fn preview(
         &self,
@@ -55,7 +55,7 @@ impl<'p> ProjectBefore<'p> {
         let stale: FxHashMap<_, _> =
             self.generation.directories.iter().map(|directory| (&directory.dir, directory)).collect();
         generation.directories.retain(|directory| {
-            // Past a limit on the whole plan, nothing is known of any stack.
+            // Past a limit on the whole generation, nothing is known of any stack.
             let is_given_up = directory.dir.is_root() && directory.errors.iter().any(|error| error.fatal);
             is_given_up
                 || directory.dir.is_within(&moved.relocation.to)
@@ -172,7 +172,7 @@ fn new_input_finding(input: &InputPath, project: &Project, files: &FilesAfterGen
     Some(if follows_stack { error.into_warning() } else { error })
 }
 
-/// Whether two plans for one directory have the same changes and the same errors.
+/// Whether two renderings of one directory have the same changes and the same errors.
 fn is_same(old: &DirectoryChanges, new: &DirectoryChanges) -> bool {
     let messages = |generation: &DirectoryChanges| {
         generation.errors.iter().map(|error| error.message.clone()).collect::<Vec<_>>()

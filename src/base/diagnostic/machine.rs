@@ -1,6 +1,5 @@
 //! Writes a diagnostic for programs to read: as JSON, or as a workflow command of GitHub Actions.
 
-use itertools::Itertools;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use super::{Diagnostic, Severity, Span, printable_lines};
@@ -24,7 +23,7 @@ impl Diagnostic {
     /// The workflow command that makes GitHub Actions show this diagnostic beside the code.
     pub fn github_annotation(&self) -> String {
         let details = self.notes.iter().cloned().chain(self.affected_stacks()).chain(self.hint.clone());
-        let text = std::iter::once(self.message.clone()).chain(details).join("\n");
+        let text = std::iter::once(self.message.clone()).chain(details).collect::<Vec<_>>().join("\n");
         let location =
             self.span.as_ref().map(|span| (span.source().name.as_str(), span.line(), span.column()));
         github_annotation(self.severity, location, &text)

@@ -1,4 +1,6 @@
 //! Errors and warnings are data here: what went wrong, where, and what to do about it.
+//!
+//! The fuzz crate includes this module, so it may use only the dependencies in `.ci/fuzz/Cargo.toml`.
 
 mod fold;
 mod machine;

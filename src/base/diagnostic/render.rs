@@ -11,8 +11,17 @@ const LONGEST_SHOWN_LINE: usize = 2_000;
 const STACKS_NAMED: usize = 3;
 
 impl Diagnostic {
-    /// The message with its snippets, notes and hint. `styled` adds terminal colours.
-    pub fn render(&self, styled: bool) -> String {
+    /// The message with its snippets, notes and hint, as plain text.
+    pub fn render(&self) -> String {
+        self.render_with(&Renderer::plain())
+    }
+
+    /// The same text as [`Self::render`] gives, with terminal colours.
+    pub fn render_styled(&self) -> String {
+        self.render_with(&Renderer::styled())
+    }
+
+    fn render_with(&self, renderer: &Renderer) -> String {
         let level = match self.severity {
             Severity::Error => Level::ERROR,
             Severity::Warning => Level::WARNING,
@@ -31,7 +40,6 @@ impl Diagnostic {
         group = group.elements(
             self.hint.iter().map(|hint| Level::HELP.with_name("hint").message(printable_lines(hint))),
         );
-        let renderer = if styled { Renderer::styled() } else { Renderer::plain() };
         // The source is laid out as it is, so that the underline is right.
         printable_with_colours(&renderer.render(&[group]))
     }

@@ -64,6 +64,7 @@ impl Mounted {
         }
     }
 
+    /// Finds the content of `path`, by way of the nearest mount at or above it.
     fn locate(&self, path: &ProjectPath) -> ContentLocation<'_> {
         let unmounted = || ContentLocation::Original(Original { tree: None, path: path.clone() });
         let Some((dir, mount)) = path.ancestors().find_map(|dir| self.mounts.get_key_value(dir)) else {

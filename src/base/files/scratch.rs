@@ -19,6 +19,7 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
+    /// Makes and locks a private directory, after removing those that earlier runs have abandoned.
     pub fn new() -> io::Result<Self> {
         remove_abandoned(&std::env::temp_dir());
         let mut builder = tempfile::Builder::new();

@@ -15,6 +15,7 @@ impl Push {
         Self::of_github().or_else(Self::of_gitlab)
     }
 
+    /// The push that started this GitHub Actions job, if one did.
     fn of_github() -> Option<Self> {
         if variable("GITHUB_EVENT_NAME")? != "push" {
             return None;
@@ -31,6 +32,7 @@ impl Push {
         })
     }
 
+    /// The push that GitLab CI's variables describe, if they do.
     fn of_gitlab() -> Option<Self> {
         let before = variable("CI_COMMIT_BEFORE_SHA")?;
         // GitLab gives zeros in scheduled, manual and merge request pipelines too.

@@ -20,6 +20,7 @@ pub(crate) struct Status {
 pub(crate) struct PendingStatus(JoinHandle<Result<Status>>);
 
 impl PendingStatus {
+    /// Starts `git status` on a thread of its own.
     pub fn start(root: &Path) -> Self {
         let root = root.to_owned();
         Self(std::thread::spawn(move || {

@@ -27,7 +27,7 @@ pub(crate) enum Grouping {
     Apart,
     /// Each in a group of its own, but killed if our whole group is. A command outlives the death of this process
     /// alone.
-    Tethered,
+    ApartWithWatchdog,
 }
 
 impl Grouping {
@@ -114,7 +114,7 @@ pub(super) fn supervise(
     let program = Program::of(command);
     let process = Process::new(&child, state.grouping, program != Program::Other);
     state.running.push((process, program));
-    let _watchdog = (state.grouping == Grouping::Tethered).then(|| process.start_watchdog());
+    let _watchdog = (state.grouping == Grouping::ApartWithWatchdog).then(|| process.start_watchdog());
     drop(state);
     let status = interrupting_at_deadline(process, program, || {
         while_running(&mut child);

@@ -8,7 +8,7 @@ use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::{Disk, read_whole};
 use crate::base::path::clean;
 use crate::codegen::project::find_root;
-use crate::language::config_merge::{Cache, Merged, Purpose, Secrets, Selection, Setting};
+use crate::language::config_merge::{Cache, Merged, OperatorContext, Purpose, Secrets, Selection};
 use crate::language::value::{self, limits::MAX_WEIGHT};
 
 /// The environment variable that names the root of a copy of a project. A copy, such as an upload, has no `.git` by
@@ -76,7 +76,11 @@ impl Input {
     }
 
     /// Calls `work` with the merged files, and with what their operators may reach.
-    pub fn with_setting<T>(&self, allow_secrets: bool, work: impl FnOnce(&Merged, &Setting) -> T) -> T {
+    pub fn with_setting<T>(
+        &self,
+        allow_secrets: bool,
+        work: impl FnOnce(&Merged, &OperatorContext) -> T,
+    ) -> T {
         self.reading_secrets(allow_secrets, work).0
     }
 
@@ -84,12 +88,12 @@ impl Input {
     pub fn reading_secrets<T>(
         &self,
         allow_secrets: bool,
-        work: impl FnOnce(&Merged, &Setting) -> T,
+        work: impl FnOnce(&Merged, &OperatorContext) -> T,
     ) -> (T, Vec<String>) {
         let sources = SecretSources::default();
         let files = Disk::new(&self.working_dir);
         let boundaries: Vec<&Path> = self.boundaries.iter().map(PathBuf::as_path).collect();
-        let setting = Setting {
+        let setting = OperatorContext {
             files: &files,
             base_dir: &self.working_dir,
             boundaries: &boundaries,

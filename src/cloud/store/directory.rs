@@ -47,6 +47,7 @@ impl DirectoryBackend {
         Ok(true)
     }
 
+    /// The keys of all files below `directory`, at any depth. A missing directory has none.
     fn keys_below(&self, directory: &str) -> io::Result<Vec<String>> {
         let entries = match fs::read_dir(self.root.join(directory)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Vec::new()),

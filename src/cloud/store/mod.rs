@@ -54,11 +54,11 @@ impl Store {
     /// Opens `s3://BUCKET/PREFIX?OPTIONS`, `gs://BUCKET/PREFIX?OPTIONS` or a directory, which may be
     /// relative to `base`. Nothing is created or contacted until the store is used.
     pub fn open(location: &str, base: &Path) -> Result<Self> {
-        Self::open_with_patience(location, base, Duration::from_secs(30))
+        Self::open_with_retry_timeout(location, base, Duration::from_secs(30))
     }
 
     /// Like [`Self::open`], with the time for which a bucket may be unreachable or throttle before a call fails.
-    pub fn open_with_patience(location: &str, base: &Path, retry_timeout: Duration) -> Result<Self> {
+    pub fn open_with_retry_timeout(location: &str, base: &Path, retry_timeout: Duration) -> Result<Self> {
         match location.split_once("://") {
             None if location.is_empty() => Err(Diagnostic::error("the location of the store is empty")),
             None => Ok(Self::in_directory(&base.join(location))),

@@ -55,6 +55,7 @@ struct ProposalDraft<'p> {
 }
 
 impl Proposal {
+    /// Proposes `deployment` blocks for the environments that are found in the project's files.
     pub fn new(project: &Project, is_excluded: &dyn Fn(&ProjectPath) -> bool) -> Self {
         let reader = ModuleReader::new(project.listed_files());
         let mut environments = Environments::find(project, &reader, is_excluded);
@@ -231,6 +232,7 @@ impl<'p> ProposalDraft<'p> {
         earlier.into_iter().map(|(name, all)| (name, last_stage(all))).collect()
     }
 
+    /// Writes out the blocks. Open questions, and the blocks that wait for their answers, become comments.
     fn finish(self) -> Proposal {
         let waves = self.waves();
         let mut text = String::new();

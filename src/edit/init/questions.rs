@@ -52,6 +52,7 @@ impl Question {
         }
     }
 
+    /// The hint that tells the user how to settle this question.
     fn way_to_answer(&self) -> &'static str {
         match self {
             Self::StateLocation(_) | Self::SharedState => {

@@ -24,6 +24,7 @@ pub(super) struct PluginService {
 }
 
 impl PluginService {
+    /// Answers one gRPC call from Terraform.
     async fn answer(self, request: http::Request<Body>) -> http::Response<Body> {
         let Self { merger, shutdown } = self;
         let path = request.uri().path().to_owned();

@@ -181,7 +181,7 @@ fn encode(attributes: [(&str, Value); 4]) -> DynamicValue {
 /// Converts a diagnostic for Terraform. The summary has the file and line, so that they reach a reader who is shown no
 /// more.
 fn plugin_diagnostic(diagnostic: &Diagnostic) -> PluginDiagnostic {
-    let rendered = diagnostic.render(false);
+    let rendered = diagnostic.render();
     // Terraform wraps each line that does not start with a space.
     let detail = rendered.lines().skip(diagnostic.message.lines().count());
     let detail = detail.skip_while(|line| line.trim() == "|").map(|line| format!(" {line}"));

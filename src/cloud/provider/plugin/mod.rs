@@ -61,7 +61,8 @@ async fn listen(announce: impl FnOnce(&str)) -> io::Result<()> {
     let mut termination = signal(SignalKind::terminate())?;
     let service =
         PluginService { merger: Arc::new(Merger::new(std::env::current_dir()?)), shutdown: Arc::default() };
-    let socket = Socket::open(variable("PLUGIN_CLIENT_CERT").is_some())?;
+    let with_tls = variable("PLUGIN_CLIENT_CERT").is_some();
+    let socket = Socket::open(with_tls)?;
     announce(&format!("1|{PROTOCOL}|unix|{}|grpc|{}", socket.path().display(), socket.certificate()));
 
     let connections = futures_util::stream::unfold((), |()| async { Some((socket.accept().await, ())) });

@@ -28,6 +28,7 @@ pub(super) struct Socket {
 }
 
 impl Socket {
+    /// Listens on a new Unix socket in a private directory. `with_tls` also makes a self-signed certificate.
     pub fn open(with_tls: bool) -> io::Result<Self> {
         let listen_in = |parent: &Path| {
             let mut private = tempfile::Builder::new();

@@ -27,6 +27,7 @@ const CREDENTIALS: [&str; 9] = [
     "GOOGLE_APPLICATION_CREDENTIALS",
 ];
 
+/// A client for a GCS bucket, set up from the URL's `options` and from the environment.
 pub(super) fn open(bucket: &str, mut options: UrlOptions, retry: RetryConfig) -> Result<GoogleCloudStorage> {
     if variable("GOOGLE_API_USE_CLIENT_CERTIFICATE").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         return Err(

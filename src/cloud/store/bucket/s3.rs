@@ -50,6 +50,7 @@ const ALIASES: [(&str, &str); 3] = [
     ("AWS_SSE_CUSTOMER_KEY", "sse_customer_key_base64"),
 ];
 
+/// A client for an S3 bucket, set up from the URL's `options`, the environment and the AWS profile.
 pub(super) async fn open(bucket: &str, mut options: UrlOptions, retry: RetryConfig) -> Result<AmazonS3> {
     let profile = options.remove("profile");
     let profiles = Profiles::load(profile.clone()).await?;

@@ -38,6 +38,7 @@ impl VaultClient {
             .map_err(|error| format!("cannot use Vault at {address}: {}", reason(&*error)))
     }
 
+    /// A client for the Vault at `address`, set up from the `VAULT_*` variables.
     fn new(address: String) -> Result<Self> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is much quicker to build")]
         let provider = rustls::crypto::ring::default_provider();
@@ -102,6 +103,7 @@ impl VaultClient {
         }
     }
 
+    /// Sends one `GET` for `path` below `/v1`, and returns the status and the body.
     async fn request(&self, path: &[&str]) -> Result<(u16, Json)> {
         let mut url = self.url.clone();
         url.path_segments_mut()
