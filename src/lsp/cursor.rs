@@ -1,22 +1,24 @@
-//! A position in a document, and what stands there.
+//! Tells what stands at a position in a document.
 
 use gen_lsp_types::Position;
 
-use super::index::{Index, Link, Mention, Word, all_files, top_of};
+use super::index::{Index, Link, Mention, Word, all_files, top_schema};
 use super::workspace::{Document, Language, View};
 use crate::base::diagnostic::Span;
-use crate::codegen::project::schema::Place;
+use crate::codegen::project::schema::SchemaPosition;
 use crate::codegen::project::{ConfigFile, Directory};
 use crate::language::syntax::{Block, Body};
 
+/// A position in an open document, with all that a request about it needs.
 pub(super) struct Cursor<'a> {
     pub view: &'a View<'a>,
     pub document: &'a Document,
+    /// The position, in bytes from the start of the text.
     pub offset: usize,
-    /// The document as the project has it, if it has.
+    /// The document as a file of the loaded project, if it is one.
     pub file: Option<&'a ConfigFile>,
     pub index: Index,
-    /// Those whose braces are around it, the outermost first.
+    /// The blocks whose braces are around the cursor, the outermost first.
     pub blocks: Vec<&'a Block>,
 }
 
@@ -39,7 +41,7 @@ impl<'a> Cursor<'a> {
         Self { view, document, offset, file, index, blocks }
     }
 
-    /// A cursor just after a name is on it too.
+    /// Whether the cursor is within `span`, or just after it.
     pub fn is_on(&self, span: &Span) -> bool {
         (span.range().start..=span.range().end).contains(&self.offset)
     }
@@ -56,18 +58,19 @@ impl<'a> Cursor<'a> {
         self.index.words.iter().find(|(span, _)| self.is_on(span))
     }
 
+    /// The body of the innermost block around the cursor, or else that of the file.
     pub fn body(&self) -> &'a Body {
         self.blocks.last().map_or(&self.document.body, |block| &block.body)
     }
 
-    /// `None` inside a block that the language does not have.
-    pub fn place(&self) -> Option<Place> {
-        self.blocks.iter().try_fold(top_of(self.document.language), |place, block| {
+    /// The cursor's place in the schema. `None` inside a block that the language does not have.
+    pub fn place(&self) -> Option<SchemaPosition> {
+        self.blocks.iter().try_fold(top_schema(self.document.language), |place, block| {
             place.enter(&block.kind, block.labels.iter().map(|label| &*label.text))
         })
     }
 
-    /// The kind of the outermost block around it.
+    /// The kind of the outermost block around the cursor, or an empty string if there is none.
     pub fn outermost(&self) -> &str {
         self.blocks.first().map_or("", |block| &block.kind)
     }
@@ -85,6 +88,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
+/// Whether `directory` defines a bundle or a component.
 pub(super) fn has_definition(directory: &Directory) -> bool {
     directory.config_files().flat_map(|file| &file.bundle_blocks).any(|block| &*block.kind == "define")
 }

@@ -1,4 +1,4 @@
-//! Errors at each edit, and the findings of `check` when typing pauses.
+//! Works out the diagnostics to publish: errors after each edit, and the findings of `check` when typing pauses.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -9,38 +9,43 @@ use url::Url;
 
 use super::workspace::{Document, Language, View, Workspace};
 use crate::analysis::check::{self, Finding};
-use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Severity, Span};
+use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Severity, Span, listing};
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
-use crate::codegen::generate::{Plan, Rendering, one_for_each_place, render_root, render_stack};
+use crate::codegen::generate::{Generation, Rendering, one_for_each_place, render_root, render_stack};
 use crate::codegen::globals::{Globals, Scope};
 use crate::codegen::project::{Directory, Project, Stack};
 use crate::deploy::run::script;
 use crate::language::eval::is_too_long;
 
-/// Up to this size the rules take too little time to be worth putting off.
+/// The most stacks for which the rules run at each edit, since they take too little time to be worth putting off.
 const FEW_STACKS: usize = 100;
 
-/// From the least urgent to the most.
+/// The reason why a workspace's diagnostics must be worked out anew, from the least urgent to the most.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Due {
+pub(super) enum PendingWork {
     #[default]
     Nothing,
+    /// The rules of `check` have to run.
     Rules,
     /// The disk has changed.
     Reload,
+    /// A document has changed.
     Edit,
 }
 
+/// The diagnostics of one workspace, and the work that is needed to bring them up to date.
 #[derive(Default)]
-pub(super) struct Diagnosis {
-    pub due: Due,
+pub(super) struct DiagnosticState {
+    pub pending: PendingWork,
+    /// The errors and warnings of loading and evaluating.
     errors: Vec<(Url, lsp::Diagnostic)>,
-    /// They stay until the rules have run again, so that they do not flicker.
+    /// The findings of `check`. They stay until the rules have run again, so that they do not flicker.
     findings: Vec<(Url, lsp::Diagnostic)>,
 }
 
-impl Diagnosis {
+impl DiagnosticState {
+    /// The errors and the findings, without those problems of generation that repeat an error.
     pub fn all(&self) -> impl Iterator<Item = &(Url, lsp::Diagnostic)> {
         let known: FxHashSet<_> = self.errors.iter().map(|(uri, error)| (uri, error.range)).collect();
         let is_repeat = move |(uri, finding): &&(Url, lsp::Diagnostic)| {
@@ -49,22 +54,27 @@ impl Diagnosis {
         self.errors.iter().chain(self.findings.iter().filter(move |finding| !is_repeat(finding)))
     }
 
-    /// Does the next piece of work. Work that is interrupted stays due.
+    /// Does the next piece of work. Work that is interrupted stays pending.
+    ///
+    /// The first piece evaluates every stack, and the second runs the rules. A small project gets both at once, with no
+    /// interruption. In a large one the second piece waits for a pause in typing.
     pub fn advance(
         &mut self,
         workspace: &mut Workspace,
         is_interrupted: &(dyn Fn() -> bool + Sync),
     ) -> Result<()> {
-        let (due, view) = (std::mem::take(&mut self.due), workspace.view());
-        let (load_errors, is_small) = (view.load_errors(), view.project.stacks().len() <= FEW_STACKS);
+        let pending = std::mem::take(&mut self.pending);
+        let view = workspace.view();
+        let load_errors = view.load_errors();
+        let is_small = view.project.stacks().len() <= FEW_STACKS;
         let Some(disk) = &view.workspace.disk else {
-            self.errors = convert_all(&view, &without_imports(view.project, load_errors));
+            self.errors = convert_all(&view, &without_import_errors(view.project, load_errors));
             return Ok(());
         };
-        if due > Due::Rules {
+        if pending > PendingWork::Rules {
             let evaluated = evaluate(view.project, &load_errors, &|| !is_small && is_interrupted());
             if !is_small && is_interrupted() {
-                self.due = due;
+                self.pending = pending;
                 return Ok(());
             }
             let loaded = load_errors.iter().chain(&*view.project.warnings).cloned();
@@ -76,27 +86,27 @@ impl Diagnosis {
         if !load_errors.is_empty() {
             self.findings.clear();
         }
-        if due > Due::Rules && !is_small {
-            self.due = Due::Rules;
+        if pending > PendingWork::Rules && !is_small {
+            self.pending = PendingWork::Rules;
             return Ok(());
         }
         if load_errors.is_empty() {
-            let plan = Plan::new(view.project, &ProjectPath::root());
+            let generation = Generation::new(view.project, &ProjectPath::root());
             if !is_small && is_interrupted() {
-                self.due = Due::Rules;
+                self.pending = PendingWork::Rules;
                 return Ok(());
             }
-            self.findings = findings(&view, &plan, &**disk);
+            self.findings = findings(&view, &generation, &**disk);
         }
         if disk.follow()? {
-            self.due = Due::Reload;
+            self.pending = PendingWork::Reload;
         }
         Ok(())
     }
 }
 
-/// Outside a project there is nothing to import.
-fn without_imports(project: &Project, errors: Diagnostics) -> Diagnostics {
+/// Drops the errors of `import` blocks, for a document that is in no project and so has nothing to import.
+fn without_import_errors(project: &Project, errors: Diagnostics) -> Diagnostics {
     let imports = || project.directories()[0].config_files().flat_map(|file| &file.imports);
     errors
         .into_iter()
@@ -110,17 +120,20 @@ fn evaluate(
     load_errors: &Diagnostics,
     is_interrupted: &(dyn Fn() -> bool + Sync),
 ) -> Diagnostics {
-    let (globals, is_given_up) = (Globals::new(project), AtomicBool::new(false));
+    let globals = Globals::new(project);
+    // Once one stack has used up its steps, each of the others would take as long to fail.
+    let is_given_up = AtomicBool::new(false);
     let problems = |stack: &&Stack| {
         if is_given_up.load(Relaxed) || is_interrupted() {
             return Diagnostics::default();
         }
-        let problems =
-            globals.for_stack(stack).map_or_else(|errors| errors, |scope| in_stack(project, stack, &scope));
+        let problems = globals
+            .for_stack(stack)
+            .map_or_else(|errors| errors, |scope| problems_in_stack(project, stack, &scope));
         is_given_up.fetch_or(problems.iter().any(is_too_long), Relaxed);
         problems
     };
-    let mut all: Vec<_> = sound_stacks(project, load_errors).par_iter().map(problems).collect();
+    let mut all: Vec<_> = fully_loaded_stacks(project, load_errors).par_iter().map(problems).collect();
     if load_errors.is_empty() {
         let templates = project.directories().iter().flat_map(Directory::templates).filter(|it| it.is_root);
         all.extend(templates.map(|template| problems_of(render_root(&globals, template))));
@@ -132,8 +145,10 @@ fn problems_of(Rendering { errors, warnings, .. }: Rendering) -> Diagnostics {
     errors.into_iter().chain(warnings).collect()
 }
 
-fn in_stack(project: &Project, stack: &Stack, scope: &Scope) -> Diagnostics {
-    let (mut problems, mut names) = (problems_of(render_stack(project, stack, scope)), FxHashSet::default());
+/// The problems of one stack's templates, and as warnings those of the globals and lets that its scripts read.
+fn problems_in_stack(project: &Project, stack: &Stack, scope: &Scope) -> Diagnostics {
+    let mut problems = problems_of(render_stack(project, stack, scope));
+    let mut names = FxHashSet::default();
     let scripts = project.ancestors(project.directory_of(stack)).flat_map(Directory::scripts);
     for nearest in scripts.filter(|script| names.insert(&script.labels)) {
         // A script may never be run in this stack, or only with variables and files that are not there now.
@@ -149,8 +164,9 @@ fn in_stack(project: &Project, stack: &Stack, scope: &Scope) -> Diagnostics {
     problems
 }
 
-/// A block that has not loaded would cause errors wherever it is missed.
-fn sound_stacks<'p>(project: &'p Project, load_errors: &Diagnostics) -> Vec<&'p Stack> {
+/// The stacks that none of the `load_errors` can affect. The others are not evaluated, since a block that has not
+/// loaded would cause an error wherever it is missed.
+fn fully_loaded_stacks<'p>(project: &'p Project, load_errors: &Diagnostics) -> Vec<&'p Stack> {
     let broken: Option<FxHashSet<_>> =
         load_errors.iter().map(|error| error.span.as_ref()?.source().path.clone()).collect();
     let Some(broken) = broken else { return Vec::new() };
@@ -171,16 +187,16 @@ fn sound_stacks<'p>(project: &'p Project, load_errors: &Diagnostics) -> Vec<&'p 
         .collect()
 }
 
-fn findings(view: &View, plan: &Plan, disk: &dyn Files) -> Vec<(Url, lsp::Diagnostic)> {
-    let mut problems = plan.errors();
-    let found = problems.keep(check::without_git(view.project, plan)).unwrap_or_default();
+/// The problems of generating the whole project, and the findings of the rules that need no git.
+fn findings(view: &View, generation: &Generation, disk: &dyn Files) -> Vec<(Url, lsp::Diagnostic)> {
+    let mut problems = generation.errors();
+    let found = problems.keep(check::without_git(view.project, generation)).unwrap_or_default();
     let failures: FxHashSet<_> = problems.iter().map(|problem| &problem.span).collect();
     let is_saved = |document: &Document| {
         let saved = disk.read(&document.path, crate::language::syntax::MAX_FILE_BYTES).unwrap_or_default();
         let saved = String::from_utf8_lossy(&saved);
-        let [saved, open] =
-            [&*saved, &document.source.text].map(|text| text.trim_start_matches('\u{feff}').lines());
-        saved.eq(open)
+        let open = document.source.text.trim_start_matches('\u{feff}');
+        saved.trim_start_matches('\u{feff}').lines().eq(open.lines())
     };
     // Nothing could have generated code from text that is not saved.
     let shows_stale_code = view.workspace.documents.values().all(is_saved);
@@ -191,9 +207,11 @@ fn findings(view: &View, plan: &Plan, disk: &dyn Files) -> Vec<(Url, lsp::Diagno
     let mut all = convert_all(view, &problems);
     for finding in found.iter().filter(is_shown) {
         let code = Some(lsp::Code::String(finding.rule.name.to_owned()));
-        all.extend(convert(view, &finding.diagnostic).map(|(uri, it)| (uri, lsp::Diagnostic { code, ..it })));
+        if let Some((uri, converted)) = convert(view, &finding.diagnostic) {
+            all.push((uri, lsp::Diagnostic { code, ..converted }));
+        }
     }
-    all.extend(convert_all(view, &one_for_each_place(plan.warnings.clone().merged())));
+    all.extend(convert_all(view, &one_for_each_place(generation.warnings.clone().merged())));
     all
 }
 
@@ -201,7 +219,8 @@ fn convert_all(view: &View, problems: &[Diagnostic]) -> Vec<(Url, lsp::Diagnosti
     problems.iter().filter_map(|problem| convert(view, problem)).collect()
 }
 
-/// One that has no place goes to the block of its first stack, or else to the top of an open document.
+/// The protocol's form of `problem`, with the file to show it in. A problem that has no place goes to the block of its
+/// first stack, or else to the top of an open document.
 fn convert(view: &View, problem: &Diagnostic) -> Option<(Url, lsp::Diagnostic)> {
     let of_stack = || Some(first_word(&view.project.stack_at(problem.stacks.first()?.as_str())?.span));
     let of_document = || {
@@ -233,16 +252,17 @@ fn convert(view: &View, problem: &Diagnostic) -> Option<(Url, lsp::Diagnostic)> 
     Some((uri, diagnostic))
 }
 
-/// The kind of the block at `span`.
+/// The span of the first word in `span`, which for a block is its kind.
 pub(super) fn first_word(span: &Span) -> Span {
-    let (start, text) = (span.range().start, span.text());
+    let start = span.range().start;
+    let text = span.text();
     Span::new(
         span.source(),
         start..start + text.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(text.len()),
     )
 }
 
-/// All but the place.
+/// The text of a diagnostic for the editor: its message, notes, stacks and hint, but not its place.
 pub(super) fn describe(problem: &Diagnostic) -> String {
     let mut lines = vec![problem.message.clone()];
     lines.extend(problem.notes.iter().cloned());
@@ -253,13 +273,10 @@ pub(super) fn describe(problem: &Diagnostic) -> String {
     lines.join("\n")
 }
 
+/// The path of a single stack, or else the number of stacks and the first few paths.
 pub(super) fn name_stacks(stacks: &[ProjectPath]) -> String {
     match stacks {
         [only] => only.to_string(),
-        _ => format!(
-            "{} stacks: {}",
-            stacks.len(),
-            crate::base::diagnostic::listing(stacks).replace('\n', ", ")
-        ),
+        _ => format!("{} stacks: {}", stacks.len(), listing(stacks).replace('\n', ", ")),
     }
 }

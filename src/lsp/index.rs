@@ -1,4 +1,5 @@
-//! The names in one file: where variables are set and read, which strings name paths, and the words of the language.
+//! Indexes the names in one file: where variables are set and read, which strings name paths, and where the words of
+//! the language stand.
 
 use std::sync::Arc;
 
@@ -6,7 +7,7 @@ use super::workspace::{Language, View};
 use crate::base::diagnostic::{Source, Span};
 use crate::base::path::ProjectPath;
 use crate::codegen::project::schema::{
-    AttributeSchema, BlockSchema, CONFIG_FILE, DYNAMIC, Kind, Place, SETTINGS,
+    AttributeSchema, BlockSchema, CONFIG_FILE, DYNAMIC, Kind, SETTINGS, SchemaPosition,
 };
 use crate::codegen::project::{ConfigFile, Directory, Project, SETTINGS_FILE};
 use crate::language::syntax::{self, Block, Body, Expr, ExprKind, Name, Step};
@@ -14,25 +15,41 @@ use crate::language::syntax::{self, Block, Body, Expr, ExprKind, Name, Step};
 /// One name in a reference or a definition. `global.a.b` has three.
 #[derive(Clone)]
 pub(super) struct Mention {
-    /// From the variable to this name.
+    /// The names from the variable up to this one, as in `global`, `a`.
     pub path: Vec<Name>,
-    /// Without quotes.
+    /// The name, without any quotes.
     pub span: Span,
-    pub sets: bool,
-    /// Which of the file's outermost blocks it is in. Lets belong to that one.
+    pub access: Access,
+    /// The number of the file's outermost block that the name is in. Lets belong to that block.
     pub block: usize,
+}
+
+impl Mention {
+    /// Whether this is a definition, and not a reference.
+    pub fn sets(&self) -> bool {
+        self.access == Access::Set
+    }
+}
+
+/// Whether a mention reads a variable or sets it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Read,
+    Set,
 }
 
 /// A string that names a file, a directory, a tag or an id.
 #[derive(Clone)]
 pub(super) struct Link {
+    /// The kind of the attribute that has the string.
     pub kind: Kind,
     pub is_import: bool,
     pub text: Name,
-    /// With its quotes.
+    /// The string, with its quotes.
     pub span: Span,
 }
 
+/// A word of the language that has an entry in the manual.
 #[derive(Clone)]
 pub(super) enum Word {
     Block(&'static BlockSchema),
@@ -40,6 +57,7 @@ pub(super) enum Word {
     Function(Name),
 }
 
+/// The mentions, links and words of one file.
 #[derive(Default)]
 pub(super) struct Index {
     pub mentions: Vec<Mention>,
@@ -47,9 +65,9 @@ pub(super) struct Index {
     pub words: Vec<(Span, Word)>,
 }
 
-/// Where a walk through a file starts in the schema.
-pub(super) fn top_of(language: Language) -> Place {
-    Place::top(match language {
+/// The place in the schema at which a file of this language starts.
+pub(super) fn top_schema(language: Language) -> SchemaPosition {
+    SchemaPosition::top(match language {
         Language::Settings => &SETTINGS,
         Language::Content => DYNAMIC.block("content").expect("it is declared"),
         _ => &CONFIG_FILE,
@@ -58,11 +76,12 @@ pub(super) fn top_of(language: Language) -> Place {
 
 impl Index {
     pub fn new(body: &Body, language: Language) -> Self {
-        let mut walk = Walk { index: Self::default(), way: Vec::new(), block: 0 };
-        walk.body(body, Some(top_of(language)), None);
-        walk.index
+        let mut builder = IndexBuilder { index: Self::default(), enclosing: Vec::new(), block: 0 };
+        builder.add_body(body, Some(top_schema(language)), None);
+        builder.index
     }
 
+    /// The index of a file that the project has loaded. For an instance in YAML, it covers the expressions only.
     pub fn of_file(file: &ConfigFile) -> Self {
         let language = Language::of(&file.path, None);
         if language != Language::Instance {
@@ -82,9 +101,10 @@ impl Index {
         Self::new(&syntax::parse_body(source).unwrap_or_default(), language)
     }
 
-    /// Those of the project's files, `terrace.hcl` included, whose text is `wanted`.
+    /// The indexes of those of the project's files whose text is `wanted`, and of `terrace.hcl`.
     pub fn of_project(view: &View, wanted: impl Fn(&str) -> bool) -> Vec<(ProjectPath, Self)> {
-        let (mut files, definitions) = (all_files(view.project), view.project.bundles.definition_files());
+        let mut files = all_files(view.project);
+        let definitions = view.project.bundles.definition_files();
         let is_fetched = |file: &ConfigFile| file.path.as_str().starts_with("/.terramate/");
         files.extend(definitions.iter().map(|file| &**file).filter(|file| !is_fetched(file)));
         files.sort_by_key(|file| &file.path);
@@ -99,7 +119,7 @@ impl Index {
     }
 }
 
-/// Each once, sorted by path.
+/// The project's configuration files, each once, sorted by path.
 pub(super) fn all_files(project: &Project) -> Vec<&ConfigFile> {
     let mut files: Vec<_> = project.directories().iter().flat_map(Directory::config_files).collect();
     files.sort_by_key(|file| &file.path);
@@ -107,7 +127,8 @@ pub(super) fn all_files(project: &Project) -> Vec<&ConfigFile> {
     files
 }
 
-/// An expression in YAML is parsed from a text of its own, on the right line but not always in the right column.
+/// The span in the YAML `file` for a `span` in one of its expressions. Such an expression is parsed from a text of its
+/// own, where it is on the right line but not always in the right column.
 fn realigned(span: &Span, file: &Arc<Source>) -> Span {
     let own = span.source();
     let (number, start) = own.line_at(span.range().start);
@@ -129,107 +150,122 @@ pub(super) fn narrowed(span: &Span, name: &str) -> Span {
     start.map_or_else(|| span.clone(), |start| Span::new(span.source(), start..start + name.len()))
 }
 
-struct Walk<'b> {
+/// A walk through a file that fills its index.
+struct IndexBuilder<'b> {
     index: Index,
-    /// The kinds of the blocks around, and in a definition their labels.
-    way: Vec<&'b str>,
+    /// The kinds of the blocks around the current item, and in a `define` block their labels too.
+    enclosing: Vec<&'b str>,
+    /// The number of outermost blocks that have been entered so far.
     block: usize,
 }
 
-impl<'b> Walk<'b> {
-    fn mention(&mut self, before: &[Name], name: &Name, span: &Span, sets: bool) -> Vec<Name> {
+impl<'b> IndexBuilder<'b> {
+    /// Adds a mention of `name` as a key of the path `before`, and returns its whole path.
+    fn add_mention(&mut self, before: &[Name], name: &Name, span: &Span, access: Access) -> Vec<Name> {
         let path: Vec<_> = before.iter().chain([name]).cloned().collect();
         self.index.mentions.push(Mention {
             path: path.clone(),
             span: narrowed(span, name),
-            sets,
+            access,
             block: self.block,
         });
         path
     }
 
-    /// `object` is the variable that the attributes here are keys of.
-    fn body(&mut self, body: &'b Body, place: Option<Place>, object: Option<&[Name]>) {
+    /// Indexes a body. If its attributes set variables, `object` is the path of which they are keys.
+    fn add_body(&mut self, body: &'b Body, place: Option<SchemaPosition>, object: Option<&[Name]>) {
         for attribute in &body.attributes {
             if let Some(object) = object {
-                let path = self.mention(object, &attribute.name, &attribute.name_span, true);
-                self.keys(&path, &attribute.value);
+                let path = self.add_mention(object, &attribute.name, &attribute.name_span, Access::Set);
+                self.add_keys(&path, &attribute.value);
             }
-            if let Some(Place { schema, .. }) = place
+            if let Some(SchemaPosition { schema, .. }) = place
                 && let Some(declared) = schema.attribute(&attribute.name)
             {
                 self.index.words.push((attribute.name_span.clone(), Word::Attribute(declared)));
-                self.links(declared.kind, &attribute.value);
+                self.add_links(declared.kind, &attribute.value);
             }
-            self.reads(&attribute.value);
+            self.add_reads(&attribute.value);
         }
         for block in &body.blocks {
-            let outer = self.way.len();
+            let outer = self.enclosing.len();
             self.block += usize::from(outer == 0);
-            self.block(block, place, object);
-            self.way.truncate(outer);
+            self.add_block(block, place, object);
+            self.enclosing.truncate(outer);
         }
     }
 
-    fn block(&mut self, block: &'b Block, outer: Option<Place>, object: Option<&[Name]>) {
-        let is_definition = self.way.first().copied().unwrap_or(&block.kind) == "define";
+    /// Indexes the header and the body of a block that stands at `outer` in the schema.
+    fn add_block(&mut self, block: &'b Block, outer: Option<SchemaPosition>, object: Option<&[Name]>) {
+        let is_definition = self.enclosing.first().copied().unwrap_or(&block.kind) == "define";
         let labels = block.labels.iter().filter(|_| is_definition).map(|label| (&label.text, &label.span));
         let mut place = outer;
         for (word, span) in std::iter::once((&block.kind, &block.kind_span)).chain(labels) {
             place = place.and_then(|place| place.enter(word, [].into_iter()));
-            self.way.push(word);
+            self.enclosing.push(word);
             if let Some(place) = place.filter(|place| place.schema.name == &**word) {
                 self.index.words.push((span.clone(), Word::Block(place.schema)));
             }
-            if let ["define", variable @ ("bundle" | "component"), "input", _] = self.way[..] {
-                self.mention(&[variable.into(), "input".into()], word, span, true);
+            if let ["define", variable @ ("bundle" | "component"), "input", _] = self.enclosing[..] {
+                self.add_mention(&[variable.into(), "input".into()], word, span, Access::Set);
             }
         }
-        let mut own: Option<Vec<Name>> = match self.way[..] {
+        let mut own: Option<Vec<Name>> = match self.enclosing[..] {
             ["globals"] => Some(vec!["global".into()]),
             ["generate_hcl" | "generate_file" | "script", "lets"] => Some(vec!["let".into()]),
             ["define", "bundle", "lets"] => Some(vec!["bundle".into(), "let".into()]),
             _ => None,
         };
         match (&*block.kind, &mut own, object, block.labels.first()) {
-            ("globals", Some(path), ..) => block
-                .labels
-                .iter()
-                .for_each(|label| *path = self.mention(path, &label.text, &label.span, true)),
-            ("map", _, Some(object), Some(label)) => _ = self.mention(object, &label.text, &label.span, true),
+            ("globals", Some(path), ..) => {
+                for label in &block.labels {
+                    *path = self.add_mention(path, &label.text, &label.span, Access::Set);
+                }
+            }
+            ("map", _, Some(object), Some(label)) => {
+                _ = self.add_mention(object, &label.text, &label.span, Access::Set)
+            }
             _ => {}
         }
         let inside =
             outer.and_then(|outer| outer.enter(&block.kind, block.labels.iter().map(|it| &*it.text)));
-        self.body(&block.body, inside, own.as_deref());
+        self.add_body(&block.body, inside, own.as_deref());
     }
 
-    /// The keys of the objects that `value` can turn out to be, as far as they are written out.
-    fn keys(&mut self, path: &[Name], value: &Expr) {
+    /// Adds as definitions below `path` the keys of each object that `value` can turn out to be, as far as they are
+    /// written out.
+    fn add_keys(&mut self, path: &[Name], value: &Expr) {
         match &value.kind {
             ExprKind::Object(items) => {
                 for (key, inner) in items {
                     let Some(name) = key.keyword().or(key.as_str()) else { continue };
-                    let path = self.mention(path, &name.into(), &key.span, true);
-                    self.keys(&path, inner);
+                    let path = self.add_mention(path, &name.into(), &key.span, Access::Set);
+                    self.add_keys(&path, inner);
                 }
             }
-            ExprKind::Parenthesized(inner) => self.keys(path, inner),
-            ExprKind::Conditional(parts) => parts[1..].iter().for_each(|part| self.keys(path, part)),
+            ExprKind::Parenthesized(inner) => self.add_keys(path, inner),
+            ExprKind::Conditional(parts) => {
+                for branch in &parts[1..] {
+                    self.add_keys(path, branch);
+                }
+            }
             ExprKind::Call(call) if matches!(&*call.name, "tm_merge" | "tm_try" | "tm_ternary") => {
-                call.arguments.iter().for_each(|argument| self.keys(path, argument))
+                for argument in call.arguments.iter() {
+                    self.add_keys(path, argument);
+                }
             }
             _ => {}
         }
     }
 
-    fn reads(&mut self, value: &Expr) {
+    /// Adds the references and the function calls in `value`.
+    fn add_reads(&mut self, value: &Expr) {
         value.for_each_reference(&mut |variable, steps, span| {
-            let mut path = self.mention(&[], variable, span, false);
+            let mut path = self.add_mention(&[], variable, span, Access::Read);
             for step in steps {
                 let (Step::Attribute(_, span) | Step::Index(Expr { span, .. })) = step else { break };
                 let Some(name) = step.name() else { break };
-                path = self.mention(&path, name, span, false);
+                path = self.add_mention(&path, name, span, Access::Read);
             }
         });
         value.walk(&mut |expr| {
@@ -239,12 +275,17 @@ impl<'b> Walk<'b> {
         });
     }
 
-    fn links(&mut self, kind: Kind, value: &Expr) {
+    /// Adds the strings in `value`, if an attribute of this `kind` names paths, tags or ids.
+    fn add_links(&mut self, kind: Kind, value: &Expr) {
         match &value.kind {
             _ if !matches!(kind, Kind::Paths | Kind::Stacks | Kind::StackId | Kind::Tags) => {}
-            ExprKind::Tuple(items) => items.iter().for_each(|item| self.links(kind, item)),
+            ExprKind::Tuple(items) => {
+                for item in items.iter() {
+                    self.add_links(kind, item);
+                }
+            }
             ExprKind::String(text) | ExprKind::Literal(crate::language::value::Value::String(text)) => {
-                let is_import = self.way[..] == ["import"];
+                let is_import = self.enclosing[..] == ["import"];
                 self.index.links.push(Link { kind, is_import, text: text.clone(), span: value.span.clone() })
             }
             _ => {}

@@ -1,4 +1,4 @@
-//! What the strings that name paths, tags and ids lead to.
+//! Resolves the strings that name paths, tags and ids to the stacks and files that they mean.
 
 use super::index::Link;
 use crate::base::diagnostic::Span;
@@ -7,6 +7,7 @@ use crate::base::path::ProjectPath;
 use crate::codegen::project::schema::Kind;
 use crate::codegen::project::{Directory, Project, Stack, TagFilter};
 
+/// A stack or a file that a link leads to.
 #[derive(Clone, PartialEq)]
 pub(super) enum Target {
     Stack(ProjectPath),
@@ -14,16 +15,19 @@ pub(super) enum Target {
 }
 
 impl Link {
-    /// The one file or directory that it names, unless it is a pattern or a filter.
+    /// The one file or directory that the link names, unless it is a pattern or a filter.
     pub fn path(&self) -> Option<ProjectPath> {
         let is_path = matches!(self.kind, Kind::Paths | Kind::Stacks) && !self.text.starts_with("tag:");
         self.resolved().filter(|_| is_path && Glob::split(&self.text).is_none())
     }
 
+    /// The link's text as a path from the directory of its file.
     fn resolved(&self) -> Option<ProjectPath> {
         self.span.file().parent()?.resolve(&self.text)
     }
 
+    /// The stacks or files that the link names. The directory of a bundle or component stands for the files that define
+    /// it.
     pub fn targets(&self, project: &Project) -> Vec<Target> {
         let stacks = |is_meant: &dyn Fn(&Stack) -> bool| {
             project

@@ -1,4 +1,7 @@
 //! The language server. It loads the project with the editor's unsaved text laid over the disk.
+//!
+//! `server` runs the loop and keeps a `workspace` for each project. `requests` sends each request to the module that
+//! answers it, usually with a `cursor`, which tells what stands at a position. `diagnose` runs between messages.
 
 mod completion;
 mod create;

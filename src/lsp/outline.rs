@@ -1,4 +1,4 @@
-//! Symbols and formatting.
+//! Formats a document, and lists the symbols of a document or of the project.
 
 use gen_lsp_types::{SymbolKind, TextEdit};
 use serde_json::{Value, json};
@@ -9,21 +9,22 @@ use super::workspace::{Document, View};
 use crate::base::diagnostic::Span;
 use crate::language::syntax::{self, Block, Body};
 
-/// As `terrace fmt`. `None` for a document that does not parse.
+/// The edits that format a document as `terrace fmt` does. `None` for a document that does not parse.
 pub(super) fn formatted(view: &View, document: &Document) -> Option<Vec<TextEdit>> {
-    if !document.language.is_hcl() || document.breakage.is_some() {
+    if !document.language.is_hcl() || document.syntax_error.is_some() {
         return None;
     }
     let text = &document.source.text;
     Some(view.lines(&document.path, text).edits(text, &syntax::format(text).ok()?))
 }
 
+/// The outline of a document: a tree of its blocks and attributes.
 pub(super) fn document_symbols(view: &View, document: &Document) -> Vec<Value> {
     symbols_in(view, &document.body, SymbolKind::Property, document.source.text.len())
 }
 
-/// The braces that mending has added lie past `end`.
-fn symbols_in(view: &View, body: &Body, of_attributes: SymbolKind, end: usize) -> Vec<Value> {
+/// The symbols of `body`, in order. Ranges stop at `end`, past which lie only the braces that recovery has added.
+fn symbols_in(view: &View, body: &Body, attribute_kind: SymbolKind, end: usize) -> Vec<Value> {
     let symbol = |name: &str, kind, whole: &Span, head: &Span, children: Vec<Value>| {
         let range = view.range(&Span::new(whole.source(), whole.range().start..whole.range().end.min(end)));
         let json = json!({
@@ -33,7 +34,7 @@ fn symbols_in(view: &View, body: &Body, of_attributes: SymbolKind, end: usize) -
     };
     let attributes = body.attributes.iter().map(|attribute| {
         let whole = attribute.name_span.to(&attribute.value.span);
-        symbol(&attribute.name, of_attributes, &whole, &attribute.name_span, Vec::new())
+        symbol(&attribute.name, attribute_kind, &whole, &attribute.name_span, Vec::new())
     });
     let blocks = body.blocks.iter().map(|block @ Block { kind, kind_span, labels, .. }| {
         let name =
@@ -51,7 +52,7 @@ fn symbols_in(view: &View, body: &Body, of_attributes: SymbolKind, end: usize) -
 pub(super) fn project_symbols(view: &View, query: &str) -> Vec<Value> {
     let stacks = view.project.stacks().iter();
     let mut all: Vec<_> =
-        stacks.map(|it| (it.dir.to_string(), SymbolKind::Module, first_word(&it.span))).collect();
+        stacks.map(|stack| (stack.dir.to_string(), SymbolKind::Module, first_word(&stack.span))).collect();
     for file in all_files(view.project) {
         all.extend(file.globals.iter().map(|it| (it.name("global"), SymbolKind::Variable, it.span.clone())));
         all.extend(

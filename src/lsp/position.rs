@@ -1,4 +1,4 @@
-//! Offsets in a text, as lines and columns in the encoding that the client has agreed to.
+//! Converts between offsets in a text and the lines and columns of the protocol.
 
 use std::ops;
 
@@ -7,6 +7,7 @@ use similar::{DiffTag, DiffableStr};
 
 use crate::base::files::line_edits;
 
+/// The unit in which columns are counted, as agreed with the client.
 #[derive(Clone, Copy, Default)]
 pub(super) enum Encoding {
     Utf8,
@@ -30,6 +31,7 @@ impl Encoding {
         }
     }
 
+    /// The number of columns that `character` takes.
     fn width(self, character: char) -> usize {
         match self {
             Self::Utf8 => character.len_utf8(),
@@ -39,7 +41,7 @@ impl Encoding {
     }
 }
 
-/// Where the lines of one text start. The protocol also ends a line at a CR alone.
+/// The offsets at which the lines of one text start. The protocol also ends a line at a CR alone.
 pub(super) struct Lines {
     starts: Vec<usize>,
     encoding: Encoding,
@@ -52,7 +54,7 @@ impl Lines {
         Self { starts: std::iter::once(0).chain(starts).collect(), encoding }
     }
 
-    /// For a file on the disk, whose byte order mark an editor would not show.
+    /// The lines of a file on the disk, whose byte order mark an editor would not show.
     pub fn of_file(text: &str, encoding: Encoding) -> Self {
         let mut lines = Self::new(text, encoding);
         lines.starts[0] = if text.starts_with('\u{feff}') { '\u{feff}'.len_utf8() } else { 0 };
@@ -70,7 +72,7 @@ impl Lines {
         Range::new(self.position(text, range.start), self.position(text, range.end))
     }
 
-    /// A position past the end of its line, or of the text, means that end.
+    /// The byte offset of `position`. A position past the end of its line, or of the text, means that end.
     pub fn offset(&self, text: &str, position: Position) -> usize {
         let Some(&start) = self.starts.get(position.line as usize) else { return text.len() };
         let mut column = 0;
@@ -108,7 +110,8 @@ mod tests {
     fn columns_follow_the_encoding() {
         let text = "a\r\nb\ré😀x\n";
         for (encoding, column) in Encoding::ALL.into_iter().zip([6, 3, 2]) {
-            let (lines, offset) = (Lines::new(text, encoding), text.find('x').unwrap());
+            let lines = Lines::new(text, encoding);
+            let offset = text.find('x').unwrap();
             assert_eq!(lines.position(text, offset), Position::new(2, column));
             assert_eq!(lines.offset(text, Position::new(2, column)), offset);
             assert_eq!([0, 9].map(|line| lines.offset(text, Position::new(line, 99))), [1, text.len()]);
@@ -122,8 +125,10 @@ mod tests {
             let mut draw = || {
                 (0..random.usize(..8)).map(|_| ["a", "😀", "\n", "\r\n", "\r"][random.usize(..5)]).collect()
             };
-            let (old, new): (String, String) = (draw(), draw());
-            let (lines, mut edited) = (Lines::new(&old, Encoding::Utf16), old.clone());
+            let old: String = draw();
+            let new: String = draw();
+            let lines = Lines::new(&old, Encoding::Utf16);
+            let mut edited = old.clone();
             for TextEdit { range, new_text } in lines.edits(&old, &new).into_iter().rev() {
                 edited
                     .replace_range(lines.offset(&old, range.start)..lines.offset(&old, range.end), &new_text);

@@ -1,4 +1,4 @@
-//! The stacks that the code at a cursor is evaluated for, and the variables that it sees in each.
+//! Finds the stacks for which the code at a cursor is evaluated, and the values of its variables in each.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -20,23 +20,28 @@ impl<'a> Cursor<'a> {
         self.file?.templates.iter().find(|template| self.is_on(&template.span))
     }
 
+    /// The lets of the template or script that the cursor is in.
     fn lets(&self) -> Option<&'a Lets> {
         let script = || self.file?.scripts.iter().find(|script| self.is_on(&script.span));
         self.template().map(|template| &template.lets).or_else(|| Some(&script()?.lets))
     }
 
-    /// Those that inherit the document. For a definition, all that may use it.
+    /// The stacks that inherit the document. For the definition of a bundle or component, all stacks that may use it.
     pub fn stacks(&self) -> Vec<&'a Stack> {
-        let (project, path, template) = (self.view.project, &self.document.path, self.template());
-        let has_it = |directory: &Directory| directory.config_files().any(|file| file.path == *path);
-        let homes: Vec<bool> = project.directories().iter().map(has_it).collect();
+        let project = self.view.project;
+        let path = &self.document.path;
+        let template = self.template();
+        let has_document = |directory: &Directory| directory.config_files().any(|file| file.path == *path);
+        let includes_document: Vec<bool> = project.directories().iter().map(has_document).collect();
         let is_definition = self.is_in_definition();
         let applies = |stack: &&Stack| match self.document.language {
             Language::Settings => true,
             Language::Instance => false,
             Language::Content if !is_definition => stack.dir == self.document.dir(),
             _ => {
-                let inherits = project.ancestors(project.directory_of(stack)).any(|above| homes[above.index]);
+                let inherits = project
+                    .ancestors(project.directory_of(stack))
+                    .any(|above| includes_document[above.index]);
                 let may_use = is_definition && !project.bundles.components(stack).is_empty();
                 (inherits || may_use) && template.is_none_or(|it| !it.is_root && it.admits(&stack.dir))
             }
@@ -46,15 +51,19 @@ impl<'a> Cursor<'a> {
 
     /// The value at `path` in each stack, or else in the document's own directory.
     pub fn values(&self, path: &[Name]) -> Vec<(&'a Directory, Option<Value>)> {
-        let (project, lets) = (self.view.project, self.lets().filter(|_| &*path[0] == "let"));
+        let project = self.view.project;
+        let lets = self.lets().filter(|_| &*path[0] == "let");
         let read = |mut evaluator: Evaluator| {
-            lets.into_iter().for_each(|lets| _ = evaluator.define_lets(lets));
+            if let Some(lets) = lets {
+                _ = evaluator.define_lets(lets);
+            }
             path[1..].iter().try_fold(evaluator.variable(&path[0])?, |value, key| value.get(key)).cloned()
         };
-        let (globals, own) = (Globals::new(project), self.directory());
+        let globals = Globals::new(project);
+        let own = self.directory();
         let definition = self.is_in_definition().then_some(own);
         let in_bundle = self.outermost() == "define" && &*path[0] != "component";
-        let mut values = in_each(&globals, &self.stacks(), |stack, scope| {
+        let mut values = in_each_stack(&globals, &self.stacks(), |stack, scope| {
             let world = WithBundles(project.world(), &project.bundles);
             let mut evaluator = scope.evaluator();
             evaluator.enter_world(&world);
@@ -75,8 +84,10 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Stops early once a stack has passed the limit on work, which each of the others would take as long to reach.
-pub(super) fn in_each<'p, T: Send>(
+/// Calls `work` in parallel with each stack and its variables, and collects the results.
+///
+/// It stops early once a stack has used up its steps, since each of the others would take as long to fail.
+pub(super) fn in_each_stack<'p, T: Send>(
     globals: &Globals<'p>,
     stacks: &[&'p Stack],
     work: impl Fn(&'p Stack, &Scope) -> Option<T> + Sync,
@@ -97,7 +108,8 @@ fn bundle_in(project: &Project, stack: &Stack, dir: &ProjectPath) -> Option<Valu
     Some(project.bundles.instance(claim).variable.clone())
 }
 
-/// `None` unless the stack has the component that `definition` defines.
+/// Calls `work` with an evaluator inside the component that `definition` defines. `None` unless the stack has that
+/// component.
 fn in_component<T>(
     project: &Project,
     stack: &Stack,

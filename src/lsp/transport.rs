@@ -1,19 +1,20 @@
-//! Messages on the wire. `lsp_server`'s own reader gives up at the first bad one, and trusts any length.
+//! Reads the client's messages. `lsp_server`'s own reader is not used, since it gives up at the first bad message, and
+//! trusts any length.
 
 use std::io::{self, BufRead, Read, Write};
 
 use lsp_server::{ErrorCode, Message};
 use serde_json::{Value, json};
 
-/// Room for the largest file that terrace reads, with every byte escaped.
+/// The most bytes in a message. It leaves room for the largest file that terrace reads, with every byte escaped.
 const MAX_MESSAGE: u64 = 128 << 20;
-/// Each value of a message takes up to a hundred times its text in memory.
+/// The most JSON values in a message. Each takes up to a hundred times its text in memory.
 const MAX_VALUES: usize = 500_000;
 
-/// What is wrong with a message, as the response that says so.
-pub(super) struct Malformed(Value);
+/// The error response to a message that cannot be read.
+pub(super) struct MalformedMessage(Value);
 
-impl Malformed {
+impl MalformedMessage {
     fn new(id: Value, code: ErrorCode, message: impl ToString) -> Self {
         let error = json!({ "code": code as i32, "message": message.to_string() });
         Self(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
@@ -26,9 +27,11 @@ impl Malformed {
     }
 }
 
-/// `None` at the end of the input. Whatever comes before the next `Content-Length` is passed over.
-pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed>> {
-    let (mut line, mut length) = (Vec::new(), None);
+/// Reads the next message, or returns `None` at the end of the input. Whatever comes before the next `Content-Length`
+/// is skipped.
+pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, MalformedMessage>> {
+    let mut line = Vec::new();
+    let mut length = None;
     let length = loop {
         line.clear();
         if input.take(MAX_MESSAGE).read_until(b'\n', &mut line).ok()? == 0 {
@@ -43,7 +46,7 @@ pub(super) fn read(input: &mut impl BufRead) -> Option<Result<Message, Malformed
     };
     let Some(length) = length.filter(|length| *length <= MAX_MESSAGE) else {
         let message = format!("Content-Length must be a number of at most {MAX_MESSAGE}");
-        return Some(Err(Malformed::new(Value::Null, ErrorCode::ParseError, message)));
+        return Some(Err(MalformedMessage::new(Value::Null, ErrorCode::ParseError, message)));
     };
     let mut body = Vec::new();
     input.take(length).read_to_end(&mut body).ok()?;
@@ -69,21 +72,23 @@ fn count_values(json: &[u8]) -> usize {
     count
 }
 
-fn parse(body: &[u8]) -> Result<Message, Malformed> {
+fn parse(body: &[u8]) -> Result<Message, MalformedMessage> {
     if count_values(body) > MAX_VALUES {
         let message = format!("a message may have at most {MAX_VALUES} values");
-        return Err(Malformed::new(Value::Null, ErrorCode::ParseError, message));
+        return Err(MalformedMessage::new(Value::Null, ErrorCode::ParseError, message));
     }
 
     let json: Value = serde_json::from_slice(body)
-        .map_err(|cause| Malformed::new(Value::Null, ErrorCode::ParseError, cause))?;
+        .map_err(|cause| MalformedMessage::new(Value::Null, ErrorCode::ParseError, cause))?;
     let id = json.get("id").cloned().unwrap_or_default();
     match serde_json::from_value(json) {
         // With an id that cannot be read, a request looks like a notification.
         Ok(message) if id.is_null() || !matches!(message, Message::Notification(_)) => Ok(message),
-        _ => {
-            Err(Malformed::new(id, ErrorCode::InvalidRequest, "this is no request, response or notification"))
-        }
+        _ => Err(MalformedMessage::new(
+            id,
+            ErrorCode::InvalidRequest,
+            "this is no request, response or notification",
+        )),
     }
 }
 

@@ -1,4 +1,6 @@
-//! One project as the editor has it: the disk, with the open documents laid over it.
+//! Holds one project as the editor has it: the disk, with the open documents laid over it.
+//!
+//! A workspace here is the editor's, and has nothing to do with Terraform's workspaces.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -17,18 +19,23 @@ use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, SETTINGS_FILE, find_root, is_config_file, is_instance_file};
 use crate::language::syntax::{self, Body};
 
+/// The kind of a file, which decides how it is parsed and which schema applies.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
+    /// A `.tm` or `.tm.hcl` file, or any file that is imported.
     Configuration,
     /// A `.tmgen` file.
     Content,
+    /// `terrace.hcl`.
     Settings,
+    /// An instance of a bundle, in YAML.
     Instance,
     /// Generated code, or data that functions read.
     Other,
 }
 
 impl Language {
+    /// The language of the file at `path`. Without a `project`, only the file's name decides.
     pub fn of(path: &ProjectPath, project: Option<&Project>) -> Self {
         match path.name() {
             SETTINGS_FILE => Self::Settings,
@@ -46,36 +53,43 @@ impl Language {
     }
 }
 
+/// One version of a file that is open in the editor.
 pub(super) struct Document {
     pub uri: Url,
     pub version: i32,
     pub path: ProjectPath,
     pub language: Language,
     pub source: Arc<Source>,
-    /// As much of it as parses.
+    /// The parts of the document that parse.
     pub body: Body,
-    pub breakage: Option<Breakage>,
+    pub syntax_error: Option<SyntaxError>,
 }
 
-pub(super) struct Breakage {
+/// The first syntax error of a document, and what was recovered in spite of it.
+pub(super) struct SyntaxError {
     pub error: Diagnostic,
-    pub mended: syntax::Mended,
+    /// The text with the broken parts blanked.
+    pub recovered: syntax::Recovered,
 }
 
 impl Document {
+    /// Parses `text`, if its language is HCL, and recovers from any syntax errors.
     pub fn new(uri: Url, version: i32, path: ProjectPath, language: Language, text: String) -> Self {
         let source = Source::new(&path, text);
-        let (body, breakage) = match language.is_hcl().then(|| syntax::parse_body(&source)) {
+        let (body, syntax_error) = match language.is_hcl().then(|| syntax::parse_body(&source)) {
             None => (Body::default(), None),
             Some(Ok(body)) => (body, None),
             Some(Err(error)) => {
-                let mended =
-                    syntax::mend(if source.text.len() > syntax::MAX_FILE_BYTES { "" } else { &source.text });
-                let body = syntax::parse_body(&Source::new(&path, &*mended.text)).unwrap_or_default();
-                (body, Some(Breakage { error, mended }))
+                let recovered = syntax::recover(if source.text.len() > syntax::MAX_FILE_BYTES {
+                    ""
+                } else {
+                    &source.text
+                });
+                let body = syntax::parse_body(&Source::new(&path, &*recovered.text)).unwrap_or_default();
+                (body, Some(SyntaxError { error, recovered }))
             }
         };
-        Self { uri, version, path, language, source, body, breakage }
+        Self { uri, version, path, language, source, body, syntax_error }
     }
 
     pub fn dir(&self) -> ProjectPath {
@@ -84,16 +98,17 @@ impl Document {
 }
 
 /// The project that a file belongs to, and its path there.
-pub(super) struct Home {
-    /// With links resolved.
+pub(super) struct ProjectLocation {
+    /// The project's root, with links resolved.
     pub root: PathBuf,
-    /// As the client spells it.
+    /// The project's root as the client spells it.
     pub shown_root: PathBuf,
     pub path: ProjectPath,
 }
 
-impl Home {
-    /// Where terrace finds no project, one of the editor's `folders` is taken for it.
+impl ProjectLocation {
+    /// Finds the project of the file at `uri`, which need not exist. Where terrace finds no project, the innermost of
+    /// the editor's `folders` is taken for it.
     pub fn of(uri: &Url, folders: &[PathBuf]) -> Option<Self> {
         let shown = uri.to_file_path().ok().filter(|_| uri.scheme() == "file")?;
         let (dir, existing) = shown
@@ -109,13 +124,16 @@ impl Home {
     }
 }
 
+/// A project and its open documents.
 pub(super) struct Workspace {
-    /// `None` for a document that is in no project, and is judged alone.
+    /// The project's files. `None` for a document that is in no project, and is checked alone.
     pub disk: Option<Arc<Watched>>,
     pub shown_root: PathBuf,
     pub encoding: Encoding,
     pub documents: BTreeMap<ProjectPath, Document>,
+    /// The project as it was last loaded, with the errors of loading.
     loaded: Option<(Project, Diagnostics)>,
+    /// Whether a document or the disk may have changed since the last load.
     pub is_outdated: bool,
 }
 
@@ -137,22 +155,28 @@ impl Workspace {
                 self.load();
             }
         }
-        let (project, errors) = self.loaded.as_ref().expect("it has been loaded");
+        let (project, errors) = self.loaded.as_ref().expect("the project has just been loaded");
         View { workspace: self, project, errors, lines: RefCell::default() }
     }
 
+    /// Reads the project, with the recovered text of each open document in place of its file.
     fn load(&mut self) {
-        let base: Arc<dyn Files> = self.disk.clone().map_or(Arc::new(Nowhere), |disk| disk as _);
+        let base: Arc<dyn Files> = self.disk.clone().map_or(Arc::new(EmptyFiles), |disk| disk as _);
         let mut overlay = Overlay::new(base);
-        for Document { path, source, breakage, .. } in self.documents.values() {
-            overlay.write(path, &**breakage.as_ref().map_or(&source.text, |breakage| &breakage.mended.text));
+        for Document { path, source, syntax_error, .. } in self.documents.values() {
+            overlay.write(
+                path,
+                &**syntax_error.as_ref().map_or(&source.text, |syntax_error| &syntax_error.recovered.text),
+            );
         }
         let earlier = self.loaded.take().map(|(project, _)| project);
         self.loaded = Some(Project::read(Arc::new(overlay), earlier.as_ref()));
     }
 
+    /// Parses anew each document whose language differs in the loaded project. Returns whether there was one.
     fn update_languages(&mut self) -> bool {
-        let (project, mut has_changed) = (self.loaded.as_ref().map(|(project, _)| project), false);
+        let project = self.loaded.as_ref().map(|(project, _)| project);
+        let mut has_changed = false;
         for (path, old) in &mut self.documents {
             let language = Language::of(path, project);
             if language != old.language {
@@ -174,13 +198,15 @@ impl Workspace {
 pub(super) struct View<'w> {
     pub workspace: &'w Workspace,
     pub project: &'w Project,
-    /// Those of loading, in which a document that does not parse counts as mended.
+    /// The errors of loading. A document that does not parse was loaded from its recovered text.
     pub errors: &'w Diagnostics,
-    /// Each keeps its source, so that the address stays its own.
+    /// The line starts of each source, by its address. An entry keeps its source alive, so that the address is not
+    /// reused.
     lines: RefCell<FxHashMap<*const Source, (Arc<Source>, Lines)>>,
 }
 
 impl View<'_> {
+    /// The URI by which the client knows the file at `path`.
     pub fn uri(&self, path: &ProjectPath) -> Option<Url> {
         match self.workspace.documents.get(path) {
             Some(document) => Some(document.uri.clone()),
@@ -188,20 +214,23 @@ impl View<'_> {
         }
     }
 
+    /// The line starts of `text`, which is the content of `path`, as the editor counts them.
     pub fn lines(&self, path: &ProjectPath, text: &str) -> Lines {
         let new = if self.workspace.documents.contains_key(path) { Lines::new } else { Lines::of_file };
         new(text, self.workspace.encoding)
     }
 
+    /// The protocol's range for `span`.
     pub fn range(&self, span: &Span) -> Range {
-        let (source, mut known) = (span.source(), self.lines.borrow_mut());
+        let source = span.source();
+        let mut known = self.lines.borrow_mut();
         let (_, lines) = known
             .entry(Arc::as_ptr(source))
             .or_insert_with(|| (source.clone(), self.lines(&span.file(), &source.text)));
         lines.range(&source.text, span.range())
     }
 
-    /// `None` for text that is in no file, such as an expression in a string.
+    /// The protocol's location for `span`. `None` for text that is in no file, such as an expression in a string.
     pub fn location(&self, span: &Span) -> Option<Location> {
         let Source { path, name, .. } = &**span.source();
         let named =
@@ -209,20 +238,22 @@ impl View<'_> {
         Some(Location::new(self.uri(&path.clone().or_else(named)?)?, self.range(span)))
     }
 
-    /// What keeps the project from loading: the syntax errors of documents, and the errors of the other files.
+    /// The errors that keep the project from loading: the syntax errors of documents, and the errors of the other
+    /// files.
     pub fn load_errors(&self) -> Diagnostics {
         let documents = &self.workspace.documents;
-        let is_mended = |span: &Span| documents.get(&span.file()).is_some_and(|it| it.breakage.is_some());
-        let others = self.errors.iter().filter(|error| !error.span.as_ref().is_some_and(is_mended));
-        let breakages = documents.values().filter_map(|document| document.breakage.as_ref());
-        breakages.map(|breakage| &breakage.error).chain(others).cloned().collect()
+        let is_recovered =
+            |span: &Span| documents.get(&span.file()).is_some_and(|it| it.syntax_error.is_some());
+        let others = self.errors.iter().filter(|error| !error.span.as_ref().is_some_and(is_recovered));
+        let syntax_errors = documents.values().filter_map(|document| document.syntax_error.as_ref());
+        syntax_errors.map(|syntax_error| &syntax_error.error).chain(others).cloned().collect()
     }
 }
 
 /// The empty tree around a document that is in no project.
-struct Nowhere;
+struct EmptyFiles;
 
-impl Files for Nowhere {
+impl Files for EmptyFiles {
     fn root(&self) -> &Path {
         Path::new("/nowhere")
     }

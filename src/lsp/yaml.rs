@@ -1,17 +1,18 @@
-//! Where a cursor is in an instance in YAML. Indentation decides, since the file may not parse.
+//! Tells where a cursor is in a bundle instance in YAML. Indentation decides, since the file may not parse.
 
 use super::cursor::Cursor;
 use super::index::Word;
 use super::workspace::Language;
 use crate::base::diagnostic::Span;
-use crate::codegen::project::schema::{INSTANCE_FILE, Place};
+use crate::codegen::project::schema::{INSTANCE_FILE, SchemaPosition};
 
 /// The keys of the mappings around the line that `before` ends in, the outermost first, and the start of that line.
 pub(super) fn keys_around(before: &str) -> (Vec<&str>, &str) {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut lines = before.trim_start_matches('\u{feff}').rsplit('\n');
     let own = lines.next().unwrap_or("");
-    let (mut depth, mut keys) = (indent(own), Vec::new());
+    let mut depth = indent(own);
+    let mut keys = Vec::new();
     for line in lines.filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#')) {
         if indent(line) < depth {
             depth = indent(line);
@@ -22,8 +23,9 @@ pub(super) fn keys_around(before: &str) -> (Vec<&str>, &str) {
     (keys, own.trim_start())
 }
 
-pub(super) fn place(keys: &[&str]) -> Option<Place> {
-    keys.iter().try_fold(Place::top(&INSTANCE_FILE), |place, key| place.enter(key, [].into_iter()))
+/// The place in the schema to which `keys` lead from the top of the file.
+pub(super) fn place(keys: &[&str]) -> Option<SchemaPosition> {
+    keys.iter().try_fold(SchemaPosition::top(&INSTANCE_FILE), |place, key| place.enter(key, [].into_iter()))
 }
 
 /// The key that the cursor is on.

@@ -1,11 +1,11 @@
-//! Variables, their keys, and functions.
+//! Completes expressions: variables, their keys, and functions.
 
 use std::collections::BTreeMap;
 
 use gen_lsp_types::CompletionItemKind as ItemKind;
 
-use super::{Offer, offers, strings};
-use crate::codegen::explain::Shown;
+use super::{Suggestion, strings, suggestions};
+use crate::codegen::explain::PrintableValue;
 use crate::codegen::globals::Globals;
 use crate::codegen::globals::explain::Inherited;
 use crate::codegen::project::schema::Kind;
@@ -15,12 +15,14 @@ use crate::language::value::Value;
 use crate::lsp::cursor::Cursor;
 use crate::lsp::index::Index;
 
+/// The words with which the type of an input can start.
 const TYPES: [&str; 12] =
     ["any", "string", "number", "bool", "object", "list", "set", "map", "tuple", "any_of", "has", "bundle"];
 
-/// What an expression can start with, in an attribute of this kind.
-pub(super) fn start(cursor: &Cursor, kind: Kind) -> Vec<Offer> {
-    let quoted = |words: &[&str]| offers(words.iter().map(|word| syntax::quote(word)), ItemKind::EnumMember);
+/// The suggestions for the start of an expression, in an attribute of this `kind`.
+pub(super) fn start(cursor: &Cursor, kind: Kind) -> Vec<Suggestion> {
+    let quoted =
+        |words: &[&str]| suggestions(words.iter().map(|word| syntax::quote(word)), ItemKind::EnumMember);
     let mut all = match kind {
         Kind::Keyword(words) => return strings::constants(words),
         Kind::Type => return strings::constants(&TYPES),
@@ -28,16 +30,17 @@ pub(super) fn start(cursor: &Cursor, kind: Kind) -> Vec<Offer> {
         Kind::Bool | Kind::Switch => strings::constants(&["true", "false"]),
         _ => Vec::new(),
     };
-    all.extend(offers(variables(cursor), ItemKind::Variable));
-    all.extend(functions::all().map(|function| Offer {
+    all.extend(suggestions(variables(cursor), ItemKind::Variable));
+    all.extend(functions::all().map(|function| Suggestion {
         detail: Some(function.signature()),
         doc: Some(function.doc.to_owned()),
         snippet: Some(format!("{}($0)", function.name)),
-        ..Offer::new(function.name, ItemKind::Function)
+        ..Suggestion::new(function.name, ItemKind::Function)
     }));
     all
 }
 
+/// The names of the variables that exist in the block around the cursor.
 fn variables(cursor: &Cursor) -> Vec<&'static str> {
     let is_in = |kind: &str| cursor.blocks.iter().any(|block| &*block.kind == kind);
     let own: &[_] = match cursor.outermost() {
@@ -55,10 +58,12 @@ fn variables(cursor: &Cursor) -> Vec<&'static str> {
     [&["global", "terramate"], own].concat()
 }
 
-/// The keys below `steps`: those of its values, and those that are written down but have no value yet.
-pub(super) fn keys(cursor: &Cursor, steps: &[&str]) -> Vec<Offer> {
+/// The keys of the object that `steps` lead to: those that it has in any stack, and those that are defined but have no
+/// value yet.
+pub(super) fn keys(cursor: &Cursor, steps: &[&str]) -> Vec<Suggestion> {
     let path: Vec<Name> = steps.iter().map(|step| Name::from(*step)).collect();
-    let (project, values) = (cursor.view.project, cursor.values(&path));
+    let project = cursor.view.project;
+    let values = cursor.values(&path);
     let mut keys = BTreeMap::<Name, Vec<&Value>>::new();
     // A template may be written before any stack imports it.
     let sample = project.stacks().first().filter(|_| steps[0] == "terramate" && cursor.stacks().is_empty());
@@ -70,29 +75,32 @@ pub(super) fn keys(cursor: &Cursor, steps: &[&str]) -> Vec<Offer> {
     for (key, value) in values.iter().filter_map(|(_, value)| value.as_ref()).flat_map(fields) {
         keys.entry(key.clone()).or_default().push(value);
     }
-    for key in written(cursor, &path) {
+    for key in defined_keys(cursor, &path) {
         keys.entry(key).or_default();
     }
-    let offer = |(key, values): (Name, Vec<&Value>)| {
+    let suggestion = |(key, values): (Name, Vec<&Value>)| {
         let index = (!syntax::is_identifier(&key)).then(|| format!("[{}]", syntax::quote(&key)));
-        Offer {
+        Suggestion {
             detail: detail(&values),
             replaces_dot: index.is_some(),
             text: index,
-            ..Offer::new(key, ItemKind::Field)
+            ..Suggestion::new(key, ItemKind::Field)
         }
     };
-    keys.into_iter().map(offer).collect()
+    keys.into_iter().map(suggestion).collect()
 }
 
+/// The entries of an object or a map. Any other value has none.
 fn fields(value: &Value) -> impl Iterator<Item = (&Name, &Value)> {
     value.as_fields().into_iter().flat_map(|fields| fields.iter()).map(|(key, value)| (key, value))
 }
 
-fn written(cursor: &Cursor, path: &[Name]) -> Vec<Name> {
+/// The keys below `path` that the configuration defines, found without evaluating anything.
+fn defined_keys(cursor: &Cursor, path: &[Name]) -> Vec<Name> {
     let below = |longer: &[Name]| longer.strip_prefix(path)?.first().cloned();
-    let set_in =
-        |index: &Index| index.mentions.iter().filter(|it| it.sets).filter_map(|it| below(&it.path)).collect();
+    let set_in = |index: &Index| {
+        index.mentions.iter().filter(|it| it.sets()).filter_map(|it| below(&it.path)).collect()
+    };
     match &path.iter().map(|name| &**name).collect::<Vec<_>>()[..] {
         ["deployment"] => vec!["name".into()],
         ["component"] => vec!["input".into()],
@@ -106,7 +114,7 @@ fn written(cursor: &Cursor, path: &[Name]) -> Vec<Name> {
         ["let", ..] => {
             let own = cursor.blocks.first().map_or(0..0, |block| block.span.range());
             let lets =
-                cursor.index.mentions.iter().filter(|it| it.sets && own.contains(&it.span.range().start));
+                cursor.index.mentions.iter().filter(|it| it.sets() && own.contains(&it.span.range().start));
             lets.filter_map(|it| below(&it.path)).collect()
         }
         ["global", ..] => {
@@ -119,17 +127,18 @@ fn written(cursor: &Cursor, path: &[Name]) -> Vec<Name> {
     }
 }
 
-/// The value, if it is short and all stacks agree on it.
+/// The text beside a key that has these `values`: the value if it is short and all stacks agree on it, or else a short
+/// description.
 fn detail(values: &[&Value]) -> Option<String> {
-    const LONGEST: usize = 80;
-    const HEAVIEST: usize = 1000;
+    const MAX_LENGTH: usize = 80;
+    const MAX_WEIGHT: usize = 1000;
     let first = *values.first()?;
-    if first.weight() > HEAVIEST {
+    if first.weight() > MAX_WEIGHT {
         return Some(first.kind().to_owned());
     }
-    if !values.iter().all(|other| other.is_identical(first, HEAVIEST)) {
+    if !values.iter().all(|other| other.is_identical(first, MAX_WEIGHT)) {
         return Some("differs by stack".to_owned());
     }
-    let text = Shown(first.clone()).to_string();
-    Some(if text.len() > LONGEST || text.contains('\n') { first.kind().to_owned() } else { text })
+    let text = PrintableValue(first.clone()).to_string();
+    Some(if text.len() > MAX_LENGTH || text.contains('\n') { first.kind().to_owned() } else { text })
 }

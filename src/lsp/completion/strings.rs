@@ -1,28 +1,30 @@
-//! What goes between quotes: paths, tags, ids and names.
+//! Completes what goes between quotes: paths, tags, ids and names.
 
 use gen_lsp_types::CompletionItemKind as ItemKind;
 
-use super::{Offer, offers};
-use crate::base::files::EntryKind;
+use super::{Suggestion, suggestions};
+use crate::base::files::{Entry, EntryKind};
 use crate::codegen::project::Directory;
 use crate::codegen::project::schema::Kind;
 use crate::language::syntax;
 use crate::lsp::cursor::Cursor;
 
-pub(super) fn constants(words: &[&str]) -> Vec<Offer> {
-    offers(words, ItemKind::EnumMember)
+/// A suggestion for each word of a fixed set.
+pub(super) fn constants(words: &[&str]) -> Vec<Suggestion> {
+    suggestions(words, ItemKind::EnumMember)
 }
 
-/// For a string that starts with `typed`.
-pub(super) fn in_attribute(cursor: &Cursor, attribute: &str, kind: Kind, typed: &str) -> Vec<Offer> {
-    let (project, dir) = (cursor.view.project, cursor.document.dir());
+/// The suggestions for a string in the value of `attribute`, which starts with `typed`.
+pub(super) fn in_attribute(cursor: &Cursor, attribute: &str, kind: Kind, typed: &str) -> Vec<Suggestion> {
+    let project = cursor.view.project;
+    let dir = cursor.document.dir();
     let tags = || project.stacks().iter().flat_map(|stack| &stack.tags);
     let mut all = match (kind, attribute) {
         (Kind::OneOf(words) | Kind::Strings(words @ [_, ..]), _) => constants(words),
         (Kind::Switch, _) => constants(&["on", "off"]),
-        (Kind::Tags, _) => offers(tags().filter(|tag| ***tag != *typed), ItemKind::Constant),
+        (Kind::Tags, _) => suggestions(tags().filter(|tag| ***tag != *typed), ItemKind::Constant),
         (Kind::StackId, _) => {
-            offers(project.stacks().iter().filter_map(|stack| stack.id()), ItemKind::Reference)
+            suggestions(project.stacks().iter().filter_map(|stack| stack.id()), ItemKind::Reference)
         }
         (Kind::Stacks, _) => {
             let others = project.stacks().iter().map(|stack| &stack.dir).filter(|other| **other != dir);
@@ -30,37 +32,37 @@ pub(super) fn in_attribute(cursor: &Cursor, attribute: &str, kind: Kind, typed: 
                 others.map(
                     |other| if typed.starts_with('.') { other.relative_to(&dir) } else { other.to_string() },
                 );
-            let mut all = offers(spelt, ItemKind::Folder);
+            let mut all = suggestions(spelt, ItemKind::Folder);
             // A filter may join several tags.
             let start = typed
                 .rfind([':', ','])
                 .filter(|_| typed.starts_with("tag:"))
                 .map_or("tag:", |at| &typed[..=at]);
             if cursor.place().is_none_or(|place| place.schema.name != "stack_filter") {
-                all.extend(offers(tags().map(|tag| format!("{start}{tag}")), ItemKind::Constant));
+                all.extend(suggestions(tags().map(|tag| format!("{start}{tag}")), ItemKind::Constant));
             }
             all
         }
         (Kind::Paths, _) => entries(cursor, typed),
         (_, "after") => {
-            offers(project.settings.deployments.iter().map(|it| &it.name.text), ItemKind::Reference)
+            suggestions(project.settings.deployments.iter().map(|it| &it.name.text), ItemKind::Reference)
         }
         (_, "backend") => {
             let backends = project.directories().iter().flat_map(Directory::sharing_backends);
-            offers(backends.map(|backend| &backend.name), ItemKind::Reference)
+            suggestions(backends.map(|backend| &backend.name), ItemKind::Reference)
         }
         (_, "environment" | "promote_from") => environments(cursor),
         _ => Vec::new(),
     };
-    for offer in &mut all {
-        let quoted = syntax::quote(&offer.label);
-        offer.text = Some(quoted[1..quoted.len() - 1].to_owned());
+    for suggestion in &mut all {
+        let quoted = syntax::quote(&suggestion.label);
+        suggestion.text = Some(quoted[1..quoted.len() - 1].to_owned());
     }
     all
 }
 
 /// The entries of the directory that `typed` has reached.
-fn entries(cursor: &Cursor, typed: &str) -> Vec<Offer> {
+fn entries(cursor: &Cursor, typed: &str) -> Vec<Suggestion> {
     let start = match typed.rfind('/') {
         Some(slash) => &typed[..=slash],
         None if typed.is_empty() => "/",
@@ -69,15 +71,19 @@ fn entries(cursor: &Cursor, typed: &str) -> Vec<Offer> {
     let listed =
         cursor.document.dir().resolve(start).and_then(|dir| cursor.view.project.files().list(&dir).ok());
     let visible = listed.into_iter().flatten().filter(|entry| !entry.name.starts_with('.'));
-    let offer = |entry: crate::base::files::Entry| {
+    let suggestion = |entry: Entry| {
         let kind = if entry.kind == EntryKind::Directory { ItemKind::Folder } else { ItemKind::File };
-        Offer::new(format!("{start}{}", entry.name), kind)
+        Suggestion::new(format!("{start}{}", entry.name), kind)
     };
-    visible.map(offer).collect()
+    visible.map(suggestion).collect()
 }
 
-pub(super) fn environments(cursor: &Cursor) -> Vec<Offer> {
+/// The ids of the project's `environment` blocks.
+pub(super) fn environments(cursor: &Cursor) -> Vec<Suggestion> {
     let blocks = cursor.view.project.directories()[0].config_files().flat_map(|file| &file.bundle_blocks);
     let environments = blocks.filter(|block| &*block.kind == "environment");
-    offers(environments.filter_map(|block| block.body.attribute("id")?.value.as_str()), ItemKind::Reference)
+    suggestions(
+        environments.filter_map(|block| block.body.attribute("id")?.value.as_str()),
+        ItemKind::Reference,
+    )
 }

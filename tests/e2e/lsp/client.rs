@@ -11,19 +11,23 @@ use url::Url;
 
 use crate::sandbox::{Sandbox, TERRACE};
 
+/// An editor's side of a session with a running `terrace lsp`.
 pub struct Client<'s> {
     repo: &'s Sandbox,
     pub server: Child,
     messages: Receiver<Value>,
-    /// For ids and versions.
+    /// The last number that was used as a request's id or a document's version.
     count: i32,
+    /// The text of each open document.
     pub texts: BTreeMap<String, String>,
-    /// The latest for each file.
+    /// The latest diagnostics of each file.
     published: BTreeMap<String, Value>,
+    /// The messages that the server has shown or logged.
     pub shown: Vec<String>,
 }
 
 impl<'s> Client<'s> {
+    /// Starts the server in `repo`, and initialises it.
     pub fn new(repo: &'s Sandbox) -> Self {
         let mut client = Self::spawn(repo, repo.command(TERRACE).arg("lsp"));
         let capabilities = json!({ "workspace": { "workspaceEdit": { "resourceOperations": ["rename"] } } });
@@ -31,21 +35,35 @@ impl<'s> Client<'s> {
         client
     }
 
+    /// Starts the server with `command`, and sends it nothing.
     pub fn spawn(repo: &'s Sandbox, command: &mut Command) -> Self {
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (mut output, (sender, messages)) =
-            (BufReader::new(server.stdout.take().unwrap()), mpsc::channel());
+        let mut output = BufReader::new(server.stdout.take().unwrap());
+        let (sender, messages) = mpsc::channel();
         std::thread::spawn(move || {
-            std::iter::from_fn(|| read(&mut output)).try_for_each(|it| sender.send(it))
+            while let Some(message) = read(&mut output) {
+                if sender.send(message).is_err() {
+                    break;
+                }
+            }
         });
-        let (texts, published, shown) = Default::default();
-        Self { repo, server, messages, count: 0, texts, published, shown }
+        Self {
+            repo,
+            server,
+            messages,
+            count: 0,
+            texts: BTreeMap::new(),
+            published: BTreeMap::new(),
+            shown: Vec::new(),
+        }
     }
 
+    /// The URI of the file `name`. A name that is a URI already is kept.
     pub fn uri(&self, name: &str) -> String {
         Url::parse(name).or_else(|_| Url::from_file_path(self.repo.path(name))).unwrap().to_string()
     }
 
+    /// The path in the sandbox of the file at `uri`, or else the URI itself.
     fn name(&self, uri: &Value) -> String {
         let uri = uri.as_str().unwrap();
         let path = Url::parse(uri).unwrap().to_file_path().ok();
@@ -53,6 +71,7 @@ impl<'s> Client<'s> {
             .unwrap_or(uri.into())
     }
 
+    /// Sends raw bytes, with no header.
     pub fn write(&mut self, bytes: &[u8]) {
         self.server.stdin.as_ref().unwrap().write_all(bytes).unwrap();
     }
@@ -66,6 +85,7 @@ impl<'s> Client<'s> {
         self.send(json!({ "jsonrpc": "2.0", "method": method, "params": params }));
     }
 
+    /// Waits for the next message, and notes any diagnostics or text for the user in it.
     #[track_caller]
     pub fn receive(&mut self) -> Value {
         let Ok(message) = self.messages.recv_timeout(Duration::from_secs(60)) else {
@@ -84,7 +104,7 @@ impl<'s> Client<'s> {
         message
     }
 
-    /// The whole response.
+    /// Sends a request, and returns the whole response.
     #[track_caller]
     pub fn request(&mut self, method: &str, params: Value) -> Value {
         self.count += 1;
@@ -97,6 +117,7 @@ impl<'s> Client<'s> {
         }
     }
 
+    /// Sends a request that must succeed, and returns its result.
     #[track_caller]
     pub fn result(&mut self, method: &str, params: Value) -> Value {
         let response = self.request(method, params);
@@ -125,7 +146,7 @@ impl<'s> Client<'s> {
         }
     }
 
-    /// `place` is a piece of the document, with `|` for the cursor.
+    /// The parameters of a request at `place`, which is a piece of the document with `|` for the cursor.
     #[track_caller]
     pub fn at(&mut self, name: &str, place: &str) -> Value {
         self.open(name);
@@ -136,13 +157,14 @@ impl<'s> Client<'s> {
         json!({ "textDocument": { "uri": self.uri(name) }, "position": position })
     }
 
+    /// The result of the request `textDocument/{method}` at `place`.
     #[track_caller]
     pub fn ask(&mut self, method: &str, name: &str, place: &str) -> Value {
         let params = self.at(name, place);
         self.result(&format!("textDocument/{method}"), params)
     }
 
-    /// Each as `file:line:column`, counted from 1.
+    /// The locations that a request returns, each as `file:line:column`, counted from 1.
     #[track_caller]
     pub fn locations(&mut self, method: &str, name: &str, place: &str) -> Vec<String> {
         let found = self.ask(method, name, place);
@@ -154,9 +176,9 @@ impl<'s> Client<'s> {
         format!("{name}:{line}:{column}")
     }
 
-    /// All that are in force, a line each.
+    /// All diagnostics that are in force, one on a line.
     pub fn diagnostics(&mut self) -> String {
-        // Any other file's come before the answer.
+        // The diagnostics of other files arrive before the answer to this request.
         self.request("$/nothing", Value::Null);
         self.known_diagnostics()
     }
@@ -164,7 +186,8 @@ impl<'s> Client<'s> {
     fn known_diagnostics(&self) -> String {
         let all = self.published.iter().flat_map(|(name, params)| {
             params["diagnostics"].as_array().unwrap().iter().map(move |it| {
-                let (code, message) = (it["code"].as_str().unwrap_or("-"), it["message"].as_str().unwrap());
+                let code = it["code"].as_str().unwrap_or("-");
+                let message = it["message"].as_str().unwrap();
                 format!(
                     "{} {} {code} {}\n",
                     self.place(name, &it["range"]),
@@ -176,6 +199,7 @@ impl<'s> Client<'s> {
         all.collect()
     }
 
+    /// Receives messages until the diagnostics in force `are_right`.
     #[track_caller]
     pub fn until_diagnostics(&mut self, are_right: impl Fn(&str) -> bool) {
         while !are_right(&self.known_diagnostics()) {
@@ -189,11 +213,9 @@ impl<'s> Client<'s> {
             let name = self.name(uri);
             self.repo.write(&name, edited(&self.repo.read(&name), edits));
         };
-        edit["changes"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(uri, edits)| edit_file(&json!(uri), edits));
+        for (uri, edits) in edit["changes"].as_object().into_iter().flatten() {
+            edit_file(&json!(uri), edits);
+        }
         for change in edit["documentChanges"].as_array().into_iter().flatten() {
             if change["kind"] == "rename" {
                 let [from, to] = ["oldUri", "newUri"].map(|key| self.repo.path(&self.name(&change[key])));
@@ -222,7 +244,7 @@ fn read(output: &mut impl std::io::BufRead) -> Option<Value> {
     Some(serde_json::from_slice(&body).unwrap())
 }
 
-/// `edits` are sorted, and count in UTF-16 from after any byte order mark.
+/// Applies `edits` to `text`. The edits are sorted, and count in UTF-16 from after any byte order mark.
 pub fn edited(text: &str, edits: &Value) -> String {
     let (mark, text) = text.split_at(text.len() - text.trim_start_matches('\u{feff}').len());
     let mut units: Vec<u16> = text.encode_utf16().collect();

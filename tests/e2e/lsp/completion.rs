@@ -1,3 +1,5 @@
+//! What is suggested at each kind of place in a file.
+
 use serde_json::json;
 
 use super::client::{Client, edited};

@@ -1,3 +1,5 @@
+//! The errors and findings that are published as documents and the disk change.
+
 use insta::assert_snapshot;
 use serde_json::json;
 
@@ -58,7 +60,9 @@ fn changes_on_the_disk_are_noticed() {
 #[test]
 fn a_large_project_gets_its_errors_and_then_its_findings() {
     let repo = Sandbox::new(&[("t.tm", &generating("global.a")), ("g.tm", "")]);
-    (0..120).for_each(|number| repo.write(&format!("s{number}/s.tm"), STACK));
+    for number in 0..120 {
+        repo.write(&format!("s{number}/s.tm"), STACK);
+    }
     let mut client = Client::new(&repo);
     client.edit("g.tm", "globals {\n  b = 1\n}\n");
     assert!(client.diagnostics().contains("in 120 stacks: /s0, /s1, /s10, /s100, /s101, and 115 more"));

@@ -99,6 +99,7 @@ fn project() -> Sandbox {
     repo
 }
 
+/// The [`project`], with a bundle, its component and an instance in YAML.
 fn project_with_bundles() -> Sandbox {
     let repo = project();
     for (name, text) in

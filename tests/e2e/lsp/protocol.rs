@@ -1,3 +1,5 @@
+//! The protocol itself: the life cycle, bad messages, and the encoding of positions.
+
 use serde_json::{Value, json};
 
 use super::client::Client;
@@ -51,8 +53,8 @@ fn positions_follow_the_agreed_encoding() {
         assert_eq!(answer["capabilities"]["positionEncoding"], agreed);
         client.edit("g.tm", "globals {\n  a = 1\n  b = [\"é😀\", global.x]\n}\n");
         let [start, end] = [column - 1, column].map(|character| json!({ "line": 2, "character": character }));
-        let (document, range) =
-            (json!({ "uri": client.uri("g.tm"), "version": 9 }), json!({ "start": start, "end": end }));
+        let document = json!({ "uri": client.uri("g.tm"), "version": 9 });
+        let range = json!({ "start": start, "end": end });
         let change = json!({ "textDocument": document, "contentChanges": [{ "range": range, "text": "a" }] });
         client.notify("textDocument/didChange", change);
         let hover = client.result("textDocument/hover", json!({ "textDocument": document, "position": end }));

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::client::Client;
 use super::project_with_bundles;
 
+/// The texts that an edit may insert.
 const PIECES: &[&str] = &[
     "{",
     "}",
@@ -74,7 +75,8 @@ fn no_edit_causes_a_panic() {
     repo.write("stacks/app/x.tf.tmgen", "a = global.region\n");
     let names = repo.sh("git ls-files --others");
     let names: Vec<_> = names.lines().collect();
-    let (mut client, mut random) = (Client::new(&repo), fastrand::Rng::with_seed(24));
+    let mut client = Client::new(&repo);
+    let mut random = fastrand::Rng::with_seed(24);
     let mut answers = [0; METHODS.len()];
     for _ in 0..std::env::var("TERRACE_TEST_EDITS").map_or(400, |count| count.parse().unwrap()) / 4 {
         let name = names[random.usize(..names.len())];
@@ -86,8 +88,8 @@ fn no_edit_causes_a_panic() {
             text.replace_range(start..end, piece);
             client.edit(name, &text);
             for offset in [start + piece.len(), text.floor_char_boundary(random.usize(..=text.len()))] {
-                let (line, column) =
-                    (text[..offset].matches('\n').count(), text[..offset].rsplit('\n').next().unwrap());
+                let line = text[..offset].matches('\n').count();
+                let column = text[..offset].rsplit('\n').next().unwrap();
                 let position = json!({ "line": line, "character": column.encode_utf16().count() + random.usize(..5) / 4 });
                 let params = json!({ "textDocument": { "uri": client.uri(name) }, "position": position, "newName": "b" });
                 for (method, count) in METHODS.iter().zip(&mut answers) {

@@ -1,3 +1,5 @@
+//! Renaming variables, imported files and stacks.
+
 use serde_json::{Value, json};
 
 use super::client::Client;
@@ -10,7 +12,7 @@ fn request(client: &mut Client, name: &str, place: &str, new_name: &str) -> Valu
     client.request("textDocument/rename", params)
 }
 
-/// Returns the warnings.
+/// Renames the thing at `place`, applies the edit to the disk, and returns the warnings.
 #[track_caller]
 fn rename(repo: &Sandbox, name: &str, place: &str, new_name: &str) -> String {
     let mut client = Client::new(repo);
@@ -20,6 +22,7 @@ fn rename(repo: &Sandbox, name: &str, place: &str, new_name: &str) -> String {
     client.shown.concat()
 }
 
+/// The error message of a rename that must fail.
 #[track_caller]
 fn refusal(repo: &Sandbox, name: &str, place: &str, new_name: &str) -> String {
     let response = request(&mut Client::new(repo), name, place, new_name);
@@ -58,7 +61,7 @@ fn a_rename_that_would_break_or_change_code_says_so() {
     repo.write("stacks/x.tm", generating("global[tm_lower(\"REGION\")]"));
     assert!(refusal(&repo, "root.tm.hcl", "reg|ion", "place").contains("the rename would cause this"));
     repo.write("stacks/x.tm", "globals { x = global.region");
-    assert!(refusal(&repo, "root.tm.hcl", "reg|ion", "place").contains("mend this first"));
+    assert!(refusal(&repo, "root.tm.hcl", "reg|ion", "place").contains("fix this first"));
     repo.write("stacks/x.tm", generating("global.aws"));
     assert!(
         rename(&repo, "root.tm.hcl", "vers|ion", "release")
