@@ -6,7 +6,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+/// The path of the program under test.
 pub const TERRACE: &str = env!("CARGO_BIN_EXE_terrace");
+/// The smallest configuration that makes a directory a stack.
 pub const STACK: &str = "stack {}\n";
 
 const GIT_CONFIG: &str = "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n\
@@ -17,6 +19,7 @@ pub fn generating(expression: &str) -> String {
     format!("generate_hcl \"g.tf\" {{\n  content {{\n    x = {expression}\n  }}\n}}\n")
 }
 
+/// A project directory and a home directory, both deleted when the test ends.
 pub struct Sandbox {
     _scratch: tempfile::TempDir,
     /// The project directory. Its parent is private to the test too.
@@ -60,14 +63,17 @@ impl Sandbox {
             git clone -q --bare . ../origin; git remote add origin ../origin; git fetch -q; git switch -qc work");
     }
 
+    /// Commits everything in the project.
     pub fn commit(&self) {
         self.sh("git add -A; git commit -q --allow-empty -m change");
     }
 
+    /// The host path of the file `name` in the project.
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.join(name)
     }
 
+    /// Writes a file of the project, and makes its directory if need be.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -79,6 +85,7 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap_or_else(|cause| panic!("cannot read {name}: {cause}"))
     }
 
+    /// Whether the project has anything at `name`. A broken link counts.
     pub fn exists(&self, name: &str) -> bool {
         self.path(name).symlink_metadata().is_ok()
     }
@@ -135,7 +142,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// Standard output of a command that must have succeeded.
+    /// Asserts exit status 0, and returns the standard output.
     #[track_caller]
     pub fn ok(self) -> String {
         assert_eq!(self.code, Some(0), "{self}");

@@ -1,4 +1,4 @@
-//! Who writes to S3, where, and with which key.
+//! The credentials, endpoint and encryption key with which terrace writes to S3.
 
 use serde_json::json;
 
@@ -38,6 +38,7 @@ mfa_serial = arn:aws:iam::1:mfa/ann
 credential_process = echo locked out >&2; false
 "#;
 
+/// Answers as AWS's login services would. Each hands out a key id that names it.
 fn amazon(request: &Request) -> Option<(u16, String)> {
     let keys = |id| {
         json!({"Code": "Success", "AccessKeyId": id, "SecretAccessKey": "s", "Token": "t", "Expiration": "2099-01-01T00:00:00Z"})
@@ -64,6 +65,7 @@ fn amazon(request: &Request) -> Option<(u16, String)> {
     Some((200, body))
 }
 
+/// The access key id with which `request` is signed.
 pub fn signer(request: &Request) -> &str {
     let credential = request.header("authorization").split_once("Credential=").unwrap_or_default().1;
     credential.split('/').next().unwrap()

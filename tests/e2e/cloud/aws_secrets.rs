@@ -1,4 +1,4 @@
-//! `awsparam` and `awssecret`.
+//! The operators `awsparam` and `awssecret`, which read secrets from AWS into layered YAML.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -1,4 +1,4 @@
-//! Who writes to GCS, and with which key.
+//! The credentials and encryption key with which terrace writes to GCS.
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD};
@@ -8,6 +8,7 @@ use super::stand_in::{Request, StandIn};
 
 const BUCKET: &str = "gs://bucket/team";
 
+/// Answers as Google's login services would. Each hands out a token that names it.
 fn google(request: &Request) -> Option<(u16, String)> {
     let token = |name: &str| {
         json!({"access_token": name, "expires_in": 3600, "token_type": "Bearer",
@@ -30,6 +31,7 @@ fn bearer(request: &Request) -> &str {
     request.header("authorization").trim_start_matches("Bearer ")
 }
 
+/// A stand-in whose sandbox has a credentials file of each kind.
 fn with_files() -> StandIn {
     let gcs = StandIn::start(google);
     let here = format!("http://127.0.0.1:{}", gcs.port);

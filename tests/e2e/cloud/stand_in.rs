@@ -1,11 +1,13 @@
-//! One port that is a bucket, a proxy for every other host, and whatever a test makes it, with or without TLS.
+//! A server on one loopback port that stands in for a bucket, for a proxy to every other host, and for any service that
+//! a test describes. It speaks HTTP with or without TLS.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::ops::Deref;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -13,11 +15,12 @@ use rustls::{RootCertStore, ServerConfig, ServerConnection, StreamOwned};
 
 use crate::sandbox::{Output, Sandbox};
 
-/// The status of an answer that is never sent.
+/// A made-up status, for which the server closes the connection without an answer.
 pub const HANG_UP: u16 = 0;
-/// The bucket does what was asked, and then says nothing until the client gives up.
+/// A made-up status, for which the bucket does what was asked, and then says nothing until the client gives up.
 pub const ACT_AND_STALL: u16 = 1;
 
+/// An HTTP request as the server received it.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub method: String,
@@ -33,7 +36,7 @@ impl Request {
     }
 }
 
-/// `None` leaves the request to the bucket.
+/// A test's own status and body for a request. `None` leaves the request to the bucket.
 type Answers = dyn Fn(&Request) -> Option<(u16, String)> + Send + Sync;
 
 struct Server {
@@ -43,7 +46,8 @@ struct Server {
     objects: Mutex<BTreeMap<String, String>>,
 }
 
-/// Its sandbox has the authority `~/tls/ca.pem`, and `server.pem` with `server.key` beside it.
+/// A running server, with a sandbox in which to run terrace against it. The sandbox has the certificate authority
+/// `~/tls/ca.pem`, and `server.pem` with `server.key` beside it.
 pub struct StandIn {
     sandbox: Sandbox,
     server: Arc<Server>,
@@ -60,10 +64,15 @@ impl StandIn {
               -addext basicConstraints=critical,CA:FALSE -addext 'subjectAltName=DNS:localhost,DNS:vault.test,\
               DNS:iamcredentials.googleapis.com,DNS:bucket.s3-fips.us-east-2.amazonaws.com'"
         ));
-        let (requests, objects) = Default::default();
-        let server = Arc::new(Server { answers: Box::new(answers), tls: tls(&sandbox), requests, objects });
+        let server = Arc::new(Server {
+            answers: Box::new(answers),
+            tls: tls(&sandbox),
+            requests: Mutex::default(),
+            objects: Mutex::default(),
+        });
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (port, shared) = (listener.local_addr().unwrap().port(), server.clone());
+        let port = listener.local_addr().unwrap().port();
+        let shared = server.clone();
         std::thread::spawn(move || {
             for connection in listener.incoming().flatten() {
                 let server = shared.clone();
@@ -82,11 +91,12 @@ impl StandIn {
             {script}",
             self.port
         ));
-        (output, std::mem::take(&mut self.server.requests.lock().unwrap()))
+        (output, std::mem::take(&mut self.server.requests.lock()))
     }
 
+    /// The content of the bucket's object at `path`.
     pub fn object(&self, path: &str) -> Option<String> {
-        self.server.objects.lock().unwrap().get(path).cloned()
+        self.server.objects.lock().get(path).cloned()
     }
 
     /// Writes one new value to `store`, after the shell words `prefix`.
@@ -94,7 +104,7 @@ impl StandIn {
         self.run(&format!("{prefix} terrace layer --store \"{store}\" set-env NAME $$"))
     }
 
-    /// The request that made such a write, which must succeed.
+    /// Writes as [`Self::write_to`] does, which must succeed, and returns the request that stored the value.
     #[track_caller]
     pub fn written(&self, store: &str, prefix: &str) -> Request {
         let (output, requests) = self.write_to(store, prefix);
@@ -102,7 +112,7 @@ impl StandIn {
         requests.into_iter().rfind(|request| request.method == "PUT").unwrap()
     }
 
-    /// Such a write must be refused before the bucket hears of it.
+    /// Asserts that [`Self::write_to`] fails with each of `words`, before the bucket gets any request.
     #[track_caller]
     pub fn refuses(&self, store: &str, prefix: &str, words: &[&str]) -> Output {
         let (output, requests) = self.write_to(store, prefix);
@@ -119,6 +129,7 @@ impl Deref for StandIn {
     }
 }
 
+/// The server's TLS settings. A client may present a certificate, but need not.
 fn tls(sandbox: &Sandbox) -> Arc<ServerConfig> {
     #[allow(deprecated, reason = "it is the provider that terrace is built with")]
     let provider = rustls::crypto::ring::default_provider();
@@ -140,6 +151,7 @@ fn tls(sandbox: &Sandbox) -> Arc<ServerConfig> {
 }
 
 impl Server {
+    /// Answers the one request of a connection, after any `CONNECT` and TLS handshake.
     fn accept(&self, mut connection: TcpStream) -> io::Result<()> {
         const HANDSHAKE: u8 = 22;
         let mut first = [0];
@@ -160,7 +172,7 @@ impl Server {
     }
 
     fn answer(&self, request: Request, out: &mut (impl Read + Write)) -> io::Result<()> {
-        self.requests.lock().unwrap().push(request.clone());
+        self.requests.lock().push(request.clone());
         let (status, body) = (self.answers)(&request).unwrap_or_else(|| self.bucket(&request));
         if status == ACT_AND_STALL {
             self.bucket(&request);
@@ -175,8 +187,9 @@ impl Server {
         out.flush()
     }
 
+    /// Answers as a bucket with conditional writes would.
     fn bucket(&self, request: &Request) -> (u16, String) {
-        let mut objects = self.objects.lock().unwrap();
+        let mut objects = self.objects.lock();
         match (request.method.as_str(), objects.get(&request.path)) {
             ("PUT", Some(_)) if request.header("if-none-match") == "*" => (412, String::new()),
             ("PUT", _) => {

@@ -1,4 +1,4 @@
-//! Whom terrace trusts with a Vault token, and what it sends along.
+//! The servers to which terrace sends a Vault token, and what it sends along.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -7,6 +7,7 @@ use crate::sandbox::Output;
 
 const TLS: &str = "VAULT_ADDR=https://localhost:$PORT";
 
+/// Answers as a Vault with one secret in version 2 of the key-value engine.
 fn version_2(request: &Request) -> Option<(u16, String)> {
     let body = match request.path.split_once("/v1/")?.1 {
         "sys/internal/ui/mounts/kv/app" => r#"{"data": {"path": "kv/", "options": {"version": "2"}}}"#,
@@ -16,6 +17,7 @@ fn version_2(request: &Request) -> Option<(u16, String)> {
     Some((200, body.into()))
 }
 
+/// Merges a file that reads the secret, after the shell words `prefix`.
 fn ask(vault: &StandIn, prefix: &str) -> (Output, Vec<Request>) {
     vault.write("a.yaml", "word: (( vault \"kv/app:word\" ))");
     vault.run(&format!("VAULT_TOKEN=given {prefix} terrace config merge --allow-secrets --files a.yaml"))

@@ -1,4 +1,4 @@
-//! A bucket that is away, or does not answer.
+//! Writes to a bucket that is down, or does not answer.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 

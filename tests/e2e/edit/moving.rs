@@ -8,8 +8,8 @@ use crate::sandbox::{STACK, Sandbox, generating};
 fn a_move_to_another_region_changes_the_provider() {
     let repo = example();
     repo.write(&format!("{DEVELOPMENT}/eu-west-1/acm/.terraform/untracked"), "kept");
-    let (before, command) =
-        (fingerprint(&repo), format!("-C {DEVELOPMENT} move eu-west-1/acm us-east-1/certs/acm"));
+    let before = fingerprint(&repo);
+    let command = format!("-C {DEVELOPMENT} move eu-west-1/acm us-east-1/certs/acm");
     let rehearsal = repo.terrace(&format!("{command} --dry-run")).ok();
     assert_eq!(fingerprint(&repo), before);
     let output = repo.terrace(&command);

@@ -19,8 +19,8 @@ fn many_stacks() -> Sandbox {
     repo
 }
 
-/// A project in which `command` got `signal` after it made `sign`, with most of its work still ahead.
-/// Also gives the project's fingerprint from before, and what the command said.
+/// Sends `signal` to `command` once it has made the file `sign`, with most of its work still ahead. Returns the
+/// project, its fingerprint from before, and the command's standard error.
 fn signalled(command: &str, sign: &str, signal: Signal) -> (Sandbox, String, String) {
     // On a busy machine, the command may be through before this thread looks again.
     for _ in 0..20 {
@@ -41,7 +41,8 @@ fn signalled(command: &str, sign: &str, signal: Signal) -> (Sandbox, String, Str
             .unwrap();
         let log = std::fs::read_to_string(repo.path(".terrace-journal/log"));
         let is_halfway = log.is_ok_and(|log| log.lines().count() < 200);
-        [signal, Signal::CONT].into_iter().for_each(|signal| kill_process(pid, signal).unwrap());
+        kill_process(pid, signal).unwrap();
+        kill_process(pid, Signal::CONT).unwrap();
         let output = child.wait_with_output().unwrap();
         if is_halfway {
             assert!(!output.status.success());

@@ -4,6 +4,7 @@ use super::fingerprint;
 use crate::analysis::check::backend;
 use crate::sandbox::{STACK, Sandbox};
 
+/// A template that applies only to the stacks whose paths match `pattern`.
 fn filtered(pattern: &str) -> String {
     format!(
         "generate_hcl \"g.tf\" {{\n stack_filter {{\n project_paths = [\"{pattern}\"]\n }}\n content {{\n x = 1\n }}\n}}\n"

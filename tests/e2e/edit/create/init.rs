@@ -50,6 +50,7 @@ fn a_new_layout_applies_offline_and_keeps_its_state_through_a_move() {
     repo.sh("terrace check --strict; terrace run -- sh -c 'tofu init -reconfigure && tofu plan -detailed-exitcode'");
 }
 
+/// The code of a root module whose state is at `key` in an S3 bucket.
 fn root(key: &str) -> String {
     backend("s3", &format!("bucket = \"b\"; key = \"{key}\"")) + "variable \"size\" {}\n"
 }
@@ -69,10 +70,12 @@ fn adopting_proposes_deployments_from_the_files_that_are_there() {
     ]);
     let files =
         "vars/dev/api vars/dev/web vars/dev/common vars/prod/web vars/prod/gone net/envs/dev net/envs/prod";
-    files.split(' ').for_each(|file| repo.write(&format!("{file}.tfvars"), "size = 1\n"));
-    ["dev", "prod"]
-        .iter()
-        .for_each(|name| repo.write(&format!("net/backend-{name}.hcl"), format!("key = \"{name}\"\n")));
+    for file in files.split(' ') {
+        repo.write(&format!("{file}.tfvars"), "size = 1\n");
+    }
+    for name in ["dev", "prod"] {
+        repo.write(&format!("net/backend-{name}.hcl"), format!("key = \"{name}\"\n"));
+    }
     repo.branch_off();
     let dry = repo.terrace("init --adopt --exclude templates --dry-run");
     assert_eq!(repo.sh("git status --porcelain"), "");

@@ -119,7 +119,8 @@ fn all_terraform_takes_a_called_root_but_no_folder_of_linked_files() {
 
 #[test]
 fn all_terraform_says_what_it_passes_over() {
-    let (backend, provider) = ("terraform {\n  backend \"s3\" {}\n}\n", "provider \"aws\" {}\n");
+    let backend = "terraform {\n  backend \"s3\" {}\n}\n";
+    let provider = "provider \"aws\" {}\n";
     let call = |source| format!("module \"m\" {{\n  source = \"{source}\"\n}}\n");
     let repo = Sandbox::new(&[
         ("cloud/main.tf", &("terraform {\n  cloud {}\n}\n".to_owned() + &call("../modules/outer"))),
