@@ -1,3 +1,5 @@
+//! Tests which later plans are within a review, and which are refused.
+
 use serde_json::{Value, json};
 
 use super::{Tolerance, differences};
@@ -9,7 +11,7 @@ const EXACT: Tolerance = Tolerance { is_retry: false, is_preview: false };
 const RETRY: Tolerance = Tolerance { is_retry: true, is_preview: false };
 const PREVIEW: Tolerance = Tolerance { is_retry: false, is_preview: true };
 
-/// The apply knows no secret, as when they were all another stack's.
+/// The differences between two plans. The apply knows no secret, as when they were all another stack's.
 fn differences_of(reviewed: &Plan, now: &Plan, tolerance: Tolerance, volatile: &Volatile) -> Vec<String> {
     let hasher = ChangeHasher::default();
     let now = RawChanges::of(now, PlanKind::Normal);

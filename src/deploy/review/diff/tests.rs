@@ -1,3 +1,5 @@
+//! Tests that the diff misses nothing, and pairs the entries of lists as a reader would.
+
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
@@ -41,7 +43,7 @@ fn applied_to_object(
     PlanValue::Object(entries)
 }
 
-/// Only what is added or said to move is put at an index. All else keeps its order.
+/// `items` after `edits`. Only what is added or said to move is put at an index. All else keeps its order.
 fn applied_to_list(items: &[PlanValue], edits: &[&ValueEdit], depth: usize) -> PlanValue {
     let mut staying: Vec<_> = items.iter().cloned().map(Some).collect();
     let mut placed = BTreeMap::new();

@@ -1,3 +1,5 @@
+//! Tests how a review looks in each format.
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
