@@ -14,7 +14,7 @@ use super::root_module::{RootModule, write_json};
 use super::sensitive::SensitiveValues;
 use super::variable_files::{self, VariableFile};
 use super::{Action, Event};
-use crate::analysis::terraform::{Plan, Secrets};
+use crate::analysis::terraform::{Plan, PlanValue, Secrets};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 
 /// The variable that maps each layer of the root module to the id of its instance.
@@ -64,8 +64,8 @@ pub(super) struct VariableValues {
     flags: Vec<Assignment>,
     /// The value of [`NAMES_VARIABLE`].
     names: BTreeMap<String, String>,
-    /// Every value seen for a sensitive variable, old or new.
-    sensitive_values: Vec<Value>,
+    /// The JSON text of every value seen for a sensitive variable, old or new.
+    sensitive_values: Vec<String>,
     /// See [`InstanceChange::keeps_variables`].
     keeps_variables: bool,
 }
@@ -120,7 +120,7 @@ impl VariableValues {
             return false;
         }
         if declaration.sensitive {
-            self.sensitive_values.push(value.clone());
+            self.sensitive_values.push(value.to_string());
         }
         self.supplied.insert(name.to_owned(), origin);
         true
@@ -195,7 +195,7 @@ impl VariableValues {
         for (name, variable) in &change.record.variables {
             let Some(declaration) = self.declared.get(name) else { continue };
             if declaration.sensitive {
-                self.sensitive_values.push(parsed(&variable.value));
+                self.sensitive_values.push(variable.value.to_string());
             }
             let stands = match self.supplied.get(name) {
                 _ if self.inherited.contains_key(name) && variable.origin != VariableOrigin::Flag => false,
@@ -210,13 +210,13 @@ impl VariableValues {
         }
         self.inherited.retain(|name, _| self.declared.contains_key(name));
         let sensitive = self.inherited.iter().filter(|(name, _)| self.declared[*name].sensitive);
-        self.sensitive_values.extend(sensitive.map(|(_, variable)| parsed(&variable.value)));
+        self.sensitive_values.extend(sensitive.map(|(_, variable)| variable.value.to_string()));
     }
 
     /// Adds every value of a sensitive variable to `secrets`, so that it is hidden in output.
     pub fn add_secrets(&self, secrets: &mut Secrets) {
         for value in &self.sensitive_values {
-            secrets.add(value);
+            secrets.add_json(value);
         }
     }
 
@@ -287,7 +287,7 @@ impl VariableValues {
             let Some(declaration) = self.declared.get(name) else { continue };
             let value = planned.value.clone().unwrap_or_else(|| RawValue::NULL.to_owned());
             if declaration.sensitive {
-                secrets.add(&parsed(&value));
+                secrets.add_json(value.get());
             }
             let origin = self.kept.get(name).map(|kept| kept.origin).or(self.supplied.get(name).copied());
             let is_own = match self.inherited.get(name) {
@@ -326,13 +326,10 @@ fn declarations(root_module: &RootModule, change: &InstanceChange) -> BTreeMap<S
     declared
 }
 
-fn parsed(value: &RawValue) -> Value {
-    serde_json::from_str(value.get()).unwrap_or_default()
-}
-
 /// Whether two values are equal, ignoring quotes: a plan reports the number 3 as `"3"` if it came from a flag.
 fn same_value(a: &RawValue, b: &RawValue) -> bool {
-    parsed(a) == parsed(b) || a.get().trim_matches('"') == b.get().trim_matches('"')
+    PlanValue::from_json(a) == PlanValue::from_json(b)
+        || a.get().trim_matches('"') == b.get().trim_matches('"')
 }
 
 /// Refuses a `--var` that none of `layers` would use.

@@ -46,9 +46,11 @@ impl ModuleReader<'_> {
                 given.iter().flatten().flat_map(|source| source.iter()).filter(|given| given.name == *name);
             let defaults = module.code().definitions(DefiningBlock::Variable(name.clone()), "default");
             for expr in set.map(|given| &given.value).chain(defaults) {
-                let json =
-                    Evaluator::without_functions().evaluate(expr).ok().and_then(|value| value.to_json().ok());
-                secrets.add(&json.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default());
+                if let Ok(value) = Evaluator::without_functions().evaluate(expr)
+                    && let Ok(json) = value.to_json()
+                {
+                    secrets.add_json(&json);
+                }
             }
         }
         secrets

@@ -104,6 +104,6 @@ impl OutputValue {
 /// Adds the values of the sensitive outputs to `secrets`, since they lose their mark in the stacks that read them.
 pub(crate) fn add_secret_outputs(outputs: &Outputs, secrets: &mut Secrets) {
     for output in outputs.values().filter(|output| output.sensitive) {
-        secrets.add(&serde_json::from_str(output.json()).unwrap_or_default());
+        secrets.add_json(output.json());
     }
 }

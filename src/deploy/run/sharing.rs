@@ -158,7 +158,7 @@ pub(crate) fn add_secret_shared_outputs(outputs: &Value, secrets: &mut Secrets) 
     for (_, output) in outputs.as_fields().into_iter().flat_map(|outputs| outputs.iter()) {
         let is_sensitive = output.get("sensitive").and_then(Value::as_bool) == Some(true);
         if is_sensitive && let Some(json) = output.get("value").and_then(|value| value.to_json().ok()) {
-            secrets.add(&serde_json::from_str(&json).unwrap_or_default());
+            secrets.add_json(&json);
         }
     }
 }

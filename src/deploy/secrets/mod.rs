@@ -213,7 +213,7 @@ impl StackRunner<'_> {
         self.session.secrets.learn(|secrets| {
             for (name, value) in &read.outputs {
                 if sensitive.is_none_or(|names| names.contains(name)) {
-                    secrets.add(value);
+                    secrets.add_value(value);
                 }
             }
         });

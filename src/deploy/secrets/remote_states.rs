@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::analysis::terraform::{BackendLocation, LOCAL_STATE, State, WORKSPACE_STATES};
+use crate::analysis::terraform::{BackendLocation, LOCAL_STATE, PlanValue, State, WORKSPACE_STATES};
 use crate::base::process::Output;
 use crate::deploy::client::{Call, Client, Failure, Launcher, StateFile, document_in};
 use crate::deploy::preview::is_stand_in;
@@ -22,7 +23,7 @@ pub(super) struct RemoteRead {
     backend: String,
     config: Value,
     workspace: String,
-    pub outputs: BTreeMap<String, Value>,
+    pub outputs: BTreeMap<String, PlanValue>,
 }
 
 impl RemoteRead {
@@ -36,14 +37,14 @@ impl RemoteRead {
         if !Self::may_be_in(text) {
             return Vec::new();
         }
-        let state: Value = serde_json::from_str(text).unwrap_or_default();
+        let state: Module = serde_json::from_str(text).unwrap_or_default();
         let mut reads = Vec::new();
-        for resource in items(&state["resources"]).filter(|resource| resource["type"] == DATA_SOURCE) {
-            for instance in items(&resource["instances"]) {
+        for resource in state.reads() {
+            for instance in exact(resource.instances).parts() {
                 // A state keeps a value of any type along with that type.
-                let attributes = &instance["attributes"];
-                let config = &attributes["config"]["value"];
-                reads.push(Self::new(attributes, config, &attributes["outputs"]["value"]));
+                let attributes = instance.get("attributes");
+                let config = attributes.get("config").get("value");
+                reads.push(Self::new(attributes, config, attributes.get("outputs").get("value")));
             }
         }
         reads
@@ -51,35 +52,29 @@ impl RemoteRead {
 
     /// The reads that a plan has made.
     pub fn all_in_plan(json: &str) -> Vec<Self> {
-        #[derive(Default, Deserialize)]
-        struct Plan {
-            #[serde(default)]
-            prior_state: Value,
-        }
         if !Self::may_be_in(json) {
             return Vec::new();
         }
-        let plan: Plan = serde_json::from_str(json).unwrap_or_default();
+        let root = ["prior_state", "values", "root_module"].into_iter().try_fold(json, member);
+        let root: Module = root.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let mut reads = Vec::new();
-        let mut modules = vec![&plan.prior_state["values"]["root_module"]];
+        let mut modules = vec![&root];
         while let Some(module) = modules.pop() {
-            for resource in items(&module["resources"]).filter(|resource| resource["type"] == DATA_SOURCE) {
-                if !resource["name"].as_str().is_some_and(is_stand_in) {
-                    let values = &resource["values"];
-                    reads.push(Self::new(values, &values["config"], &values["outputs"]));
-                }
+            for resource in module.reads().filter(|read| !read.name.as_deref().is_some_and(is_stand_in)) {
+                let values = exact(resource.values);
+                reads.push(Self::new(&values, values.get("config"), values.get("outputs")));
             }
-            modules.extend(items(&module["child_modules"]));
+            modules.extend(module.child_modules.iter().flatten());
         }
         reads
     }
 
-    fn new(attributes: &Value, config: &Value, outputs: &Value) -> Self {
+    fn new(attributes: &PlanValue, config: &PlanValue, outputs: &PlanValue) -> Self {
         Self {
-            backend: attributes["backend"].as_str().unwrap_or_default().to_owned(),
-            config: config.clone(),
-            workspace: attributes["workspace"].as_str().unwrap_or(DEFAULT_WORKSPACE).to_owned(),
-            outputs: outputs.as_object().cloned().into_iter().flatten().collect(),
+            backend: attributes.get("backend").as_str().unwrap_or_default().to_owned(),
+            config: serde_json::to_value(config).unwrap_or_default(),
+            workspace: attributes.get("workspace").as_str().unwrap_or(DEFAULT_WORKSPACE).to_owned(),
+            outputs: outputs.as_object().cloned().unwrap_or_default(),
         }
     }
 
@@ -92,9 +87,43 @@ impl RemoteRead {
     }
 }
 
-/// The items of a JSON array, or none for any other value.
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// A module in a plan's prior state, or a whole state file, which lists the resources of all modules together.
+#[derive(Default, Deserialize)]
+struct Module<'a> {
+    #[serde(borrow)]
+    resources: Option<Vec<Resource<'a>>>,
+    child_modules: Option<Vec<Module<'a>>>,
+}
+
+/// A resource or a data source, whose attributes are not parsed until they are needed.
+#[derive(Deserialize)]
+struct Resource<'a> {
+    r#type: Option<String>,
+    name: Option<String>,
+    /// In a state file, the attributes of each instance.
+    #[serde(borrow)]
+    instances: Option<&'a RawValue>,
+    /// In a plan, the attributes of this one instance.
+    #[serde(borrow)]
+    values: Option<&'a RawValue>,
+}
+
+impl Module<'_> {
+    /// The module's `terraform_remote_state` data sources.
+    fn reads(&self) -> impl Iterator<Item = &Resource<'_>> {
+        self.resources.iter().flatten().filter(|resource| resource.r#type.as_deref() == Some(DATA_SOURCE))
+    }
+}
+
+/// The JSON text of one member of the JSON object `json`.
+fn member<'a>(json: &'a str, name: &str) -> Option<&'a str> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    members.get(name).copied().map(RawValue::get)
+}
+
+/// The value of `json`, with each number as it was written.
+fn exact(json: Option<&RawValue>) -> PlanValue {
+    json.map(PlanValue::from_json).unwrap_or_default()
 }
 
 impl StackRunner<'_> {
@@ -164,5 +193,27 @@ impl Launcher for InDirectory<'_> {
     fn launch(&self, call: &Call, output: Output) -> Result<i32, Failure> {
         let words = [&[format!("-chdir={}", self.dir)], call.words].concat();
         self.runner.launch_with(&Call { words: &words, env: call.env }, &[], output)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_number_is_read_exactly_even_beside_a_deeply_nested_value() {
+        let outputs = r#"{"pin": 123456789012345678901234567890}"#;
+        let deep = "[".repeat(200) + &"]".repeat(200);
+        let state = format!(
+            r#"{{"resources": [{{"type": "other", "instances": {deep}}},
+                {{"type": "{DATA_SOURCE}", "instances": [{{"attributes": {{"outputs": {{"value": {outputs}}}}}}}]}}]}}"#
+        );
+        let plan = format!(
+            r#"{{"prior_state": {{"values": {{"root_module": {{"resources": [{{"type": "other", "values": {deep}}}],
+                "child_modules": [{{"resources": [{{"type": "{DATA_SOURCE}", "values": {{"outputs": {outputs}}}}}]}}]}}}}}}}}"#
+        );
+        for reads in [RemoteRead::all_in_state(&state), RemoteRead::all_in_plan(&plan)] {
+            assert_eq!(reads[0].outputs["pin"].to_string(), "123456789012345678901234567890");
+        }
     }
 }

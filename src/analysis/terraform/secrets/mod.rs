@@ -14,7 +14,6 @@ use std::ops::Range;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rustc_hash::FxHashSet;
-use serde_json::Value;
 
 use self::index::{SHORTEST, SecretIndex};
 use super::{PlanValue, address};
@@ -37,9 +36,9 @@ pub(crate) struct Secrets {
 }
 
 impl Secrets {
-    /// Like [`Self::add_value`], for plain JSON.
-    pub fn add(&mut self, value: &Value) {
-        self.add_value(&plan_value(value));
+    /// Like [`Self::add_value`], for JSON text. It takes text because `serde_json::Value` would round a long number.
+    pub fn add_json(&mut self, json: &str) {
+        self.add_value(&serde_json::from_str(json).unwrap_or_default());
     }
 
     /// Adds every string and number in `value`.
@@ -229,10 +228,6 @@ impl Secrets {
         self.names.contains(&text[range.clone()])
             && (goes_on(&mut text[..range.start].iter().rev()) || goes_on(&mut text[range.end..].iter()))
     }
-}
-
-fn plan_value(value: &Value) -> PlanValue {
-    serde_json::value::to_raw_value(value).map(|json| PlanValue::from_json(&json)).unwrap_or_default()
 }
 
 /// The text that all of `base64` spells.

@@ -9,7 +9,7 @@ use super::{MASK, Secrets};
 
 fn knowing(texts: &[&str]) -> Secrets {
     let mut secrets = Secrets::default();
-    secrets.add(&json!(texts));
+    secrets.add_json(&json!(texts).to_string());
     secrets
 }
 
@@ -24,6 +24,13 @@ fn a_short_secret_is_hidden_only_as_a_whole_string() {
     assert_eq!(secrets.hide_value("prod"), MASK);
     assert_eq!(secrets.hide_value(&BASE64_STANDARD.encode("prod")), MASK);
     assert_eq!(secrets.hide_value("prod-db"), "prod-db");
+}
+
+#[test]
+fn a_long_number_is_hidden_with_all_its_digits() {
+    let mut secrets = Secrets::default();
+    secrets.add_json(r#"{"pin": 123456789012345678901234567890}"#);
+    assert_eq!(starred(&secrets, "pin 123456789012345678901234567890"), "pin *");
 }
 
 #[test]
