@@ -269,10 +269,10 @@ impl Block {
         self.body.get(argument)?.as_str()
     }
 
-    /// Whether `argument` is a literal `true`, after overrides. This is stricter than the test of `sensitive` by which
-    /// the secrets of stacks are masked, which counts all but a literal `false`.
+    /// Whether `argument`, such as `sensitive`, is set after overrides. As in stacks, anything but a literal `false`
+    /// counts, so that a doubtful value is kept secret.
     pub fn flag(&self, argument: &str) -> bool {
-        self.body.get(argument).is_some_and(|value| *value == true || value == "true")
+        self.body.get(argument).is_some_and(|value| *value != false && value != "false")
     }
 
     /// The name and the path of the module, if this block calls one by a relative path.
@@ -299,6 +299,7 @@ fn json_argument(name: &str, value: &Expr) -> Value {
             items.iter().map(|(inner, outer)| (reference(inner), reference(outer))).collect()
         }
         _ if value.keyword() == Some("true") => true.into(),
+        _ if value.keyword() == Some("false") => false.into(),
         // The line break ends a heredoc.
         _ => format!("${{{}\n}}", value.span.text()).into(),
     }
@@ -324,6 +325,15 @@ mod tests {
                 file.forbidden_blocks().iter().map(|it| it.span.as_ref().unwrap().line()).collect();
             refused.sort();
             assert_eq!(refused, lines);
+        }
+    }
+
+    #[test]
+    fn only_a_literal_false_turns_a_flag_off() {
+        for (value, is_set) in [("true", true), ("(true)", true), ("!false", true), ("false", false)] {
+            let text = format!("variable \"token\" {{ sensitive = {value} }}");
+            let file = ConfigFile::parse("a.tf", text.as_bytes()).unwrap();
+            assert_eq!(file.blocks[0].flag("sensitive"), is_set, "{value}");
         }
     }
 
