@@ -205,6 +205,14 @@ pub(crate) fn full_name(stack: &str, deployment: Option<&str>) -> String {
     }
 }
 
+/// Splits a [`full_name`] into the stack and the deployment, if it has one.
+pub(crate) fn split_full_name(name: &str) -> (&str, Option<&str>) {
+    match name.rsplit_once('@') {
+        Some((stack, deployment)) => (stack, Some(deployment)),
+        None => (name, None),
+    }
+}
+
 /// `/apps/web@production`
 impl fmt::Display for Deployment<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

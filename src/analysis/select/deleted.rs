@@ -12,7 +12,7 @@ use super::{Selection, Selector};
 use crate::analysis::changes::{
     self, Analysis, Base, Changed, Reason, RecordStatus, Removal, RemovalKind, RenderedProject,
 };
-use crate::analysis::deployments::{Deployment, DeploymentId, Deployments, EnvMode};
+use crate::analysis::deployments::{Deployment, DeploymentId, Deployments, EnvMode, split_full_name};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, listing};
 use crate::base::files::{Files, Memo};
 use crate::base::git::{Commit, Repository, Snapshot};
@@ -40,10 +40,12 @@ struct WorkingTreeView<'a> {
 /// only.
 pub(crate) fn names_deployment(entries: &[String], here: &ProjectPath, deployment: &Deployment) -> bool {
     entries.iter().any(|entry| {
-        let named = entry.rsplit_once('@').filter(|(_, name)| Some(*name) == deployment.name());
-        let Some(dir) = here.resolve(named.map_or(entry, |(dir, _)| dir)) else { return false };
+        let (stack, name) = split_full_name(entry);
+        // Otherwise an `@` is part of the directory's name.
+        let names_this_deployment = name.is_some() && name == deployment.name();
+        let Some(dir) = here.resolve(if names_this_deployment { stack } else { entry }) else { return false };
         // The whole project is too much to confirm by accident.
-        let is_exact = dir.is_root() || named.is_some();
+        let is_exact = dir.is_root() || names_this_deployment;
         !entry.is_empty()
             && if is_exact { deployment.stack.dir == dir } else { deployment.stack.dir.is_within(&dir) }
     })

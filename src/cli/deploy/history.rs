@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::status::Format;
 use crate::analysis::changes::{Event, RecordStore};
+use crate::analysis::deployments::split_full_name;
 use crate::base::diagnostic::{Diagnostic, printable};
 use crate::cli::{Context, Outcome};
 use crate::deploy;
@@ -26,7 +27,7 @@ pub(in crate::cli) struct Args {
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let project = cx.project()?;
     let named = args.stack.as_deref().unwrap_or(".");
-    let (path, deployment) = named.rsplit_once('@').map_or((named, None), |(path, name)| (path, Some(name)));
+    let (path, deployment) = split_full_name(named);
     let dir = cx.current_dir(project.root())?.resolve(path);
     let dir = dir.ok_or_else(|| Diagnostic::error(format!("{named} is outside the project")))?;
     let store = RecordStore::open(project)?;

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use crate::analysis::deployments::Deployment;
+use crate::analysis::deployments::{Deployment, split_full_name};
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::files::Glob;
 use crate::base::path::ProjectPath;
@@ -47,8 +47,7 @@ impl ConsentPattern {
                 .hint("write STACKS or STACKS:ADDRESSES, as in '/dev/**' or '/prod/app:aws_instance.old'")
         };
         let (stacks, addresses) = entry.split_once(':').map_or((entry, None), |(it, rest)| (it, Some(rest)));
-        let (stacks, deployment) =
-            stacks.rsplit_once('@').map_or((stacks, None), |(it, name)| (it, Some(name)));
+        let (stacks, deployment) = split_full_name(stacks);
         // An empty variable in a pipeline must not turn into consent to everything.
         if stacks.is_empty() || addresses == Some("") || deployment == Some("") {
             return Err(wrong("has an empty part"));
