@@ -1,4 +1,4 @@
-//! Changes the project's own files: creates, clones, moves and triggers stacks, and sets a project up.
+//! Changes the project's own files: creates, clones, moves and triggers stacks, formats files, and sets a project up.
 //!
 //! A move or a copy is worked out in memory first. `paths` finds the paths to rewrite, `relocated_files` and `preview`
 //! show the project as it will be, and `stale_paths` reports what would change its meaning. Only then is anything
@@ -6,6 +6,7 @@
 
 pub(crate) mod clone;
 pub(crate) mod create;
+pub(crate) mod format;
 pub(crate) mod ids;
 pub(crate) mod init;
 pub(crate) mod r#move;
