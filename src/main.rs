@@ -1,5 +1,9 @@
 //! The `terrace` program, which chooses an allocator and calls the library.
 
+// An unoptimised build would call `memcpy` from within `memcpy`.
+#[cfg(all(target_arch = "x86_64", any(test, all(target_env = "musl", not(debug_assertions)))))]
+mod musl;
+
 // With the system's allocator, a fifth of `generate` is spent in `malloc` and `free`.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
