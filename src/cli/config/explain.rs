@@ -42,7 +42,7 @@ enum Format {
 pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     let input = Input::from_layout(&cx.working_dir, &args.layout, &args.path, &args.glob)?;
     let explanations = input
-        .with_setting(args.secrets.allow_secrets, |merged, setting| merged.explain(setting, &args.keys))?;
+        .with_context(args.secrets.allow_secrets, |merged, context| merged.explain(context, &args.keys))?;
     match args.format {
         Format::Text => cx.print(explanations.iter().map(describe).collect::<String>())?,
         Format::Json => cx.print_json(&explanations)?,

@@ -63,7 +63,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     };
     let filter = Filter { prune: &args.prune, pick: &args.cherry_pick, operators };
     let result = input
-        .with_setting(args.secrets.allow_secrets, |merged, setting| merged.evaluate(setting, &filter))?;
+        .with_context(args.secrets.allow_secrets, |merged, context| merged.evaluate(context, &filter))?;
     match args.format {
         Format::Yaml => cx.print_exact(result.to_yaml().map_err(unwritable)?)?,
         Format::Json => cx.print_json(&result)?,

@@ -76,7 +76,7 @@ impl Input {
     }
 
     /// Calls `work` with the merged files, and with what their operators may reach.
-    pub fn with_setting<T>(
+    pub fn with_context<T>(
         &self,
         allow_secrets: bool,
         work: impl FnOnce(&Merged, &OperatorContext) -> T,
@@ -84,7 +84,7 @@ impl Input {
         self.reading_secrets(allow_secrets, work).0
     }
 
-    /// Like [`Self::with_setting`], and also returns the secrets that were read.
+    /// Like [`Self::with_context`], and also returns the secrets that were read.
     pub fn reading_secrets<T>(
         &self,
         allow_secrets: bool,
