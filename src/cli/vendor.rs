@@ -1,6 +1,8 @@
-//! `terrace experimental vendor`, and vendoring as `generate` asks for it.
+//! Vendors remote modules, for `terrace experimental vendor` and where `generate` asks for them.
 
 use std::process::ExitCode;
+
+use rustc_hash::FxHashSet;
 
 use super::{Context, Outcome};
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
@@ -51,9 +53,8 @@ pub(super) fn run(
             .ok_or_else(|| Diagnostic::error(format!("{dir} is outside the project")))?,
         None => project.vendor.dir(),
     };
-    let is_requested = |failed: &str| failed == source.text;
     let failed = download(cx, project, vendor_dir, vec![source.clone()])?;
-    Ok(if failed.iter().any(|failed| is_requested(failed)) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if failed.contains(&source.text) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// The sources among `requests` that are not vendored yet.
@@ -64,12 +65,17 @@ pub(super) fn missing<'r>(project: &Project, requests: &'r [String]) -> Vec<&'r 
     requests.iter().filter(|source| !is_there(source)).collect()
 }
 
-/// Downloads what is missing and reports on it. Returns whether there was anything to do.
-pub(super) fn satisfy(cx: &Context, project: &Project, requests: &[String]) -> Result<bool, Diagnostics> {
-    let mut places = rustc_hash::FxHashSet::default();
+/// Downloads the modules among `requests` that are not vendored yet, and prints the report. Returns whether there
+/// were any.
+pub(super) fn download_missing(
+    cx: &Context,
+    project: &Project,
+    requests: &[String],
+) -> Result<bool, Diagnostics> {
+    let mut dirs = FxHashSet::default();
     let distinct = missing(project, requests)
         .into_iter()
-        .filter(|text| places.insert(locate(&project.vendor.dir(), text)));
+        .filter(|text| dirs.insert(locate(&project.vendor.dir(), text)));
     let sources: Vec<_> = distinct
         .map(|text| ModuleSource::parse(text))
         .collect::<Result<_, _>>()
@@ -85,7 +91,7 @@ pub(super) fn satisfy(cx: &Context, project: &Project, requests: &[String]) -> R
         .or_ok(true)
 }
 
-/// Prints Terramate's report, and returns the sources that failed.
+/// Downloads `sources` into `vendor_dir`, prints Terramate's report, and returns the sources that failed.
 fn download(
     cx: &Context,
     project: &Project,
@@ -96,7 +102,9 @@ fn download(
         _ = cx.print(format!("vendor: downloading {} at {}\n", module.source.text, module.dir))
     };
     let mut vendoring = Vendoring::new(project.root(), vendor_dir, &announce);
-    sources.into_iter().for_each(|source| vendoring.add(source));
+    for source in sources {
+        vendoring.add(source);
+    }
     vendoring.vendored.sort_by(|a, b| a.dir.cmp(&b.dir));
     let vendored = vendoring.vendored.iter().map(|Vendored { source, dir }| {
         format!("[+] {}\n    ref: {}\n    dir: {dir}\n", source.url, source.reference)

@@ -1,11 +1,13 @@
-//! `terrace history`
+//! `terrace history` shows the attempts that the record has seen.
 
 use std::process::ExitCode;
 
+use itertools::Itertools;
 use serde_json::json;
 
 use super::status::Format;
 use crate::analysis::changes::{Event, RecordStore};
+use crate::analysis::deployments::split_full_name;
 use crate::base::diagnostic::{Diagnostic, printable};
 use crate::cli::{Context, Outcome};
 use crate::deploy;
@@ -25,7 +27,7 @@ pub(in crate::cli) struct Args {
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let project = cx.project()?;
     let named = args.stack.as_deref().unwrap_or(".");
-    let (path, deployment) = named.rsplit_once('@').map_or((named, None), |(path, name)| (path, Some(name)));
+    let (path, deployment) = split_full_name(named);
     let dir = cx.current_dir(project.root())?.resolve(path);
     let dir = dir.ok_or_else(|| Diagnostic::error(format!("{named} is outside the project")))?;
     let store = RecordStore::open(project)?;
@@ -33,19 +35,25 @@ pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let events = deploy::history(project, &store, &dir, deployment)?;
     match args.format {
         Format::Text if events.is_empty() => cx.say(format!("The record has no apply at or below {dir}")),
-        Format::Text => cx.print(events.iter().map(text).collect::<Vec<_>>().join("\n"))?,
+        Format::Text => cx.print(events.iter().map(text).join("\n"))?,
         Format::Json => cx.print_json(&events.iter().map(as_json).collect::<Vec<_>>())?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
+/// The lines for one attempt: a heading, its CI job and its changes.
 fn text(event: &Event) -> String {
     let actor = event.actor.as_deref().unwrap_or("someone unknown");
     let head =
         format!("{}  {}  {} by {actor} at {}", event.time, event.name(), event.outcome, event.commit.short());
-    let job = event.job.iter().map(|job| format!("  job: {job}"));
-    let changes = event.changes.iter().map(|change| format!("  {:8} {}", change.action, change.address));
-    [head].into_iter().chain(job).chain(changes).map(|line| format!("{}\n", printable(&line))).collect()
+    let mut lines = vec![head];
+    if let Some(job) = &event.job {
+        lines.push(format!("  job: {job}"));
+    }
+    for change in &event.changes {
+        lines.push(format!("  {:8} {}", change.action, change.address));
+    }
+    lines.iter().map(|line| format!("{}\n", printable(line))).collect()
 }
 
 fn as_json(event: &Event) -> serde_json::Value {

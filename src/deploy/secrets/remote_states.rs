@@ -1,18 +1,19 @@
-//! The secrets in what a stack reads with `terraform_remote_state`, which drops the mark of a sensitive output.
+//! Finds the secrets in what a stack reads with `terraform_remote_state`, which drops the mark of a sensitive output.
 //!
 //! The read's own settings lead to the state that still has the marks, whether or not it is one of this project.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::analysis::terraform::{LOCAL_STATE, Location, State, WORKSPACE_STATES};
+use crate::analysis::terraform::{BackendLocation, LOCAL_STATE, PlanValue, State, WORKSPACE_STATES};
 use crate::base::process::Output;
 use crate::deploy::client::{Call, Client, Failure, Launcher, StateFile, document_in};
-use crate::deploy::init::DEFAULT_WORKSPACE;
 use crate::deploy::preview::is_stand_in;
-use crate::deploy::runner::Runner;
+use crate::deploy::stack::init::DEFAULT_WORKSPACE;
+use crate::deploy::stack::runner::StackRunner;
 
 const DATA_SOURCE: &str = "terraform_remote_state";
 
@@ -22,11 +23,11 @@ pub(super) struct RemoteRead {
     backend: String,
     config: Value,
     workspace: String,
-    pub outputs: BTreeMap<String, Value>,
+    pub outputs: BTreeMap<String, PlanValue>,
 }
 
 impl RemoteRead {
-    /// A quick test of a state or a plan, which spares most of them from being parsed again.
+    /// Whether the JSON of a state or a plan may have a read. This quick test spares most from being parsed again.
     pub fn may_be_in(json: &str) -> bool {
         json.contains(DATA_SOURCE)
     }
@@ -36,14 +37,14 @@ impl RemoteRead {
         if !Self::may_be_in(text) {
             return Vec::new();
         }
-        let state: Value = serde_json::from_str(text).unwrap_or_default();
+        let state: Module = serde_json::from_str(text).unwrap_or_default();
         let mut reads = Vec::new();
-        for resource in items(&state["resources"]).filter(|resource| resource["type"] == DATA_SOURCE) {
-            for instance in items(&resource["instances"]) {
+        for resource in state.reads() {
+            for instance in exact(resource.instances).parts() {
                 // A state keeps a value of any type along with that type.
-                let attributes = &instance["attributes"];
-                let config = &attributes["config"]["value"];
-                reads.push(Self::new(attributes, config, &attributes["outputs"]["value"]));
+                let attributes = instance.get("attributes");
+                let config = attributes.get("config").get("value");
+                reads.push(Self::new(attributes, config, attributes.get("outputs").get("value")));
             }
         }
         reads
@@ -51,53 +52,83 @@ impl RemoteRead {
 
     /// The reads that a plan has made.
     pub fn all_in_plan(json: &str) -> Vec<Self> {
-        #[derive(Default, Deserialize)]
-        struct Plan {
-            #[serde(default)]
-            prior_state: Value,
-        }
         if !Self::may_be_in(json) {
             return Vec::new();
         }
-        let plan: Plan = serde_json::from_str(json).unwrap_or_default();
+        let root = ["prior_state", "values", "root_module"].into_iter().try_fold(json, member);
+        let root: Module = root.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
         let mut reads = Vec::new();
-        let mut modules = vec![&plan.prior_state["values"]["root_module"]];
+        let mut modules = vec![&root];
         while let Some(module) = modules.pop() {
-            for resource in items(&module["resources"]).filter(|resource| resource["type"] == DATA_SOURCE) {
-                if !resource["name"].as_str().is_some_and(is_stand_in) {
-                    let values = &resource["values"];
-                    reads.push(Self::new(values, &values["config"], &values["outputs"]));
-                }
+            for resource in module.reads().filter(|read| !read.name.as_deref().is_some_and(is_stand_in)) {
+                let values = exact(resource.values);
+                reads.push(Self::new(&values, values.get("config"), values.get("outputs")));
             }
-            modules.extend(items(&module["child_modules"]));
+            modules.extend(module.child_modules.iter().flatten());
         }
         reads
     }
 
-    fn new(attributes: &Value, config: &Value, outputs: &Value) -> Self {
+    fn new(attributes: &PlanValue, config: &PlanValue, outputs: &PlanValue) -> Self {
         Self {
-            backend: attributes["backend"].as_str().unwrap_or_default().to_owned(),
-            config: config.clone(),
-            workspace: attributes["workspace"].as_str().unwrap_or(DEFAULT_WORKSPACE).to_owned(),
-            outputs: outputs.as_object().cloned().into_iter().flatten().collect(),
+            backend: attributes.get("backend").as_str().unwrap_or_default().to_owned(),
+            config: serde_json::to_value(config).unwrap_or_default(),
+            workspace: attributes.get("workspace").as_str().unwrap_or(DEFAULT_WORKSPACE).to_owned(),
+            outputs: outputs.as_object().cloned().unwrap_or_default(),
         }
     }
 
     /// The state that is read, as the analysis of the project names it.
-    pub fn state(&self, reader: &Runner) -> State {
+    pub fn state(&self, reader: &StackRunner) -> State {
         let dir = &reader.deployment.stack.dir;
-        let location = Location::from_json(&self.backend, &self.config, reader.site.project().root(), dir);
+        let location =
+            BackendLocation::from_json(&self.backend, &self.config, reader.tree.project().root(), dir);
         location.state(dir, Some(&self.workspace.as_str().into()))
     }
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+/// A module in a plan's prior state, or a whole state file, which lists the resources of all modules together.
+#[derive(Default, Deserialize)]
+struct Module<'a> {
+    #[serde(borrow)]
+    resources: Option<Vec<Resource<'a>>>,
+    child_modules: Option<Vec<Module<'a>>>,
 }
 
-impl Runner<'_> {
+/// A resource or a data source, whose attributes are not parsed until they are needed.
+#[derive(Deserialize)]
+struct Resource<'a> {
+    r#type: Option<String>,
+    name: Option<String>,
+    /// In a state file, the attributes of each instance.
+    #[serde(borrow)]
+    instances: Option<&'a RawValue>,
+    /// In a plan, the attributes of this one instance.
+    #[serde(borrow)]
+    values: Option<&'a RawValue>,
+}
+
+impl Module<'_> {
+    /// The module's `terraform_remote_state` data sources.
+    fn reads(&self) -> impl Iterator<Item = &Resource<'_>> {
+        self.resources.iter().flatten().filter(|resource| resource.r#type.as_deref() == Some(DATA_SOURCE))
+    }
+}
+
+/// The JSON text of one member of the JSON object `json`.
+fn member<'a>(json: &'a str, name: &str) -> Option<&'a str> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;
+    members.get(name).copied().map(RawValue::get)
+}
+
+/// The value of `json`, with each number as it was written.
+fn exact(json: Option<&RawValue>) -> PlanValue {
+    json.map(PlanValue::from_json).unwrap_or_default()
+}
+
+impl StackRunner<'_> {
     /// The names of the sensitive outputs in the state that `read` means, or `None` if that state cannot be read.
-    pub(super) fn sensitive_outputs_behind(&self, read: &RemoteRead) -> Option<Vec<String>> {
+    pub(super) fn sensitive_outputs_read_by(&self, read: &RemoteRead) -> Option<Vec<String>> {
         // Only the pods have the files and the credentials.
         if self.session.options.is_remote {
             return None;
@@ -112,6 +143,7 @@ impl Runner<'_> {
             .get(key, || self.pull_remote_state(read).map(|state| state.sensitive_outputs()))
     }
 
+    /// Reads the file that a read with the `local` backend names. An encrypted state gives `None`.
     fn read_local_state(&self, read: &RemoteRead) -> Option<StateFile> {
         let setting = |name: &str, default| read.config[name].as_str().unwrap_or(default);
         let file = match read.workspace.as_str() {
@@ -130,7 +162,7 @@ impl Runner<'_> {
         let code = json!({ "terraform": { "backend": { &read.backend: read.config } } });
         std::fs::write(dir.path().join("main.tf.json"), code.to_string()).ok()?;
 
-        let mut runner = self.neighbour(self.deployment.id).ok()?;
+        let mut runner = self.for_deployment(self.deployment.id).ok()?;
         runner.unit = None;
         let launcher = InDirectory { runner, dir: dir.path().display().to_string() };
         let workspace = if read.workspace == DEFAULT_WORKSPACE { "" } else { &read.workspace };
@@ -149,7 +181,7 @@ impl Runner<'_> {
 
 /// Starts Terraform with a stack's program and credentials, in another directory.
 struct InDirectory<'a> {
-    runner: Runner<'a>,
+    runner: StackRunner<'a>,
     dir: String,
 }
 
@@ -161,5 +193,27 @@ impl Launcher for InDirectory<'_> {
     fn launch(&self, call: &Call, output: Output) -> Result<i32, Failure> {
         let words = [&[format!("-chdir={}", self.dir)], call.words].concat();
         self.runner.launch_with(&Call { words: &words, env: call.env }, &[], output)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_number_is_read_exactly_even_beside_a_deeply_nested_value() {
+        let outputs = r#"{"pin": 123456789012345678901234567890}"#;
+        let deep = "[".repeat(200) + &"]".repeat(200);
+        let state = format!(
+            r#"{{"resources": [{{"type": "other", "instances": {deep}}},
+                {{"type": "{DATA_SOURCE}", "instances": [{{"attributes": {{"outputs": {{"value": {outputs}}}}}}}]}}]}}"#
+        );
+        let plan = format!(
+            r#"{{"prior_state": {{"values": {{"root_module": {{"resources": [{{"type": "other", "values": {deep}}}],
+                "child_modules": [{{"resources": [{{"type": "{DATA_SOURCE}", "values": {{"outputs": {outputs}}}}}]}}]}}}}}}}}"#
+        );
+        for reads in [RemoteRead::all_in_state(&state), RemoteRead::all_in_plan(&plan)] {
+            assert_eq!(reads[0].outputs["pin"].to_string(), "123456789012345678901234567890");
+        }
     }
 }

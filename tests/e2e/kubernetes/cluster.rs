@@ -1,10 +1,12 @@
-//! One installation in the throw-away cluster, and a namespace in it for each test.
+//! Provides one installation in the throw-away cluster, and a namespace in it for each test.
 
 use std::any::Any;
 use std::net::IpAddr;
 use std::ops::Deref;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+
+use parking_lot::RwLock;
 
 use crate::layers::minio::{BUCKET, Minio};
 use crate::sandbox::{Output, Sandbox, TERRACE};
@@ -12,7 +14,7 @@ use crate::sandbox::{Output, Sandbox, TERRACE};
 pub const IMAGE: &str = "localhost/terrace:test";
 /// OpenTofu and a shell, with neither terrace nor a C library.
 pub const BARE_IMAGE: &str = "localhost/tofu:test";
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A root module whose one resource follows `var.value`.
 pub const MODULE: &str = r#"
@@ -21,11 +23,12 @@ resource "terraform_data" "it" { input = var.value }
 output "value" { value = terraform_data.it.output }
 "#;
 
-/// Tests that stop or reconfigure the operator hold this for writing.
+/// The lock on the shared operator. Tests that stop or reconfigure it hold this for writing.
 static OPERATOR: RwLock<()> = RwLock::new(());
 
 pub static BACKUPS: LazyLock<Minio> = LazyLock::new(|| Minio::start_on(host_ip()));
 
+/// The images and the installation, which the first test makes for all.
 static INSTALLED: LazyLock<()> = LazyLock::new(|| {
     let admin = connected_sandbox(&[]);
     let credentials: String = BACKUPS
@@ -46,11 +49,12 @@ static INSTALLED: LazyLock<()> = LazyLock::new(|| {
     install(&admin, "");
 });
 
-/// Only `.ci/test-cluster` sets this, so the tests never touch anyone's real cluster.
+/// This machine's address as pods reach it. Only `.ci/test-cluster` sets it, so the tests never touch a real cluster.
 pub fn host_ip() -> IpAddr {
     std::env::var("TEST_CLUSTER_HOST_IP").expect("run this test with .ci/cluster-tests").parse().unwrap()
 }
 
+/// Runs `remote install` with the test image, the bucket for backups and more `flags`.
 pub fn install(admin: &Sandbox, flags: &str) {
     let backups =
         format!("--s3-bucket {BUCKET} --s3-region us-east-1 --s3-endpoint http://{}", BACKUPS.address);
@@ -66,6 +70,7 @@ pub fn put_backup(sandbox: &Sandbox, key: &str, file: &str) {
     sandbox.capture(sandbox.command("bash").args(["-c", &script]).envs(BACKUPS.env())).ok();
 }
 
+/// A sandbox with `files`, whose kubeconfig leads to the test cluster. Panics if there is no such cluster.
 fn connected_sandbox(files: &[(&str, &str)]) -> Sandbox {
     host_ip();
     let sandbox = Sandbox::new(files);
@@ -78,27 +83,27 @@ pub struct Team {
     sandbox: Sandbox,
     pub namespace: String,
     /// A guard of [`OPERATOR`].
-    _turn: Box<dyn Any>,
+    _operator_guard: Box<dyn Any>,
 }
 
 impl Team {
     pub fn new(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_turn(Box::new(OPERATOR.read().unwrap_or_else(PoisonError::into_inner)), namespace, files)
+        Self::with_guard(Box::new(OPERATOR.read()), namespace, files)
     }
 
-    /// No other test runs meanwhile.
+    /// A team beside which no other test runs.
     pub fn alone(namespace: &str, files: &[(&str, &str)]) -> Self {
-        Self::with_turn(Box::new(OPERATOR.write().unwrap_or_else(PoisonError::into_inner)), namespace, files)
+        Self::with_guard(Box::new(OPERATOR.write()), namespace, files)
     }
 
-    fn with_turn(turn: Box<dyn Any>, namespace: &str, files: &[(&str, &str)]) -> Self {
+    fn with_guard(operator_guard: Box<dyn Any>, namespace: &str, files: &[(&str, &str)]) -> Self {
         LazyLock::force(&INSTALLED);
         let sandbox = connected_sandbox(files);
         sandbox.sh(&format!(
             "kubectl create namespace {namespace}; kubectl config set-context --current --namespace {namespace}
             kubectl label namespace {namespace} pod-security.kubernetes.io/enforce=restricted"
         ));
-        Self { sandbox, namespace: namespace.into(), _turn: turn }
+        Self { sandbox, namespace: namespace.into(), _operator_guard: operator_guard }
     }
 
     /// `terrace remote ARGUMENTS`
@@ -108,8 +113,8 @@ impl Team {
 
     /// Builds an image of a shell and one program, and returns its name.
     pub fn image_with(&self, program: &str) -> String {
-        let (name, cache) =
-            (format!("localhost/{}:test", self.namespace), std::env::var("TEST_CLUSTER_CACHE").unwrap());
+        let name = format!("localhost/{}:test", self.namespace);
+        let cache = std::env::var("TEST_CLUSTER_CACHE").unwrap();
         self.sh(&format!(
             "TEST_CLUSTER_CACHE='{cache}' test-cluster-image {name} \"$(command -v {program})\""
         ));
@@ -160,11 +165,12 @@ impl Drop for Team {
     }
 }
 
+/// Polls until `holds` is true, and fails after [`TIMEOUT`]. `what` describes the condition.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(began.elapsed() < TIMEOUT, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(250));
     }
 }

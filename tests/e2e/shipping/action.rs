@@ -1,13 +1,16 @@
-//! `action.yml`, run as a runner would, and how the recipes of `docs/ci.md` install terrace.
+//! Tests `action.yml` by running it as a runner would, and how the recipes of `docs/ci.md` install terrace.
 
 use std::collections::BTreeMap;
 
 use super::*;
 
-/// Prints what later steps find in the directory that was added to `PATH`, and the outputs.
+/// Runs the action's step with the inputs `with`.
+///
+/// It prints what later steps find in the directory that was added to `PATH`, and the outputs.
 fn run_action(site: &Site, with: &[(&str, &str)]) -> Output {
     let action = site.yaml(&site.read("action.yml"));
-    let (step, with) = (&action["runs"]["steps"][0], BTreeMap::from_iter(with.iter().copied()));
+    let step = &action["runs"]["steps"][0];
+    let with = BTreeMap::from_iter(with.iter().copied());
     let value_of = |expression: &str| match expression.trim_matches(['$', '{', '}', ' ']).split_once('.') {
         Some(("github", "action_repository")) => "team/terrace",
         Some(("inputs", name)) => {
