@@ -5,7 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{ChildStderr, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -94,11 +94,47 @@ pub(crate) fn run(command: &mut Command, output: Option<Output>) -> io::Result<E
     }
     supervise(command.stdout(Stdio::piped()).stderr(Stdio::piped()), |child| {
         let Some((stdout, stderr)) = child.stdout.take().zip(child.stderr.take()) else { return };
-        std::thread::scope(|scope| {
-            scope.spawn(|| pump(stderr, |bytes| _ = output.stderr.write_all(bytes)));
-            pump(stdout, |bytes| _ = output.stdout.write_all(bytes));
-        });
+        copy_pipes(stdout, stderr, output);
     })
+}
+
+/// Copies a command's two pipes to `output` until both have ended.
+///
+/// One thread waits for both. A second one would cost as much as starting the command.
+#[cfg(unix)]
+fn copy_pipes(stdout: ChildStdout, stderr: ChildStderr, output: Output) {
+    use std::os::fd::OwnedFd;
+
+    use rustix::event::{PollFd, PollFlags, poll};
+    use rustix::io::{Errno, read};
+
+    let mut open = vec![(OwnedFd::from(stdout), output.stdout), (OwnedFd::from(stderr), output.stderr)];
+    let mut buffer = [0; 16 * 1024];
+    while !open.is_empty() {
+        let mut waiting: Vec<_> = open.iter().map(|(pipe, _)| PollFd::new(pipe, PollFlags::IN)).collect();
+        match poll(&mut waiting, None) {
+            Ok(_) | Err(Errno::INTR | Errno::AGAIN) => {}
+            Err(_) => return,
+        }
+        let ready: Vec<bool> = waiting.iter().map(|pipe| !pipe.revents().is_empty()).collect();
+        for index in (0..open.len()).rev().filter(|&index| ready[index]) {
+            let (pipe, writer) = &mut open[index];
+            match read(&*pipe, &mut buffer) {
+                Err(Errno::INTR) => {}
+                Ok(0) | Err(_) => _ = open.remove(index),
+                Ok(count) => _ = writer.write_all(&buffer[..count]),
+            }
+        }
+    }
+}
+
+/// Copies a command's two pipes to `output` until both have ended.
+#[cfg(windows)]
+fn copy_pipes(stdout: ChildStdout, stderr: ChildStderr, output: Output) {
+    std::thread::scope(|scope| {
+        scope.spawn(|| pump(stderr, |bytes| _ = output.stderr.write_all(bytes)));
+        pump(stdout, |bytes| _ = output.stdout.write_all(bytes));
+    });
 }
 
 /// Windows has no SIGPIPE.
