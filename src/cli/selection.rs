@@ -125,7 +125,10 @@ impl SelectionArgs {
                 return Err(Diagnostic::error("`--deleted` must be used together with `--changed`"));
             }
         };
-        let tree = WorkingTree::new(cx.root()?, cx.args.changed || self.pending);
+        let tree = WorkingTree::new(cx.root()?);
+        if cx.args.changed || self.pending {
+            tree.start_status();
+        }
         let criteria = Criteria {
             tags: tags(cx),
             conditions: self.conditions.iter().map(|text| eval::parse(text)).collect::<Result<_>>()?,

@@ -58,8 +58,7 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
     } else {
         (TriggerKind::Changed, "change")
     };
-    let needs_git_status = false;
-    let tree = WorkingTree::new(cx.root()?, needs_git_status);
+    let tree = WorkingTree::new(cx.root()?);
     trigger::create(project, &tree, &stacks, kind, &args.reason)?;
     for stack in stacks {
         cx.print(format!("Created {name} trigger for stack {}\n", go_quote(stack.dir.as_str())))?;

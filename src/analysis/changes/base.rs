@@ -21,11 +21,16 @@ pub(crate) struct WorkingTree {
 }
 
 impl WorkingTree {
-    /// Starts `git status` at once if it `is_needed`. Call this before loading the project, so that git works
+    pub fn new(root: Root) -> Self {
+        Self { root, pending: Mutex::new(None), status: OnceLock::new() }
+    }
+
+    /// Starts `git status` ahead of [`Self::status`]. Call this before loading the project, so that git works
     /// meanwhile.
-    pub fn new(root: Root, is_needed: bool) -> Self {
-        let pending = Mutex::new((is_needed && root.is_git).then(|| PendingStatus::start(&root.dir)));
-        Self { root, pending, status: OnceLock::new() }
+    pub fn start_status(&self) {
+        if self.root.is_git {
+            self.pending.lock().get_or_insert_with(|| PendingStatus::start(&self.root.dir));
+        }
     }
 
     /// A tree in which everything is committed. Git is not asked.

@@ -12,6 +12,7 @@ use super::trigger::Triggers;
 use super::unknown_paths::UnknownPathCandidates;
 use super::{Base, Changed, ChangedPaths, Reason, Watches, WorkingTree, unclaimed};
 use crate::analysis::deployments::{Deployment, DeploymentId, Deployments};
+use crate::analysis::terragrunt::StackReader;
 use crate::analysis::terragrunt::{is_unit, missing_dependencies, unfollowed_stack_files};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::files::{Files, Memo};
@@ -51,7 +52,8 @@ pub(crate) fn changed(
     let project = all.project;
     let sparse = options.fallback.map(|fallback| SparseTree { project, fallback });
     let files = sparse.as_ref().map_or(project.listed_files(), |tree| tree);
-    let input_index = InputIndex::new(all, files, paths, options.follows_file_reads)?;
+    let reader = StackReader::new(files);
+    let input_index = InputIndex::new(all, files, &reader, paths, options.follows_file_reads)?;
     let mut unclaimed_files = match options.base {
         Some(_) => unclaimed::terraform_files_outside_stacks(project, paths, &input_index),
         None => FxHashSet::default(),

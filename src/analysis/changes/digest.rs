@@ -10,15 +10,12 @@ use super::input_index::InputIndex;
 use super::trigger::TRIGGERS_DIR;
 use super::{Analysis, ChangedPaths, Reason, WorkingTree};
 use crate::analysis::deployments::{Deployment, DeploymentId, Deployments};
+use crate::analysis::terraform::{LOCK_FILE, is_terraform_file};
 use crate::base::diagnostic::{Diagnostics, Result};
 use crate::base::files::{EntryKind, Files, Memo};
-
 use crate::base::git::{Commit, Snapshot};
-
-use crate::base::path::ProjectPath;
-
-use crate::analysis::terraform::{LOCK_FILE, is_terraform_file};
 use crate::base::hash::sha256_hex;
+use crate::base::path::ProjectPath;
 
 /// The start of the name of each file of a review.
 pub(crate) const REVIEW_STEM: &str = "terrace-review";
@@ -136,7 +133,7 @@ pub(crate) fn digests(
     contents: &Contents,
 ) -> Result<(Vec<String>, Diagnostics)> {
     let paths: ChangedPaths = contents.objects.keys().cloned().collect();
-    let input_index = InputIndex::new(all, analysis.rendering, &paths, true)?;
+    let input_index = InputIndex::new(all, analysis.rendering, &analysis.reader, &paths, true)?;
     let digest = |deployment: &Deployment| {
         let (reasons, warnings) = input_index.of(deployment, &[], usize::MAX);
         let triggers =

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::{ChangedPaths, Reason, Step, trigger};
 use crate::analysis::deployments::{Deployment, Deployments};
 use crate::analysis::terraform::{
-    self, InputKind, InputPath, InputPaths, Invocation, Module, UNIT_FILES, is_automatic_variable_file,
+    self, InputKind, InputPath, InputPaths, Invocation, UNIT_FILES, is_automatic_variable_file,
     is_terraform_file,
 };
 use crate::analysis::terragrunt::{StackReader, inputs_of_stack_files};
@@ -26,7 +26,7 @@ pub(crate) struct InputIndex<'a> {
     all: &'a Deployments<'a>,
     paths: &'a ChangedPaths,
     files: &'a dyn Files,
-    pub(super) reader: StackReader<'a>,
+    pub(super) reader: &'a StackReader<'a>,
     follows_file_reads: bool,
     /// The globs of `changes.ignore` in `terrace.hcl`.
     ignore: Vec<Glob>,
@@ -39,9 +39,11 @@ pub(crate) struct InputIndex<'a> {
 }
 
 impl<'a> InputIndex<'a> {
+    /// Indexes `paths`. `reader` must read from `files`.
     pub fn new(
         all: &'a Deployments,
         files: &'a dyn Files,
+        reader: &'a StackReader<'a>,
         paths: &'a ChangedPaths,
         follows_file_reads: bool,
     ) -> Result<Self> {
@@ -50,7 +52,6 @@ impl<'a> InputIndex<'a> {
         let is_directory =
             |path: &&ProjectPath| files.kind(path).is_ok_and(|kind| kind == EntryKind::Directory);
         let directories = paths.iter().filter(is_directory).cloned().collect();
-        let reader = StackReader::new(files);
         let own = own_files(project, paths);
         Ok(Self {
             all,
@@ -100,7 +101,7 @@ impl<'a> InputIndex<'a> {
             }),
             ..terraform::InputOptions::default()
         };
-        let module = Arc::new(Module::read(self.files, &stack.dir));
+        let module = self.reader.module_without_keeping(&stack.dir);
         let inputs = if project.config.ignores_terragrunt {
             self.reader.inputs_of(module, options)
         } else {

@@ -98,7 +98,12 @@ fn apply_rules(
     let files = generation.overlay(project);
     let reader = StackReader::new(&files);
     let deployments = Deployments::new(project, EnvMode::Unknown)?;
-    let checked = CheckedProject::new(&deployments, generation, &files, &reader);
+    let find_base = || match git {
+        Some((tree, requested)) => history::find(project, tree, requested),
+        None => Ok(BaseLookup::None("git is not asked".to_owned())),
+    };
+    let (checked, history) =
+        rayon::join(|| CheckedProject::new(&deployments, generation, &files, &reader), find_base);
     let rules: Vec<_> = RULES.iter().filter(|&&rule| !disabled.is_off(rule)).collect();
     let in_working_tree = |rule: &&Rule| {
         if let Find::InWorkingTree(find) | Find::Both(find, _) = rule.find {
@@ -109,10 +114,7 @@ fn apply_rules(
     };
     let mut findings: Vec<_> = rules.par_iter().flat_map_iter(in_working_tree).collect();
     let mut skipped = Vec::new();
-    let history = match git {
-        Some((tree, requested)) => history::find(project, tree, requested)?,
-        None => BaseLookup::None("git is not asked".to_owned()),
-    };
+    let history = history?;
     for &rule in rules {
         let (Find::SinceBase(find) | Find::Both(_, find)) = rule.find else { continue };
         match &history {

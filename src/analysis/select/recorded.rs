@@ -83,6 +83,8 @@ impl Selector {
             chosen.iter().copied().filter(|id| !known.contains_key(id)).collect();
         let mut warnings = Diagnostics::default();
         if !missing.is_empty() {
+            // Each command needs the dependencies too. Reading them first leaves the code in memory for the digests.
+            analysis.dependencies(all);
             let (digests, new_warnings) =
                 changes::digests(analysis, all, &missing, self.contents(analysis)?)?;
             warnings = new_warnings;

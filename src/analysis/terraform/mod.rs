@@ -80,7 +80,7 @@ use crate::language::syntax::Attribute;
 /// Reads Terraform code for any number of root modules, from any thread. Each called module is read once.
 pub(crate) struct ModuleReader<'f> {
     files: &'f dyn Files,
-    modules: Memo<ProjectPath, Arc<Module>>,
+    modules: ModuleCache,
     links: Links<'f>,
     variable_files: Memo<ProjectPath, Result<Arc<[Attribute]>>>,
     /// The templates that read files themselves, by the path and the pattern that name them.
@@ -93,7 +93,7 @@ impl<'f> ModuleReader<'f> {
     pub fn new(files: &'f dyn Files) -> Self {
         Self {
             files,
-            modules: Memo::default(),
+            modules: ModuleCache::default(),
             links: Links::new(files),
             variable_files: Memo::default(),
             templates: Memo::default(),
@@ -103,6 +103,25 @@ impl<'f> ModuleReader<'f> {
 
     /// The module in `dir`, which is read on first use. A missing directory gives a module without files.
     pub fn module(&self, dir: &ProjectPath) -> Arc<Module> {
-        self.modules.get(dir.clone(), || Arc::new(Module::read(self.files, dir)))
+        self.modules.0.get(dir.clone(), || Arc::new(Module::read(self.files, dir)))
+    }
+
+    /// Like [`Self::module`], but a module that has not been read yet is not kept.
+    ///
+    /// This is for root modules that are needed once, so that memory does not grow with the number of stacks.
+    pub fn module_without_keeping(&self, dir: &ProjectPath) -> Arc<Module> {
+        self.modules.0.known(dir).unwrap_or_else(|| Arc::new(Module::read(self.files, dir)))
+    }
+}
+
+/// The modules that a [`ModuleReader`] has read, by their directories.
+#[derive(Default)]
+struct ModuleCache(Memo<ProjectPath, Arc<Module>>);
+
+impl Drop for ModuleCache {
+    /// Leaves the freeing to another thread, so that a command need not wait for it before it ends.
+    fn drop(&mut self) {
+        let modules = std::mem::take(&mut self.0);
+        rayon::spawn(move || drop(modules));
     }
 }

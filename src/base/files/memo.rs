@@ -22,6 +22,11 @@ impl<K: Eq + Hash, V: Clone> Memo<K, V> {
         slot.get_or_init(compute).clone()
     }
 
+    /// The value for `key`, if it has been computed.
+    pub fn known(&self, key: &K) -> Option<V> {
+        self.0.lock().get(key)?.get().cloned()
+    }
+
     /// The values that have been computed so far, in no order.
     pub fn values(&self) -> Vec<V> {
         let slots = self.0.lock();

@@ -123,8 +123,8 @@ pub(super) fn run(args: Args, cx: &Context) -> Outcome {
 
 /// Loads the project, and runs all rules for the working directory.
 fn examine(cx: &Context) -> Result<CheckReport, Diagnostics> {
-    let needs_git_status = true;
-    let tree = WorkingTree::new(cx.root()?, needs_git_status);
+    let tree = WorkingTree::new(cx.root()?);
+    tree.start_status();
     let project = cx.project()?;
     let scope = &cx.current_directory(project)?.path;
     let generation = Generation::new(project, &ProjectPath::root());

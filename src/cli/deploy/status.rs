@@ -28,6 +28,7 @@ pub(super) enum Format {
 
 pub(in crate::cli) fn run(args: Args, cx: &Context) -> Outcome {
     let mut selector = args.selection.selector(cx)?;
+    selector.tree.start_status();
     selector.criteria.by_deployment = true;
     selector.criteria.takes_removed = true;
     let (rows, warnings) = deploy::status(cx.project()?, &selector)?;
