@@ -76,7 +76,7 @@ pub(super) fn top_schema(language: Language) -> SchemaPosition {
 
 impl Index {
     pub fn new(body: &Body, language: Language) -> Self {
-        let mut builder = IndexBuilder { index: Self::default(), enclosing: Vec::new(), block: 0 };
+        let mut builder = IndexBuilder { index: Self::default(), enclosing: Vec::new(), top_level_blocks: 0 };
         builder.add_body(body, Some(top_schema(language)), None);
         builder.index
     }
@@ -156,7 +156,7 @@ struct IndexBuilder<'b> {
     /// The kinds of the blocks around the current item, and in a `define` block their labels too.
     enclosing: Vec<&'b str>,
     /// The number of outermost blocks that have been entered so far.
-    block: usize,
+    top_level_blocks: usize,
 }
 
 impl<'b> IndexBuilder<'b> {
@@ -167,7 +167,7 @@ impl<'b> IndexBuilder<'b> {
             path: path.clone(),
             span: narrowed(span, name),
             access,
-            block: self.block,
+            block: self.top_level_blocks,
         });
         path
     }
@@ -189,7 +189,7 @@ impl<'b> IndexBuilder<'b> {
         }
         for block in &body.blocks {
             let outer = self.enclosing.len();
-            self.block += usize::from(outer == 0);
+            self.top_level_blocks += usize::from(outer == 0);
             self.add_block(block, place, object);
             self.enclosing.truncate(outer);
         }

@@ -204,6 +204,7 @@ struct DeploymentFacts {
 }
 
 impl DeploymentFacts {
+    /// Reads the states that `deployment` may have, and what its code and configuration say that it depends on.
     fn new(
         all: &Deployments,
         deployment: &Deployment,

@@ -21,6 +21,7 @@ impl Diagnostic {
         self.render_with(&Renderer::styled())
     }
 
+    /// The message with the lines of code that it points to, its notes and its hint, in the style of `renderer`.
     fn render_with(&self, renderer: &Renderer) -> String {
         let level = match self.severity {
             Severity::Error => Level::ERROR,

@@ -62,6 +62,7 @@ pub(super) fn sarif(result: &CheckResult) -> Value {
     })
 }
 
+/// One finding as a `result` object of SARIF.
 fn sarif_result(result: &CheckResult, finding: &Finding) -> Value {
     let diagnostic = &finding.diagnostic;
     let lines: Vec<&str> = [&diagnostic.message]

@@ -93,13 +93,13 @@ impl Input {
         let sources = SecretSources::default();
         let files = Disk::new(&self.working_dir);
         let boundaries: Vec<&Path> = self.boundaries.iter().map(PathBuf::as_path).collect();
-        let setting = OperatorContext {
+        let context = OperatorContext {
             files: &files,
             base_dir: &self.working_dir,
             boundaries: &boundaries,
             purpose: Purpose::Command { secrets: allow_secrets.then_some(&sources as &dyn Secrets) },
         };
-        let outcome = work(&self.merged, &setting);
+        let outcome = work(&self.merged, &context);
         (outcome, sources.into_values_read())
     }
 }

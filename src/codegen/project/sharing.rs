@@ -39,6 +39,7 @@ pub(crate) struct SharingBackend {
 }
 
 impl Input {
+    /// Reads an `input` block. Its expressions are evaluated later, for each stack.
     pub(super) fn read(mut reader: BlockReader) -> Result<Self, Diagnostics> {
         let name = reader.label().text;
         let span = reader.block.span.clone();
@@ -81,6 +82,7 @@ impl Output {
 }
 
 impl SharingBackend {
+    /// Reads and evaluates a `sharing_backend` block.
     pub(super) fn read(mut reader: BlockReader, evaluator: &mut Evaluator) -> Result<Self, Diagnostics> {
         let name = reader.label().text;
         if let Some(kind) = reader.attribute("type").filter(|kind| kind.keyword() != Some("terraform")) {

@@ -101,6 +101,7 @@ fn id_key(deployment: &Deployment) -> Option<String> {
 }
 
 impl<'a> RemovalEdges<'a> {
+    /// Adds a node to `graph` for each removed deployment. Those of the working tree have theirs in `nodes`.
     fn new(
         sources: &'a TargetSources<'a>,
         trees: &'a [SourceTree],

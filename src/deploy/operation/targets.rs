@@ -99,6 +99,7 @@ pub(in crate::deploy) struct TargetSources<'a> {
 }
 
 impl<'a> SourceTree<'a> {
+    /// Pairs the deployments of one tree with the programs and the executor that run Terraform in them.
     fn new(
         sources: &TargetSources<'a>,
         analysis: &'a Analysis<'a>,

@@ -21,6 +21,7 @@ pub(super) struct PlanSelection<'p> {
 }
 
 impl<'p> PlanSelection<'p> {
+    /// Selects the stacks that `plan` works in, within `scope`.
     pub fn new(
         session: &Session<'p>,
         analysis: &Analysis<'p>,

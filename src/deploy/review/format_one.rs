@@ -59,6 +59,7 @@ impl OldShardFile {
 }
 
 impl OldStackPlan {
+    /// The stack's plan in the present format. Format 1 named one `program` for the whole review.
     fn migrate(self, program: &str) -> StackPlan {
         let changes = Changes {
             resources: self.resources.into_iter().map(with_kinds).collect(),

@@ -44,6 +44,7 @@ struct ConstantParser<'a> {
 }
 
 impl<'a> ConstantParser<'a> {
+    /// Reads attributes and blocks, or gives `None` at anything that needs the full parser.
     fn body(&mut self, depth: usize) -> Option<Body> {
         if depth >= MAX_DEPTH {
             return None;

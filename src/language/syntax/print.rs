@@ -106,6 +106,7 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
+    /// Prints any expression as HCL.
     pub fn expression(&mut self, expr: &Expr) -> Printed {
         match &expr.kind {
             ExprKind::Literal(value) => self.value(value),

@@ -13,6 +13,7 @@ impl Value {
     }
 }
 
+/// Appends `value` to `out` as compact JSON.
 fn write_json(value: &Value, out: &mut String) -> Result<(), Error> {
     match value {
         Value::Null(_) => out.push_str("null"),

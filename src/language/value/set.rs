@@ -102,6 +102,7 @@ fn fingerprint(value: &Value) -> String {
     text
 }
 
+/// Appends to `out` a text that is the same for equal values.
 fn write_fingerprint(value: &Value, out: &mut String) {
     let [open, close] = match value {
         Value::Null(_) => return out.push('~'),

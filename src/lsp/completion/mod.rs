@@ -99,7 +99,8 @@ fn in_hcl<'c>(cursor: &Cursor<'c>) -> Option<(&'c str, Vec<Suggestion>)> {
 /// The offset at which the attribute around the cursor starts, whether it parses or not. Outside an attribute, the
 /// start of the line.
 fn start_of_item(cursor: &Cursor) -> usize {
-    let (text, offset) = (&cursor.document.source.text, cursor.offset);
+    let text = &cursor.document.source.text;
+    let offset = cursor.offset;
     let parsed = cursor
         .body()
         .attributes

@@ -112,6 +112,7 @@ pub(super) struct Account {
 }
 
 impl Account {
+    /// Finds the region and the login in the `AWS_*` variables and the AWS profile.
     pub async fn from_environment() -> Result<Self> {
         let profiles = Profiles::load(None).await?;
         let mut settings = from_environment();

@@ -92,6 +92,7 @@ impl Differ<'_> {
         }
     }
 
+    /// Aligns two lists by content, and records each entry that is added, removed, moved or changed.
     fn compare_lists(&mut self, old: &[PlanValue], new: &[PlanValue]) {
         let is_single_block = old.len() == 1 && new.len() == 1 && !self.path.contains(&PathStep::Document);
         for Pairing { old: old_index, new: new_index, name, is_moved } in lists::align(old, new) {

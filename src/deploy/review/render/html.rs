@@ -127,6 +127,7 @@ fn code(lines: &[Line], class: &str) -> String {
     format!("<div class=\"code {class}\">\n{}</div>\n", lines.iter().map(code_line).collect::<String>())
 }
 
+/// One line of a change as a paragraph, whose class gives it the colour of its sign.
 fn code_line(line: &Line) -> String {
     let class = match line.sign {
         Sign::Add => "new",
@@ -172,6 +173,7 @@ fn tables(review: &Review, anchors: &Anchors) -> String {
     html
 }
 
+/// The table with a row for each stack. A column that would be empty is left out.
 fn table(stacks: &[&StackPlan], anchors: &Anchors) -> String {
     if stacks.is_empty() {
         return String::new();

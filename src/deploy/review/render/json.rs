@@ -74,6 +74,7 @@ pub(crate) fn json(review: &Review) -> impl Serialize {
     }
 }
 
+/// One stack in the shape that `review --format json` prints.
 fn stack(stack: &StackPlan) -> Stack<'_> {
     Stack {
         stack: &stack.stack,
