@@ -2,7 +2,7 @@
 //!
 //! The modules are included by path, since terrace keeps them private.
 #![no_main]
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unexpected_cfgs)]
 
 #[path = "../../../src/base"]
 mod base {
