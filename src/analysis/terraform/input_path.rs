@@ -1,6 +1,7 @@
 //! Describes the paths that a root module reads, which change detection calls its inputs.
 
 use super::Invocation;
+use super::wrapper_variables::WrapperVariables;
 use crate::base::diagnostic::{Diagnostics, Span};
 use crate::base::files::Glob;
 use crate::base::path::ProjectPath;
@@ -21,6 +22,8 @@ pub(crate) struct InputOptions<'a> {
     /// The inputs of a program that wraps Terraform, such as Terragrunt. Each `from` is an index into this list, and
     /// each module in it is followed as a root module.
     pub wrapped: &'a [InputPath],
+    /// The values that such a program gives to variables.
+    pub wrapper_variables: Option<WrapperVariables<'a>>,
     /// Leave out the modules that only tests call.
     pub skip_tests: bool,
     /// The workspace, variables and backend settings that the root module is run with.

@@ -1,5 +1,6 @@
 //! Finds the inputs of one root module by following its module calls, its reads and its links.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,6 +10,7 @@ use super::module::{Module, ModuleCall};
 use super::path_text::PathTarget;
 use super::reads::{FileRead, form_of, reads_of, reads_of_template, reads_of_variables};
 use super::values::{ExprScope, ModuleNode, Purpose, ROOT_NODE, ValueResolver};
+use super::wrapper_variables::WrapperVariables;
 use super::{
     Argument, InputKind, InputOptions, InputPath, InputPaths, Invocation, ModuleReader, PathForm, UnknownPath,
 };
@@ -32,6 +34,7 @@ impl ModuleReader<'_> {
         let tests = if options.skip_tests { Vec::new() } else { self.test_calls(root) };
         let mut search = InputSearch::new(self, root, module, options.invocation.unwrap_or(&no_invocation));
         search.existed = options.existed;
+        search.wrapper_variables = options.wrapper_variables;
         for call in &tests {
             search.follow_call(ROOT_NODE, call, &call.source.as_str().unwrap_or("").into());
         }
@@ -59,6 +62,9 @@ pub(super) struct InputSearch<'a> {
     pub root: &'a ProjectPath,
     invocation: &'a Invocation,
     existed: Option<&'a dyn Fn(&ProjectPath) -> bool>,
+    pub wrapper_variables: Option<WrapperVariables<'a>>,
+    /// The answer of `wrapper_variables`, once it has been needed.
+    pub wrapper_invocation: OnceCell<Option<Invocation>>,
     /// The modules that have been reached, starting with the root module.
     pub nodes: Vec<ModuleNode>,
     /// The index in `nodes` of each called directory.
@@ -81,6 +87,8 @@ impl<'a> InputSearch<'a> {
             root,
             invocation,
             existed: None,
+            wrapper_variables: None,
+            wrapper_invocation: OnceCell::new(),
             nodes,
             node_at: FxHashMap::default(),
             templates: FxHashSet::default(),
@@ -199,6 +207,7 @@ impl<'a> InputSearch<'a> {
             .fixed_reads
             .get_or_init(|| Some(reads_of(&values, node)).filter(|_| !values.used_variables.get()));
         let particular = if fixed.is_none() { reads_of(&values, node) } else { Vec::new() };
+        let particular = self.completed_by_wrapper(node, particular);
         for read in fixed.iter().flatten().chain(&particular) {
             self.follow_read(node, self.nodes[node].input, read);
         }

@@ -39,6 +39,7 @@ mod types;
 mod values;
 mod variables;
 mod workspaces;
+mod wrapper_variables;
 
 use std::sync::Arc;
 

@@ -32,6 +32,13 @@ pub(super) struct FileRead {
     pub form: PathForm,
 }
 
+impl FileRead {
+    /// The key that tells this read from the others of its module, whatever its paths are.
+    pub fn key(&self) -> (InputKind, Span) {
+        (self.kind, self.span.clone())
+    }
+}
+
 /// The reads in a template that the module at `node` renders with `variables`.
 pub(super) fn reads_of_template(
     values: &ValueResolver,
@@ -74,7 +81,7 @@ pub(super) fn reads_of(values: &ValueResolver, node: usize) -> Vec<FileRead> {
         finder.expression(&unused.value, top, WantedPaths::AnyPath);
     }
     let mut seen = FxHashSet::default();
-    finder.reads.retain(|read| seen.insert((read.kind, read.span.clone())));
+    finder.reads.retain(|read| seen.insert(read.key()));
     finder.reads
 }
 

@@ -21,6 +21,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod unit;
+mod variables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -84,7 +85,9 @@ impl<'f> StackReader<'f> {
         if !module.is_unit {
             return self.code.inputs_of(module, options);
         }
-        let unit = self.unit_in(&module.dir, options.invocation.unwrap_or(&Invocation::default()));
+        let no_invocation = Invocation::default();
+        let invocation = options.invocation.unwrap_or(&no_invocation);
+        let unit = self.unit_in(&module.dir, invocation);
         let mut wrapped = unit.inputs(options.existed.unwrap_or(&|_| false));
         if let Some(path) = self.shared.files.origin(&module.dir) {
             wrapped.push(InputPath {
@@ -96,7 +99,9 @@ impl<'f> StackReader<'f> {
                 form: PathForm::Literal,
             });
         }
-        let mut inputs = self.code.inputs_of(module, InputOptions { wrapped: &wrapped, ..options });
+        let variables = || self.variables_of_unit(&unit.dir, invocation);
+        let options = InputOptions { wrapped: &wrapped, wrapper_variables: Some(&variables), ..options };
+        let mut inputs = self.code.inputs_of(module, options);
         inputs.warnings.extend(unit.warnings());
         inputs.unknown_paths.extend_from_slice(unit.unknown_paths());
         inputs

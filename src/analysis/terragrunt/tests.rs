@@ -119,6 +119,60 @@ fn arguments_and_hooks_name_files() {
     assert_reads(unit, &[("hook.sh", "")], "/a.tfvars /hook.sh /live/b.tfvars");
 }
 
+/// The code of a module that reads the file which its variable `tls` names.
+const READS_VARIABLE: &str = "variable \"tls\" {}\noutput \"a\" { value = file(var.tls.crt) }\n";
+const SETS_VARIABLE: &str = "inputs = { tls = { crt = \"${get_repo_root()}/certs/a.pem\" } }\n";
+
+#[test]
+fn a_path_in_inputs_counts_where_the_code_reads_it() {
+    assert_reads(SETS_VARIABLE, &[("live/a/main.tf", READS_VARIABLE)], "/certs/a.pem");
+    assert_reads(
+        INCLUDE,
+        &[("root.hcl", SETS_VARIABLE), ("live/a/main.tf", READS_VARIABLE)],
+        "/certs/a.pem /root.hcl",
+    );
+
+    let with_source = format!("{SETS_VARIABLE}terraform {{ source = \"../../m\" }}");
+    assert_reads(&with_source, &[("m/main.tf", READS_VARIABLE)], "/certs/a.pem /m");
+
+    let caller = "variable \"tls\" {}\nmodule \"m\" {\n source = \"../../m\"\n tls = var.tls\n}\n";
+    let files = [("live/a/main.tf", caller), ("m/main.tf", READS_VARIABLE)];
+    assert_reads(SETS_VARIABLE, &files, "/certs/a.pem /m");
+}
+
+#[test]
+fn a_path_in_inputs_counts_beside_the_default_of_its_variable() {
+    let code = "variable \"crt\" { default = \"../b.pem\" }\noutput \"a\" { value = file(var.crt) }\n";
+    let unit = "inputs = { crt = \"${get_repo_root()}/certs/a.pem\" }";
+    assert_reads(unit, &[("live/a/main.tf", code)], "/certs/a.pem /live/b.pem");
+}
+
+#[test]
+fn a_path_stays_unknown_if_inputs_may_not_decide_it() {
+    let with_arguments =
+        |body: &str| format!("{SETS_VARIABLE}terraform {{\n extra_arguments \"a\" {{\n {body}\n }}\n}}\n");
+    let generates_variables =
+        format!("{SETS_VARIABLE}generate \"a\" {{\n path = \"a.auto.tfvars\"\n contents = \"\"\n}}\n");
+    let cases = [
+        ("inputs = { tls = { crt = get_env(\"CRT\") } }".to_owned(), None),
+        ("inputs = { tls = { crt = \"../a.pem\" } }".to_owned(), None),
+        ("inputs = { other = 1 }".to_owned(), None),
+        (with_arguments("arguments = [\"-var\", \"tls={}\"]"), None),
+        (with_arguments("arguments = [get_env(\"FLAG\")]"), None),
+        (with_arguments("optional_var_files = [\"a.tfvars\"]"), None),
+        (with_arguments("env_vars = { TF_VAR_tls = \"{}\" }"), None),
+        (generates_variables, None),
+        (SETS_VARIABLE.to_owned(), Some(("live/a/terraform.tfvars", ""))),
+        (format!("{INCLUDE}{SETS_VARIABLE}"), Some(("root.hcl", "inputs = run_cmd(\"inputs\")"))),
+        (format!("{INCLUDE}{SETS_VARIABLE}"), Some(("root.hcl", "broken {"))),
+    ];
+    for (unit, other_file) in cases {
+        let files: Vec<_> = other_file.into_iter().chain([("live/a/main.tf", READS_VARIABLE)]).collect();
+        let warnings = read(&unit, &files).warnings;
+        assert!(warnings.contains("its changes can only be guessed"), "{unit}\n{warnings}");
+    }
+}
+
 #[test]
 fn only_a_local_source_is_followed() {
     for source in
