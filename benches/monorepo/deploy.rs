@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::Program;
 use crate::scaling::{STACK, lines, tiers};
 use crate::workload::Repo;
 
@@ -36,6 +37,22 @@ fn one_change() -> Vec<Value> {
 /// Each stack has one change, and nine in ten read another's state.
 pub fn planned_stacks(count: usize) -> Repo {
     with_plan(tiers(count), one_change(), Vec::new())
+}
+
+/// Prints the memory that `plan` needs for more and more stacks. Each has 300 resources, of which one changes.
+pub fn memory_table(ours: &Program) {
+    println!("| Stacks of 300 resources | Memory of `plan` |\n|---|---|");
+    for stacks in [20, 200, 1_000] {
+        let mut resources = one_change();
+        for n in 1..300 {
+            let value: Value =
+                (0..30).map(|key| (format!("argument_{key}"), format!("value-{n}-{key}"))).collect();
+            resources.push(update(&format!("a.unchanged[{n}]"), value.clone(), value));
+        }
+        let repo = with_plan(tiers(stacks), resources, Vec::new());
+        println!("| {stacks} | {} MiB |", ours.own_cost(&repo, "plan").peak_mib);
+    }
+    println!();
 }
 
 pub fn changed_resources(count: usize) -> Repo {

@@ -134,8 +134,6 @@ impl Editor {
 
     /// The server's resident memory in MiB.
     fn memory(&self) -> u64 {
-        let output =
-            Command::new("ps").args(["-o", "rss=", "-p", &self.server.id().to_string()]).output().unwrap();
-        String::from_utf8(output.stdout).unwrap().trim().parse::<u64>().unwrap() >> 10
+        crate::memory_mib(self.server.id(), "VmRSS").expect("the server runs")
     }
 }

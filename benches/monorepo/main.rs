@@ -44,6 +44,9 @@ fn main() {
     if is_wanted("layered") {
         config_merge::table(&ours);
     }
+    if is_wanted("memory") {
+        deploy::memory_table(&ours);
+    }
     if is_wanted("scaling") {
         scaling::table(&ours);
     }
@@ -115,6 +118,22 @@ fn median(mut measure: impl FnMut() -> Duration) -> Duration {
     times[ROUNDS / 2]
 }
 
+/// A figure of a process's memory, such as `VmRSS`, in MiB. A process that has ended has none.
+fn memory_mib(process: u32, figure: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with(figure))?;
+    let kib: u64 = line.split_whitespace().nth(1)?.parse().ok()?;
+    Some(kib / 1024)
+}
+
+/// What one process has used.
+struct Cost {
+    /// User and system time. Linux tells it in hundredths of a second.
+    processor_time: Duration,
+    /// The largest resident size.
+    peak_mib: u64,
+}
+
 /// A binary to time: terrace, or Terramate as its peer.
 struct Program {
     path: PathBuf,
@@ -138,15 +157,17 @@ impl Program {
         Duration::from_secs_f64(times.split_whitespace().map(|seconds| seconds.parse::<f64>().unwrap()).sum())
     }
 
-    /// User and system time without that of the programs which it starts. Linux tells it in hundredths of a second.
-    fn own_processor_time(&self, repo: &Repo, arguments: &str) -> Duration {
+    /// What one run costs, without the programs that it starts. A script beside `repo` stands in for Terraform.
+    fn own_cost(&self, repo: &Repo, arguments: &str) -> Cost {
         let mut command = Command::new(&self.path);
         repo.prepare(&mut command).args(arguments.split(' ')).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child =
             command.env("TERRACE_TERRAFORM", repo.dir.with_file_name("terraform")).spawn().unwrap();
-        // A process that has ended keeps its figures until it is waited for.
+        let mut peak_mib = 0;
+        // A process that has ended keeps its times until it is waited for, but not its memory.
         let ticks: u64 = loop {
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(Duration::from_millis(10));
+            peak_mib = memory_mib(child.id(), "VmHWM").unwrap_or(peak_mib);
             let status = fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap();
             let fields: Vec<&str> = status.rsplit_once(") ").unwrap().1.split(' ').collect();
             if fields[0] == "Z" {
@@ -154,7 +175,7 @@ impl Program {
             }
         };
         assert!(child.wait().unwrap().success(), "`{arguments}` has failed");
-        Duration::from_millis(10 * ticks)
+        Cost { processor_time: Duration::from_millis(10 * ticks), peak_mib }
     }
 
     /// The wall-clock time of one run, which must succeed.

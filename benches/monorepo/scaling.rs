@@ -160,7 +160,7 @@ pub fn table(ours: &Program) {
                 ours.time(&repo, &format!("record seed {}", applied.trim()));
             }
             if arguments == "plan" {
-                return ours.own_processor_time(&repo, arguments);
+                return ours.own_cost(&repo, arguments).processor_time;
             }
             // The first run may have files to write.
             ours.processor_time(&repo, arguments).min(ours.processor_time(&repo, arguments))
