@@ -142,9 +142,9 @@ const DIRECTIONS: &[Direction] = &[
     direction("states that one stack reads", 300, "list --run-order", deploy::state_reads),
     direction("removed stacks, with as many new ones", 200, "status", deploy::removed_stacks),
     direction("stacks, planned", 500, "plan", deploy::planned_stacks),
-    direction("changed resources, planned", 2_000, "plan", deploy::changed_resources),
-    direction("drifted resources, planned", 2_000, "plan", deploy::drifted_resources),
-    direction("drifted keys of one map, planned", 2_000, "plan", deploy::drifted_keys),
+    direction("changed resources, planned", 10_000, "plan", deploy::changed_resources),
+    direction("drifted resources, planned", 10_000, "plan", deploy::drifted_resources),
+    direction("drifted keys of one map, planned", 10_000, "plan", deploy::drifted_keys),
 ];
 
 /// Prints the table with a row for each direction.
