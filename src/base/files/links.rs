@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::base::path::clean;
 
 /// The most links that one path may pass, as on Linux. More than this is taken for a loop.
-pub(crate) const MOST_LINKS: usize = 40;
+const MOST_LINKS: usize = 40;
 
 /// The error for a path that passes more than [`MOST_LINKS`] links.
 pub(crate) struct LinkLoop {

@@ -25,7 +25,7 @@ pub(crate) use diff::line_edits;
 pub(crate) use glob::Glob;
 pub(crate) use host::read_whole;
 pub(crate) use journal::{Journal, has_journal, recover};
-pub(crate) use links::{MOST_LINKS, follow_links};
+pub(crate) use links::follow_links;
 pub(crate) use memo::Memo;
 pub(crate) use mounted::{Mount, Mounted, Original};
 pub(crate) use overlay::{Overlay, UnixLineEnds};

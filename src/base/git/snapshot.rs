@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::program::{project_path, records};
 use super::{Commit, Repository};
 use crate::base::diagnostic::Result;
-use crate::base::files::{Entry, EntryKind, Files, MOST_LINKS};
+use crate::base::files::{Entry, EntryKind, Files, follow_links};
 use crate::base::path::ProjectPath;
 
 /// The [`Files`] of a commit or of the index. They have the bytes that git stores: no filter is applied. A submodule is
@@ -109,39 +109,51 @@ impl Snapshot {
         from_library().map_or_else(from_program, Ok).map_err(|error| io::Error::other(error.message.clone()))
     }
 
-    /// Follows the links in `path`, and returns the real path with the file there, or with `None` for a directory.
-    ///
-    /// Unlike `files::follow_links`, this stays inside the repository, and fails at the first name that does not exist.
-    fn follow(&self, path: &ProjectPath) -> io::Result<(ProjectPath, Option<&SnapshotNode>)> {
-        let mut ahead: Vec<String> = path.names().rev().map(str::to_owned).collect();
-        let mut dir = ProjectPath::root();
-        let mut links = 0;
-        let outside = || io::Error::other("a link leads out of the repository");
-        while let Some(name) = ahead.pop() {
-            if matches!(&*name, "" | "." | "..") {
-                dir = dir.resolve(&name).ok_or_else(outside)?;
-                continue;
-            }
-            let node = self.node(&dir, &name)?;
-            match node.kind {
-                EntryKind::Directory => dir = dir.child(&name),
-                EntryKind::Link if links == MOST_LINKS => return Err(io::Error::other("too many links")),
-                EntryKind::Link => {
-                    let mut target = String::from_utf8_lossy(&self.content(node)?).into_owned();
-                    if target.starts_with('/') {
-                        let inside =
-                            ProjectPath::from_host(&self.root, Path::new(&target)).ok_or_else(outside)?;
-                        dir = ProjectPath::root();
-                        target = inside.to_string();
-                    }
-                    ahead.extend(target.rsplit('/').map(str::to_owned));
-                    links += 1;
-                }
-                _ if ahead.is_empty() => return Ok((dir.child(&name), Some(node))),
-                _ => return Err(io::ErrorKind::NotADirectory.into()),
-            }
+    /// The node that is listed at `path`, without following any link. The root has none.
+    fn node_at(&self, path: &ProjectPath) -> io::Result<Option<&SnapshotNode>> {
+        let Some(parent) = path.parent() else { return Ok(None) };
+        if !self.directories.contains_key(&parent) {
+            return Err(io::ErrorKind::NotADirectory.into());
         }
-        Ok((dir, None))
+        self.node(&parent, path.name()).map(Some)
+    }
+
+    /// The text of `node` if it is a link.
+    fn target_of(&self, node: &SnapshotNode) -> io::Result<Option<PathBuf>> {
+        if node.kind != EntryKind::Link {
+            return Ok(None);
+        }
+        Ok(Some(String::from_utf8_lossy(&self.content(node)?).into_owned().into()))
+    }
+
+    /// Follows the links in `path`, and returns the real path with the file there, or with `None` for a directory.
+    fn follow(&self, path: &ProjectPath) -> io::Result<(ProjectPath, Option<&SnapshotNode>)> {
+        // Nothing is listed below a link, so a listed path has none on its way.
+        let is_real = self.node_at(path).is_ok_and(|node| node.is_none_or(|it| it.kind != EntryKind::Link));
+        let real = if is_real { path.clone() } else { self.real_path(path)? };
+        let file = self.node_at(&real)?.filter(|node| node.kind != EntryKind::Directory);
+        Ok((real, file))
+    }
+
+    /// `path` with its links resolved. Each path on the way must exist, and be inside the repository.
+    fn real_path(&self, path: &ProjectPath) -> io::Result<ProjectPath> {
+        let inside = |host: &Path| {
+            ProjectPath::from_host(&self.root, host)
+                .ok_or_else(|| io::Error::other("a link leads out of the repository"))
+        };
+        let link_at =
+            |host: &Path| self.node_at(&inside(host)?)?.map_or(Ok(None), |node| self.target_of(node));
+        let mut first_error = None;
+        let followed = follow_links(&self.root, &path.to_host(&self.root), |host| {
+            link_at(host).unwrap_or_else(|error| {
+                first_error.get_or_insert(error);
+                None
+            })
+        });
+        match first_error {
+            Some(error) => Err(error),
+            None => inside(&followed.map_err(|_| io::Error::other("too many links"))?),
+        }
     }
 }
 
@@ -170,10 +182,6 @@ impl Files for Snapshot {
 
     fn link_target(&self, path: &ProjectPath) -> io::Result<Option<PathBuf>> {
         let Some(parent) = path.parent() else { return Ok(None) };
-        let node = self.node(&self.follow(&parent)?.0, path.name())?;
-        if node.kind != EntryKind::Link {
-            return Ok(None);
-        }
-        Ok(Some(String::from_utf8_lossy(&self.content(node)?).into_owned().into()))
+        self.target_of(self.node(&self.follow(&parent)?.0, path.name())?)
     }
 }

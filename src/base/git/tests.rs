@@ -120,3 +120,38 @@ fn a_snapshot_has_the_files_of_its_commit() {
     assert_eq!(files.kind(&path("a")).unwrap(), EntryKind::Directory);
     assert!(files.kind(&path("b")).is_err());
 }
+
+#[test]
+#[cfg(unix)]
+fn a_snapshot_follows_links_as_far_as_they_stay_in_the_repository() {
+    let repo = Repo::new(&[("real/deep/file", "content"), ("real/beside", "beside")]);
+    let absolute = repo.dir.join("real/deep").display().to_string();
+    let links = [
+        ("dir", "real/deep"),
+        ("chain", "dir/file"),
+        ("up", "dir/../beside"),
+        ("absolute", &absolute),
+        ("top", "."),
+        ("dangling", "missing/../real"),
+        ("out", ".."),
+        ("loop", "loop"),
+    ];
+    for (name, target) in links {
+        std::os::unix::fs::symlink(target, repo.dir.join(name)).unwrap();
+    }
+    repo.commit(&[]);
+    let files = Snapshot::of_index(&repo.dir).unwrap();
+    let read = |name| match files.read(&ProjectPath::root().resolve_clamped(name), 99) {
+        Ok(content) => String::from_utf8(content).unwrap(),
+        Err(cause) => cause.to_string(),
+    };
+    for name in ["dir/file", "chain", "absolute/file", "top/top/chain"] {
+        assert_eq!(read(name), "content", "{name}");
+    }
+    assert_eq!(read("up"), "beside");
+    assert_eq!(read("top"), "is a directory");
+    assert_eq!(read("chain/below"), "not a directory");
+    assert_eq!(read("dangling/beside"), "entity not found");
+    assert_eq!(read("out/file"), "a link leads out of the repository");
+    assert_eq!(read("loop"), "too many links");
+}
