@@ -137,12 +137,15 @@ impl Host for Evaluator<'_> {
 
 /// Turns a diagnostic about the text of a function's argument into one line, for the error about the call.
 fn to_one_line(diagnostic: Diagnostic) -> Error {
-    // A template that includes itself would otherwise be named once for each level.
-    const MAX_TRACE_BYTES: usize = 300;
+    // A template that includes itself is named once for each level, so only both ends of a long line are kept.
+    const START_BYTES: usize = 200;
+    const END_BYTES: usize = 600;
     let hint = diagnostic.hint.as_ref().map(|hint| format!(" ({hint})")).unwrap_or_default();
-    let message = match diagnostic.message.split_once("`: ") {
-        Some((_, inner)) if inner.len() > MAX_TRACE_BYTES => inner.to_owned(),
-        _ => format!("{diagnostic}{hint}"),
-    };
+    let mut message = format!("{diagnostic}{hint}");
+    if message.len() > START_BYTES + END_BYTES {
+        let start = message.floor_char_boundary(START_BYTES);
+        let end = message.ceil_char_boundary(message.len() - END_BYTES);
+        message.replace_range(start..end, " ... ");
+    }
     Error { message, fatal: diagnostic.fatal, kind: diagnostic.kind }
 }
