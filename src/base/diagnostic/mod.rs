@@ -37,6 +37,9 @@ pub(crate) enum DiagnosticKind {
     StepLimit,
     /// A directory does not have the position that the layout of its layered YAML asks for.
     LayoutMismatch,
+    /// The operator's bucket for backups does not answer.
+    #[cfg(all(feature = "kubernetes", unix))]
+    BucketOutage,
 }
 
 /// One error or warning. Boxed, so that a `Result` on a hot path stays small.

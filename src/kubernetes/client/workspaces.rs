@@ -77,10 +77,7 @@ impl Cluster {
         let answered = |found: Option<&Workspace>| {
             found.is_none_or(|found| found.status.ready || !found.status.message.is_empty())
         };
-        // The stored status has no field for this but its message.
-        let awaits_bucket = |found: &Workspace| {
-            !found.status.ready && found.status.message.starts_with(Workspace::AWAITS_BUCKET)
-        };
+        let awaits_bucket = |found: &Workspace| !found.status.ready && found.status.awaits_bucket;
         let began = Instant::now();
         let mut answer = self.await_workspace(workspace, timeout, answered);
         if let Some(Some(found)) = &answer

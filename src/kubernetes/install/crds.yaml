@@ -48,6 +48,7 @@ spec:
                 ready: {type: boolean}
                 observedGeneration: {type: integer}
                 message: {type: string}
+                awaitsBucket: {type: boolean}
                 active: {type: string}
                 queue: {type: array, items: {type: string}}
                 rescued: {type: array, items: {type: string}}

@@ -11,9 +11,8 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::mpsc::UnboundedSender;
 
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, DiagnosticKind, Result};
 use crate::cloud::store::Store;
-use crate::kubernetes::resources::Workspace;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// How long the store retries a request. It is short, since runs wait meanwhile and the next pass tries again.
@@ -28,6 +27,12 @@ const PROBED: &str = "v1/is_it_back";
 const TRUSTED_FOR: Duration = Duration::from_secs(300);
 /// An object that `install` writes, to see that it can.
 const CHECKED: &str = "v1/install_check";
+const NO_ANSWER: &str = "the bucket for backups does not answer";
+
+/// The error that calls get during an outage.
+fn outage_error(message: String) -> Diagnostic {
+    Diagnostic::error(message).with_kind(DiagnosticKind::BucketOutage)
+}
 
 /// The store for backups, with what the operator has lately seen of it.
 pub(super) struct Bucket {
@@ -70,10 +75,10 @@ impl Bucket {
         };
         let mut outage = self.outage();
         if outage.is_none() {
-            (self.log)(&format!("{}: {cause}", Workspace::AWAITS_BUCKET));
+            (self.log)(&format!("{NO_ANSWER}: {cause}"));
             tokio::spawn(self.clone().await_recovery());
         }
-        Err(outage.get_or_insert_with(|| Diagnostic::error(Workspace::AWAITS_BUCKET)).clone())
+        Err(outage.get_or_insert_with(|| outage_error(NO_ANSWER.to_owned())).clone())
     }
 
     /// Notes the backup that a directory has just been seen to hold, or that none could be seen.
@@ -119,7 +124,7 @@ impl Bucket {
         while let Err(cause) = self.attempt(|store| store.list(PROBED)).await {
             // Only once, since each new message starts a pass over the workspaces that show it.
             if !std::mem::replace(&mut is_confirmed, true) {
-                *self.outage() = Some(Diagnostic::error(format!("{}: {cause}", Workspace::AWAITS_BUCKET)));
+                *self.outage() = Some(outage_error(format!("{NO_ANSWER}: {cause}")));
             }
             tokio::time::sleep(PROBE_INTERVAL).await;
         }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::backup::BackupAssurance;
 use super::{WorkspacePass, pod, queue};
-use crate::base::diagnostic::{Diagnostic, Result};
+use crate::base::diagnostic::{Diagnostic, DiagnosticKind, Result};
 use crate::kubernetes::api::{OrCannot, create_if_missing, delete_if_present, from_manifest};
 use crate::kubernetes::resources::{ACCOUNT, Phase, Run, WORKSPACE_LABEL, Workspace, WorkspaceStatus};
 use crate::kubernetes::state::{self, StoredState};
@@ -91,6 +91,8 @@ impl WorkspacePass<'_> {
 
         workspace.status.queue =
             runs.iter().filter(|run| queue::is_in_queue(run)).map(Run::name_any).collect();
+        workspace.status.awaits_bucket =
+            saved.as_ref().is_err_and(|error| error.kind == DiagnosticKind::BucketOutage);
         workspace.status.message =
             saved.err().map_or_else(|| notice(&workspace), |error| error.message.clone());
         if is_held_up && workspace.status.active.is_empty() {

@@ -67,6 +67,9 @@ pub(crate) struct WorkspaceStatus {
     pub observed_generation: i64,
     /// What is wrong, if anything.
     pub message: String,
+    /// Whether what is wrong is that the bucket for backups does not answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_bucket: bool,
     /// The state-changing run in progress.
     pub active: String,
     pub queue: Vec<String>,
@@ -105,8 +108,6 @@ impl Workspace {
     pub const FINALIZER: &str = "terrace.dev/state";
     /// The annotation that `delete --force` sets.
     pub const FORCE: &str = "terrace.dev/force-delete";
-    /// The start of the status message during an outage of the bucket. Clients recognize the stored message by it.
-    pub const AWAITS_BUCKET: &str = "the bucket for backups does not answer";
 
     pub fn new(name: &str, spec: WorkspaceSpec) -> Self {
         let finalizers = Some(vec![Self::FINALIZER.into()]);
