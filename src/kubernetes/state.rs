@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::api::now;
 use super::archive::{gunzip, gzip};
 use super::resources::StateSummary;
-use crate::deploy::client::{OutputValue, StateFile};
+use crate::analysis::terraform::{OutputValue, StateFile};
 
 /// The most that a Secret holds.
 pub(super) const SECRET_SIZE: usize = 1 << 20;

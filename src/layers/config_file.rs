@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use super::state::block_of;
 pub(super) use crate::analysis::terraform::is_terraform_file as is_config;
-use crate::analysis::terraform::{is_override_file, json_members, parse_blocks};
+use crate::analysis::terraform::{ProviderList, is_override_file, parse_blocks, provider_lists};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result, Source, Span};
 use crate::language::syntax::{self, Attribute, Body, Expr, ExprKind};
 
@@ -44,14 +44,6 @@ pub(super) struct Block {
     parsed: syntax::Block,
     /// Whether an override file has changed `body`.
     pub overridden: bool,
-}
-
-/// One `required_providers` block.
-struct ProviderList {
-    entries: Vec<Attribute>,
-    span: Span,
-    /// The text to put at `span` to be rid of the block.
-    replacement: &'static str,
 }
 
 impl ConfigFile {
@@ -119,33 +111,12 @@ impl ConfigFile {
     }
 
     /// The file's `required_providers` blocks. An override file has none here, since Terraform merges those itself.
-    ///
-    /// The analysis of stacks has a lenient reader of these blocks. This one also keeps their positions, to remove
-    /// them.
     fn provider_lists(&self) -> Vec<ProviderList> {
-        const KIND: &str = "required_providers";
         if self.is_override {
             return Vec::new();
         }
-        let is_json = self.source.name.ends_with(".json");
-        let mut lists = Vec::new();
-        for Block { parsed, .. } in self.blocks.iter().filter(|it| it.kind == "terraform") {
-            for block in parsed.body.blocks_of(KIND) {
-                let entries = block.body.attributes.clone();
-                lists.push(ProviderList { entries, span: block.span.clone(), replacement: "" });
-            }
-            if !is_json {
-                continue;
-            }
-            for Attribute { value, .. } in parsed.body.attributes.iter().filter(|it| &*it.name == KIND) {
-                let entries = match &value.kind {
-                    ExprKind::Tuple(repeats) => repeats.iter().flat_map(json_members).collect(),
-                    _ => json_members(value),
-                };
-                lists.push(ProviderList { entries, span: value.span.clone(), replacement: "[]" });
-            }
-        }
-        lists
+        let settings = self.blocks.iter().filter(|block| block.kind == "terraform");
+        settings.flat_map(|block| provider_lists(&block.parsed)).collect()
     }
 
     /// Whether the file has a `required_providers` block and is not an override file.
@@ -155,9 +126,11 @@ impl ConfigFile {
 
     /// Removes the `required_providers` blocks, and returns their entries.
     pub fn take_required_providers(&mut self) -> Vec<Attribute> {
+        // In JSON an empty list stands for no block.
+        let replacement = if self.source.name.ends_with(".json") { "[]" } else { "" };
         let mut entries = Vec::new();
         for list in self.provider_lists() {
-            self.edits.replace(&list.span, list.replacement);
+            self.edits.replace(&list.span, replacement);
             entries.extend(list.entries);
         }
         entries

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::analysis::terraform::provider_source;
+use crate::analysis::terraform::{RequirementFields, provider_source};
 use crate::base::diagnostic::{Diagnostic, Result, Span};
-use crate::language::syntax::{Attribute, Expr, ExprKind};
+use crate::language::syntax::{Attribute, Expr};
 
 /// The merged entries, by the provider's local name.
 #[derive(Default)]
@@ -64,26 +64,19 @@ impl Requirements {
 impl Requirement {
     /// Reads an entry strictly, with its aliases, since it is written out again for Terraform.
     fn read(entry: &Attribute) -> Result<Self> {
-        let name_span = entry.name_span.clone();
-        let mut read =
-            Self { source: None, version: None, configuration_aliases: BTreeSet::new(), name_span };
-        let ExprKind::Object(items) = &entry.value.kind else {
-            return Ok(Self { version: Some(text(&entry.value)?), ..read });
-        };
-        for (key, value) in items {
-            match (key.as_str().or(key.keyword()), &value.kind) {
-                (Some("source"), _) => read.source = Some(text(value)?),
-                (Some("version"), _) => read.version = Some(text(value)?),
-                (Some("configuration_aliases"), ExprKind::Tuple(aliases)) => read
-                    .configuration_aliases
-                    .extend(aliases.iter().map(|it| it.as_str().unwrap_or(it.span.text()).to_owned())),
-                _ => {
-                    let message = "expected `source`, `version` or a list of `configuration_aliases`";
-                    return Err(Diagnostic::error(message).at(&key.span));
-                }
-            }
+        let fields = RequirementFields::of(entry);
+        if let Some(key) = fields.invalid_key {
+            let message = "expected `source`, `version` or a list of `configuration_aliases`";
+            return Err(Diagnostic::error(message).at(&key.span));
         }
-        Ok(read)
+        let aliases =
+            fields.aliases.iter().map(|alias| alias.as_str().unwrap_or(alias.span.text()).to_owned());
+        Ok(Self {
+            source: fields.source.map(text).transpose()?,
+            version: fields.version.map(text).transpose()?,
+            configuration_aliases: aliases.collect(),
+            name_span: entry.name_span.clone(),
+        })
     }
 
     /// The source in one spelling, without the host of a default registry.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::deploy::client::{OutputValue, Outputs, StateFile};
+use crate::analysis::terraform::{OutputValue, Outputs, StateFile};
 
 const STATE_VERSION: u64 = 4;
 

@@ -12,10 +12,9 @@ use super::{
     ChangedPaths, DeclaredAddresses, MOVE_MARKER, MOVED_FROM, RenderedProject, is_approved_move, moved_from,
 };
 use crate::analysis::deployments::{Deployment, DeploymentId, Deployments, Overlap, StateLocation};
-use crate::base::files::Files;
-
-use crate::analysis::terraform::{Invocation, Module, UNIT_FILES, is_terraform_file};
+use crate::analysis::terraform::{Invocation, Module, UNIT_FILES, is_terraform_file, lineage_of};
 use crate::analysis::terragrunt::StackReader;
+use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::codegen::project::{Project, SETTINGS_FILE, SKIP_FILE, Stack, TERRAGRUNT_STACK_FILE};
 use crate::language::value::TextIndex;
@@ -397,12 +396,8 @@ impl<'a> RemovalCheck<'a> {
 }
 
 /// Terraform's lineage of the local `state`, or its path if it names none, or `None` if there is no such file.
-///
-/// Only the start of the file is read, since a state may be large. That is no complete JSON, so it is searched as text.
 fn state_lineage(files: &dyn Files, state: &ProjectPath) -> Option<String> {
-    const HEAD: usize = 4096;
-    let start = files.read(state, HEAD).ok()?;
-    let start = String::from_utf8_lossy(&start);
-    let named = start.split_once("\"lineage\"").and_then(|(_, rest)| rest.split('"').nth(1));
-    Some(named.map_or_else(|| state.to_string(), str::to_owned))
+    const MAX_STATE_BYTES: usize = 1 << 30;
+    let content = files.read(state, MAX_STATE_BYTES).ok()?;
+    Some(lineage_of(&content).unwrap_or_else(|| state.to_string()))
 }

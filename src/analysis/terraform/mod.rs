@@ -2,7 +2,8 @@
 //!
 //! Start at [`ModuleReader`]. It gives a [`Module`] for a directory, the [`InputPaths`] of a root module, its
 //! [`StateRead`]s and the [`BackendLocation`] of its own state. The formats that Terraform itself takes or writes are
-//! here too: command lines ([`Flags`]), plans ([`Plan`]) and the data directory ([`DataDir`]).
+//! here too: command lines ([`Flags`]), plans ([`Plan`]), states ([`StateFile`]) and the data directory
+//! ([`DataDir`]).
 
 pub(crate) mod address;
 mod backend;
@@ -29,6 +30,7 @@ mod reads;
 mod secrets;
 mod skim;
 mod state;
+mod state_file;
 mod state_index;
 mod state_reads;
 mod templates;
@@ -63,10 +65,12 @@ pub(crate) use plan::{ActionInvocation, Change, Plan, PlannedVariable, ResourceC
 pub(crate) use plan_value::{KNOWN_AFTER_APPLY, PlanValue};
 pub(crate) use program::{PROGRAMS, find_program};
 pub(crate) use providers::{
-    LOCK_FILE, LockedProvider, RequiredProvider, locked_providers, platform, provider_source,
+    LOCK_FILE, LockedProvider, ProviderList, RequiredProvider, RequirementFields, locked_providers, platform,
+    provider_lists, provider_source,
 };
 pub(crate) use secrets::{MASK, Secrets};
 pub(crate) use state::State;
+pub(crate) use state_file::{OutputValue, Outputs, StateFile, add_secret_outputs, lineage_of};
 pub(crate) use state_index::StateIndex;
 pub(crate) use state_reads::StateRead;
 pub(crate) use workspaces::{WorkspaceUse, local_states};

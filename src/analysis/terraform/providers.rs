@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Module, is_override_file};
+use super::{Module, is_override_file, json};
 use crate::base::diagnostic::Span;
 use crate::base::files::Files;
 use crate::base::path::ProjectPath;
 use crate::language::eval::Evaluator;
 use crate::language::eval::functions::version_matches;
-use crate::language::syntax::{self, Block, Expr, ExprKind};
+use crate::language::syntax::{self, Attribute, Block, Expr, ExprKind};
 
 /// The name of Terraform's dependency lock file.
 pub(crate) const LOCK_FILE: &str = ".terraform.lock.hcl";
@@ -34,6 +34,24 @@ pub(crate) struct RequiredProvider {
     /// The version constraint. It is empty if any version will do.
     pub constraint: String,
     pub span: Span,
+}
+
+/// One `required_providers` block.
+pub(crate) struct ProviderList {
+    pub entries: Vec<Attribute>,
+    /// The span of the whole block, or in JSON of its value.
+    pub span: Span,
+}
+
+/// The parts of one entry of `required_providers`, as they are written.
+#[derive(Default)]
+pub(crate) struct RequirementFields<'a> {
+    pub source: Option<&'a Expr>,
+    pub version: Option<&'a Expr>,
+    /// The elements of `configuration_aliases`.
+    pub aliases: Vec<&'a Expr>,
+    /// The first key that is none of these.
+    pub invalid_key: Option<&'a Expr>,
 }
 
 /// The providers in the lock file of the root module in `dir`. Empty if there is no lock file that can be read.
@@ -61,26 +79,20 @@ pub(crate) fn locked_providers(files: &dyn Files, dir: &ProjectPath) -> Vec<Lock
 impl Module {
     /// The entries of the module's `required_providers`, with override files applied. Nothing is validated.
     pub fn required_providers(&self) -> Vec<RequiredProvider> {
-        let mut entries = Vec::<(&str, &Expr)>::new();
+        let mut entries = Vec::<Attribute>::new();
         for settings in self.code().blocks_of("terraform") {
-            let native =
-                settings.body.blocks_of("required_providers").flat_map(|block| &block.body.attributes);
-            let json =
-                settings.body.attribute("required_providers").into_iter().flat_map(|all| fields(&all.value));
-            for (name, value) in native.map(|entry| (&*entry.name, &entry.value)).chain(json) {
+            for entry in provider_lists(settings).into_iter().flat_map(|list| list.entries) {
                 if is_override_file(&settings.span.source().name) {
-                    entries.retain(|(earlier, _)| *earlier != name);
+                    entries.retain(|earlier| earlier.name != entry.name);
                 }
-                entries.push((name, value));
+                entries.push(entry);
             }
         }
-        let required = entries.into_iter().map(|(name, value)| {
-            let field =
-                |wanted: &str| fields(value).find(|(name, _)| *name == wanted).map(|(_, value)| value);
-            let constraint = field("version").unwrap_or(value);
-            let source = provider_source(name, field("source").and_then(Expr::as_str));
+        let required = entries.iter().map(|entry| {
+            let fields = RequirementFields::of(entry);
+            let constraint = fields.version.unwrap_or(&entry.value);
             RequiredProvider {
-                source,
+                source: provider_source(&entry.name, fields.source.and_then(Expr::as_str)),
                 constraint: constraint.as_str().unwrap_or_default().to_owned(),
                 span: constraint.span.clone(),
             }
@@ -162,8 +174,42 @@ impl RequiredProvider {
     }
 }
 
-/// The entries of an object expression whose keys are plain names or strings.
-fn fields(object: &Expr) -> impl Iterator<Item = (&str, &Expr)> {
-    let items = if let ExprKind::Object(items) = &object.kind { &items[..] } else { &[] };
-    items.iter().filter_map(|(key, value)| Some((key.keyword().or(key.as_str())?, value)))
+/// The `required_providers` blocks in a `terraform` block of either syntax.
+pub(crate) fn provider_lists(settings: &Block) -> Vec<ProviderList> {
+    const KIND: &str = "required_providers";
+    let mut lists = Vec::new();
+    for block in settings.body.blocks_of(KIND) {
+        lists.push(ProviderList { entries: block.body.attributes.clone(), span: block.span.clone() });
+    }
+    if !settings.span.source().name.ends_with(".json") {
+        return lists;
+    }
+    for Attribute { value, .. } in settings.body.attributes.iter().filter(|it| &*it.name == KIND) {
+        // In JSON, a block may be written as a list of objects.
+        let entries = match &value.kind {
+            ExprKind::Tuple(repeats) => repeats.iter().flat_map(json::members).collect(),
+            _ => json::members(value),
+        };
+        lists.push(ProviderList { entries, span: value.span.clone() });
+    }
+    lists
+}
+
+impl<'a> RequirementFields<'a> {
+    /// Takes an entry of `required_providers` apart. An entry that is no object, as in `aws = "5.0"`, is a version.
+    pub fn of(entry: &'a Attribute) -> Self {
+        let mut fields = Self::default();
+        let ExprKind::Object(items) = &entry.value.kind else {
+            return Self { version: Some(&entry.value), ..fields };
+        };
+        for (key, value) in items {
+            match (key.as_str().or(key.keyword()), &value.kind) {
+                (Some("source"), _) => fields.source = Some(value),
+                (Some("version"), _) => fields.version = Some(value),
+                (Some("configuration_aliases"), ExprKind::Tuple(aliases)) => fields.aliases.extend(aliases),
+                _ => fields.invalid_key = fields.invalid_key.or(Some(key)),
+            }
+        }
+        fields
+    }
 }

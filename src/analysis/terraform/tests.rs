@@ -246,3 +246,20 @@ fn tests_and_arrays_of_json_call_modules() {
         "Module /m"
     );
 }
+
+#[test]
+fn required_providers_are_the_same_in_every_spelling() {
+    let native =
+        "terraform {\n required_providers {\n a = { source = \"x/a\", version = \"1\" }\n b = \"2\"\n}\n}";
+    let object = r#"{"//": "A comment", "a": {"source": "x/a", "version": "1"}, "b": "2"}"#;
+    let list = r#"[{"a": {"source": "x/a", "version": "1"}}, {"b": "2"}]"#;
+    let in_json = |value: &str| format!(r#"{{"terraform": {{"required_providers": {value}}}}}"#);
+    for (name, text) in
+        [("s/v.tf", native), ("s/v.tf.json", &in_json(object)), ("s/v.tf.json", &in_json(list))]
+    {
+        let files = tree(&[(name, text)]);
+        let required = ModuleReader::new(&files).module(&ProjectPath::root().child("s")).required_providers();
+        let found: Vec<_> = required.iter().map(|it| format!("{} {}", it.source, it.constraint)).collect();
+        assert_eq!(found, ["x/a 1", "hashicorp/b 2"], "{text}");
+    }
+}

@@ -5,11 +5,11 @@ use std::io::Write;
 
 use super::{Applier, Outcome};
 use crate::analysis::changes::{Attempt, StateSeen};
-use crate::analysis::terraform::without_keys;
+use crate::analysis::terraform::{StateFile, without_keys};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::graph::Position;
 use crate::base::process::{self, Output};
-use crate::deploy::client::{Failure, StateFile, document_in};
+use crate::deploy::client::{Failure, document_in};
 use crate::deploy::operation::targets::DeployTarget;
 use crate::deploy::preview::Upstreams;
 use crate::deploy::record::{AttemptEnd, RecordedState, StackRecorder};

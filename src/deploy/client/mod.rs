@@ -4,7 +4,6 @@
 
 mod human_output;
 mod messages;
-mod state_file;
 
 use std::path::Path;
 
@@ -15,7 +14,7 @@ use serde_json::value::RawValue;
 pub(crate) use self::human_output::Style;
 use self::messages::MessageWriter;
 pub(crate) use self::messages::{MessageReport, ProgramVersion, TerraformDiagnostic};
-pub(crate) use self::state_file::{OutputValue, Outputs, StateFile, add_secret_outputs};
+use crate::analysis::terraform::StateFile;
 use crate::base::diagnostic::{Diagnostic, Diagnostics};
 use crate::base::process::{self, Output};
 

@@ -7,10 +7,9 @@ use serde_json::Value;
 
 use super::UNKNOWN_EXPRESSION;
 use super::placeholders::{Placeholders, implied_type};
-use crate::analysis::terraform::{PlanValue, State};
+use crate::analysis::terraform::{PlanValue, State, StateFile};
 use crate::base::hash::sha256_hex;
 use crate::base::path::ProjectPath;
-use crate::deploy::client::StateFile;
 use crate::deploy::run::{ChangedFile, parse_json};
 use crate::deploy::stack::plan::SavedPlan;
 use crate::language::syntax::{Name, quote};

@@ -8,9 +8,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::analysis::terraform::{BackendLocation, LOCAL_STATE, PlanValue, State, WORKSPACE_STATES};
+use crate::analysis::terraform::{
+    BackendLocation, LOCAL_STATE, PlanValue, State, StateFile, WORKSPACE_STATES,
+};
 use crate::base::process::Output;
-use crate::deploy::client::{Call, Client, Failure, Launcher, StateFile, document_in};
+use crate::deploy::client::{Call, Client, Failure, Launcher, document_in};
 use crate::deploy::preview::is_stand_in;
 use crate::deploy::stack::init::DEFAULT_WORKSPACE;
 use crate::deploy::stack::runner::StackRunner;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::init::{DEFAULT_WORKSPACE, InitResult};
 use super::runner::StackRunner;
 use crate::analysis::changes::StateSeen;
-use crate::analysis::terraform::ERRORED_STATE;
+use crate::analysis::terraform::{ERRORED_STATE, StateFile};
 use crate::base::hash::sha256_hex;
-use crate::deploy::client::{Failure, StateFile};
+use crate::deploy::client::Failure;
 
 /// A state as `state pull` has returned it, and the location that it came from.
 pub(in crate::deploy) struct PulledState {

@@ -1,4 +1,4 @@
-//! Reads a state as `state pull` prints it, and outputs as a state and `output -json` have them.
+//! Reads a state as it is stored or as `state pull` prints it, and outputs as a state and `output -json` have them.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::analysis::terraform::Secrets;
+use super::Secrets;
 
 /// The parts of a state that tell which one it is and what it holds.
 ///
@@ -73,6 +73,15 @@ pub(crate) struct StateObject<'a> {
     pub id: &'a Value,
 }
 
+/// The lineage of a state, which is all that is read of it. It is `None` if the text is no state or names none.
+pub(crate) fn lineage_of(state: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Identified {
+        lineage: String,
+    }
+    serde_json::from_slice::<Identified>(state).ok().map(|state| state.lineage)
+}
+
 impl StateFile {
     /// The names of the sensitive outputs.
     pub fn sensitive_outputs(&self) -> Vec<String> {
@@ -105,5 +114,19 @@ impl OutputValue {
 pub(crate) fn add_secret_outputs(outputs: &Outputs, secrets: &mut Secrets) {
     for output in outputs.values().filter(|output| output.sensitive) {
         secrets.add_json(output.json());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lineage_is_the_states_own_wherever_it_stands() {
+        let outputs = format!(r#"{{"lineage": {{"value": "{}"}}}}"#, "x".repeat(10_000));
+        let state = format!(r#"{{"outputs": {outputs}, "lineage": "own"}}"#);
+        assert_eq!(lineage_of(state.as_bytes()).as_deref(), Some("own"));
+        assert_eq!(lineage_of(format!(r#"{{"outputs": {outputs}}}"#).as_bytes()), None);
+        assert_eq!(lineage_of(b""), None);
     }
 }
