@@ -31,11 +31,21 @@ pub(super) struct RemoteArgs {
 }
 
 impl RemoteArgs {
-    pub fn executor_for_plan<'a>(&self, _: &'a Project, _: &'a Context) -> Option<Box<dyn Executor + 'a>> {
+    pub fn executor_for_plan<'a>(
+        &self,
+        _: &'a Project,
+        _: &'a Context,
+        _uses_relay: bool,
+    ) -> Option<Box<dyn Executor + 'a>> {
         None
     }
 
-    pub fn executor_for_apply<'a>(&self, _: &'a Project, _: &'a Context) -> Option<Box<dyn Executor + 'a>> {
+    pub fn executor_for_apply<'a>(
+        &self,
+        _: &'a Project,
+        _: &'a Context,
+        _uses_relay: bool,
+    ) -> Option<Box<dyn Executor + 'a>> {
         None
     }
 

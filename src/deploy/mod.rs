@@ -22,6 +22,7 @@
 
 mod apply;
 pub(crate) mod client;
+pub(crate) mod module_relay;
 mod operation;
 mod plan;
 mod policy;

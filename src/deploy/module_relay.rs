@@ -1,4 +1,6 @@
-//! Sends the commands that plan a layer through the provider relay, in the builds that have one.
+//! Sends the commands of one root module through the provider relay, in the builds that have one.
+//!
+//! Layers and pods use this. Stacks on this machine have more to share, and use `operation::relaying`.
 
 #[cfg(all(feature = "provider", unix))]
 pub(crate) use self::with_relay::{ModuleRelay, SharedRelay};
@@ -15,11 +17,11 @@ mod with_relay {
     use crate::deploy::client::{Call, Failure, Launcher};
     use crate::deploy::relay::{Cache, Context, Relay, StackRelay};
 
-    /// The relay of one `terrace layer` command. By default it is switched off.
+    /// The relay of one `terrace layer` command, or of one pod. By default it is switched off.
     #[derive(Default)]
     pub(crate) struct SharedRelay(Option<Arc<Relay>>);
 
-    /// The relay as the root module of one instance uses it, or `None` if it is switched off.
+    /// The relay as one root module uses it, or `None` if it is switched off.
     pub(crate) struct ModuleRelay(Option<StackRelay>);
 
     impl SharedRelay {
@@ -40,6 +42,12 @@ mod with_relay {
             if let Some(relay) = &self.0 {
                 relay.note_state(state);
             }
+        }
+
+        /// Why a command had to be run again without the relay, if one had.
+        #[cfg(feature = "kubernetes")]
+        pub fn fallback_reason(&self) -> Option<String> {
+            self.0.as_ref()?.fallback_reason()
         }
 
         /// Runs `call` through the relay, or with `direct` alone if the relay is switched off. `command` is the process
@@ -96,6 +104,11 @@ mod without_relay {
 
     impl ModuleRelay {
         pub fn note_state(&self, _: &[u8]) {}
+
+        #[cfg(all(feature = "kubernetes", unix))]
+        pub fn fallback_reason(&self) -> Option<String> {
+            None
+        }
 
         pub fn launch(
             &self,

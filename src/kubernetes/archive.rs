@@ -37,6 +37,8 @@ pub(super) struct UploadManifest {
     pub directories: Vec<PathBuf>,
     /// The values that the command line of the run leaves out.
     pub hidden_values: HiddenValues,
+    /// Whether a plan goes through the provider relay, which holds its output back until it has ended.
+    pub uses_relay: bool,
 }
 
 #[derive(Serialize, Deserialize)]

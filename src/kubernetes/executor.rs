@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     /// Whether to use a workspace even if it holds the resources of another root module.
     pub takes_over: bool,
     pub purpose: Purpose,
+    /// Whether plans reach their providers through the relay.
+    pub uses_relay: bool,
 }
 
 /// The purpose of an executor's commands.
@@ -61,6 +63,8 @@ pub(crate) struct RemoteExecutor<'a, F> {
     workspaces: OnceLock<Result<Vec<Workspace>>>,
     /// The deployments that have had a command.
     begun: Mutex<FxHashSet<String>>,
+    /// The deployments that go on without the relay, each with the reason.
+    relay_fallbacks: Mutex<FxHashMap<String, String>>,
 }
 
 impl<'a, F: Frontend> RemoteExecutor<'a, F> {
@@ -72,6 +76,7 @@ impl<'a, F: Frontend> RemoteExecutor<'a, F> {
             cluster: OnceLock::new(),
             workspaces: OnceLock::new(),
             begun: Mutex::default(),
+            relay_fallbacks: Mutex::default(),
         }
     }
 
@@ -225,6 +230,9 @@ impl<F: Frontend> Executor for RemoteExecutor<'_, F> {
         let mut job = Job::new(&module, invocation, env.iter().cloned().collect())?.with_input(input, None);
         job.takes_over = self.settings.takes_over;
         job.change_files(files)?;
+        if self.settings.uses_relay && self.relay_fallback(deployment).is_none() {
+            job.use_relay();
+        }
         self.frontend.list(&job);
         let workspace = self.workspace(stack, &module)?;
         let interrupts = stream::select(stops(), interrupt_at(process::deadline()));
@@ -233,10 +241,17 @@ impl<F: Frontend> Executor for RemoteExecutor<'_, F> {
             (Event::Stdout(bytes), Some(output)) => _ = output.stdout.write_all(&bytes),
             (Event::Stderr(bytes), Some(output)) => _ = output.stderr.write_all(&bytes),
             (Event::Notice(text), Some(output)) => _ = writeln!(output.stderr, "{text}"),
+            (Event::RelayFallback(reason), _) => {
+                self.relay_fallbacks.lock().insert(deployment.to_string(), reason);
+            }
             (Event::Progress(line), _) => self.frontend.show(Event::Progress(format!("{module}: {line}"))),
             (event, _) => self.frontend.show(event),
         };
         Ok(self.cluster()?.execute(job, &workspace, self.settings.timeouts, controls, &mut show)?)
+    }
+
+    fn relay_fallback(&self, deployment: &Deployment) -> Option<String> {
+        self.relay_fallbacks.lock().get(&deployment.to_string()).cloned()
     }
 }
 

@@ -36,6 +36,8 @@ pub(super) enum Frame {
     Stderr(Vec<u8>),
     /// A line from the runner itself.
     Notice(String),
+    /// The reason why the command had to be run again without the provider relay.
+    RelayFallback(String),
     /// A file that the command wrote, by its path in the pod.
     File(String, Vec<u8>),
     Exit(i32),
@@ -75,6 +77,7 @@ impl Frame {
             Self::Stdout(bytes) => (b'1', bytes),
             Self::Stderr(bytes) => (b'2', bytes),
             Self::Notice(line) => (b'N', line.as_bytes()),
+            Self::RelayFallback(reason) => (b'A', reason.as_bytes()),
             Self::File(path, content) => (b'F', &[path.as_bytes(), b"\0", content].concat()),
             Self::Exit(code) => (b'X', &json(code)),
         };
@@ -95,6 +98,7 @@ impl Frame {
             b'1' => Self::Stdout(payload),
             b'2' => Self::Stderr(payload),
             b'N' => Self::Notice(text(&payload)),
+            b'A' => Self::RelayFallback(text(&payload)),
             b'F' => {
                 let end = payload.iter().position(|&byte| byte == 0).ok_or(io::ErrorKind::InvalidData)?;
                 let content = payload.split_off(end + 1);
@@ -137,6 +141,7 @@ mod tests {
                 Frame::Stdin(bytes.clone()),
                 Frame::Resize(WindowSize { rows: random.u16(..), columns: 80 }),
                 Frame::Stderr(bytes.clone()),
+                Frame::RelayFallback("a provider crashed".into()),
                 Frame::File("/a/b".into(), bytes),
                 Frame::Exit(random.i32(..)),
             ];

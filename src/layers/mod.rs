@@ -26,7 +26,6 @@ mod ownership;
 mod reads;
 mod record;
 mod recovery;
-mod relaying;
 mod repeats;
 mod requirements;
 mod root_module;
@@ -50,7 +49,6 @@ pub(crate) use instances::Instance;
 pub(crate) use manifest::MANIFEST;
 pub(crate) use name::{InstanceName, parse_name};
 pub(crate) use outputs::render as render_outputs;
-pub(crate) use relaying::SharedRelay;
 pub(crate) use settings::Settings;
 pub(crate) use spawn::{Expiry, Mode, Request};
 pub(crate) use takeover::TakeFrom;
@@ -58,6 +56,7 @@ pub(crate) use variables::Assignment;
 
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::cloud::store::{Holder, Store};
+use crate::deploy::module_relay::SharedRelay;
 
 /// The layers of one store, and what is needed to work on them.
 pub(crate) struct Layers<'a> {

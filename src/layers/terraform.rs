@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::relaying::ModuleRelay;
 use crate::analysis::terraform::Secrets;
 use crate::base::diagnostic::{Diagnostic, Result};
 use crate::base::process::{self, Output, cannot_run, check_stop};
 use crate::deploy::client::{Call, Client, Failure, Launcher, Style};
+use crate::deploy::module_relay::ModuleRelay;
 
 /// Terraform in one working directory. It never prompts.
 pub(super) struct Terraform {

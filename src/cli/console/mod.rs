@@ -35,7 +35,8 @@ impl<'a> Console<'a> {
     #[cfg(all(feature = "kubernetes", unix))]
     pub fn show(self, event: Event) {
         match event {
-            Event::Attached => {}
+            // `plan` and `apply` report a fallback in their summary.
+            Event::Attached | Event::RelayFallback(_) => {}
             Event::Stdout(bytes) => Stream::Stdout.relay(&bytes),
             Event::Stderr(bytes) => Stream::Stderr.relay(&bytes),
             Event::Notice(text) => Stream::Stderr.relay(printable_lines(&format!("{text}\n")).as_bytes()),

@@ -87,9 +87,10 @@ struct DeployTerminal<'a> {
 
 impl Host for DeployTerminal<'_> {
     fn executor<'a>(&'a self, project: &'a Project) -> Option<Box<dyn Executor + 'a>> {
+        let uses_relay = !self.engine.no_relay;
         match self.output {
-            Some(_) => self.engine.remote.executor_for_apply(project, self.cx),
-            None => self.engine.remote.executor_for_plan(project, self.cx),
+            Some(_) => self.engine.remote.executor_for_apply(project, self.cx, uses_relay),
+            None => self.engine.remote.executor_for_plan(project, self.cx, uses_relay),
         }
     }
 

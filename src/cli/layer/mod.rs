@@ -15,7 +15,8 @@ use super::flags::{duration, program};
 use super::{Context, Outcome};
 use crate::base::diagnostic::{Diagnostic, Diagnostics, Result};
 use crate::base::process::{self, Grouping};
-use crate::layers::{InstanceName, Layers, MANIFEST, Settings, SharedRelay, parse_name};
+use crate::deploy::module_relay::SharedRelay;
+use crate::layers::{InstanceName, Layers, MANIFEST, Settings, parse_name};
 
 /// How long `spawn` waits for a lock: long enough for someone else to finish spawning a shared cluster.
 const SPAWN_LOCK_TIMEOUT: Duration = Duration::from_secs(45 * 60);

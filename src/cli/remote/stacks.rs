@@ -48,7 +48,7 @@ pub(in crate::cli) struct RemoteArgs {
 impl RemoteArgs {
     /// The executor for `run`, or `None` without `--remote`.
     pub fn executor<'a>(&self, project: &'a Project, cx: &'a Context) -> Option<Box<dyn Executor + 'a>> {
-        self.executor_for(Purpose::Run, project, cx)
+        self.executor_for(Purpose::Run, project, cx, false)
     }
 
     /// The executor for `plan`, or `None` without `--remote`.
@@ -56,8 +56,9 @@ impl RemoteArgs {
         &self,
         project: &'a Project,
         cx: &'a Context,
+        uses_relay: bool,
     ) -> Option<Box<dyn Executor + 'a>> {
-        self.executor_for(Purpose::Plan, project, cx)
+        self.executor_for(Purpose::Plan, project, cx, uses_relay)
     }
 
     /// The executor for `apply`, or `None` without `--remote`.
@@ -65,8 +66,9 @@ impl RemoteArgs {
         &self,
         project: &'a Project,
         cx: &'a Context,
+        uses_relay: bool,
     ) -> Option<Box<dyn Executor + 'a>> {
-        self.executor_for(Purpose::Apply, project, cx)
+        self.executor_for(Purpose::Apply, project, cx, uses_relay)
     }
 
     fn executor_for<'a>(
@@ -74,6 +76,7 @@ impl RemoteArgs {
         purpose: Purpose,
         project: &'a Project,
         cx: &'a Context,
+        uses_relay: bool,
     ) -> Option<Box<dyn Executor + 'a>> {
         let settings = Settings {
             context: self.context.clone(),
@@ -86,6 +89,7 @@ impl RemoteArgs {
             timeouts: self.timeouts.timeouts(),
             takes_over: self.take_over,
             purpose,
+            uses_relay,
         };
         self.remote.then(|| Box::new(RemoteExecutor::new(project, settings, Console::new(cx))) as _)
     }

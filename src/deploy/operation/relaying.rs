@@ -19,7 +19,8 @@ impl Session<'_> {
     /// Says which stacks had to go on without the relay, and why.
     pub fn report_fallbacks(&self) {
         const MOST_SHOWN: usize = 10;
-        let fallbacks = self.relaying.fallbacks();
+        let mut fallbacks = self.relaying.fallbacks();
+        fallbacks.extend(self.remote_fallbacks.lock().iter().cloned());
         let stacks = match fallbacks.len() {
             0 => return,
             1 => "1 stack".to_owned(),

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use parking_lot::Mutex;
+
 use super::arguments::PlanArguments;
 use super::providers::ProviderStore;
 use super::relaying::{DiskCache, Relaying};
@@ -30,6 +32,8 @@ pub(in crate::deploy) struct Session<'a> {
     pub secrets: RunSecrets,
     pub providers: ProviderStore,
     pub relaying: Relaying,
+    /// The deployments whose pods went on without the relay, each with the reason.
+    pub remote_fallbacks: Mutex<BTreeSet<String>>,
     /// A private directory for plan files, which hold secrets, and for the copies that previews are planned in.
     pub scratch: Scratch,
 }
@@ -68,6 +72,7 @@ impl<'a> Session<'a> {
             secrets: RunSecrets::default(),
             providers: ProviderStore::new(project.root(), relaying.checksum()),
             relaying,
+            remote_fallbacks: Mutex::default(),
             scratch: Scratch::new()
                 .map_err(|cause| Diagnostic::io("create", "a directory for plans", &cause))?,
         })

@@ -25,6 +25,11 @@ pub(crate) trait Executor: Sync {
     fn execute_with_files(&self, _job: Job<'_>, _files: &[ChangedFile]) -> Result<i32, Diagnostics> {
         Err(Diagnostic::error("a preview cannot be planned here").into())
     }
+
+    /// Why `deployment` goes on without the provider relay, for an executor that runs the relay itself.
+    fn relay_fallback(&self, _deployment: &Deployment) -> Option<String> {
+        None
+    }
 }
 
 /// A file of the project with other content, or a new one.

@@ -288,7 +288,11 @@ impl<'a> StackRunner<'a> {
         let files = &[&self.changed_files, files].concat();
         let run =
             || if files.is_empty() { executor.execute(job) } else { executor.execute_with_files(job, files) };
-        match process::with_deadline(self.deadline.get(), run)? {
+        let exit_code = process::with_deadline(self.deadline.get(), run)?;
+        if let Some(reason) = executor.relay_fallback(self.deployment) {
+            self.session.remote_fallbacks.lock().insert(format!("{}: {reason}", self.deployment));
+        }
+        match exit_code {
             0 => Ok(0),
             _ if self.is_out_of_time() => Err(self.timed_out()),
             exit_code => Ok(exit_code),

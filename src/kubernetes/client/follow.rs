@@ -43,6 +43,8 @@ pub(crate) enum Event {
     /// Why the run has not started.
     Progress(String),
     Warning(Diagnostic),
+    /// Why the command had to be run again without the provider relay.
+    RelayFallback(String),
 }
 
 /// Something that the user does while a run is followed.
@@ -408,6 +410,7 @@ impl Inbox<'_> {
             Some(Frame::Stdout(bytes)) => (self.on_event)(Event::Stdout(bytes)),
             Some(Frame::Stderr(bytes)) => (self.on_event)(Event::Stderr(bytes)),
             Some(Frame::Notice(line)) => self.notice(line),
+            Some(Frame::RelayFallback(reason)) => (self.on_event)(Event::RelayFallback(reason)),
             Some(Frame::File(path, content)) => {
                 let written = self.returns.as_ref().map_or(Ok(()), |returns| returns.write(&path, &content));
                 self.failure = self.failure.take().or(written.err());

@@ -99,6 +99,11 @@ impl<'a> Job<'a> {
         self
     }
 
+    /// Lets the pod send a plan through the provider relay. That is for commands whose output nobody watches.
+    pub fn use_relay(&mut self) {
+        self.manifest.uses_relay = true;
+    }
+
     /// Uploads `files` in place of the project's own.
     pub fn change_files(&mut self, files: &[ChangedFile]) -> Result<()> {
         for file in files {

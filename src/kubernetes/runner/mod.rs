@@ -6,6 +6,7 @@
 mod bootstrap;
 mod launcher;
 mod process;
+mod relayed_plan;
 mod rescue;
 mod server;
 mod workdir;
@@ -67,6 +68,7 @@ async fn perform(run: &Run, client: &Client, session: Session, server: &RunServe
     let returns = workdir.watch_returns();
     let code = match workdir.initialize(transcript).await? {
         Some(failure) => failure,
+        None if let Some(plan) = workdir.relayed_plan() => plan.run(transcript).await?,
         None => {
             let is_init = run.spec.invocation.command().name == "init";
             let _cache_lock = if is_init { workdir.lock_plugin_cache().await } else { None };

@@ -10,6 +10,7 @@ use kube::ResourceExt;
 
 use super::launcher::PodLauncher;
 use super::process::{INTERRUPTED, off_thread};
+use super::relayed_plan::RelayedPlan;
 use super::server::LiveTranscript;
 use crate::analysis::terraform::{Flags, locked_providers, split_words};
 use crate::base::diagnostic::{Diagnostic, Result};
@@ -112,6 +113,13 @@ impl Workdir {
             command.args(self.init_args());
         }
         command
+    }
+
+    /// The run's own command, if it is a plan that is to go through the provider relay.
+    pub fn relayed_plan(&self) -> Option<RelayedPlan> {
+        let is_plan = self.invocation.is_terraform() && self.invocation.command().name == "plan";
+        let terraform = self.terraform.as_ref().filter(|_| is_plan && self.manifest.uses_relay)?;
+        Some(RelayedPlan { terraform: self.in_module(terraform), words: self.invocation.args.clone() })
     }
 
     /// The remembered flags of `init`. No other flag is taken from an upload: with `-force-copy`, a plan would write

@@ -113,11 +113,14 @@ impl Team {
 
     /// Builds an image of a shell and one program, and returns its name.
     pub fn image_with(&self, program: &str) -> String {
+        self.image_of(&format!("\"$(command -v {program})\""))
+    }
+
+    /// Builds an image of a shell and `paths`, which are shell words, and returns its name.
+    pub fn image_of(&self, paths: &str) -> String {
         let name = format!("localhost/{}:test", self.namespace);
         let cache = std::env::var("TEST_CLUSTER_CACHE").unwrap();
-        self.sh(&format!(
-            "TEST_CLUSTER_CACHE='{cache}' test-cluster-image {name} \"$(command -v {program})\""
-        ));
+        self.sh(&format!("TEST_CLUSTER_CACHE='{cache}' test-cluster-image {name} {paths}"));
         name
     }
 

@@ -9,6 +9,7 @@ mod install;
 mod ownership;
 mod process;
 mod queue;
+mod relay;
 mod released;
 mod stacks;
 mod state;
